@@ -1,6 +1,7 @@
 """Timing whole processes side by side. Each `bench_AREA.py` here has a `run()` that prints rows through `report`."""
 
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,12 @@ class Missing(Exception):
 class Timing(NamedTuple):
     wall: float
     cpu: float
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes | None
 
 
 def tool(name):
@@ -97,15 +104,23 @@ def family_megabytes(pid):
     return 0
 
 
+def measured(command, env=None, keep_output=False):
+    """One run's seconds, the most that its processes hold together (sampled every 20 ms), and a short output."""
+    start, peak = time.perf_counter(), 0
+    output = subprocess.PIPE if keep_output else subprocess.DEVNULL
+    with subprocess.Popen(list(map(str, command)), env=env, stdout=output, stderr=subprocess.PIPE) as process:
+        with open(os.pidfd_open(process.pid)) as ending:
+            while not select.select([ending], [], [], 0.02)[0]:
+                peak = max(peak, family_megabytes(process.pid))
+        seconds = time.perf_counter() - start
+        text, errors = process.communicate()
+    if process.returncode:
+        raise RuntimeError(f"{command} failed: {errors.decode()}")
+    return Run(seconds, peak, text)
+
+
 def peak_megabytes(*arguments, env=None):
-    """The most that tracedive's processes hold together, sampled every 10 ms."""
-    command = [TRACEDIVE, *map(str, arguments)]
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, family_megabytes(process.pid))
-            time.sleep(0.01)
-    return peak
+    return measured([TRACEDIVE, *arguments], env).megabytes
 
 
 def uftrace_json(depth=30):
