@@ -1,7 +1,7 @@
-"""Testing whole blocks against a filter that reads args, on every core.
+"""Testing the args of many events against a filter: in the order of the file, and on every core.
 
-The testers are fresh processes running this module, since the caller may have threads. Each is sent a block's number
-and answers with a bit for each of its events.
+The testers are fresh processes running this module, since the caller may have threads. Each is sent some events' ids
+and answers with whether each passes.
 """
 
 import os
@@ -10,29 +10,54 @@ import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import IO
-
-import numpy as np
 
 from ..index.budget import Budget
 from ..index.events import BlockEvents
 from ..index.store import Index
 from ..parsers.model import Array
-from .filters import Filter
+from .filters import Filter, Verdicts
+from .listing import FILE_ORDER, Listing
 from .watch import checkpoint
 
+STRETCH = 1 << 16
+_MIN_PARALLEL_STRETCHES = 3
 
-def judge_blocks(index: Index, where: str, blocks: list[int]) -> Iterator[tuple[int, Array]]:
-    """Each block with its packed verdicts, as they come. Blocks whose tester failed are left out."""
-    jobs = min(Budget.for_machine().jobs, len(blocks))
-    waiting, done = blocks[::-1], 0
+
+def judge_ahead(filter: Filter, blocks: list[int], in_scope: Callable[[BlockEvents], BlockEvents]) -> None:
+    """Give the filter its verdicts on these blocks' events in scope."""
+    assert filter.verdicts
+    index, known = filter.index, deepcopy(filter.verdicts)
+
+    def untested(events: BlockEvents) -> BlockEvents:
+        events = filter.candidates(in_scope(events))
+        return events.where(known.of(events["id"]) == Verdicts.UNTESTED)
+
+    def scan() -> Iterator[BlockEvents]:
+        for block in blocks:
+            checkpoint(0)
+            if len(events := untested(BlockEvents(index, block))):
+                yield events
+
+    listing = Listing(index, scan, untested, FILE_ORDER)
+    waiting, jobs = (events["id"] for events in listing.batches(size=STRETCH)), Budget.for_machine().jobs
+    if jobs > 1 and len(listing) >= _MIN_PARALLEL_STRETCHES * STRETCH:
+        for ids, passed in _judge_in_testers(filter, waiting, min(jobs, len(listing) // STRETCH)):
+            filter.verdicts.record(ids, passed)
+    for ids in waiting:
+        filter.verdicts.record(ids, filter.judge(ids))
+
+
+def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> Iterator[tuple[Array, Array]]:
+    """Stops early if a tester fails: the caller then meets the error itself."""
     with suppress(OSError, EOFError), ExitStack() as stack, selectors.DefaultSelector() as selector:
-        for _ in range(jobs if jobs > 1 else 0):
+        for _ in range(jobs):
             tester = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, index.path],
+                [sys.executable, "-P", "-m", __name__, filter.index.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -41,17 +66,22 @@ def judge_blocks(index: Index, where: str, blocks: list[int]) -> Iterator[tuple[
             stack.enter_context(tester)
             stack.callback(tester.kill)
             assert tester.stdin and tester.stdout
-            _send(tester.stdin, where)
-            _send(tester.stdin, waiting.pop())
+            _send(tester.stdin, (filter.text, filter.index.aliases))
             selector.register(tester.stdout, selectors.EVENT_READ, (tester.stdin, tester.stdout))
-        while selector.get_map() and done < len(blocks):
-            checkpoint(done / len(blocks))
+        asked: dict[int, Array] = {}
+        following = next(waiting, None)
+        while selector.get_map():
+            checkpoint()
             for key, _ in selector.select(0.05):
                 requests, answers = key.data
-                yield pickle.load(answers)
-                done += 1
-                if waiting:
-                    _send(requests, waiting.pop())
+                passed = pickle.load(answers)
+                if key.fd in asked:
+                    yield asked[key.fd], passed
+                if following is None:
+                    selector.unregister(answers)
+                else:
+                    _send(requests, following)
+                    asked[key.fd], following = following, next(waiting, None)
 
 
 def _send(stream: IO[bytes], value: object) -> None:
@@ -62,10 +92,12 @@ def _send(stream: IO[bytes], value: object) -> None:
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     index = Index(Path(sys.argv[1]))
-    filter = Filter(index, pickle.load(sys.stdin.buffer))
+    where, index.aliases = pickle.load(sys.stdin.buffer)
+    filter, answer = Filter(index, where), None
     while True:
-        block = pickle.load(sys.stdin.buffer)
-        _send(sys.stdout.buffer, (block, np.packbits(filter.mask(BlockEvents(index, block)))))
+        _send(sys.stdout.buffer, answer)
+        answer = filter.judge(pickle.load(sys.stdin.buffer))
+        index.release_pages()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What changed between two traces, by name."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,15 @@ from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
 from ..parsers.numbering import number
 from .grouping import Grouping
+from .matching import matched
 from .scope import Scope
-from .statistics import statistics
-from .table import Row, Table
+from .statistics import statistics_parts
+from .table import Order, Row, Table, by_column
 from .units import format_value
 
 if TYPE_CHECKING:
     from .profiles.profile import Profile
+    from .profiles.transforms import Transforms
 
 # What is compared for each kind; the first sorts by default. Self time names the cause, where total names its callers.
 MEASURES = {
@@ -42,12 +45,12 @@ class Side:
     def index(self) -> Index:
         return self.profile.index
 
-    def table(self, kind: str, by: str = "name") -> Table:
+    def parts(self, kind: str, by: str = "name", transforms: "Transforms" = ()) -> Iterable[Table]:
         if kind == "functions":
             from .profiles.top import Top
 
-            return Top(self.profile, self.scope).table("function" if by == "name" else by)
-        return statistics(self.index, self.scope, kind, Grouping(self.index, by, threads_by_name=True))
+            return [Top(self.profile, self.scope, transforms).table("function" if by == "name" else by)]
+        return statistics_parts(self.index, self.scope, kind, Grouping(self.index, by, threads_by_name=True))
 
 
 def common_kind(old: Index, new: Index) -> str:
@@ -62,11 +65,18 @@ def common_kind(old: Index, new: Index) -> str:
     raise TraceError("these traces have no kind of event in common")
 
 
-def compare(old: Table, new: Table, kind: str) -> Table:
+def changes(old: Side, new: Side, kind: str, by: str, transforms: "Transforms" = ()) -> Iterator[Table]:
     """For each measure M: `old_M`, `new_M` and `delta_M`; and `change`: `new`, `vanished`, `changed` or `same`.
 
     Samples are compared as shares of their own profile, so that its length and sampling rate make no difference.
     """
+    for before, after in matched(
+        old.parts(kind, by, transforms), new.parts(kind, by, transforms), new.index.path.parent
+    ):
+        yield _compare(before, after, kind)
+
+
+def _compare(old: Table, new: Table, kind: str) -> Table:
     names, places = number([*_labels(old, new), *_labels(new, old)])
     sides = (("old", old, places[: len(old)]), ("new", new, places[len(old) :]))
     columns: dict[str, Array] = {}
@@ -82,23 +92,25 @@ def compare(old: Table, new: Table, kind: str) -> Table:
         changed |= (delta != 0) & (kind != "functions" or key.endswith("percent"))
     was, now = (np.bincount(rows, minlength=len(names)) > 0 for _, _, rows in sides)
     change = np.array(["same", "changed", "vanished", "new"], object)[np.select([~was, ~now, changed], [3, 2, 1])]
-    return Table(
-        np.arange(len(names)), lambda rows: [names[row] for row in rows.tolist()], {"change": change} | columns
-    )
+    return Table(np.array(names, object), list, {"change": change} | columns)
 
 
-def biggest_first(changes: Table, kind: str, measure: str | None = None, top: int | None = None) -> Table:
+def biggest_first(kind: str, measure: str | None = None) -> Order:
     """By the size of the change in one measure, up or down; then in the others."""
     keys = {measure_title(key): key for key in reversed(MEASURES[kind])}
     if measure == "name":
-        return changes.sorted("name", top=top)
+        return by_column("name")
     if measure and measure not in (*keys, *MEASURES[kind]):
         raise TraceError(f"cannot sort by {measure!r}; choose from name, {', '.join(reversed(keys))}")
     order = [keys.get(measure or "", measure or MEASURES[kind][0]), *MEASURES[kind]]
-    sizes = [-np.abs(changes.columns[f"delta_{key}"].astype(np.float64)) for key in order]
-    if kind == "states" and not measure:
-        sizes.insert(0, np.minimum.reduce(sizes[1:4]))
-    return changes.take(np.lexsort(sizes[::-1])[:top])
+
+    def sort(table: Table, top: int | None) -> Table:
+        sizes = [-np.abs(table.columns[f"delta_{key}"].astype(np.float64)) for key in order]
+        if kind == "states" and not measure:
+            sizes.insert(0, np.minimum.reduce(sizes[1:4]))
+        return table.ordered(sizes, top)
+
+    return sort
 
 
 def _labels(table: Table, other: Table) -> list[str]:
@@ -116,7 +128,7 @@ def _labels(table: Table, other: Table) -> list[str]:
 
 
 def change_cells(row: Row, kind: str) -> dict[str, str]:
-    """A row of `compare` as text by title: the first measure in full, and how the others changed."""
+    """A row of `changes` as text by title: the first measure in full, and how the others changed."""
 
     def signed(key: str) -> str:
         delta = row[f"delta_{key}"]

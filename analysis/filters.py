@@ -27,37 +27,60 @@ _ARGS_AT_ONCE = 1 << 13
 _STRING_KEYS = ("name", "detail", "category")
 
 
+class Verdicts:
+    """What is known of a costly test, in two bits for each event of an index."""
+
+    UNTESTED, FAILED, PASSED = 0, 1, 3
+
+    def __init__(self, index: Index) -> None:
+        self._firsts = np.cumsum([0, *index.blocks["count"]])
+        self.bits = np.zeros(self._firsts[-1] // 4 + 1, np.uint8)
+
+    def of(self, ids: Array) -> Array:
+        places, shifts = self._places(ids)
+        found: Array = self.bits.take(places) >> shifts & 3
+        return found
+
+    def record(self, ids: Array, passed: Array) -> None:
+        places, shifts = self._places(ids)
+        np.bitwise_or.at(self.bits, places, np.where(passed, self.PASSED, self.FAILED).astype(np.uint8) << shifts)
+
+    def _places(self, ids: Array) -> tuple[Array, Array]:
+        numbers = self._firsts.take(ids >> 32) + (ids & 0xFFFFFFFF)
+        return numbers >> 2, (numbers.astype(np.uint8) & 3) << 1
+
+
 class Filter:
     """A filter bound to one index."""
 
     def __init__(self, index: Index, text: str) -> None:
-        self._index = index
+        self.index, self.text = index, text
         clauses = sorted(parse_filter(text), key=lambda terms: max(map(_cost, terms)))
-        self.reads_args = any(term.key == "args" for terms in clauses for term in terms)
         self._keys = [{term.key for term in terms} for terms in clauses]
         self._clauses = [[(self._compile(term), term.negated) for term in terms] for terms in clauses]
-        self.verdicts: dict[int, Array] = {}
-        """For a filter that reads args: by block, a packed bit for each event."""
+        self._before_args = sum("args" not in keys for keys in self._keys)
+        self.verdicts = Verdicts(index) if self._before_args < len(clauses) else None
+        """Of the clauses that read args, if there are any."""
 
     def apply(self, events: E) -> E:
-        if self.verdicts and len(events):
-            blocks, places = events["id"] >> 32, events["id"] & 0xFFFFFFFF
-            distinct = unique(blocks).tolist()
-            if all(block in self.verdicts for block in distinct):
-                mask = np.zeros(len(events), bool)
-                for block in distinct:
-                    mask[blocks == block] = np.unpackbits(self.verdicts[block])[places[blocks == block]]
-                return events.where(mask)
-        for clause in self._clauses:
-            if len(events):
-                events = events.where(
-                    reduce(or_, (~test(events) if negated else test(events) for test, negated in clause))
-                )
-        return events
+        events = self.candidates(events)
+        if not (self.verdicts and len(events)):
+            return events
+        if len(untested := events["id"][self.verdicts.of(events["id"]) == Verdicts.UNTESTED]):
+            self.verdicts.record(untested, self.judge(untested))
+        return events.where(self.verdicts.of(events["id"]) == Verdicts.PASSED)
+
+    def candidates(self, events: E) -> E:
+        """Those that pass, as far as can be told without their args."""
+        return _passing(events, self._clauses[: self._before_args])
+
+    def judge(self, ids: Array) -> Array:
+        """Whether each of these candidates passes."""
+        return np.isin(ids, _passing(self.index.events(ids), self._clauses[self._before_args :])["id"])
 
     def track_mask(self) -> Array | None:
         """The tracks that can have a match, going by clauses on threads, processes and tracks alone."""
-        index, verdicts = self._index, []
+        index, verdicts = self.index, []
         roles = np.array([track.role for track in index.catalog.tracks])
         columns: Any = {"track": np.arange(len(roles)), "thread": index.track_threads}
         for keys, clause in zip(self._keys, self._clauses, strict=True):
@@ -75,17 +98,17 @@ class Filter:
     def _compile(self, term: Term) -> Test:
         key = term.key
         if key in _STRING_KEYS:
-            return _string_test(self._index, key, term.text_test())
+            return _string_test(self.index, term)
         if key == "args":
             return _args_test(term)
         if key == "inside":
-            return _inside_test(self._index, inside_filter(term))
+            return _inside_test(self.index, inside_filter(term))
         if key == "kind":
-            return _kind_test(self._index, term.value)
+            return _kind_test(self.index, term.value)
         if key in ("dur", "self", "depth", "value"):
             bound = parse_duration(term.value) if key in ("dur", "self") else float(term.value)
             return lambda events: COMPARISONS[term.op](events["duration" if key == "dur" else key], bound)
-        catalog = self._index.catalog
+        catalog = self.index.catalog
         if key == "track":
             test = term.text_test()
             tracks = np.array([bool(test(track.name)) for track in catalog.tracks])
@@ -101,12 +124,22 @@ class Filter:
         return lambda events: lookup(threads, events["thread"])
 
 
+def _passing(events: E, clauses: list[list[tuple[Test, bool]]]) -> E:
+    for clause in clauses:
+        if len(events):
+            events = events.where(reduce(or_, (~test(events) if negated else test(events) for test, negated in clause)))
+    return events
+
+
 def _cost(term: Term) -> int:
     return 2 if term.key == "args" else term.key in ("detail", "inside")
 
 
-def _string_test(index: Index, column: str, test: Callable[[str], Any]) -> Test:
+def _string_test(index: Index, term: Term) -> Test:
+    column, test = term.key, term.text_test()
     verdicts = np.zeros(index.string_count, np.int8)  # 0 until tested
+    if term.op == "=":
+        verdicts[:], verdicts[index.ids_of(term.value)] = -1, 1
 
     def run(events: Events) -> Array:
         ids = events[column]

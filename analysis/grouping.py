@@ -1,6 +1,7 @@
 """What statistics are grouped by."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,12 +9,17 @@ from ..index.args import read_args
 from ..index.events import Events
 from ..index.store import Index
 from ..parsers.errors import TraceError
-from ..parsers.model import Array
+from ..parsers.model import Array, Kind
 from ..parsers.numbering import integers, number, numbering
 from .filter_syntax import quote
 from .filters import arg_text
+from .listing import list_for_args
+from .scope import Scope, select
 
 GROUPINGS = ("name", "detail", "category", "thread")
+MAX_ARG_VALUES = 1_000_000
+
+_ARGS_AT_ONCE = 1 << 15
 
 
 class Grouping:
@@ -25,6 +31,7 @@ class Grouping:
             raise TraceError(f"cannot group by {by!r}; choose from {', '.join(GROUPINGS)} or args.KEY")
         self._index, self.by = index, by
         self._arg_values: defaultdict[str, int] = numbering()
+        self._arg_names: list[str] = []
         self.merged: Array | None = None
         """Each id's group, where several have one name: addresses in one function, or threads."""
         self._threads_by_name = threads_by_name
@@ -40,7 +47,16 @@ class Grouping:
             return self.merged.take(events[self.by])
         if self.by in GROUPINGS:
             return events[self.by]
-        return integers([self._arg_values[arg_text(args, self.by[5:]) or ""] for args in read_args(events)])
+        groups = integers([self._arg_values[arg_text(args, self.by[5:]) or ""] for args in read_args(events)])
+        if len(self._arg_values) > MAX_ARG_VALUES:
+            raise TraceError(f"{self.by} has over {MAX_ARG_VALUES:,} values; narrow the scope to group by it")
+        return groups
+
+    def events(self, scope: Scope, kind: Kind) -> Iterator[Events]:
+        """Those in scope, in the batches in which `of` is quickest."""
+        if self.by in GROUPINGS:
+            return select(self._index, scope, [kind])
+        return list_for_args(self._index, scope, [kind]).batches(size=_ARGS_AT_ONCE)
 
     def names(self, groups: Array) -> list[str]:
         if self.by == "thread":
@@ -48,8 +64,9 @@ class Grouping:
             return [thread.name if self._threads_by_name and thread.name else thread.label for thread in threads]
         if self.by in GROUPINGS:
             return self._index.strings(groups)
-        values = list(self._arg_values)
-        return [values[group] for group in groups.tolist()]
+        if len(self._arg_names) < len(self._arg_values):
+            self._arg_names = list(self._arg_values)
+        return [self._arg_names[group] for group in groups.tolist()]
 
     def term(self, group: int) -> str:
         """A filter that keeps just this group."""

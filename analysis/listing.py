@@ -1,28 +1,32 @@
 """Events in scope, in some order, any stretch of which can be had without sorting them all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..index.columns import sort_order
-from ..index.events import Events
+from ..index.columns import bounds, sort_order
+from ..index.events import BlockEvents, Events
 from ..index.ranking import Ranking
 from ..index.store import Index
 from ..parsers.arrays import unique
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
-from .scope import LISTED_KINDS, Scope, select
+from .scope import LISTED_KINDS, Scope, restrict, select
+from .watch import checkpoint, silenced
 
 ORDERS = {
     "time": ("start", "-duration", "depth", "locator", "id"),
     "duration": ("-duration", "start", "depth", "locator", "id"),
     "self": ("-self", "start", "depth", "locator", "id"),
 }
+FILE_ORDER = ("locator", "id")
+"""Args are decoded a chunk of the trace at a time, and a block of a trace with many threads has a little of each."""
 WINDOW = 1 << 17
 """The most events that are sorted at once, besides those asked for."""
 
-_Scan = Callable[[int | None, int | None], Iterable[Events]]
+_Scan = Callable[[], Iterable[BlockEvents]]
+_Keep = Callable[[BlockEvents], BlockEvents]
 
 
 def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence[Kind] = LISTED_KINDS) -> "Listing":
@@ -37,13 +41,12 @@ def list_for_export(index: Index, scope: Scope) -> "Listing":
     return _listing(index, scope, list(Kind), ("start", "-duration", "-unfinished", "locator", "depth", "id"))
 
 
-def _listing(index: Index, scope: Scope, kinds: Sequence[Kind], keys: Sequence[str]) -> "Listing":
-    def scan(low: int | None, high: int | None) -> Iterable[Events]:
-        if keys[0] != "start" or low is None or high is None:
-            return select(index, scope, kinds)
-        return select(index, scope, kinds, starting=(low, high))
+def list_for_args(index: Index, scope: Scope, kinds: Sequence[Kind]) -> "Listing":
+    return _listing(index, scope, kinds, FILE_ORDER)
 
-    return Listing(index, scan, keys)
+
+def _listing(index: Index, scope: Scope, kinds: Sequence[Kind], keys: Sequence[str]) -> "Listing":
+    return Listing(index, partial(select, index, scope, kinds), partial(restrict, scope=scope), keys)
 
 
 def _key(events: Events, name: str) -> Array:
@@ -51,22 +54,25 @@ def _key(events: Events, name: str) -> Array:
 
 
 class Listing:
-    """The first key of every event is ranked once. A stretch is then one pass for the events between two such keys."""
+    """The first key of every event is ranked once. A stretch is then read from the blocks that have keys in its range.
 
-    def __init__(self, index: Index, scan: _Scan, keys: Sequence[str]) -> None:
-        self.index, self._scan, self._keys = index, scan, keys
+    `scan` gives all that is listed, and `keep` the listed ones among any events.
+    """
+
+    def __init__(self, index: Index, scan: _Scan, keep: _Keep, keys: Sequence[str]) -> None:
+        self.index, self._scan, self._keep, self._keys = index, scan, keep, keys
         self._ties: dict[int, Listing] = {}
 
     def __len__(self) -> int:
         return self.ranking.count
 
-    def __iter__(self) -> Iterator[Events]:
-        return self.batches()
-
-    def batches(self, top: int | None = None) -> Iterator[Events]:
+    def batches(self, top: int | None = None, size: int = WINDOW) -> Iterator[Events]:
         stop = len(self) if top is None else min(top, len(self))
-        for first in range(0, stop, WINDOW):
-            yield self.index.events(self.ids(first, min(first + WINDOW, stop)))
+        for first in range(0, stop, size):
+            checkpoint(first / stop)
+            with silenced():
+                ids = self.ids(first, min(first + size, stop))
+            yield self.index.events(ids)
 
     def ids(self, first: int, stop: int) -> Array:
         """The ids of the events from one place in the order up to another."""
@@ -99,19 +105,31 @@ class Listing:
     def count_below(self, key: int) -> int:
         return self.ranking.span_of(key)[0]
 
-    @cached_property
+    @property
     def ranking(self) -> Ranking:
         """Of the first key: a start, or minus a duration."""
-        ranking = Ranking(self.index.path.parent)
-        for events in self._scan(None, None):
-            ranking.add(_key(events, self._keys[0]))
-        return ranking
+        return self._survey[0]
 
-    def _with_keys(self, low: int, high: int) -> Iterator[Events]:
-        for events in self._scan(low, high):
-            key = _key(events, self._keys[0])
-            if (wanted := (key >= low) & (key <= high)).any():
-                yield events.where(wanted)
+    @cached_property
+    def _survey(self) -> tuple[Ranking, list[tuple[int, int, int]]]:
+        """Also each block's number, with its least and greatest key."""
+        ranking, blocks = Ranking(self.index.path.parent), []
+        for events in self._scan():
+            ranking.add(keys := _key(events, self._keys[0]))
+            blocks.append((events.block, *bounds(keys)))
+        return ranking, blocks
+
+    def _with_keys(self, low: int, high: int) -> Iterator[BlockEvents]:
+        blocks = [block for block, least, greatest in self._survey[1] if least <= high and greatest >= low]
+        for done, block in enumerate(blocks):
+            checkpoint(done / len(blocks))
+            if len(events := self._within(BlockEvents(self.index, block), low, high)):
+                yield events
+
+    def _within(self, events: BlockEvents, low: int, high: int) -> BlockEvents:
+        key = _key(events, self._keys[0])
+        events = events.where((key >= low) & (key <= high))
+        return self._keep(events) if len(events) else events
 
     def _between(self, low: int, high: int) -> Array:
         return self._sorted(np.concatenate([np.zeros(0, np.int64), *(e["id"] for e in self._with_keys(low, high))]))
@@ -122,5 +140,6 @@ class Listing:
 
     def _tie(self, key: int) -> "Listing":
         if key not in self._ties:
-            self._ties = {key: Listing(self.index, lambda *_: self._with_keys(key, key), self._keys[1:])}
+            scan, keep = partial(self._with_keys, key, key), partial(self._within, low=key, high=key)
+            self._ties = {key: Listing(self.index, scan, keep, self._keys[1:])}
         return self._ties[key]

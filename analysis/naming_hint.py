@@ -4,19 +4,18 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from ..index.name_statistics import span_names
 from ..index.store import Index
 from ..parsers.arrays import unique
 from ..parsers.errors import TraceError
 from .scope import Scope
-from .statistics import stored_statistics
 
 _MAX_NAMES = 20_000
 
 
 def common_names(index: Index) -> list[str]:
     """Names of events, without a pass over them: those of spans, and the most prominent of each page."""
-    stored = stored_statistics(index)
-    ids = unique(index.pages["name"][: 50 * _MAX_NAMES], [0] if stored is None else stored[:_MAX_NAMES, 0])
+    ids = unique(index.pages["name"][: 50 * _MAX_NAMES], span_names(index)[:_MAX_NAMES])
     return [name for name in index.strings(ids[:_MAX_NAMES].astype(np.int64)) if name]
 
 

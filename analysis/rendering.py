@@ -3,13 +3,12 @@
 import gc
 import threading
 from collections.abc import Callable, Iterable
-from contextvars import copy_context
 
 from ..index.budget import Budget
 from ..index.events import Events
 from ..index.workers import Link, run_tasks
 from .listing import Listing
-from .watch import checkpoint, watching
+from .watch import checkpoint, silenced, watching
 
 STRETCH = 1 << 15
 """Args are read for this many events at once. Fewer would mean decoding the same parts of a trace again and again."""
@@ -47,9 +46,8 @@ def render_listing(
         for task, _ in run_tasks(in_worker, count, workers, {"write": write}):
             checkpoint((task + 1) / count)
         return
-    outside = copy_context()
     for task in range(count):
         checkpoint(task / count)
-        with watching(lambda _: outside.run(checkpoint)):  # the scans inside would each count from 0 again
+        with silenced():
             for part in text(task):
                 write(part)

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ..parsers.errors import TraceError
 from ..parsers.model import THREAD_STATES, Kind
+from ..parsers.numbering import integers
 from .comparison import Side
+from .statistics import named_statistics
 from .table import Row
 from .units import format_value, parse_duration
 
@@ -127,7 +129,7 @@ def _amount(rule: Rule, key: str, text: str) -> Fraction:
 class _Figures:
     def __init__(self, side: Side, title: str) -> None:
         self._side, self._title = side, title
-        self._rows = cache(self._rows_by_name)
+        self._rows = cache(self._named)
 
     def of(self, rule: Rule) -> tuple[str, float]:
         for kind, keys in _KEYS.items():
@@ -137,7 +139,7 @@ class _Figures:
                 from .periods import Periods
 
                 return key, Periods(self._side.index, self._side.scope, rule.name, keep=1).summary()[key] or 0
-            if values := [row[key] for row in self._rows(kind).get(rule.name, ())]:
+            if values := [row[key] for row in self._rows(kind, rule.name)]:
                 if len(values) > 1 and key == "last":
                     raise TraceError(
                         f"{len(values)} processes have the counter {rule.name!r}; choose one with --where pid=N"
@@ -149,9 +151,9 @@ class _Figures:
             self._side.index, self._side.scope, rule.name, f"event with a {rule.statistic} in {self._title}"
         )
 
-    def _rows_by_name(self, kind: str) -> dict[str, list[Row]]:
-        rows: dict[str, list[Row]] = {}
-        if kind != "functions" or self._side.index.header.counts[Kind.SAMPLE]:
-            for row in self._side.table(kind).rows():
-                rows.setdefault(row["name"], []).append(row)
-        return rows
+    def _named(self, kind: str, name: str) -> list[Row]:
+        side = self._side
+        if kind != "functions":
+            return named_statistics(side.index, side.scope, kind, name)
+        parts = side.parts(kind) if side.index.header.counts[Kind.SAMPLE] else ()
+        return [row for part in parts for row in part.take(integers(part.holding(name.__eq__))).rows()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,6 @@ from .watch import checkpoint
 
 E = TypeVar("E", bound=Events)
 
-PARALLEL_ARGS_EVENTS = 200_000
 LISTED_KINDS = (Kind.SPAN, Kind.INSTANT, Kind.COUNTER, Kind.SAMPLE)
 
 
@@ -53,12 +53,10 @@ def select(
     if starting:
         first, last = index.blocks["first"], index.blocks["last"]
         blocks = [block for block in blocks if first[block] <= starting[1] and last[block] >= starting[0]]
-    if scope.where and (filter := compiled(index, scope.where)).reads_args and not starting:
-        from .args_search import judge_blocks
+    if scope.where and (filter := compiled(index, scope.where)).verdicts and not starting:
+        from .args_search import judge_ahead
 
-        untested = [block for block in blocks if block not in filter.verdicts]
-        if index.blocks["count"][untested].sum() >= PARALLEL_ARGS_EVENTS:
-            filter.verdicts.update(judge_blocks(index, scope.where, untested))
+        judge_ahead(filter, blocks, partial(restrict, scope=replace(scope, where="")))
     for done, block in enumerate(blocks):
         checkpoint(done / len(blocks))
         events = BlockEvents(index, block)

@@ -1,18 +1,21 @@
 """The statistics tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ..index.name_statistics import has_statistics, stored_for, stored_tables
 from ..index.store import Index
 from ..index.tally import GROUP_BITS, STATISTICS, Measures, tally
 from ..parsers.arrays import Columns, run_starts
 from ..parsers.errors import TraceError
 from ..parsers.model import THREAD_STATES, Array, Kind, Role
+from .filter_syntax import quote
 from .grouping import Grouping
 from .scope import Scope, select, time_inside
-from .table import Table, join_tables
+from .table import Row, Table, by_column, first_rows
 
 DEFAULT_SORTS = {"spans": "total", "instants": "count", "counters": "points", "states": "running"}
 SPAN_COLUMNS = ("count", "total", "self", "min", "mean", "p50", "p90", "p99", "max")
@@ -27,18 +30,28 @@ def statistics(
     top: int | None = None,
 ) -> Table:
     """One row a group, sorted. Counters have a row for each series, and states one for each thread."""
+    parts = statistics_parts(index, scope, kind, grouping or Grouping(index, "name"))
+    return first_rows(parts, by_column(sort or DEFAULT_SORTS[kind]), top)
+
+
+def statistics_parts(index: Index, scope: Scope, kind: str, grouping: Grouping) -> Iterable[Table]:
+    """The same rows, in no order, in at least one part. A part has a bounded size."""
     if kind not in DEFAULT_SORTS:
         raise TraceError(f"no statistics of {kind!r}; choose from {', '.join(DEFAULT_SORTS)}")
-    grouping = grouping or Grouping(index, "name")
-    if kind == "spans":
-        tables = _spans(index, scope, grouping)
-    elif kind == "instants":
-        tables = iter([_instants(index, scope, grouping)])
-    else:
-        tables = iter([(_counters if kind == "counters" else _states)(index, scope)])
-    sort = sort or DEFAULT_SORTS[kind]
-    table = join_tables(table if top is None else table.sorted(sort, top=top) for table in tables).sorted(sort, top=top)
-    return _with_thread_ids(index, table) if grouping.by == "thread" and "pid" not in table.columns else table
+    if kind in ("counters", "states"):
+        return [(_counters if kind == "counters" else _states)(index, scope)]
+    parts = (_spans if kind == "spans" else _instants)(index, scope, grouping)
+    return map(partial(_with_thread_ids, index), parts) if grouping.by == "thread" else parts
+
+
+def named_statistics(index: Index, scope: Scope, kind: str, name: str) -> list[Row]:
+    """The rows of one name. Counters and threads can share theirs."""
+    grouping = Grouping(index, "name")
+    if kind == "spans" and _is_stored(index, scope, grouping):
+        rows = filter(None, (stored_for(index, id) for id in index.ids_of(name)))
+        return [row for tallied in rows for row in _span_table(tallied, grouping).rows()]
+    table = statistics(index, scope if kind == "states" else scope.narrowed(f"name={quote(name)}"), kind, grouping)
+    return [row for row in table.rows() if row["name"] == name]
 
 
 def kinds_in(index: Index) -> list[str]:
@@ -48,48 +61,38 @@ def kinds_in(index: Index) -> list[str]:
     return [name for name, kind in counts.items() if index.header.counts[kind]] + ["states"] * has_states
 
 
-def stored_statistics(index: Index) -> Array | None:
-    """A row of `STATISTICS` for each name of a span. An index of a trace that is being followed has none."""
-    if "statistics" not in index.header.sections:
-        return None
-    stored: Array = index.section("statistics", "<i8").reshape(-1, len(STATISTICS))
-    return stored
+def _is_stored(index: Index, scope: Scope, grouping: Grouping) -> bool:
+    return scope == Scope() and grouping.by == "name" and grouping.merged is None and has_statistics(index)
 
 
 def _spans(index: Index, scope: Scope, grouping: Grouping) -> Iterator[Table]:
     def batches() -> Iterator[Measures]:
-        for spans in select(index, scope, [Kind.SPAN]):
+        for spans in grouping.events(scope, Kind.SPAN):
             yield Measures(grouping.of(spans), spans["duration"], *time_inside(spans, scope))
 
-    def as_table(tallied: Columns) -> Table:
-        columns = {name if name == "count" else f"{name}_ns": tallied[name] for name in SPAN_COLUMNS}
-        for name in ("total", "self"):
-            if tallied[f"{name}_wraps"].any():
-                columns[f"{name}_ns"] = tallied[name].astype(object) + (tallied[f"{name}_wraps"].astype(object) << 64)
-        return Table(tallied["group"], grouping.names, columns)
-
-    yield as_table(dict.fromkeys(STATISTICS, np.zeros(0, np.int64)))
-    if (
-        scope == Scope()
-        and grouping.by == "name"
-        and grouping.merged is None
-        and (stored := stored_statistics(index)) is not None
-    ):
-        for start in range(0, len(stored), 1 << GROUP_BITS):
-            yield as_table(dict(zip(STATISTICS, stored[start : start + (1 << GROUP_BITS)].T, strict=True)))
-    else:
-        yield from map(as_table, tally(batches, index.path.parent))
+    tables = stored_tables(index) if _is_stored(index, scope, grouping) else tally(batches, index.path.parent)
+    yield _span_table(next(tables, dict.fromkeys(STATISTICS, np.zeros(0, np.int64))), grouping)
+    yield from map(partial(_span_table, grouping=grouping), tables)
 
 
-def _instants(index: Index, scope: Scope, grouping: Grouping) -> Table:
-    counts = np.zeros(0, np.int64)
-    for events in select(index, scope, [Kind.INSTANT]):
+def _span_table(tallied: Columns, grouping: Grouping) -> Table:
+    columns = {name if name == "count" else f"{name}_ns": tallied[name] for name in SPAN_COLUMNS}
+    for name in ("total", "self"):
+        if tallied[f"{name}_wraps"].any():
+            columns[f"{name}_ns"] = tallied[name].astype(object) + (tallied[f"{name}_wraps"].astype(object) << 64)
+    return Table(tallied["group"], grouping.names, columns)
+
+
+def _instants(index: Index, scope: Scope, grouping: Grouping) -> Iterator[Table]:
+    counts = np.zeros(1, np.int64)
+    for events in grouping.events(scope, Kind.INSTANT):
         groups = grouping.of(events)
         if groups.max() >= len(counts):
             counts = np.pad(counts, (0, groups.max() * 5 // 4 + 1 - len(counts)))
         np.add.at(counts, groups, 1)
     groups = np.flatnonzero(counts)
-    return Table(groups, grouping.names, {"count": counts[groups]})
+    for part in np.array_split(groups, (len(groups) >> GROUP_BITS) + 1):
+        yield Table(part, grouping.names, {"count": counts[part]})
 
 
 def _counters(index: Index, scope: Scope) -> Table:

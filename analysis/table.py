@@ -1,14 +1,15 @@
 """A result with many rows, kept as columns. Names are looked up only for the rows that are shown."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..parsers.arrays import unique
+from ..parsers.arrays import group_order, run_lengths, run_numbers, run_starts
 from ..parsers.errors import TraceError
 from ..parsers.model import Array
+from .watch import checkpoint
 
 Row = dict[str, Any]
 
@@ -22,6 +23,8 @@ class Table:
     """The names of some of the groups."""
     columns: dict[str, Array]
     """By JSON key. The key of a time ends in `_ns`."""
+    left_out: int = 0
+    """How many more rows there are than `first_rows` kept."""
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -39,7 +42,7 @@ class Table:
         )
 
     def sorted(self, column: str, reverse: bool = False, top: int | None = None) -> "Table":
-        """Numbers largest first and names from A, unless reversed. Ties go by name, so that results repeat."""
+        """Numbers largest first and names from A, unless reversed."""
         key = self.key_for(column)
         if key == "name":
             order = self._by_name(np.arange(len(self)))
@@ -47,16 +50,29 @@ class Table:
         values = self.columns[key]
         if values.dtype == object:
             values = np.array([value if isinstance(value, int | float) else 0 for value in values], np.float64)
-        values = values if reverse else -values
+        return self.ordered([values if reverse else -values], top)
+
+    def ordered(self, keys: Sequence[Array], top: int | None = None) -> "Table":
+        """Least first, by each key in turn. Ties go by name, so that results repeat."""
         rows = np.arange(len(self))
         if top is not None and 0 < top < len(self):
-            rows = np.flatnonzero(values <= np.partition(values, top - 1)[top - 1])
-        rows = rows[np.argsort(values[rows])]
-        same = np.flatnonzero(values[rows[1:]] == values[rows[:-1]])
-        places = unique(same, same + 1) if len(same) else same
-        tied = self._by_name(rows[places])
-        rows[places] = tied[np.argsort(values[tied], kind="stable")]
+            rows = np.flatnonzero(keys[0] <= np.partition(keys[0], top - 1)[top - 1])
+        rows = rows[np.lexsort([key[rows] for key in reversed(keys)])]
+        starts = run_starts(*(key[rows] for key in keys))
+        tie = run_numbers(starts, len(rows))
+        places = np.flatnonzero(run_lengths(starts, len(rows))[tie] > 1)
+        by_name = self._by_name(rows[places])
+        rows[places] = rows[places][by_name[group_order(tie[places][by_name])]]
         return self.take(rows[:top])
+
+    def holding(self, test: Callable[[str], Any]) -> list[int]:
+        """The rows whose name passes."""
+        hits: list[int] = []
+        for first in range(0, len(self), _BATCH):
+            checkpoint(first / len(self))
+            names = self.names(self.groups[first : first + _BATCH])
+            hits += [place for place, name in enumerate(names, first) if test(name)]
+        return hits
 
     def rows(self) -> Iterator[Row]:
         for start in range(0, len(self), _BATCH):
@@ -67,8 +83,30 @@ class Table:
                 yield dict(zip(("name", *self.columns), values, strict=True))
 
     def _by_name(self, rows: Array) -> Array:
+        """The order of some rows."""
         names = self.names(self.groups[rows])
-        return rows[np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)]
+        return np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
+
+
+Order = Callable[[Table, int | None], Table]
+"""Sorts a table, and keeps so many of its first rows."""
+
+
+def by_column(column: str, reverse: bool = False) -> Order:
+    return lambda table, top: table.sorted(column, reverse, top)
+
+
+def first_rows(parts: Iterable[Table], order: Order, top: int | None) -> Table:
+    """Of a table that comes in one or more parts. With `top`, memory follows a part and not the whole."""
+    if top is None:
+        return order(join_tables(parts), None)
+    kept: list[Table] = []
+    total = 0
+    for part in parts:
+        checkpoint()
+        total += len(part)
+        kept = [order(join_tables([*kept, part]), top)]
+    return replace(kept[0], left_out=total - len(kept[0]))
 
 
 def join_tables(tables: Iterable[Table]) -> Table:

@@ -14,7 +14,7 @@ from .overview import info
 from .records import Event, records
 from .scope import Scope
 from .statistics import statistics
-from .table import Row
+from .table import Row, first_rows
 from .time_range import parse_range
 from .units import parse_duration
 
@@ -145,12 +145,12 @@ class Trace:
         where: str | None = None,
     ) -> list[Row]:
         """What changed from `old` to this trace, biggest first."""
-        from .comparison import MEASURES, biggest_first, common_kind, compare
+        from .comparison import MEASURES, biggest_first, changes, common_kind
 
         if (kind := kind or common_kind(old.index, self.index)) not in MEASURES:
             raise TraceError(f"cannot compare {kind!r}; choose from {', '.join(MEASURES)}")
-        before, after = (trace._side(range, where).table(kind, by) for trace in (old, self))
-        return list(biggest_first(compare(before, after, kind), kind, sort, top).rows())
+        parts = changes(old._side(range, where), self._side(range, where), kind, by)
+        return list(first_rows(parts, biggest_first(kind, sort), top).rows())
 
     def check(
         self, *rules: str, base: "Trace | None" = None, range: str | None = None, where: str | None = None

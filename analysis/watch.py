@@ -1,7 +1,7 @@
 """Following and cancelling a long query from outside it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 _watcher: ContextVar[Callable[[float | None], None] | None] = ContextVar("watcher", default=None)
@@ -15,6 +15,12 @@ def watching(watcher: Callable[[float | None], None]) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """For a step of a longer query: it can be cancelled, but does not count its own progress from 0 again."""
+    outer = _watcher.get()
+    return watching(lambda _: outer(None) if outer else None)
 
 
 def checkpoint(fraction: float | None = None) -> None:

@@ -109,7 +109,7 @@ def measured(command, env=None, keep_output=False):
     start, peak = time.perf_counter(), 0
     output = subprocess.PIPE if keep_output else subprocess.DEVNULL
     with subprocess.Popen(list(map(str, command)), env=env, stdout=output, stderr=subprocess.PIPE) as process:
-        with open(os.pidfd_open(process.pid)) as ending:
+        with os.fdopen(os.pidfd_open(process.pid)) as ending:
             while not select.select([ending], [], [], 0.02)[0]:
                 peak = max(peak, family_megabytes(process.pid))
         seconds = time.perf_counter() - start

@@ -41,7 +41,8 @@ def open_side(options: Namespace, path: str) -> "Side":
 
 
 def run(options: Namespace) -> None:
-    from ..analysis.comparison import biggest_first, change_cells, common_kind, compare
+    from ..analysis.comparison import biggest_first, change_cells, changes, common_kind
+    from ..analysis.table import first_rows
     from .opening import notice
     from .output import open_output
 
@@ -49,8 +50,7 @@ def run(options: Namespace) -> None:
     old, new = open_side(options, options.old), open_side(options, options.new)
     kind = options.kind or common_kind(old.index, new.index)
     with open_output(options, old.index, new.index) as out:
-        changes = compare(old.table(kind, options.by), new.table(kind, options.by), kind)
-        table = biggest_first(changes, kind, options.sort, options.top)
+        table = first_rows(changes(old, new, kind, options.by), biggest_first(kind, options.sort), options.top)
         if out.style != "table":
             out.rows(table.rows(), ["name", *table.columns])
         elif rows := [change_cells(row, kind) for row in table.rows()]:

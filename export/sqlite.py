@@ -12,7 +12,6 @@ from ..analysis.listing import list_for_export
 from ..analysis.profiles.profile import Profile
 from ..analysis.rendering import STRETCH
 from ..analysis.scope import Scope
-from ..analysis.watch import checkpoint
 from ..index.args import encoded_args
 from ..index.events import Events
 from ..parsers.errors import TraceError
@@ -70,10 +69,7 @@ class _Database:
         self._insert("trace", 4, [(index.header.origin.name, index.header.format, *scope.limits(index))])
         if len(carried := counters_at_start(index, scope)):
             self._add(Kind.COUNTER, carried)
-        listing = list_for_export(index, scope)
-        for first in range(0, len(listing), STRETCH):
-            checkpoint(first / len(listing))
-            events = index.events(listing.ids(first, first + STRETCH))
+        for events in list_for_export(index, scope).batches(size=STRETCH):
             for kind in Kind:
                 if len(chosen := events.where(events["kind"] == kind)):
                     self._add(kind, chosen)

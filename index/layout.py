@@ -17,7 +17,7 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")

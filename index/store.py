@@ -39,6 +39,7 @@ _WINDOW_BITS = 24
 _FAULTS_UNCHECKED = 8  # one maps from 4 kB to 2 MB, as the page cache holds the file
 
 _STRINGS_AT_ONCE = 2048
+_SEARCHED_AT_ONCE = 1 << 16
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -118,6 +119,11 @@ class Index:
         offset, size = self.header.sections[name]
         return np.frombuffer(self._map, dtype, size // np.dtype(dtype).itemsize, offset)
 
+    def read_section(self, name: str, start: int, stop: int) -> bytes:
+        """Some of its bytes. Read, not mapped: they stay nowhere."""
+        offset, size = self.header.sections[name]
+        return os.pread(self._own.file.fileno(), min(stop, size) - start, offset + start)
+
     @cached_property
     def catalog(self) -> Catalog:
         return msgspec.json.decode(self.section("catalog").data, type=Catalog)
@@ -172,6 +178,20 @@ class Index:
         found = [data[start:end].decode() for start, end in zip(starts, ends, strict=True)]
         self._account(faults)
         return list(map(self.aliases.get, ids.tolist(), found)) if self.aliases else found
+
+    def ids_of(self, text: str) -> list[int]:
+        """The strings that read as this text: one at most, apart from aliases."""
+        wanted, data = text.encode(errors="surrogatepass"), self.section("strings")
+        found = [id for id, alias in self.aliases.items() if alias == text]
+        for first in range(0, self.string_count, _SEARCHED_AT_ONCE):
+            faults, ends = _faults(), self._string_ends[first : first + _SEARCHED_AT_ONCE + 1]
+            ids = np.flatnonzero(np.diff(ends) == len(wanted))
+            for place in reversed(range(len(wanted))):  # strings are more alike at their starts
+                if len(ids) > 1:
+                    ids = ids[data[ends[ids] + place] == wanted[place]]
+            found += [first + id for id in ids.tolist() if self.string(first + id) == text]
+            self._account(faults)
+        return found
 
     def events(self, ids: Any) -> Events:
         """The events with these ids, in this order."""

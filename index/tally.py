@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..parsers.arrays import Columns, is_constant, unique
-from ..parsers.model import Array, Kind
+from ..parsers.model import Array
 from .columns import bounds
-from .events import BlockEvents
 from .ranking import Ranking
-from .store import Index
 
 PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 STATISTICS = ("group", "count", "total", "self", "mean", *PERCENTILES, "total_wraps", "self_wraps")
@@ -45,15 +43,6 @@ def tally(batches: Callable[[], Iterable[Measures]], folder: Path) -> Iterator[C
         if not deferred:
             return
         slots[slots > 0] = -1
-
-
-def tally_by_name(index: Index) -> Iterator[Columns]:
-    def batches() -> Iterator[Measures]:
-        for block in index.find_blocks([Kind.SPAN]):
-            spans = BlockEvents(index, block)
-            yield Measures(spans["name"], spans["duration"], spans["duration"], spans["self"])
-
-    return tally(batches, index.path.parent)
 
 
 class _Pass:

@@ -19,13 +19,13 @@ from .blocks import Written, describe_pages, write_at, write_block
 from .columns import column, length
 from .interning import Tables
 from .layout import MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, split_row_key, stamp_ns
+from .name_statistics import store_statistics
 from .nesting import count_oddities, nest_block
 from .pairing import pair_block
 from .runs import Merge, Run, write_run
 from .sink import EDGES, KEYS, SpillSink
 from .store import Index
 from .summary import count_problems, make_catalog
-from .tally import STATISTICS, tally_by_name
 from .work import Progress, Workshop
 from .workers import Link
 
@@ -124,8 +124,7 @@ def write_index(path: Path, shop: Workshop, reader: Reader, origin: Origin, seal
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):
-                tables = (np.stack([table[name] for name in STATISTICS], 1) for table in tally_by_name(index))
-                file.add("statistics", (table.astype("<i8").data for table in tables))
+                store_statistics(index, file.add)
         file.finish(header)
 
 

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from tracedive.analysis import TraceError, open_trace, scope
+from tracedive.analysis import TraceError, args_search, open_trace
+from tracedive.analysis.filters import Filter
 from tracedive.analysis.units import format_duration, parse_duration
 from tracedive.cli.main import COMMANDS
 
@@ -111,10 +112,22 @@ def test_durations_as_text():
 
 
 def test_args_are_searched_in_parallel(load, monkeypatch):
-    monkeypatch.setattr(scope, "PARALLEL_ARGS_EVENTS", 1)
-    trace = load([span("s", n, 1, args={"n": n}) for n in range(500)], block_rows=50)
+    judged_here, judge = [], Filter.judge
+    monkeypatch.setattr(args_search, "STRETCH", 64)
+    monkeypatch.setattr(Filter, "judge", lambda self, ids: judged_here.append(len(ids)) or judge(self, ids))
+    trace = load([span("s", n, 1, args={"n": n}) | {"tid": n % 7} for n in range(500)], block_rows=50)
     assert [event.args["n"] for event in trace.events(where="args.n~77")] == [77, 177, 277, 377, 477]
-    assert len(scope.compiled(trace.index, "args.n~77").verdicts) == (10 if len(os.sched_getaffinity(0)) > 1 else 0)
+    assert sum(judged_here) == (0 if len(os.sched_getaffinity(0)) > 1 else 500)
+
+
+def test_args_are_read_once_and_only_in_scope(load, monkeypatch):
+    judged, judge = [], Filter.judge
+    monkeypatch.setattr(Filter, "judge", lambda self, ids: judged.append(len(ids)) or judge(self, ids))
+    trace = load([span("ab"[n % 2], n, 1, args={"n": n}) | {"tid": n % 7} for n in range(500)], block_rows=50)
+    assert [event.args["n"] for event in trace.events(where="b args.n~7$", range="..40us")] == [7, 17, 27, 37]
+    assert judged == [20]
+    assert trace.info(where="b args.n~7$")["counts"]["spans"] == 50
+    assert judged == [20, 230]
 
 
 def test_table_json_and_csv_agree(cli, path):

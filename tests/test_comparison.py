@@ -14,7 +14,7 @@ def test_a_slower_child_and_more_children_are_named_first(load):
     old = load(frames() + extra("gone"))
     rows = load(frames(slow_layout_ms=12) + extra("fresh")).diff(old)
     assert [(row["name"], row["change"]) for row in rows] == [
-        ("layout", "changed"), ("gone", "vanished"), ("fresh", "new"), ("frame", "changed"), ("paint", "same"),
+        ("layout", "changed"), ("fresh", "new"), ("gone", "vanished"), ("frame", "changed"), ("paint", "same"),
     ]  # fmt: skip
     assert [rows[0][key] for key in ("old_self_ns", "delta_self_ns", "delta_p99_ns", "delta_p50_ns")] == [
         10 * MS

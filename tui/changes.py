@@ -6,7 +6,7 @@ import numpy as np
 
 from ..analysis.comparison import MEASURES, Side, biggest_first, change_cells, measure_title
 from ..analysis.profiles.difference import Change
-from ..analysis.table import Table
+from ..analysis.table import Order, Table, by_column
 from ..analysis.units import format_value
 from .styles import REVERSE, Style, Theme
 
@@ -56,13 +56,17 @@ def sort_title(kind: str, sort: str) -> str:
     return next((title for title in (sort, f"Δ {measure_title(sort)}") if title in titles), titles[1])
 
 
-def sorted_changes(changes: Table, kind: str, title: str, reverse: bool) -> Table:
+def change_order(kind: str, title: str, reverse: bool) -> Order:
     first, (word, _, measure) = MEASURES[kind][0], title.partition(" ")
     if word in ("old", "new"):
-        return changes.sorted(f"{word}_{first}", reverse)
-    table = biggest_first(changes, kind, "name" if word == "name" else measure or None)
-    if word == "change":
-        old, delta = (table.columns[f"{side}_{first}"].astype(np.float64) for side in ("old", "delta"))
-        growth = np.divide(delta, np.abs(old), out=np.where(delta > 0, np.inf, 0), where=old != 0)
-        table = table.take(np.argsort(-growth, kind="stable"))
-    return table.take(slice(None, None, -1)) if reverse else table
+        return by_column(f"{word}_{first}", reverse)
+
+    def sort(changes: Table, top: int | None) -> Table:
+        table = biggest_first(kind, "name" if word == "name" else measure or None)(changes, None)
+        if word == "change":
+            old, delta = (table.columns[f"{side}_{first}"].astype(np.float64) for side in ("old", "delta"))
+            growth = np.divide(delta, np.abs(old), out=np.where(delta > 0, np.inf, 0), where=old != 0)
+            table = table.take(np.argsort(-growth, kind="stable"))
+        return table.take(slice(None, None, -1 if reverse else 1)).take(slice(top))
+
+    return sort

@@ -3,18 +3,16 @@
 import shlex
 
 import msgspec
-import numpy as np
 
 from ..analysis.filter_syntax import quote
 from ..analysis.flows import flow_points
 from ..analysis.profiles.chart import stack_lines
 from ..analysis.profiles.profile import Profile
 from ..analysis.records import Event, records
-from ..analysis.statistics import stored_statistics
 from ..analysis.text import crop, printable, shorten
 from ..analysis.units import format_duration, format_number, format_time
+from ..index.name_statistics import stored_for
 from ..index.store import Index
-from ..index.tally import STATISTICS
 from ..parsers.contract import Args
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind
@@ -58,10 +56,10 @@ def event_status(index: Index, id: int, width: int, precision_ns: int = 1000) ->
 
 
 def _among_its_name(index: Index, id: int) -> list[str]:
-    if (stored := stored_statistics(index)) is None:
-        return []
     event = index.events(id)
-    row = dict(zip(STATISTICS, stored[np.argmax(stored[:, 0] == event["name"][0])].tolist(), strict=True))
+    if not (stored := stored_for(index, int(event["name"][0]))):
+        return []
+    row = {key: int(values[0]) for key, values in stored.items()}
     if row["count"] == 1:
         return ["the only one"]
     place = "slowest" if event["duration"][0] == row["max"] else "one"

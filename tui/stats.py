@@ -1,13 +1,14 @@
 """The Stats view."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..analysis.comparison import Side, change_cells, compare
+from ..analysis.comparison import Side, biggest_first, change_cells, changes
 from ..analysis.filter_syntax import Term, quote
 from ..analysis.grouping import GROUPINGS, Grouping
 from ..analysis.listing import list_events
@@ -16,16 +17,15 @@ from ..analysis.profiles.functions import label
 from ..analysis.profiles.top import Top
 from ..analysis.profiles.transforms import Transforms
 from ..analysis.scope import Scope
-from ..analysis.statistics import DEFAULT_SORTS, kinds_in, statistics
-from ..analysis.table import Row, Table
+from ..analysis.statistics import DEFAULT_SORTS, kinds_in, statistics_parts
+from ..analysis.table import Order, Row, Table, by_column, first_rows, join_tables
 from ..analysis.text import shorten
 from ..analysis.units import format_number, format_value
-from ..analysis.watch import checkpoint
 from ..index.store import Index
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind, Role
 from .canvas import Line, facts
-from .changes import change_titles, compared_side, shown_side, sort_title, sorted_changes
+from .changes import change_order, change_titles, compared_side, shown_side, sort_title
 from .styles import BOLD, DIM
 from .tables import Column, Content, TableState, TableView
 from .view import Subject
@@ -37,6 +37,7 @@ _FIRST_WHEN_NARROW = ("count", "total_ns", "self_ns", "p99_ns", "max_ns", "p50_n
 _FUNCTION_COLUMNS = ("self", "self_percent", "total", "total_percent", "module")
 _FUNCTION_GROUPINGS = ("name", "module", "address", "thread", "process")
 _WIDE = 112
+_MAX_ROWS = 100_000
 _SORTS = DEFAULT_SORTS | {"functions": "self"}
 _EVENT_KINDS = {
     "spans": Kind.SPAN,
@@ -79,11 +80,10 @@ class StatsView(TableView):
         side, base = shown_side(tab), compared_side(tab)
         key = (side, base, kind, state.by, tab.focus.transforms * (kind == "functions"))
         table, grouping = tab.jobs.need("statistics", key, partial(_compute, *key), wait_s=0.03)
-        order = (self._sort(table), state.reverse)
-        if base:
-            table = tab.jobs.need("sorting", (*key, *order), partial(sorted_changes, table, kind, *order))
-        elif order != (_SORTS[kind], False):
-            table = tab.jobs.need("sorting", (*key, *order), partial(table.sorted, *order))
+        if (sort := (self._sort(table), state.reverse)) != (sort_title(kind, "") if base else _SORTS[kind], False):
+            order = change_order(kind, *sort) if base else by_column(*sort)
+            again = partial(_compute, *key, order) if table.left_out else partial(_sorted, table, grouping, order)
+            table, grouping = tab.jobs.need("sorting", (*key, *sort), again)
         if self._drawn and self._drawn[0] != tab.scope and self._drawn[1] == state.cursor and not self._wanted:
             self._wanted, self._drawn = self._drawn[2], None  # the same name stays under the cursor
         if wanted := self._wanted:
@@ -181,7 +181,9 @@ class StatsView(TableView):
     def status(self, width: int) -> Line:
         if not (found := self._row()):
             return []
-        place = f"({self.state.cursor + 1:,} of {format_number(len(self.table()[0]))})"
+        table = self.table()[0]
+        more = f", and {format_number(table.left_out)} more" * bool(table.left_out)
+        place = f"({self.state.cursor + 1:,} of {format_number(len(table))}{more})"
         hints = [
             "Enter: callers" if self.kind == "functions" else "Enter: instances",
             "&!kind:async hides async"
@@ -214,9 +216,13 @@ class StatsView(TableView):
 
     def find(self, text: str, count: int) -> None:
         table = self.table()[0]
-        hits = self.tab.jobs.need("searching", (id(table), text), partial(_rows_holding, table, text))
+        hits = self.tab.jobs.need(
+            "searching", (id(table), text), partial(table.holding, Term("name", ":", text).text_test())
+        )
         if not hits:
-            raise TraceError(f"no row holds {text}")
+            raise TraceError(
+                f"no row holds {text}" + f" among the first {len(table):,}; & filters all" * bool(table.left_out)
+            )
         place = (
             int(np.searchsorted(hits, self.state.cursor, "right" if count > 0 else "left")) + count - (count > 0)
         ) % len(hits)
@@ -281,32 +287,29 @@ def _advice(side: Side) -> list[str]:
     return [re.sub(r"pass --|--(?=sysroot)", ":", text) for text in advice(Top(side.profile, side.scope))]
 
 
-def _compute(side: Side, base: Side | None, kind: str, by: str, transforms: Transforms) -> tuple[Table, Grouping]:
+def _compute(
+    side: Side, base: Side | None, kind: str, by: str, transforms: Transforms, order: Order | None = None
+) -> tuple[Table, Grouping]:
     grouping = Grouping(side.index, "thread" if kind == "functions" else by)
+    parts: Iterable[Table]
+    if base:
+        parts, order = changes(base, side, kind, by, transforms), order or biggest_first(kind)
+    elif kind == "functions":
+        return join_tables(side.parts(kind, by, transforms)), grouping
+    else:
+        parts, order = statistics_parts(side.index, side.scope, kind, grouping), order or by_column(_SORTS[kind])
+    return first_rows(parts, order, _MAX_ROWS), grouping
 
-    def table(of: Side) -> Table:
-        if kind == "functions":
-            return Top(of.profile, of.scope, transforms).table("function" if by == "name" else by)
-        return of.table(kind, by) if base else statistics(of.index, of.scope, kind, grouping)
 
-    return compare(table(base), table(side), kind) if base else table(side), grouping
+def _sorted(table: Table, grouping: Grouping, order: Order) -> tuple[Table, Grouping]:
+    return order(table, None), grouping
 
 
 def _place_of(index: Index, table: Table, grouping: Grouping, kind: str, subject: Subject) -> int | None:
     if subject.event is None or kind == "functions":
-        rows = _rows_holding(table, subject.name, "=")
+        rows = table.holding(subject.name.__eq__)
         modules = table.columns.get("module")
         return min(rows, key=lambda row: modules is not None and modules[row] != subject.module, default=None)
     event = index.events(subject.event)
     group = event["track"] if kind == "counters" else event["thread"] if kind == "states" else grouping.of(event)
     return next(map(int, np.flatnonzero(table.groups == group[0])), None)
-
-
-def _rows_holding(table: Table, text: str, op: str = ":") -> list[int]:
-    test, hits = Term("name", op, text).text_test(), list[int]()
-    for first in range(0, len(table), 4096):
-        checkpoint(first / len(table))
-        hits += [
-            place for place, name in enumerate(table.names(table.groups[first : first + 4096]), first) if test(name)
-        ]
-    return hits

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...index.events import BlockEvents
 from ...index.store import Index
-from ...index.tally import STATISTICS
 from ...parsers.arrays import unique
 from ...parsers.errors import TraceError
 from ...parsers.model import Kind, Role
@@ -15,7 +14,7 @@ from ..filter_syntax import quote
 from ..naming_hint import no_such_name
 from ..profiles.profile import Profile
 from ..scope import Scope, restrict, select
-from ..statistics import statistics, stored_statistics
+from ..statistics import named_statistics
 from ..table import Row
 from ..units import format_duration, format_number, format_time
 from .parts import ITSELF, UNKNOWN, Share, Shares, Span, by_descendant, by_state, by_system_call, culprit
@@ -147,7 +146,7 @@ def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) ->
     index, named = profile.index, scope.narrowed(f"name={quote(name)}")
     if id is not None and index.events(id)["kind"][0] != Kind.SPAN:
         raise TraceError("only a span can be explained")
-    figures = _figures(index, scope, name)
+    figures = next(iter(named_statistics(index, scope, "spans", name)), {})
     if not figures and id is None:
         raise no_such_name(index, scope, name, "span")
     span = Span(index, _lasting(index, named, figures["max_ns"]) if id is None else id)
@@ -180,19 +179,6 @@ def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) ->
     if not (profile.has_samples and compare("functions", lambda each: _by_function(profile, each))):
         found.missing.append("No samples fall inside it, so no function is named.")
     return found
-
-
-def _figures(index: Index, scope: Scope, name: str) -> Row:
-    if (
-        scope == Scope()
-        and not index.aliases
-        and (stored := stored_statistics(index)) is not None
-        and len(stored) < 10**5
-    ):
-        names = index.strings(stored[:, 0])
-        row = dict(zip(STATISTICS, stored[names.index(name)].tolist(), strict=True)) if name in names else {}
-        return row and {"count": row["count"], "max_ns": row["max"], "p50_ns": row["p50"]}
-    return next(statistics(index, scope.narrowed(f"name={quote(name)}")).rows(), {})
 
 
 def _lasting(index: Index, scope: Scope, duration_ns: int) -> int:
