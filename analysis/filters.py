@@ -5,17 +5,17 @@ from functools import cache, reduce
 from operator import or_
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 
-from ..index.args import read_args
+from ..index.args import encoded_args
 from ..index.columns import joint_clock, sort_order
 from ..index.events import BlockEvents, Events, lookup
 from ..index.pages import bisect
 from ..index.store import Index
 from ..parsers.arrays import is_constant, unique
-from ..parsers.contract import Args
 from ..parsers.model import Array, Kind, Role
+from ..parsers.numbering import number
+from .arg_values import arg_text, json_text
 from .filter_syntax import COMPARISONS, Term, inside_filter, parse_filter
 from .units import parse_duration
 from .watch import checkpoint
@@ -81,7 +81,7 @@ class Filter:
     def track_mask(self) -> Array | None:
         """The tracks that can have a match, going by clauses on threads, processes and tracks alone."""
         index, verdicts = self.index, []
-        roles = np.array([track.role for track in index.catalog.tracks])
+        roles = index.track_roles
         columns: Any = {"track": np.arange(len(roles)), "thread": index.track_threads}
         for keys, clause in zip(self._keys, self._clauses, strict=True):
             if len(roles) and keys <= {"thread", "tid", "process", "pid", "track"}:
@@ -157,7 +157,7 @@ def _kind_test(index: Index, word: str) -> Test:
     if word == "unfinished":
         return lambda events: events["unfinished"] > 0
     if word.upper() in Role.__members__ and word != "counter":
-        tracks = np.array([track.role == Role[word.upper()] for track in index.catalog.tracks])
+        tracks = index.track_roles == Role[word.upper()]
         return lambda events: lookup(tracks, events["track"])
     return lambda events: events["kind"] == Kind[word.upper()]
 
@@ -165,9 +165,9 @@ def _kind_test(index: Index, word: str) -> Test:
 def _args_test(term: Term) -> Test:
     test = term.text_test()
 
-    def holds(args: Args) -> bool:
+    def holds(args: bytes) -> bool:
         if not term.arg:
-            return bool(args) and bool(test(_encode(args).decode()))
+            return (whole := json_text(args)) != "{}" and bool(test(whole))
         return (text := arg_text(args, term.arg)) is not None and bool(test(text))
 
     def run(events: Events) -> Array:
@@ -175,7 +175,8 @@ def _args_test(term: Term) -> Test:
         for first in range(0, len(order), _ARGS_AT_ONCE):
             checkpoint()
             rows = order[first : first + _ARGS_AT_ONCE]
-            found[rows] = list(map(holds, read_args(events.index.events(events["id"][rows]))))
+            distinct, places = number(encoded_args(events.index.events(events["id"][rows])).tolist())
+            found[rows] = np.array(list(map(holds, distinct)))[places]
         return found
 
     return run
@@ -210,19 +211,3 @@ def _outermost(spans: Array) -> Array:
     spans = spans[:, sort_order(spans[0], spans[1], -spans[2])]
     _, ends = joint_clock(*spans)
     return spans[:, np.append(True, ends[1:] > np.maximum.accumulate(ends)[:-1])]
-
-
-_encode = msgspec.json.Encoder().encode
-
-
-def arg_text(args: Args, path: str) -> str | None:
-    """The value at a dotted path, as text. A key may itself hold dots."""
-    if path in args:
-        return value if isinstance(value := args[path], str) else _encode(value).decode()
-    dot = 0
-    while (dot := path.find(".", dot + 1)) > 0:
-        inner = args.get(path[:dot])
-        inner = {str(place): item for place, item in enumerate(inner)} if isinstance(inner, list) else inner
-        if isinstance(inner, dict) and (text := arg_text(inner, path[dot + 1 :])) is not None:
-            return text
-    return None

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..index.args import read_args
+from ..index.args import encoded_args
 from ..index.events import Events
 from ..index.store import Index
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
 from ..parsers.numbering import integers, number, numbering
+from .arg_values import arg_text
 from .filter_syntax import quote
-from .filters import arg_text
 from .listing import list_for_args
 from .scope import Scope, select
 
@@ -47,7 +47,8 @@ class Grouping:
             return self.merged.take(events[self.by])
         if self.by in GROUPINGS:
             return events[self.by]
-        groups = integers([self._arg_values[arg_text(args, self.by[5:]) or ""] for args in read_args(events)])
+        distinct, places = number(encoded_args(events).tolist())
+        groups = integers([self._arg_values[arg_text(args, self.by[5:]) or ""] for args in distinct]).take(places)
         if len(self._arg_values) > MAX_ARG_VALUES:
             raise TraceError(f"{self.by} has over {MAX_ARG_VALUES:,} values; narrow the scope to group by it")
         return groups

@@ -1,15 +1,17 @@
 """The time from each event of a name to the next on the same track: frames, main loop turns, control cycles."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..index.columns import sort_order
+from ..index.columns import concat, length, sort_order, sort_table
 from ..index.ranking import Ranking
 from ..index.store import Index
-from ..parsers.arrays import run_starts, unique
+from ..parsers.arrays import Columns, run_edges, take
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
 from .distribution import histogram, percentiles
@@ -18,10 +20,8 @@ from .naming_hint import no_such_name
 from .scope import Scope, select
 from .table import Row
 from .units import format_duration, format_short
-from .watch import checkpoint
 
 _KINDS = (Kind.SPAN, Kind.INSTANT)
-_AT_ONCE = 1 << 19
 
 
 class Periods:
@@ -36,20 +36,21 @@ class Periods:
         self._origin: int | None = None  # squares are taken about one period, to keep their precision
         kept, self._events = [np.zeros((3, 0), np.int64)], 0
         for tracks, starts in self._in_order():
-            same = np.flatnonzero(tracks[1:] == tracks[:-1])
-            if not len(same):
+            firsts, lasts = run_edges(tracks)
+            lengths, openers = np.diff(starts), None
+            if len(firsts) > 1:
+                openers = np.delete(np.arange(len(starts)), lasts)
+                lengths = lengths.take(openers)
+            if not len(lengths):
                 continue
-            lengths = np.diff(starts).take(same)
             self.longest_first.add(-lengths)
             self._origin = int(lengths[0]) if self._origin is None else self._origin
-            firsts = run_starts(tracks)
-            self._sum += sum((starts[np.append(firsts[1:], len(starts)) - 1] - starts[firsts]).tolist())
+            self._sum += sum((starts[lasts] - starts[firsts]).tolist())
             self._squares += float(np.square(lengths - self._origin, dtype=np.float64).sum())
-            self._tracks.update(tracks[[0, -1]].tolist() if tracks[0] == tracks[-1] else unique(tracks[same]).tolist())
-            if keep is not None and keep < len(same):
-                slow = np.flatnonzero(lengths >= np.partition(lengths, -keep)[-keep])
-                same, lengths = same[slow], lengths[slow]
-            kept.append(np.stack([lengths, starts[same], tracks[same]]))
+            self._tracks.update(tracks[firsts[firsts < lasts]].tolist())
+            slow = np.flatnonzero(lengths >= (kept[0][0, -1] if keep and kept[0].shape[1] == keep else 0))
+            rows = slow if openers is None else openers[slow]
+            kept.append(np.stack([lengths[slow], starts[rows], tracks[rows]]))
             kept = kept if keep is None else [_slowest(kept, keep)]
         self.lengths, self.starts, self.tracks = _slowest(kept, keep)
         if not self._events:
@@ -87,11 +88,11 @@ class Periods:
     def rows(self, first: int = 0, stop: int | None = None) -> Iterator[Row]:
         """Slowest first."""
         catalog = self.index.catalog
-        for length, start, track in zip(
+        for period, start, track in zip(
             *(values[first:stop].tolist() for values in (self.lengths, self.starts, self.tracks)), strict=True
         ):
             thread = catalog.threads[catalog.tracks[track].thread]
-            yield {"period_ns": length, "start_ns": start, "pid": thread.pid, "tid": thread.tid, "thread": thread.label}
+            yield {"period_ns": period, "start_ns": start, "pid": thread.pid, "tid": thread.tid, "thread": thread.label}
 
     def opener(self, place: int) -> int:
         """The event that starts one of the kept periods."""
@@ -102,24 +103,34 @@ class Periods:
         return int(next(select(self.index, scope, _KINDS, starting=(start, start)))["id"][0])
 
     def _in_order(self) -> Iterator[tuple[Array, Array]]:
-        """Tracks and starts, in stretches that overlap by one. Both go into one key, for as many tracks as fit."""
-        low, high = self._scope.limits(self.index)
-        time_bits = (high - low).bit_length()
-        track_bits = 63 - time_bits
-        rankings: dict[int, Ranking] = {}
-        for events in select(self.index, self._scope, _KINDS, starting=(low, high) if self._scope.has_range else None):
-            self._events += len(events)
-            tracks = events["track"]
-            first, last = int(tracks[0]) >> track_bits, int(tracks[-1]) >> track_bits
-            keys = (tracks & ((1 << track_bits) - 1)) << time_bits | (events["start"] - low)
-            for number in range(first, last + 1):
-                ranking = rankings.setdefault(number, Ranking(self.index.path.parent))
-                ranking.add(keys if first == last else keys[tracks >> track_bits == number])
-        for number, ranking in rankings.items():
-            for first in range(0, ranking.count - 1, _AT_ONCE):
-                checkpoint(first / ranking.count)
-                keys = ranking.select(np.arange(first, min(first + _AT_ONCE + 1, ranking.count)))
-                yield (keys >> time_bits) + (number << track_bits), (keys & ((1 << time_bits) - 1)) + low
+        """Tracks and starts in order, in stretches that overlap by one; the last stretch first.
+
+        A span is in the block where it ends, so only the latest start of the blocks still to come is known.
+        """
+        index, scope = self.index, self._scope
+        limits = list(zip(index.blocks["last_track"].tolist(), index.blocks["last"].tolist(), strict=True))
+        starting = scope.limits(index) if scope.has_range else None
+        waiting: list[Columns] = []
+        following: Columns = {}
+        for events in chain(select(index, scope, _KINDS, starting, lambda block: [-n for n in limits[block]]), [None]):
+            ready = []
+            for place, table in enumerate(waiting):
+                cut = _place_after(table, *limits[events.block]) if events else 0
+                ready.append(take(table, slice(cut, None)))
+                waiting[place] = take(table, slice(cut))
+            waiting = list(filter(length, waiting))
+            if any(map(length, ready)):
+                table = sort_table(concat([*ready, following]), "track", "start")
+                following = take(table, slice(1))
+                yield table["track"], table["start"]
+            if events:
+                self._events += len(events)
+                waiting.append(sort_table({name: events[name] for name in ("track", "start")}, "track", "start"))
+
+
+def _place_after(table: Columns, track: int, start: int) -> int:
+    first, stop = (bisect(table["track"], track) for bisect in (bisect_left, bisect_right))
+    return bisect_right(table["start"], start, first, stop)
 
 
 def _slowest(parts: list[Array], keep: int | None) -> Array:

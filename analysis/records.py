@@ -46,8 +46,6 @@ def json_lines(events: Events) -> Iterator[bytes]:
 
 def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> Iterator[list[Event]]:
     index = events.index
-    threads = index.catalog.threads
-    of_thread = [np.array([getattr(thread, key) for thread in threads], object) for key in ("pid", "tid", "name")]
     kinds = np.array([kind.name.lower() for kind in Kind], object)
     for first in range(0, len(events), _BATCH):
         rows = slice(first, first + _BATCH)
@@ -58,7 +56,7 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
                 Event,
                 kinds[part["kind"]].tolist(),
                 *(index.strings(part[key]) for key in ("name", "category", "detail")),
-                *(values[part["thread"]].tolist() for values in of_thread),
+                *(values[part["thread"]].tolist() for values in index.thread_facts.values()),
                 *(part[key].tolist() for key in ("start", "duration", "self", "depth")),
                 part["unfinished"].astype(bool).tolist(),
                 np.where(valued, part["value"], None).tolist() if valued.any() else [None] * len(part),  # type: ignore[call-overload]

@@ -1,9 +1,9 @@
 """The part of a trace that a question is about: a time range, some tracks and a filter."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -43,11 +43,15 @@ class Scope:
 
 
 def select(
-    index: Index, scope: Scope, kinds: Iterable[Kind], starting: tuple[int, int] | None = None
+    index: Index,
+    scope: Scope,
+    kinds: Iterable[Kind],
+    starting: tuple[int, int] | None = None,
+    order: Callable[[int], Any] | None = None,
 ) -> Iterator[BlockEvents]:
     """The events in scope, a block at a time. A row's events come in order of time.
 
-    `starting` keeps to the events that start between two times, both included.
+    `starting` keeps to the events that start between two times, both included. `order` is a sort key for blocks.
     """
     blocks = index.find_blocks(kinds, scope.start_ns, scope.end_ns, _track_mask(index, scope.tracks))
     if starting:
@@ -57,7 +61,7 @@ def select(
         from .args_search import judge_ahead
 
         judge_ahead(filter, blocks, partial(restrict, scope=replace(scope, where="")))
-    for done, block in enumerate(blocks):
+    for done, block in enumerate(sorted(blocks, key=order)):
         checkpoint(done / len(blocks))
         events = BlockEvents(index, block)
         if starting:

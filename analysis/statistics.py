@@ -11,7 +11,7 @@ from ..index.store import Index
 from ..index.tally import GROUP_BITS, STATISTICS, Measures, tally
 from ..parsers.arrays import Columns, run_starts
 from ..parsers.errors import TraceError
-from ..parsers.model import THREAD_STATES, Array, Kind, Role
+from ..parsers.model import THREAD_STATES, Kind, Role
 from .filter_syntax import quote
 from .grouping import Grouping
 from .scope import Scope, select, time_inside
@@ -57,7 +57,7 @@ def named_statistics(index: Index, scope: Scope, kind: str, name: str) -> list[R
 def kinds_in(index: Index) -> list[str]:
     """The kinds of statistics that a trace has events for."""
     counts = {"spans": Kind.SPAN, "instants": Kind.INSTANT, "counters": Kind.COUNTER}
-    has_states = any(track.role is Role.STATE for track in index.catalog.tracks)
+    has_states = Role.STATE in index.track_roles
     return [name for name, kind in counts.items() if index.header.counts[kind]] + ["states"] * has_states
 
 
@@ -107,7 +107,7 @@ def _counters(index: Index, scope: Scope) -> Table:
         greatest[series] = np.maximum(greatest[series], np.maximum.reduceat(values, starts))
         last[series] = values[stops - 1]
     series = np.flatnonzero(points)
-    pids = np.array([index.catalog.threads[tracks[track].thread].pid for track in series.tolist()], object)
+    pids = index.thread_facts["pid"][index.track_threads[series]]
     columns = {
         "points": points[series],
         "min": least[series],
@@ -138,8 +138,5 @@ def _states(index: Index, scope: Scope) -> Table:
 
 
 def _with_thread_ids(index: Index, table: Table) -> Table:
-    threads = [index.catalog.threads[thread] for thread in table.groups.tolist()]
-    ids: dict[str, Array] = {
-        key: np.array([getattr(thread, key) for thread in threads], object) for key in ("pid", "tid")
-    }
+    ids = {key: index.thread_facts[key][table.groups] for key in ("pid", "tid")}
     return replace(table, columns=ids | table.columns)

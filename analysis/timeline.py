@@ -103,8 +103,8 @@ def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str
     opened = (reach - start >= window.step_ns) | (start < window.start_ns) | (reach >= window.end_ns) | bool(where)
     if exact:
         opened |= (start - window.start_ns) // window.step_ns != (reach - window.start_ns) // window.step_ns
-    if not where and opened.sum() > (limit := (2 * window.cells + 4) * (int(lines[-1]) + 1)):
-        opened[np.flatnonzero(opened)[limit:]] = False  # only on a pile, where every page can be wide
+    if not where and len(wide := np.flatnonzero(opened)) > (limit := 2 * window.cells + 4):
+        opened[wide[limit:][lines[wide[limit:]] == lines[wide[:-limit]]]] = False  # on a pile, every page can be wide
     sums = {
         "start": start,
         "reach": reach,

@@ -20,7 +20,7 @@ from ..parsers.arrays import run_starts
 from ..parsers.chrome.legend import SWITCH
 from ..parsers.model import Array, FlowStep, Kind, Role
 from .contents import Frames
-from .stand_ins import StandIns, seats, track_roles
+from .stand_ins import StandIns, seats
 
 _BATCH = 1 << 13
 _PHASES: list[dict[str, str]] = [
@@ -66,7 +66,6 @@ class EventWriter:
     def __init__(self, index: Index, stand_ins: StandIns, frames: Frames) -> None:
         self._index, self._stand_ins, self._frames = index, stand_ins, frames
         self._is_chrome = index.header.format == "chrome"
-        self._roles = track_roles(index)
 
     def lines(self, events: Events, at_ns: int | None = None) -> Iterator[bytes]:
         """`at_ns` stands in for the events' own times."""
@@ -90,7 +89,7 @@ class EventWriter:
 
     def _phases(self, events: Events) -> Array:
         kind, step = events["kind"], events["step"]
-        on_async = self._roles.take(events["track"]) == Role.ASYNC
+        on_async = self._index.track_roles.take(events["track"]) == Role.ASYNC
         is_span, is_instant, is_flow = kind == Kind.SPAN, kind == Kind.INSTANT, kind == Kind.FLOW
         owner = self._index.track_threads.take(events["track"])
         choices = {

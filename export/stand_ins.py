@@ -22,13 +22,9 @@ def seats(events: Events) -> Array:
     Async events, and instants that are drawn across a process, are written on the thread that they came from.
     """
     index, track = events.index, events["track"]
-    roles = lookup(track_roles(index), track)
+    roles = lookup(index.track_roles, track)
     is_wide = (events["kind"] == Kind.INSTANT) & (events["thread"] != lookup(index.track_threads, track))
     return np.where((roles == Role.ASYNC) | is_wide, -1 - events["thread"], track << 17 | events["lane"])
-
-
-def track_roles(index: Index) -> Array:
-    return np.array([track.role for track in index.catalog.tracks], np.int8)
 
 
 def _fits(id: Id) -> bool:

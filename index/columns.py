@@ -129,8 +129,19 @@ def _is_sorted(keys: Sequence[Array]) -> bool:
     return True
 
 
+def sorted_narrow(values: Array) -> tuple[Array, int]:
+    """Sorted, as `widen` takes them. Four bytes sort twice as fast as eight."""
+    low, high = bounds(values)
+    stored = np.subtract(values, low, out=np.empty(len(values), f"u{max(width_for(high - low), 4)}"), casting="unsafe")
+    stored.sort()
+    return stored, low
+
+
 def sort_table(table: Columns, *names: str) -> Columns:
     keys = [table[name] for name in names if name in table]
+    varying = [name for name, values in table.items() if not is_constant(values)]
+    if len(varying) == 1 and varying[0] in names and not _is_sorted(keys):
+        return table | {varying[0]: widen(*sorted_narrow(table[varying[0]]))}
     return take(table, sort_order(*keys)) if keys else table
 
 

@@ -5,15 +5,24 @@ import tempfile
 from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ..parsers.model import Array
+from .columns import sorted_narrow, widen
 
 RUN_KEYS = 1 << 20
 _STRIDE = 256
 _SAMPLES_PER_STRETCH = 256
+
+
+class _Run(NamedTuple):
+    offset: int
+    size: int
+    dtype: np.dtype[Any]
+    base: int
+    samples: Array
 
 
 class Ranking:
@@ -23,7 +32,7 @@ class Ranking:
         self._folder = folder
         self._pending: list[Array] = []
         self._file: IO[bytes] | None = None
-        self._runs: list[tuple[int, int, Array]] = []  # first key's number in the file, count, samples
+        self._runs: list[_Run] = []
         self._places: dict[int, Array] = {}
         self._written = self.count = 0
 
@@ -65,30 +74,29 @@ class Ranking:
         return below, through
 
     def _spill(self) -> None:
-        keys = self._sort_pending()
+        stored, base = self._sort_pending()
         self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-        self._file.write(keys.data)
+        self._runs.append(_Run(self._file.tell(), len(stored), stored.dtype, base, widen(stored[::_STRIDE], base)))
+        self._file.write(stored.data)
         self._file.flush()
-        self._runs.append((self._written, len(keys), keys[::_STRIDE].copy()))
-        self._written += len(keys)
+        self._written += len(stored)
 
-    def _sort_pending(self) -> Array:
+    def _sort_pending(self) -> tuple[Array, int]:
         keys = np.concatenate([np.zeros(0, np.int64), *self._pending])
         self._pending = []
-        keys.sort()
-        return keys
+        return sorted_narrow(keys) if len(keys) else (keys, 0)
 
     @cached_property
     def _last_run(self) -> Array:
-        return self._sort_pending()
+        return widen(*self._sort_pending())
 
     @cached_property
     def _sizes(self) -> Array:
-        return np.array([*(count for _, count, _ in self._runs), len(self._last_run)])
+        return np.array([*(run.size for run in self._runs), len(self._last_run)])
 
     @cached_property
     def _splitters(self) -> list[int]:
-        samples = np.sort(np.concatenate([*(run[2] for run in self._runs), self._last_run[::_STRIDE]]))
+        samples = np.sort(np.concatenate([*(run.samples for run in self._runs), self._last_run[::_STRIDE]]))
         return list(dict.fromkeys(samples[::_SAMPLES_PER_STRETCH].tolist()))
 
     def _positions(self, key: int) -> Array:
@@ -101,7 +109,7 @@ class Ranking:
     def _search(self, run: int, key: int) -> int:
         if run == len(self._runs):
             return int(self._last_run.searchsorted(key))
-        _, count, samples = self._runs[run]
+        _, count, _, _, samples = self._runs[run]
         start = max(int(samples.searchsorted(key)) - 1, 0) * _STRIDE
         return start + int(self._read(run, start, min(start + _STRIDE, count)).searchsorted(key))
 
@@ -109,6 +117,6 @@ class Ranking:
         if run == len(self._runs):
             return self._last_run[start:stop]
         assert self._file
-        return np.frombuffer(
-            os.pread(self._file.fileno(), (stop - start) * 8, (self._runs[run][0] + start) * 8), np.int64
-        )
+        offset, _, dtype, base, _ = self._runs[run]
+        data = os.pread(self._file.fileno(), (stop - start) * dtype.itemsize, offset + start * dtype.itemsize)
+        return widen(np.frombuffer(data, dtype), base)

@@ -133,6 +133,16 @@ class Index:
         return np.array([track.thread for track in self.catalog.tracks], np.int64)
 
     @cached_property
+    def track_roles(self) -> Array:
+        return np.array([track.role for track in self.catalog.tracks], np.int8)
+
+    @cached_property
+    def thread_facts(self) -> dict[str, Array]:
+        """Each thread's `pid`, `tid` and `name`, as arrays of objects."""
+        threads = self.catalog.threads
+        return {key: np.array([getattr(each, key) for each in threads], object) for key in ("pid", "tid", "name")}
+
+    @cached_property
     def rows(self) -> Rows:
         return Rows(self)
 

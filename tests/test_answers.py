@@ -9,7 +9,7 @@ import pytest
 from naive import random_events
 from screen import explore
 
-from tracedive.analysis import TraceError, periods
+from tracedive.analysis import TraceError
 
 MS = 10**6
 
@@ -122,13 +122,12 @@ def test_the_parts_always_add_up(load, seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_periods_equal_a_plain_computation(load, seed, monkeypatch):
-    monkeypatch.setattr(periods, "_AT_ONCE", 7)
+def test_periods_equal_a_plain_computation(load, seed):
     random, times = Random(seed), {}
     for tid in range(random.choice([1, 4])):
         times[tid] = sorted(random.randrange(10 ** random.choice([4, 15])) for _ in range(50))
     events = [
-        {"ph": random.choice("Xi"), "name": "tick", "tid": tid, "ts": ts, "dur": 900}
+        {"ph": random.choice("Xi"), "name": "tick", "tid": tid, "ts": ts, "dur": random.choice([900, 10**14])}
         for tid in times
         for ts in times[tid]
     ]

@@ -10,10 +10,10 @@ from ..analysis.profiles.chart import stack_lines
 from ..analysis.profiles.profile import Profile
 from ..analysis.records import Event, records
 from ..analysis.text import crop, printable, shorten
-from ..analysis.units import format_duration, format_number, format_time
+from ..analysis.units import format_bytes, format_duration, format_number, format_time
+from ..index.args import encoded_args
 from ..index.name_statistics import stored_for
 from ..index.store import Index
-from ..parsers.contract import Args
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind
 from .canvas import Line, facts
@@ -21,6 +21,7 @@ from .styles import BOLD, DIM, PLAIN
 from .view import Subject
 
 _MAX_LINES = 5000
+_MAX_ARGS_BYTES = 1 << 20
 
 
 def event_subject(index: Index, id: int) -> Subject:
@@ -28,8 +29,8 @@ def event_subject(index: Index, id: int) -> Subject:
     return Subject(name, f"name={quote(name)}", id)
 
 
-def event_record(index: Index, id: int, with_args: bool = False) -> Event:
-    return next(records(index.events(id), with_args))[0]
+def event_record(index: Index, id: int) -> Event:
+    return next(records(index.events(id), with_args=False))[0]
 
 
 def event_status(index: Index, id: int, width: int, precision_ns: int = 1000) -> Line:
@@ -72,7 +73,7 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> lis
     thread, origin = index.catalog.threads[columns["thread"][0]], index.header.start_ns
     stack = stack_lines(profile, id) if profile and event.kind == "sample" else []
     try:
-        args = _flatten(event_record(index, id, with_args=True).args)
+        args = _flatten(encoded_args(columns)[0])
     except TraceError as error:
         args = [("args", str(error))]
     times, size = format_time(event.start_ns - origin, 1), ("", "")
@@ -91,8 +92,11 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> lis
     return [*(pair for pair in before if pair[1]), *args, *(pair for pair in after if pair[1])]
 
 
-def _flatten(args: Args) -> list[tuple[str, str]]:
+def _flatten(json: bytes) -> list[tuple[str, str]]:
     """With the keys that a filter takes."""
+    if len(json) > _MAX_ARGS_BYTES:
+        return [("args", f"{format_bytes(len(json))}, which begin\n{json[:_MAX_ARGS_BYTES].decode(errors='ignore')}")]
+    args = msgspec.json.Decoder(float_hook=float).decode(json)
     pairs: list[tuple[str, str]] = []
     pending: list[tuple[str, object]] = [(f"args.{key}", value) for key, value in reversed(args.items())]
     while pending and len(pairs) < _MAX_LINES:

@@ -6,6 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..analysis.explain.explanation import SECTIONS, Explanation, explain
+from ..analysis.profiles.profile import Profile
+from ..analysis.scope import Scope
 from ..analysis.text import printable
 from ..parsers.errors import TraceError
 from .canvas import Line
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from .tab import Tab
 
 _ROWS = 6
+_Lines = list[tuple[list[str], int | None]]
+"""The cells of each, and the event that it leads to."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class ExplainView(TableView):
             name=subject.name, spot=None if subject.event is None else self.tab.groups.spot_of(subject.event)
         )
 
-    def explanation(self) -> Explanation:
+    def _explained(self) -> tuple[Explanation, _Lines]:
         tab, state = self.tab, self.state
         if not state.name:
             raise TraceError("Put the cursor on a span and press X.")
@@ -49,25 +53,11 @@ class ExplainView(TableView):
         scope = replace(tab.scope, start_ns=None, end_ns=None) if state.spot else tab.scope
         id = state.spot and tab.groups.event_at(state.spot)
         return tab.jobs.need(
-            "explaining", (scope, state.name, id), partial(explain, tab.profile, scope, state.name, id), wait_s=0.05
-        )
-
-    def _lines(self) -> list[tuple[list[str], int | None]]:
-        found = self.explanation()
-        lines: list[tuple[list[str], int | None]] = []
-        for section in found.sections:
-            lines += [([SECTIONS[section], "", "", "", ""], None)] * bool(lines)
-            for part in found.parts(section, _ROWS):
-                label, *cells = found.cells(section, part)
-                lines.append(
-                    ([f" {label}", *cells], part.typical.evidence if part.this.evidence is None else part.this.evidence)
-                )
-        return (
-            [*lines, ([" (go to the median instance)", "", "", "", ""], found.typical.id)] if found.typical else lines
+            "explaining", (scope, state.name, id), partial(_explain, tab.profile, scope, state.name, id), wait_s=0.05
         )
 
     def content(self) -> Content:
-        found, lines, width = self.explanation(), self._lines(), max(self.tab.size[0], 8)
+        (found, lines), width = self._explained(), max(self.tab.size[0], 8)
         texts = [(found.headline, PLAIN), (found.cause, BOLD), *((text, DIM) for text in found.missing)]
         heading = [
             [(part, style)]
@@ -83,7 +73,7 @@ class ExplainView(TableView):
         return PLAIN if row[0][:1] == " " else HEADING
 
     def item(self) -> int | None:
-        lines = self._lines()
+        lines = self._explained()[1]
         return lines[self.cursor_in(len(lines))][1]
 
     def status(self, width: int) -> Line:
@@ -93,3 +83,16 @@ class ExplainView(TableView):
 
     def commands(self) -> list[str]:
         return [f"explain {self.state.name}"]
+
+
+def _explain(profile: Profile, scope: Scope, name: str, id: int | None) -> tuple[Explanation, _Lines]:
+    found, lines = explain(profile, scope, name, id), _Lines()
+    for section in found.sections:
+        lines += [([SECTIONS[section], "", "", "", ""], None)] * bool(lines)
+        for part in found.parts(section, _ROWS):
+            label, *cells = found.cells(section, part)
+            evidence = part.typical.evidence if part.this.evidence is None else part.this.evidence
+            lines.append(([f" {label}", *cells], evidence))
+    if found.typical:
+        lines.append(([" (go to the median instance)", "", "", "", ""], found.typical.id))
+    return found, lines

@@ -1,6 +1,8 @@
 """Tracks as the timeline lists them: a *group* is a thread with all its tracks, or one track of a process."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from ..index.pages import ids_at, ordinal_of, row_ordinals, search_rows
 from ..index.store import Index
 from ..parsers.arrays import unique
 from ..parsers.model import Array, Kind, Role
+from ..parsers.numbering import integers
 
 
 class Group(NamedTuple):
@@ -52,9 +55,8 @@ class Groups:
         processes: dict[object, int] = {}
         uses: Counter[str] = Counter()
         used = unique(rows.track[rows.kind != Kind.FLOW]).tolist()
-        for id in sorted(
-            used, key=lambda id: (catalog.threads[catalog.tracks[id].thread].name, *_track_order(index, id))
-        ):
+        used.sort(key=lambda id: (catalog.threads[catalog.tracks[id].thread].name, *_track_order(index, id)))
+        for id in used:
             track = catalog.tracks[id]
             thread = catalog.threads[track.thread]
             if thread.pid not in processes:
@@ -88,6 +90,23 @@ class Groups:
             self.groups[groups[key]].tracks.append(id)
             self.of_track[id] = groups[key]
         self.by_path = {group.path: number for number, group in enumerate(self.groups)}
+        self.process_by_path = {process.path: number for number, process in enumerate(self.processes)}
+        self.process_of = integers([group.process for group in self.groups])
+        self.roles = integers([group.role for group in self.groups])
+        self.are_idle = np.array([each.path.startswith("0/0") and "swapper" in each.name for each in self.groups], bool)
+        self.track_places = np.zeros_like(self.of_track)
+        """Within a group, its tracks are shown in this order."""
+        self.track_places[used] = np.arange(len(used))
+        self.ranks = cache(self._ranks)
+
+    def _ranks(self, by_name: bool) -> tuple[Array, Array]:
+        """The place of each group, and of each process, in the trace's own order or by name."""
+
+        def ranks(items: Sequence[Group | Process]) -> Array:
+            keys = [(item.label.lower() * by_name, item.order) for item in items]
+            return np.argsort(integers(sorted(range(len(keys)), key=keys.__getitem__)))
+
+        return ranks(self.groups), ranks(self.processes)
 
     def rows_of(self, group: int) -> Array:
         """Those that are drawn, from the top."""
@@ -102,7 +121,7 @@ class Groups:
 
     def matching(self, pattern: str) -> list[str]:
         """The paths of the groups, or else the processes, that have this path or hold this text in their label."""
-        if pattern in self.by_path or any(process.path == pattern for process in self.processes):
+        if pattern in self.by_path or pattern in self.process_by_path:
             return [pattern]
         test = Term("thread", ":", pattern).text_test()
         return [each.path for each in self.groups if test(each.label)] or [

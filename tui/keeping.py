@@ -5,13 +5,11 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from ..analysis.marks import load_marks, save_mark
+from ..analysis.records import json_lines
 from ..analysis.time_range import range_text
 from ..index.requests import STANDARD_INPUT
 from ..parsers.errors import TraceError
-from .details import event_record
 
 if TYPE_CHECKING:
     from .tab import Tab
@@ -38,9 +36,7 @@ class Keeping:
         if subject.event is None:
             self._tab.explorer.copy(subject.text or subject.name)
         else:
-            self._tab.explorer.copy(
-                msgspec.json.encode(event_record(self._tab.index, subject.event, with_args=True)).decode()
-            )
+            self._tab.explorer.copy(b"".join(json_lines(self._tab.index.events(subject.event))).decode().rstrip())
 
     def do_copy_command(self, count: int) -> None:
         focus, request, settings = self._tab.focus, self._tab.request, self._tab.settings

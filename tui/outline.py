@@ -46,22 +46,17 @@ class Outline:
         owner = groups.of_track[table.track[rows]]
         self._rows, self._owners = rows, owner
         sequence, self.pinned_groups = self._sequence(rows, owner, arrangement)
-        place = np.zeros(len(groups.groups), np.int64)
-        place[[group for group in sequence if group >= 0]] = [n for n, group in enumerate(sequence) if group >= 0]
-        track_order = np.zeros(len(groups.of_track), np.int64)
-        track_order[[id for group in groups.groups for id in group.tracks]] = np.arange(
-            sum(len(group.tracks) for group in groups.groups)
-        )
+        listed, place = sequence[sequence >= 0], np.zeros(len(groups.groups), np.int64)
+        place[listed] = np.flatnonzero(sequence >= 0)
         row, level = np.repeat(rows, levels[rows]), ranges(np.zeros_like(rows), levels[rows])
         group = np.repeat(owner, levels[rows])
 
-        listed = [number for number in sequence if number >= 0]
         crowded = len(row) + len(sequence) - len(listed) > height and len(listed) > 1
         glimpse = max(height // min(len(listed), 3) - 2, 2) if crowded and arrangement.all_folded is None else len(row)
         limit = np.zeros(len(groups.groups), np.int64)
         limit[listed] = 0 if arrangement.all_folded else glimpse
         for path, folded in arrangement.folds:
-            if (number := groups.by_path.get(path)) in listed:
+            if (number := groups.by_path.get(path, -1)) in listed:
                 limit[number] = 0 if folded else len(row)
         starts = run_starts(table.track[row], table.kind[row])
         kept = ranges(np.zeros_like(starts), run_lengths(starts, len(row))) < limit[group]
@@ -69,18 +64,18 @@ class Outline:
         self.left_out = np.bincount(group[~kept], minlength=len(limit))
         self.sizes = np.bincount(group, minlength=len(limit))
         kept |= (self.sizes[group] == 1) & np.isin(group, listed)
-        single = np.array(
-            [n for n, g in enumerate(sequence) if g < 0 or not (limit[g] or self.sizes[g] == 1)], np.int64
-        )
+        has_rows = sequence >= 0
+        has_rows[has_rows] = (limit[listed] > 0) | (self.sizes[listed] == 1)
+        single = np.flatnonzero(~has_rows)
         self.left_out[self.sizes == 1] = 0
 
         order = np.lexsort(
             (
-                np.concatenate([track_order[table.track[row[kept]]], np.zeros_like(single)]),
+                np.concatenate([groups.track_places[table.track[row[kept]]], np.zeros_like(single)]),
                 np.concatenate([place[group[kept]], single]),
             )
         )
-        self.group = np.concatenate([group[kept], np.array(sequence, np.int64)[single]])[order]
+        self.group = np.concatenate([group[kept], sequence[single]])[order]
         self.row = np.concatenate([row[kept], np.full(len(single), -1)])[order]
         self.level = np.concatenate([level[kept], np.zeros_like(single)])[order]
         self.starts = run_starts(self.group)
@@ -103,11 +98,12 @@ class Outline:
     def find(self, path: str, row: int | None, level: int = 0) -> int:
         """That line, or the nearest that stands for it."""
         groups = self._groups
-        headings = {process.path: -1 - number for number, process in enumerate(groups.processes)}
-        group = groups.by_path.get(path, headings.get(path))
-        lines = np.flatnonzero(self.group == group)
-        if not len(lines) and group is not None and group >= 0:
-            lines = np.flatnonzero(self.group == -1 - groups.groups[group].process)
+        group, process = groups.by_path.get(path), groups.process_by_path.get(path)
+        lines = np.zeros(0, np.int64)
+        if group is not None:
+            lines, process = np.flatnonzero(self.group == group), groups.groups[group].process
+        if not len(lines) and process is not None:
+            lines = np.flatnonzero(self.group == -1 - process)
         if not len(lines):
             return int(np.argmax(self.group >= 0)) if len(self) else 0
         exact = lines[(self.row[lines] == row) & (self.level[lines] <= level)]
@@ -120,51 +116,34 @@ class Outline:
         if not self.is_folded(entry.group):
             return np.zeros(0, np.int64)
         groups, table = self._groups, self._groups.index.rows
-        members = (
-            [entry.group]
-            if entry.group >= 0
-            else [n for n, g in enumerate(groups.groups) if g.process == -1 - entry.group]
-        )
-        rows = self._rows[np.isin(self._owners, members)]
+        rows = self._rows[(self._owners if entry.group >= 0 else -1 - groups.process_of[self._owners]) == entry.group]
         rows = rows[table.depth[rows] == 0]
-        roles = [groups.index.catalog.tracks[track].role for track in table.track[rows[:4096]].tolist()]
+        roles = groups.index.track_roles[table.track[rows]]
         for wanted in ((Role.THREAD,), (Role.ASYNC, Role.DEVICE), (Role.STATE,)):
-            if len(found := rows[:4096][np.array([role in wanted for role in roles], bool)]):
+            if len(found := rows[np.isin(roles, wanted)]):
                 break
         busiest: Array = found[np.argsort(-table.count[found], kind="stable")[:_SUMMARY_ROWS]]
         return busiest
 
-    def _sequence(self, rows: Array, owner: Array, arrangement: Arrangement) -> tuple[list[int], list[int]]:
+    def _sequence(self, rows: Array, owner: Array, arrangement: Arrangement) -> tuple[Array, list[int]]:
         """Headings and groups in order, and the pinned groups, which come first."""
         groups, table = self._groups, self._groups.index.rows
         if arrangement.order == ORDERS[0]:
             telling = (table.kind[rows] == Kind.SPAN) | (table.kind[rows] == Kind.SAMPLE)
-            idle = [
-                n for n, group in enumerate(groups.groups) if group.path.startswith("0/0") and "swapper" in group.name
-            ]
-            weights = table.count[rows] * np.where(telling & ~np.isin(owner, idle), 1, 1e-6)
+            weights = table.count[rows] * np.where(telling & ~groups.are_idle[owner], 1, 1e-6)
         else:
             weights = np.where((table.depth[rows] == 0) & (table.kind[rows] == Kind.SPAN), table.busy[rows], 0)
-        by_weight = arrangement.order in ORDERS[:2]
-        weight = (np.bincount(owner, weights, len(groups.groups)) * by_weight).tolist()
-        present = set(unique(owner).tolist())
-        pinned = [groups.by_path[path] for path in arrangement.pinned if groups.by_path.get(path) in present]
-        members: dict[int, list[int]] = {}
-        for number in present.difference(pinned):
-            members.setdefault(groups.groups[number].process, []).append(number)
-        by_name = arrangement.order == "name"
-
-        def group_key(number: int) -> tuple[object, ...]:
-            group = groups.groups[number]
-            return -weight[number] * (group.role is not Role.DEVICE), group.label.lower() * by_name, group.order
-
-        def process_key(number: int) -> tuple[object, ...]:
-            process = groups.processes[number]
-            return -max(weight[group] for group in members[number]), process.label.lower() * by_name, process.order
-
-        sequence = list(pinned)
-        for process in sorted(members, key=process_key):
-            sequence.append(-1 - process)
-            if not self._folds.get(groups.processes[process].path):
-                sequence += sorted(members[process], key=group_key)
-        return sequence, pinned
+        weight = np.bincount(owner, weights, len(groups.groups)) * (arrangement.order in ORDERS[:2])
+        present = unique(owner)
+        pinned = [number for path in arrangement.pinned if (number := groups.by_path.get(path, -1)) in present]
+        members = present[~np.isin(present, pinned)]
+        process, heaviest = groups.process_of[members], np.zeros(len(groups.processes))
+        np.maximum.at(heaviest, process, weight[members])
+        group_rank, process_rank = groups.ranks(arrangement.order == "name")
+        own_weight = weight[members] * (groups.roles[members] != Role.DEVICE)
+        order = np.lexsort((group_rank[members], -own_weight, process_rank[process], -heaviest[process]))
+        members, process = members[order], process[order]
+        firsts = run_starts(process)
+        folded = [groups.process_by_path.get(path, -1) for path, is_folded in arrangement.folds if is_folded]
+        shown = np.insert(~np.isin(process, folded), firsts, True)
+        return np.append(np.array(pinned, np.int64), np.insert(members, firsts, -1 - process[firsts])[shown]), pinned

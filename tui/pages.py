@@ -3,8 +3,8 @@
 import textwrap
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..analysis.filter_syntax import Term
 from ..analysis.overview import describe, info
@@ -80,7 +80,7 @@ class Pager(TextView):
 
     def __init__(self, tab: "Tab", title: str, lines: Callable[[int], list[Line]]) -> None:
         super().__init__(tab)
-        self.title, self._lines = title, lines
+        self.title, self._lines = title, lru_cache(1)(lines)
 
     def lines(self) -> list[Line]:
         return self._lines(self.tab.size[0])
@@ -93,17 +93,23 @@ class Pager(TextView):
         return self.tab.views[self.tab.current].subject()
 
 
+class _Page(NamedTuple):
+    lines: list[Line]
+    actions: list[Callable[[], None] | None]
+    """What Enter does on each line."""
+
+
 class InfoView(TextView):
     has_cursor = True
 
-    def _content(self) -> list[tuple[str, Callable[[], None] | None]]:
+    def _content(self) -> "_Page":
         tab = self.tab
         found = tab.jobs.need("counting", tab.scope, partial(info, tab.index, tab.scope), wait_s=0.03)
         return tab.jobs.need(
             "describing", (tab.scope, tab.size[0]), partial(self._describe, found, tab.size[0]), wait_s=0.05
         )
 
-    def _describe(self, found: dict[str, Any], width: int) -> list[tuple[str, Callable[[], None] | None]]:
+    def _describe(self, found: dict[str, Any], width: int) -> "_Page":
         tab = self.tab
         lines: list[tuple[str, Callable[[], None] | None]] = []
         threads = iter(found["threads"])
@@ -115,22 +121,23 @@ class InfoView(TextView):
                         lines.append((f"          {problem.kind} at {place}", partial(tab.show_time, time)))
             thread = next(threads, None) if len(text) - len(text.lstrip(" ")) == 4 else None
             lines.append((printable(text), thread and partial(tab.show_group, f"{thread['pid']}/{thread['tid']}")))
-        return lines
+        parts = (text.partition(" ") for text, _ in lines)
+        return _Page(
+            [[(key, DIM), (space + text, PLAIN)] for key, space, text in parts], [action for _, action in lines]
+        )
 
     def lines(self) -> list[Line]:
-        parts = (text.partition(" ") for text, _ in self._content())
-        return [[(key, DIM), (space + text, PLAIN)] for key, space, text in parts]
+        return self._content().lines
 
     def status(self, width: int) -> Line:
         return [("Enter: show this thread or place on the timeline", DIM)]
 
     def subject(self) -> Subject | None:
-        lines = [text for text, _ in self._content()]
-        return Subject("", "", text="\n".join(lines))
+        return Subject("", "", text="\n".join(map(plain_text, self.lines())))
 
     def do_enter(self, count: int) -> None:
-        content = self._content()
-        if action := content[min(self.state[0], len(content) - 1)][1]:
+        actions = self._content().actions
+        if action := actions[min(self.state[0], len(actions) - 1)]:
             action()
 
 

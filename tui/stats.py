@@ -198,7 +198,7 @@ class StatsView(TableView):
 
     @property
     def _has_async(self) -> bool:
-        return any(group.role is Role.ASYNC for group in self.tab.groups.groups)
+        return Role.ASYNC in self.tab.index.track_roles
 
     def subject(self) -> Subject | None:
         if not (found := self._row()):

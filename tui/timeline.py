@@ -245,12 +245,10 @@ class TimelineView(TimelineScreen):
 
     def do_next_group(self, count: int) -> None:
         outline = self.outline
-        starts = [
-            line
-            for line in outline.starts.tolist()
-            if outline.group[line] >= 0 or outline.is_folded(int(outline.group[line]))
-        ]
-        if starts:
+        heads = outline.group[outline.starts]
+        is_stop = heads >= 0
+        is_stop |= ~np.append(is_stop[1:], False)  # the heading of a process that is open leads to its first group
+        if starts := outline.starts[is_stop].tolist():
             place = int(np.searchsorted(starts, self.line, "right" if count > 0 else "left")) + count - (count > 0)
             self.go_to_line(starts[max(min(place, len(starts) - 1), 0)])
 

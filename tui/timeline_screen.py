@@ -256,7 +256,7 @@ class TimelineScreen(View):
             return event_status(tab.index, id, width, viewport.window.step_ns)
         group = self.entry.group
         if group < 0:
-            members = sum(each.process == -1 - group for each in tab.groups.groups)
+            members = int(np.count_nonzero(tab.groups.process_of == -1 - group))
             label, size = tab.groups.processes[-1 - group].label, f"{format_number(members)} tracks"
         else:
             label, size = (

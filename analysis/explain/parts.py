@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...index.blocks import first_of_greatest
+from ...index.columns import concat, sort_table
 from ...index.events import Events
 from ...index.pages import ids_at, row_ordinals, search_rows
 from ...index.store import Index
-from ...parsers.arrays import is_constant
+from ...parsers.arrays import Columns, constant, run_starts, take
 from ...parsers.model import Array, Kind, Role
 from ..flows import flow_points, other_end, owner
 from ..navigation import longest_between
@@ -41,10 +43,8 @@ class Span:
 
     def on_thread(self, role: Role, where: str = "") -> Scope:
         """Its time, on its thread's tracks of this role."""
-        tracks = np.flatnonzero(self.index.track_threads == self.thread).tolist()
-        return Scope(
-            self.start, self.end, frozenset(t for t in tracks if self.index.catalog.tracks[t].role is role), where
-        )
+        tracks = np.flatnonzero((self.index.track_threads == self.thread) & (self.index.track_roles == role))
+        return Scope(self.start, self.end, frozenset(tracks.tolist()), where)
 
 
 class _Sums:
@@ -52,31 +52,24 @@ class _Sums:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._found: dict[int, tuple[int, int, int, int]] = {}  # sum, count, greatest, its event
+        self._found = dict.fromkeys(("key", "sum", "count", "greatest", "event"), np.zeros(0, np.int64))
 
     def add(self, names: Array, details: Array | None, amounts: Array, events: Events) -> None:
-        if details is None and (is_constant(names) or np.ptp(names) < 1 << 16):
-            keys, places = np.arange(names.min(), names.max() + 1) << 32, names - names.min()
-        else:
-            keys, places = np.unique(names << 32 | (0 if details is None else details), return_inverse=True)
-        sums, greatest, counts = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64), np.bincount(places)
-        np.add.at(sums, places, amounts)
-        np.maximum.at(greatest, places, amounts)
-        best, ids = np.flatnonzero(amounts == greatest.take(places)), np.zeros(len(keys), np.int64)
-        ids[places[best]] = events["id"][best]
-        for key, total, count, most, id in zip(
-            *(v[counts > 0].tolist() for v in (keys, sums, counts, greatest, ids)), strict=True
-        ):
-            known = self._found.get(key, (0, 0, -1, 0))
-            self._found[key] = (known[0] + total, known[1] + count, *max(known[2:], (most, id)))
+        keys = names if details is None else details << 32 | names
+        new = {"key": keys, "sum": amounts, "count": constant(1, len(keys)), "greatest": amounts, "event": events["id"]}
+        self._found = _by_key(concat([self._found, _by_key(new)]))
 
     def shares(self) -> Shares:
-        keys = np.array(list(self._found), np.int64)
-        texts = zip(self._index.strings(keys >> 32), self._index.strings(keys & 0xFFFFFFFF), strict=True)
-        return {
-            text: Share(total, count, id)
-            for text, (total, count, _, id) in zip(texts, self._found.values(), strict=True)
-        }
+        keys, strings = self._found["key"], self._index.strings
+        shares = map(Share, *(self._found[name].tolist() for name in ("sum", "count", "event")))
+        return dict(zip(zip(strings(keys & 0xFFFFFFFF), strings(keys >> 32), strict=True), shares, strict=True))
+
+
+def _by_key(table: Columns) -> Columns:
+    table = sort_table(table, "key")
+    starts = run_starts(table["key"])
+    best = first_of_greatest(table["greatest"], starts, np.maximum.reduceat(table["greatest"], starts))
+    return take(table, best) | {name: np.add.reduceat(table[name], starts) for name in ("sum", "count")}
 
 
 def by_descendant(span: Span) -> Shares:
