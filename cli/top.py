@@ -46,10 +46,10 @@ def run(options: Namespace) -> None:
         check_transforms(profile.functions, transforms_of(options))
         if options.by or options.style != "table":
             print_top(out, top, options.by or "function", options.sort, options.top)
-        elif len(top.stack_weights[0]):
+        elif top.leaves.stacks:
             print_overview(out, top, options.sort, options.top)
         sentences = list(advice(top))
-    if not len(top.stack_weights[0]):
+    if not top.leaves.stacks:
         notice("no samples in this scope" if profile.has_samples else "no samples in this trace; try stats or tree")
     for sentence in sentences:
         notice(sentence)

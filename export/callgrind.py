@@ -11,9 +11,13 @@ from typing import BinaryIO
 import numpy as np
 
 from ..analysis.profiles.call_tree import CallTree
+from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import Functions
+from ..analysis.profiles.paths import add_up
 from ..analysis.text import printable
 from ..analysis.watch import checkpoint
+from ..index.columns import concat, length, sort_table
+from ..parsers.arrays import Columns, run_starts
 
 CYCLES_ADVICE = "KCachegrind groups functions that call each other; turn off its cycle detection for exact totals"
 
@@ -23,18 +27,10 @@ def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
     if tree.own.dtype.kind == "f":  # costs are whole, and profilers' fractional weights are milliseconds
         tree, unit = replace(tree, own=np.rint(tree.own * 1e6).astype(np.int64)), "Nanoseconds"
     tree = replace(tree, own=tree.own.clip(0).astype(np.int64))
-    paths = tree.paths
-    own = np.zeros(len(tree.functions), np.int64)
-    np.add.at(own, paths.function, tree.own)
-
-    nodes = np.flatnonzero(tree.is_used & ~paths.is_recursive)[1:]
-    pairs = paths.function[paths.parent[nodes]].astype(np.int64) << 32 | paths.function[nodes]
-    pairs, edge = np.unique(pairs, return_inverse=True)
-    counts, costs = np.zeros((2, len(pairs)), np.int64)
-    np.add.at(costs, edge, tree.total[nodes])
-    np.add.at(counts, edge, tree.calls[nodes] if tree.calls is not None else tree.total[nodes] * (unit == "Samples"))
+    own, edges = add_up(tree.paths.function, tree.own, len(tree.functions)), _edges(tree)
+    pairs, counts = edges["pair"], edges["cost"] * (unit == "Samples") if tree.calls is None else edges["count"]
     # With a count of 0, callgrind_annotate adds the call's cost to the caller's own.
-    calls = np.stack([pairs & 0xFFFFFFFF, counts.clip(1), costs], 1)
+    calls = np.stack([pairs & 0xFFFFFFFF, counts.clip(1), edges["cost"]], 1)
 
     used = np.union1d(calls[:, 0], [0]).tolist()
     names = _Names(tree.functions, used)
@@ -47,6 +43,25 @@ def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
         for callee, count, cost in calls[bounds[place] : bounds[place + 1]].tolist():
             lines += [names.lines(callee, "cob", "cfi", "cfn"), f"calls={count} 0\n0 {cost}\n"]
         stream.write("".join(lines).encode())
+
+
+def _edges(tree: CallTree) -> Columns:
+    """Each `pair` of a caller and a callee, in order, with its `cost` and for spans its `count`."""
+    weights = {"cost": tree.total} | ({} if tree.calls is None else {"count": tree.calls})
+    parts = [dict.fromkeys(("pair", *weights), np.zeros(0, np.int64))]
+    for calls in calls_in_batches(tree.paths, tree.is_used):
+        rows = np.flatnonzero(~calls.is_recursive[calls.first :]) + calls.first
+        pairs, nodes = calls.function[calls.caller[rows]] << 32 | calls.function[rows], calls.node[rows]
+        parts.append({"pair": pairs} | {name: values[nodes] for name, values in weights.items()})
+        if sum(map(length, parts)) > 2 * length(parts[0]):
+            parts = [_by_pair(parts)]
+    return _by_pair(parts)
+
+
+def _by_pair(parts: list[Columns]) -> Columns:
+    table = sort_table(concat(parts), "pair")
+    firsts = run_starts(table["pair"])
+    return {name: np.add.reduceat(values, firsts) for name, values in table.items()} | {"pair": table["pair"][firsts]}
 
 
 class _Names:

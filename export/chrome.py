@@ -37,7 +37,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     stand_ins = StandIns(index, sorted(used, key=abs))
     legend = Legend(stand_ins.legend, index.header.end_ns if has_unfinished else None, bool(frames))
     if frames:
-        profile.paths()  # once, before any workers are forked
+        frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked
 
     # Each event brings the comma before it, so one always comes first.
     pid, tid = next(iter(stand_ins.ids.values()), (0, None))

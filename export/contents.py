@@ -1,20 +1,19 @@
 """What a scope holds, found before any of it is written."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import UNKNOWN
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope import Scope, restrict
-from ..analysis.watch import checkpoint
 from ..index.events import Events
 from ..index.pages import ids_at, row_ordinals, search_rows
 from ..index.store import Index
 from ..parsers.model import Array, Kind
-
-_BATCH = 1 << 14
 
 
 def counters_at_start(index: Index, scope: Scope) -> Events:
@@ -38,7 +37,7 @@ class Frame(NamedTuple):
 
 
 class Frames:
-    """The call paths of some samples, with their functions named. A frame's id is its path's."""
+    """The call paths of some samples, with their functions named. A frame's id is its number in `Paths.preorder`."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
@@ -52,26 +51,25 @@ class Frames:
 
     def of(self, stacks: Array) -> Array:
         """The innermost frame of each stack."""
-        return self._profile.paths()[1].take(stacks)
+        paths, of_stack = self._profile.paths()
+        return paths.preorder[0].take(of_stack.take(stacks))
 
     def __iter__(self) -> Iterator[Frame]:
         """Callers come first. Frame 0 stands for an empty stack."""
         if not self:
             return
-        paths, functions = self._profile.paths()[0], self._profile.functions
+        (paths, of_stack), functions = self._profile.paths(), self._profile.functions
         used = np.zeros(len(paths), bool)
-        used[self.of(np.flatnonzero(self._used))] = True
+        used[of_stack[self._used]] = True
         if used[0]:
             yield Frame(0, None, UNKNOWN, UNKNOWN, 0, 0)
-        for level in reversed(paths.levels):
-            used[paths.parent[level][used[level]]] = True
-        nodes = np.flatnonzero(used[1:]) + 1
-        facts = {
-            id: (functions.name(id), functions.module_of(id), int(functions.kind[id]), int(functions.line[id]))
-            for id in np.unique(paths.function[nodes]).tolist()
-        }
-        for part in np.split(nodes, range(_BATCH, len(nodes), _BATCH)):
-            checkpoint()
-            columns = (values.tolist() for values in (part, paths.parent[part], paths.function[part]))
-            for node, parent, function in zip(*columns, strict=True):
-                yield Frame(node, parent or None, *facts[function])
+
+        @cache
+        def facts(id: int) -> tuple[str, str, int, int]:
+            return functions.name(id), functions.module_of(id), int(functions.kind[id]), int(functions.line[id])
+
+        for calls in calls_in_batches(paths, paths.with_descendants(used)):
+            ids = paths.preorder[0][calls.node] - (paths.depth[calls.node] - calls.depth)
+            columns = (values[calls.first :].tolist() for values in (ids, ids[calls.caller], calls.function))
+            for id, parent, function in zip(*columns, strict=True):
+                yield Frame(id, parent or None, *facts(function))

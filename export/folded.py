@@ -1,31 +1,26 @@
 """Folded stacks, as `flamegraph.pl` and speedscope read them: `main;parse;read 12`."""
 
+from functools import cache
 from typing import BinaryIO
-
-import numpy as np
 
 from ..analysis.profiles.call_tree import CallTree
 from ..analysis.text import printable
-from ..analysis.watch import checkpoint
-
-_BATCH = 4096
 
 
 def write_folded(stream: BinaryIO, tree: CallTree) -> None:
     """A line for each path with a weight of its own: samples, or nanoseconds of self time."""
     paths = tree.paths
-    nodes = np.flatnonzero(tree.is_used)[1:]
-    nodes = nodes[np.argsort(paths.preorder[0][nodes])]
-    names = {
-        id: printable(tree.functions.name(id)).replace(";", ":").encode()
-        for id in np.unique(paths.function[nodes]).tolist()
-    }
+
+    @cache
+    def name(function: int) -> bytes:
+        return printable(tree.functions.name(function)).replace(";", ":").encode()
+
     frames: list[bytes] = []
-    for start in range(0, len(nodes), _BATCH):
-        checkpoint(start / len(nodes))
-        columns = (values[nodes[start : start + _BATCH]].tolist() for values in (paths.depth, paths.function, tree.own))
-        for depth, function, weight in zip(*columns, strict=True):
-            frames[depth - 1 :] = [names[function]]
+    for nodes, labels, firsts in paths.batches(paths.depth_first(tree.is_used)):
+        names = list(map(name, labels.tolist()))
+        columns = (firsts, paths.length[nodes], paths.depth[nodes], tree.own[nodes])
+        for first, length, depth, weight in zip(*(values.tolist() for values in columns), strict=True):
+            frames[depth - length :] = names[first : first + length]
             if weight:
                 number = str(weight) if isinstance(weight, int) else f"{weight:.9f}".rstrip("0").rstrip(".")
                 stream.write(b"%b %b\n" % (b";".join(frames), number.encode()))

@@ -64,7 +64,7 @@ def _write_tree(
         raise TraceError(f"nothing to write: there are no {source or 'stacks and no spans'} in this scope")
     with _stream(path, name) as stream:
         (write_callgrind if to == "callgrind" else write_folded)(stream, tree)
-    return int(tree.is_used[1:].sum())
+    return tree.size
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """Ids for strings, threads, tracks, frames and stacks. The coordinator hands them out to all workers.
 
-There can be millions of strings, frames and stacks, so they go straight to disk and only a 64-bit hash of each is
+There can be millions of strings and frames, so they go straight to disk and only a 64-bit hash of each is
 kept. Two of five million share one about once in a million traces; string hashes are keyed afresh for each build.
 """
 
 import mmap
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -17,14 +16,9 @@ import numpy as np
 from ..parsers.arrays import distinct
 from ..parsers.model import Array, Mapping, Thread
 from ..parsers.numbering import integers, numbering
-from .recent_stacks import RecentStacks
+from .stack_files import StackFiles
 
 FRAME = np.dtype([("address", "<u8"), ("name", "<u4"), ("mapping", "<u4"), ("line", "<u4"), ("kind", "<u4")])
-STACK = np.dtype([("parent", "<u4"), ("frame", "<u4"), ("depth", "<u4")])
-"""A node of the prefix tree. Id 0 is the empty stack, a parent's id is below its children's, and roots have depth 0.
-
-Several nodes can stand for the same frames: see `recent_stacks`.
-"""
 
 _SEALED_HASHES = 1 << 19
 
@@ -93,27 +87,25 @@ def pack_strings(texts: Sequence[str]) -> tuple[Array, Array, bytes]:
 class Tables:
     """All that has an id. Files named after the index's sections grow in `folder`."""
 
-    FILES = ("strings", "string_ends", "frames", "stacks")
+    FILES = ("strings", "string_ends", "frames", *StackFiles.NAMES)
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.values: dict[str, defaultdict[Any, int]] = {
             name: numbering() for name in ("threads", "tracks", "mappings")
         }
-        self._strings, self._frames, self._stacks = HashIds(folder), HashIds(folder), HashIds(folder)
-        self._recent_stacks = RecentStacks(folder / "stacks")
+        self._strings, self._frames = HashIds(folder), HashIds(folder)
+        self._stacks = StackFiles(folder)
         self._string_bytes = 0
         self._append("string_ends", np.zeros(1, "<i8").data)
         self.strings(*pack_strings([""]))
         self.number("threads", [Thread(None)])
         self.number("mappings", [Mapping()])
-        root = np.zeros(1, np.uint64)
-        self.frames(root, np.zeros(1, FRAME))
-        self.stacks(root, root, np.zeros(1, STACK))
+        self.frames(np.zeros(1, np.uint64), np.zeros(1, FRAME))
 
     @property
     def services(self) -> dict[str, Callable[..., object]]:
-        methods = (self.strings, self.number, self.frames, self.stacks, self.stack_file, self.reserve_stacks)
+        methods = (self.strings, self.number, self.frames, self._stacks.stack_folder, self._stacks.reserve_stacks)
         return {method.__name__: method for method in methods}
 
     def number(self, table: str, values: Sequence[Hashable]) -> list[int]:
@@ -138,23 +130,6 @@ class Tables:
         ids, new = self._frames.assign(hashes)
         self._append("frames", records[new].data)
         return ids
-
-    def stacks(self, hashes: Array, parent_hashes: Array, records: Array) -> Array:
-        """Parents come before their children."""
-        ids, new = self._stacks.assign(hashes)
-        added = records[new]
-        added["parent"] = self._stacks.find(parent_hashes[new])
-        self._append("stacks", added.data)
-        return ids
-
-    def stack_file(self) -> Path:
-        return self._recent_stacks.path
-
-    def reserve_stacks(self, count: int) -> int:
-        """The first of `count` new ids, whose nodes the caller writes to `stack_file`."""
-        self._stacks.count += count
-        os.truncate(self.stack_file(), self._stacks.count * STACK.itemsize)
-        return self._stacks.count - count
 
     def _append(self, name: str, data: bytes | memoryview) -> None:
         with (self.folder / name).open("ab") as file:

@@ -1,6 +1,6 @@
-"""A worker's half of interning frames and stacks: hash them with numpy, and send each distinct one once.
+"""A worker's half of interning frames and stacks: hash them with numpy, and keep each distinct one once.
 
-A stack's hash is the sum of a hash of each frame with its depth, so it follows from the parent's by one addition.
+A stack's hash is the sum of a hash of each part with its depth, so it follows from the parent's by one addition.
 """
 
 from collections.abc import Callable
@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..parsers.arrays import distinct, ranges, scramble
+from ..parsers.arrays import distinct, ranges, run_hashes, scramble
 from ..parsers.contract import Values
 from ..parsers.model import Array
-from .columns import sort_order
-from .interning import FRAME, STACK
-from .recent_stacks import RecentStacks
+from .interning import FRAME
+from .stack_files import STACK, StackFiles
 
 Ask = Callable[..., Any]
 
-_PROBE_STEP = 8
+_SEGMENT_FRAMES = 16
+_SEEN_ONCE = -1
 
 
 def intern_frames(ask: Ask, **columns: Values) -> Array:
@@ -33,71 +33,47 @@ def intern_frames(ask: Ask, **columns: Values) -> Array:
 
 
 def intern_stacks(ask: Ask, frames: Array, lengths: Array) -> Array:
-    """Stacks that were not seen lately are written here, in the worker."""
-    recent = RecentStacks.of(ask("stack_file"))
+    """Stacks are cut into segments. Each that two stacks start with is a node; all the rest of a stack is one more."""
+    files = StackFiles.of(ask("stack_folder"))
     lengths = lengths.astype(np.int64)
-    depths = ranges(np.zeros_like(lengths), lengths)
-    starts = np.cumsum(lengths) - lengths
-    steps = _steps(frames, depths)
-    whole = np.add.reduceat(steps, starts)
-    ids = recent.find(whole)
-    if not len(missing := np.flatnonzero(ids == 0)):
-        return ids
-    if len(missing) < len(ids):
-        rows, lengths = ranges(starts[missing], lengths[missing]), lengths[missing]
-        frames, depths, steps = frames.take(rows), depths.take(rows), steps.take(rows)
-        starts = np.cumsum(lengths) - lengths
-    steps[starts[1:]] -= whole[missing[:-1]]  # so that the running sum starts afresh with each stack
+    counts = -(-lengths // _SEGMENT_FRAMES)
+    lasts = np.cumsum(counts) - 1
+    above = ranges(np.zeros_like(counts), counts) * _SEGMENT_FRAMES
+    depths = np.minimum(above + _SEGMENT_FRAMES, lengths.repeat(counts))
+    starts = np.cumsum(depths - above) - (depths - above)
+    steps = scramble(
+        run_hashes(frames.astype(np.int64, copy=False).view(np.uint64), starts, depths - above) + scramble(above)
+    )
     hashes = np.cumsum(steps)
+    hashes -= (hashes - steps)[above == 0].repeat(counts)
 
-    shareable = ranges(starts, _shareable_lengths(recent, hashes, starts, lengths))
-    firsts, places = distinct(hashes.take(shareable))
-    firsts = shareable.take(firsts)
-    known = recent.find(hashes.take(firsts))
-    unknown = firsts[known == 0]
-    is_new = np.ones(len(hashes), bool)
-    is_new[shareable], is_new[unknown] = False, True
-    new = np.flatnonzero(is_new)
-    first_id = ask("reserve_stacks", len(new))
-    nodes = np.empty(len(hashes), np.uint32)
-    nodes[new] = np.arange(first_id, first_id + len(new), dtype=np.uint32)
-    nodes[shareable] = np.where(known, known, nodes.take(firsts)).take(places)
+    known = files.recent.find(hashes)
+    places = distinct(hashes)[1]
+    closes = (known != 0) | (np.bincount(places).take(places) > 1)
+    closes[lasts] = True
+    # Of what no other stack has, only the first segment is remembered. It becomes a node if it is met again.
+    first_alone = np.flatnonzero(~closes & ((above == 0) | np.roll(closes, 1)))
+    files.recent.add(hashes.take(first_alone), np.full(len(first_alone), _SEEN_ONCE))
+    closes &= (known[lasts] <= 0).repeat(counts)
+    closes[lasts] = True
 
-    records = np.empty(len(hashes), STACK)
-    records["frame"], records["depth"], records["parent"][1:] = frames, depths, nodes[:-1]
-    records["parent"][starts] = 0
-    with recent.path.open("r+b") as file:
-        file.seek(first_id * STACK.itemsize)
-        file.write(records.take(new).data)
-    leaves = starts + lengths - 1
-    remembered = np.concatenate([unknown, leaves])
-    recent.add(hashes.take(remembered), nodes.take(remembered).astype(np.int64))
-    ids[missing] = nodes.take(leaves)
-    return ids
-
-
-def _shareable_lengths(recent: RecentStacks, hashes: Array, starts: Array, lengths: Array) -> Array:
-    """How much of each stack another may have too. Below a node that no other has, nothing needs looking up."""
-    counts = lengths // _PROBE_STEP
-    owners = np.repeat(np.arange(len(counts)), counts)
-    reaches = ranges(np.ones_like(counts), counts) * _PROBE_STEP
-    probes = hashes.take(starts.take(owners) + reaches - 1)
-    _, places = distinct(probes)
-    alone = np.flatnonzero((np.bincount(places).take(places) == 1) & (recent.find(probes) == 0))
-    shareable = lengths.copy()
-    np.minimum.at(shareable, owners.take(alone), reaches.take(alone))
-    return shareable
+    ends = np.flatnonzero(closes)
+    firsts = np.append(0, ends + 1)[:-1]
+    parents = np.where(above.take(firsts) == 0, -1, np.arange(len(ends)) - 1)
+    sizes = depths.take(ends) - above.take(firsts)
+    ids = _intern(ask, hashes.take(ends), parents, frames, starts.take(firsts), sizes, depths.take(ends))
+    return np.take(ids, np.searchsorted(ends, lasts))
 
 
 def intern_tree(ask: Ask, frames: Array, parents: Array) -> Array:
     parents = np.where((parents >= 0) & (parents < len(frames)), parents, -1)
-    depths, rooted = _sum_to_root(np.ones(len(frames), np.int64), parents)
-    steps = _steps(frames, depths - 1)
-    hashes, _ = _sum_to_root(steps, parents)
+    ones = np.ones(len(frames), np.int64)
+    depths, rooted = _sum_to_root(ones, parents)
+    hashes, _ = _sum_to_root(scramble(frames.astype(np.int64) << 32 | depths), parents)
     nodes = np.flatnonzero(rooted)
-    nodes = nodes[sort_order(depths[nodes])]
+    places = np.append(np.cumsum(rooted) - 1, -1)
     ids = np.zeros(len(frames), np.int64)
-    ids[nodes] = _intern(ask, hashes[nodes], steps[nodes], frames[nodes], depths[nodes] - 1)
+    ids[nodes] = _intern(ask, hashes[nodes], places[parents[nodes]], frames, nodes, ones[nodes], depths[nodes])
     return ids
 
 
@@ -113,13 +89,24 @@ def _sum_to_root(values: Array, parents: Array) -> tuple[Array, Array]:
     return sums, above < 0
 
 
-def _steps(frames: Array, depths: Array) -> Array:
-    return scramble(frames.astype(np.int64) << 32 | depths)
-
-
-def _intern(ask: Ask, hashes: Array, steps: Array, frames: Array, depths: Array) -> Array:
+def _intern(
+    ask: Ask, hashes: Array, parents: Array, frames: Array, starts: Array, lengths: Array, depths: Array
+) -> Array:
+    """The id of each node. Its parent is a row, or -1. Those that were not seen lately are written here."""
+    files = StackFiles.of(ask("stack_folder"))
     firsts, places = distinct(hashes)
-    records = np.zeros(len(firsts), STACK)
-    records["frame"], records["depth"] = frames[firsts], depths[firsts]
-    ids: Array = ask("stacks", hashes[firsts], hashes[firsts] - steps[firsts], records)[places]
-    return ids
+    ids = files.recent.find(hashes.take(firsts))
+    if len(new := np.flatnonzero(ids <= 0)):
+        rows = firsts.take(new)
+        lengths = lengths.take(rows)
+        if (count := int(lengths.sum())) < len(frames):
+            frames = frames.take(ranges(starts.take(rows), lengths))
+        first_node, first_frame = ask("reserve_stacks", len(new), count)
+        ids[new] = np.arange(first_node, first_node + len(new))
+        nodes = np.empty(len(new), STACK)
+        nodes["parent"] = np.append(ids.take(places), 0)[parents.take(rows)]
+        nodes["start"] = first_frame + np.cumsum(lengths) - lengths
+        nodes["length"], nodes["depth"] = lengths, depths.take(rows)
+        files.write(first_node, first_frame, nodes, frames)
+        files.recent.add(hashes.take(rows), ids.take(new))
+    return ids.take(places)

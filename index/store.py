@@ -20,7 +20,7 @@ from ..parsers.model import Array, Kind
 from .budget import mapped_allowance, mapped_bytes
 from .columns import sort_order, widen
 from .events import Events, ScatteredEvents
-from .interning import FRAME, STACK
+from .interning import FRAME
 from .layout import (
     BLOCK_FIELDS,
     COLUMNS,
@@ -33,6 +33,7 @@ from .layout import (
     split_row_key,
     stamp_ns,
 )
+from .stack_files import STACK, STACK_FRAME
 
 _MASKS = np.array([(1 << 8 * width) - 1 for width in range(9)], np.uint64).view(np.int64)
 _WINDOW_BITS = 24
@@ -115,6 +116,12 @@ class Index:
         if hasattr(self, "_opened"):
             self.close()
 
+    @cached_property
+    def identity(self) -> bytes:
+        """Differs between two builds, whose ids may differ even if their trace is the same."""
+        status = os.fstat(self._own.file.fileno())
+        return b"%d %d %d" % (status.st_ino, status.st_size, status.st_ctime_ns)
+
     def section(self, name: str, dtype: Any = np.uint8) -> Array:
         offset, size = self.header.sections[name]
         return np.frombuffer(self._map, dtype, size // np.dtype(dtype).itemsize, offset)
@@ -166,6 +173,10 @@ class Index:
     @cached_property
     def stacks(self) -> Array:
         return self.section("stacks", STACK)
+
+    @cached_property
+    def stack_frames(self) -> Array:
+        return self.section("stack_frames", STACK_FRAME)
 
     @property
     def string_count(self) -> int:

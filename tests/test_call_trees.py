@@ -12,7 +12,7 @@ import pytest
 from naive import random_events
 from test_following import PADDING, recording, snapshots
 
-from tracedive.analysis.profiles import span_paths
+from tracedive.analysis.profiles import frame_list, span_paths
 from tracedive.analysis.profiles.branches import around, heaviest, roots
 from tracedive.analysis.profiles.call_tree import call_tree
 from tracedive.analysis.profiles.top import Top
@@ -28,8 +28,10 @@ RECURSIVE = b"main;fib;fib;fib 5\nmain;fib;add 2\nmain 1\n"
 
 def random_stacks(random):
     stacks = Counter()
-    for _ in range(random.choice([1, 5, 80])):
-        stacks[tuple(random.choices("abcde", k=random.randint(1, random.choice([2, 9]))))] += random.randint(1, 9)
+    count, longest = random.choice([(1, 9), (5, 2), (5, 50), (12, 30), (40, 9)])
+    for _ in range(count):
+        known = random.choice([(), *stacks])[: random.choice([0, 16, longest])]
+        stacks[known + tuple(random.choices("abcde", k=random.randint(1, longest)))] += random.randint(1, 9)
     return stacks
 
 
@@ -91,11 +93,22 @@ def written(write, tree):
     return stream.getvalue()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.fixture(params=["in memory", "on disk"])
+def batches(request, monkeypatch):
+    if request.param == "on disk":
+        monkeypatch.setattr(frame_list, "mapped_allowance", lambda: 0)
+        monkeypatch.setattr(frame_list, "_WINDOW_BITS", 7)
+        monkeypatch.setattr("tracedive.analysis.profiles.stacks.BATCH_FRAMES", 20)
+        monkeypatch.setattr("tracedive.analysis.profiles.stacks._NEIGHBOURS", 7)
+        monkeypatch.setattr("tracedive.analysis.profiles.paths._MERGED_AT_ONCE", 5)
+
+
+@pytest.mark.usefixtures("batches")
+@pytest.mark.parametrize("seed", range(24))
 def test_every_reading_of_transformed_samples(load, seed):
     random = Random(seed)
     stacks = random_stacks(random)
-    profile = load(folded(stacks), "folded", block_rows=32).profile
+    profile = load(folded(stacks), "folded", block_rows=32, chunk_bytes=random.choice([60, 5000])).profile
     actions = random.choices(["focus", "hide", "remove", "fold-recursion", "fold-recursion"], k=random.randrange(3))
     transforms = tuple(Transform(action, random.choice("abcde") * (action[:4] != "fold")) for action in actions)
     for transform in transforms:
@@ -204,6 +217,7 @@ def annotated(tmp_path, tree):
 
 
 @pytest.mark.skipif(not shutil.which("callgrind_annotate"), reason="needs valgrind")
+@pytest.mark.usefixtures("batches")
 @pytest.mark.parametrize("seed", range(4))
 def test_callgrind_annotate_shows_the_costs_of_top(load, tmp_path, seed):
     stacks = random_stacks(Random(seed)) + Counter({("a", "(1) odd", "a", "(1) odd"): 3, ("(1) odd",): 2})

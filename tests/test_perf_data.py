@@ -3,9 +3,11 @@
 import struct
 from random import Random
 
+import numpy as np
 import pytest
 
 from tracedive.analysis import TraceError
+from tracedive.analysis.profiles.stacks import indexed_stacks
 from tracedive.analysis.scope import Scope, select
 from tracedive.parsers.model import Kind
 from tracedive.parsers.source import zstd
@@ -60,11 +62,8 @@ def stacks(trace):
     index, found = trace.index, []
     for events in select(index, Scope(), [Kind.SAMPLE]):
         for time, locator, node in zip(events["start"], events["locator"], events["key"], strict=True):
-            frames = []
-            while node:
-                frame = index.frames[index.stacks["frame"][node]]
-                frames.append(f"{index.catalog.mappings[frame['mapping']].module}@{frame['address']:x}")
-                node = index.stacks["parent"][node]
+            records = index.frames[indexed_stacks(index).unwind(np.array([node]))[0, ::-1]]
+            frames = [f"{index.catalog.mappings[each['mapping']].module}@{each['address']:x}" for each in records]
             found.append((time, locator, " ".join(frames)))
     return [text for _, _, text in sorted(found)]
 
@@ -186,4 +185,4 @@ def test_repeated_stacks_are_not_stored_again(load):
     recording = Recording()
     for time in range(300):
         recording.sample(time, 1, [0x100 + time % 3, *range(1, 21)])
-    assert len(load(recording.bytes(), chunk_bytes=500).index.stacks) == 1 + 20 + 3
+    assert len(load(recording.bytes(), chunk_bytes=500).index.stack_frames) == 1 + 16 + 3 * 5

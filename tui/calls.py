@@ -261,4 +261,4 @@ def _opens_unasked(all_open: bool | None, has_centre: bool, siblings: Branches) 
 
 def _is_small(siblings: Branches) -> bool:
     tree = siblings.tree
-    return tree.size * (len(tree.paths.levels) if siblings.upward else 1) <= _SMALL_TREE
+    return tree.size * (tree.paths.deepest if siblings.upward else 1) <= _SMALL_TREE

@@ -1,11 +1,12 @@
 """Finding a function among the calls of a tree."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..analysis.profiles.branches import Branch
+from ..analysis.profiles.call_tree import CallTree
 from ..analysis.profiles.functions import Key, label
 from ..parsers.errors import TraceError
 from ..parsers.model import Array
@@ -48,21 +49,39 @@ class TreeSearch:
 
         Top-down, every call is a match, heaviest first. Otherwise those that can be seen are.
         """
-        tree, is_top_down = self._view.tree, not (self._view.state.inverted or self._view.state.around)
-        if is_top_down:
-            nodes = np.flatnonzero(functions[tree.paths.function] & tree.is_used)
-            found: list[Any] = nodes[np.argsort(-tree.total[nodes], kind="stable")].tolist()
-            here: object = after and after.siblings.members(after.place).nodes.item(0)
-        else:
-            shown = (
-                Branch(each, p)
-                for each in self._view.shown()
-                for p in np.flatnonzero(functions[each.function]).tolist()
-            )
-            found, here = list(shown), after
+        view = self._view
+        if not (view.state.inverted or view.state.around):
+            return _among_calls(view.tree, functions, count, after)
+        found = [
+            Branch(each, place) for each in view.shown() for place in np.flatnonzero(functions[each.function]).tolist()
+        ]
         if not found:
             return [], 0, 0
-        place = (found.index(here) + count if here in found else count - (count > 0)) % len(found)
-        if not is_top_down:
-            return [self._view.trail(found[place])], place, len(found)
-        return [Trail(0, tuple(map(tree.functions.key, tree.paths.functions_to(found[place]))))], place, len(found)
+        place = _step(found.index(after) if after and after in found else None, count, len(found))
+        return [view.trail(found[place])], place, len(found)
+
+
+def _step(here: int | None, count: int, total: int) -> int:
+    return (count - (count > 0) if here is None else here + count) % total
+
+
+def _among_calls(tree: CallTree, functions: Array, count: int, after: Branch | None) -> tuple[list[Trail], int, int]:
+    paths = tree.paths
+
+    def steps_in(node: int) -> list[int]:
+        return list(map(int, np.flatnonzero(functions[paths.labels(np.array([node]))])))
+
+    counts = paths.calls_of(functions)[0]
+    if not len(nodes := np.flatnonzero(counts * tree.is_used)):
+        return [], 0, 0
+    nodes = nodes[np.argsort(-tree.total[nodes], kind="stable")]
+    before, here = np.append(0, np.cumsum(counts[nodes])), None
+    if after and functions[after.function]:
+        members = after.siblings.members(after.place)
+        node = members.nodes.item(0)
+        here = before.item((nodes == node).argmax()) + steps_in(node).index(members.steps.item(0))
+    place = _step(here, count, before.item(-1))
+    rank = before.searchsorted(place, "right") - 1
+    node = nodes.item(rank)
+    depth = paths.depth[node] - paths.length[node] + steps_in(node)[place - before[rank]]
+    return [Trail(0, tuple(map(tree.functions.key, paths.functions_to(node)[: depth + 1])))], place, before.item(-1)

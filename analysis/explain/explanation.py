@@ -198,9 +198,7 @@ def _by_function(profile: Profile, span: Span) -> Shares:
     table = Top(profile, scope).table(top=200)
     evidence: dict[int, int] = {}
     for samples in select(profile.index, scope, [Kind.SAMPLE]):
-        functions, firsts = np.unique(
-            profile.frame_functions[profile.index.stacks["frame"][samples["key"]]], return_index=True
-        )
+        functions, firsts = np.unique(profile.stacks.innermost(samples["key"]), return_index=True)
         evidence = dict(zip(functions.tolist(), samples["id"][firsts].tolist(), strict=True)) | evidence
     return {
         (row["name"], row["module"] * (row["name"] == "[unknown]")): Share(row["self"], 0, evidence.get(function))

@@ -9,6 +9,7 @@ from ..filter_syntax import quote
 from ..symbols.naming import FILELESS, KERNEL
 from ..units import format_number
 from .functions import UNKNOWN
+from .stacks import indexed_stacks
 from .top import Top
 
 _MAX_LISTED = 5
@@ -23,20 +24,18 @@ def advice(top: Top) -> Iterator[str]:
         listed = _some([f"{name} ({format_number(weight)})" for name, weight in others.items()])
         example = f"name={quote(next(iter(others)))}"
         yield f"these are the samples of {top.samples.event}; for {listed}, filter by name: --where '{example}'"
-    stacks, weights = top.stack_weights
-    if len(stacks) and not stacks[0]:
-        yield f"{_samples(weights[0])} no stack"
-    if len(stacks) > 1 and not top.profile.index.stacks["depth"][stacks].any():
+    if stackless := top.leaves.weights[0]:
+        yield f"{_samples(stackless)} no stack"
+    if top.leaves.stacks > 1 and top.leaves.deepest <= 1:
         yield "this profile has no call stacks, so total equals self"
     yield from _unnamed(top)
     yield from _moved_code(top)
 
 
 def _unnamed(top: Top) -> Iterator[str]:
-    profile, (stacks, weights) = top.profile, top.stack_weights
-    functions, frames = profile.functions, profile.index.stacks["frame"][stacks]
-    ids = profile.frame_functions[frames]
-    own = np.bincount(ids, weights, len(functions))
+    profile, frames = top.profile, np.flatnonzero(top.leaves.weights)
+    functions, ids = profile.functions, profile.frame_functions[frames]
+    own = np.bincount(ids, top.leaves.weights[frames], len(functions))
     unknown = sorted((id for id, name in enumerate(functions.symbols) if name == UNKNOWN), key=lambda id: -own[id])
     # A file that was refused matters even if it only holds callers.
     unknown = [
@@ -66,14 +65,16 @@ def _unnamed(top: Top) -> Iterator[str]:
 def _moved_code(top: Top) -> Iterator[str]:
     """An offset applies to every process, so say which of them it was used for."""
     profile = top.profile
-    threads, frame = profile.index.catalog.threads, profile.index.stacks["frame"]
+    threads = profile.index.catalog.threads
     for file in profile.symbol_files:
         if file.offset:
             inside: Array = np.array([*(home == file.path.name for home in profile.naming.homes), False])
-            inside = inside[profile.naming.symbol]
+            stacks = indexed_stacks(profile.index, inside[profile.naming.symbol])
             weights = np.zeros(len(threads))
             for events in top.samples:
-                weights += np.bincount(events["thread"], events["value"] * inside[frame[events["key"]]], len(threads))
+                weights += np.bincount(
+                    events["thread"], events["value"] * stacks.innermost(events["key"]), len(threads)
+                )
             processes: dict[str, float] = {}
             for id in np.flatnonzero(weights):
                 processes[threads[id].process_label] = processes.get(threads[id].process_label, 0) + weights[id]

@@ -1,6 +1,6 @@
 """A call tree as it is read: top-down, inverted, or outwards from one function. Branches grow when they are opened.
 
-A branch stands for several paths of the tree, all ending in one function. Its children are their callees or, going
+A branch stands for several calls of the tree, all of one function. Its children are their callees or, going
 up, their callers, grouped by function.
 """
 
@@ -23,6 +23,7 @@ SORTS = ("total", "self", "calls", "name")
 
 class _Members(NamedTuple):
     nodes: Array
+    steps: Array
     total: Array
     own: Array
     calls: Array
@@ -38,13 +39,14 @@ class Branches:
         self.depth: int = parent.siblings.depth + 1 if parent else 0
         self.mark: int = hash(parent.fold_key) if parent else int(upward)
         """Stands for the way here from the root, in any tree of this trace."""
-        function, sums = tree.paths.function.take(members.nodes), list(members[1:])
-        bounds = np.arange(len(function) + 1)
+        function, sums = tree.paths.frames.take(tree.paths.start.take(members.nodes) + members.steps), list(members[2:])
         if len(function) > 1 and not (function[1:] > function[:-1]).all():
             order = sort_order(function)
             members, starts = _Members(*(values[order] for values in members)), run_starts(function[order])
-            function, sums = function[order][starts], [np.add.reduceat(values, starts) for values in members[1:]]
+            function, sums = function[order][starts], [np.add.reduceat(values, starts) for values in members[2:]]
             bounds = np.append(starts, len(members.nodes))
+        else:
+            bounds = np.arange(len(function) + 1)
         if sort == "name":
             names = tree.functions.names(function)
             self._order = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
@@ -102,7 +104,7 @@ class Branch(NamedTuple):
         """Without the cost of growing them."""
         tree, members = self.siblings.tree, self.siblings.members(self.place)
         if self.siblings.upward:
-            return bool(tree.paths.parent.take(members.nodes).any())
+            return bool(members.steps.any() or tree.paths.parent.take(members.nodes).any())
         return len(_callees(tree, members).nodes) > 0
 
     @property
@@ -141,16 +143,18 @@ class Branch(NamedTuple):
 def roots(tree: CallTree, inverted: bool = False, sort: str = "total") -> Branches:
     """The outermost functions; or, inverted, the functions that ran, each with its callers below it."""
     if not inverted:
-        return Branches(tree, _callees(tree, _at(tree, np.zeros(1, np.int64))), False, sort)
-    members = _at(tree, np.flatnonzero(tree.own if tree.calls is None else tree.calls))
+        return Branches(tree, _starts_below(tree, np.zeros(1, np.int32)), False, sort)
+    nodes = np.flatnonzero(tree.own if tree.calls is None else tree.calls).astype(np.int32)
+    members = _at(tree, nodes, tree.paths.length.take(nodes) - 1)
     return Branches(tree, members._replace(total=members.own), True, sort)
 
 
 def around(tree: CallTree, functions: Array, upward: bool, sort: str = "total") -> Branches:
     """The functions in a mask as roots, with their callers or callees. Of nested calls the outermost counts."""
-    paths = tree.paths
-    chosen = functions[paths.function] & tree.is_used
-    return Branches(tree, _at(tree, np.flatnonzero(chosen & ~paths.with_ancestors(chosen)[paths.parent])), upward, sort)
+    counts, steps = tree.paths.calls_of(functions)
+    chosen = (counts > 0) & tree.is_used
+    nodes = np.flatnonzero(chosen & ~tree.paths.with_ancestors(chosen)[tree.paths.parent]).astype(np.int32)
+    return Branches(tree, _at(tree, nodes, steps.take(nodes)), upward, sort)
 
 
 def heaviest(top: Branches, limit: int | None) -> Iterator[Branch]:
@@ -183,19 +187,32 @@ def heaviest(top: Branches, limit: int | None) -> Iterator[Branch]:
         found.siblings.forget(found.place)  # a whole inverted tree can be far larger than the profile
 
 
-def _at(tree: CallTree, nodes: Array) -> _Members:
-    own = tree.own.take(nodes)
-    return _Members(nodes, tree.total.take(nodes), own, own if tree.calls is None else tree.calls.take(nodes))
+def _at(tree: CallTree, nodes: Array, steps: Array) -> _Members:
+    """Only a node's last call has a weight of its own. Spans are nodes of one call each."""
+    own = tree.own.take(nodes) * (tree.paths.length.take(nodes) == steps + 1)
+    return _Members(nodes, steps, tree.total.take(nodes), own, own if tree.calls is None else tree.calls.take(nodes))
+
+
+def _starts_below(tree: CallTree, parents: Array) -> _Members:
+    first, stop = tree.paths.first_child(parents), tree.paths.first_child(parents + 1)
+    nodes = (np.arange(first[0], stop[0]) if len(first) == 1 else ranges(first, stop - first)).astype(np.int32)
+    nodes = nodes[tree.is_used[nodes]]
+    return _at(tree, nodes, np.zeros_like(nodes))
 
 
 def _callees(tree: CallTree, members: _Members) -> _Members:
-    first, stop = tree.paths.first_child(members.nodes), tree.paths.first_child(members.nodes + 1)
-    nodes = np.arange(first[0], stop[0]) if len(first) == 1 else ranges(first, stop - first)
-    return _at(tree, nodes[tree.is_used[nodes]])
+    steps = members.steps + 1
+    goes_on = steps < tree.paths.length.take(members.nodes)
+    if not goes_on.any():
+        return _starts_below(tree, members.nodes)
+    parts = _at(tree, members.nodes[goes_on], steps[goes_on]), _starts_below(tree, members.nodes[~goes_on])
+    return _Members(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _callers(tree: CallTree, members: _Members) -> _Members:
-    nodes = tree.paths.parent.take(members.nodes)
+    is_first = members.steps == 0
+    nodes = np.where(is_first, tree.paths.parent.take(members.nodes), members.nodes)
+    steps = np.where(is_first, tree.paths.length.take(nodes), members.steps) - 1
     called = nodes > 0
     total = members.total[called]
-    return _Members(nodes[called], total, np.zeros_like(total), members.calls[called])
+    return _Members(nodes[called], steps[called], total, np.zeros_like(total), members.calls[called])

@@ -9,10 +9,10 @@ from ...parsers.errors import TraceError
 from ...parsers.model import Array, Kind
 from ..scope import Scope, select
 from .functions import Functions, functions_of_labels
-from .paths import Paths, keep_only
+from .paths import Paths, add_up
 from .profile import Profile, Samples
-from .span_paths import SpanPaths, add_up, span_paths
-from .transforms import Transforms, transformed
+from .span_paths import SpanPaths, span_paths
+from .transforms import Transforms, merge_groups, transformed
 
 SOURCES = ("samples", "spans")
 GROUPINGS = {"samples": ("function", "module"), "spans": ("name", "detail", "category")}
@@ -47,15 +47,15 @@ class CallTree:
 
     @cached_property
     def size(self) -> int:
-        """How many paths are in scope."""
-        return int(np.count_nonzero(self.is_used[1:]))
+        """How many calls are in scope."""
+        return int(self.paths.length.sum(where=self.is_used))
 
     def __bool__(self) -> bool:
         return bool(self.is_used[0])
 
     def _moved(self, paths: Paths, path: Array, survives: Array | bool = True) -> "CallTree":
-        calls = None if self.calls is None else add_up(path, self.calls * (path > 0) * survives, paths)
-        return replace(self, paths=paths, own=add_up(path, self.own * (path > 0), paths), calls=calls)
+        calls = None if self.calls is None else add_up(path, self.calls * (path > 0) * survives, len(paths))
+        return replace(self, paths=paths, own=add_up(path, self.own * (path > 0), len(paths)), calls=calls)
 
 
 def call_tree(
@@ -101,5 +101,4 @@ def _span_paths(profile: Profile, scope: Scope, by: str) -> SpanPaths:
 def _module_paths(functions: Functions, paths: Paths) -> tuple[Functions, Paths, Array]:
     """Calls within one module become one frame."""
     modules, of_module = functions_of_labels(functions.module_names)
-    module = of_module[functions.module[paths.function]]
-    return modules, *keep_only(paths, module != module[paths.parent], module)
+    return modules, *merge_groups(paths, of_module[functions.module])

@@ -12,9 +12,9 @@ from ...parsers.model import Array, Kind
 from ..scope import Scope, compiled, select
 from ..timeline import Window, row_cells
 from .functions import UNKNOWN
-from .profile import Profile, stack_lengths
+from .profile import Profile
+from .stacks import indexed_stacks
 from .transforms import Transforms
-from .unwinding import unwind
 
 _VOTERS = 7
 _VOTED_DEPTHS = 48
@@ -59,8 +59,8 @@ def stack_depths(index: Index) -> Array:
     depths = np.zeros(len(index.catalog.tracks), np.int32)
     for samples in select(index, Scope(), [Kind.SAMPLE]):
         starts = run_starts(samples["track"])
-        deepest = np.maximum.reduceat(index.stacks["depth"][samples["key"]], starts).astype(np.int32)
-        np.maximum.at(depths, samples["track"][starts], deepest + 1)
+        deepest = np.maximum.reduceat(index.stacks["depth"][samples["key"]], starts)
+        np.maximum.at(depths, samples["track"][starts], deepest.clip(1))
     return depths
 
 
@@ -73,10 +73,8 @@ def function_at(profile: Profile, event: int, depth: int, transforms: Transforms
 def stack_lines(profile: Profile, event: int) -> list[str]:
     """A sample's frames, innermost first."""
     index, functions = profile.index, profile.functions
-    stack = index.events(event)["key"]
-    nodes = unwind(index.stacks["parent"], stack, int(stack_lengths(index.stacks[stack])[0]))[0]
     lines = []
-    for frame in index.stacks["frame"][nodes].tolist():
+    for frame in indexed_stacks(index).unwind(index.events(event)["key"])[0, ::-1].tolist():
         function, record = int(profile.frame_functions[frame]), index.frames[frame]
         name = functions.name(function)
         name = f"{record['address']:#x}" if name == UNKNOWN and record["address"] else name
@@ -123,13 +121,7 @@ def interval_ns(index: Index, row: int) -> int:
 
 def _functions_of(profile: Profile, stacks: Array, transforms: Transforms) -> Array:
     """A row for each stack: its functions from the outermost in, and then zeros."""
-    if transforms:
-        paths, of_stack = profile.paths(transforms)
-        lengths = paths.depth[of_stack[stacks]]
-        functions = paths.function[unwind(paths.parent, of_stack[stacks], int(lengths.max()))]
-    else:
-        tree = profile.index.stacks
-        lengths = stack_lengths(tree[stacks])
-        functions = profile.frame_functions[tree["frame"][unwind(tree["parent"], stacks, int(lengths.max()))]]
-    # A negative step wraps round to the padding, which is the root.
-    return np.take_along_axis(functions, lengths[:, None] - 1 - np.arange(functions.shape[1]), axis=1)
+    if not transforms:
+        return profile.stacks.unwind(stacks)
+    paths, of_stack = profile.paths(transforms)
+    return paths.unwind(of_stack[stacks])

@@ -1,40 +1,42 @@
-"""Call paths: a prefix tree of functions, with no weights.
+"""Call paths: stacks of functions in which no two children of a node start with the same function. No weights.
 
-    node      0      1     2     3    4          main;eval;add   is node 4
-    function  (all)  main  eval  log  add        main;log        is node 3
-    parent    0      0     1     1    2
-
-Nodes are numbered by depth, then parent, then function. So a depth is a slice, so are a node's children, and any
-pass over the tree is a few numpy calls for each depth.
+Nodes are numbered by level, then parent, then function. So a level is a slice, so are a node's children, and any
+pass over the tree is a few numpy calls for each level. A *call* is one frame of a node, known by its *step* from 0.
 """
 
-from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from ...index.columns import sort_order
-from ...parsers.arrays import group_order, run_numbers, run_starts
+from ...parsers.arrays import ranges, run_lengths, run_starts
 from ...parsers.model import Array
 from ..watch import checkpoint
+from .frame_list import FrameList
+from .stacks import Stacks
+
+_MERGED_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Paths:
-    parent: Array
-    function: Array
+class Paths(Stacks):
     levels: list[slice]
-    """The nodes of each depth from 1 on."""
-
-    def __len__(self) -> int:
-        return len(self.parent)
+    """The root's children, then theirs, and so on."""
 
     @cached_property
-    def depth(self) -> Array:
-        sizes = [1, *(level.stop - level.start for level in self.levels)]
-        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    def function(self) -> Array:
+        """Each node's innermost."""
+        parts = np.array_split(np.arange(len(self), dtype=np.int32), len(self) // (4 * _MERGED_AT_ONCE) + 1)
+        return np.concatenate([self.innermost(nodes) for nodes in parts])
+
+    @cached_property
+    def deepest(self) -> int:
+        return int(self.depth.max())
+
+    def in_stored_order(self) -> Array:
+        """All nodes but the root, in the order in which their frames are quickest to read."""
+        return np.arange(1, len(self), dtype=np.int32)[sort_order(self.start[1:])]
 
     def first_child(self, nodes: Array) -> Array:
         """The children of node `n` run from `first_child(n)` up to `first_child(n + 1)`."""
@@ -42,11 +44,17 @@ class Paths:
 
     def functions_to(self, node: int) -> list[int]:
         """From the outermost in."""
-        found = []
-        while node:
-            found.append(self.function.item(node))
-            node = self.parent.item(node)
-        return found[::-1]
+        functions: list[int] = self.unwind(np.array([node]))[0].tolist()
+        return functions
+
+    def calls_of(self, functions: Array) -> tuple[Array, Array]:
+        """For each node, how many calls of the functions in a mask it has; and if any, the step of the first."""
+        counts, steps = np.zeros((2, len(self)), np.int32)
+        for nodes, labels, firsts in self.batches(self.in_stored_order()):
+            calls = np.flatnonzero(functions.take(labels))
+            before = calls.searchsorted(firsts)
+            counts[nodes], steps[nodes] = run_lengths(before, len(calls)), np.append(calls, 0)[before] - firsts
+        return counts, steps
 
     def with_descendants(self, values: Array) -> Array:
         """Each node's value plus those of all nodes below it."""
@@ -64,78 +72,114 @@ class Paths:
 
     @cached_property
     def preorder(self) -> tuple[Array, Array]:
-        """Each node's place in depth-first order, and the place after its last descendant."""
-        sizes = self.with_descendants(np.ones(len(self), np.int64))
-        before = np.cumsum(sizes) - sizes
-        after_parent = before - before[self.first_child(self.parent).clip(max=len(self) - 1)] + 1
-        after_parent[0] = 0
-        places = self.with_ancestors(after_parent)
-        return places, places + sizes
+        """Calls are numbered depth first, from 1. For each node, the number of its last, and of the last below it."""
+        length = self.length.view(np.uint32)
+        sizes = self.with_descendants(length)
+        before = np.cumsum(sizes, dtype=np.uint32) - sizes  # it may wrap round, but differences come out right
+        before -= before[self.first_child(self.parent).clip(max=len(self) - 1)]
+        before[0] = 0
+        lasts = self.with_ancestors(before + length)
+        return lasts, lasts - length + sizes
 
-    @cached_property
-    def is_recursive(self) -> Array:
-        """Whether each node's function is also one of its callers."""
-        places, stops = self.preorder
-        base = self.function.astype(np.int64) << 32
-        order = np.arange(len(self))[sort_order(base | places)]
-        covered = np.maximum.accumulate((base | stops)[order])
-        mask = np.zeros(len(self), bool)
-        mask[order[1:]] = (base | places)[order[1:]] < covered[:-1]
-        return mask
+    def depth_first(self, chosen: Array) -> Array:
+        """The nodes in a mask, less the root."""
+        nodes = np.arange(1, len(self), dtype=np.int32)[chosen[1:]]
+        return nodes[sort_order(self.preorder[0][nodes])]
 
 
-def merge_paths(parent: Array, function: Array, depth: Array) -> tuple[Paths, Array]:
-    """Join the nodes of a tree that have the same functions from the root down. Returns each one's path too.
+def add_up(path: Array, values: Array, count: int) -> Array:
+    sums = np.zeros(count, values.dtype)
+    np.add.at(sums, path, values)
+    return sums
 
-    The root is node 0. Any other node of depth 0 is no part of the tree, and gets the root's path.
+
+def merge_paths(parent: Array, start: Array, length: Array, frames: FrameList) -> tuple[Paths, Array]:
+    """Join the nodes of a tree as far as they have the same functions from the root down. Returns each one's path too.
+
+    The root is node 0. Any other node of length 0 is no part of the tree, and gets the root's path.
     """
-    order = group_order(depth).astype(np.int32)
-    bounds = [bisect_left(order, each, key=depth.item) for each in range(1, depth.max() + 2)]
-    path, parents, functions = (np.zeros(len(order), np.int32) for _ in range(3))
-    levels, count = [], 1
-    for start, stop in pairwise(bounds):
-        checkpoint(start / len(order))
-        nodes = order[start:stop]
-        above, own = path.take(parent[nodes]), function[nodes]
-        by_path = sort_order(above, own)
-        above, own = above[by_path], own[by_path]
-        firsts = run_starts(above, own)
-        level = slice(count, count + len(firsts))
-        path[nodes[by_path]] = run_numbers(firsts, len(nodes), first=count)
-        parents[level], functions[level] = above[firsts], own[firsts]
-        levels.append(level)
-        count = level.stop
-    parents.resize(count, refcheck=False)
-    functions.resize(count, refcheck=False)
-    return Paths(parents, functions, levels), path
+    merging = _Merging(parent, start, length, frames)
+    waiting = merging.children(np.zeros(1, np.int32), np.zeros(1, np.int32))
+    levels: list[slice] = []
+    while waiting.shape[1]:
+        checkpoint(None)
+        first = merging.count
+        waiting = merging.add_level(waiting)
+        levels.append(slice(first, merging.count))
+    path, (parent, start, length) = merging.path, map(np.concatenate, merging.columns)
+    del merging
+    depth = length.copy()
+    for level in levels:
+        depth[level] += depth.take(parent[level])
+    return Paths(parent, start, length, depth, frames, levels), path
 
 
-def keep_only(paths: Paths, kept: Array, function: Array | None = None) -> tuple[Paths, Array]:
-    """Without the other nodes, each of which goes to its nearest caller that is kept. Returns each node's new path."""
-    heir = np.arange(len(paths), dtype=np.int32)
-    for level in paths.levels:
-        heir[level] = np.where(kept[level], heir[level], heir.take(paths.parent[level]))
-    counted = kept.astype(np.int32)
-    counted[0] = 0
-    depth = paths.with_ancestors(counted) * counted
-    merged, path = merge_paths(heir[paths.parent], paths.function if function is None else function, depth)
-    return merged, path[heir]
+class _Merging:
+    """Old nodes *wait* as three rows: the node, how many of its frames are merged, and the path that those led to."""
 
+    def __init__(self, parent: Array, start: Array, length: Array, frames: FrameList) -> None:
+        self._start, self._length, self._frames = start, length, frames
+        nodes = np.flatnonzero(length).astype(np.int32)
+        parent = parent[nodes]
+        self._by_parent = nodes[sort_order(parent)]
+        self._first_child = np.zeros(len(length) + 1, np.int32)
+        np.cumsum(np.bincount(parent, minlength=len(length)), out=self._first_child[1:])
+        self.path, self.count = np.zeros(len(length), np.int32), 1
+        self.columns: list[list[Array]] = [[np.zeros(1, np.int32)], [np.ones(1, np.uint32)], [np.zeros(1, np.int32)]]
+        """The parents, starts and lengths of the paths, in parts."""
 
-def fold_recursion(paths: Paths) -> tuple[Paths, Array]:
-    """A call to a function that is already on the stack goes back to that frame: `a;b;a;c` becomes `a;c`."""
-    heir, parent = np.arange(len(paths), dtype=np.int32), paths.parent.copy()
-    depth = np.zeros(len(paths), np.int32)
-    for level in paths.levels:
-        checkpoint(level.start / len(paths))
-        parent[level] = heir.take(parent[level])
-        depth[level] = depth.take(parent[level]) + 1
-        nodes = np.flatnonzero(paths.is_recursive[level]) + level.start
-        above = parent[nodes]
-        while len(nodes):
-            found = paths.function[above] == paths.function[nodes]
-            heir[nodes[found]], depth[nodes[found]] = above[found], 0
-            climbing = ~found & (parent[above] > 0)
-            nodes, above = nodes[climbing], parent[above[climbing]]
-    merged, path = merge_paths(parent, paths.function, depth)
-    return merged, path[heir]
+    def children(self, nodes: Array, paths: Array) -> Array:
+        firsts = self._first_child.take(nodes)
+        counts = self._first_child.take(nodes + 1) - firsts
+        waiting = np.zeros((3, counts.sum()), np.int32)
+        waiting[0], waiting[2] = self._by_parent.take(ranges(firsts, counts)), paths.repeat(counts)
+        return waiting
+
+    def add_level(self, waiting: Array) -> Array:
+        """Returns what waits for the next."""
+        parts = np.split(waiting, range(_MERGED_AT_ONCE, waiting.shape[1], _MERGED_AT_ONCE), axis=1)
+        function = np.concatenate([self._frames.take(self._positions(nodes, done)) for nodes, done, _ in parts])
+        order = sort_order(waiting[2], function)
+        for row in (*waiting, function):
+            row[:] = row[order]
+        del order
+        firsts = np.append(run_starts(waiting[2], function), len(function))
+        rest, first = [], 0
+        while first < len(firsts) - 1:
+            stop = max(firsts.searchsorted(firsts[first] + _MERGED_AT_ONCE, "right") - 1, first + 1)
+            rest += self._add_paths(waiting[:, firsts[first] : firsts[stop]], firsts[first:stop] - firsts[first])
+            first = stop
+        return np.concatenate(rest, axis=1)
+
+    def _positions(self, nodes: Array, done: Array) -> Array:
+        return np.add(self._start[nodes], done, dtype=np.int64)
+
+    def _add_paths(self, waiting: Array, firsts: Array) -> list[Array]:
+        """One for each group of nodes that go on with the same function."""
+        nodes, done, above = waiting
+        sizes, positions, left = (
+            run_lengths(firsts, len(nodes)),
+            self._positions(nodes, done),
+            self._length[nodes] - done,
+        )
+        shared = self._shared_lengths(positions, np.minimum.reduceat(left, firsts), firsts, sizes)
+        for parts, values in zip(self.columns, (above[firsts], positions[firsts], shared), strict=True):
+            parts.append(values.astype(parts[0].dtype))
+        above[:] = np.arange(self.count, self.count + len(firsts)).repeat(sizes)
+        self.count += len(firsts)
+        done += (shared := shared.repeat(sizes))
+        nodes, paths = nodes[shared == left], above[shared == left]
+        self.path[nodes] = paths
+        return [waiting[:, shared < left], self.children(nodes, paths)]
+
+    def _shared_lengths(self, positions: Array, limits: Array, firsts: Array, sizes: Array) -> Array:
+        """For how many frames, up to its limit, each group stays together."""
+        shared, step = limits.copy(), 1
+        groups = np.flatnonzero(sizes > 1)
+        while len(groups := groups[shared[groups] > step]):
+            counts = sizes[groups]
+            function = self._frames.take(positions.take(ranges(firsts[groups], counts)) + step)
+            starts = np.cumsum(counts) - counts
+            shared[groups[np.minimum.reduceat(function, starts) < np.maximum.reduceat(function, starts)]] = step
+            step += 1
+        return shared

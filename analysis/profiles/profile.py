@@ -1,6 +1,6 @@
 """A trace together with the symbols that name its frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...index.events import BlockEvents
 from ...index.store import Index
-from ...parsers.arrays import is_constant
+from ...parsers.arrays import Columns, is_constant
 from ...parsers.errors import TraceError
 from ...parsers.model import Array, Kind
 from ..scope import Scope, select
@@ -18,6 +18,8 @@ from ..symbols.given import SymbolFile, open_symbol_file
 from ..symbols.naming import Naming
 from .functions import Functions, functions_of_frames
 from .paths import Paths, merge_paths
+from .stacks import Stacks, indexed_stacks
+from .stored import stored
 from .transforms import Transforms, transformed
 
 
@@ -75,6 +77,11 @@ class Profile:
     def _functions(self) -> tuple[Functions, Array]:
         return functions_of_frames(self.index, self.naming)
 
+    @cached_property
+    def stacks(self) -> Stacks:
+        """By stack id, and labelled with functions."""
+        return indexed_stacks(self.index, self.frame_functions)
+
     def paths(self, transforms: Transforms = ()) -> tuple[Paths, Array]:
         """The call paths of all samples, and each stack's path."""
         if not transforms:
@@ -87,24 +94,25 @@ class Profile:
 
     @cached_property
     def _paths(self) -> tuple[Paths, Array]:
-        stacks = self.index.stacks
-        return merge_paths(stacks["parent"], self.frame_functions[stacks["frame"]], stack_lengths(stacks))
+        stacks = self.stacks
+        merged = merge_paths(stacks.parent, stacks.start, stacks.length, stacks.frames)
+        self.index.release_pages()
+        return merged
 
     @cached_property
     def event_weights(self) -> dict[int, float]:
         """For the whole trace."""
-        return _event_weights(self.index, Scope())
+        return _by_event(self._events)
+
+    @property
+    def weight_type(self) -> np.dtype[Any]:
+        """The narrowest that holds any sum of weights. They are nearly always counts."""
+        size = self._events["size"][0]
+        return np.dtype(np.int32 if size < 2**30 else np.int64 if size < 2**62 else np.float64)
 
     @cached_property
-    def weight_type(self) -> type[np.number[Any]]:
-        """The narrowest that holds any sum of weights. They are nearly always counts."""
-        size = 0.0
-        for events in select(self.index, Scope(), [Kind.SAMPLE]):
-            values = events["value"][:1] if is_constant(events["value"]) else events["value"]
-            if (values != np.rint(values)).any():
-                return np.float64
-            size += np.abs(values).mean() * len(events)
-        return np.int32 if size < 2**30 else np.int64 if size < 2**62 else np.float64
+    def _events(self) -> Columns:
+        return stored(self.index, "events", lambda: _event_sums(self.index, Scope()))
 
 
 class Samples:
@@ -115,7 +123,7 @@ class Samples:
         weights = profile.event_weights
         self._is_mixed = len(weights) > 1
         if self._is_mixed and scope != Scope():
-            weights = _event_weights(profile.index, scope)
+            weights = _by_event(_event_sums(profile.index, scope))
         names = {id: profile.index.string(id) for id in weights}
         ranked = sorted(weights, key=lambda id: (-weights[id], names[id]))
         self._event = ranked[0] if ranked else 0
@@ -128,6 +136,10 @@ class Samples:
             if len(chosen := events.where(events["name"] == self._event) if self._is_mixed else events):
                 yield chosen
 
+    def stored(self, name: str, compute: Callable[[], Columns], inputs: Sequence[Array] = ()) -> Columns:
+        """Sums over these samples. Those of the whole trace are computed only once."""
+        return stored(self._index, name, compute, inputs) if self._scope == Scope() else compute()
+
     def weights(self, count: int, of_stack: Array | None = None) -> Array:
         """The sum of weights for each stack; or for each of `count` groups, given each stack's group."""
         sums = np.zeros(count, self._weight_type)
@@ -137,8 +149,10 @@ class Samples:
         return sums
 
 
-def _event_weights(index: Index, scope: Scope) -> dict[int, float]:
+def _event_sums(index: Index, scope: Scope) -> Columns:
+    """The `weight` of each `event`; and one `size`: that of all weights together, or infinity if any is not whole."""
     weights: dict[int, float] = {}
+    size = 0.0
     for events in select(index, scope, [Kind.SAMPLE]):
         names, values = events["name"], events["value"]
         if is_constant(names):
@@ -148,11 +162,10 @@ def _event_weights(index: Index, scope: Scope) -> dict[int, float]:
             ids, sums = ids + names.min(), np.bincount(names - names.min(), values)[ids]
         for id, weight in zip(ids.tolist(), sums.tolist(), strict=True):
             weights[id] = weights.get(id, 0) + weight
-    return weights
+        values = values[:1] if is_constant(values) else values
+        size += np.abs(values).mean() * len(events) if (values == np.rint(values)).all() else np.inf
+    return {"event": np.array([*weights], np.int64), "weight": np.array([*weights.values()]), "size": np.array([size])}
 
 
-def stack_lengths(stacks: Array) -> Array:
-    """How many frames each of some `interning.STACK` records stands for."""
-    lengths = stacks["depth"].astype(np.int32)
-    lengths += (lengths > 0) | (stacks["frame"] > 0)
-    return lengths
+def _by_event(sums: Columns) -> dict[int, float]:
+    return dict(zip(sums["event"].tolist(), sums["weight"].tolist(), strict=True))

@@ -26,7 +26,7 @@ class Runs:
     def __init__(self, profile: Profile, scope: Scope, functions: Array, transforms: Transforms = ()) -> None:
         self._index, self._functions = profile.index, functions
         self._paths, self._of_stack = profile.paths(transforms)
-        inside = self._paths.with_ancestors(functions[self._paths.function])
+        inside = self._paths.with_ancestors(self._paths.calls_of(functions)[0] > 0)
         parts = [np.zeros((4, 0), np.int64)]
         for samples in Samples(profile, scope):
             held = inside[self._of_stack[samples["key"]]]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...index.columns import concat, length, sort_order, sort_table
 from ...index.events import BlockEvents
-from ...index.interning import STACK, HashIds
+from ...index.interning import HashIds
 from ...index.store import Index
 from ...parsers.arrays import Columns, distinct, run_starts, scramble, take, unique
 from ...parsers.errors import TraceError
@@ -20,13 +20,16 @@ from ...parsers.model import Array, Kind
 from ..grouping import Grouping
 from ..scope import Scope, restrict, time_inside
 from ..watch import checkpoint
+from .frame_list import FrameList
 from .functions import Functions, functions_of_labels
-from .paths import Paths, keep_only, merge_paths
+from .paths import Paths, add_up, merge_paths
+from .transforms import keep_functions
 
 MAX_PATHS = 2_000_000
 
 _DEPTH_BITS = 17
 _FILTERED_OUT = 0
+_NODE = np.dtype([("parent", np.int32), ("label", np.uint32)])
 
 
 class SpanPaths(NamedTuple):
@@ -59,7 +62,7 @@ def span_paths(index: Index, scope: Scope, by: str = "name") -> SpanPaths:
         own |= {"hash": scramble(label << _DEPTH_BITS | own["depth"]).view(np.int64), "counts": label}
         table = concat([own, still_open])
         hashes, parent_hashes = _path_hashes(table, len(spans))
-        nodes = tree.add(hashes[: len(spans)], parent_hashes[: len(spans)], label, own["depth"])
+        nodes = tree.add(hashes[: len(spans)], parent_hashes[: len(spans)], label)
         tree.count(nodes, np.maximum(time_inside(spans, scope)[1], 0))
         still_open = _first_in_rows(table | {"hash": hashes}, len(spans), tracks_recur)
     return tree.finish(grouping)
@@ -110,12 +113,13 @@ class _GrowingTree:
     """Distinct paths of labels, with their sums. Node 0 is the root."""
 
     def __init__(self, index: Index) -> None:
-        self._ids = HashIds(index.path.parent)
+        self._folder = index.path.parent
+        self._ids = HashIds(self._folder)
         self._ids.assign(np.zeros(1, np.int64))
-        self._records = [np.zeros(1, STACK)]
+        self._records = [np.zeros(1, _NODE)]
         self._sums = np.zeros((2, 1), np.int64)
 
-    def add(self, hashes: Array, parent_hashes: Array, label: Array, depth: Array) -> Array:
+    def add(self, hashes: Array, parent_hashes: Array, label: Array) -> Array:
         """Each span's node."""
         firsts, places = distinct(hashes)
         ids, new = self._ids.assign(hashes[firsts])
@@ -123,12 +127,8 @@ class _GrowingTree:
             raise TraceError(
                 f"these spans have over {MAX_PATHS:,} different call paths; narrow the range or the tracks"
             )
-        rows, records = firsts[new], np.empty(len(new), STACK)
-        records["parent"], records["frame"], records["depth"] = (
-            self._ids.find(parent_hashes[rows]),
-            label[rows],
-            depth[rows],
-        )
+        rows, records = firsts[new], np.empty(len(new), _NODE)
+        records["parent"], records["label"] = self._ids.find(parent_hashes[rows]), label[rows]
         self._records.append(records)
         if self._ids.count > self._sums.shape[1]:
             self._sums = np.pad(self._sums, ((0, 0), (0, self._ids.count * 5 // 4 - self._sums.shape[1])))
@@ -140,20 +140,15 @@ class _GrowingTree:
 
     def finish(self, grouping: Grouping) -> SpanPaths:
         records = np.concatenate(self._records)
-        label, depth = records["frame"].astype(np.int64), records["depth"].astype(np.int32) + 1
-        depth[0] = 0
+        label = records["label"].astype(np.int64)
         labels = unique(label[label != _FILTERED_OUT])
         functions, of_label = functions_of_labels([name or "(none)" for name in grouping.names(labels - 1)])
-        function = np.append(0, of_label)[np.searchsorted(labels, label, "right")]
-        paths, path = merge_paths(records["parent"], function, depth)
+        function = np.append(0, of_label)[np.searchsorted(labels, label, "right")].astype(np.int32)
+        nodes = np.arange(len(records), dtype=np.int32)
+        paths, path = merge_paths(records["parent"], nodes, nodes.clip(max=1), FrameList(function, self._folder))
         if not function[1:].all():
-            paths, moved = keep_only(paths, paths.function > 0)
+            paths, moved = keep_functions(paths, np.ones(len(functions), bool))
             path = moved[path]
         own_ns, calls = self._sums[:, : len(records)]
-        return SpanPaths(functions, paths, add_up(path, own_ns, paths), add_up(path, calls * (function > 0), paths))
-
-
-def add_up(path: Array, values: Array, paths: Paths) -> Array:
-    sums = np.zeros(len(paths), values.dtype)
-    np.add.at(sums, path, values)
-    return sums
+        own_ns, calls = (add_up(path, values, len(paths)) for values in (own_ns, calls * (function > 0)))
+        return SpanPaths(functions, paths, own_ns, calls)

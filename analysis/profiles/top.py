@@ -1,25 +1,35 @@
 """Where the samples are: by function, module, address, process or thread."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ...parsers.arrays import run_numbers, run_starts
+from ...parsers.arrays import Columns, run_numbers, run_starts
 from ...parsers.errors import TraceError
 from ...parsers.model import Array
 from ...parsers.numbering import number
 from ..scope import Scope
 from ..table import Table
-from .profile import Profile, Samples, stack_lengths
+from .paths import add_up
+from .profile import Profile, Samples
+from .stacks import Stacks, indexed_stacks
 from .transforms import Transforms
-from .unwinding import unwind_in_batches
 
 GROUPINGS = ("function", "module", "process", "thread", "address")
 
 Names = Callable[[Array], list[str]]
-_Grouping = tuple[Array | None, Names]
-"""Each label's group, unless labels are the groups; and the names of groups."""
+
+
+class Leaves(NamedTuple):
+    """What the samples in scope end in."""
+
+    weights: Array
+    """By the id of the innermost frame. Frame 0 has those with no stack."""
+    stacks: int
+    deepest: int
 
 
 class Top:
@@ -28,7 +38,6 @@ class Top:
     def __init__(self, profile: Profile, scope: Scope, transforms: Transforms = ()) -> None:
         """`transforms` apply to functions and modules."""
         self.profile, self.samples, self._transforms = profile, Samples(profile, scope), transforms
-        self._stacks = profile.index.stacks
 
     def table(self, by: str = "function", sort: str = "self", top: int | None = None) -> Table:
         """With `by="function"` the table's groups are ids in `profile.functions`."""
@@ -58,29 +67,37 @@ class Top:
         return Table(table.groups, table.names, columns)
 
     @cached_property
-    def stack_weights(self) -> tuple[Array, Array]:
+    def leaves(self) -> Leaves:
+        def compute() -> Columns:
+            tree, (stacks, weights) = indexed_stacks(self.profile.index), self._stack_weights
+            sums = add_up(tree.innermost(stacks), weights, len(self.profile.index.frames))
+            return {"weights": sums, "counts": np.array([len(stacks), tree.depth[stacks].max(initial=0)])}
+
+        found = self.samples.stored("leaves", compute)
+        return Leaves(found["weights"], *found["counts"].tolist())
+
+    @cached_property
+    def _stack_weights(self) -> tuple[Array, Array]:
         """The stacks that have samples, and their weights."""
-        weights = self.samples.weights(len(self._stacks))
+        weights = self.samples.weights(len(self.profile.index.stacks))
         stacks = np.flatnonzero(weights)
         return stacks, weights[stacks]
 
     @cached_property
     def _by_function_and_module(self) -> list[Table]:
-        functions, (stacks, weights) = self.profile.functions, self.stack_weights
-        groupings = [(None, functions.names), (functions.module, _picker(functions.module_names))]
-        if not self._transforms:
-            return self._by_frame(self.profile.frame_functions, groupings)
-        paths, of_stack = self.profile.paths(self._transforms)
-        ends, weights = of_stack[stacks][of_stack[stacks] > 0], weights[of_stack[stacks] > 0]
-        return _tally(paths.parent, paths.function.take, len(functions), ends, paths.depth[ends], weights, groupings)
+        functions = self.profile.functions
+        if self._transforms:
+            (paths, of_stack), (stacks, weights) = self.profile.paths(self._transforms), self._stack_weights
+            ends = of_stack[stacks]
+            sums = _tally(paths, ends[ends > 0], weights[ends > 0], functions.module)
+        else:
+            sums = self._by_frame("functions", self.profile.frame_functions, functions.module)
+        return [_table(sums, "label", functions.names), _table(sums, "group", _picker(functions.module_names))]
 
-    def _by_frame(self, labels: Array, groupings: list[_Grouping]) -> list[Table]:
+    def _by_frame(self, name: str, labels: Array, groups: Array) -> Columns:
         """`labels` has one for each frame."""
-        tree, (stacks, weights) = self._stacks, self.stack_weights
-        frame, lengths, count = tree["frame"], stack_lengths(tree[stacks]), int(labels.max()) + 1
-        return _tally(
-            tree["parent"], lambda nodes: labels.take(frame[nodes]), count, stacks, lengths, weights, groupings
-        )
+        tree = indexed_stacks(self.profile.index, labels)
+        return self.samples.stored(name, lambda: _tally(tree, *self._stack_weights, groups), [labels, groups])
 
     def _by_address(self) -> Table:
         """A group is known by one of its frames."""
@@ -89,16 +106,13 @@ class Top:
         firsts = run_starts(addresses[order], of_frame[order])
         group_of_frame = np.empty(len(order), np.int32)
         group_of_frame[order] = run_numbers(firsts, len(order))
-        [table] = self._by_frame(
-            group_of_frame, [(None, lambda frames: self.profile.functions.names(of_frame[frames]))]
-        )
+        sums = self._by_frame("addresses", group_of_frame, np.zeros(len(firsts), np.int32))
+        table = _table(sums, "label", lambda frames: self.profile.functions.names(of_frame[frames]))
         return Table(order[firsts][table.groups], table.names, table.columns)
 
     def _by_thread(self, whole_processes: bool) -> Table:
         threads = self.profile.index.catalog.threads
-        weights: Array = np.zeros(len(threads))
-        for events in self.samples:
-            weights += np.bincount(events["thread"], events["value"], len(threads))
+        weights = self.samples.stored("threads", partial(_thread_weights, self.samples, len(threads)))["weights"]
         if whole_processes:
             _, process = number(thread.pid for thread in threads)
             first_threads = np.unique(process, return_index=True)[1]
@@ -113,32 +127,48 @@ class Top:
         return Table(groups, _picker(names), ids | _weight_columns(own, own, float(weights.sum())))
 
 
-def _tally(
-    parent: Array,
-    labels_of: Callable[[Array], Array],
-    count: int,
-    ends: Array,
-    lengths: Array,
-    weights: Array,
-    groupings: list[_Grouping],
-) -> list[Table]:
-    """Self and total in a prefix tree whose nodes have `count` labels. Label and group 0, the root's, are left out."""
-    sums = [np.zeros((2, count if groups is None else groups.max() + 1)) for groups, _ in groupings]
-    for batch, nodes in unwind_in_batches(parent, ends, lengths):
-        labels = np.ascontiguousarray(labels_of(nodes.T).T)
-        repeated = np.repeat(weights[batch].astype(np.float64), labels.shape[1])
-        for (groups, _), (own, total) in zip(groupings, sums, strict=True):
-            rows = labels.copy() if groups is None else groups.take(labels)
-            own += np.bincount(rows[:, 0], weights[batch], len(own))
-            rows.sort()
-            rows[:, 1:] *= rows[:, 1:] != rows[:, :-1]  # once a stack
-            total += np.bincount(rows.ravel(), repeated, len(total))
-    tables = []
-    for (_, names), both in zip(groupings, sums, strict=True):
-        used = np.flatnonzero(both[:, 1:].any(axis=0)) + 1
-        own, total = both[:, used].astype(weights.dtype)
-        tables.append(Table(used, names, _weight_columns(own, total, float(weights.sum()))))
-    return tables
+def _thread_weights(samples: Samples, count: int) -> Columns:
+    weights = np.zeros(count)
+    for events in samples:
+        weights += np.bincount(events["thread"], events["value"], count)
+    return {"weights": weights}
+
+
+def _tally(stacks: Stacks, ends: Array, weights: Array, groups: Array) -> Columns:
+    """Self and total by label and by group, given each label's group; and the `whole`.
+
+    Labels are ranked by group, so that one sort of a stack brings together the repeats of both.
+    """
+    by_rank = np.argsort(groups, kind="stable")
+    rank_groups, ranks = groups[by_rank].astype(np.intp), np.argsort(by_rank).astype(np.int32)
+    total, group_total = np.zeros(len(groups)), np.zeros(groups.max() + 1)
+    for batch, rows in replace(stacks, frames=stacks.frames.labelled(ranks)).unwind_in_batches(ends):
+        rows.sort()
+        labels, width = rows.ravel().astype(np.intp), rows.shape[1]
+        once = weights[batch].astype(np.float64).repeat(width)
+        is_first = _starts_run(rank_groups.take(labels), width)
+        np.add.at(group_total, rank_groups.take(labels[is_first]), once[is_first])
+        once *= _starts_run(rows.ravel(), width)
+        np.add.at(total, labels, once)
+    own = add_up(stacks.innermost(ends), weights, len(groups))
+    sums = {"label_self": own, "label_total": total[ranks], "whole": weights.sum(keepdims=True)}
+    sums |= {"group_self": add_up(groups, own, len(group_total)), "group_total": group_total}
+    return {name: values.astype(weights.dtype) for name, values in sums.items()}
+
+
+def _starts_run(values: Array, width: int) -> Array:
+    """In rows of this width, end to end."""
+    mask = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=mask[1:])
+    mask[::width] = True
+    return mask
+
+
+def _table(sums: Columns, by: str, names: Names) -> Table:
+    """Label and group 0, the root's, are left out."""
+    own, total = sums[f"{by}_self"], sums[f"{by}_total"]
+    used = np.flatnonzero((own[1:] != 0) | (total[1:] != 0)) + 1
+    return Table(used, names, _weight_columns(own[used], total[used], float(sums["whole"][0])))
 
 
 def _weight_columns(own: Array, total: Array, whole: float) -> dict[str, Array]:
