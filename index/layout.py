@@ -17,7 +17,7 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 2
+VERSION = 3
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
