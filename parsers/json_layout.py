@@ -17,6 +17,7 @@ import numpy as np
 
 from .contract import Work
 from .errors import TraceError
+from .json_brackets import Summary, brackets, sum_up, without_escapes
 from .json_repair import STRING, Failure, Object, read_object
 from .model import Array
 from .source import HEAD_BYTES, Source
@@ -24,14 +25,16 @@ from .source import HEAD_BYTES, Source
 MAX_VALUE_BYTES = 256 << 20
 """The limit on what must be held at once: one event, one string, or a stretch of damage."""
 
-_BLOCK_BYTES = 1 << 17
+_BLOCK_BYTES = 1 << 15
+_STRETCH_BLOCKS = 16
+"""How many are summed up at once."""
+_MAX_BACKSLASHES = 1 << 17
 _LOOK_AHEAD = 1 << 12
 _OPENING = re.compile(rb"(?:\A|\n)\s*+([\[{])")
 _KEY = re.compile(rf"[\s,]*+(?:({STRING})\s*+:\s*+|\}})", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^][{}",]*+(?=[],}])', re.DOTALL)
 _MARK = re.compile(rb'[][{}",]')
-_QUOTE = ord('"')
 
 
 class Extent(NamedTuple):
@@ -54,12 +57,6 @@ class Walk(NamedTuple):
     stopped_at: int
     reason: str | None
     """The key that was looked for, `}`, or None for damage."""
-
-
-class _Summary(NamedTuple):
-    odd_quotes: bool
-    depths: tuple[tuple[int, int], tuple[int, int]]
-    """The change in depth and its lowest point, if the block starts outside a string, and if inside."""
 
 
 class Text:
@@ -108,17 +105,17 @@ class Layout:
     def __init__(self, source: Source, origin: int) -> None:
         self.source, self.origin = source, origin
         self._block_count = -((origin - source.size) // _BLOCK_BYTES)
-        self._starts: list[tuple[bool, int]] = [(False, 0)]
+        self._in_strings, self._depths = [False], [0]
         self._floors: list[int] = []
         self._text = Text(source, origin, 0)
-        self._brackets = lru_cache(maxsize=8)(self._find_brackets)
+        self._brackets = lru_cache(maxsize=32)(self._find_brackets)
 
     def survey(self, work: Work) -> None:
         """Sum up all the blocks now, in parallel."""
-        step = max(work.piece_bytes // _BLOCK_BYTES, 1)
-        blocks = range(len(self._floors), self._block_count)
-        if len(blocks) > step:
-            pieces = [blocks[first : first + step] for first in range(0, len(blocks), step)]
+        step = max(work.piece_bytes // (_BLOCK_BYTES * _STRETCH_BLOCKS), 1)
+        stretches = range(len(self._floors), self._block_count, _STRETCH_BLOCKS)
+        if len(stretches) > step:
+            pieces = [stretches[first : first + step] for first in range(0, len(stretches), step)]
             for summary in chain.from_iterable(work.map(lambda piece, _: list(map(self._sum_up, piece)), pieces)):
                 self._append(summary)
 
@@ -223,7 +220,7 @@ class Layout:
             return
         in_string, depth = self._state(start)
         while start < stop:
-            data = self._read(start, min(start + _LOOK_AHEAD, stop))
+            data = self._read(start, min(start + _LOOK_AHEAD, stop)).tobytes()
             for mark in _MARK.finditer(data):
                 if mark[0] == b'"':
                     in_string = not in_string
@@ -239,70 +236,41 @@ class Layout:
         """Whether `position` is inside a string, and its depth."""
         block, offset = divmod(position - self.origin, _BLOCK_BYTES)
         self._reach(block)
-        in_string, depth = self._starts[block]
+        in_string, depth = self._in_strings[block], self._depths[block]
         if not offset:
             return in_string, depth
-        summary = _summary(self._read(position - offset, position))
-        return in_string != summary.odd_quotes, depth + summary.depths[in_string][0]
+        codes = self._read(position - offset, position)
+        is_flipped = bool(np.count_nonzero(codes == ord('"')) % 2)
+        return in_string != is_flipped, depth + int(brackets(codes, in_string)[1][-1:].sum())
 
     def _reach(self, block: int) -> None:
         while len(self._floors) < block:
             self._append(self._sum_up(len(self._floors)))
 
-    def _append(self, summary: _Summary) -> None:
-        in_string, depth = self._starts[-1]
-        change, floor = summary.depths[in_string]
-        self._floors.append(depth + floor)
-        self._starts.append((in_string != summary.odd_quotes, depth + change))
+    def _append(self, summary: Summary) -> None:
+        in_string, depth = self._in_strings[-1], self._depths[-1]
+        self._in_strings += (summary.odd_quotes != in_string).tolist()
+        self._depths += (summary.depths[in_string] + depth).tolist()
+        self._floors += (summary.floors[in_string] + depth).tolist()
 
-    def _sum_up(self, block: int) -> _Summary:
-        return _summary(self._block(block))
+    def _sum_up(self, first: int) -> Summary:
+        return sum_up(self._blocks(first, _STRETCH_BLOCKS), _BLOCK_BYTES)
 
     def _find_brackets(self, block: int) -> tuple[Array, Array]:
         """The offsets of a block's brackets, and the depth after each."""
         self._reach(block)
-        in_string, depth = self._starts[block]
-        offsets, steps, flipped, _ = _scan(self._block(block))
-        real = flipped == in_string
-        return offsets[real], np.cumsum(steps[real]) + depth
+        offsets, depths = brackets(self._blocks(block, 1), self._in_strings[block])
+        return offsets, depths + self._depths[block]
 
-    def _block(self, block: int) -> bytes:
-        start = self.origin + block * _BLOCK_BYTES
-        return self._read(start, start + _BLOCK_BYTES)
+    def _blocks(self, first: int, count: int) -> Array:
+        start = self.origin + first * _BLOCK_BYTES
+        return self._read(start, start + count * _BLOCK_BYTES)
 
-    def _read(self, start: int, stop: int) -> bytes:
+    def _read(self, start: int, stop: int) -> Array:
         """With escaped quotes blanked out."""
         lead = min(start - self.origin, 1)
         data = self.source.read(start - lead, stop)
-        if b"\\" not in data:
-            return data[lead:]
-        if lead and data[0] == ord("\\"):
-            lead = min(start - self.origin, _BLOCK_BYTES)
+        if lead and data.startswith(b"\\"):
+            lead = min(start - self.origin, _MAX_BACKSLASHES)
             data = self.source.read(start - lead, stop)
-        return data.replace(b"\\\\", b"__").replace(b'\\"', b"__")[lead:]
-
-
-def _scan(data: bytes) -> tuple[Array, Array, Array, bool]:
-    """Each bracket's offset, its step in depth and whether the quotes before it are odd; and whether all are."""
-    codes = np.frombuffer(data, np.uint8)
-    folded = codes | 0x20  # square brackets become braces
-    offsets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")) | (codes == _QUOTE))
-    marks = folded.take(offsets)
-    places = np.flatnonzero(marks != _QUOTE)
-    quotes_before = places - np.arange(len(places))
-    steps = ord("|") - marks.take(places).astype(np.int64)
-    return offsets.take(places), steps, (quotes_before & 1).astype(bool), bool((len(marks) - len(places)) & 1)
-
-
-def _summary(data: bytes) -> _Summary:
-    if not any(mark in data for mark in (b'"', b"{", b"}")):
-        # In rows of numbers, a member's value can only close at the very end: a key or a brace would follow it.
-        codes = np.frombuffer(data, np.uint8)
-        change = int(np.count_nonzero(codes == ord("[")) - np.count_nonzero(codes == ord("]")))
-        return _Summary(False, ((change, min(change, 0)), (0, 0)))
-    _, steps, flipped, odd_quotes = _scan(data)
-    outside, inside = (
-        (int(depths[-1]), int(depths.min(initial=0))) if len(depths) else (0, 0)
-        for depths in (np.cumsum(steps[~flipped]), np.cumsum(steps[flipped]))
-    )
-    return _Summary(odd_quotes, (outside, inside))
+        return without_escapes(data)[lead:]

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from math import nan
@@ -14,7 +15,7 @@ from .errors import TraceError
 from .json_layout import MAX_VALUE_BYTES, Extent, Layout
 from .json_repair import Object, mend_object
 from .model import Array, Id, Problem
-from .numbering import floats
+from .numbering import floats, integers
 from .source import Source
 
 MENDED = Problem(
@@ -23,6 +24,8 @@ MENDED = Problem(
 UNREADABLE = Problem("bad_value", "A part of a table could not be decoded, and was skipped.")
 Damage = set[tuple[Problem, int]]
 """What was wrong, and where the value that holds it starts."""
+
+_WHOLE = (int, np.ndarray)
 
 
 class Document(Layout):
@@ -91,10 +94,12 @@ def _fit(raw: msgspec.Raw, item: Any) -> Any:
 
 def numbers(values: Sequence[Any]) -> Array:
     """A float64 column, with NaN for whatever is no number."""
-    try:
-        return floats(values)
-    except (struct.error, OverflowError):
-        return floats([v if type(v) is float or (isinstance(v, int) and -1e300 < v < 1e300) else nan for v in values])
+    pack = integers if values and type(values[-1]) is int else floats  # whole numbers are twice as quick that way
+    with suppress(struct.error, OverflowError):
+        return pack(values).astype(np.float64, copy=False)
+    with suppress(struct.error, OverflowError):
+        return floats([nan if value is None else value for value in values])
+    return floats([v if type(v) is float or (isinstance(v, int) and -1e300 < v < 1e300) else nan for v in values])
 
 
 def indexes(values: Array, count: int) -> Array:
@@ -123,6 +128,9 @@ def as_array(value: Any) -> list[Any]:
     return value if type(value) is list else []
 
 
-def function_line(line: Any, column: Any) -> int:
-    """A frame's `line` for a JS function. Minified code has many of one name on a line, so the column counts too."""
-    return ((line if type(line) is int else 0) + (column if type(column) is int else 0) * 65521) % (1 << 32)
+def function_line(line: Any, column: Any) -> Any:
+    """A frame's `line` for a JS function, or a column of them.
+
+    Minified code has many functions of one name on a line, so the column counts too.
+    """
+    return ((line if type(line) in _WHOLE else 0) + (column if type(column) in _WHOLE else 0) * 65521) % (1 << 32)

@@ -25,7 +25,8 @@ def random_value(random, depth=0):
 
 @pytest.fixture
 def document(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_layout, "_BLOCK_BYTES", 37)
+    monkeypatch.setattr(json_layout, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(json_layout, "_STRETCH_BLOCKS", 3)
 
     def document(data):
         (tmp_path / "json").write_bytes(data)
@@ -38,13 +39,22 @@ def document(tmp_path, monkeypatch):
 def test_finds_and_cuts_what_json_wrote(document, seed):
     random = Random(seed)
     value = {f"key{place}": [random_value(random) for _ in range(random.randrange(9))] for place in range(5)}
-    found = document(json.dumps(value, indent=random.choice([None, 1]), ensure_ascii=seed % 2).encode())
+    style = random.choice([{}, {"indent": 1}, {"separators": (",", ":")}])
+    found = document(json.dumps(value, ensure_ascii=seed % 2, **style).encode())
     members, end, reason = found.walk(1)
     assert (end, reason) == (found.source.size, "}")
     assert {key: found.value(extent) for key, extent in members.items()} == value
     for key, extent in members.items():
         assert [item for batch in found.batches(extent, random.randrange(1, 90)) for item in batch] == value[key]
     assert not found.damage
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_finds_each_object_of_an_array(document, seed):
+    random = Random(seed)
+    items = [{f"k{place}": random_value(random) for place in range(random.randrange(6))} for _ in range(30)]
+    found = document(json.dumps(items, separators=(",", ":")).encode())
+    assert [found.value(item) for item in found.items(found.value_at(0))] == items
 
 
 def test_an_array_cut_anywhere_keeps_its_whole_items(document):
