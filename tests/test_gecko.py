@@ -1,17 +1,22 @@
 import json
+import re
 from codecs import BOM_UTF8
 from collections import Counter
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import msgspec
+import numpy as np
 import pytest
 
 from tracedive.analysis import TraceError
 from tracedive.parsers.gecko import stacks
-from tracedive.parsers.gecko.locations import Locations
+from tracedive.parsers.gecko.locations import Frame, Locations
 from tracedive.parsers.gecko.reader import GeckoReader
+from tracedive.parsers.gecko.strings import Strings
 from tracedive.parsers.model import FrameKind
+from tracedive.parsers.numbering import numbering
 from tracedive.parsers.source import Input, Source
 
 TRACES = Path(__file__).parent / "traces"
@@ -47,6 +52,20 @@ def events_of(trace):
     return sorted(msgspec.json.encode(event, order="sorted") for event in trace.events())
 
 
+def parse(text, libs):
+    """The frame of a location in process 5."""
+    ids = numbering()
+
+    def intern(values):
+        return np.array([ids[value] for value in values], int)
+
+    intern([""])
+    out = SimpleNamespace(strings=intern, mappings=intern)
+    frames = Locations(libs, 5).frames(Strings([[text]]), np.arange(1), out)
+    name, mapping, *rest = (column.item() for column in frames.values())
+    return Frame(list(ids)[name], list(ids)[mapping], *rest)
+
+
 @pytest.fixture
 def top(cli, tmp_path):
     def top(content, by):
@@ -71,15 +90,26 @@ def top(cli, tmp_path):
     ],
 )
 def test_locations(text, name, module, kind):
-    frame = Locations([{"start": 0x1000, "end": 0x2000, "name": "/lib/a.so"}], 5).parse(text)
+    frame = parse(text, [{"start": 0x1000, "end": 0x2000, "name": "/lib/a.so"}])
     assert (frame.name, frame.mapping.module, frame.kind) == (name, module, kind)
 
 
 def test_an_address_is_relative_to_its_lib_or_keeps_its_process():
-    locations = Locations([{"start": 1 << 63, "end": (1 << 63) + 0x100, "offset": 0x1000, "name": "a"}], 5)
-    inside = locations.parse(hex((1 << 63) + 0x20))
+    libs = [{"start": 1 << 63, "end": (1 << 63) + 0x100, "offset": 0x1000, "name": "a"}]
+    inside = parse(hex((1 << 63) + 0x20), libs)
     assert (inside.address - inside.mapping.bias, inside.mapping.addressing) == (0x1020, "relative")
-    assert locations.parse("0x20").mapping.pid == 5
+    assert parse("0x20", libs).mapping.pid == 5
+
+
+def test_addresses_are_told_from_other_strings_as_a_pattern_would():
+    random = Random(1)
+    texts = ["", "0", "0x", "0X1", "00x1", "0x1 ", "0x1é", "0x" + "f" * 16, "0x" + "f" * 17, "1"]
+    texts += ["0x" + "".join(random.choices("0123456789abcdefABCDEFgx", k=random.randrange(18))) for _ in range(999)]
+    strings, indexes = Strings([texts[:7], texts[7:]]), np.arange(-1, len(texts))
+    assert strings.texts(indexes) == ["", *texts]
+    assert list(zip(*(column.tolist() for column in strings.addresses(indexes)), strict=True)) == [
+        (True, int(text, 16)) if re.fullmatch("0x[0-9a-fA-F]{1,16}", text) else (False, 0) for text in ["", *texts]
+    ]
 
 
 def test_a_return_address_names_the_call_before_it(cli, tmp_path):

@@ -18,9 +18,10 @@ from ..lines import Chunks, line_start, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Thread, Track
 from ..numbering import integers, number
 from ..source import Source
-from .locations import Locations, frame_ids
+from .locations import UNNAMED, Locations, frame_ids
 from .outline import Entry
 from .samples import NO_STACK
+from .strings import Strings
 from .tables import BAD_ROW, nanoseconds
 
 _IGNORED_TAGS = ("n-", "r-", "f-", "L-")
@@ -39,15 +40,16 @@ class _Samples:
 
     def stash(self, locations: Locations, offset: int, out: Sink) -> Stash:
         distinct, places = number(self.locations)
-        innermost, callers = frame_ids([locations.parse(text.strip()) for text in distinct], out)
         lengths = np.diff(integers([*self.firsts, len(places)]))
         stacks = np.zeros(len(lengths), np.int64)
         if len(places):
+            parsed = locations.frames(Strings([[text.strip() for text in distinct]]), np.arange(len(distinct)), out)
+            innermost, callers = (frame_ids(parsed, np.full(len(distinct), calls), out) for calls in (False, True))
             frames, lasts = callers[places], np.cumsum(lengths[lengths > 0]) - 1
             frames[lasts] = innermost[places[lasts]]
             stacks[lengths > 0] = out.stacks(frames, lengths[lengths > 0])
         out.problem(NO_STACK, offset, int(np.count_nonzero(lengths == 0)))
-        names = out.strings([name.strip() or "(unnamed)" for name in self.markers])
+        names = out.strings([name.strip() or UNNAMED for name in self.markers])
         return out.stash({"time": numbers(self.times), "stack": stacks, "name": names, "marked": integers(self.marked)})
 
 

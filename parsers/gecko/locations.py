@@ -1,19 +1,22 @@
 """What a frame's location string says: an address, a native function, a JS function or a label."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Columns, unique
 from ..contract import Sink
 from ..json_values import as_text, function_line
 from ..model import Array, FrameKind, Id, Mapping
 from ..numbering import integers
+from ..symbol_tables import find_ranges
+from .strings import Strings
 
 LABELS = Mapping("[label]")
-ADDRESS = re.compile(r"0x0*[0-9a-fA-F]{1,16}")
+UNNAMED = "(unnamed)"
 
 _OFFSET_IN_FILE = re.compile(r"(.+)@(0x[0-9a-fA-F]{1,16})")
 _NATIVE = re.compile(r"(?:non-virtual thunk to )?(.*) \(in ([^)]*)\)(?: \+ \d+| \(.*:.*\))?", re.DOTALL)
@@ -32,17 +35,24 @@ class Frame(NamedTuple):
     line: int = 0
 
 
-def frame_ids(frames: list[Frame], out: Sink, *, has_return_addresses: bool = True) -> tuple[Array, Array]:
-    """The id of each frame as the innermost of a stack, and as a caller: a return address lies after the call."""
-    if not frames:
-        return integers([]), integers([])
-    names, mappings, kinds, addresses, lines = zip(*frames, strict=True)
-    columns = out.strings(names), out.mappings(mappings), integers(kinds)
-    address, line = np.array(addresses, np.uint64), integers(lines)
-    innermost = out.frames(*columns, address, line)
-    if not has_return_addresses or not address.any():
-        return innermost, innermost
-    return innermost, out.frames(*columns, address - (address > 0), line)
+def blank_frames(count: int) -> Columns:
+    """The fields of `Frame` as columns, with ids for the name and the mapping."""
+    types = np.uint32, np.uint32, np.uint8, np.uint64, np.uint32
+    return {name: np.zeros(count, dtype) for name, dtype in zip(Frame._fields, types, strict=True)}
+
+
+def put_frames(table: Columns, rows: Array, frames: list[Frame], out: Sink) -> None:
+    if frames:
+        names, mappings, kinds, addresses, lines = zip(*frames, strict=True)
+        columns = out.strings(names), out.mappings(mappings), integers(kinds), np.array(addresses, np.uint64), lines
+        for name, values in zip(Frame._fields, columns, strict=True):
+            table[name][rows] = values
+
+
+def frame_ids(frames: Columns, is_return: Array, out: Sink) -> Array:
+    """A return address lies after its call."""
+    addresses = frames["address"] - (is_return & (frames["address"] > 0))
+    return out.frames(frames["name"], frames["mapping"], frames["kind"], addresses, frames["line"])
 
 
 def lib_mapping(lib: dict[str, Any], bias: int = 0) -> Mapping:
@@ -61,28 +71,34 @@ class Locations:
 
     def __init__(self, libs: Iterable[dict[str, Any]], pid: Id) -> None:
         self._nowhere = Mapping(pid=pid)
-        placed = [lib for lib in libs if all(_is_address(lib.get(key)) for key in ("start", "end"))]
+        placed = [lib for lib in libs if _is_address(lib.get("start")) and _is_address(lib.get("end"))]
         self._libs = sorted(placed, key=lambda lib: lib["start"])
-        self._starts = [lib["start"] for lib in self._libs]
-        self._mappings: dict[int, Mapping] = {}
+        self._starts, self._ends = (np.array([lib[key] for lib in self._libs], np.uint64) for key in ("start", "end"))
 
-    def parse(self, text: str) -> Frame:
-        if ADDRESS.fullmatch(text):
-            address = int(text, 16)
-            return Frame("", self._mapping_at(address), address=address)
+    def frames(self, strings: Strings, indexes: Array, out: Sink) -> Columns:
+        frames = blank_frames(len(indexes))
+        is_address, frames["address"] = strings.addresses(indexes)
+        libs = find_ranges(self._starts, self._ends, frames["address"][is_address])
+        used = unique(libs)
+        mappings = np.zeros(len(self._libs) + 1, np.uint32)
+        mappings[used] = out.mappings(list(map(self._mapping, used.tolist())))
+        frames["mapping"][is_address] = mappings[libs]
+        rows = np.flatnonzero(~is_address)
+        put_frames(frames, rows, list(map(self._parse, strings.texts(indexes[rows]))), out)
+        return frames
+
+    def _parse(self, text: str) -> Frame:
         if "@0x" in text and (found := _OFFSET_IN_FILE.fullmatch(text)):
             mapping = self._nowhere if found[1] == "???" else lib_mapping({"name": found[1]})
             return Frame("", mapping, address=int(found[2], 16))
         return parse_name(text)
 
-    def _mapping_at(self, address: int) -> Mapping:
-        place = bisect_right(self._starts, address) - 1
-        if place < 0 or address >= (lib := self._libs[place])["end"]:
+    def _mapping(self, place: int) -> Mapping:
+        if place < 0:
             return self._nowhere
-        if place not in self._mappings:
-            offset = lib["offset"] if _is_address(lib.get("offset")) else 0
-            self._mappings[place] = lib_mapping(lib, max(lib["start"] - offset, -(1 << 63)))
-        return self._mappings[place]
+        lib = self._libs[place]
+        offset = lib["offset"] if _is_address(lib.get("offset")) else 0
+        return lib_mapping(lib, max(lib["start"] - offset, -(1 << 63)))
 
 
 def _is_address(value: Any) -> bool:
@@ -93,13 +109,18 @@ def parse_name(text: str) -> Frame:
     # The patterns try each opening bracket in turn, and a data: URL can hold thousands.
     if " (" in text and text.count(" (") * len(text) < _MAX_MATCH_STEPS:
         if " (in " in text and (found := _NATIVE.fullmatch(text)):
-            return Frame(found[1] or "(unnamed)", Mapping(found[2] or "[unknown]"))
+            return Frame(found[1] or UNNAMED, _module(found[2] or "[unknown]"))
         if found := _JS.fullmatch(text):
             line = function_line(int(found[3]), int(found[4] or 0))
-            return Frame(found[1] or "(unnamed)", Mapping(_script(found[2])), FrameKind.JS, line=line)
+            return Frame(found[1] or UNNAMED, _module(_script(found[2])), FrameKind.JS, line=line)
     if ":" in text and (found := _JS_URL.fullmatch(text) or _JS_FILE.fullmatch(text)):
-        return Frame(f"(root scope) {_script(found[1])}", Mapping(_script(found[1])), FrameKind.JS)
-    return Frame(text or "(unnamed)", LABELS, FrameKind.LABEL)
+        return Frame(f"(root scope) {_script(found[1])}", _module(_script(found[1])), FrameKind.JS)
+    return Frame(text or UNNAMED, LABELS, FrameKind.LABEL)
+
+
+@lru_cache(maxsize=1 << 8)
+def _module(name: str) -> Mapping:
+    return Mapping(name)
 
 
 def _script(chain: str) -> str:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from ..arrays import distinct
 from ..contract import EventFields, Sink
 from ..json_layout import Extent
 from ..json_values import indexes, numbers
 from ..model import Array, Edge, Problem
 from ..numbering import integers, number
-from .outline import Entry, string_at
+from .locations import UNNAMED
+from .outline import Entry
+from .strings import Strings
 from .tables import BAD_ROW, Rows, Table, nanoseconds
 
 NEGATIVE_DURATION = Problem("negative_duration", "A marker that ends before it starts was given length 0.")
@@ -154,9 +157,9 @@ class _Batch:
         new_names, details = zip(*(_label(each, strings, string_keys) for each in self._payloads), strict=True)
         names = self._out.strings(new_names)[self._places]
         own = np.flatnonzero(names == 0)
-        distinct, places = np.unique(indexes(self._column("name")[own], len(strings)), return_inverse=True)
-        texts = [string_at(strings, index) or "(unnamed)" for index in distinct.tolist()]
-        names[own] = self._out.strings(texts)[places]
+        rows = indexes(self._column("name")[own], len(strings))
+        firsts, places = distinct(rows)
+        names[own] = self._out.strings([text or UNNAMED for text in strings.texts(rows[firsts])])[places]
         return names, self._out.strings(details)[self._places]
 
 
@@ -166,13 +169,13 @@ def _traced_phase(payload: _OldPayload) -> int:
     return _BEGIN if payload.interval == "start" else _END if payload.interval == "end" else _INSTANT
 
 
-def _label(payload: _Payload, strings: list[str], string_keys: dict[str, list[str]]) -> tuple[str, str]:
+def _label(payload: _Payload, strings: Strings, string_keys: dict[str, list[str]]) -> tuple[str, str]:
     """The name that replaces the marker's own, if any, and the detail."""
     kind = payload.type if type(payload.type) is str else ""
     for key in _DETAIL_KEYS:
         value = getattr(payload, key)
         if type(value) is int and key in string_keys.get(kind, ()):
-            value = string_at(strings, value)
+            value = strings.get(value)
         if type(value) is str:
             return (value, "") if kind == "UserTiming" else ("Load" if kind == "Network" else "", value)
     return "Load" if kind == "Network" else "", ""

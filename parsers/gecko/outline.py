@@ -12,6 +12,7 @@ from ..json_layout import Extent, Members
 from ..json_values import UNREADABLE, Document, as_array, as_object, as_text, identifier, numbers
 from ..model import MAX_TIME_NS, Id, Thread, Track
 from ..source import Source
+from .strings import Strings
 from .tables import Table
 
 _STRING_INDEX_FORMATS = ("unique-string", "flow-id", "terminating-flow-id")
@@ -41,12 +42,8 @@ class Sheet(Document):
 
 
 @lru_cache(maxsize=2)
-def load_strings(sheet: Sheet, table: Extent | None) -> list[str]:
-    return [as_text(text) for batch in sheet.batches(table, 1 << 20) for text in batch]
-
-
-def string_at(strings: list[str], index: Any) -> str | None:
-    return strings[index] if type(index) is int and 0 <= index < len(strings) else None
+def load_strings(sheet: Sheet, table: Extent | None) -> Strings:
+    return Strings(sheet.batches(table, 1 << 18))
 
 
 @dataclass(eq=False)
@@ -63,6 +60,8 @@ class Profile:
     def __post_init__(self) -> None:
         self.shared = self.sheet.members(self.members.get("shared"))
         self.categories = [as_text(as_object(each).get("name")) for each in as_array(self.meta.get("categories"))]
+        version = self.meta.get("preprocessedProfileVersion")
+        self.processed_version = version if type(version) is int else 0
         self.string_keys = {
             as_text(schema.get("name")): [
                 as_text(each.get("key"))
@@ -83,10 +82,17 @@ class Entry:
     pid: Id = None
     track: int = 0
 
+    def __post_init__(self) -> None:
+        # Found at once, while the layout still remembers the brackets of this thread.
+        self.samples, self.markers = self.table("samples"), self.table("markers")
+
     def find(self, key: str) -> Extent | None:
         """Versions keep a table in the thread, in `shared` or at the top."""
         found = self.members.get(key) or self.profile.shared.get(key) or self.profile.members.get(key)
         return found if found and found.whole else None
+
+    def size(self, *keys: str) -> int:
+        return sum(found.size for found in map(self.find, keys) if found)
 
     def table(self, key: str) -> Table:
         return Table(self.profile.sheet, self.find(key))
@@ -96,7 +102,7 @@ class Entry:
         return self.find("stringTable") or self.find("stringArray")
 
     @property
-    def strings(self) -> list[str]:
+    def strings(self) -> Strings:
         return load_strings(self.profile.sheet, self.string_table)
 
     @property

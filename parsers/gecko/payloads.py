@@ -11,7 +11,7 @@ from ..contract import Args
 from ..json_layout import Extent, Layout
 from ..json_values import as_array, as_object, as_text
 from ..source import Source
-from .outline import Sheet, load_strings, string_at
+from .outline import Sheet, load_strings
 
 
 class MarkerChunks(NamedTuple):
@@ -70,7 +70,7 @@ class Payloads:
             row = next(iter(as_array(row)[markers.column :]), None)
         payload = dict(as_object(row))
         for key in markers.string_keys.get(as_text(payload.get("type")), ()):
-            text = string_at(load_strings(self._sheet(markers.path), markers.strings), payload.get(key))
+            text = load_strings(self._sheet(markers.path), markers.strings).get(payload.get(key))
             if text is not None:
                 payload[key] = text
         return payload

@@ -1,27 +1,32 @@
 """Reading a JSON profile: its tables are found, cut into jobs, and decoded in rounds.
 
-1. Markers and counters go to the index; samples are put aside.
+1. Markers and counters go to the index; samples, stack tables and frames are put aside.
 2. The rows of each stack table that those samples use get ids.
 3. The samples go to the index.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..contract import Sink, Work
+from ..contract import Sink, Stash, Work
 from ..errors import TraceError
 from ..json_values import Damage, as_object, as_text
 from ..model import TRUNCATED
 from ..source import Source
 from . import payloads
+from .frames import has_return_addresses, read_frames
 from .legacy import decode_sample_objects, emit_in_order
 from .markers import emit_requests, read_markers
 from .outline import Entry, Profile, Sheet, find_threads, name_threads
 from .samples import Pending, decode_samples, emit_samples, name_stacks, read_counter
+from .stacks import Tree, read_tree
+from .tables import Table
 
 _BYTES_PER_SAMPLE = 16
+_BYTES_PER_STACK = 32
 _MAX_JOBS_IN_TASK = 64
 _NOTED = {"product": "product", "misc": "version", "oscpu": "system"}
 
@@ -31,6 +36,46 @@ class _Job(NamedTuple):
     run: Callable[[Sink], Any]
     finish: Callable[[Any], object] = lambda _: None
     """Takes the result, in the coordinating process and in the order of the jobs."""
+
+
+def _piece_jobs(
+    read: Callable[..., Any], entry: Entry, table: Table, work: Work, finish: Callable[[Any], object]
+) -> list[_Job]:
+    return [
+        _Job((piece or table).size, partial(read, entry, table, piece, work.chunk_bytes), finish)
+        for piece in table.pieces(work.piece_bytes)
+    ]
+
+
+@dataclass
+class _Sampled:
+    """The threads that share a stack table, and what each round puts aside for them."""
+
+    entries: list[Entry] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)
+    tree: Tree = field(init=False)
+    frames: Stash = field(init=False)
+    ids: list[Stash] = field(default_factory=list)
+
+    def add(self, entry: Entry, work: Work) -> list[_Job]:
+        """The jobs that decode a thread's samples, and for the first thread the tables that all share."""
+        jobs = _piece_jobs(decode_samples, entry, entry.samples, work, self.pending.extend)
+        self.entries.append(entry)
+        if len(self.entries) > 1:
+            return jobs
+        frame_bytes = entry.size("frameTable", "funcTable", "stringTable", "stringArray")
+        return [
+            _Job(frame_bytes, partial(read_frames, self.entries), partial(setattr, self, "frames")),
+            _Job(entry.size("stackTable"), partial(read_tree, entry), partial(setattr, self, "tree")),
+            *jobs,
+        ]
+
+    def naming_jobs(self) -> list[_Job]:
+        name = partial(name_stacks, self.tree, self.frames, has_return_addresses(self.entries[0]), self.pending)
+        return [_Job(len(part) * _BYTES_PER_STACK, partial(name, part), self.ids.append) for part in self.tree.parts()]
+
+    def emitting_jobs(self) -> list[_Job]:
+        return [_Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, self.ids)) for each in self.pending]
 
 
 def read_profile(source: Source, start: int, work: Work) -> bytes:
@@ -55,8 +100,7 @@ def _note(profile: Profile, entries: list[Entry], out: Sink) -> None:
             out.note(label, text)
     if isinstance(interval := profile.meta.get("interval"), int | float):
         out.note("interval", f"{interval} ms")
-    tables = (entry.profile.sheet.members(entry.members.get("samples")) for entry in entries)
-    units = {as_text(profile.sheet.value(table.get("weightType")), "samples") for table in tables}
+    units = {as_text(each.profile.sheet.value(each.samples.members.get("weightType")), "samples") for each in entries}
     if units - {"samples"}:
         out.note("sample weights", ", ".join(sorted(units)))
 
@@ -68,19 +112,25 @@ class _Reading:
         self._damage: Damage = set()
         self._markers: list[payloads.MarkerChunks] = []
         self._requests: list[Any] = []
-        self._pending: defaultdict[Entry, list[Pending]] = defaultdict(list)
         self._sample_objects: defaultdict[Entry, list[Any]] = defaultdict(list)
 
     def run(self) -> list[payloads.MarkerChunks]:
         out = self._work.out
         jobs = [job for profile in self._profiles for job in self._counter_jobs(profile)]
+        sharing: defaultdict[Any, _Sampled] = defaultdict(_Sampled)
         for entry in self._entries:
-            jobs += self._object_jobs(entry) if entry.has_sample_objects else self._table_jobs(entry)
-        self._spread(jobs, shows_progress=True)
+            if entry.has_sample_objects:
+                jobs += self._object_jobs(entry)
+                continue
+            jobs += self._marker_jobs(entry)
+            if not entry.samples.is_empty:
+                jobs += sharing[entry.profile, entry.find("stackTable")].add(entry, self._work)
+        self._spread(jobs, reads_input=True)
         emit_requests(self._requests, out)
         for entry, stashes in self._sample_objects.items():
             emit_in_order(stashes, entry.track, entry.profile.shift_ns, out)
-        self._finish_samples()
+        self._spread([job for sampled in sharing.values() for job in sampled.naming_jobs()])
+        self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs()])
         for problem, offset in sorted(self._damage | self._new_damage()):
             out.problem(problem, offset)
         return self._markers
@@ -105,8 +155,8 @@ class _Reading:
             for piece in sheet.slices(entry.members["samples"], work.piece_bytes)
         ]
 
-    def _table_jobs(self, entry: Entry) -> list[_Job]:
-        samples, markers = entry.table("samples"), entry.table("markers")
+    def _marker_jobs(self, entry: Entry) -> list[_Job]:
+        markers = entry.markers
 
         def keep_markers(found: Any) -> None:
             chunks, requests = found
@@ -119,34 +169,9 @@ class _Reading:
                     payloads.MarkerChunks(profile.sheet.path, chunks, column, entry.string_table, string_keys)
                 )
 
-        return [
-            _Job((piece or table).size, partial(read, entry, table, piece, self._work.chunk_bytes), finish)
-            for table, read, finish in (
-                (samples, decode_samples, self._pending[entry].extend),
-                (markers, read_markers, keep_markers),
-            )
-            for piece in table.pieces(self._work.piece_bytes)
-        ]
+        return _piece_jobs(read_markers, entry, markers, self._work, keep_markers)
 
-    def _finish_samples(self) -> None:
-        sharing: defaultdict[Any, list[Entry]] = defaultdict(list)
-        for entry, pending in self._pending.items():
-            if pending:
-                sharing[entry.profile, entry.find("stackTable")].append(entry)
-        naming: list[_Job] = []
-        emitting: list[_Job] = []
-
-        def plan(pending: list[Pending], ids: Any) -> None:
-            emitting.extend(_Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, ids)) for each in pending)
-
-        for (_, table), entries in sharing.items():
-            pending = [each for entry in entries for each in self._pending[entry]]
-            size = 4 * table.size if table else 0
-            naming.append(_Job(size, partial(name_stacks, entries, pending), partial(plan, pending)))
-        self._spread(naming)
-        self._spread(emitting)
-
-    def _spread(self, jobs: list[_Job], shows_progress: bool = False) -> None:
+    def _spread(self, jobs: list[_Job], reads_input: bool = False) -> None:
         """Small jobs share a task: a profile can have thousands of threads."""
         tasks: list[list[_Job]] = []
         sizes: list[int] = []
@@ -160,8 +185,13 @@ class _Reading:
         def run(task: list[_Job], out: Sink) -> tuple[list[Any], Damage]:
             return [job.run(out) for job in task], self._new_damage()
 
-        outcomes = self._work.map(run, tasks, sizes if shows_progress else None)
-        for task, (results, damage) in zip(tasks, outcomes, strict=True):
+        order = list(range(len(tasks)))
+        if reads_input:  # a table that cannot be cut must not be the last to start
+            order.sort(key=lambda task: -(sizes[task] // (2 * self._work.piece_bytes)))
+        progress = [sizes[task] for task in order] if reads_input else None
+        outcomes = dict(zip(order, self._work.map(run, [tasks[task] for task in order], progress), strict=True))
+        for place, task in enumerate(tasks):
+            results, damage = outcomes[place]
             self._damage |= damage
             for job, result in zip(task, results, strict=True):
                 job.finish(result)

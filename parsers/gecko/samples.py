@@ -11,7 +11,7 @@ from ..json_layout import Extent, Members
 from ..json_values import as_text, identifier, indexes
 from ..model import Array, Problem, Role, Thread, Track
 from .outline import Entry, Profile
-from .stacks import stack_ids
+from .stacks import Tree, stack_ids
 from .tables import BAD_ROW, Table, nanoseconds, running_sum
 
 NO_STACK = Problem("no_stack", "A sample with no stack, or with a damaged one, was skipped.")
@@ -31,14 +31,13 @@ class Pending(NamedTuple):
 def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes: int, out: Sink) -> list[Pending]:
     profile, pending = entry.profile, []
     offset = profile.sheet.base + table.start
-    row_limit = min((entry.find("stackTable") or Extent(0, 0)).size, 1 << 31)
     chunks = (
         (times, rows.numbers("stack"), *([rows.numbers("weight")] if "weight" in table else []))
         for rows, times in table.timed(("stack", "weight"), chunk_bytes, piece)
     )
     for milliseconds, stacks, *weights in _joined(chunks):
         times, usable = nanoseconds(milliseconds, profile.shift_ns)
-        columns = {"time": times, "row": indexes(stacks, row_limit).astype(np.int32)}
+        columns = {"time": times, "row": indexes(stacks, 1 << 31).astype(np.int32)}
         if weights:
             columns["weight"] = np.where(np.isfinite(weights[0]), weights[0], 1.0)
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
@@ -59,22 +58,22 @@ def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:
         yield map(np.concatenate, zip(*waiting, strict=True))
 
 
-def name_stacks(entries: list[Entry], pending: list[Pending], out: Sink) -> Stash:
-    """For threads that share a stack table, the id of each row that their samples use."""
-    used = np.zeros(0, np.int32)
+def name_stacks(
+    tree: Tree, frames: Stash, has_return_addresses: bool, pending: list[Pending], part: range, out: Sink
+) -> Stash:
+    """The id of each row in a part of a stack table; 0 for those that no sample uses."""
+    ids = np.zeros(len(part), np.uint32)
     for each in pending:
-        used = unique(np.concatenate([used, each.used.load()["row"]]))
-    used = used[used >= 0]
-    pid = entries[0].pid if len({entry.pid for entry in entries}) == 1 else None
-    found = stack_ids(entries[0], pid, used, out)
-    used = used[found > 0]
-    ids = np.zeros(used.max(initial=0) + 2, np.uint32)
-    ids[used] = found[found > 0]
+        rows = each.used.load()["row"]
+        ids[rows[(rows >= part.start) & (rows < part.stop)] - part.start] = 1
+    used = np.flatnonzero(ids)
+    ids[used] = stack_ids(tree, frames.load(), has_return_addresses, used + part.start, out)
     return out.stash({"id": ids})
 
 
-def emit_samples(pending: Pending, stack_table: Stash, out: Sink) -> None:
-    ids, columns = stack_table.load()["id"], pending.samples.load()
+def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
+    ids = np.concatenate([*(part.load()["id"] for part in parts), np.zeros(1, np.uint32)])
+    columns = pending.samples.load()
     columns["row"] = stacks = ids[np.minimum(columns["row"], len(ids) - 1)]
     out.problem(NO_STACK, pending.offset, len(stacks) - int(np.count_nonzero(stacks)))
     columns = _keep(columns, stacks > 0)

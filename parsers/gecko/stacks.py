@@ -1,140 +1,85 @@
-"""A stack table is a prefix tree already: its frames are named, and the rows that samples use get stack ids."""
+"""A stack table is a prefix tree already: the rows that samples use get stack ids."""
 
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
-from ..contract import Sink
-from ..json_values import function_line, indexes
-from ..model import Array, FrameKind, Id, Mapping
-from .locations import ADDRESS, LABELS, Frame, Locations, frame_ids, lib_mapping, parse_name
+from ..arrays import Columns, distinct, take, unique
+from ..contract import Sink, Stash
+from ..json_values import indexes
+from ..model import Array
+from .locations import frame_ids
 from .outline import Entry
 
 _TREE_ROWS = 1 << 17
-_FIRST_WITH_BARE_JS_NAMES = 4
-_FIRST_WITH_CALL_ADDRESSES = 38
+_MAX_PARTS = 4
+"""Each part loads the whole tree."""
+_MAX_ROWS = (1 << 31) - 1
+_LEVELS_BETWEEN_MERGES = 8
+_ROOT, _DAMAGED = -1, -2
 
 
-def stack_ids(entry: Entry, pid: Id, used: Array, out: Sink) -> Array:
+class Tree(NamedTuple):
+    size: int
+    rows: Stash
+    """Each row's frame and parent."""
+
+    def parts(self) -> list[range]:
+        """Rows that can be given their ids apart."""
+        count = min(-(-self.size // _TREE_ROWS), _MAX_PARTS)
+        return [range(self.size * part // count, self.size * (part + 1) // count) for part in range(count)]
+
+
+def read_tree(entry: Entry, out: Sink) -> Tree:
+    table = entry.table("stackTable")
+    relative = "prefixOffset" in table
+    key = "prefixOffset" if relative else "prefix"
+    frames, parents, size = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], 0
+    for rows in table.unbroken("frame", key):
+        prefixes = rows.numbers(key)
+        is_root = prefixes == 0 if relative else np.isnan(prefixes) | (prefixes == -1)
+        prefixes = indexes(np.arange(size, size + rows.size) - prefixes if relative else prefixes, _MAX_ROWS)
+        prefixes[prefixes < 0], prefixes[is_root] = _DAMAGED, _ROOT
+        frames.append(indexes(rows.numbers("frame"), _MAX_ROWS).astype(np.int32))
+        parents.append(prefixes.astype(np.int32))
+        size += rows.size
+    return Tree(size, out.stash({"frame": np.concatenate(frames), "parent": np.concatenate(parents)}))
+
+
+def stack_ids(tree: Tree, frames: Columns, has_return_addresses: bool, used: Array, out: Sink) -> Array:
     """The stack of each of the `used` rows, which ascend; 0 where the row or one of its callers is damaged."""
-    if entry.find("funcTable"):
-        version = entry.profile.meta.get("preprocessedProfileVersion")
-        version = version if type(version) is int else 0
-        frames, places = _processed_frames(entry, pid, version)
-        returns = version < _FIRST_WITH_CALL_ADDRESSES
-    else:
-        frames, places = _raw_frames(entry, pid)
-        returns = True
-    innermost, callers = (np.append(ids, 0)[places] for ids in frame_ids(frames, out, has_return_addresses=returns))
-    frame_rows, parents = _load_tree(entry, places >= 0)
+    frame_rows, parents = tree.rows.load().values()
+    is_sound = frames["is_sound"]
+    frame_rows[frame_rows >= len(is_sound)] = -1
+    damaged = np.flatnonzero(~is_sound[frame_rows] | (parents == _DAMAGED) | (parents >= tree.size))
+    parents[damaged] = damaged  # no stack passes through a loop
 
     ids = np.zeros(len(used), np.int64)
-    cuts = np.searchsorted(used, [*range(0, len(parents), _TREE_ROWS), len(parents)]).tolist()
+    cuts = np.searchsorted(used, [*range(0, tree.size, _TREE_ROWS), tree.size]).tolist()
+    places = np.full(tree.size + 1, _ROOT, np.int32)
     for first, stop in pairwise(cuts):
         if first < stop:
-            leaves = used[first:stop]
-            inner = _callers_of(leaves, parents)
-            above = parents[np.concatenate([inner, leaves])]
-            nodes = np.concatenate(
-                [np.append(callers, 0)[frame_rows[inner]], np.append(innermost, 0)[frame_rows[leaves]]]
-            )
-            node_ids = out.stack_tree(nodes, np.where(above < 0, -1, np.searchsorted(inner, above)))
-            ids[first:stop] = node_ids[len(inner) :]
+            inner = _callers_of(used[first:stop], parents)
+            places[inner] = np.arange(len(inner))
+            rows = np.concatenate([inner, used[first:stop]])
+            keys = frame_rows[rows].astype(np.int64) * 2
+            keys[: len(inner)] += has_return_addresses
+            firsts, key_places = distinct(keys)
+            keys = keys[firsts]
+            nodes = frame_ids(take(frames, keys >> 1), keys & 1 == 1, out)[key_places]
+            ids[first:stop] = out.stack_tree(nodes, places[parents[rows]].astype(np.int64))[len(inner) :]
     return ids
 
 
-def _load_tree(entry: Entry, good_frames: Array) -> tuple[Array, Array]:
-    """Each row's frame and caller. A damaged row is made its own caller, so that no stack passes through it."""
-    table = entry.table("stackTable")
-    relative = "prefixOffset" in table
-    frames, prefixes = table.load("frame", "prefixOffset" if relative else "prefix")
-    rows = np.arange(len(frames), dtype=np.int32)
-    is_root = prefixes == 0 if relative else np.isnan(prefixes) | (prefixes == -1)
-    frames = indexes(frames, len(good_frames))
-    prefixes = indexes(rows - prefixes if relative else prefixes, len(rows))
-    damaged = ~np.append(good_frames, False)[frames] | ((prefixes < 0) & ~is_root)
-    prefixes[is_root] = -1
-    prefixes[damaged] = rows[damaged]
-    return frames, prefixes
-
-
 def _callers_of(leaves: Array, parents: Array) -> Array:
-    reached = np.zeros(len(parents) + 1, bool)
-    reached[-1] = True
+    unseen = np.ones(len(parents) + 1, bool)
+    unseen[_ROOT] = False
     level = leaves
     while len(level):
-        level = parents[level]
-        level = unique(level[~reached[level]])
-        reached[level] = True
-    return np.flatnonzero(reached[:-1])
-
-
-def _raw_frames(entry: Entry, pid: Id) -> tuple[list[Frame], Array]:
-    """The distinct frames, and the place among them of each row of the frame table, or -1."""
-    strings = entry.strings
-    locations = indexes(entry.table("frameTable").load("location")[0], len(strings))
-    named = unique(locations[locations >= 0])
-    parse = Locations(entry.libs, pid).parse
-    frames = [parse(strings[location]) for location in named.tolist()]
-    return frames, np.where(locations < 0, -1, np.searchsorted(named, locations))
-
-
-def _processed_frames(entry: Entry, pid: Id, version: int) -> tuple[list[Frame], Array]:
-    libs = list(map(lib_mapping, entry.libs))
-    functions, function_libs = _functions(entry, len(libs), version)
-    table = entry.table("frameTable")
-    rows, addresses, frame_libs = table.load("func", "address", "lib")
-    rows = indexes(rows, len(functions))
-    frame_libs = indexes(frame_libs, len(libs)) if "lib" in table else np.append(function_libs, -1)[rows]
-    good = np.flatnonzero(rows >= 0)
-    addresses = np.where((addresses >= 0) & (addresses < 2.0**63), addresses, -1).astype(np.int64)
-    nowhere = Mapping(pid=pid)
-    frames = []
-    for row, address, lib in zip(rows[good].tolist(), addresses[good].tolist(), frame_libs[good].tolist(), strict=True):
-        frame = functions[row]
-        if not frame.name:
-            frame = (
-                Frame("", libs[lib], address=address) if lib >= 0 and address >= 0 else frame._replace(mapping=nowhere)
-            )
-        elif lib >= 0 and frame.kind != FrameKind.JS:
-            frame = Frame(frame.name, libs[lib], address=max(address, 0))
-        frames.append(frame)
-    return frames, np.where(rows < 0, -1, np.cumsum(rows >= 0) - 1)
-
-
-def _functions(entry: Entry, lib_count: int, version: int) -> tuple[list[Frame], Array]:
-    """Each row of the function table as a frame, and its lib or -1."""
-    strings = entry.strings
-
-    def texts(places: Array) -> list[Any]:
-        return [strings[place] if place >= 0 else None for place in indexes(places, len(strings)).tolist()]
-
-    def follow(column: Array, rows: Array) -> Array:
-        found: Array = np.append(column, np.nan)[indexes(rows, len(column))]
-        return found
-
-    table = entry.table("funcTable")
-    columns = table.load("name", "isJS", "resource", "fileName", "source", "lineNumber", "columnNumber")
-    names, is_js, resources, files, sources, *positions = columns
-    if "source" in table:
-        files = follow(entry.table("sources").load("filename")[0], sources)
-    modules, libs = (follow(column, resources) for column in entry.table("resourceTable").load("name", "lib"))
-    lines, offsets = (indexes(column, 1 << 31).clip(0).tolist() for column in positions)
-    functions = []
-    for name, js, file, module, line, offset in zip(
-        texts(names), (is_js == 1).tolist(), texts(files), texts(modules), lines, offsets, strict=True
-    ):
-        if js and name and version < _FIRST_WITH_BARE_JS_NAMES and (parsed := parse_name(name)).kind == FrameKind.JS:
-            functions.append(parsed)
-        elif js:
-            mapping = Mapping(file or module or "[unknown]")
-            functions.append(Frame(name or "(unnamed)", mapping, FrameKind.JS, line=function_line(line, offset)))
-        elif name and ADDRESS.fullmatch(name):
-            functions.append(Frame("", Mapping(), address=int(name, 16)))
-        elif module:
-            functions.append(Frame(name or "(unnamed)", Mapping(module)))
-        else:
-            functions.append(Frame(name or "(unnamed)", LABELS, FrameKind.LABEL))
-    return functions, indexes(libs, lib_count)
+        for _ in range(_LEVELS_BETWEEN_MERGES):
+            level = parents.take(level)
+            level = level[unseen.take(level)]
+            unseen[level] = False
+        level = unique(level)
+    return np.flatnonzero(~unseen[:-1])

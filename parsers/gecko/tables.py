@@ -42,7 +42,7 @@ class Table:
     def __init__(self, document: Document, extent: Extent | None) -> None:
         self.document = document
         self.start, self.size = (extent.start, extent.size) if extent else (0, 0)
-        members = document.members(extent)
+        self.members = members = document.members(extent)
         self.schema = {
             name: place
             for name, place in as_object(document.value(members.get("schema"))).items()
@@ -54,6 +54,10 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self.schema or name in self._columns
+
+    @property
+    def is_empty(self) -> bool:
+        return all(array.size <= len("[]") for array in ([self._data] if self._data else self._columns.values()))
 
     def pieces(self, size: int) -> Sequence[Extent | None]:
         """Parts that can be read apart. Columns are not cut at the same rows, so a processed table is one part."""
@@ -79,14 +83,19 @@ class Table:
                 rest = {name: list(islice(column, len(cells))) for name, column in others.items()}
                 yield Rows(part, len(cells), {names[0]: cells, **rest})
 
-    def load(self, *names: str) -> list[Array]:
-        """Whole columns of numbers. They end where rows were unreadable, since other tables refer to rows by place."""
-        parts: list[list[Array]] = [[np.zeros(0)] for _ in names]
+    def unbroken(self, *names: str) -> Iterator[Rows]:
+        """The rows up to the first that are unreadable, since other tables refer to rows by place."""
         end = None
         for rows in self.read(names, 1 << 18):
             if end is not None and rows.part.start != end + 1:
-                break
+                return
             end = rows.part.stop
+            yield rows
+
+    def load(self, *names: str) -> list[Array]:
+        """Whole `unbroken` columns of numbers."""
+        parts: list[list[Array]] = [[np.zeros(0)] for _ in names]
+        for rows in self.unbroken(*names):
             for column, name in zip(parts, names, strict=True):
                 column.append(rows.numbers(name))
         return [np.concatenate(parts.pop(0)) for _ in names]
