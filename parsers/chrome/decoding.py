@@ -3,8 +3,10 @@
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -22,7 +24,10 @@ PLAIN_PHASES = frozenset("XBE")
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
 _MAX_US = 4 * 10**15
-_MAX_LITERALS = 4096
+_MAX_LITERALS = 256
+_MEMORY_CHUNKS = 8
+_TRAITS = frozenset({"dur", "details", "ids", "bound"})
+_Literals = tuple[tuple[str, tuple[Any, ...]], ...]
 _OTHER, _WITH_ARGS, _INSTANT, _NO_PHASE = 1, 2, 3, 4
 _Scalar = str | int | float | bool | None
 _KEY = re.compile(rb'"(\w+)"\s*:')
@@ -35,7 +40,7 @@ _NUMBERED: dict[str, Callable[[list[Any]], list[Any]]] = {
     "pid": lambda events: [event.pid for event in events],
     "tid": lambda events: [event.tid for event in events],
 }
-_OF_OTHER_PHASES = ("id", "id2", "scope", "s", "bp", "sf", "weight")
+_OF_OTHER_PHASES = ("id", "id2", "scope", "bp", "sf", "weight")
 _OF_BOUND_FLOWS = ("bind_id", "flow_in", "flow_out")
 
 
@@ -44,6 +49,13 @@ class _Details(msgspec.Struct, gc=False, frozen=True, eq=False):
     step: Any = None
     src_func: Any = None
     functionArgs: Any = None
+
+
+class _NoDetails(msgspec.Struct, gc=False):
+    detail: None = None
+    step: None = None
+    src_func: None = None
+    functionArgs: None = None
 
 
 _NO_ARGS = _Details()
@@ -97,27 +109,25 @@ def decode_args(events: list[Any]) -> list[dict[str, Any]]:
 
 
 class Decoder:
-    """Once a chunk brings no new values, they become the `Literal` types of a narrower struct.
+    """Tries a struct that fits the last few chunks, and the open one where that fails.
 
-    msgspec then makes no objects for them, and a field with one value needs no pass over the events at all.
-    A new value fails to decode, and that chunk is read with the open struct again.
+    A fitted struct has `Literal` types for keys with few values, so msgspec makes no objects for them, and a key with
+    one value needs no pass over the events. Nor do the `_TRAITS` that those chunks lacked, which it refuses.
     """
 
     def __init__(self, sample: bytes) -> None:
-        self._key_order = list(dict.fromkeys(key.decode() for key in _KEY.findall(sample)))
+        self._key_order = tuple(dict.fromkeys(key.decode() for key in _KEY.findall(sample)))
         self.values: dict[str, defaultdict[Any, int]] = {key: numbering() for key in _NUMBERED}
-        self._present: set[str] = set()
         self._exact_times = False
-        self._open = self._build(fitted=False)
-        self._fitted: ListDecoder | None = None
-        self._fitted_to: object = None
-        self._fixed: set[str] = set()
-        self._quiet_chunks = 0
+        self._chunks = 0
+        self._last_seen = dict.fromkeys(_TRAITS, -_MEMORY_CHUNKS)
+        self._sizes: list[int] = []
+        self._literals: _Literals | None = None
+        """None while chunks still bring new values."""
         self._codes = np.zeros(0, np.int8)
 
     def forget_names(self) -> None:
-        self.values["name"] = numbering()
-        self._fitted = self._fitted_to = None
+        self.values["name"], self._literals = numbering(), None
 
     def decode(self, text: bytes | memoryview) -> Decoded:
         try:
@@ -128,60 +138,31 @@ class Decoder:
     def _decode(self, text: bytes | memoryview) -> Decoded:
         if np.frombuffer(text, np.uint8).max(initial=0) > 127:
             str(text, "utf-8")  # msgspec does not check the strings that it skips
-        if self._fitted and self._fitted_to == self._knowledge():
-            try:
-                return self._columns(self._fitted(text), self._fixed, text)
-            except msgspec.ValidationError:
-                pass
-        known = self._knowledge()
+        self._chunks += 1
+        if self._literals is not None:
+            traits = frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
+            with suppress(msgspec.ValidationError):
+                return self._columns(text, self._literals, traits)
         try:
-            decoded = self._columns(self._open(text), set(), text)
+            decoded = self._columns(text, (), _TRAITS)
         except msgspec.ValidationError:
             if self._exact_times:
                 raise
             self._exact_times = True
-            self._open = self._build(fitted=False)
             return self._decode(text)
-        self._quiet_chunks = self._quiet_chunks + 1 if known == self._knowledge() else 0
-        # Fitting costs about as much as a chunk for each hundred names.
-        if known != self._fitted_to and self._quiet_chunks > len(self.values["name"]) // 100:
-            self._fitted, self._fitted_to = self._build(fitted=True), known
+        known, self._sizes = self._sizes, [min(len(values), _MAX_LITERALS) for values in self.values.values()]
+        self._literals = None
+        if known == self._sizes:
+            self._literals = tuple((key, tuple(values)) for key, values in self.values.items() if _are_literal(values))
         return decoded
 
-    def _knowledge(self) -> object:
-        return [min(len(values), _MAX_LITERALS) for values in self.values.values()], len(self._present), self._open
-
-    def _build(self, fitted: bool) -> ListDecoder:
-        time = Decimal if self._exact_times else int | float
-        fields: dict[str, tuple[Any, ...]] = {"ts": (time, _ABSENT_US), "dur": (time, _ABSENT_US)}
-        fields["args"] = (_Details | list[Any] | _Scalar, _NO_ARGS)
-        fields |= dict.fromkeys(_NUMBERED, (_Scalar, None))
-        fields |= dict.fromkeys(_OF_OTHER_PHASES + _OF_BOUND_FLOWS, (Any, None))
-        left_out: Iterable[str] = ()
-        if fitted:
-            self._fixed = {"dur", "args", "bind_id"} - self._present
-            fields |= {key: (None, fields[key][1]) for key in self._fixed}
-            for key, values in self.values.items():
-                if 0 < len(values) < _MAX_LITERALS and all(type(v) in (str, int, type(None)) for v in values):
-                    if not all(-(1 << 63) <= value < 1 << 63 for value in values if isinstance(value, int)):
-                        continue
-                    literal: Any = Literal
-                    fields[key] = (literal[tuple(values)], None) if None in values else (literal[tuple(values)],)
-                    self._fixed |= {key} if len(values) == 1 else set()
-            if "bind_id" in self._fixed:
-                plain = len(fields["ph"]) == 1 and set(self.values["ph"]) <= {*PLAIN_PHASES, "M"}
-                left_out = _OF_BOUND_FLOWS[1:] + (_OF_OTHER_PHASES if plain else ())
-        # msgspec looks for each key first in the field after the last one matched.
-        order = [key for key in dict.fromkeys([*self._key_order, *fields]) if key in fields and key not in left_out]
-        specs: list[Any] = [(key, *fields[key]) for key in order]
-        return ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
-
-    def _columns(self, events: list[Any], fixed: set[str], text: bytes | memoryview) -> Decoded:
-        count = len(events)
-        columns: dict[str, Array | int] = {key: 0 if key in fixed else self._number(key, events) for key in _NUMBERED}
+    def _columns(self, text: bytes | memoryview, literals: _Literals, traits: frozenset[str]) -> Decoded:
+        events = _list_decoder(self._key_order, self._exact_times, literals, traits)(text)
+        count, single = len(events), {key for key, values in literals if len(values) == 1}
+        columns: dict[str, Array | int] = {key: 0 if key in single else self._number(key, events) for key in _NUMBERED}
         columns["ts"] = times = self._nanoseconds([event.ts for event in events])
         columns["dur"] = ABSENT
-        if "dur" not in fixed:
+        if "dur" in traits:
             columns["dur"] = durations = self._nanoseconds([event.dur for event in events])
             self._saw("dur", durations.max(initial=ABSENT) > ABSENT)
 
@@ -189,19 +170,23 @@ class Decoder:
             self._codes = np.array([_phase_code(phase) for phase in self.values["ph"]], np.int8)
         codes = np.empty(count, np.int8)
         codes[:] = self._codes.take(columns["ph"])
-        if codes.max(initial=0) == _NO_PHASE or any(events[row].ph != "M" for row in _rows(times == ABSENT)):
+        present = np.bincount(codes, minlength=_NO_PHASE + 1).tolist()
+        if present[_NO_PHASE] or any(events[row].ph != "M" for row in _rows(times == ABSENT)):
             raise ValueError("an event has no phase or no time")
-        rows, details = ([], []) if "args" in fixed else self._details(events)
-        if needing_args := _rows(codes == _WITH_ARGS):
-            split = split_args(text)
+        if self._saw("ids", present[_OTHER] or present[_WITH_ARGS]) and "ids" not in traits:
+            raise msgspec.ValidationError("keys that were skipped are needed")
+        rows, details = _details(events) if "details" in traits else ([], [])
+        self._saw("details", rows)
+        if present[_WITH_ARGS]:
+            split, needing_args = split_args(text), _rows(codes == _WITH_ARGS)
             for row, args in zip(needing_args, decode_args([split[row] for row in needing_args]), strict=True):
                 events[row].args = args
-        if instants := _rows(codes == _INSTANT):  # only those that are drawn off their thread are kept
+        if present[_INSTANT]:  # only those that are drawn off their thread are kept
+            instants = _rows(codes == _INSTANT)
             codes[instants] = 0
             codes[[row for row in instants if events[row].s in ("p", "g")]] = _OTHER
-        bound = []
-        if "bind_id" not in fixed and (bound := [row for row, event in enumerate(events) if event.bind_id is not None]):
-            self._saw("bind_id", True)
+        bound = [row for row, event in enumerate(events) if event.bind_id is not None] if "bound" in traits else []
+        if self._saw("bound", bound):
             codes[bound] = _OTHER
         other_rows = codes.nonzero()[0]
         return Decoded(count, columns, rows, details, other_rows, [events[row] for row in other_rows.tolist()], bound)
@@ -216,9 +201,10 @@ class Decoder:
         numbers = itemgetter(*values)(known)
         return np.frombuffer(bytes(numbers), np.uint8) if len(known) <= 256 else integers(numbers)
 
-    def _saw(self, key: str, present: Any) -> None:
+    def _saw(self, trait: str, present: Any) -> bool:
         if present:
-            self._present.add(key)
+            self._last_seen[trait] = self._chunks
+        return bool(present)
 
     def _nanoseconds(self, microseconds: list[Any]) -> Array:
         if self._exact_times:
@@ -234,22 +220,47 @@ class Decoder:
             raise msgspec.ValidationError("a time needs every digit")
         return values * 1000 if limit == _MAX_US else np.rint(values * 1000).astype(np.int64)
 
-    def _details(self, events: list[Any]) -> tuple[list[int], list[str]]:
-        every = [event.args for event in events]
-        if "args" not in self._present:  # uftrace has args only on the metadata at its start
-            self._saw("args", any(event.args is not _NO_ARGS and event.ph != "M" for event in events))
-        try:
-            found = [args for args in every if args.detail or args.step or args.src_func or args.functionArgs]
-        except AttributeError:  # some args are no object
-            for event in events:
-                event.args = event.args if type(event.args) is _Details else _NO_ARGS
-            return self._details(events)
-        row = -1
-        rows = [row := every.index(args, row + 1) for args in found]
-        return rows, [
-            first if type(first := args.detail or args.step or args.src_func) is str else _first_text(args)
-            for args in found
+
+@lru_cache(maxsize=32)
+def _list_decoder(order: tuple[str, ...], exact: bool, literals: _Literals, traits: frozenset[str]) -> ListDecoder:
+    time = Decimal if exact else int | float
+    fields: dict[str, tuple[Any, ...]] = {
+        "ts": (time, _ABSENT_US),
+        "dur": (time if "dur" in traits else None, _ABSENT_US),
+        "args": ((_Details if "details" in traits else _NoDetails) | list[Any] | _Scalar, _NO_ARGS),
+        **dict.fromkeys(_NUMBERED, (_Scalar, None)),
+        "s": (Any, None),
+        "bind_id": (None, None),
+        **dict.fromkeys(_OF_BOUND_FLOWS * ("bound" in traits) + _OF_OTHER_PHASES * ("ids" in traits), (Any, None)),
+    }
+    literal: Any = Literal
+    fields |= {key: (literal[values], None) if None in values else (literal[values],) for key, values in literals}
+    # msgspec looks for each key first in the field after the last one matched.
+    specs: list[Any] = [(key, *fields[key]) for key in dict.fromkeys([*order, *fields]) if key in fields]
+    return ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
+
+
+def _are_literal(values: Collection[Any]) -> bool:
+    return 0 < len(values) < _MAX_LITERALS and all(
+        value is None or type(value) is str or (type(value) is int and abs(value) < 1 << 63) for value in values
+    )
+
+
+def _details(events: list[Any]) -> tuple[list[int], list[str]]:
+    try:
+        rows = [
+            row
+            for row, event in enumerate(events)
+            if (args := event.args).detail or args.step or args.src_func or args.functionArgs
         ]
+    except AttributeError:  # some args are no object
+        for event in events:
+            event.args = event.args if type(event.args) is _Details else _NO_ARGS
+        return _details(events)
+    return rows, [
+        first if type(first := args.detail or args.step or args.src_func) is str else _first_text(args)
+        for args in [events[row].args for row in rows]
+    ]
 
 
 def _rows(mask: Array) -> list[int]:
