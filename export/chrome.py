@@ -1,6 +1,7 @@
 """Chrome Trace Event JSON: an event a line, in order of time, parents first."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -64,11 +65,15 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
 
 
 def _frame_lines(frames: Frames) -> Iterator[bytes]:
-    kinds = [kind.name for kind in FrameKind]
-    for id, parent, name, module, kind, line in frames:
-        fields: dict[str, Any] = {"name": name, "category": module, "kind": kinds[kind]}
-        if line:
-            fields["line"] = line
-        if parent:
-            fields["parent"] = str(parent)
-        yield b'"%d":%b' % (id, _encode(fields))
+    @cache
+    def members(function: int) -> bytes:
+        name, module, kind, line = frames.function(function)
+        fields: dict[str, Any] = {"name": name, "category": module, "kind": FrameKind(kind).name}
+        return _encode(fields | {"line": line} if line else fields)[1:-1]
+
+    return (
+        b'"%d":{%b,"parent":"%d"}' % (id, members(function), parent)
+        if parent
+        else b'"%d":{%b}' % (id, members(function))
+        for id, parent, function in frames
+    )

@@ -1,7 +1,7 @@
 """What a scope holds, found before any of it is written."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +27,7 @@ def counters_at_start(index: Index, scope: Scope) -> Events:
     return restrict(points, Scope(tracks=scope.tracks, where=scope.where)) if len(points) else points
 
 
-class Frame(NamedTuple):
-    id: int
-    parent: int | None
+class Function(NamedTuple):
     name: str
     module: str
     kind: int
@@ -54,22 +52,25 @@ class Frames:
         paths, of_stack = self._profile.paths()
         return paths.preorder[0].take(of_stack.take(stacks))
 
-    def __iter__(self) -> Iterator[Frame]:
-        """Callers come first. Frame 0 stands for an empty stack."""
+    def __iter__(self) -> Iterator[tuple[int, int, int]]:
+        """The id, the caller's id or 0, and the function of each. Callers come first; frame 0 is an empty stack."""
+        return chain.from_iterable(self._batches())
+
+    def function(self, id: int) -> Function:
+        functions = self._profile.functions
+        if id < 0:
+            return Function(UNKNOWN, UNKNOWN, 0, 0)
+        return Function(functions.name(id), functions.module_of(id), int(functions.kind[id]), int(functions.line[id]))
+
+    def _batches(self) -> Iterator[Iterable[tuple[int, int, int]]]:
         if not self:
             return
-        (paths, of_stack), functions = self._profile.paths(), self._profile.functions
+        paths, of_stack = self._profile.paths()
         used = np.zeros(len(paths), bool)
         used[of_stack[self._used]] = True
         if used[0]:
-            yield Frame(0, None, UNKNOWN, UNKNOWN, 0, 0)
-
-        @cache
-        def facts(id: int) -> tuple[str, str, int, int]:
-            return functions.name(id), functions.module_of(id), int(functions.kind[id]), int(functions.line[id])
-
+            yield [(0, 0, -1)]
         for calls in calls_in_batches(paths, paths.with_descendants(used)):
             ids = paths.preorder[0][calls.node] - (paths.depth[calls.node] - calls.depth)
             columns = (values[calls.first :].tolist() for values in (ids, ids[calls.caller], calls.function))
-            for id, parent, function in zip(*columns, strict=True):
-                yield Frame(id, parent or None, *facts(function))
+            yield zip(*columns, strict=True)

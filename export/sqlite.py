@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,8 @@ class _Database:
                     count += len(chosen) * (kind not in (Kind.FLOW, Kind.ACTIVITY))
         threads = ((id, index.catalog.threads[id]) for id in np.flatnonzero(self._used_threads).tolist())
         self._insert("threads", 5, ((id, _id(t.pid), _id(t.tid), t.name, t.process) for id, t in threads))
-        self._insert("frames", 4, (frame[:4] for frame in self._frames))
+        named = cache(lambda function: self._frames.function(function)[:2])
+        self._insert("frames", 4, ((id, parent or None, *named(function)) for id, parent, function in self._frames))
         return count
 
     def _add(self, kind: Kind, events: Events) -> None:

@@ -20,7 +20,7 @@ from .feeds import FileFeed, open_pipe
 from .growth import Growth
 from .layout import FILE_NAME, SEALED_PREFIX, Origin
 from .origin import local_origin, remote_address
-from .receiver import Arrived, Feed, Receiver
+from .receiver import STOPPED, Arrived, Feed, Receiver
 from .requests import Request
 from .saving import check_new, save_trace
 from .store import Index
@@ -57,7 +57,8 @@ def build_index(
         if request.save and request.follow and not feed.is_pipe:
             raise TraceError("a followed file has no end, so it cannot be saved; leave out --follow or --save")
         tell(Update("opened"))
-        index = None if request.follow else cache.open_entry(feed.entry)
+        entry = cache.passing_entry() if request.follow else feed.entry
+        index = None if request.follow else cache.open_entry(entry)
         save = None if feed.is_pipe else request.save  # a pipe is copied as it comes
         if index and save:
             save_trace(index, save)
@@ -71,12 +72,13 @@ def build_index(
                         with Index(folder / FILE_NAME) as built:
                             save_trace(built, save)
                 finally:
-                    cache.publish(folder, feed.entry)
-            index = Index(feed.entry / FILE_NAME)
-            cache.trim(spare=feed.entry)
+                    cache.publish(folder, entry)
+            index = Index(entry / FILE_NAME)
+            cache.trim(spare=entry)
     if request.follow:
         tell(Update("live", str(index.path)))
-        tell(Update("notice", f"{feed.origin.name} has ended"))
+        if all(problem.kind != STOPPED.kind for problem in index.header.problems):
+            tell(Update("notice", f"{feed.origin.name} has ended"))
         while True:
             signal.pause()
     return index

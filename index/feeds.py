@@ -2,7 +2,6 @@
 
 import os
 import select
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -12,7 +11,6 @@ from msgspec.structs import replace
 
 from ..capture.compression import MAGIC_BYTES, is_compressed
 from ..parsers.errors import TraceError
-from ..parsers.model import Problem
 from ..parsers.source import Source
 from . import cache
 from .layout import Origin, SourceFile
@@ -21,8 +19,6 @@ from .receiver import Feed
 from .requests import STANDARD_INPUT, Request
 from .saving import create
 from .spool import FRAME_BYTES, Arriving, FrameWriter, chunks_of, may_be_compressed, new_frames_path
-
-STOPPED = Problem("cache_limit", "The input was stopped at the cache's limit; all before that was kept.")
 
 _POLL_S = 0.03
 
@@ -42,15 +38,17 @@ class FileFeed(Feed):
     def receive(self, folder: Path) -> None:
         if self._request.follow:
             self._follow(folder)
-        self.expected = sum(file.size for file in self.origin.files)
-        for file in self.origin.files:
-            self._take(file, folder)
-            if isinstance(arriving := self.files[file.name], Arriving):
-                arriving.finish()
+        else:
+            self.expected = sum(file.size for file in self.origin.files)
+            for file in self.origin.files:
+                self._take(file, folder)
+                if isinstance(arriving := self.files[file.name], Arriving):
+                    arriving.finish()
 
     def _follow(self, folder: Path) -> None:
         seen: dict[str, tuple[int, SourceFile]] = {}
-        while True:
+        is_full = None
+        while not (is_full and is_full()):
             began = time.process_time()
             try:
                 files = [replace(file, modified_ns=None) for file in (local_origin(self._request) or self.origin).files]
@@ -64,6 +62,7 @@ class FileFeed(Feed):
                         self.notices.append(f"{file.name} was cut or replaced; reading it from the start")
                     seen[file.name] = inode, file
                     self._take(file, folder)
+                is_full = is_full or self.limit(folder)
             except (TraceError, FileNotFoundError):  # a file that is being replaced is missing or short a while
                 if seen and all(os.path.lexists(file.path) and has_only_grown(file) for _, file in seen.values()):
                     raise
@@ -101,7 +100,7 @@ class PipeFeed(Feed):
     def receive(self, folder: Path) -> None:
         name = Path(self.origin.name).name
         arriving = self.files[name] = Arriving(name, FrameWriter(new_frames_path(folder)))
-        frames, room = arriving.frames, min(cache.size_limit(), shutil.disk_usage(folder).free * 3 // 4)
+        is_full = self.limit(folder)
         with ExitStack() as stack:
             copy = None
             for data in stack.enter_context(self._stream):
@@ -110,12 +109,7 @@ class PipeFeed(Feed):
                     copy(data)
                 arriving.write(data)
                 self.received = arriving.received
-                if frames.packed_size + cache.index_bytes(frames.size) >= room:
-                    self.problems.append((STOPPED, frames.size))
-                    self.notices.append(
-                        f"stopped reading {self.origin.name} after {cache.megabytes(self.received)}, at the cache's "
-                        f"limit of {cache.megabytes(room)}; see TRACEDIVE_CACHE_SIZE and TRACEDIVE_CACHE_DIR"
-                    )
+                if is_full():
                     break
         arriving.finish()
 

@@ -4,12 +4,13 @@ Spans come in order of track, start and falling length. Those still open from th
 keep the lane they were given; the others have lane -1.
 """
 
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
+from itertools import pairwise
 
 import numpy as np
 
-from ..parsers.arrays import scramble
-from ..parsers.model import Array
+from ..parsers.arrays import run_starts, scramble
+from ..parsers.model import MAX_TIME_NS, Array
 from .columns import sort_order
 
 MAX_OVERLAP_LANES = 64
@@ -37,37 +38,45 @@ def crossing(start: Array, end: Array) -> Array:
 
 def overlap_lanes(tracks: Array, starts: Array, ends: Array, lanes: Array) -> list[int]:
     """Put each span in the first lane where it nests."""
-    result = []
-    current = None
-    stacks: list[list[int]] = []
-    closing: list[int] = []  # a heap of each open span's end and lane, in one number
-    bits = [1 << lane for lane in range(MAX_OVERLAP_LANES)]
-    empty = latest_end = 0  # a bit for each empty lane
-    for track, start, end, lane in zip(tracks.tolist(), starts.tolist(), ends.tolist(), lanes.tolist(), strict=True):
-        if track != current:
-            current, closing, empty, latest_end = track, [], (1 << MAX_OVERLAP_LANES) - 1, start
-            stacks = [[] for _ in range(MAX_OVERLAP_LANES)]
-        while closing and closing[0] >> 8 <= start:
-            stack = stacks[over := heappop(closing) & 255]
-            stack.pop()
-            if not stack:
-                empty |= bits[over]
-        if lane < 0:
-            lane = (empty & -empty).bit_length() - 1 if empty else PILE
-            if lane and end <= latest_end:
-                for earlier, stack in zip(range(lane), stacks):  # noqa: B905
-                    if stack[-1] >= end:
-                        lane = earlier
-                        break
-        if lane != PILE:
-            (stack := stacks[lane]).append(end)
-            heappush(closing, end << 8 | lane)
-            if len(stack) == 1:
-                empty ^= bits[lane]
-            if end > latest_end:
-                latest_end = end
-        result.append(lane)
+    result: list[int] = []
+    for first, stop in pairwise([*run_starts(tracks).tolist(), len(tracks)]):
+        result += _first_fit(*(values[first:stop].tolist() for values in (starts, ends, lanes)))
     return result
+
+
+def _first_fit(starts: list[int], ends: list[int], lanes: list[int]) -> list[int]:
+    """Of one track. `lanes` is filled in."""
+    stacks: list[list[int]] = [[]] * MAX_OVERLAP_LANES  # the ends of each lane's spans; past ones leave lazily
+    empty = list(range(MAX_OVERLAP_LANES))  # a heap
+    closing = [MAX_TIME_NS << 9]  # a heap of the end and lane of each outermost span, in one number
+    latest_end = starts[0]
+    for row, (start, end, lane) in enumerate(zip(starts, ends, lanes, strict=True)):
+        while closing[0] >> 8 <= start:
+            heappush(empty, heappop(closing) & 255)
+        if lane < 0:
+            for lane in range(empty[0] if empty else MAX_OVERLAP_LANES) if end <= latest_end else ():
+                stack = stacks[lane]
+                while stack[-1] <= start:
+                    stack.pop()
+                if stack[-1] >= end:
+                    stack.append(end)
+                    break
+            else:
+                lane = heappop(empty) if empty else PILE
+                if lane != PILE:
+                    stacks[lane] = [end]
+                    heappush(closing, end << 8 | lane)
+                    if end > latest_end:
+                        latest_end = end
+            lanes[row] = lane
+        elif lane in empty:
+            empty.remove(lane)
+            heapify(empty)
+            stacks[lane], latest_end = [end], max(latest_end, end)
+            heappush(closing, end << 8 | lane)
+        elif lane != PILE:
+            stacks[lane].append(end)
+    return lanes
 
 
 def async_lanes(tracks: Array, starts: Array, ends: Array, lanes: Array, keys: Array) -> list[int]:

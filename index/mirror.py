@@ -89,14 +89,15 @@ class Mirror(Feed):
     def receive(self, folder: Path) -> None:
         self._adopt(folder)
         files: list[RemoteFile] | None = self._listing.files
-        failures, thorough = 0, True
+        failures, thorough, is_full = 0, True, None
         while True:
             before = self.received
             try:
                 if failures:
                     self._connection.open(prompt=False)  # the terminal may be the explorer's by now
                 self._catch_up(self._list() if files is None else files, folder, thorough)
-                if not self._follow:
+                is_full = is_full or self.limit(folder)
+                if not self._follow or is_full():
                     break
                 failures, thorough = 0, False
                 time.sleep(_POLL_S)

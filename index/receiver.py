@@ -4,9 +4,11 @@ It is a process because the coordinator forks, and so cannot have threads.
 """
 
 import os
+import shutil
 import signal
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -15,11 +17,14 @@ from msgspec.structs import replace
 
 from ..parsers.errors import TraceError
 from ..parsers.model import Problem
+from . import cache
 from .layout import Origin, SourceFile
 from .spool import DAMAGED_STREAM, Arriving
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
+
+STOPPED = Problem("cache_limit", "The input was stopped at the cache's limit; all before that was kept.")
 
 
 class Arrived(NamedTuple):
@@ -52,7 +57,7 @@ class Feed(ABC):
 
     @abstractmethod
     def receive(self, folder: Path) -> None:
-        """Returns when all has come, which when following is never."""
+        """Returns when all has come, which when following is only at the `limit`."""
 
     def is_in_place(self) -> bool:
         """Whether `origin` can be read as it is, with nothing to receive."""
@@ -69,6 +74,30 @@ class Feed(ABC):
             self.generation += 1
             if isinstance(file, Arriving):
                 file.frames.delete()
+
+    def _held_bytes(self) -> int:
+        """About what the cache needs for all that has come, with its index."""
+        frames = [file.frames for file in self.files.values() if isinstance(file, Arriving)]
+        return sum(each.packed_size for each in frames) + cache.index_bytes(self._size())
+
+    def _size(self) -> int:
+        return sum(file.frames.size if isinstance(file, Arriving) else file.size for file in self.files.values())
+
+    def limit(self, folder: Path) -> Callable[[], bool]:
+        """For input with no end: a test of whether what comes from now on has filled the cache. It then says so."""
+        before, room = self._held_bytes(), min(cache.size_limit(), shutil.disk_usage(folder).free * 3 // 4)
+
+        def is_reached() -> bool:
+            if self._held_bytes() - before < room:
+                return False
+            self.problems.append((STOPPED, self._size()))
+            self.notices.append(
+                f"stopped reading {self.origin.name} after {cache.megabytes(self.received)}, at the cache's "
+                f"limit of {cache.megabytes(room)}; see TRACEDIVE_CACHE_SIZE and TRACEDIVE_CACHE_DIR"
+            )
+            return True
+
+        return is_reached
 
     def arrived(self, finished: bool) -> Arrived:
         generation, held = self.generation, [file for _, file in sorted(self.files.copy().items())]

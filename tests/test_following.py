@@ -110,3 +110,21 @@ def test_a_followed_file_grows_shrinks_and_is_replaced(tmp_path):
         assert first.stats()[0]["total_ns"] == 30_000
     assert "done" not in {update.what for update in watcher.seen}
     assert list((tmp_path / "cache").iterdir()) == []
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_following_stops_at_the_limit_of_the_cache(tmp_path, monkeypatch, pack):
+    monkeypatch.setenv("TRACEDIVE_CACHE_SIZE", "100kB")
+    path = tmp_path / "trace.json"
+    path.write_bytes(pack(ticks(4000, noise=100)))  # already more than the limit
+    with watching(path, follow=True) as watcher:
+        watcher.live_with(4000)
+        for first, count in ((4000, 10), (4010, 4000)):
+            with path.open("ab") as file:
+                file.write(pack(ticks(count, first, noise=100)))
+            if count == 10:
+                watcher.live_with(4010)
+        assert "at the cache's limit" in watcher.until("notice")
+        trace = watcher.until("live", lambda trace: not trace.index.header.origin.partial)
+        assert "cache_limit" in [problem["kind"] for problem in trace.info()["problems"]]
+        assert numbers(trace) == list(range(trace.info()["counts"]["spans"]))
