@@ -39,9 +39,7 @@ def chunks(
         start = len(BOM_UTF8)
     while start < stop:
         end = min(align(source, start + chunk_bytes), stop)
-        with source.window(start, end) as window:
-            data = bytes(window)
-        yield start, data
+        yield start, source.read(start, end)
         start = end
 
 
@@ -51,12 +49,16 @@ def scan_lines(
     run: Callable[[Chunks, Sink], T],
     start: int = 0,
     align: Callable[[Source, int], int] = line_start,
+    scale: int = 1,
 ) -> list[T]:
-    """Run `run` on the chunks of each piece of a text, in parallel. For records of several lines, pass `align`."""
+    """Run `run` on the chunks of each piece of a text, in parallel. For records of several lines, pass `align`.
+
+    Chunks are `scale` times the usual size, for a reader that makes many numpy calls for each.
+    """
 
     def scan(piece: Piece, out: Sink) -> Scanned[T]:
         first = piece.start if piece.proved else align(source, piece.start)
         end = max(first, align(source, piece.stop))
-        return Scanned(first, end, run(chunks(source, first, end, work.chunk_bytes, align), out))
+        return Scanned(first, end, run(chunks(source, first, end, scale * work.chunk_bytes, align), out))
 
     return work.scan(source, scan, start)

@@ -31,7 +31,7 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         end = held.find(b"\n", at, at + MAX_LINE_BYTES)
         lines.append(held[at : end if end >= 0 else at + MAX_LINE_BYTES] + b"\n")
     chunk = Chunk(lines)
-    heads = find_heads(chunk.lines())
+    heads = find_heads(chunk.ranges())
     kinds = classify(heads.rest)
     events = dict(zip(heads.line.tolist(), zip(kinds.places.tolist(), _each(kinds.body), strict=True), strict=True))
     found = []

@@ -9,49 +9,28 @@ import numpy as np
 from ..arrays import group_order, run_edges
 from ..kernel.notebook import Texts
 from ..model import Array
-from ..numbering import integers
-from ..text import HEX_VALUES, MARGIN, Places, Text
+from ..text import HEX_VALUES, MARGIN, Places, Text, moved
 
 MAX_LINE_BYTES = 1 << 14
 """The kernel prints at most two pages for an event. What lies beyond this is ignored."""
 
-_WINDOW = 256
-
 
 class Chunk(Text):
     def __init__(self, parts: Sequence[bytes], offset: int = 0) -> None:
-        super().__init__(*parts, b"\n" * _WINDOW)
+        super().__init__(*parts)
         self.to_offset = offset - MARGIN
         """Turns a position here into an offset in the file."""
-        self._end = MARGIN + sum(map(len, parts))
-        self.cut = self.data.rfind(b"\n", 0, self._end) + 1
+        self.cut = self.data.rfind(b"\n", 0, self.end) + 1
         """Where a last line that has no newline starts; else the end."""
 
-    def lines(self) -> "Ranges":
-        """Without their line ends and trailing spaces. `adb shell` may give each two carriage returns."""
-        stop = np.flatnonzero(self.bytes[MARGIN : self._end + (self.cut < self._end)] == ord("\n"))
-        stop += MARGIN
-        start = np.append(MARGIN, stop + 1)[:-1]
-        for _ in range(2):
-            stop -= self[stop - 1] == ord("\r")
-        if len(padded := np.flatnonzero(self[stop - 1] == ord(" "))):
-            stop[padded] = self.non_spaces.previous(stop[padded]) + 1
+    def ranges(self) -> "Ranges":
+        start, stop = self.lines()
         return Ranges(self, start, np.minimum(stop, start + MAX_LINE_BYTES))
 
     @cached_property
     def colons(self) -> Places:
         """Those that a space follows."""
-        spaces = self.bits(ord(" "))
-        before_spaces = spaces >> 1
-        before_spaces[:-1] |= spaces[1:] * 128
-        return Places(self.bits(ord(":")) & before_spaces, len(self.data))
-
-    def starts_with(self, at: Array, text: bytes) -> Array:
-        found = self.has(at, text[:8])
-        for skip in range(8, len(text), 8):
-            rows = np.flatnonzero(found)
-            found[rows] = self.has(at[rows] + skip, text[skip : skip + 8])
-        return found
+        return Places(self.bits(ord(":")) & moved(self.bits(ord(" ")), -1))
 
     def hexadecimal(self, start: Array) -> Array:
         """With or without `0x`, as a 64-bit two's complement."""
@@ -69,7 +48,7 @@ class Chunk(Text):
                 break
         return value.view(np.int64)
 
-    def number(self, start: Array) -> Array:
+    def any_integer(self, start: Array) -> Array:
         """Decimal, or hexadecimal after `0x`; -1 if there is none, or it is negative."""
         value = self.integer(start)[0]
         if len(some := np.flatnonzero(self.has(start, b"0x"))):
@@ -110,21 +89,10 @@ class Ranges(NamedTuple):
         return self.since(self.chunk.non_spaces.next(self.start))
 
     def starts_with(self, text: bytes) -> Array:
-        return self.chunk.starts_with(self.start, text)
+        return self.chunk.has(self.start, text)
 
     def find(self, text: bytes, last: bool = False) -> Array:
-        """Where the first or the last occurrence starts in each; its `stop` if there is none."""
-        length = self.stop - self.start
-        longest = int(length.max(initial=1))
-        window = self.chunk.window(self.start, min(max(longest, 1), _WINDOW))
-        place = (np.strings.rfind if last else np.strings.find)(window, text, 0, length)
-        found: Array = np.where(place < 0, self.stop, self.start + place)
-        if longest > _WINDOW:
-            long, search = np.flatnonzero(length > _WINDOW), self.chunk.data.rfind if last else self.chunk.data.find
-            bounds = zip(self.start[long].tolist(), self.stop[long].tolist(), strict=True)
-            place = integers([search(text, start, stop) for start, stop in bounds])
-            found[long] = np.where(place < 0, self.stop[long], place)
-        return found
+        return self.chunk.find(self.start, self.stop, text, last)
 
     def after(self, text: bytes) -> "Ranges":
         """What follows the first occurrence in each; nothing if there is none."""
@@ -135,7 +103,7 @@ class Ranges(NamedTuple):
         return filled
 
     def texts(self) -> Texts:
-        distinct, places = self.chunk.distinct(self.start, self.stop)
+        distinct, places = self.chunk.number(self.start, self.stop)
         return Texts([text.decode(errors="replace") for text in distinct], places)
 
 

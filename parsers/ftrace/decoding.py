@@ -1,7 +1,6 @@
 """From chunks of lines to the kernel model."""
 
 import re
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest 
 NO_UNIT = Problem("clock_unit", "The trace clock counts in no known unit; each count is shown as a nanosecond.")
 
 _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
-_CHUNKS_AT_ONCE = 8
+_CHUNK_SCALE = 8
 """Each name among the events of a chunk costs some tens of numpy calls."""
 
 
@@ -48,14 +47,13 @@ def read_regions(work: Work, regions: list[tuple[Source, int]]) -> None:
 
     def decode(chunks: Chunks, out: Sink) -> Decoded:
         decoder = Decoder(out)
-        while group := list(islice(chunks, _CHUNKS_AT_ONCE)):
-            chunk = Chunk([data for _, data in group], group[0][0])
-            group.clear()
-            decoder.decode(chunk)
-            del chunk
+        for offset, data in chunks:
+            decoder.decode(Chunk([data], offset))
         return decoder.finish()
 
-    pieces = [piece for source, start in regions for piece in scan_lines(work, source, decode, start)]
+    pieces = [
+        piece for source, start in regions for piece in scan_lines(work, source, decode, start, scale=_CHUNK_SCALE)
+    ]
     first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
     lay_out_calls(work, [stash for piece in pieces for stash in piece.graph], first_threads)
     replay(work, (piece.recording for piece in pieces))
@@ -73,7 +71,7 @@ class Decoder:
         return Decoded(self._recorder.finish(), self._stashes, self._first_threads)
 
     def decode(self, chunk: Chunk) -> None:
-        lines = chunk.lines()
+        lines = chunk.ranges()
         heads = find_heads(lines)
         is_other = np.ones(len(lines.start), bool)
         is_other[heads.line] = False

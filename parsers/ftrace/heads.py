@@ -59,7 +59,7 @@ class Tasks(NamedTuple):
 
     @classmethod
     def parse(cls, ranges: Ranges, pattern: re.Pattern[bytes]) -> "Tasks":
-        texts, places = ranges.chunk.distinct(ranges.start, np.minimum(ranges.stop, ranges.start + _MAX_HEAD_BYTES))
+        texts, places = ranges.chunk.number(ranges.start, np.minimum(ranges.stop, ranges.start + _MAX_HEAD_BYTES))
         return cls(list(map(_task_parser(pattern), texts)), places)
 
     def are_valid(self) -> Array:

@@ -37,7 +37,7 @@ class Payloads:
 
     def _find_numbers(self, name: str) -> Array | None:
         value = _after_key(self.body, f" {name}=")
-        return self.body.chunk.number(value.start) if value.is_filled().any() else None
+        return self.body.chunk.any_integer(value.start) if value.is_filled().any() else None
 
     def _find_text(self, name: str, body: Ranges) -> Ranges:
         """A value runs up to the next key."""
@@ -97,7 +97,7 @@ class Switches(Payloads):
             before, after = _sides(body.take(short))
             leaving_tid[short], arriving_tid[short] = _short_task(before)[1], _short_task(after)[1]
             state_at[short] = chunk.any_of(b" ").previous(before.stop) + 1
-        bits = chunk.number(state_at)
+        bits = chunk.any_integer(state_at)
         letters = np.where(chunk.has(state_at, b"D|N"), _IDLE_STATE, _TASK_STATES.take(chunk[state_at]))
         self._numbers = {"prev_pid": leaving_tid, "next_pid": arriving_tid, "prev_tid": None, "next_tid": None}
         self._numbers["prev_state"] = np.where(bits < 0, letters, bits)

@@ -2,14 +2,15 @@
 
 import posixpath
 import re
+from functools import reduce
 
 import numpy as np
 
 from ..arrays import Columns
 from ..contract import Sink
 from ..model import BAD_LINE, TRUNCATED, Array
-from ..text import MARGIN, Places
-from .points import read_point
+from ..text import MARGIN, Places, StringIds, moved
+from .points import PREFIXES, read_point
 from .syntax import Body, Records, unescape
 from .syscalls import CLOSE_ON_EXEC, SAME_PROCESS, SHARES_FILES, Effect, Subject, syscall
 
@@ -20,7 +21,7 @@ MAX_FD = (1 << 31) - 1
 
 _MAX_PATH_BYTES = 1 << 14
 _STRING_REST = re.compile(rb'(?:[^"\\\n]|\\.)*+')
-_NOTICE = re.compile(r"(?:(stopped|killed) by|(exited) with|(superseded) by execve in pid) (\w+)|\S*")
+_NOTICE = re.compile(r"(?:(stopped|killed) by|(exited) with|(superseded) by execve in pid) (\w+)|[^\s(]*")
 _POINT_EFFECTS = {"start": Effect.START, "end": Effect.END, "": Effect.INSTANT}
 
 
@@ -29,11 +30,16 @@ def concatenate(tables: list[Columns]) -> Columns:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
+def _bounded(start: Array, stop: Array) -> Array:
+    bounded: Array = np.minimum(np.maximum(stop, start), start + _MAX_PATH_BYTES)
+    return bounded
+
+
 class Decoder:
     """Turns the chunks of one piece into tables of lines. Each half of a split call tells what it can."""
 
-    def __init__(self, out: Sink) -> None:
-        self._out = out
+    def __init__(self, out: Sink, file_ids: StringIds) -> None:
+        self._out, self._file_ids = out, file_ids
         self.thread_names: dict[int, str] = {}
         """The text of each string id that names a thread."""
         self.labels: dict[int, tuple[int, str]] = {}
@@ -54,58 +60,63 @@ class Decoder:
             "tid": heads.tid.astype(np.int32),
             "time": heads.time,
             "body": heads.body,
-            "name": out.strings(names).astype(np.int32)[heads.name],
+            "name": out.strings(names).astype(np.int32).take(heads.name),
             "duration": endings.duration,
-            "effect": np.array([each.effect for each in known], np.int8)[heads.name],
-            "value": out.strings([each.made for each in known]).astype(np.int32)[heads.name],
+            "effect": np.array([each.effect for each in known], np.int8).take(heads.name),
+            "value": out.strings([each.made for each in known]).astype(np.int32).take(heads.name),
             "detail": np.zeros(count, np.int32),
             "fd": np.full(count, -1, np.int32),
             "pair": np.full(count, -1),
             "flags": np.zeros(count, np.int8),
             "result": np.full(count, FAILED, np.int32),
         }
-        subject = np.array([each.subject for each in known], np.int8)[heads.name] * (heads.body <= Body.FIRST_HALF)
+        subject = np.array([each.subject for each in known], np.int8).take(heads.name) * (heads.body <= Body.FIRST_HALF)
         unquoted = heads.args.copy()
-        if len(rows := np.flatnonzero(subject)):
-            unquoted[rows] = self._descriptors(rows, subject[rows] == Subject.FIFTH_DESCRIPTOR)
+        if len(rows := np.flatnonzero(subject != 0)):
+            unquoted[rows] = self._descriptors(rows, subject.take(rows) == Subject.FIFTH_DESCRIPTOR)
         if len(rows := np.flatnonzero(subject == Subject.PATH)):
             unquoted[rows] = self._paths(rows, unquoted[rows])
-        if len(rows := np.flatnonzero(lines["effect"])):
+        if len(rows := np.flatnonzero(lines["effect"] != 0)):
             self._effects(rows, unquoted)
         unknown = np.flatnonzero(text[endings.result] == ord("?"))
         lines["result"][unknown[~text.has(endings.result[unknown], b"? E")]] = NO_RETURN
         if len(rows := np.flatnonzero(heads.body >= Body.SIGNAL)):
             self._notices(rows)
-        if len(rows := np.flatnonzero(heads.label)[::-1]):
+        if len(rows := np.flatnonzero(heads.label != 0)[::-1]):
             rows = rows[np.unique(heads.tid[rows], return_index=True)[1]]
-            labels = unescape(text.slices(heads.label[rows], text.any_of(b">\n").next(heads.label[rows])))
+            start = heads.start[rows] + heads.label[rows]
+            labels = unescape(text.slices(start, text.find(start, records.line_stop[rows], b">")))
             for tid, locator, label in zip(heads.tid[rows], lines["locator"][rows], labels, strict=True):
                 self.labels[int(tid)] = int(locator), label
         return lines
 
     def _strings(self, start: Array, stop: Array) -> tuple[list[str], Array]:
-        found, places = self._text.distinct(start, np.clip(stop, start, start + _MAX_PATH_BYTES))
+        found, places = self._text.number(start, _bounded(start, stop))
         return unescape(found), places
+
+    def _files(self, start: Array, stop: Array) -> Array:
+        return self._file_ids(self._out, self._text, start, _bounded(start, stop))
 
     def _descriptors(self, rows: Array, fifth: Array) -> Array:
         """Read the descriptor, and with `-y` its file. Returns where they end."""
         text, lines, records = self._text, self._lines, self._records
         at, stop = records.heads.args[rows], records.line_stop[rows]
         if len(later := np.flatnonzero(fifth)):
+            commas, line_stop = at[later], stop[later]
             for _ in range(4):
-                at[later] = np.minimum(text.any_of(b",").next(at[later]) + 2, stop[later])
+                commas = np.minimum(text.find(commas, line_stop, b",") + 2, line_stop)
+            at[later] = commas
         fd, after = text.integer(at)
         after += 8 * text.has(at, b"AT_FDCWD")
         shown = np.flatnonzero(text[after] == ord("<"))
         if len(shown):
             start = after[shown] + 1
             # `-yy` adds `<char 1:3>` to a device's path, and has `->` between the ends of a socket.
-            closers = text.bytes == ord(">")
-            closers[1:] &= text.bytes[:-1] != ord("-")
-            end = np.where(text[start] == ord("/"), text.any_of(b"<>").next(start), Places(closers).next(start))
+            end = text.any_of(b"<>").next(start)
+            if len(others := np.flatnonzero(text[start] != ord("/"))):
+                end[others] = Places(text.bits(ord(">")) & ~moved(text.bits(ord("-")), 1)).next(start[others])
             after[shown] = end = np.minimum(end, stop[shown])
-            files, places = self._strings(start, end)
-            lines["detail"][rows[shown]] = self._out.strings(files)[places]
+            lines["detail"][rows[shown]] = self._files(start, end)
             fd[shown] = -1
         lines["fd"][rows] = np.minimum(fd, MAX_FD)
         return after
@@ -124,31 +135,36 @@ class Decoder:
 
     def _paths(self, rows: Array, at: Array) -> Array:
         """Read the path, which may be a profiling point or a program. Returns where it ends."""
-        lines, out = self._lines, self._out
-        start, stop = self._first_string(rows, at)
-        given = stop > start
-        rows = rows[given]
-        paths, places = self._strings(start[given], stop[given])
-        effect = lines["effect"][rows]
-
-        asked = np.flatnonzero(effect == Effect.ACCESS)
-        points = {place: point for place in set(places[asked].tolist()) if (point := read_point(paths[place]))}
-        if points:
-            asked = asked[np.isin(places[asked], list(points))]
-            effects, names = np.zeros((2, len(paths)), np.int64)
-            effects[list(points)] = [_POINT_EFFECTS[point.side] for point in points.values()]
-            names[list(points)] = out.strings([point.name for point in points.values()])
-            lines["effect"][rows[asked]], lines["value"][rows[asked]] = effects[places[asked]], names[places[asked]]
-            places = places.copy()
-            places[asked] += len(paths)
-            paths += [points[place].detail if place in points else "" for place in range(len(paths))]
+        lines = self._lines
+        start, path_stop = self._first_string(rows, at)
+        given = np.flatnonzero(path_stop > start)
+        rows, start, stop = rows.take(given), start.take(given), path_stop.take(given)
+        effect = lines["effect"].take(rows)
         lines["fd"][rows] = -1
-        lines["detail"][rows] = files = out.strings(paths)[places]
-        opens = effect == Effect.OPEN
-        lines["value"][rows[opens]] = files[opens]
-        programs = effect == Effect.EXEC
-        self._name_threads(rows[programs], [posixpath.basename(paths[place]) for place in places[programs].tolist()])
-        return stop
+        lines["detail"][rows] = files = self._files(start, stop)
+        opens = np.flatnonzero(effect == Effect.OPEN)
+        lines["value"][rows.take(opens)] = files.take(opens)
+        if len(some := np.flatnonzero(effect == Effect.ACCESS)):
+            self._points(rows[some], start[some], stop[some])
+        if len(some := np.flatnonzero(effect == Effect.EXEC)):
+            paths, places = self._strings(start[some], stop[some])
+            self._name_threads(rows[some], [posixpath.basename(paths[place]) for place in places.tolist()])
+        return path_stop
+
+    def _points(self, rows: Array, start: Array, stop: Array) -> None:
+        text, lines, out = self._text, self._lines, self._out
+        likely = np.logical_or.reduce([text.has(start, prefix.encode()) for prefix in (*PREFIXES, "\\x")])
+        if not likely.any():
+            return
+        paths, places = self._strings(start[likely], stop[likely])
+        points = {place: point for place, path in enumerate(paths) if (point := read_point(path))}
+        effects, names, details = np.zeros((3, len(paths)), np.int64)
+        effects[list(points)] = [_POINT_EFFECTS[point.side] for point in points.values()]
+        names[list(points)] = out.strings([point.name for point in points.values()])
+        details[list(points)] = out.strings([point.detail for point in points.values()])
+        is_point = effects[places] > 0
+        for key, values in (("effect", effects), ("value", names), ("detail", details)):
+            lines[key][rows[likely][is_point]] = values[places[is_point]]
 
     def _name_threads(self, rows: Array, names: list[str]) -> None:
         self._lines["value"][rows] = ids = self._out.strings(names)
@@ -160,16 +176,15 @@ class Decoder:
         effect = lines["effect"]
 
         def having(*effects: Effect) -> Array:
-            chosen: Array = rows[np.logical_or.reduce([effect[rows] == each for each in effects])]
-            return chosen
+            return np.flatnonzero(reduce(np.logical_or, (effect == int(each) for each in effects)))
 
         def mention(chosen: Array, word: bytes) -> Array:
             if not len(chosen):
                 return chosen
-            found: Array = chosen[text.holds(unquoted[chosen], records.endings.args_stop[chosen], word)]
-            return found
+            stop = records.endings.args_stop.take(chosen)
+            return chosen.compress(text.find(unquoted.take(chosen), stop, word) < stop)
 
-        result, after = text.integer(records.endings.result[rows])
+        result, after = text.integer(records.endings.result.take(rows))
         lines["result"][rows] = np.minimum(result, MAX_FD)
         controls = having(Effect.FCNTL)
         effect[having(Effect.FCNTL, Effect.ACCESS)] = Effect.NONE
@@ -179,6 +194,9 @@ class Decoder:
             for word in (b"F_SETFD", b"FIOCLEX", b"FIONCLEX"):
                 effect[controls[text.has(command, word)]] = Effect.SET_FLAGS
             lines["flags"][controls[text.has(command, b"FIOCLEX")]] = CLOSE_ON_EXEC
+        # With `-y` every line names its file, and no table is needed.
+        shown = rows.compress((text[after] == ord("<")) & (effect.take(rows) < Effect.SPAWN))
+        effect[shown], lines["result"][shown] = Effect.NONE, FAILED
         flagged = having(Effect.OPEN, Effect.PAIR, Effect.DUP, Effect.CLOSE_RANGE, Effect.SET_FLAGS)
         lines["flags"][mention(flagged, b"XEC")] = CLOSE_ON_EXEC
         spawns = having(Effect.SPAWN)
@@ -188,7 +206,7 @@ class Decoder:
         if len(chosen := having(Effect.PAIR, Effect.CLOSE_RANGE)):
             at = records.heads.args[chosen]
             listed = effect[chosen] == Effect.PAIR
-            at[listed] = np.minimum(text.any_of(b"[").next(at[listed]) + 1, records.line_stop[chosen[listed]])
+            at[listed] = text.find(at[listed], records.line_stop[chosen[listed]] - 1, b"[") + 1
             first, comma = text.integer(at)
             second = text.integer(comma + 2)[0]
             second[(second < 0) | (second > MAX_FD)] = MAX_FD  # `~0U`
@@ -202,14 +220,10 @@ class Decoder:
             names, places = self._strings(*self._first_string(chosen, unquoted[chosen]))
             self._name_threads(chosen, [names[place] for place in places.tolist()])
 
-        # With `-y` every line names its file, and no table is needed.
-        shown = (text[after] == ord("<")) & (effect[rows] < Effect.SPAWN)
-        lines["result"][rows[shown]] = FAILED
-
     def _notices(self, rows: Array) -> None:
         text, lines, records = self._text, self._lines, self._records
         start = records.heads.args[rows]
-        found, places = self._strings(start, np.minimum(text.any_of(b"{(").next(start), records.line_stop[rows]))
+        found, places = self._strings(start, text.find(start, records.line_stop[rows], b"{"))
         matches = [match for each in found if (match := _NOTICE.match(each))]
         lines["name"][rows] = self._out.strings([m[1] or m[2] or m[3] or m[0] for m in matches])[places]
         lines["detail"][rows] = self._out.strings([match[4] or "" for match in matches])[places]

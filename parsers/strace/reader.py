@@ -7,7 +7,7 @@ its time, its thread, its other half and the changes to descriptors. Workers loo
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,14 +19,14 @@ from ..errors import TraceError
 from ..lines import Chunks, scan_lines
 from ..model import Array, Edge, Problem
 from ..source import Input, Source
-from ..text import Text
+from ..text import StringIds, Text
 from .arguments import ArgsReader
 from .calls import Joiner
 from .clock import Clock
 from .decoding import Decoder, concatenate
 from .files import Files
 from .logs import Logs, record_start
-from .syntax import CUT, Body, Records
+from .syntax import CUT, Body, Records, unescape
 from .syscalls import Effect
 from .threads import Milestone, Survivors, make_tracks, milestones
 
@@ -35,9 +35,9 @@ RELATIVE_FILES = Problem(
     "relative_times", "The files of strace -ff -r cannot be lined up, and are shown end to end; record with -ttt."
 )
 
-_CHUNKS_AT_ONCE = 3
-_DECODES_IN_BATCH = 4
-_BATCHES_IN_TASK = 3
+_CHUNK_SCALE = 8
+_DECODES_IN_BATCH = 2
+_BATCHES_IN_TASK = 2
 _FILES_TO_TRY = 8
 _MAX_HEAD_BYTES = 4 << 20
 _ENDING = rb"(?:[a-z_]\w*\(.*(?:\) += [-\d?]|<unfinished \.\.\.>)|<\.\.\. \w+ resumed>)"
@@ -80,7 +80,8 @@ class StraceReader(Reader):
                 f"{self.input.name} does not start with system calls; record with strace -f -ttt -T -o FILE"
             )
         # Scanning the file itself lets the pieces of a growing log be remembered.
-        pieces = scan_lines(work, logs if logs.tids else self.input.file, _decode, align=record_start)
+        source, decode = logs if logs.tids else self.input.file, partial(_decode, StringIds(unescape))
+        pieces = scan_lines(work, source, decode, align=record_start, scale=_CHUNK_SCALE)
         out.note("overhead", "strace slows every system call by tens of microseconds")
         if not any(piece.has_durations for piece in pieces):
             out.problem(NO_DURATIONS, None)
@@ -167,13 +168,12 @@ class StraceReader(Reader):
         return self._args.read(locators)
 
 
-def _decode(chunks: Chunks, out: Sink) -> _Piece:
-    decoder = Decoder(out)
+def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
+    decoder = Decoder(out, file_ids)
 
     def tables() -> Iterator[Columns]:
-        while group := list(islice(chunks, _CHUNKS_AT_ONCE)):
-            ending = b"" if group[-1][1].endswith(b"\n") else CUT
-            yield decoder.decode(Records(Text(*(data for _, data in group), ending)), group[0][0])
+        for offset, data in chunks:
+            yield decoder.decode(Records(Text(data, b"" if data.endswith(b"\n") else CUT)), offset)
 
     batches, has_durations, decoded = [], False, tables()
     tids: dict[int, None] = {}

@@ -11,18 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model import Array
-from ..numbering import integers
-from ..text import MARGIN, MAX_DIGITS, Places, Text
+from ..text import Layouts, Places, Text, moved
 
 SECOND_NS = 10**9
 CUT = b"\0"
 """Stands for the end of a file, so that a last line without its newline is known."""
 
 _MAX_SECONDS = 4 * 10**9
-_MAX_NAME_BYTES = 32
+_MAX_HEAD_BYTES = 192
+_MAX_HEAD_BRACKETS = 6
 _FRACTION_NS = 10 ** np.arange(9, -1, -1)
-_NAME = re.compile(rb"[a-z_?][\w?#:]*")
-_WHO_INSIDE = re.compile(rb"\[pid +\d")
+_HEAD = re.compile(
+    rb"""(?: (?P<bracket>\[pid\ +)? (?P<tid>\d{1,9}) (?:<(?P<label>[^>]*)>)? (?(bracket)\]|\ ) | (?!\d{1,9}\ ) ) \ *
+    (?P<clock>\d\d:\d\d:)? (?P<seconds>\d{1,10}) (?:\.(?P<fraction>\d{0,9}+)\d*)? \ +
+    (?: [(\[] [^\])]* [\])] \ * ){0,3}
+    (?: (?P<resumed><\.\.\.\ )? (?P<name>[a-z_?][\w?\#:]{0,31}) (?(resumed)\ resumed>|\()
+      | (?P<signal>---\ ) | \+\+\+\ (?=(?P<superseded>supe)|) )""",
+    re.VERBOSE,
+)
 _HARMLESS = re.compile(rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary")
 _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|x([0-9a-fA-F]{2})|(.))")
 _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"v": b"\v", b"f": b"\f"}
@@ -44,7 +50,7 @@ class Heads(NamedTuple):
     tid: Array
     """0 where the line does not say."""
     label: Array
-    """Where the `<name>` of `-Y` starts, or 0."""
+    """How far from `start` the `<name>` of `-Y` is, or 0."""
     time: Array
     time_of_day: Array
     body: Array
@@ -64,33 +70,51 @@ class Endings(NamedTuple):
     """-1 without `-T`."""
 
 
+def _measure_head(shape: bytes) -> tuple[int, ...]:
+    """The body, whether the time is of day, and where the parts are."""
+    if not (match := _HEAD.match(shape)):
+        return (0,) * 12
+    if match["name"]:
+        body = Body.RESUMED if match["resumed"] else Body.CALL
+    else:
+        body = Body.SIGNAL if match["signal"] else Body.SUPERSEDED if match["superseded"] else Body.EXIT
+    spans = (max(place, 0) for part in ("tid", "seconds", "fraction", "name") for place in match.span(part))
+    return body, bool(match["clock"]), max(match.start("label"), 0), *spans, match.end()
+
+
+_head_layouts = Layouts(_measure_head)
+
+
 class Records:
     """The records in a text, as columns."""
 
     def __init__(self, text: Text) -> None:
         self.text = text
         self.names: list[bytes] = [b""]
-        breaks = np.flatnonzero(text.bytes[MARGIN - 1 : 1 - MARGIN] == ord("\n")) + (MARGIN - 1)
-        start, stop = breaks[:-1] + 1, breaks[1:]
-        stop = text.strip(stop)
+        start, stop = text.lines()
+        kept = stop > start
         # Stacks (`-k`) and data dumps (`-e read=`) can be most of a log.
-        indented = text.has(start, b" >") | text.has(start, b" |") | text.has(start, b" *")
-        kept = np.flatnonzero((stop > start) & ~indented)
-        start, stop = start[kept], stop[kept]
-        cut = text[stop - 1] == CUT[0]
-        stop = text.strip(stop - cut)
+        if len(indented := np.flatnonzero(text[start] == ord(" "))):
+            kept[indented] &= ~np.isin(text[start[indented] + 1], list(b">|*"))
+        if not kept.all():
+            start, stop = start.compress(kept), stop.compress(kept)
+        cut = np.flatnonzero(text[stop - 1] == CUT[0])
+        stop[cut] = text.strip(stop[cut] - 1)
 
         heads = self._heads(start, stop)
         self._find_late_heads(heads, stop)
         endings = _endings(text, heads.args, stop)
-        # With no duration to close it, a result at the very end may have lost digits.
-        whole = (heads.body >= Body.SIGNAL) & (text.has(stop - 4, b" +++") | text.has(stop - 4, b" ---"))
-        cut &= (stop > start) & ~whole & (endings.duration < 0)
+        has_head = heads.body > 0
+        if len(cut):
+            # With no duration to close it, a result at the very end may have lost digits.
+            whole = (heads.body[cut] >= Body.SIGNAL) & np.isin(text.window(stop[cut] - 4, 4), [b" +++", b" ---"])
+            cut = cut[(stop[cut] > start[cut]) & ~whole & (endings.duration[cut] < 0)]
+            endings.found[cut], endings.result[cut], endings.args_stop[cut] = False, 0, stop[cut]
+            heads.body[cut] *= heads.body[cut] == Body.CALL
+            has_head[cut] = True
         self.cuts: Array = start[cut]
         """Where each line starts that the end of a file cut short."""
-        endings.found[cut], endings.result[cut], endings.args_stop[cut] = False, 0, stop[cut]
-        heads.body[cut & (heads.body != Body.CALL)] = Body.NONE
-        others = np.flatnonzero((heads.body == Body.NONE) & ~cut)
+        others = np.flatnonzero(~has_head)
         rows = np.flatnonzero(heads.body)
         self.bad_lines: list[int] = self._follow(heads, endings, stop, rows, others) if len(others) else []
         """Where each starts."""
@@ -101,60 +125,39 @@ class Records:
         self.line_stop: Array = stop[rows]
 
     def _heads(self, start: Array, stop: Array) -> Heads:
-        text = self.text
-        bracketed = text.has(start, b"[pid ")
-        at = text.skip_spaces(start + 5 * bracketed)
-        tid, after = text.integer(at)
-        follower = text[after]
-        named = (follower == ord("<")) & (tid > 0)
-        has_who = (bracketed | ((at == start) & ((follower == ord(" ")) | named))) & (tid > 0) & (after - at < 10)
-        label = np.where(named & has_who, after + 1, 0)
-        if named.any():
-            after[named] = np.minimum(text.any_of(b">").next(after[named]) + 1, stop[named])
-        if has_who.any():
-            at = np.where(has_who, text.skip_spaces(after + bracketed), at)
+        """A head mostly ends at the line's first bracket, but those of `-Y` and `-r` stand before that."""
+        text, brackets = self.text, self.text.any_of(b"(>\n")
+        limit = np.minimum(stop, start + _MAX_HEAD_BYTES)
+        end = np.minimum(brackets.next(start) + 1, limit)
+        layout = _head_layouts(text, start, end)
+        for _ in range(_MAX_HEAD_BRACKETS):
+            if not len(rows := np.flatnonzero((layout[0] == Body.NONE) & (end < limit))):
+                break
+            end[rows] = np.minimum(brackets.next(end[rows]) + 1, limit[rows])
+            layout[:, rows] = _head_layouts(text, start[rows], end[rows])
+        layout[3:] += start
+        body, time_of_day, label, *places, args = layout
+        tid, seconds, fraction, name = zip(places[0::2], places[1::2], strict=True)
 
-        time_of_day = text[at + 2] == ord(":")
-        clock = np.flatnonzero(time_of_day)
-        hours, minutes = (text.value(at[clock] + skip, at[clock] + skip + 2) for skip in (0, 3))
-        at[clock] += 6
-        time, at = _seconds(text, at)
-        timed = (time >= 0) & (text[at] == ord(" "))
-        time[clock] += (hours * 60 + minutes) * (60 * SECOND_NS)
-        at = np.minimum(text.skip_spaces(at), stop)
-        for _ in range(3):
-            opener = text[at]
-            if len(rows := np.flatnonzero((opener == ord("[")) | (opener == ord("(")))):
-                at[rows] = np.minimum(text.skip_spaces(text.any_of(b"])").next(at[rows]) + 1), stop[rows])
-
-        resumed = text.has(at, b"<... ")
-        name_start = at + 5 * resumed
-        name_stop = text.any_of(b"( \n").next(name_start)
-        called = np.where(resumed, text.has(name_stop + 1, b"resumed>"), text[name_stop] == ord("("))
-        called &= timed & (name_stop - name_start <= _MAX_NAME_BYTES)
-        names, name = text.distinct(name_start, np.where(called, name_stop, name_start))
-        called = np.array([bool(_NAME.fullmatch(each)) for each in names], bool)[name]
-        name += len(self.names)
+        time = text.value(*seconds)
+        body *= time < _MAX_SECONDS
+        if len(rows := np.flatnonzero(time_of_day)):
+            at = seconds[0].take(rows)
+            time[rows] += 3600 * text.value(at - 6, at - 4) + 60 * text.value(at - 3, at - 1)
+        time = time * SECOND_NS + text.value(*fraction) * _FRACTION_NS.take(fraction[1] - fraction[0])
+        names, place = text.number(*name)
+        place += len(self.names)
         self.names += names
-
-        body = (called * np.where(resumed, Body.RESUMED, Body.CALL)).astype(np.int8)
-        args = np.where(called, name_stop + 1 + 8 * resumed, start)
-        rest = np.flatnonzero(timed & ~called)
-        for kind, opening in ((Body.SIGNAL, b"--- "), (Body.EXIT, b"+++ "), (Body.SUPERSEDED, b"+++ supe")):
-            rows = rest[text.has(at[rest], opening)]
-            body[rows], args[rows] = kind, at[rows] + 4
-        return Heads(start.copy(), tid * has_who, label, time, time_of_day, body, name, args)
+        return Heads(start.copy(), text.value(*tid), label, time, time_of_day, body.astype(np.int8), place, args)
 
     def _find_late_heads(self, heads: Heads, stop: Array) -> None:
         """Output with no newline of its own can stand before the `[pid N]` of a line."""
-        rows = np.flatnonzero(heads.body == Body.NONE)
-        if not len(rows):
+        if not len(rows := np.flatnonzero(heads.body == Body.NONE)):
             return
-        rows = rows[self.text.holds(heads.start[rows] + 1, stop[rows], b"[pid ")]
-        ranges = zip(heads.start[rows].tolist(), stop[rows].tolist(), strict=True)
-        found = [(_WHO_INSIDE.search(self.text.data, first + 1, last), first) for first, last in ranges]
-        if found:
-            late = self._heads(integers([match.start() if match else first for match, first in found]), stop[rows])
+        start = self.text.find(heads.start[rows] + 1, stop[rows], b"[pid ")
+        if (found := start < stop[rows]).any():
+            rows = rows[found]
+            late = self._heads(start[found], stop[rows])
             for column, values in zip(heads, late, strict=True):
                 column[rows[late.body > 0]] = values[late.body > 0]
 
@@ -184,36 +187,31 @@ class Records:
         return bad_lines
 
 
-def _seconds(text: Text, start: Array) -> tuple[Array, Array]:
-    """The nanoseconds written at each position, or -1; and where they end."""
-    whole, point = text.integer(start)
-    fraction = point + (text[point] == ord("."))
-    stop = text.non_digits.next(fraction)
-    digits = np.minimum(stop - fraction, 9)
-    time = whole * SECOND_NS + text.value(fraction, fraction + digits) * _FRACTION_NS.take(digits)
-    return np.where((whole >= 0) & (whole < _MAX_SECONDS) & (point - start <= MAX_DIGITS), time, -1), stop
-
-
 def _endings(text: Text, start: Array, stop: Array) -> Endings:
     """Read from the right, because strings among the arguments can hold anything."""
     angles = text.any_of(b"<")
-    opening = angles.previous(stop)
-    tagged = (text[stop - 1] == ord(">")) & (text[opening - 1] == ord(" ")) & (opening > start)
-    duration, after = _seconds(text, opening + 1)
-    timed = tagged & (after == stop - 1) & (duration >= 0)
-    split = tagged & text.has(stop - 5, b" ...>")
-    result_stop = np.where(timed, opening - 1, stop)
+    tag = angles.previous(stop) - 1
+    tagged = (tag >= start) & (text[tag] == ord(" ")) & (text[stop - 1] == ord(">"))
+    seconds, point = text.integer(tag + 2)
+    fraction_start = point + (text[point] == ord("."))
+    fraction, after = text.integer(fraction_start)
+    digits = after - fraction_start
+    timed = tagged & (after == stop - 1) & (seconds >= 0) & (seconds < _MAX_SECONDS) & (digits < len(_FRACTION_NS))
+    duration = seconds * SECOND_NS + np.maximum(fraction, 0) * _FRACTION_NS.take(digits, mode="clip")
+    split = tagged & ~timed
+    rows = np.flatnonzero(split)
+    split[rows] = text.has(stop.take(rows) - 5, b" ...>")
+    result_stop = np.where(timed, tag, stop)
 
     # With `-y` a result ends in a path, which can hold anything but angle brackets.
     limit = result_stop.copy()
-    rows = np.flatnonzero(((text[limit - 1] == ord(">")) | text.has(limit - 8, b"deleted)")) & ~split)
-    limit[rows] = np.maximum(angles.previous(limit[rows]), start[rows])
-    marks = text.bytes == ord("=")
-    marks[1:] &= text.bytes[:-1] == ord(" ")  # unlike those in `1 ([{fd=4, revents=POLLIN}])`
-    equals = Places(marks | (text.bytes == ord('"'))).previous(limit)
+    if len(rows := np.flatnonzero(((text[limit - 1] == ord(">")) | text.has(limit - 8, b"deleted)")) & ~split)):
+        limit[rows] = np.maximum(angles.previous(limit[rows]), start[rows])
+    marks = text.bits(ord("=")) & moved(text.bits(ord(" ")), 1)  # unlike those in `1 ([{fd=4, revents=POLLIN}])`
+    equals = Places(marks | text.bits(ord('"'))).previous(limit)
     closing = text.non_spaces.previous(equals)
     whole = ~split & (closing >= start) & (text[closing] == ord(")")) & text.has(equals - 1, b" = ")
-    args_stop = np.where(whole, closing, np.where(split, opening - 1, stop))
+    args_stop = np.where(whole, closing, np.where(split, tag, stop))
     return Endings(whole | split, args_stop, (equals + 2) * whole, result_stop, np.where(timed & whole, duration, -1))
 
 
