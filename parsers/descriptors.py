@@ -1,8 +1,8 @@
 """Which file a descriptor named at a given moment.
 
     tables = DescriptorTables()
-    history = tables.replay(when, owner, change, fd, value)     # the few calls that change a table, in order
-    files = files_at(history, owners, whens, fds)               # any number of questions, in any process
+    history = tables.replay(when, owner, change, fd, value, asking=owners)  # the few calls that change a table
+    files = files_at(history, owners, whens, fds)                           # any number of questions, in any process
 
 An *owner* is any int64 for a process or a thread, and a *moment* any int64 that orders calls: a time or a file offset.
 A history covers one batch of changes and stands alone, so a long trace can stash one for each of its parts.
@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .arrays import distinct, scramble
+from .arrays import MIXER, distinct, group_order, scramble, unique
 from .contract import Values
 from .model import Array
 from .numbering import integers
@@ -71,14 +71,25 @@ class DescriptorTables:
         """Likewise three for each change of table: the step, the owner and the table."""
 
     def replay(
-        self, when: Array, owner: Values, change: Values, fd: Values, value: Values, close_on_exec: Values = 0
+        self,
+        when: Array,
+        owner: Values,
+        change: Values,
+        fd: Values,
+        value: Values,
+        close_on_exec: Values = 0,
+        *,
+        asking: Array,
     ) -> History:
-        """Apply changes, whose moments must not fall. The history holds from the batch before up to the one after."""
-        self._write_all()
+        """Apply changes, whose moments must not fall. The history holds from the batch before up to the one after.
+
+        It answers only the owners in `asking`, so its size does not grow with those whose end was never recorded.
+        """
         owner, change, fd, value, flag = (
             np.broadcast_to(np.asarray(column, np.int64), len(when))
             for column in (owner, change, fd, value, np.not_equal(close_on_exec, 0))
         )
+        self._write_tables(unique(asking, owner, value[(change == Change.FORK) | (change == Change.SHARE)]).tolist())
         step = np.arange(1, len(when) + 1)
         plain = change <= Change.CLOSE
         entry = np.where(change == Change.OPEN, 2 * value + flag, 0)
@@ -98,7 +109,8 @@ class DescriptorTables:
         owner_step, owners, numbers = integers(self._owners).reshape(-1, 3).T
         history |= _series("table", owners, owner_step, numbers, len(when) + 1)
         own = step, _latest(history, "table", owner, step), fd, entry
-        step, number, fd, entry = np.hstack([integers(self._rows).reshape(-1, 4).T, np.stack(own)[:, plain]])
+        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain)
+        step, number, fd, entry = (np.append(some, more.take(rows)) for some, more in zip(written, own, strict=True))
         self._rows, self._owners = [], []
         return history | _series("file", _slot(number, fd), step, entry >> 1, len(when) + 1)
 
@@ -138,10 +150,11 @@ class DescriptorTables:
         for fd, entry in table.entries.items():
             self._rows += (step, table.number, fd, entry)
 
-    def _write_all(self) -> None:
-        for owner, table in self._tables.items():
+    def _write_tables(self, owners: list[int]) -> None:
+        tables = {owner: self._tables[owner] for owner in owners if owner in self._tables}
+        for owner, table in tables.items():
             self._owners += (0, owner, table.number)
-        for table in {table.number: table for table in self._tables.values()}.values():
+        for table in {table.number: table for table in tables.values()}.values():
             self._write(0, table)
 
 
@@ -150,7 +163,7 @@ def _needed(plain: Array, owner: Array, fd: Array) -> Array:
 
     Between two such, an owner's first use of a descriptor may give it a table, and its last decides the entry.
     """
-    keys = scramble(scramble(scramble(np.cumsum(~plain)) + owner.astype(np.uint64)) + fd.astype(np.uint64))
+    keys = scramble(np.cumsum(~plain).view(np.uint64) * MIXER + owner.astype(np.uint64)) + fd.astype(np.uint64)
     needed = ~plain
     keys[needed] = 0
     needed[distinct(keys)[0]] = True
@@ -172,10 +185,11 @@ def _slot(table: Array, fd: Array) -> Array:
 
 def _series(name: str, key: Array, step: Array, value: Array, steps: int) -> History:
     """Values by key and step, as one sorted column of both."""
-    keys, rank = np.unique(key, return_inverse=True)
+    keys = unique(key)
+    rank, order = keys.searchsorted(key), np.argsort(step, kind="stable")
+    order = order.take(group_order(rank.take(order)))
     place = rank * steps + step
-    order = np.argsort(place, kind="stable")
-    return {f"{name}_keys": keys, f"{name}_places": place[order], f"{name}_values": value[order]}
+    return {f"{name}_keys": keys, f"{name}_places": place.take(order), f"{name}_values": value.take(order)}
 
 
 def _latest(history: History, name: str, key: Array, step: Array) -> Array:

@@ -1,5 +1,6 @@
 """Moving through all the lines of a chunk at once: a position is a column, with a row for each line."""
 
+import re
 import string
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, reduce
@@ -67,7 +68,7 @@ def packed(mask: Array) -> Array:
 def moved(bits: Array, step: int) -> Array:
     """`packed` bits, each one byte later in the text (1) or one earlier (-1)."""
     words = bits.view("<u8")
-    result = words << _ONE if step > 0 else words >> _ONE
+    result: Array = words << _ONE if step > 0 else words >> _ONE
     if step > 0:
         result[1:] |= words[:-1] >> np.uint64(63)
     else:
@@ -85,9 +86,10 @@ class Places:
         self._bits = _words(self._packed)
 
     @cached_property
-    def _filled(self) -> Array:
-        """The aligned words that have a member, for searches that go far."""
-        return np.flatnonzero(self._packed.view("<u8") != 0)
+    def _filled(self) -> tuple[Array, Array]:
+        """For searches that go far: the aligned words that have a member, and how many of them lie before each word."""
+        filled = self._packed.view("<u8") != 0
+        return np.flatnonzero(filled), np.cumsum(filled) - filled
 
     def next(self, at: Array) -> Array:
         """The first at or after each position."""
@@ -95,8 +97,8 @@ class Places:
         bits >>= (at & 7).view(np.uint64)
         found: Array = at + _lowest_bit(bits)
         if len(far := (bits == 0).nonzero()[0]):
-            at = at.take(far)
-            word = self._filled.take(self._filled.searchsorted(at >> 6, "right"), mode="clip")
+            at, (filled, before) = at.take(far), self._filled
+            word = filled.take(before.take((at >> 6) + 1), mode="clip")
             rest = self._packed.view("<u8").take(at >> 6) >> (at & 63).view(np.uint64)
             later = word * 64 + _lowest_bit(self._packed.view("<u8").take(word))
             found[far] = np.where(rest, at + _lowest_bit(rest), later)
@@ -109,8 +111,8 @@ class Places:
         bits &= np.uint64((1 << _REACH) - 1)
         found: Array = first + _highest_bit(bits)
         if len(far := (bits == 0).nonzero()[0]):
-            at = at.take(far)
-            word = self._filled.take(self._filled.searchsorted(at >> 6) - 1, mode="clip")
+            at, (filled, before) = at.take(far), self._filled
+            word = filled.take(before.take(at >> 6) - 1, mode="clip")
             rest = self._packed.view("<u8").take(at >> 6) & ((_ONE << (at & 63).view(np.uint64)) - _ONE)
             earlier = word * 64 + _highest_bit(self._packed.view("<u8").take(word))
             found[far] = np.where(rest, (at & -64) + _highest_bit(rest), earlier)
@@ -199,6 +201,13 @@ class Text(Slices):
             value += self._eight_digits(stop - 8, length - 8) * 10**8
         return value
 
+    def fixed_point(self, start: Array, point: Array, stop: Array, decimals: int) -> Array:
+        """Numbers whose parts `number_places` found, times 10 to the power `decimals`."""
+        digits = np.minimum(np.maximum(stop - point - 1, 0), decimals)
+        fraction = self.value(point + 1, point + 1 + digits) * (10 ** np.arange(decimals, -1, -1)).take(digits)
+        value: Array = self.value(start, point) * 10**decimals + fraction
+        return value
+
     def _eight_digits(self, stop: Array, length: Array) -> Array:
         digits = _gather(self._words, stop - 8)
         digits &= _DIGIT_BITS.take(length, mode="clip")
@@ -215,6 +224,13 @@ class Text(Slices):
             stop[long] = self.non_digits.next(stop.take(long))
             value[long] = self.value(start.take(long), stop.take(long))
         return value, stop
+
+
+def number_places(match: re.Match[bytes], group: str) -> tuple[int, int, int]:
+    """Where a number starts, where its digits end or its point is, and where it ends; 0 for one that is left out."""
+    if not match[group]:
+        return 0, 0, 0
+    return match.start(group), match.start(group) + len(match[group].partition(b".")[0]), match.end(group)
 
 
 class Layouts:

@@ -7,7 +7,8 @@ from tracedive.parsers.descriptors import Change, DescriptorTables, files_at
 
 
 def replay(tables, first, changes):
-    return tables.replay(np.arange(first, first + len(changes)), *np.array(changes, np.int64).reshape(-1, 5).T)
+    columns = np.array(changes, np.int64).reshape(-1, 5).T
+    return tables.replay(np.arange(first, first + len(changes)), *columns, asking=np.arange(5))
 
 
 def ask(history, *questions):
@@ -21,6 +22,14 @@ def test_a_close_still_sees_its_file():
 
 def test_no_changes_know_nothing():
     assert ask(replay(DescriptorTables(), 0, []), (1, 5, 0)) == [0]
+
+
+def test_a_history_does_not_grow_with_owners_that_have_fallen_silent():
+    tables = DescriptorTables()
+    replay(tables, 0, [(owner, Change.OPEN, 3, owner, 0) for owner in range(1, 1000)])
+    history = replay(tables, 1000, [(2, Change.FORK, 0, 900, 0)])
+    assert ask(history, (1, 1001, 3), (2, 1000, 3), (2, 1001, 3)) == [1, 2, 900]
+    assert max(map(len, history.values())) < 10
 
 
 def apply(tables, owner, change, fd, value, flag):

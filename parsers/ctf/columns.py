@@ -7,11 +7,12 @@ import numpy as np
 
 from ..model import Array
 from ..numbering import number
+from ..slices import Slices
 from .decoder import Values, decode_text
 from .layout import WHOLE_BYTES, Part, Sizing
 from .schema import Integer, Repeat, is_text
 
-PADDING = bytes(48)
+PADDING = bytes(64)
 """Must follow the data, as bit fields and strings are read with the bytes after them."""
 _MAX_ITEMS = 16
 
@@ -91,11 +92,11 @@ class Columns:
         part, starts = self._parts[at], self._start(at)
         if starts is None or part.sizing is Sizing.UNUSUAL or (starts & 7).any():
             return number(values.get(name, "") for values in self._decoded)
-        data, stops = self._data, self._end(at)
+        stops = self._end(at)
         assert stops is not None
         starts = starts >> 3
         stops = np.minimum(stops >> 3, starts + max_bytes)
-        raw, places = number([data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)])
+        raw, places = Slices(self._data, has_margin=True).number(starts, stops)
         encoding: str = getattr(part.field, "encoding", "")
         return [decode_text(text, encoding) for text in raw], places
 

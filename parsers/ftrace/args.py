@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..contract import Args
 from ..source import Source
-from .chunk import MAX_LINE_BYTES, Chunk, Ranges
+from .chunk import MAX_LINE_BYTES, Chunk, decoded
 from .events import Form, classify
 from .heads import find_heads
 
@@ -30,10 +30,11 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         at = locator - start
         end = held.find(b"\n", at, at + MAX_LINE_BYTES)
         lines.append(held[at : end if end >= 0 else at + MAX_LINE_BYTES] + b"\n")
-    chunk = Chunk(lines)
+    chunk = Chunk(b"".join(lines))
     heads = find_heads(chunk.ranges())
     kinds = classify(heads.rest)
-    events = dict(zip(heads.line.tolist(), zip(kinds.places.tolist(), _each(kinds.body), strict=True), strict=True))
+    bodies = decoded(chunk.slices(kinds.body.start, kinds.body.stop))
+    events = dict(zip(heads.line.tolist(), zip(kinds.places.tolist(), bodies, strict=True), strict=True))
     found = []
     for number, line in enumerate(lines):
         if number in events:
@@ -42,10 +43,6 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         else:
             found.append(_args(Form.GRAPH, "", line.decode(errors="replace").rstrip()))
     return found
-
-
-def _each(ranges: Ranges) -> list[str]:
-    return [text.decode(errors="replace") for text in ranges.chunk.slices(ranges.start, ranges.stop)]
 
 
 def _args(form: Form, name: str, body: str) -> Args:

@@ -1,6 +1,6 @@
 """A chunk of ftrace text, and ranges of it that are searched all at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ MAX_LINE_BYTES = 1 << 14
 
 
 class Chunk(Text):
-    def __init__(self, parts: Sequence[bytes], offset: int = 0) -> None:
-        super().__init__(*parts)
+    def __init__(self, data: bytes, offset: int = 0) -> None:
+        super().__init__(data)
         self.to_offset = offset - MARGIN
         """Turns a position here into an offset in the file."""
         self.cut = self.data.rfind(b"\n", 0, self.end) + 1
@@ -55,19 +55,6 @@ class Chunk(Text):
             value[some] = self.hexadecimal(start[some])
         return value
 
-    def fixed_point(self, stop: Array, decimals: int) -> tuple[Array, Array, Array]:
-        """The number that ends at each position, where it starts, and whether it has a point.
-
-        If so, it is multiplied by 10 to the power `decimals`.
-        """
-        point = self.non_digits.previous(stop)
-        has_point = (self[point] == ord(".")) & (point + 1 < stop)
-        start = np.where(has_point, self.non_digits.previous(point), point) + 1
-        places = np.minimum(stop - point - 1, decimals) * has_point
-        fraction = self.value(point + 1, point + 1 + places) * (10 ** np.arange(decimals, -1, -1)).take(places)
-        whole = self.value(start, np.where(has_point, point, stop))
-        return np.where(has_point, whole * 10**decimals + fraction, whole), start, has_point
-
 
 class Ranges(NamedTuple):
     """A part of each of some lines."""
@@ -76,8 +63,10 @@ class Ranges(NamedTuple):
     start: Array
     stop: Array
 
-    def take(self, rows: Array | slice) -> "Ranges":
-        return Ranges(self.chunk, self.start[rows], self.stop[rows])
+    def take(self, rows: Array) -> "Ranges":
+        """By positions or by a mask."""
+        rows = rows.nonzero()[0] if rows.dtype == bool else rows
+        return Ranges(self.chunk, self.start.take(rows), self.stop.take(rows))
 
     def since(self, start: Array) -> "Ranges":
         return Ranges(self.chunk, np.minimum(start, self.stop), self.stop)
@@ -86,7 +75,11 @@ class Ranges(NamedTuple):
         return Ranges(self.chunk, self.start, np.maximum(np.minimum(stop, self.stop), self.start))
 
     def unindented(self) -> "Ranges":
-        return self.since(self.chunk.non_spaces.next(self.start))
+        start = self.start
+        if len(rows := np.flatnonzero(self.chunk[start] == ord(" "))):
+            start = start.copy()
+            start[rows] = self.chunk.non_spaces.next(start.take(rows))
+        return self.since(start)
 
     def starts_with(self, text: bytes) -> Array:
         return self.chunk.has(self.start, text)
@@ -104,7 +97,12 @@ class Ranges(NamedTuple):
 
     def texts(self) -> Texts:
         distinct, places = self.chunk.number(self.start, self.stop)
-        return Texts([text.decode(errors="replace") for text in distinct], places)
+        return Texts(decoded(distinct), places)
+
+
+def decoded(texts: list[bytes]) -> list[str]:
+    """None holds a newline."""
+    return b"\n".join(texts).decode(errors="replace").split("\n") if texts else []
 
 
 def groups(places: Array) -> Iterator[tuple[int, Array]]:

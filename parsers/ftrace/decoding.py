@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import take
-from ..contract import Sink, Stash, Work
-from ..kernel.lookup import last_rows
+from ..contract import Sink, Work
+from ..kernel.lookup import Lookup, last_rows
 from ..kernel.notebook import Events, Recording, Texts
 from ..kernel.recorder import Recorder
 from ..kernel.replay import replay
@@ -17,8 +17,9 @@ from ..lines import Chunks, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Array, Problem, Thread
 from ..numbering import integers
 from ..source import Source
-from .call_layout import lay_out_calls
-from .chunk import Chunk, Ranges, groups
+from ..text import StringIds
+from .call_layout import Batch, lay_out_calls
+from .chunk import Chunk, Ranges, decoded, groups
 from .events import Form, classify
 from .graph import GraphLines, Step, parse_graph
 from .heads import Heads, Tasks, find_heads, task_of
@@ -31,13 +32,14 @@ OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest 
 NO_UNIT = Problem("clock_unit", "The trace clock counts in no known unit; each count is shown as a nanosecond.")
 
 _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
+_NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
 _CHUNK_SCALE = 8
 """Each name among the events of a chunk costs some tens of numpy calls."""
 
 
 class Decoded(NamedTuple):
     recording: Recording
-    graph: list[Stash]
+    graph: list[Batch]
     first_threads: dict[int, int]
     """For each CPU, the thread that function_graph's first banner takes off it."""
 
@@ -45,30 +47,34 @@ class Decoded(NamedTuple):
 def read_regions(work: Work, regions: list[tuple[Source, int]]) -> None:
     """Read each source from its given offset."""
 
+    name_ids = StringIds(decoded)
+
     def decode(chunks: Chunks, out: Sink) -> Decoded:
-        decoder = Decoder(out)
+        decoder = Decoder(out, name_ids)
         for offset, data in chunks:
-            decoder.decode(Chunk([data], offset))
+            decoder.decode(Chunk(data, offset))
         return decoder.finish()
 
     pieces = [
         piece for source, start in regions for piece in scan_lines(work, source, decode, start, scale=_CHUNK_SCALE)
     ]
     first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
-    lay_out_calls(work, [stash for piece in pieces for stash in piece.graph], first_threads)
+    lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads)
     replay(work, (piece.recording for piece in pieces))
 
 
 class Decoder:
-    def __init__(self, out: Sink) -> None:
-        self._out = out
+    def __init__(self, out: Sink, name_ids: StringIds) -> None:
+        self._out, self._name_ids = out, name_ids
         self._recorder = Recorder(out)
-        self._stashes: list[Stash] = []
+        self._batches: list[Batch] = []
+        threads = self._recorder.threads
+        self._stand_ins = Lookup(lambda cpus: threads.on_cpu([Thread(None, f"CPU {max(cpu, 0)}") for cpu in cpus]))
         self._graph: list[Rows] = []
         self._first_threads: dict[int, int] = {}
 
     def finish(self) -> Decoded:
-        return Decoded(self._recorder.finish(), self._stashes, self._first_threads)
+        return Decoded(self._recorder.finish(), self._batches, self._first_threads)
 
     def decode(self, chunk: Chunk) -> None:
         lines = chunk.ranges()
@@ -80,9 +86,19 @@ class Decoder:
         if is_other.any():
             self._other_lines(self._graph_lines(lines.take(is_other)), lines.start[heads.line], heads.time)
         if self._graph:
-            rows = {name: np.concatenate([part[name] for part in self._graph]) for name in self._graph[0]}
-            self._stashes.append(self._out.stash(take(rows, np.argsort(rows["locator"], kind="stable"))))
-            self._graph = []
+            self._stash_graph()
+
+    def _stash_graph(self) -> None:
+        parts, self._graph = self._graph, []
+        rows = {
+            name: np.concatenate([part[name] for part in parts], dtype=_NARROW.get(name), casting="unsafe")
+            for name in parts[0]
+        }
+        if len(parts) > 1:
+            rows = take(rows, np.argsort(rows["locator"], kind="stable"))
+        banners = np.flatnonzero(rows["step"] == int(Step.BANNER))
+        last_threads = dict(zip(rows["cpu"][banners].tolist(), rows["name"][banners].tolist(), strict=True))
+        self._batches.append(Batch(self._out.stash(rows), last_threads))
 
     def _events(self, lines: Ranges, heads: Heads) -> Array:
         """Returns the rows that turned out not to be events."""
@@ -142,17 +158,16 @@ class Decoder:
     def _graph_lines(self, lines: Ranges) -> Ranges:
         """Takes the kernel's own function_graph lines, and returns the others."""
         graph = parse_graph(lines)
-        is_graph = (graph.step != Step.NONE) & ~lines.starts_with(b"#")
+        is_graph = (graph.step != Step.NONE) & (lines.chunk[lines.start] != ord("#"))
         if is_graph.any():
-            threads, tasks = self._recorder.threads, Tasks(graph.tasks.distinct, graph.tasks.places[is_graph])
-            cpu, time = graph.tasks.column("cpu"), graph.time
-            thread = np.zeros_like(cpu)
-            if (has_task := graph.tasks.column("tid") >= 0).any():
-                rows = np.flatnonzero(is_graph & has_task)
-                thread[rows] = tasks._replace(places=graph.tasks.places[rows]).threads(threads, cpu[rows], time[rows])
-            rows = np.flatnonzero(is_graph & ~has_task)
-            cpus, places = np.unique(cpu[rows], return_inverse=True)
-            thread[rows] = threads.on_cpu([Thread(None, f"CPU {max(cpu, 0)}") for cpu in cpus.tolist()]).take(places)
+            threads, time = self._recorder.threads, graph.time
+            cpu, thread = graph.tasks.column("cpu"), np.zeros_like(time)
+            has_task = graph.tasks.column("tid") >= 0
+            if len(rows := np.flatnonzero(is_graph & has_task)):
+                tasks = graph.tasks._replace(places=graph.tasks.places.take(rows))
+                thread[rows] = tasks.threads(threads, cpu.take(rows), time.take(rows))
+            if len(rows := np.flatnonzero(is_graph & ~has_task)):
+                thread[rows] = self._stand_ins(cpu.take(rows))
             self._keep_graph(graph, Events(time, lines.start + lines.chunk.to_offset, cpu, thread), is_graph)
         return lines.take(~is_graph)
 
@@ -160,11 +175,14 @@ class Decoder:
         if not len(rows := np.flatnonzero(wanted)):
             return
         events, step, out = events.take(rows), graph.step[rows], self._out
-        texts, places = graph.name.take(rows).texts()
-        name, detail = out.strings(texts).take(places), np.zeros_like(places)
-        if len(comments := np.flatnonzero(step == Step.COMMENT)):
-            parts = [_split_comment(texts[place]) for place in places[comments].tolist()]
-            name[comments], detail[comments] = (out.strings(column) for column in zip(*parts, strict=True))
+        names = graph.name.take(rows)
+        is_call = (step == int(Step.OPEN)) | (step == int(Step.LEAF))
+        name = self._name_ids(out, names.chunk, names.start, np.where(is_call, names.stop, names.start))
+        detail = np.zeros_like(name)
+        if len(comments := np.flatnonzero(step == int(Step.COMMENT))):
+            texts, places = names.take(comments).texts()
+            parts = zip(*map(_split_comment, texts), strict=True)
+            name[comments], detail[comments] = (out.strings(column).take(places) for column in parts)
         self._recorder.cover(events.time[events.time >= 0])
         columns = {"step": step, "name": name, "detail": detail, "duration": graph.duration[rows]}
         self._graph.append(events._replace(cpu=valid_cpus(events.cpu))._asdict() | columns)

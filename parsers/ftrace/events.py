@@ -60,7 +60,7 @@ def classify(rest: Ranges) -> Kinds:
     end += np.where(chunk[end] == ord(" "), 3, 1)
     texts, places = rest.until(end).texts()
     kinds = list(map(_kind, texts))
-    body = rest.since(end)
+    body = rest.since(end + (chunk[end] == ord(" ")))
     if len(traced):
         places[traced] += len(kinds)
         kinds += [(Form.FUNCTION, re.split("[ (]", text)[0]) for text in texts]

@@ -4,18 +4,25 @@
 |    time    |        task           |  duration   |    body
 """
 
+import re
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from ..model import Array
+from ..text import Layouts, number_places
 from .chunk import Ranges
 from .heads import Tasks
 from .syntax import GRAPH_TASK
 
 UNKNOWN = -1
 """For a time or a duration."""
+
+_MAX_COLUMNS_BYTES = 256
+_COLUMNS = re.compile(
+    rb" *(?:(?P<time>\d+\.\d+).\| *)?(?P<task>.*?)(?:(?<![\d.])(?P<duration>\d+(?:\.\d+)?) us)?", re.DOTALL
+)
 
 
 class Step(IntEnum):
@@ -36,36 +43,42 @@ class GraphLines(NamedTuple):
     """Of the function; or the text of a comment."""
 
 
+def _measure_columns(shape: bytes) -> tuple[int, ...]:
+    match = _COLUMNS.fullmatch(shape.rstrip(b" "))
+    assert match
+    return *number_places(match, "time"), *number_places(match, "duration"), *match.span("task")
+
+
+_column_layouts = Layouts(_measure_columns)
+
+
 def parse_graph(lines: Ranges) -> GraphLines:
     """Whole lines, or what trace-cmd prints after `funcgraph_entry:` and `funcgraph_exit:`."""
     chunk = lines.chunk
-    lines = lines.unindented()
-    comment = lines.find(b"/*")
-    bar = lines.until(comment).find(b"|", last=True)
-    has_bar = chunk[bar] == ord("|")
+    comment = lines.find(b"*")  # one byte is found several times as fast as two
+    rows = np.flatnonzero(comment < lines.stop)
+    comment[rows] = lines.take(rows).since(comment[rows] - 1).find(b"/*")
+    bar = chunk.any_of(b"|").previous(comment)
+    has_bar = (bar >= lines.start) & (bar - lines.start <= _MAX_COLUMNS_BYTES)
+    places = _column_layouts(chunk, lines.start, np.where(has_bar, bar, lines.start)) + lines.start
+    time, duration = (
+        np.where(stop > start, chunk.fixed_point(start, point, stop, decimals), UNKNOWN)
+        for (start, point, stop), decimals in ((places[:3], 9), (places[3:6], 3))
+    )
+    tasks = Tasks.parse(Ranges(chunk, *places[6:]), GRAPH_TASK)
 
-    first_bar = np.minimum(chunk.any_of(b"|").next(lines.start), lines.stop)
-    time, time_start, has_time = chunk.fixed_point(first_bar - 1, 9)
-    has_time &= (time_start == lines.start) & (first_bar < bar)
-    unit = chunk.non_spaces.previous(bar) - 2
-    duration, duration_start, has_point = chunk.fixed_point(unit, 3)
-    has_duration = chunk.has(unit, b" us") & (duration_start < unit)
-    task = lines.since(np.where(has_time, first_bar + 1, lines.start))
-    tasks = Tasks.parse(task.until(np.where(has_duration, duration_start, unit + 3)).unindented(), GRAPH_TASK)
-
-    body = lines.since(bar + 1).unindented()
+    body = lines.since(np.where(has_bar, bar + 1, lines.stop)).unindented()
     code = body.until(comment)
     name = body.until(chunk.any_of(b" (\n").next(body.start))
-    tests = {
-        Step.NONE: ~(has_bar & tasks.are_valid() & body.is_filled()),
-        Step.COMMENT: body.start == comment,
-        Step.CLOSE: chunk[body.start] == ord("}"),
-        Step.LEAF: code.find(b");") < code.stop,
-        Step.OPEN: code.find(b") {") < code.stop,
-    }
-    step = np.select(list(tests.values()), list(tests), Step.NONE)
-    if len(rows := np.flatnonzero(step == Step.COMMENT)):
+    semicolon = code.find(b";")
+    step = np.full(len(bar), Step.NONE, np.int8)
+    step[(semicolon < code.stop) & (chunk[semicolon - 1] == ord(")"))] = Step.LEAF
+    step[chunk[body.start] == ord("}")] = Step.CLOSE
+    rows = np.flatnonzero(step == int(Step.NONE))
+    step[rows.compress(code.take(rows).find(b") {") < code.stop.take(rows))] = Step.OPEN
+    step[body.start == comment] = Step.COMMENT
+    step[~(tasks.are_valid() & body.is_filled())] = Step.NONE
+    if len(rows := np.flatnonzero(step == int(Step.COMMENT))):
         text = body.take(rows).since(comment[rows] + 2).unindented()
         _, name.start[rows], name.stop[rows] = text.until(text.find(b" */", last=True))
-    duration = np.where(has_duration, np.where(has_point, duration, duration * 1000), UNKNOWN)
-    return GraphLines(step, tasks, np.where(has_time, time, UNKNOWN), duration, name)
+    return GraphLines(step, tasks, time, duration, name)

@@ -15,11 +15,13 @@ from ..kernel.lookup import last_rows
 from ..kernel.threads import Threads
 from ..model import Array
 from ..numbering import integers
+from ..text import Layouts, number_places
 from .chunk import Ranges
 from .syntax import NO_NAME, TASK
 
 _MAX_HEAD_BYTES = 256
-_MAX_CPU_AND_FLAGS_BYTES = 28
+_MAX_STAMP_BYTES = 56
+_STAMP = re.compile(rb"(?:\A \[(?P<cpu>\d{3,})\](?: .{0,24})?)? (?P<time>\d+(?:\.\d+)?)(?P<micros>us.)?\Z")
 _MAX_COLONS = 4
 """A buffer's name, or a comm, may hold what looks like the end of a time."""
 
@@ -45,7 +47,7 @@ def _task_parser(pattern: re.Pattern[bytes]) -> Callable[[bytes], Task | None]:
 
 
 def _parse_task(pattern: re.Pattern[bytes], text: bytes) -> Task | None:
-    if not (match := pattern.fullmatch(text)):
+    if text.lstrip().startswith(b"# ") or not (match := pattern.fullmatch(text.lstrip(b" "))):
         return None
     parts = match.groupdict()
     return task_of(parts["comm"], parts["tid"], parts.get("tgid"), parts["cpu"] or parts.get("joined_cpu"))
@@ -92,42 +94,48 @@ class Heads(NamedTuple):
     rest: Ranges
 
 
+def _measure_stamp(shape: bytes) -> tuple[int, ...]:
+    """For the end of a head, from before the CPU's bracket if it has one: the CPU's digits, the unit, and the time."""
+    if not (match := _STAMP.search(shape)):
+        return (0,) * 5
+    return len(match["cpu"] or b""), bool(match["micros"]), *number_places(match, "time")
+
+
+_stamp_layouts = Layouts(_measure_stamp)
+
+
 def find_heads(lines: Ranges) -> Heads:
     chunk = lines.chunk
-    line, lines = np.arange(len(lines.start)), lines.unindented()
-    colon = chunk.colons.next(lines.start)
+    line, colon = np.arange(len(lines.start)), chunk.colons.next(lines.start)
     tasks: list[Task | None] = []
     parts = []
     for _ in range(_MAX_COLONS):
-        in_micros = chunk.has(colon - 3, b"us")
-        could_be = (colon < lines.stop) & (in_micros | (chunk[colon - 1] - np.uint8(ord("0")) < 10))
-        some = np.flatnonzero(could_be & ~lines.starts_with(b"# "))
-        ends, start, in_micros = colon[some], lines.start[some], in_micros[some]
-        time, time_start, has_point = chunk.fixed_point(ends - 3 * in_micros, 9)
-
+        if not (left := colon < lines.stop).all():
+            line, lines, colon = line[left], lines.take(left), colon[left]
         # Leaving the CPU and the flags out of the task leaves few distinct texts to match.
-        bracket = chunk.any_of(b"[").previous(time_start)
-        cpu, closing = chunk.integer(bracket + 1)
-        has_cpu = (bracket > start) & (time_start - bracket < _MAX_CPU_AND_FLAGS_BYTES) & chunk.has(closing, b"] ")
-        has_cpu &= (cpu >= 0) & (chunk[bracket - 1] == ord(" ")) & (closing - bracket > 3)
-        found = Tasks.parse(Ranges(chunk, start, np.where(has_cpu, bracket + 1, time_start)), TASK)
-        good = found.are_valid() & (chunk[time_start - 1] == ord(" "))
-        if not has_cpu.all():
-            cpu = np.where(has_cpu, cpu, found.column("cpu"))
-        time[in_micros] *= 1000
-        columns = (line[some], found.places + len(tasks), cpu, time, ~(has_point | in_micros), ends, lines.stop[some])
+        stamp = np.maximum(chunk.any_of(b"[").previous(colon) - 1, np.maximum(colon - _MAX_STAMP_BYTES, lines.start))
+        cpu_digits, in_micros, *places = _stamp_layouts(chunk, stamp, colon)
+        time_start, point, time_stop = (stamp + place for place in places)
+        found = Tasks.parse(lines.until(np.where(cpu_digits, stamp + 2, time_start)), TASK)
+        good = found.are_valid() & (time_stop > time_start)
+        cpu = chunk.value(stamp + 2, stamp + 2 + cpu_digits)
+        if not cpu_digits.all():
+            cpu = np.where(cpu_digits, cpu, found.column("cpu"))
+        time = chunk.fixed_point(time_start, point, time_stop, 9)
+        if len(rows := np.flatnonzero(point == time_stop)):
+            time[rows] = chunk.value(time_start[rows], point[rows]) * 1000 ** in_micros[rows]
+        is_count = (point == time_stop) & (in_micros == 0)
+        columns = (line, found.places + len(tasks), cpu, time, is_count, colon, lines.stop)
         parts.append(columns if good.all() else tuple(values[good] for values in columns))
         tasks += found.distinct
 
-        left = colon < lines.stop
-        left[some[good]] = False
-        if not left.any():
+        if good.all():
             break
-        line, lines, colon = line[left], lines.take(left), chunk.colons.next(colon[left] + 1)
+        line, lines, colon = line[~good], lines.take(~good), chunk.colons.next(colon[~good] + 1)
     joined = list(parts[0])
     if len(parts) > 1:
         joined = [np.concatenate(values) for values in zip(*parts, strict=True)]
         order = np.argsort(joined[0], kind="stable")
         joined = [values.take(order) for values in joined]
     line, places, cpu, time, is_count, colon, stop = joined
-    return Heads(line, Tasks(tasks, places), cpu, time, is_count, Ranges(chunk, colon + 1, stop).unindented())
+    return Heads(line, Tasks(tasks, places), cpu, time, is_count, Ranges(chunk, colon + 2, stop).unindented())

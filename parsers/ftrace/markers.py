@@ -5,11 +5,12 @@ import re
 
 import numpy as np
 
-from ..arrays import scramble
+from ..arrays import distinct, scramble
 from ..kernel.notebook import Events, Texts
 from ..kernel.recorder import Recorder
 from ..model import Array, Edge, Role, Thread, Track
 from ..numbering import integers
+from ..text import MAX_DIGITS
 from .chunk import Ranges
 
 MARKER = "tracing_mark_write"
@@ -45,8 +46,7 @@ def _counters(recorder: Recorder, events: Events, pid: Array, rest: Ranges, cate
     """Returns which were whole."""
     bar = rest.find(b"|")
     numbers = rest.since(bar + 1)
-    texts, places = numbers.until(numbers.find(b"|")).texts()
-    value = np.array([float(text) if _VALUE.fullmatch(text.strip()) else math.nan for text in texts]).take(places)
+    value = _values(numbers.until(numbers.find(b"|")))
     whole: Array = np.isfinite(value)
     events, names = events.take(whole), rest.until(bar).take(whole).texts()
     recorder.out.counters(
@@ -58,6 +58,16 @@ def _counters(recorder: Recorder, events: Events, pid: Array, rest: Ranges, cate
         locator=events.locator,
     )
     return whole
+
+
+def _values(numbers: Ranges) -> Array:
+    """NaN for what is no number. Nearly all are plain digits."""
+    integer, stop = numbers.chunk.integer(numbers.start)
+    value = integer.astype(np.float64)
+    rows = np.flatnonzero((integer < 0) | (stop != numbers.stop) | (stop - numbers.start > MAX_DIGITS))
+    texts, places = numbers.take(rows).texts()
+    value[rows] = np.array([float(text) if _VALUE.fullmatch(text.strip()) else math.nan for text in texts]).take(places)
+    return value
 
 
 def _async_edges(recorder: Recorder, events: Events, pid: Array, rest: Ranges, is_end: Array, category: int) -> Array:
@@ -83,8 +93,8 @@ def _async_edges(recorder: Recorder, events: Events, pid: Array, rest: Ranges, i
 
 
 def _process_tracks(recorder: Recorder, pid: Array, role: Role, names: Texts) -> Array:
-    pids, which = np.unique(pid, return_inverse=True)
-    processes = recorder.out.threads(list(map(Thread, pids.tolist()))).tolist()
-    pairs, places = np.unique(names.places * len(pids) + which, return_inverse=True)
-    tracks = [Track(processes[pair % len(pids)], role, names.distinct[pair // len(pids)]) for pair in pairs.tolist()]
+    firsts, places = distinct(pid * len(names.distinct) + names.places)
+    processes = recorder.out.threads(list(map(Thread, pid[firsts].tolist()))).tolist()
+    labels = Texts(names.distinct, names.places[firsts]).each()
+    tracks = [Track(process, role, label) for process, label in zip(processes, labels, strict=True)]
     return recorder.out.tracks(tracks).take(places)

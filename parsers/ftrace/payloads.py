@@ -134,7 +134,8 @@ class Requests(Payloads):
             return super()._find_numbers(name)
         if name == "dev":
             return np.where(is_device, major << MINOR_BITS | chunk.integer(comma + 1)[0], 0)
-        return chunk.fixed_point(self.body.find(b" + "), 0)[0]
+        plus = self.body.find(b" + ")
+        return chunk.value(chunk.non_digits.previous(plus) + 1, plus)
 
 
 class Arguments(Payloads):

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..address_maps import ANONYMOUS
-from ..arrays import group_order, take
+from ..arrays import group_order, run_starts, take
 from ..contract import Sink
 from ..descriptors import Change, DescriptorTables, files_at
 from ..model import Array, Edge
@@ -70,15 +70,13 @@ class Calls:
 
     def add(self, rows: Rows) -> None:
         op = rows["op"]
-        rows |= {"moment": np.arange(len(op)), "pid": self._pids.take(rows["thread"])}
         is_numbered = (op == Op.ENTER_NUMBERED) | (op == Op.EXIT_NUMBERED)
         is_call = (op == Op.ENTER) | (op == Op.EXIT) | is_numbered
         slot = rows["thread"] * 2 + is_numbered
         order = np.flatnonzero(is_call)
         order = order.take(group_order(slot.take(order)))
-        calls = take({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
-        others = take(rows, np.flatnonzero(~is_call & (op != Op.SWITCH)))
-        others = self._without_survived_exits(others)
+        calls = self._some({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
+        others = self._without_survived_exits(self._some(rows, np.flatnonzero(~is_call & (op != Op.SWITCH))))
         calls["slot"] = slot.take(order)
         calls["enters"] = enters = (calls["op"] == Op.ENTER) | (calls["op"] == Op.ENTER_NUMBERED)
         calls["open"] = calls["name"] * (enters & (self._effects(calls["name"]) != _Effect.LAST))
@@ -88,7 +86,8 @@ class Calls:
         some = np.flatnonzero(effect)
         returns = take(calls, some) | {f"entry_{name}": values.take(some) for name, values in entry.items()}
         returns["effect"] = effect.take(some)
-        history = self._descriptors.replay(*self._table_changes(calls, returns, others))
+        pids = calls["pid"].take(run_starts(calls["slot"]))
+        history = self._descriptors.replay(*self._table_changes(calls, returns, others), asking=pids)
 
         def files(calls: Rows, fd: Array) -> Array:
             known = files_at(history, calls["pid"], calls["moment"], fd)
@@ -106,6 +105,10 @@ class Calls:
     def finish(self, end_ns: int) -> None:
         if self._faults:
             self._faults.finish()
+
+    def _some(self, rows: Rows, moments: Array) -> Rows:
+        some = take(rows, moments)
+        return some | {"moment": moments, "pid": self._pids.take(some["thread"])}
 
     def _without_survived_exits(self, others: Rows) -> Rows:
         """A process's files and maps are freed with the last of its threads."""
@@ -136,12 +139,14 @@ class Calls:
 
     def _table_changes(self, calls: Rows, returns: Rows, others: Rows) -> Array:
         """The arguments of `DescriptorTables.replay`."""
-        parts = []
+        parts = [[np.zeros(0, np.int64)] * 5]
 
         def note(
             rows: Rows, wanted: Array, change: Change, fd: Array | int, value: Array | int, who: str = "pid"
         ) -> None:
-            parts.append(np.stack(np.broadcast_arrays(rows["moment"], rows[who], change, fd, value))[:, wanted])
+            if len(some := np.flatnonzero(wanted)):
+                columns = (rows["moment"], rows[who], change, fd, value)
+                parts.append([c.take(some) if isinstance(c, np.ndarray) else np.full(len(some), c) for c in columns])
 
         effect, returned = returns["effect"] * (returns["a"] >= 0), returns["a"]
         socket, pipe = self._out.strings(["socket", "pipe"]).tolist()
@@ -163,7 +168,7 @@ class Calls:
         note(others, (op == Op.FORK) & (others["child"] != others["pid"]), Change.FORK, 0, others["pid"], "child")
         note(others, op == Op.GONE, Change.EXIT, 0, 0)
         changes = np.concatenate(parts, axis=1)
-        return changes[:, np.argsort(changes[0], kind="stable")]
+        return changes.take(np.argsort(changes[0], kind="stable"), axis=1)
 
     def _map_changes(self, returns: Rows, others: Rows, files: Callable[[Rows, Array], Array]) -> Rows:
         """Successful `mmap` and `munmap` calls join the other rows, as `Op.MAP` and `Op.UNMAP`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import take
+from ..arrays import pick, take
 from ..contract import Sink, Values
 from ..model import MAX_TIME_NS, Array
 from .lookup import last_rows
@@ -33,7 +33,10 @@ class Events(NamedTuple):
     """From `Recorder.threads`: `of` or `on_cpu`."""
 
     def take(self, rows: Array | slice) -> "Events":
-        return Events(*(values[rows] for values in self))
+        """By positions, a mask or a slice."""
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = rows.nonzero()[0]
+        return Events(*(pick(values, rows) for values in self))
 
 
 class Texts(NamedTuple):

@@ -72,12 +72,12 @@ def where(rows: Rows, wanted: Array) -> Rows:
 
 def join(parts: Sequence[tuple[int, dict[str, Values]]]) -> Rows:
     """One table from parts, given with their lengths. A column that a part lacks is 0."""
-    table = np.zeros((len(COLUMNS), sum(count for count, _ in parts)), np.int64)
-    rows = dict(zip(COLUMNS, table, strict=True))
+    total = sum(count for count, _ in parts)
+    rows = {name: np.empty(total, np.int64) for name in COLUMNS}
     start = 0
     for count, part in parts:
-        for name, values in part.items():
-            rows[name][start : start + count] = values
+        for name, values in rows.items():
+            values[start : start + count] = part.get(name, 0)
         start += count
     return rows
 

@@ -76,7 +76,7 @@ class Threads:
     def of(self, tid: Array, cpu: Values) -> Array:
         """The thread of each tid. Tid 0 is an idle thread, a separate one on each CPU."""
         tid = np.asarray(tid).astype(np.int64, copy=False)
-        return self._by_tid(np.where(tid > 0, tid, -valid_cpus(cpu)))
+        return self._by_tid(tid if tid.min(initial=1) > 0 else np.where(tid > 0, tid, -valid_cpus(cpu)))
 
     def on_cpu(self, stand_ins: Sequence[Thread]) -> Array:
         """For events with no tid: whichever thread their CPU is running, or the stand-in if it never switches."""
@@ -106,7 +106,7 @@ class Threads:
 
 
 def valid_cpus(cpu: Values) -> Array:
-    valid: Array = np.minimum(np.asarray(cpu).astype(np.int64, copy=False).view(np.uint64), NO_CPU).astype(np.int64)
+    valid: Array = np.minimum(np.asarray(cpu).astype(np.int64, copy=False).view(np.uint64), NO_CPU).view(np.int64)
     return valid
 
 

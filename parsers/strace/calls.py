@@ -1,12 +1,12 @@
 """Lines to calls: halves are joined, and each call gets its place in time on its thread."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from ..arrays import Columns, group_order, run_starts, take
+from ..arrays import Columns, group_order, run_edges, run_numbers, take
 from ..contract import Sink
 from ..model import Array, Problem
+from ..numbering import integers
+from ..running import running_max, totals_before
 from .decoding import FAILED, NO_RETURN, concatenate
 from .syntax import Body
 from .syscalls import Effect
@@ -117,15 +117,14 @@ def _one_after_another(
 
     `ends` holds how far each thread has come.
     """
-    total = np.cumsum(length)
+    firsts, lasts = run_edges(tid)
+    run, threads = run_numbers(firsts, len(tid)), tid.take(firsts).tolist()
+    carried = integers([ends.get(thread, _LONG_AGO) for thread in threads])
+    total = totals_before(length, firsts, run) + length
     end = reach - total
-    before = np.empty_like(end)
-    for first, stop in pairwise([*run_starts(tid).tolist(), len(tid)]):
-        thread, own = int(tid[first]), end[first:stop]
-        before[first] = ends.get(thread, _LONG_AGO)
-        np.maximum(own[:1], before[first : first + 1] + length[first] - total[first], out=own[:1])
-        np.maximum.accumulate(own, out=own)
-        own += total[first:stop]
-        before[first + 1 : stop] = own[:-1]
-        ends[thread] = int(own[-1])
+    end[firsts] = np.maximum(end.take(firsts), carried)
+    end = running_max(end, run) + total
+    ends.update(zip(threads, end.take(lasts).tolist(), strict=True))
+    before = np.roll(end, 1)
+    before[firsts] = carried
     return np.maximum(time, before), end

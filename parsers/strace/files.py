@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Columns, take
+from ..arrays import Columns, run_edges, take
 from ..contract import Sink, Stash, Values
 from ..descriptors import Change, DescriptorTables, files_at
 from ..model import Array
@@ -14,6 +14,7 @@ from .syscalls import SHARES_FILES, Effect
 
 _SAMPLE_STEP = 1 << 8
 _SAMPLES_IN_WINDOW = 1 << 7
+_CHANGE_COLUMNS = ("moment", "end_moment", "owner", "result", "fd", "value", "pair", "flags")
 _FOREVER = np.iinfo(np.int64).max
 
 
@@ -28,21 +29,26 @@ class Files:
         self._out = out
         self._changes: list[tuple[int, int, Stash]] = []
         self._samples: list[int] = []
-        self._asked = False
+        self._askers: list[tuple[Array, Array, Array]] = []
+        """For each table of calls, its threads, and the first and the last moment of each."""
         self._cuts: list[int] = []
         self._histories: list[Stash] = []
 
     def add(self, calls: Columns) -> None:
-        self._asked |= bool((calls["fd"] >= 0).any())
-        rows = np.flatnonzero((calls["effect"] != Effect.NONE) | (calls["body"] == Body.EXIT))
-        changes = _changes(take(calls, rows))
+        """Calls are in order of thread and moment."""
+        if not len(calls["tid"]):
+            return
+        firsts, lasts = run_edges(calls["tid"])
+        self._askers.append((calls["tid"][firsts], calls["moment"][firsts], calls["moment"][lasts]))
+        changes = _changes(calls)
         if len(when := changes["when"]):
             self._changes.append((int(when.min()), int(when.max()), self._out.stash(changes)))
             self._samples += np.sort(when)[_SAMPLE_STEP // 2 :: _SAMPLE_STEP].tolist()
 
     def replay(self) -> None:
-        if not (self._asked and self._changes):
+        if not self._changes:
             return
+        tids, since, until = map(np.concatenate, zip(*self._askers, strict=True))
         self._cuts = sorted(set(sorted(self._samples)[_SAMPLES_IN_WINDOW::_SAMPLES_IN_WINDOW]))
         tables = DescriptorTables()
         for start, stop in pairwise([-_FOREVER, *self._cuts, _FOREVER]):
@@ -50,7 +56,8 @@ class Files:
             changes = concatenate(
                 [take(part, np.flatnonzero((part["when"] >= start) & (part["when"] < stop))) for part in stashed]
             )
-            history = tables.replay(**take(changes, np.argsort(changes["when"], kind="stable")))
+            asking = tids[(since < stop) & (until >= start)]
+            history = tables.replay(**take(changes, np.argsort(changes["when"], kind="stable")), asking=asking)
             self._histories.append(self._out.stash(history))
 
     def fill(self, calls: Columns) -> None:
@@ -60,38 +67,45 @@ class Files:
         asking = np.flatnonzero(calls["fd"] >= 0)
         windows = np.searchsorted(self._cuts, calls["moment"][asking], "right")
         for window in np.flatnonzero(np.bincount(windows)).tolist():
-            rows = asking[windows == window]
+            rows = asking.compress(windows == window)
             history = self._histories[window].load()
-            calls["detail"][rows] = files_at(history, calls["tid"][rows], calls["moment"][rows], calls["fd"][rows])
+            calls["detail"][rows] = files_at(history, *(calls[key].take(rows) for key in ("tid", "moment", "fd")))
 
 
 def _changes(calls: Columns) -> Columns:
     """A descriptor is open from the end of the call that makes it, to the start of the one that closes it."""
-    effect, result, fd, value, flags = (calls[key] for key in ("effect", "result", "fd", "value", "flags"))
-    start, end, owner = calls["moment"], calls["end_moment"], calls["owner"]
-    first, second = calls["pair"] >> 32, calls["pair"] & MAX_FD
+    effect, result = calls["effect"], calls["result"]
+    done, has_fd = result >= 0, calls["fd"] >= 0
     parts = []
 
-    def add(
-        chosen: Array, when: Array, change: Values, target: Values = 0, given: Values = 0, who: Array = owner
-    ) -> None:
-        rows = np.flatnonzero(chosen)
-        columns = {"owner": who, "change": change, "fd": target, "value": given, "close_on_exec": flags}
-        part = {key: np.broadcast_to(np.asarray(c, np.int32), len(when))[rows] for key, c in columns.items()}
-        parts.append({"when": when[rows], **part})
+    def succeeded(wanted: Effect, also: Array | bool = True) -> Columns:
+        return some((effect == int(wanted)) & done & also)
 
-    done = result >= 0
-    paired = done & (first >= 0)
-    add(done & (effect == Effect.OPEN), end, Change.OPEN, result, value)
-    for each in (first, second):
-        add(paired & (effect == Effect.PAIR), end, Change.OPEN, each, value)
-    add(done & (effect == Effect.DUP), end, Change.DUP, result, fd)
-    add((fd >= 0) & (effect == Effect.CLOSE), start, Change.CLOSE, fd)  # Linux closes even when it reports an error
-    ranged = np.where(flags, Change.FLAG_RANGE, Change.CLOSE_RANGE)
-    add(paired & (effect == Effect.CLOSE_RANGE), start, ranged, first, second)
-    add(done & (fd >= 0) & (effect == Effect.SET_FLAGS), end, Change.FLAG_RANGE, fd, fd)
-    inherited = np.where(flags & SHARES_FILES, Change.SHARE, Change.FORK)
-    add((result > 0) & (effect == Effect.SPAWN), start, inherited, given=owner, who=result)
-    add(done & (effect == Effect.EXEC), end, Change.EXEC)
-    add(calls["body"] == Body.EXIT, end, Change.EXIT)
+    def some(chosen: Array) -> Columns:
+        return take({key: calls[key] for key in _CHANGE_COLUMNS}, np.flatnonzero(chosen))
+
+    def add(own: Columns, when: str, change: Values, fd: Values = 0, value: Values = 0, who: str = "owner") -> None:
+        columns = {"owner": own[who], "change": change, "fd": fd, "value": value, "close_on_exec": own["flags"]}
+        parts.append({"when": own[when]} | {key: np.full(len(own[when]), c, np.int32) for key, c in columns.items()})
+
+    own = succeeded(Effect.OPEN)
+    add(own, "end_moment", Change.OPEN, own["result"], own["value"])
+    own = succeeded(Effect.PAIR, calls["pair"] >= 0)
+    for fd in (own["pair"] >> 32, own["pair"] & MAX_FD):
+        add(own, "end_moment", Change.OPEN, fd, own["value"])
+    own = succeeded(Effect.DUP)
+    add(own, "end_moment", Change.DUP, own["result"], own["fd"])
+    own = some((effect == int(Effect.CLOSE)) & has_fd)  # Linux closes even when it reports an error
+    add(own, "moment", Change.CLOSE, own["fd"])
+    own = succeeded(Effect.CLOSE_RANGE, calls["pair"] >= 0)
+    ranged = np.where(own["flags"], Change.FLAG_RANGE, Change.CLOSE_RANGE)
+    add(own, "moment", ranged, own["pair"] >> 32, own["pair"] & MAX_FD)
+    own = succeeded(Effect.SET_FLAGS, has_fd)
+    add(own, "end_moment", Change.FLAG_RANGE, own["fd"], own["fd"])
+    own = succeeded(Effect.SPAWN, result > 0)
+    inherited = np.where(own["flags"] & SHARES_FILES, Change.SHARE, Change.FORK)
+    add(own, "moment", inherited, value=own["owner"], who="result")
+    add(succeeded(Effect.EXEC), "end_moment", Change.EXEC)
+    # With `-qq`, a thread's `exit` is the last that is heard of it.
+    add(some((calls["body"] == int(Body.EXIT)) | (effect == int(Effect.LEAVE))), "end_moment", Change.EXIT)
     return concatenate(parts)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, take
+from ..arrays import Columns, run_lengths, run_starts, take
 from ..contract import Args, EventFields, Reader, Sink, Stash, Work
 from ..errors import TraceError
 from ..lines import Chunks, scan_lines
@@ -36,8 +36,7 @@ RELATIVE_FILES = Problem(
 )
 
 _CHUNK_SCALE = 8
-_DECODES_IN_BATCH = 2
-_BATCHES_IN_TASK = 2
+_DECODES_IN_BATCH = 3
 _FILES_TO_TRY = 8
 _MAX_HEAD_BYTES = 4 << 20
 _ENDING = rb"(?:[a-z_]\w*\(.*(?:\) += [-\d?]|<unfinished \.\.\.>)|<\.\.\. \w+ resumed>)"
@@ -51,6 +50,8 @@ class _Piece(NamedTuple):
     """In order of appearance, with 0 for lines that have none."""
     children: set[int]
     has_durations: bool
+    has_descriptors: bool
+    """Whether some call is on a descriptor whose file its line does not give."""
     thread_names: dict[int, str]
     labels: dict[int, tuple[int, str]]
 
@@ -91,24 +92,26 @@ class StraceReader(Reader):
 
         names = {id: name for piece in pieces for id, name in piece.thread_names.items()}
         history = [Milestone(at, tid, name) for piece in pieces for tid, (at, name) in piece.labels.items()]
+        has_descriptors = any(piece.has_descriptors for piece in pieces)
         joiner, files, batches = Joiner(out, by_time=bool(logs.tids)), Files(out), []
         for calls in self._calls(pieces, clock, joiner):
             history += milestones(calls, names)
-            files.add(calls)
+            if has_descriptors:
+                files.add(calls)
             extras = ("end_locator", "moment") if logs.tids else ("end_locator",)
             batches.append(out.stash({key: calls[key] for key in _EVENT_COLUMNS + extras}))
         files.replay()
         tids, tracks = np.array(joiner.tids), make_tracks(joiner.tids, history, out)
 
-        def emit(task: list[Stash], out: Sink) -> None:
-            for batch in task:
-                calls = batch.load()
-                calls.setdefault("moment", calls["locator"])
-                files.fill(calls)
-                calls["track"] = tracks[np.searchsorted(tids, calls.pop("tid"))]
-                self._emit(calls, out)
+        def emit(batch: Stash, out: Sink) -> None:
+            calls = batch.load()
+            calls.setdefault("moment", calls["locator"])
+            files.fill(calls)
+            firsts = run_starts(tid := calls.pop("tid"))
+            calls["track"] = tracks[tids.searchsorted(tid[firsts])].repeat(run_lengths(firsts, len(tid)))
+            self._emit(calls, out)
 
-        work.map(emit, [batches[at : at + _BATCHES_IN_TASK] for at in range(0, len(batches), _BATCHES_IN_TASK)])
+        work.map(emit, batches)
         return b""
 
     def _calls(self, pieces: list[_Piece], clock: Clock, joiner: Joiner) -> Iterator[Columns]:
@@ -175,7 +178,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
         for offset, data in chunks:
             yield decoder.decode(Records(Text(data, b"" if data.endswith(b"\n") else CUT)), offset)
 
-    batches, has_durations, decoded = [], False, tables()
+    batches, has_durations, has_descriptors, decoded = [], False, False, tables()
     tids: dict[int, None] = {}
     children: set[int] = set()
     while parts := list(islice(decoded, _DECODES_IN_BATCH)):
@@ -185,7 +188,8 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
             tids |= dict.fromkeys(tid[np.flatnonzero(np.diff(tid, prepend=-1))].tolist())
             children.update(lines["result"][lines["effect"] == Effect.SPAWN].tolist())
             has_durations |= bool(lines["duration"].max() >= 0)
-    return _Piece(batches, list(tids), children, has_durations, decoder.thread_names, decoder.labels)
+            has_descriptors |= bool(lines["fd"].max() >= 0)
+    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.labels)
 
 
 def _first_records(file: Source) -> Records | None:

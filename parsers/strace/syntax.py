@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model import Array
-from ..text import Layouts, Places, Text, moved
+from ..text import Layouts, Places, Text, moved, number_places
 
 SECOND_NS = 10**9
 CUT = b"\0"
@@ -23,7 +23,7 @@ _MAX_HEAD_BRACKETS = 6
 _FRACTION_NS = 10 ** np.arange(9, -1, -1)
 _HEAD = re.compile(
     rb"""(?: (?P<bracket>\[pid\ +)? (?P<tid>\d{1,9}) (?:<(?P<label>[^>]*)>)? (?(bracket)\]|\ ) | (?!\d{1,9}\ ) ) \ *
-    (?P<clock>\d\d:\d\d:)? (?P<seconds>\d{1,10}) (?:\.(?P<fraction>\d{0,9}+)\d*)? \ +
+    (?P<clock>\d\d:\d\d:)? (?P<seconds>\d{1,10}(?:\.\d*)?) \ +
     (?: [(\[] [^\])]* [\])] \ * ){0,3}
     (?: (?P<resumed><\.\.\.\ )? (?P<name>[a-z_?][\w?\#:]{0,31}) (?(resumed)\ resumed>|\()
       | (?P<signal>---\ ) | \+\+\+\ (?=(?P<superseded>supe)|) )""",
@@ -73,13 +73,13 @@ class Endings(NamedTuple):
 def _measure_head(shape: bytes) -> tuple[int, ...]:
     """The body, whether the time is of day, and where the parts are."""
     if not (match := _HEAD.match(shape)):
-        return (0,) * 12
+        return (0,) * 11
     if match["name"]:
         body = Body.RESUMED if match["resumed"] else Body.CALL
     else:
         body = Body.SIGNAL if match["signal"] else Body.SUPERSEDED if match["superseded"] else Body.EXIT
-    spans = (max(place, 0) for part in ("tid", "seconds", "fraction", "name") for place in match.span(part))
-    return body, bool(match["clock"]), max(match.start("label"), 0), *spans, match.end()
+    label, *spans = (max(place, 0) for place in (match.start("label"), *match.span("tid"), *match.span("name")))
+    return body, bool(match["clock"]), label, *spans, *number_places(match, "seconds"), match.end()
 
 
 _head_layouts = Layouts(_measure_head)
@@ -137,14 +137,13 @@ class Records:
             layout[:, rows] = _head_layouts(text, start[rows], end[rows])
         layout[3:] += start
         body, time_of_day, label, *places, args = layout
-        tid, seconds, fraction, name = zip(places[0::2], places[1::2], strict=True)
+        tid, name, seconds = places[:2], places[2:4], places[4:]
 
-        time = text.value(*seconds)
-        body *= time < _MAX_SECONDS
+        time = text.fixed_point(seconds[0], seconds[1], seconds[2], decimals=9)
+        body *= time.view(np.uint64) < _MAX_SECONDS * SECOND_NS
         if len(rows := np.flatnonzero(time_of_day)):
             at = seconds[0].take(rows)
-            time[rows] += 3600 * text.value(at - 6, at - 4) + 60 * text.value(at - 3, at - 1)
-        time = time * SECOND_NS + text.value(*fraction) * _FRACTION_NS.take(fraction[1] - fraction[0])
+            time[rows] += (3600 * text.value(at - 6, at - 4) + 60 * text.value(at - 3, at - 1)) * SECOND_NS
         names, place = text.number(*name)
         place += len(self.names)
         self.names += names
