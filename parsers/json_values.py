@@ -92,6 +92,12 @@ def _fit(raw: msgspec.Raw, item: Any) -> Any:
         return item() if isinstance(item, type) else None
 
 
+def decode_args(objects: list[bytes]) -> list[dict[str, Any]]:
+    """From `encoded_args` to `args`."""
+    found: list[dict[str, Any]] = msgspec.json.Decoder(float_hook=float).decode(b"[%b]" % b",".join(objects))
+    return found
+
+
 def numbers(values: Sequence[Any]) -> Array:
     """A float64 column, with NaN for whatever is no number."""
     pack = integers if values and type(values[-1]) is int else floats  # whole numbers are twice as quick that way

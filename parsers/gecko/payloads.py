@@ -1,17 +1,20 @@
 """A marker's args are its payload. Its locator is the offset of its chunk of rows, plus its place in the chunk."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from ..contract import Args
 from ..json_layout import Extent, Layout
-from ..json_values import as_array, as_object, as_text
 from ..source import Source
 from .outline import Sheet, load_strings
+from .strings import Strings
+from .tables import column_cells, row_type
+
+_NO_PAYLOAD = b"{}"
+_KEPT_CHUNKS, _KEPT_STRING_TABLES = 32, 16
 
 
 class MarkerChunks(NamedTuple):
@@ -29,6 +32,14 @@ def save(origin: int, markers: list[MarkerChunks]) -> bytes:
     return msgspec.msgpack.encode((origin, markers))
 
 
+class _Typed(msgspec.Struct, gc=False):
+    type: Any = None
+
+
+_decode_types = msgspec.json.Decoder(list[_Typed], float_hook=float).decode
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
 class Payloads:
     def __init__(self, source: Source, saved: bytes) -> None:
         origin, markers = msgspec.msgpack.decode(saved, type=tuple[int, list[MarkerChunks]])
@@ -42,10 +53,21 @@ class Payloads:
             key=lambda found: found[0],
         )
         self._starts = [start for start, _, _ in self._chunks]
-        self._rows = lru_cache(maxsize=8)(self._decode)
+        self._payloads = lru_cache(_KEPT_CHUNKS)(self._decode)
+        self._strings = lru_cache(_KEPT_STRING_TABLES)(load_strings)
 
-    def at(self, locators: Sequence[int]) -> list[Args]:
-        return [self._payload(locator) for locator in locators]
+    def at(self, locators: Sequence[int]) -> list[bytes]:
+        """Each as a JSON object on one line."""
+        found: list[bytes] = []
+        while (done := len(found)) < len(locators):
+            following = bisect_right(self._starts, locators[done])
+            stop = bisect_left(locators, self._starts[following]) if following < len(self._starts) else len(locators)
+            if (place := self._place(locators[done])) is not None:
+                start, payloads = self._starts[place], self._payloads(place)
+                inside = locators[done : bisect_left(locators, start + len(payloads), done, stop)]
+                found += [payloads[locator - start] for locator in inside]
+            found += [_NO_PAYLOAD] * (stop - len(found))
+        return found
 
     def offset(self, locator: int) -> int:
         place = self._place(locator)
@@ -60,26 +82,34 @@ class Payloads:
         place = bisect_right(self._starts, locator) - 1
         return place if place >= 0 and locator < self._starts[place] + self._chunks[place][1].size else None
 
-    def _payload(self, locator: int) -> Args:
-        if (place := self._place(locator)) is None:
-            return {}
-        start, _, markers = self._chunks[place]
-        rows = self._rows(place)
-        row = rows[locator - start] if locator - start < len(rows) else None
-        if markers.column is not None:
-            row = next(iter(as_array(row)[markers.column :]), None)
-        payload = dict(as_object(row))
-        for key in markers.string_keys.get(as_text(payload.get("type")), ()):
-            text = load_strings(self._sheet(markers.path), markers.strings).get(payload.get(key))
-            if text is not None:
-                payload[key] = text
-        return payload
-
-    def _decode(self, place: int) -> list[Any]:
+    def _decode(self, place: int) -> list[bytes]:
         _, chunk, markers = self._chunks[place]
-        return self._sheet(markers.path).decode(chunk, chunk) or []
+        sheet, column = self._sheet(markers.path), markers.column
+        rows = sheet.decode(chunk, chunk, msgspec.Raw if column is None else row_type(column, column, msgspec.Raw))
+        cells = rows or [] if column is None else column_cells(rows or [], column)
+        texts = [bytes(cell) if cell else _NO_PAYLOAD for cell in cells]
+        payloads = {text: _on_one_line(text) if text.startswith(b"{") else _NO_PAYLOAD for text in dict.fromkeys(texts)}
+        if markers.string_keys:
+            for text, typed in zip(payloads, _decode_types(b"[%b]" % b",".join(payloads.values())), strict=True):
+                if type(typed.type) is str and (keys := markers.string_keys.get(typed.type)):
+                    payloads[text] = _with_strings(payloads[text], keys, self._strings(sheet, markers.strings))
+        return list(map(payloads.__getitem__, texts))
 
     def _sheet(self, path: tuple[Extent, ...]) -> Sheet:
         if path not in self._sheets:
             self._sheets[path] = self._sheet(path[:-1]).unwrap(path[-1])
         return self._sheets[path]
+
+
+def _on_one_line(text: bytes) -> bytes:
+    return msgspec.json.format(text, indent=-1) if b"\n" in text or b"\r" in text else text
+
+
+def _with_strings(payload: bytes, keys: list[str], strings: Strings) -> bytes:
+    """With the indexes under these keys replaced by their strings."""
+    members: dict[str, Any] = _decode_members(payload)
+    for key in keys:
+        index = bytes(members.get(key, b""))
+        if index.isdigit() and len(index) < 20 and (text := strings.get(int(index))) is not None:
+            members[key] = text
+    return msgspec.json.encode(members)

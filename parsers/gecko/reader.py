@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..contract import Args, Reader, Work
 from ..errors import TraceError
 from ..json_layout import Layout, Members, openings
+from ..json_values import decode_args
 from ..model import BAD_LINE
 from ..source import Input, Source
 
@@ -53,7 +54,10 @@ class GeckoReader(Reader):
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        return self._payloads.at(locators) if self.saved else super().args(locators)
+        return decode_args(self.encoded_args(locators))
+
+    def encoded_args(self, locators: Sequence[int]) -> list[bytes]:
+        return self._payloads.at(locators) if self.saved else [b"{}"] * len(locators)
 
     def offset(self, locator: int) -> int | None:
         return self._payloads.offset(locator) if self.saved else locator

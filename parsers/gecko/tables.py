@@ -67,10 +67,10 @@ class Table:
         """Some `size` bytes at a time. `payload` is the type of the column `data`."""
         names = [name for name in names if name in self]
         if self._data:
-            row = _row_type(max(map(self.schema.__getitem__, names), default=0), self.schema.get("data"), payload)
+            row = row_type(max(map(self.schema.__getitem__, names), default=0), self.schema.get("data"), payload)
             for part in self.document.slices(self._data, size, piece):
                 if rows := self.document.decode(self._data, part, row):
-                    yield Rows(part, len(rows), {name: _cells(rows, self.schema[name]) for name in names})
+                    yield Rows(part, len(rows), {name: column_cells(rows, self.schema[name]) for name in names})
         elif names and self._columns:
             first = self._columns[names[0]]
             others = {
@@ -127,11 +127,11 @@ def nanoseconds(milliseconds: Array, shift_ns: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=64)
-def _row_type(last: int, payload_at: int | None, payload: Any) -> Any:
+def row_type(last: int, payload_at: int | None, payload: Any) -> Any:
     """Gecko leaves trailing nulls off a row."""
     fields = [(f"c{place}", payload if place == payload_at else Any, None) for place in range(last + 1)]
     return msgspec.defstruct("Row", fields, array_like=True, gc=False)
 
 
-def _cells(rows: list[Any], place: int) -> list[Any]:
+def column_cells(rows: list[Any], place: int) -> list[Any]:
     return _CELLS[place](rows) if place in _CELLS else list(map(attrgetter(f"c{place}"), rows))
