@@ -285,6 +285,34 @@ def test_the_text_and_the_capture_give_one_call_tree(cli):
     assert tree("samples-callgraph.cat.txt") == tree("samples-bundled-symbols.syscap")
 
 
+@pytest.mark.parametrize("sizes", [{}, SMALL])
+def test_a_text_call_graph_gives_the_stacks_that_were_written(load, sizes):
+    random, expected = Random(9), Counter()
+    lines = ["document {", '  title: "t";', "  timespan: 0 9;", "  callgraph {"]
+
+    def write(symbol, depth, stack):
+        weight, pad = random.randrange(3) if stack else 0, "  " * (depth + 2)
+        lines.extend([pad + "node {", f'{pad}  symbol: "{symbol}",', f"{pad}  self: {weight},", ""])
+        expected[stack] += weight
+        for _ in range(2 if depth < 4 else random.randrange(3) * (depth < 12)):
+            name = random.choice(["f", 'operator"",x', "g {", "- - Kernel - -"]) if depth else "app"
+            write(name, depth + 1, stack if name[0] in "-a" else (*stack, name))
+        lines.append(pad + "}")
+
+    write("All Processes", 0, ())
+    trace = load("\n".join([*lines, "  }", "}", ""]).encode(), **sizes)
+    found, path = Counter(), []
+    for row in trace.tree():
+        path[row["depth"] :] = [row["name"]]
+        found[tuple(path)] += row["self"]
+    assert (found, problems(trace)) == (expected, {})
+
+
+def test_text_times_keep_all_their_digits(load):
+    rows = [(-50, 7, "early", "", "GLib"), (123456789012345678, 10**16 + 1, "late", "", "GLib")]
+    assert marks(load(text_of(rows))) == rows
+
+
 def test_the_recorded_environment_is_not_shown(load):
     capture = Syscap("<")
     for key in ("hostname", "local-profiler"):

@@ -5,11 +5,13 @@ those, once the maps, symbols and definitions of the whole file are known.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from ..arrays import run_starts
 from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
 from ..errors import TraceError
 from ..model import Problem
@@ -30,7 +32,7 @@ _VERSION = 1
 _CHUNKS_IN_BATCH = 8
 _MAX_WAITING_BYTES = 5 << 18
 """Of samples read at once: turning them into stacks takes a dozen times as much memory."""
-_ARGS_BATCH_BYTES = 1 << 18
+_ARGS_BATCH_BYTES = 1 << 20
 _STANDALONE = {Type.MARK: events.marks, Type.LOG: events.logs, Type.DBUS: events.dbus_messages}
 
 
@@ -66,9 +68,13 @@ class SysprofReader(Reader):
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        capture = self._open()
-        batches = groupby(locators, lambda offset: offset // _ARGS_BATCH_BYTES)
-        return [args for _, offsets in batches for args in events.args(capture.at(integers(list(offsets))))]
+        found: list[Args] = msgspec.json.decode(b"[%b]" % b",".join(self.encoded_args(locators)))
+        return found
+
+    def encoded_args(self, locators: Sequence[int]) -> list[bytes]:
+        capture, offsets = self._open(), integers(locators)
+        batches = np.split(offsets, run_starts(offsets // _ARGS_BATCH_BYTES))[1:]
+        return list(chain.from_iterable(events.encoded_args(capture.at(batch)) for batch in batches))
 
     def _open(self) -> Capture:
         name, head = self.input.name, self.input.file.head

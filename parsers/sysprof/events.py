@@ -1,5 +1,9 @@
 """From frames to events. Each function takes whole frames of one type."""
 
+from itertools import starmap
+from struct import unpack_from
+
+import msgspec
 import numpy as np
 
 from ..address_maps import AddressMaps
@@ -29,12 +33,8 @@ _GROUP_WORDS = 12
 
 
 def marks(frames: Frames, out: Sink) -> None:
-    names, name = frames.labels(32, 24, 40)
-    pids = frames.pids
-    firsts, label = distinct(pids << 32 | name)
-    labels = [
-        Label(pid, *names[place]) for pid, place in zip(pids[firsts].tolist(), name[firsts].tolist(), strict=True)
-    ]
+    rows, label = frames.labels(32, 24, 40)
+    labels = list(starmap(Label, rows))
     messages, message = frames.tails(96)
     emit_marks(labels, label, out.strings(messages)[message], frames.times, frames.field(24, "i8"), frames.offsets, out)
 
@@ -45,7 +45,7 @@ def logs(frames: Frames, out: Sink) -> None:
         frames.times,
         track=_made_up_tracks(frames, "Logs", out),
         name=out.string("log"),
-        category=out.strings([name for (name,) in domains])[domain],
+        category=out.strings([name for _, name in domains])[domain],
         detail=out.strings(messages)[message],
         locator=frames.offsets,
     )
@@ -127,26 +127,30 @@ def counter_values(frames: Frames, setting: Setting, out: Sink) -> None:
     emit_counters([each for each, _ in known], label, points.times, values, points.offsets, out)
 
 
-def args(frames: Frames) -> list[Args]:
+def encoded_args(frames: Frames) -> list[bytes]:
     """What each of these frames, of any types, says beyond its event's columns."""
-    found: list[Args] = []
-    for frame in frames.each():
+    cpus, types = frames.field(2, "i2"), frames.types
+    firsts, places = distinct(cpus)
+    found = np.array([b'{"cpu":%d}' % cpu for cpu in cpus[firsts].tolist()], object)[places]
+    found[types == Type.COUNTER_VALUES] = b"{}"
+    rows = np.flatnonzero((types == Type.LOG) | (types == Type.ALLOCATION) | (types == Type.DBUS))
+    order = "<" if frames.order == "little" else ">"
+    for row, cpu, frame in zip(rows.tolist(), cpus[rows].tolist(), frames[rows].each(), strict=True):
+        found[row] = msgspec.json.encode({"cpu": cpu, **_own_args(frame, order)})
+    encoded: list[bytes] = found.tolist()
+    return encoded
 
-        def integer(start: int, size: int, signed: bool = False, frame: bytes = frame) -> int:
-            return int.from_bytes(frame[start : start + size], frames.order, signed=signed)
 
-        fields: Args = {} if frame[16] == Type.COUNTER_VALUES else {"cpu": integer(2, 2, signed=True)}
-        match frame[16]:
-            case Type.LOG:
-                fields["level"] = _LOG_LEVELS.get(integer(24, 2) & ~_LOG_FLAGS, integer(24, 2))
-            case Type.ALLOCATION:
-                fields |= {"address": hex(integer(24, 8)), "size": integer(32, 8, signed=True)}
-                if depth := integer(44, 2):
-                    fields["stack"] = [hex(integer(48 + 8 * place, 8)) for place in range(depth)]
-            case Type.DBUS:
-                fields |= {"size": integer(26, 2), **header_fields(frame[28 : 28 + integer(26, 2)])}
-        found.append(fields)
-    return found
+def _own_args(frame: bytes, order: str) -> Args:
+    if frame[16] == Type.LOG:
+        [level] = unpack_from(order + "H", frame, 24)
+        return {"level": _LOG_LEVELS.get(level & ~_LOG_FLAGS, level)}
+    if frame[16] == Type.DBUS:
+        [size] = unpack_from(order + "H", frame, 26)
+        return {"size": size, **header_fields(frame[28 : 28 + size])}
+    address, size, depth = unpack_from(order + "Qq4xH", frame, 24)
+    stack = list(map(hex, unpack_from(f"{order}{depth}Q", frame, 48)))
+    return {"address": hex(address), "size": size} | ({"stack": stack} if stack else {})
 
 
 def _made_up_tracks(frames: Frames, name: str, out: Sink) -> Array:

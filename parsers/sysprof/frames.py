@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import distinct, ranges, run_hashes
+from ..arrays import distinct, scramble
 from ..contract import Sink
 from ..model import TRUNCATED, Array, Problem
 from ..numbering import integers
+from ..slices import Slices
 from ..source import Source
 
 ByteOrder = Literal["little", "big"]
@@ -26,6 +27,8 @@ _MIN_FRAME_BYTES = 24
 _PROOF_FRAMES = 8
 _MAX_CPUS = 1 << 13
 _NEARBY_NS = 1 << 44  # 4.9 hours
+_FACTORS = scramble(np.arange(8)) | np.uint64(1)
+_STEPS_AT_ONCE = 256
 
 DAMAGED_FRAME = Problem("damaged_frame", "A frame has an impossible length; reading went on at the next sound one.")
 BAD_FRAME = Problem("bad_frame", "A frame too short for what it says it holds was skipped.")
@@ -132,28 +135,25 @@ class Frames:
         byte = self.field(offset, "u1")
         return byte & ((1 << bits) - 1) if self.order == "little" else byte >> (8 - bits)
 
-    def labels(self, offset: int, *widths: int) -> tuple[list[list[str]], Array]:
-        """The distinct values of neighbouring text fields, 32 or 64 bytes in all; and each frame's place in them."""
-        words = sum(widths) // 8
-        rows = self.everywhere(offset, f"V{8 * words}")[self.words].view(np.uint8)
-        _blank_after_nuls(rows, *widths)
-        firsts, places = distinct(
-            run_hashes(rows.view(np.uint64), np.arange(len(self)) * words, np.full(len(self), words))
-        )
-        fields = list(pairwise(accumulate(widths, initial=offset)))
-        return [[text(frame[start:stop]) for start, stop in fields] for frame in self[firsts].each()], places
+    def labels(self, offset: int, *widths: int) -> tuple[list[tuple[Any, ...]], Array]:
+        """The distinct rows of a pid and neighbouring text fields, 32 or 64 bytes in all; and each frame's place."""
+        rows = self.everywhere(offset, f"V{sum(widths)}")[self.words]
+        _blank_after_nuls(rows.view(np.uint8), *widths)
+        words = rows.view(np.uint64).reshape(len(self), -1)
+        hashes = (words ^ words >> np.uint64(32)) @ _FACTORS[: words.shape[1]]
+        firsts, places = distinct(hashes + self.pids.view(np.uint64))
+        fields = rows[firsts].view([("", f"S{width}") for width in widths]).tolist()
+        labels = zip(self.pids[firsts].tolist(), fields, strict=True)
+        return [(pid, *map(text, texts)) for pid, texts in labels], places
 
     def tails(self, offset: int) -> tuple[list[str], Array]:
         """The distinct texts that run from `offset` to the end of a frame, and each frame's place in them."""
-        counts = ((self.lengths - offset) >> 3).clip(1)
-        words = np.frombuffer(self.data, np.uint64, len(self.data) // 8)
-        words = words.take(ranges(self.words + offset // 8, counts), mode="clip")
-        ends = np.cumsum(counts)
-        last = words[ends - 1] * (self.lengths > offset)
-        _blank_after_nuls(last.view(np.uint8), 8)
-        words[ends - 1] = last
-        firsts, places = distinct(run_hashes(words, ends - counts, counts))
-        return [text(frame[offset:]) for frame in self[firsts].each()], places
+        last_words = self.words + (self.lengths >> 3) - 1
+        nuls = np.packbits(self.everywhere(0, "V8")[last_words].view(np.uint8) == 0, bitorder="little")
+        starts = self.words * 8 + offset
+        stops = np.maximum(last_words * 8 + np.bitwise_count((nuls - 1) & ~nuls), starts)
+        tails, places = Slices(self.data).number(starts, stops)
+        return list(map(text, tails)), places
 
     def each(self) -> Iterator[bytes]:
         for start, length in zip((self.words * 8).tolist(), self.lengths.tolist(), strict=True):
@@ -184,13 +184,22 @@ class Frames:
 
 
 def _blank_after_nuls(rows: Array, *widths: int) -> None:
-    """Zero the stale bytes in rows of text fields. A bit stands for each byte, so a row has 8, 32 or 64."""
+    """Zero the stale bytes in rows of text fields. A bit stands for each byte, so a row has 32 or 64."""
     nuls = np.packbits(rows == 0, bitorder="little").view(f"<u{sum(widths) // 8}")
     kept = np.zeros_like(nuls)
     for start, stop in pairwise(accumulate(widths, initial=0)):
         field = nuls >> start
         kept |= ((field - 1) & ~field & (1 << stop - start) - 1) << start
     rows *= np.unpackbits(kept.view(np.uint8), bitorder="little")
+
+
+def _follow(steps: Array) -> Array:
+    """The places reached from 0 by taking the step at each, up to the first whose step is 0."""
+    view, place, places = steps.data, 0, [0]
+    while view[place]:
+        places += [place := place + view[place] for _ in range(_STEPS_AT_ONCE)]
+    reached = integers(places)
+    return reached[: reached.searchsorted(place) + 1]
 
 
 def _is_length(lengths: Array) -> Array:
@@ -244,17 +253,13 @@ class Capture:
         lengths = frames.everywhere(0, "u2")
         before_stop = lengths[: (stop - start + 7) // 8]
         np.right_shift(before_stop, 3, out=steps[: len(before_stop)])
-        view, word, visited = steps.data, 0, [0]
-        while step := view[word]:
-            word += step
-            visited.append(word)
-        words = integers(visited)
+        words = visited = _follow(steps)
         words = words[words < len(lengths)]
         # The first frame past `stop` is checked too: if it is none, the length that led there may be the wrong one.
         broken = ~_is_length(lengths[words]) | (words * 8 + lengths[words] > self.source.size - start)
         if broken.any():
             return self._recover(replace(frames, words=words[: broken.argmax()]), out)
-        frames, end = replace(frames, words=words[: len(visited) - 1]), start + word * 8
+        frames, end = replace(frames, words=words[: len(visited) - 1]), start + int(visited[-1]) * 8
         if end + 1 == self.source.size:
             out.problem(TRUNCATED, end)
         return frames, end if end + 1 < self.source.size else None

@@ -5,21 +5,22 @@ So a first round finds what is still open at the end of each piece, and a second
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import distinct
 from ..contract import Reader, Sink, Work
 from ..errors import TraceError
 from ..lines import Chunks, chunks, scan_lines
-from ..model import BAD_LINE, TRUNCATED, Array, FrameKind, Problem, Thread
-from ..numbering import floats, integers, number
+from ..model import BAD_LINE, TRUNCATED, Array, Problem
+from ..numbering import floats
 from ..source import HEAD_BYTES, Input, Source
-from .marks import Label, emit_counters, emit_marks, process_name
+from ..text import MARGIN
+from .blocks import Blocks, BlockText
+from .callgraph import Nodes, OpenNodes, emit_nodes, joined
+from .marks import Label, emit_counters, emit_marks
 from .setting import note_metadata
-from .symbols import SAMPLE_NAME, known_name
 
 BAD_BLOCK = Problem("bad_block", "A mark, counter value or call graph node that lacks a part was skipped.")
 
@@ -29,60 +30,49 @@ _TIMESPAN = re.compile(rb"\n  timespan: (-?\d{1,18}) ")
 _METADATA = re.compile(rb'\n    "([^"]*)": "([^"]*)";')
 # Quotes within strings are escaped, so what looks like a block's first two lines is never inside a message.
 _BLOCK_START = re.compile(rb'\n +(?:mark|value|node|group|counter) \{[ \r]*\n +(?:(?:name|category|symbol): "|time: )')
-_HEADING = re.compile(rb'group \{\s+name: "([^"]*)";|counter \{\s+category: "([^"]*)";\s+name: "([^"]*)";')
-_MARK = re.compile(
-    rb'mark \{\s+name: "([^"]*)";\s+message: "([^"]*)";\s+duration: (-?\d{1,18});\s+end-time: (-?\d{1,18});'
-)
-_VALUE = re.compile(rb"value \{\s+time: (-?\d{1,18});\s+offset: -?\d+;\s+value: (-?(?:\d+(?:\.\d+)?|nan|inf));")
-_NODE = re.compile(rb'node \{ *\n( +)symbol: "(.*)",\s+self: (\d{1,18}),')
-_UNINDENTED = re.compile(rb"\n[^ \n]")
+_NUMBER = re.compile(rb"-?(?:\d+(?:\.\d+)?|nan|inf)")
 _STRING_OR_STRAY_LINE = re.compile(
     rb'^(?:  +(?:[a-z]+|"[^"\n]*"): "[^"]*"; *$|(?!  |(?:\}|document \{)? *$)(.+\n?))', re.MULTILINE
 )
 _ENTITY = re.compile(r"&(quot|apos|lt|gt|amp|#x[0-9a-fA-F]{1,2});")
 _ENTITIES = {"quot": '"', "apos": "'", "lt": "<", "gt": ">", "amp": "&"}
-_MODE = re.compile(rb"- - (.*) - -")
-_ROOT_INDENT = 6
 _SEARCH_BYTES = 1 << 12
+_HEADING_KEYS = {b"group": (b"name",), b"counter": (b"category", b"name")}
 
-
-class _Node(NamedTuple):
-    indent: int
-    symbol: bytes
+_Heading = tuple[str, ...]
 
 
 @dataclass
 class _Context:
-    """The blocks that are open at some place. `None` where that is not known."""
+    """The blocks that are open at some place."""
 
-    group: bytes | None = None
-    counter: tuple[bytes, bytes] | None = None
-    path: list[_Node] = field(default_factory=list)
-
-    def enter(self, node: _Node) -> None:
-        while self.path and self.path[-1].indent >= node.indent:
-            self.path.pop()
-        self.path.append(node)
+    headings: dict[bytes, _Heading] = field(default_factory=dict)
+    """By the kind of block."""
+    path: OpenNodes = field(default_factory=list)
 
     def then(self, later: "_Context") -> "_Context":
-        group = self.group if later.group is None else later.group
-        joined = _Context(group, later.counter or self.counter, list(self.path))
-        for node in later.path:
-            joined.enter(node)
-        return joined
+        return _Context(self.headings | later.headings, joined(self.path, later.path))
 
-    def sections(self, data: bytes) -> Iterator[tuple[int, bytes]]:
-        """The stretches between headings, with their offsets. Each comes when its own group or counter is open."""
-        start = 0
-        if b"group {" in data or b"counter {" in data:
-            for heading in _HEADING.finditer(data):
-                yield start, data[start : heading.start()]
-                start = heading.end()
-                if heading[1] is None:
-                    self.counter = heading[2], heading[3]
-                else:
-                    self.group = heading[1]
-        yield start, data[start:]
+    def pass_nodes(self, text: BlockText) -> Nodes | None:
+        """The nodes of this text, if it has any, after those that were open."""
+        if not len(text.opened(b"node")):
+            return None
+        nodes = Nodes.read(text).under(self.path)
+        self.path = nodes.left_open()
+        return nodes
+
+    def pass_headings(self, text: BlockText, kind: bytes) -> tuple[list[_Heading], Array]:
+        """The group or counter that was open, which may be `()`, then those of this text; and where these start."""
+        headings, starts = [self.headings.get(kind, ())], text.opened(kind)
+        if len(starts):
+            blocks = Blocks(text, kind)
+            bounds = [blocks.string(key) for key in _HEADING_KEYS[kind]]
+            columns = (text.slices(start[blocks.whole], stop[blocks.whole]) for start, stop in bounds)
+            headings += zip(*(map(_unescape, column) for column in columns), strict=True)
+            starts = starts[blocks.whole]
+        if headings[-1]:
+            self.headings[kind] = headings[-1]
+        return headings, starts
 
 
 class SysprofCatReader(Reader):
@@ -116,13 +106,11 @@ class SysprofCatReader(Reader):
         def read_piece(task: tuple[int, int, _Context], out: Sink) -> None:
             start, stop, context = task[0], task[1], task[2].then(_Context())
             for offset, raw in chunks(source, start, stop, work.chunk_bytes * 4, _block_start):
-                data, stray = _clean(raw)
+                text, stray = _clean(raw)
                 out.problem(BAD_LINE, offset + (stray[0] if stray else 0), len(stray))
-                read = _read_nodes(data, offset, context, start_ns, out)
-                for place, section in context.sections(data):
-                    read += _read_marks(section, offset + place, context, out)
-                    read += _read_values(section, offset + place, context, out)
-                opened = sum(data.count(b"    %s {" % block) for block in (b"mark", b"value", b"node"))
+                read = _read_nodes(text, offset, context, start_ns, out)
+                read += _read_marks(text, offset, context, out) + _read_values(text, offset, context, out)
+                opened = sum(len(text.opened(kind)) for kind in (b"mark", b"value", b"node"))
                 ends_in_cut = is_cut and offset + len(raw) == source.size
                 out.problem(BAD_BLOCK, offset, max(opened - read - ends_in_cut, 0))
 
@@ -141,7 +129,7 @@ def _block_start(source: Source, offset: int) -> int:
     return source.size
 
 
-def _clean(data: bytes) -> tuple[bytes, list[int]]:
+def _clean(data: bytes) -> tuple[BlockText, list[int]]:
     """The text without carriage returns and other programs' lines, and about where each of those lines was."""
     stray: list[int] = []
 
@@ -152,11 +140,14 @@ def _clean(data: bytes) -> tuple[bytes, list[int]]:
         return b""
 
     data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
-    return _STRING_OR_STRAY_LINE.sub(drop, data) if _UNINDENTED.search(data) else data, stray
+    text = BlockText(data)
+    return BlockText(_STRING_OR_STRAY_LINE.sub(drop, data)) if text.has_unindented_lines() else text, stray
 
 
 def _unescape(raw: bytes) -> str:
     text = raw.decode(errors="replace")
+    if "&" not in text:
+        return text
     return _ENTITY.sub(lambda entity: _ENTITIES.get(entity[1]) or chr(int(entity[1][2:], 16)), text)
 
 
@@ -165,86 +156,53 @@ def _survey(piece: Chunks, _: Sink) -> tuple[int, int, _Context]:
     context, limits = _Context(), []
     for offset, raw in piece:
         limits += [offset, offset + len(raw)]
-        if b"node {" in raw or b"group {" in raw or b"counter {" in raw:
-            data = _clean(raw)[0]
-            for indent, symbol, _weight in _NODE.findall(data):
-                context.enter(_Node(len(indent), symbol))
-            for _section in context.sections(data):
-                pass
+        text = BlockText(raw)
+        if any(len(text.opened(kind)) for kind in (b"node", *_HEADING_KEYS)):
+            text = _clean(raw)[0]
+            context.pass_nodes(text)
+            for kind in _HEADING_KEYS:
+                context.pass_headings(text, kind)
     return min(limits, default=0), max(limits, default=0), context
 
 
-def _numbers(texts: tuple[bytes, ...]) -> Array:
-    return integers(list(map(int, texts)))
-
-
-def _read_marks(data: bytes, offset: int, context: _Context, out: Sink) -> int:
-    if not (marks := _MARK.findall(data)):
+def _read_marks(text: BlockText, offset: int, context: _Context, out: Sink) -> int:
+    groups, group_starts = context.pass_headings(text, b"group")
+    if not len(starts := text.opened(b"mark")):
         return 0
-    names, messages, durations, ends = zip(*marks, strict=True)
-    (distinct_names, name), (distinct_messages, message) = number(names), number(messages)
-    group, duration = _unescape(context.group or b""), _numbers(durations)
-    labels = [Label(0, group, _unescape(each)) for each in distinct_names]
-    message = out.strings(list(map(_unescape, distinct_messages)))[message]
-    emit_marks(labels, name, message, _numbers(ends) - duration, duration, offset + np.arange(len(marks)), out)
-    return len(marks)
+    marks = Blocks(text, b"mark")
+    bounds = marks.string(b"name"), marks.string(b"message")
+    duration, end = marks.integer(b"duration"), marks.integer(b"end-time")
+    rows = np.flatnonzero(marks.whole)
+    (names, name), (messages, message) = (text.distinct(start[rows], stop[rows]) for start, stop in bounds)
+    starts, duration = starts[rows], duration[rows]
+    group = group_starts.searchsorted(starts)
+    firsts, label = distinct(group << 32 | name)
+    pairs = zip(group[firsts].tolist(), name[firsts].tolist(), strict=True)
+    labels = [Label(0, "".join(groups[group]), _unescape(names[name])) for group, name in pairs]
+    message = out.strings(list(map(_unescape, messages)))[message]
+    emit_marks(labels, label, message, end[rows] - duration, duration, starts + (offset - MARGIN), out)
+    return len(rows)
 
 
-def _read_values(data: bytes, offset: int, context: _Context, out: Sink) -> int:
-    if not context.counter or not (points := _VALUE.findall(data)):
+def _read_values(text: BlockText, offset: int, context: _Context, out: Sink) -> int:
+    counters, counter_starts = context.pass_headings(text, b"counter")
+    if not len(starts := text.opened(b"value")):
         return 0
-    times, values = zip(*points, strict=True)
-    labels, rows = [Label(0, *map(_unescape, context.counter))], np.arange(len(points))
-    emit_counters(labels, np.zeros_like(rows), _numbers(times), floats(list(map(float, values))), offset + rows, out)
-    return len(points)
+    points = Blocks(text, b"value")
+    times, _, (start, stop) = points.integer(b"time"), points.word(b"offset"), points.word(b"value")
+    words, word = text.distinct(start, np.where(points.whole, stop, start))
+    is_number = np.array([bool(_NUMBER.fullmatch(each)) for each in words])
+    values = floats([float(each) if good else 0 for each, good in zip(words, is_number.tolist(), strict=True)])
+    labels = [Label(0, *heading) for heading in counters if heading]
+    label = counter_starts.searchsorted(starts) - (not counters[0])
+    rows = np.flatnonzero(points.whole & is_number[word] & (label >= 0))
+    emit_counters(labels, label[rows], times[rows], values[word[rows]], starts[rows] + (offset - MARGIN), out)
+    return len(rows)
 
 
-class _Place(NamedTuple):
-    """What a node of the call graph hands down to its children."""
-
-    indent: int
-    process: str
-    kind: FrameKind
-    frame: int
-    """The row of the nearest node that is a function, or -1."""
-
-
-def _read_nodes(data: bytes, offset: int, context: _Context, start_ns: int, out: Sink) -> int:
-    """A node stands for as many samples of its stack as its `self` says. They have no times."""
-    if not (found := _NODE.findall(data)):
+def _read_nodes(text: BlockText, offset: int, context: _Context, start_ns: int, out: Sink) -> int:
+    were_open = len(context.path)
+    if not (nodes := context.pass_nodes(text)):
         return 0
-    nodes = [(node, 0) for node in context.path]
-    nodes += [(_Node(len(indent), symbol), int(weight)) for indent, symbol, weight in found]
-    functions = [("", FrameKind.NATIVE, -1)]  # the first is the stack of a sample that has none
-    samples: list[tuple[str, int, int]] = []
-    places = [_Place(_ROOT_INDENT, "[unknown]", FrameKind.NATIVE, -1)]
-    for node, weight in nodes:
-        context.enter(node)
-        while len(places) > 1 and places[-1].indent >= node.indent:
-            places.pop()
-        _, process, kind, frame = places[-1]
-        if node.indent > _ROOT_INDENT:
-            symbol = node.symbol.decode(errors="replace")
-            if len(places) == 1:
-                process = process_name(symbol) or process
-            elif mode := _MODE.fullmatch(node.symbol):
-                kind = FrameKind.KERNEL if b"Kernel" in mode[1] else FrameKind.NATIVE
-            else:
-                functions.append((known_name(symbol), kind, frame))
-                frame = len(functions) - 1
-            places.append(_Place(node.indent, process, kind, frame))
-        if weight:
-            samples.append((process, max(frame, 0), weight))
-    if samples:
-        names, kinds, parents = zip(*functions, strict=True)
-        stacks = out.stack_tree(out.frames(out.strings(names), 0, integers(kinds)), integers(parents))
-        processes, leaves, weights = zip(*samples, strict=True)
-        out.samples(
-            np.full(len(samples), start_ns),
-            stacks[integers(leaves)],
-            floats(weights),
-            track=out.own_tracks([Thread(name, name) for name in processes]),
-            name=out.string(SAMPLE_NAME),
-            locator=offset + np.arange(len(samples)),
-        )
-    return len(found)
+    emit_nodes(nodes, start_ns, offset, out)
+    return len(nodes.indent) - were_open
