@@ -1,16 +1,17 @@
 """Lanes for spans that do not nest. This is sequential by nature, so it sees as few spans as possible.
 
-Spans come in order of track, start and falling length. Those still open from the block before come first, and
-keep the lane they were given; the others have lane -1.
+Spans come in order of start and falling length, with all tracks on one clock. Those still open from the block before
+come first, and keep the lane they were given; the others have lane -1.
 """
 
-from heapq import heapify, heappop, heappush
-from itertools import pairwise
+from collections import defaultdict
+from heapq import heappop, heappush
 
 import numpy as np
 
-from ..parsers.arrays import run_starts, scramble
-from ..parsers.model import MAX_TIME_NS, Array
+from ..parsers.arrays import distinct, scramble
+from ..parsers.model import Array
+from ..parsers.numbering import integers
 from .columns import sort_order
 
 MAX_OVERLAP_LANES = 64
@@ -20,7 +21,7 @@ PILE = MAX_ASYNC_LANES
 
 
 def crossing(start: Array, end: Array) -> Array:
-    """The spans that partly overlap another. All times are on one clock.
+    """The spans that partly overlap another.
 
     A span crosses none exactly when the same others are open at its two ends; sets are compared by sums of hashes.
     """
@@ -36,86 +37,52 @@ def crossing(start: Array, end: Array) -> Array:
     return np.sort(rows[closing[before[closing] != after]])
 
 
-def overlap_lanes(tracks: Array, starts: Array, ends: Array, lanes: Array) -> list[int]:
+def overlap_lanes(start: Array, end: Array, given: Array) -> Array:
     """Put each span in the first lane where it nests."""
-    result: list[int] = []
-    for first, stop in pairwise([*run_starts(tracks).tolist(), len(tracks)]):
-        result += _first_fit(*(values[first:stop].tolist() for values in (starts, ends, lanes)))
-    return result
+    may_nest = np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1])[: len(end)]
+    hosts = {0: list(range(MAX_OVERLAP_LANES))}
+    return _first_fit(start, end, given, MAX_OVERLAP_LANES, np.where(may_nest, 0, -1), hosts)
 
 
-def _first_fit(starts: list[int], ends: list[int], lanes: list[int]) -> list[int]:
-    """Of one track. `lanes` is filled in."""
-    stacks: list[list[int]] = [[]] * MAX_OVERLAP_LANES  # the ends of each lane's spans; past ones leave lazily
-    empty = list(range(MAX_OVERLAP_LANES))  # a heap
-    closing = [MAX_TIME_NS << 9]  # a heap of the end and lane of each outermost span, in one number
-    latest_end = starts[0]
-    for row, (start, end, lane) in enumerate(zip(starts, ends, lanes, strict=True)):
-        while closing[0] >> 8 <= start:
-            heappush(empty, heappop(closing) & 255)
-        if lane < 0:
-            for lane in range(empty[0] if empty else MAX_OVERLAP_LANES) if end <= latest_end else ():
-                stack = stacks[lane]
-                while stack[-1] <= start:
-                    stack.pop()
-                if stack[-1] >= end:
-                    stack.append(end)
-                    break
-            else:
-                lane = heappop(empty) if empty else PILE
-                if lane != PILE:
-                    stacks[lane] = [end]
-                    heappush(closing, end << 8 | lane)
-                    if end > latest_end:
-                        latest_end = end
-            lanes[row] = lane
-        elif lane in empty:
-            empty.remove(lane)
-            heapify(empty)
-            stacks[lane], latest_end = [end], max(latest_end, end)
-            heappush(closing, end << 8 | lane)
-        elif lane != PILE:
-            stacks[lane].append(end)
-    return lanes
-
-
-def async_lanes(tracks: Array, starts: Array, ends: Array, lanes: Array, keys: Array) -> list[int]:
+def async_lanes(start: Array, end: Array, given: Array, key: Array) -> Array:
     """Put each span inside an open one of its key if it fits, else in the first empty lane."""
-    result = []
-    current = None
-    stacks: dict[int, list[int]] = {}
-    of_key: dict[int, list[int]] = {}
-    taken: list[tuple[int, int, int]] = []
-    freed: list[int] = []
-    unused = 0
-    columns = (values.tolist() for values in (tracks, starts, ends, lanes, keys))
-    for track, start, end, lane, key in zip(*columns, strict=True):
-        if track != current:
-            current, stacks, of_key, taken, freed, unused = track, {}, {}, [], [], 0
-        while taken and taken[0][0] <= start:
-            _, over, over_key = heappop(taken)
-            del stacks[over]
-            of_key[over_key].remove(over)
-            if over < unused:
-                heappush(freed, over)
-        if lane < 0:
-            for lane in of_key[key][:MAX_OVERLAP_LANES] if key in of_key else ():
-                stack = stacks[lane]
-                while stack[-1] <= start:
-                    stack.pop()
-                if stack[-1] >= end:
+    _, places = distinct(np.ascontiguousarray(key))
+    families = np.where(np.bincount(places)[places] > 1, places + 1, -1)
+    return _first_fit(start, end, given, MAX_ASYNC_LANES, families, defaultdict(list))
+
+
+def _first_fit(start: Array, end: Array, given: Array, limit: int, family: Array, hosts: dict[int, list[int]]) -> Array:
+    """A span tries the `hosts` of its family, and -1 has none. Above 0, those are the lanes that it holds."""
+    pile = min(limit, len(given) + int(given.max(initial=0)) + 1)
+    stacks: list[list[int]] = [[] for _ in range(pile + 1)]  # the ends of each lane's open spans
+    empty = list(range(pile))  # a heap, in which a lane that has been filled since is passed over
+    lanes, ends, families = np.minimum(given, pile).tolist(), end.tolist(), family.tolist()
+    for row in _moves(start, end):
+        if row < 0:
+            (stack := stacks[lane := lanes[~row]]).pop()
+            if not stack and lane < pile:
+                heappush(empty, lane)
+                if families[~row] > 0:
+                    hosts[families[~row]].remove(lane)
+            continue
+        own = families[row]
+        if (lane := lanes[row]) < 0:
+            for lane in hosts[own][:MAX_OVERLAP_LANES] if own >= 0 else ():
+                if not (stack := stacks[lane]) or stack[-1] >= ends[row]:
                     break
             else:
-                while not freed and unused < MAX_ASYNC_LANES:
-                    if unused not in stacks:
-                        freed.append(unused)
-                    unused += 1
-                lane = heappop(freed) if freed else PILE
-        if lane in stacks:
-            stacks[lane].append(end)
-        elif lane != PILE:
-            stacks[lane] = [end]
-            of_key.setdefault(key, []).append(lane)
-            heappush(taken, (end, lane, key))
-        result.append(lane)
-    return result
+                while (lane := heappop(empty) if empty else pile) < pile and stacks[lane]:
+                    pass
+            lanes[row] = lane
+        if own > 0 and not stacks[lane] and lane < pile:
+            hosts[own].append(lane)
+        stacks[lane].append(ends[row])
+    return np.where((found := integers(lanes)) == pile, PILE, found)
+
+
+def _moves(start: Array, end: Array) -> list[int]:
+    """In order of time, each span's row as it starts, and `~row` as it ends."""
+    rows = np.arange(len(start))
+    before = np.maximum(np.searchsorted(start, end), rows + 1)
+    moves: list[int] = np.append(~rows, rows)[sort_order(np.append(before, rows))].tolist()
+    return moves

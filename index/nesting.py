@@ -93,10 +93,10 @@ def _arrange(track: Array, start: Array, end: Array, given: Array, key: Array, i
     if not nest:
         lane = np.zeros(count, np.int64)
         rows = np.flatnonzero(on_async)
-        lane[rows] = async_lanes(track[rows], start[rows], end[rows], given[rows], key[rows])
+        lane[rows] = async_lanes(start[rows], end[rows], given[rows], key[rows])
         rows = np.flatnonzero(~on_async)
         rows = unique(rows[crossing(start[rows], end[rows])], rows[given[rows] > 0])
-        lane[rows] = overlap_lanes(track[rows], start[rows], end[rows], given[rows])
+        lane[rows] = overlap_lanes(start[rows], end[rows], given[rows])
         nest = _nest(track, lane, start, end)
     if not nest:  # only lanes that were given can clash
         raise Late

@@ -41,7 +41,7 @@ def id_key(event: Any) -> tuple[str, Id]:
 
 def _keys(events: list[Any], *others: Values) -> Array:
     """A hash of each event's id together with some other columns."""
-    keys = integers([hash(_id_hashable(event) if event.id is None else str(event.id)) for event in events])
+    keys = integers([hash(_id_hashable(event) if (id := event.id) is None else str(id)) for event in events])
     for other in others:
         keys = scramble(keys ^ np.asarray(other)).view(np.int64)
     return keys
@@ -95,6 +95,8 @@ class Batch:
 
     def events(self, rows: Array) -> list[Any]:
         """The objects of rows whose phase is not plain."""
+        if len(rows) == len(self._others):
+            return self._others
         return list(map(self._others.__getitem__, np.searchsorted(self._other_rows, rows).tolist()))
 
     def column(self, key: str, rows: Array) -> Array:
