@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..model import Array
-from ..text import MAX_DIGITS, Places, Text
+from ..text import MAX_DIGITS, Places, Text, moved, packed
 
 _MAX_NUMBER_DIGITS = 18
 
@@ -18,12 +18,12 @@ class BlockText(Text):
         return starts
 
     def has_unindented_lines(self) -> bool:
-        later = self.bytes[1:]
-        return bool(((self.bytes[:-1] == ord("\n")) & (later != ord(" ")) & (later != ord("\n"))).any())
+        ends = self.bits(ord("\n"))
+        return bool((moved(ends, 1) & ~(ends | self.bits(ord(" ")))).any())
 
     @cached_property
     def visible(self) -> Places:
-        return Places(self.bytes > ord(" "))
+        return Places(packed(self.bytes > ord(" ")))
 
     @cached_property
     def _braces(self) -> Array:
@@ -86,5 +86,5 @@ class Blocks:
 
     def _expect(self, at: Array, expected: bytes) -> None:
         """A block that does not match stays where it is, and so within the text."""
-        self.whole &= self._text.window(at, len(expected)) == expected
+        self.whole &= self._text.has(at, expected)
         self._at = np.where(self.whole, at + len(expected), self._at)

@@ -37,7 +37,7 @@ class Nodes(NamedTuple):
         indent = blocks.indents()
         (start, stop), weight = blocks.unescaped_string(b"symbol"), blocks.integer(b"self")
         rows = np.flatnonzero(blocks.whole & (weight >= 0))
-        return cls(*text.distinct(start[rows], stop[rows]), indent[rows], weight[rows])
+        return cls(*text.number(start[rows], stop[rows]), indent[rows], weight[rows])
 
     def left_open(self) -> OpenNodes:
         least_from = np.minimum.accumulate(self.indent[::-1])[::-1]

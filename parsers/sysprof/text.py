@@ -14,7 +14,6 @@ from ..contract import Reader, Sink, Work
 from ..errors import TraceError
 from ..lines import Chunks, chunks, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Array, Problem
-from ..numbering import floats
 from ..source import HEAD_BYTES, Input, Source
 from ..text import MARGIN
 from .blocks import Blocks, BlockText
@@ -29,14 +28,16 @@ _DOCUMENT_END = re.compile(rb"\n  (?:\}|timespan:).*\n(?:(?!  |\}).*\n)*\}")
 _TIMESPAN = re.compile(rb"\n  timespan: (-?\d{1,18}) ")
 _METADATA = re.compile(rb'\n    "([^"]*)": "([^"]*)";')
 # Quotes within strings are escaped, so what looks like a block's first two lines is never inside a message.
-_BLOCK_START = re.compile(rb'\n +(?:mark|value|node|group|counter) \{[ \r]*\n +(?:(?:name|category|symbol): "|time: )')
-_NUMBER = re.compile(rb"-?(?:\d+(?:\.\d+)?|nan|inf)")
+_BLOCK_START = re.compile(
+    rb'\n ++(?:mark|value|node|group|counter) \{[ \r]*\n ++(?:(?:name|category|symbol): "|time: )'
+)
 _STRING_OR_STRAY_LINE = re.compile(
     rb'^(?:  +(?:[a-z]+|"[^"\n]*"): "[^"]*"; *$|(?!  |(?:\}|document \{)? *$)(.+\n?))', re.MULTILINE
 )
 _ENTITY = re.compile(r"&(quot|apos|lt|gt|amp|#x[0-9a-fA-F]{1,2});")
 _ENTITIES = {"quot": '"', "apos": "'", "lt": "<", "gt": ">", "amp": "&"}
 _SEARCH_BYTES = 1 << 12
+_CHUNK_SCALE = 4
 _HEADING_KEYS = {b"group": (b"name",), b"counter": (b"category", b"name")}
 
 _Heading = tuple[str, ...]
@@ -99,14 +100,14 @@ class SysprofCatReader(Reader):
             work.out.problem(TRUNCATED, source.size)
 
         tasks, context = [], _Context()
-        for start, stop, left_open in scan_lines(work, source, _survey, align=_block_start):
+        for start, stop, left_open in scan_lines(work, source, _survey, align=_block_start, scale=_CHUNK_SCALE):
             tasks.append((start, stop, context))
             context = context.then(left_open)
 
         def read_piece(task: tuple[int, int, _Context], out: Sink) -> None:
             start, stop, context = task[0], task[1], task[2].then(_Context())
-            for offset, raw in chunks(source, start, stop, work.chunk_bytes * 4, _block_start):
-                text, stray = _clean(raw)
+            for offset, raw in chunks(source, start, stop, work.chunk_bytes * _CHUNK_SCALE, _block_start):
+                text, stray = _clean(BlockText(raw))
                 out.problem(BAD_LINE, offset + (stray[0] if stray else 0), len(stray))
                 read = _read_nodes(text, offset, context, start_ns, out)
                 read += _read_marks(text, offset, context, out) + _read_values(text, offset, context, out)
@@ -129,7 +130,7 @@ def _block_start(source: Source, offset: int) -> int:
     return source.size
 
 
-def _clean(data: bytes) -> tuple[BlockText, list[int]]:
+def _clean(text: BlockText) -> tuple[BlockText, list[int]]:
     """The text without carriage returns and other programs' lines, and about where each of those lines was."""
     stray: list[int] = []
 
@@ -139,9 +140,11 @@ def _clean(data: bytes) -> tuple[BlockText, list[int]]:
         stray.append(match.start())
         return b""
 
-    data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
-    text = BlockText(data)
-    return BlockText(_STRING_OR_STRAY_LINE.sub(drop, data)) if text.has_unindented_lines() else text, stray
+    if b"\r" in text.data:
+        text = BlockText(text.data[MARGIN : text.end].replace(b"\r\n", b"\n"))
+    if text.has_unindented_lines():
+        text = BlockText(_STRING_OR_STRAY_LINE.sub(drop, text.data[MARGIN : text.end]))
+    return text, stray
 
 
 def _unescape(raw: bytes) -> str:
@@ -151,6 +154,13 @@ def _unescape(raw: bytes) -> str:
     return _ENTITY.sub(lambda entity: _ENTITIES.get(entity[1]) or chr(int(entity[1][2:], 16)), text)
 
 
+def _number(word: bytes) -> float | None:
+    try:
+        return float(word)
+    except ValueError:
+        return None
+
+
 def _survey(piece: Chunks, _: Sink) -> tuple[int, int, _Context]:
     """Where a piece starts and stops, and the blocks that it leaves open."""
     context, limits = _Context(), []
@@ -158,7 +168,7 @@ def _survey(piece: Chunks, _: Sink) -> tuple[int, int, _Context]:
         limits += [offset, offset + len(raw)]
         text = BlockText(raw)
         if any(len(text.opened(kind)) for kind in (b"node", *_HEADING_KEYS)):
-            text = _clean(raw)[0]
+            text = _clean(text)[0]
             context.pass_nodes(text)
             for kind in _HEADING_KEYS:
                 context.pass_headings(text, kind)
@@ -173,7 +183,7 @@ def _read_marks(text: BlockText, offset: int, context: _Context, out: Sink) -> i
     bounds = marks.string(b"name"), marks.string(b"message")
     duration, end = marks.integer(b"duration"), marks.integer(b"end-time")
     rows = np.flatnonzero(marks.whole)
-    (names, name), (messages, message) = (text.distinct(start[rows], stop[rows]) for start, stop in bounds)
+    (names, name), (messages, message) = (text.number(start[rows], stop[rows]) for start, stop in bounds)
     starts, duration = starts[rows], duration[rows]
     group = group_starts.searchsorted(starts)
     firsts, label = distinct(group << 32 | name)
@@ -190,9 +200,9 @@ def _read_values(text: BlockText, offset: int, context: _Context, out: Sink) -> 
         return 0
     points = Blocks(text, b"value")
     times, _, (start, stop) = points.integer(b"time"), points.word(b"offset"), points.word(b"value")
-    words, word = text.distinct(start, np.where(points.whole, stop, start))
-    is_number = np.array([bool(_NUMBER.fullmatch(each)) for each in words])
-    values = floats([float(each) if good else 0 for each, good in zip(words, is_number.tolist(), strict=True)])
+    words, word = text.number(start, np.where(points.whole, stop, start))
+    numbers = list(map(_number, words))
+    values, is_number = np.array(numbers, float), np.array([each is not None for each in numbers])
     labels = [Label(0, *heading) for heading in counters if heading]
     label = counter_starts.searchsorted(starts) - (not counters[0])
     rows = np.flatnonzero(points.whole & is_number[word] & (label >= 0))
