@@ -32,6 +32,7 @@ class StackFiles:
         self._folder = folder
         self.recent = RecentIds()
         """By the hash of a stack's frames."""
+        self.recent_frames = RecentIds(slot_bits=18)
         self._nodes = self._frames = 1
         for name in self.NAMES:
             (folder / name).touch()

@@ -27,8 +27,14 @@ def intern_frames(ask: Ask, **columns: Values) -> Array:
     for name, values in zip(columns, arrays, strict=True):
         records[name] = values
         hashes = scramble(hashes ^ records[name])
-    firsts, places = distinct(hashes)
-    ids: Array = ask("frames", hashes[firsts], records[firsts])[places]
+    recent = StackFiles.of(ask("stack_folder")).recent_frames
+    ids = recent.find(hashes)
+    if len(new := np.flatnonzero(ids == 0)):
+        firsts, places = distinct(hashes.take(new))
+        rows = new.take(firsts)
+        found = ask("frames", hashes.take(rows), records.take(rows))
+        recent.add(hashes.take(rows), found)
+        ids[new] = found.take(places)
     return ids
 
 
@@ -62,7 +68,8 @@ def intern_stacks(ask: Ask, frames: Array, lengths: Array) -> Array:
     parents = np.where(above.take(firsts) == 0, -1, np.arange(len(ends)) - 1)
     sizes = depths.take(ends) - above.take(firsts)
     ids = _intern(ask, hashes.take(ends), parents, frames, starts.take(firsts), sizes, depths.take(ends))
-    return np.take(ids, np.searchsorted(ends, lasts))
+    stacks: Array = ids.take(np.searchsorted(ends, lasts))
+    return stacks
 
 
 def intern_tree(ask: Ask, frames: Array, parents: Array) -> Array:

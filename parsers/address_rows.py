@@ -1,37 +1,20 @@
 """Sampled addresses with counts, and no times or stacks."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
-from .contract import Sink
-from .model import FrameKind, Mapping, Thread
-from .numbering import floats, integers
+from .arrays import distinct, scramble
+from .contract import Sink, Values
+from .model import Array, FrameKind
 
 
-class AddressRow(NamedTuple):
-    offset: int
-    address: int
-    weight: int
-    pid: int = 0
-    tid: int = 0
-    mapping: Mapping = Mapping()
-    function: str = ""
-
-
-def emit_rows(out: Sink, rows: Sequence[AddressRow]) -> None:
-    if not (rows := [row for row in rows if row.weight]):
+def emit_addresses(
+    out: Sink, offsets: Array, addresses: Array, counts: Array, track: Values, mapping: Values = 0, function: Values = 0
+) -> None:
+    """`addresses` are uint64, and `function` is a string id. Rows with a count of 0 are left out."""
+    if not len(rows := np.flatnonzero(counts)):
         return
-    offsets, addresses, weights, pids, tids, mappings, functions = zip(*rows, strict=True)
-    frames = out.frames(
-        out.strings(functions), out.mappings(mappings), FrameKind.NATIVE, np.array(addresses, np.uint64)
-    )
-    out.samples(
-        0,
-        out.stacks(frames, np.ones(len(rows), np.int64)),
-        floats(weights),
-        track=out.own_tracks(list(map(Thread, pids, tids))),
-        name=out.string("samples"),
-        locator=integers(offsets),
-    )
+    tracks, mappings, functions = (np.broadcast_to(each, len(counts))[rows] for each in (track, mapping, function))
+    firsts, places = distinct(scramble(mappings << 32 | functions) ^ addresses[rows])
+    frames = out.frames(functions[firsts], mappings[firsts], FrameKind.NATIVE, addresses[rows[firsts]])
+    stacks = out.stacks(frames, np.ones(len(frames), np.int64)).take(places)
+    out.samples(0, stacks, counts[rows], track=tracks, name=out.string("samples"), locator=offsets[rows])

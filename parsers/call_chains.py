@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .address_maps import KERNEL_PID, AddressMaps
-from .arrays import distinct, ranges, run_hashes, scramble
+from .arrays import MIXER, distinct, ranges, run_hashes, scramble
 from .contract import Sink
 from .model import Array, FrameKind
 from .recent_ids import RecentIds
@@ -90,20 +90,20 @@ def chain_stacks(
         samples = rows[firsts]
         words = words.take(ranges(starts[firsts], lengths[firsts]))
         runs = _split_at_markers(words, lengths[firsts], chains.modes[samples])
-        if not len(runs.starts):
+        if not len(runs.lengths):
             return
-        words = words.take(ranges(runs.starts, runs.lengths))
+        words = words[runs.holds]
         run_samples, leaves = samples[runs.chains], np.cumsum(runs.lengths) - runs.lengths
         in_kernel = runs.modes == Mode.KERNEL
         spaces = np.where(in_kernel, scramble(kernel_versions[run_samples]), contexts[run_samples])
         keys = np.repeat(spaces + scramble(-runs.modes), runs.lengths)
         keys[leaves] += _CALLER
         keys ^= words
-        positions, frame_places = distinct(keys)
-        keys = scramble(keys[positions])
+        keys *= MIXER
         frames = recent.find(keys)
         unknown = np.flatnonzero(frames == 0)
-        positions = positions[unknown]
+        positions, frame_places = distinct(keys.take(unknown))
+        positions = unknown.take(positions)
 
         run = np.searchsorted(leaves, positions, "right") - 1
         sample, kernel = run_samples[run], in_kernel[run]
@@ -118,13 +118,14 @@ def chain_stacks(
         if maps.unplaced_kernel and kernel.any():
             mapping_ids[kernel & (mapping_ids == 0)] = out.mappings([maps.unplaced_kernel])[0]
         kinds = np.where(kernel, FrameKind.KERNEL, FrameKind.NATIVE)
-        frames[unknown] = frame_ids(out, ChainFrames(chains.pids[sample], addresses, is_caller, mapping_ids, kinds))
-        recent.add(keys[unknown], frames[unknown])
+        found = frame_ids(out, ChainFrames(chains.pids[sample], addresses, is_caller, mapping_ids, kinds))
+        frames[unknown] = found.take(frame_places)
+        recent.add(keys.take(positions), found)
 
         depths = np.bincount(runs.chains, runs.lengths, len(firsts)).astype(np.int64)
         filled = np.flatnonzero(depths)[::-1]  # backwards, so that each chain's outermost frame comes first
         ids = np.zeros(len(firsts), np.int64)
-        ids[filled] = out.stacks(frames.take(frame_places[::-1]), depths[filled])
+        ids[filled] = out.stacks(frames[::-1], depths[filled])
         stacks[rows[new]] = ids[places]
         recent.add(hashes[firsts], ids)
 
@@ -139,15 +140,17 @@ class _Runs(NamedTuple):
     """Stretches of addresses in one mode. The first of each is exact, and the rest are return addresses."""
 
     chains: Array
-    starts: Array
     lengths: Array
     modes: Array
+    holds: Array
+    """For each word, whether it is in one of them."""
 
 
 def _split_at_markers(words: Array, lengths: Array, modes: Array) -> _Runs:
     """`words` holds the chains end to end."""
     chain_starts = np.cumsum(lengths) - lengths
     opens = words >= _FIRST_MARKER
+    holds = ~opens
     opens[chain_starts] = True
     cuts = np.flatnonzero(opens)
     chains = np.searchsorted(chain_starts, cuts, "right") - 1
@@ -158,4 +161,5 @@ def _split_at_markers(words: Array, lengths: Array, modes: Array) -> _Runs:
     starts = cuts + is_marker
     counts = np.append(cuts[1:], len(words)) - starts
     kept = (counts > 0) & (markers != _DEFERRED_MARKER)
-    return _Runs(chains[kept], starts[kept], counts[kept], modes[kept].astype(np.int64))
+    holds[ranges(starts[~kept], counts[~kept])] = False
+    return _Runs(chains[kept], counts[kept], modes[kept].astype(np.int64), holds)

@@ -1,23 +1,29 @@
 """Folded stacks, as flame graph tools exchange them: `root;caller;leaf COUNT`, one stack to a line."""
 
 import re
+from itertools import compress
 
 import numpy as np
 
+from .arrays import run_lengths
 from .contract import Reader, Sink, Work
 from .lines import Chunks, scan_lines
-from .model import FrameKind, Thread, Track
-from .numbering import floats, integers, number
-from .rows import first_rows, rows, skip_row
+from .model import Array, FrameKind, Thread, Track
+from .numbering import floats
+from .row_columns import RowColumns
+from .rows import first_rows
 from .source import Input
+from .text import Text
 
-_COUNT = re.compile(r"[0-9]{1,18}(\.[0-9]*)?")
+_COUNT = re.compile(rb"[0-9]{1,18}(\.[0-9]*)?")
 
 
-def _parse(row: str) -> tuple[str, int] | None:
-    """The stack and its weight. Names hold spaces, so only the last word is the count."""
-    words = row.strip().rsplit(None, 1)
-    return (words[0], round(float(words[1]))) if len(words) == 2 and _COUNT.fullmatch(words[1]) else None
+def _split(rows: RowColumns) -> tuple[Array, Array]:
+    """Where each row's stack stops, and its weight or -1. Names hold spaces, so only the last word is the count."""
+    words = rows.blanks.previous(rows.stop) + 1
+    texts, places = rows.text.distinct(words, rows.stop)
+    weights = floats([round(float(text)) if _COUNT.fullmatch(text) else -1 for text in texts])
+    return rows.non_blanks.previous(words) + 1, np.where(words > rows.first, weights.take(places), -1)
 
 
 class FoldedReader(Reader):
@@ -26,8 +32,8 @@ class FoldedReader(Reader):
     @classmethod
     def detect(cls, input: Input) -> bool:
         first = first_rows(input.file)
-        stacks = [parsed[0] for parsed in map(_parse, first) if parsed]
-        return 2 * len(stacks) >= len(first) and any(";" in stack for stack in stacks)
+        is_stack = _split(RowColumns(0, "\n".join(first).encode()))[1] >= 0
+        return 2 * int(is_stack.sum()) >= len(first) and any(";" in row for row in compress(first, is_stack))
 
     def read(self, work: Work) -> bytes:
         scan_lines(work, self.input.file, _read_piece)
@@ -37,17 +43,19 @@ class FoldedReader(Reader):
 def _read_piece(chunks: Chunks, out: Sink) -> None:
     track = out.track(Track(out.thread(Thread(0, 0))))
     for chunk in chunks:
-        samples = []
-        for offset, row in rows(*chunk):
-            if not (parsed := _parse(row)):
-                skip_row(out, offset, *chunk)
-            elif parsed[1]:
-                samples.append((offset, *parsed))
-        if samples:
-            offsets, stacks, weights = zip(*samples, strict=True)
-            names, places = number(";".join(stacks).split(";"))
-            frames = out.frames(out.strings(names), mapping=0, kind=FrameKind.NATIVE)[places]
-            stack_ids = out.stacks(frames, np.array([stack.count(";") + 1 for stack in stacks]))
-            out.samples(
-                0, stack_ids, floats(weights), track=track, name=out.string("samples"), locator=integers(offsets)
-            )
+        rows = RowColumns(*chunk)
+        stops, weights = _split(rows)
+        rows.skip(out, weights < 0)
+        if len(kept := np.flatnonzero(weights > 0)):
+            stacks = _stack_ids(out, rows.text, rows.first[kept], stops[kept])
+            out.samples(0, stacks, weights[kept], track=track, name=out.string("samples"), locator=rows.offset[kept])
+
+
+def _stack_ids(out: Sink, text: Text, starts: Array, stops: Array) -> Array:
+    cuts = np.flatnonzero(text.bytes == ord(";"))
+    cuts = cuts[cuts < np.append(0, stops)[starts.searchsorted(cuts, "right")]]
+    name_starts, name_stops = (np.sort(np.append(*parts)) for parts in ((starts, cuts + 1), (cuts, stops)))
+    names, places = text.distinct(name_starts, name_stops)
+    ids = out.strings([name.decode(errors="replace") for name in names])
+    frames = out.frames(ids, mapping=0, kind=FrameKind.NATIVE).take(places)
+    return out.stacks(frames, run_lengths(name_starts.searchsorted(starts), len(frames)))

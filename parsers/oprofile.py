@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from .address_maps import ANONYMOUS, module_name
-from .address_rows import AddressRow, emit_rows
+from .address_rows import emit_addresses
 from .contract import Reader, Sink, Work
 from .errors import TraceError
 from .lines import chunks
-from .model import Mapping
+from .model import Mapping, Thread
+from .numbering import floats, integers
 from .rows import first_rows, rows, skip_row
 from .source import Input
 
@@ -27,6 +31,22 @@ _RANGE = re.compile(r"(\S+) \(tgid:([0-9]{1,10}) range:0x([0-9a-f]{1,16})-0x[0-9
 _ADDRESS_MASK = (1 << 64) - 1
 
 
+class _Row(NamedTuple):
+    offset: int
+    address: int
+    weight: int
+    pid: int
+    mapping: Mapping
+    function: str
+
+
+def _emit(out: Sink, found: list[_Row]) -> None:
+    if found := [row for row in found if row.weight]:
+        offsets, addresses, weights, pids, mappings, functions = zip(*found, strict=True)
+        ids = out.own_tracks(list(map(Thread, pids, pids))), out.mappings(mappings), out.strings(functions)
+        emit_addresses(out, integers(offsets), np.array(addresses, np.uint64), floats(weights), *ids)
+
+
 def _symbol_pattern(title_row: str) -> re.Pattern[str]:
     """A long value pushes later columns to the right, so rows are split by words."""
     more_numbers = [r"[0-9][0-9.e+-]*"] * (len(_NUMERIC_TITLE.findall(title_row)) - 1)
@@ -34,7 +54,7 @@ def _symbol_pattern(title_row: str) -> re.Pattern[str]:
     return re.compile(r"\s+".join([_NUMBERS, *more_numbers, *texts]))
 
 
-def _symbol_row(offset: int, fields: dict[str, str]) -> tuple[AddressRow, int]:
+def _symbol_row(offset: int, fields: dict[str, str]) -> tuple[_Row, int]:
     """The row, and what its addresses count from."""
     symbol = fields.get("symbol", "")
     image = fields.get("image") or (symbol if _RANGE.fullmatch(symbol) else fields.get("app", ""))
@@ -45,7 +65,7 @@ def _symbol_row(offset: int, fields: dict[str, str]) -> tuple[AddressRow, int]:
         mapping = Mapping(ANONYMOUS if anonymous[1] == "anon" else anonymous[1], pid=pid)
     function = "" if symbol in ("(no symbols)", image) or symbol.startswith("/") else symbol
     address = (int(fields["address"], 16) + base) & _ADDRESS_MASK
-    return AddressRow(offset, address, int(fields["count"]), pid, pid, mapping, function), base
+    return _Row(offset, address, int(fields["count"]), pid, mapping, function), base
 
 
 class OprofileReader(Reader):
@@ -59,13 +79,13 @@ class OprofileReader(Reader):
         if not self.detect(self.input):
             raise TraceError(f"{self.input.name} has no 'vma samples' titles; make it with: opreport --details")
         for found in self._rows(work.out, work.chunk_bytes):
-            emit_rows(work.out, found)
+            _emit(work.out, found)
         return b""
 
-    def _rows(self, out: Sink, chunk_bytes: int) -> Iterator[list[AddressRow]]:
+    def _rows(self, out: Sink, chunk_bytes: int) -> Iterator[list[_Row]]:
         source = self.input.file
         pattern, symbol, base = None, None, 0
-        unsplit: list[AddressRow] = []  # the last symbol's own row, which counts only if no details follow
+        unsplit: list[_Row] = []  # the last symbol's own row, which counts only if no details follow
         for chunk in chunks(source, 0, source.size, chunk_bytes):
             found = []
             for offset, row in rows(*chunk):

@@ -153,3 +153,41 @@ def test_opreport_with_source_lines_and_two_events(top):
 )
 def test_csv_as_spreadsheets_save_it(top, text):
     assert top(text) == {("[unknown]", "[unknown]"): (1203, 1203)}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lists_of_addresses_in_any_spelling(load, seed):
+    random = Random(seed)
+    rows = [(random.getrandbits(random.choice([4, 30, 64])), random.choice([1, 7, 10**17])) for _ in range(60)]
+    forms = ["{:x} {}", "0x{:x},{}", "  0X{:X} ,\t{} ", "{:016x}\t{}\r"]
+    lines = [f"{row[0]:#x}" if row[1] == 1 else random.choice(forms).format(*row) for row in rows]
+    bad = ["0x", "12 x", "12,", "12,,3", "12 3 4", "12g", "1" * 17, "12 " + "1" * 19, "0x 5"]
+    trace = load("\n".join([*lines[:30], "", "# 12", *bad, *lines[30:], ""]).encode(), "addresses", chunk_bytes=200)
+    assert stacks(trace) == [f"[unknown]@{address:x}" for address, _ in rows]
+    assert trace.index.header.sample_weight == pytest.approx(sum(count for _, count in rows), rel=1e-12)
+    assert problems(trace) == {"bad_line": len(bad)}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "app 7 {time}.000000: 1 cycles:u: {address:16x} f{name}+{offset:#x} (/bin/app)\n",
+        "app 7 {time}.000000: 1 cycles:u: {address:x} f{name}+{offset:#x} (/bin/app)\n",
+        "app 7 {time}.000000: 1 page-faults: {offset:16x} {address:16x} f{name} (/bin/app)\n",
+        "app 7 {time}.000000: {address:16x} f{name}+{offset:#x} (/bin/app)\n",
+        "app 7 cycles:u: {address:16x} f{name}+{offset:#x} (/bin/app)\n",
+        "app 7 {time}.000000: cycles:\n\t{address:16x} f{name}+{offset:#x} (/bin/app)\n\n",
+        "app 7 {time}.000000: cycles:\r\n\t{address:x} f{name}+{offset:#x} (/bin/app)\r\n\r\n",
+    ],
+)
+def test_lines_of_one_shape_keep_their_addresses(load, monkeypatch, form):
+    monkeypatch.setattr("tracedive.parsers.perf.script_shapes._FEW_LINES", 0)
+    random = Random(1)
+    addresses = [0xFEDCBA97, *(random.getrandbits(random.choice([8, 28, 32, 47])) + 1 for _ in range(50))]
+    lines = (
+        form.format(time=time, address=address, name=time % 3, offset=address % 5000)
+        for time, address in enumerate(addresses)
+    )
+    trace = load("".join(lines).encode())
+    assert stacks(trace) == [f"app@{address:x}" for address in addresses]
+    assert {row["name"]: row["self"] for row in trace.top()} == {"f0": 17, "f1": 17, "f2": 17}

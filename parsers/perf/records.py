@@ -55,24 +55,23 @@ class Batch(NamedTuple):
 
 def walk(data: bytes | memoryview, stop: int, order: str) -> Batch:
     """The records that start before `stop`. `data` goes on for `MAX_RECORD_BYTES` more, unless the input ends."""
-    type_byte, low, high = (0, 6, 7) if order == "<" else (3, 7, 6)
+    types, low, high = (memoryview(data)[place:] for place in ((0, 6, 7) if order == "<" else (3, 7, 6)))
     starts: list[int] = []
     add, first_trailer = starts.append, int(min(_TRAILERS))
     position, limit = 0, min(stop, len(data) - 7)
     damage = None
     while position < limit:
-        size = data[position + low] | data[position + high] << 8
+        size = low[position] + 256 * high[position]
         if size < 8:
             damage = BAD_RECORD
             break
         add(position)
-        if data[position + type_byte] >= first_trailer and 12 <= size <= len(data) - position:
-            code = _TRAILERS.get(data[position + type_byte])
+        if types[position] >= first_trailer and 12 <= size <= len(data) - position:
+            code = _TRAILERS.get(types[position])
             if code and size >= 8 + struct.calcsize(code):
-                position += size + struct.unpack_from(order + code, data, position + 8)[0]
-                continue
+                position += struct.unpack_from(order + code, data, position + 8)[0]
         position += size
-    if starts and starts[-1] + (data[starts[-1] + low] | data[starts[-1] + high] << 8) > len(data):
+    if starts and starts[-1] + low[starts[-1]] + 256 * high[starts[-1]] > len(data):
         position, damage = starts.pop(), TRUNCATED
     elif position < min(stop, len(data)):
         damage = damage or TRUNCATED

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..address_maps import ANONYMOUS
-from ..arrays import distinct
+from ..arrays import distinct, run_lengths
 from ..contract import Args, Reader, Sink, Work
 from ..lines import Chunks, line_start, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
@@ -26,9 +26,10 @@ from .script_lines import (
     parse_tail,
     split_untimed,
 )
+from .script_shapes import shapes_of, with_digits
 from .threads import name_threads
 
-_CHUNKS_IN_BATCH = 4
+_CHUNKS_IN_BATCH = 8
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
 _NO_TAIL = Tail(None, "", "", None)
@@ -95,12 +96,14 @@ def _sample_start(source: Source, offset: int) -> int:
 
 
 class _Stacks(NamedTuple):
-    """The frames of all samples end to end, leaf first."""
+    """The frames of some samples end to end, leaf first. One-line samples that read the same have one stack."""
 
     frames: Array
-    """Places in `_Text.frames`."""
+    """Places in `_Text.shapes`."""
     samples: Array
     inlined: Array
+    models: Array
+    """For each sample, the one that has its frames here."""
 
 
 class _Text:
@@ -114,9 +117,9 @@ class _Text:
         is_plain[stamps.lines] = False
         plain = np.flatnonzero(is_plain)
         texts, plain_places = slices.number(self.offsets[plain], line_ends[plain])
-        found_kinds, frames = zip(*map(parse_line, texts), strict=True) if texts else ((), ())
-        self.frames: list[Frame] = list(frames)
-        text_kinds = integers(found_kinds)
+        line_shapes = shapes_of(texts, has_event=False)
+        found_kinds, frames = zip(*map(parse_line, line_shapes.texts), strict=True) if texts else ((), ())
+        text_kinds = integers(found_kinds)[line_shapes.places]
         places, kinds = np.zeros(len(line_ends), np.int64), np.full(len(line_ends), Line.HEADER, np.int8)
         places[plain], kinds[plain] = plain_places, text_kinds[plain_places]
 
@@ -132,8 +135,14 @@ class _Text:
             head_texts.append(head)
             tail_texts.append(tail)
         self.heads: list[Head] = list(map(parse_head, head_texts))
-        found = list(map(parse_tail, tail_texts))
+        tail_shapes = shapes_of(tail_texts, has_event=True)
+        found = list(map(parse_tail, tail_shapes.texts))
         self.tails = [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found]
+        self.frames: list[Frame] = [*frames, *(tail.frame or Frame() for tail in self.tails)]
+        self.shapes = np.append(line_shapes.places, tail_shapes.places + len(frames))
+        """For each distinct line and then each distinct tail, its place in `frames`."""
+        self.digits = np.append(line_shapes.digits, tail_shapes.digits)
+        tail_frames, tails = tails + len(texts), tail_shapes.places[tails]
         kinds[lines] = integers([Line.HEADER if isinstance(tail, Tail) else tail for tail in found])[tails]
 
         # Only frames prove that a header with no time or no tid is not some program's output.
@@ -141,20 +150,22 @@ class _Text:
         is_sure = is_timed & (integers([head.has_ids for head in self.heads])[heads] > 0)
         is_followed = np.append(kinds, Line.BLANK)[lines + 1] == Line.FRAME
         kinds[lines[(kinds[lines] == Line.HEADER) & ~(is_sure | has_frame | is_followed)]] = Line.BAD
-        self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame])
+        self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame], frames)
         kept = np.flatnonzero(kinds[lines] == Line.HEADER)
         self.sample_lines, self.times, self.head_places, self.tail_places = (
             column[kept] for column in (lines, times, heads, tails)
         )
-        self.stacks = self._stacks(kinds, places)
+        self.stacks = self._stacks(kinds, places, tail_frames[kept])
         self.bad_lines = np.flatnonzero(kinds == Line.BAD)
 
-    def _drop_cut_sample(self, data: bytes, kinds: Array, one_line_samples: Array) -> int | None:
+    def _drop_cut_sample(
+        self, data: bytes, kinds: Array, one_line_samples: Array, frames: Sequence[Frame]
+    ) -> int | None:
         """A last line with no line end is whole if it ends as frames do."""
         last = data[self.offsets[-1] :]
         if not last or last.rstrip().endswith(b")"):
             return None
-        if kinds[-1] == Line.FRAME and not any(frame.mapping.path for frame in self.frames):
+        if kinds[-1] == Line.FRAME and not any(frame.mapping.path for frame in frames):
             return None
         if kinds[-1] != Line.HEADER and last[:1].isspace():
             opening = np.flatnonzero(np.isin(kinds[:-1], (Line.HEADER, Line.BLANK))).max(initial=0)
@@ -163,7 +174,7 @@ class _Text:
         kinds[-1] = Line.SKIPPED
         return int(self.offsets[-1])
 
-    def _stacks(self, kinds: Array, line_frames: Array) -> _Stacks:
+    def _stacks(self, kinds: Array, line_frames: Array, tail_frames: Array) -> _Stacks:
         """Frame lines that belong to no sample become bad ones."""
         lines = np.flatnonzero(kinds == Line.FRAME)
         is_header = kinds == Line.HEADER
@@ -175,11 +186,14 @@ class _Text:
         marked = np.append(kinds, Line.BLANK)[lines + 1] == Line.INLINED_MARK
 
         bare = np.flatnonzero(np.bincount(samples, minlength=len(self.sample_lines)) == 0)
+        firsts, alike = distinct(self.head_places[bare] << 32 | tail_frames[bare])
+        models = np.arange(len(self.sample_lines))
+        models[bare], bare = bare[firsts][alike], bare[firsts]
         at = np.searchsorted(samples, bare)
-        frames = np.insert(line_frames[lines], at, len(self.frames) + self.tail_places[bare])
-        self.frames += [tail.frame or Frame() for tail in self.tails]
-        inlined = np.insert(marked, at, False) | (integers([frame.inlined for frame in self.frames]) > 0)[frames]
-        return _Stacks(frames, np.insert(samples, at, bare), inlined)
+        frames = np.insert(line_frames[lines], at, tail_frames[bare])
+        is_inlined = integers([frame.inlined for frame in self.frames])[self.shapes] > 0
+        inlined = np.insert(marked, at, False) | is_inlined[frames]
+        return _Stacks(frames, np.insert(samples, at, bare), inlined, models)
 
 
 def _read_piece(chunks: Chunks, out: Sink) -> Names:
@@ -209,10 +223,11 @@ def _read_piece(chunks: Chunks, out: Sink) -> Names:
 
 
 def _stack_ids(out: Sink, text: _Text) -> Array:
-    places, samples, inlined = text.stacks
+    places, samples, inlined, models = text.stacks
     addresses, symbols, mappings, kinds, _ = zip(*text.frames, strict=True)
-    address, name, kind = np.array(addresses, np.uint64), out.strings(symbols), integers(kinds)
+    address = with_digits(np.array(addresses, np.uint64)[text.shapes], text.digits)
     modules, module_places = number(mappings)
+    name, kind, module_places = (each[text.shapes] for each in (out.strings(symbols), integers(kinds), module_places))
     mapping = out.mappings(modules)[module_places][places]
 
     is_leaf = np.diff(samples, prepend=-1) > 0
@@ -229,11 +244,14 @@ def _stack_ids(out: Sink, text: _Text) -> Array:
     rows = np.flatnonzero(is_unplaced[places] & ~inlined)
     pids = integers([head.pid for head in text.heads])[text.head_places[samples[rows]]]
     firsts, owners = distinct(pids << 30 | mapping[rows])
-    pairs = zip(places[rows[firsts]].tolist(), pids[firsts].tolist(), strict=True)
+    pairs = zip(text.shapes[places[rows[firsts]]].tolist(), pids[firsts].tolist(), strict=True)
     mapping[rows] = out.mappings([mappings[place]._replace(pid=pid) for place, pid in pairs])[owners]
 
     firsts, frame_places = distinct(mapping << 33 | places << 1 | is_caller)
     used = places[firsts]
     moved = address[used] - (is_caller[firsts] & (address[used] > 0))
     frames = out.frames(name[used], mapping[firsts], kind[used], moved)
-    return out.stacks(frames[frame_places[::-1]], np.bincount(samples)[::-1])[::-1]
+    leaves = np.flatnonzero(is_leaf)
+    ids = np.zeros(len(models), np.int64)
+    ids[samples[leaves]] = out.stacks(frames[frame_places[::-1]], run_lengths(leaves, len(samples))[::-1])[::-1]
+    return ids.take(models)

@@ -4,7 +4,7 @@
     └────── head ──────┘ stamp └──────────────────── tail ───────────────────┘
 
 With call chains, the frames follow instead, one to a line. Heads, tails and frames repeat, so stamps are found for a
-whole chunk at once and the rest is parsed once for each distinct text.
+whole chunk at once and the rest is parsed once for each distinct text or shape.
 """
 
 import re
