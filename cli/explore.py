@@ -1,5 +1,6 @@
 """Explore a trace in the terminal. Without a terminal, print its summary and its largest statistics."""
 
+import gc
 import os
 import sys
 from argparse import Action, ArgumentParser, Namespace
@@ -115,6 +116,7 @@ def _explore(requests: list["Request"], options: Namespace) -> None:
         os.dup2(1, 2)  # Textual draws on standard error
         sys.setswitchinterval(0.0005)  # keys are answered promptly beside a long query
         app = TraceApp(Theme.for_terminal(options.ascii or wants_ascii()), loadings, _settings(options))
+        gc.freeze()  # going through all that was imported takes longer than a frame
         for command in options.commands:
             app.explorer.command(command)
         try:

@@ -1,6 +1,7 @@
 """The entry point: choose a command, run it, and turn what goes wrong into one line and an exit code."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -82,6 +83,7 @@ def _fail(message: str) -> int:
 
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports and queries make many objects, and few cycles
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:  # unwinding removes half-written files and ends workers
             signal.signal(ending, lambda number, _: sys.exit(128 + number))

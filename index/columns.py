@@ -129,10 +129,13 @@ def _is_sorted(keys: Sequence[Array]) -> bool:
     return True
 
 
-def sorted_narrow(values: Array) -> tuple[Array, int]:
-    """Sorted, as `widen` takes them. Four bytes sort twice as fast as eight."""
-    low, high = bounds(values)
-    stored = np.subtract(values, low, out=np.empty(len(values), f"u{max(width_for(high - low), 4)}"), casting="unsafe")
+def sorted_narrow(*parts: Array) -> tuple[Array, int]:
+    """All their values in order, as `widen` takes them. Four bytes sort twice as fast as eight."""
+    limits = [limit for part in parts if len(part) for limit in bounds(part)] or [0]
+    low, done = min(limits), 0
+    stored = np.empty(sum(map(len, parts)), f"u{max(width_for(max(limits) - low), 4)}")
+    for part in parts:
+        np.subtract(part, low, out=stored[done : (done := done + len(part))], casting="unsafe")
     stored.sort()
     return stored, low
 

@@ -82,9 +82,8 @@ class Ranking:
         self._written += len(stored)
 
     def _sort_pending(self) -> tuple[Array, int]:
-        keys = np.concatenate([np.zeros(0, np.int64), *self._pending])
-        self._pending = []
-        return sorted_narrow(keys) if len(keys) else (keys, 0)
+        pending, self._pending = self._pending, []
+        return sorted_narrow(*pending)
 
     @cached_property
     def _last_run(self) -> Array:

@@ -11,6 +11,7 @@ from .salvage import Salvage, salvage
 
 BATCH_EVENTS = 1 << 15
 MAX_NAMES = 1 << 13
+_BYTES_PER_EVENT = 32
 
 Chunk = tuple[int, int, bool]
 """Start, stop, and whether it had to be salvaged."""
@@ -21,6 +22,12 @@ class ReadChunk(NamedTuple):
     decoded: Decoded
     rest: Salvage
     """Its problems, and what follows it."""
+
+    @property
+    def weight(self) -> int:
+        """In events. One that is kept as an object takes memory in proportion to its text."""
+        size, kept = self.decoded.size, len(self.decoded.others)
+        return size - kept + (self.chunk[1] - self.chunk[0]) * kept // max(size, 1) // _BYTES_PER_EVENT
 
 
 def read_chunk(source: Source, form: Form, decoder: Decoder, start: int, near: int) -> ReadChunk:

@@ -85,19 +85,20 @@ class ChromeReader(Reader):
         waiting = 0
         while position is not None and (position < piece.stop or position == source.size):
             start = position
-            chunk, decoded, rest = read_chunk(source, form, decoder, start, min(start + chunk_bytes, piece.stop))
+            chunk, decoded, rest = read = read_chunk(source, form, decoder, start, min(start + chunk_bytes, piece.stop))
             for problem, offset in rest.problems:
                 out.problem(problem, offset)
             findings.chunks.append(chunk)
             position, findings.members = rest.end, rest.members or findings.members
             pending.append((start, decoded))
-            waiting += decoded.size
+            waiting += read.weight
             if waiting >= BATCH_EVENTS or position is None or position >= piece.stop:
                 batch = Batch(pending, {key: list(values) for key, values in decoder.values.items()}, out, legend)
                 batch.emit(HANDLERS | {"P": findings.sampled.take})
                 findings.pids |= {thread.tid: thread.pid for thread in batch.threads}
                 findings.problems.append(batch.problems)
                 pending, waiting = [], 0
+                del batch
                 if len(decoder.values["name"]) > MAX_NAMES:
                     decoder.forget_names()
         return Scanned(first, position, findings)

@@ -80,7 +80,7 @@ class EventStream:
             self.problems.update(problem.kind for problem, _ in read.rest.problems)
             self.position = self._offset + min(read.chunk[1], self._source.size)
             chunks = [(part.offset + part.read.chunk[0], part.read.decoded) for part in self._parts]
-            is_full = sum(decoded.size for _, decoded in chunks) >= min(BATCH_EVENTS, self._chunk_bytes // 8)
+            is_full = sum(part.read.weight for part in self._parts) >= min(BATCH_EVENTS, self._chunk_bytes // 8)
             if is_full or len(chunks) >= 32 or read.rest.end is None:
                 yield Batch(chunks, {key: list(values) for key, values in decoder.values.items()}, out, self._legend)
                 self._parts = []
