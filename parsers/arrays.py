@@ -1,6 +1,7 @@
 """Array steps that readers and the index share."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -84,13 +85,21 @@ def scramble(values: Array) -> Array:
 
 
 def run_hashes(words: Array, starts: Array, lengths: Array) -> Array:
-    """For each run of uint64 words, none empty: their sum, each times a random odd number that goes with its place."""
-    positions = ranges(starts, lengths)
-    mixed = words.take(positions)
-    mixed ^= mixed >> np.uint64(32)
-    positions -= np.repeat(starts, lengths)
-    mixed *= (scramble(np.arange(lengths.max())) | np.uint64(1)).take(positions)
-    return scramble(np.add.reduceat(mixed, np.cumsum(lengths) - lengths) + lengths.astype(np.uint64))
+    """For each run of uint64 words, the polynomial that they are the factors of. One running sum serves all runs."""
+    powers, inverses = _powers(max(len(words).bit_length(), 18))
+    sums = np.zeros(len(words) + 1, np.uint64)
+    mixed = np.right_shift(words, np.uint64(32), out=sums[1:])
+    mixed ^= words
+    mixed *= powers[: len(words)]
+    np.cumsum(mixed, out=mixed)
+    values = (sums.take(starts + lengths) - sums.take(starts)) * inverses.take(starts)
+    return scramble(values + lengths.astype(np.uint64) * MIXER)
+
+
+@lru_cache(2)
+def _powers(bits: int) -> list[Array]:
+    """Of an odd number, and of its inverse modulo 2**64."""
+    return [np.cumprod(np.full(1 << bits, pow(0xD6E8FEB86659FD93, sign, 1 << 64), np.uint64)) for sign in (1, -1)]
 
 
 def unique(*columns: Array | Sequence[int]) -> Array:
