@@ -1,9 +1,7 @@
 """Hard shapes against the usual cost of an event, and ten times the input against one."""
 
 from harness import cold, empty_cache, peak_megabytes, report, usual_event
-from shapes import SHAPES, generated, one_huge_event
-
-EVENTS = 5_000_000
+from shapes import EVENTS, SHAPES, generated, one_huge_event
 
 
 def run():

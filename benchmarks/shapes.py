@@ -4,6 +4,8 @@ from random import Random
 
 from harness import made
 
+EVENTS = 5_000_000
+
 _random = Random(0)
 
 
