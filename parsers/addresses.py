@@ -19,7 +19,7 @@ from .perf.threads import name_threads
 from .row_columns import RowColumns
 from .rows import first_rows, rows, skip_row
 from .source import Input
-from .text import HEX_VALUES, MAX_DIGITS, Places
+from .text import HEX_VALUES, MAX_DIGITS, Places, packed
 
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})(?:\.00?)?")
@@ -154,10 +154,10 @@ def _parse_plain(rows: RowColumns) -> tuple[Array, Array, Array]:
     text, values = rows.text, np.frombuffer(rows.text.data.translate(HEX_VALUES), np.uint8)
     has_prefix = (text[rows.first] == ord("0")) & (text[rows.first + 1] | ord(" ") == ord("x"))
     start = rows.first + 2 * has_prefix
-    stop = Places(values > 15).next(start)
+    stop = Places(packed(values > 15)).next(start)
     digits = np.lib.stride_tricks.sliding_window_view(values, _ADDRESS_DIGITS)[start].view("<u2")
-    packed = (digits << 4 | digits >> 8 & 15).astype(np.uint8).view(">u8")[:, 0]
-    addresses = packed >> (4 * (_ADDRESS_DIGITS - (stop - start)).clip(0)).view(np.uint64)
+    nibbles = (digits << 4 | digits >> 8 & 15).astype(np.uint8).view(">u8")[:, 0]
+    addresses = nibbles >> (4 * (_ADDRESS_DIGITS - (stop - start)).clip(0)).view(np.uint64)
 
     counts = np.ones(len(start), np.int64)
     counted = np.flatnonzero(stop < rows.stop)

@@ -21,7 +21,7 @@ _COUNT = re.compile(rb"[0-9]{1,18}(\.[0-9]*)?")
 def _split(rows: RowColumns) -> tuple[Array, Array]:
     """Where each row's stack stops, and its weight or -1. Names hold spaces, so only the last word is the count."""
     words = rows.blanks.previous(rows.stop) + 1
-    texts, places = rows.text.distinct(words, rows.stop)
+    texts, places = rows.text.number(words, rows.stop)
     weights = floats([round(float(text)) if _COUNT.fullmatch(text) else -1 for text in texts])
     return rows.non_blanks.previous(words) + 1, np.where(words > rows.first, weights.take(places), -1)
 
@@ -55,7 +55,7 @@ def _stack_ids(out: Sink, text: Text, starts: Array, stops: Array) -> Array:
     cuts = np.flatnonzero(text.bytes == ord(";"))
     cuts = cuts[cuts < np.append(0, stops)[starts.searchsorted(cuts, "right")]]
     name_starts, name_stops = (np.sort(np.append(*parts)) for parts in ((starts, cuts + 1), (cuts, stops)))
-    names, places = text.distinct(name_starts, name_stops)
+    names, places = text.number(name_starts, name_stops)
     ids = out.strings([name.decode(errors="replace") for name in names])
     frames = out.frames(ids, mapping=0, kind=FrameKind.NATIVE).take(places)
     return out.stacks(frames, run_lengths(name_starts.searchsorted(starts), len(frames)))

@@ -5,7 +5,7 @@ import numpy as np
 from .contract import Sink
 from .model import BAD_LINE, Array
 from .rows import skip_row
-from .text import MARGIN, Places, Text
+from .text import MARGIN, Places, Text, packed
 
 
 class RowColumns:
@@ -14,7 +14,7 @@ class RowColumns:
     def __init__(self, offset: int, data: bytes) -> None:
         self._chunk, self.text = (offset, data), Text(data)
         characters = self.text.bytes
-        is_blank = (characters == ord(" ")) | (characters - np.uint8(ord("\t")) <= ord("\r") - ord("\t"))
+        is_blank = packed((characters == ord(" ")) | (characters - np.uint8(ord("\t")) <= ord("\r") - ord("\t")))
         self.blanks, self.non_blanks = Places(is_blank), Places(~is_blank)
         is_end = (characters == ord("\n")) | (characters == ord("\r"))
         starts = np.flatnonzero(is_end[:-1] & ~is_end[1:]) + 1

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..model import Array
 from ..slices import Slices
-from ..text import MARGIN, Places, Text
+from ..text import MARGIN, Text
 
 _PLACEHOLDER = 0xFEDCBA97
 _DIGITS = np.frombuffer(b"%x" % _PLACEHOLDER, np.uint8)
@@ -58,7 +58,7 @@ def shapes_of(lines: list[bytes], has_event: bool) -> Shapes:
     masked[columns[is_hex]] = _DIGITS
     digits[rows[is_hex]] = (values[:, 0::2] << 4 | values[:, 1::2]).view(">u4")[is_hex, 0]
 
-    offsets = Places(text.bytes == ord("+")).previous(stops) + 3
+    offsets = text.any_of(b"+").previous(stops) + 3
     ends = breaks.next(offsets)
     is_offset = (offsets > starts + 2) & text.has(offsets - 3, b"+0x") & text.has(ends, b" (")
     for place in range(_OFFSET_DIGITS):
