@@ -1,11 +1,12 @@
 """Folded stacks, as flame graph tools exchange them: `root;caller;leaf COUNT`, one stack to a line."""
 
 import re
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from .arrays import run_lengths
+from .arrays import distinct, run_lengths
 from .contract import Reader, Sink, Work
 from .lines import Chunks, scan_lines
 from .model import Array, FrameKind, Thread, Track
@@ -13,7 +14,7 @@ from .numbering import floats
 from .row_columns import RowColumns
 from .rows import first_rows
 from .source import Input
-from .text import Text
+from .text import StringIds, Text
 
 _COUNT = re.compile(rb"[0-9]{1,18}(\.[0-9]*)?")
 
@@ -36,26 +37,27 @@ class FoldedReader(Reader):
         return 2 * int(is_stack.sum()) >= len(first) and any(";" in row for row in compress(first, is_stack))
 
     def read(self, work: Work) -> bytes:
-        scan_lines(work, self.input.file, _read_piece)
+        names = StringIds(lambda texts: [text.decode(errors="replace") for text in texts])
+        scan_lines(work, self.input.file, partial(_read_piece, names))
         return b""
 
 
-def _read_piece(chunks: Chunks, out: Sink) -> None:
+def _read_piece(names: StringIds, chunks: Chunks, out: Sink) -> None:
     track = out.track(Track(out.thread(Thread(0, 0))))
     for chunk in chunks:
         rows = RowColumns(*chunk)
         stops, weights = _split(rows)
         rows.skip(out, weights < 0)
         if len(kept := np.flatnonzero(weights > 0)):
-            stacks = _stack_ids(out, rows.text, rows.first[kept], stops[kept])
+            stacks = _stack_ids(out, names, rows.text, rows.first[kept], stops[kept])
             out.samples(0, stacks, weights[kept], track=track, name=out.string("samples"), locator=rows.offset[kept])
 
 
-def _stack_ids(out: Sink, text: Text, starts: Array, stops: Array) -> Array:
+def _stack_ids(out: Sink, names: StringIds, text: Text, starts: Array, stops: Array) -> Array:
     cuts = np.flatnonzero(text.bytes == ord(";"))
     cuts = cuts[cuts < np.append(0, stops)[starts.searchsorted(cuts, "right")]]
     name_starts, name_stops = (np.sort(np.append(*parts)) for parts in ((starts, cuts + 1), (cuts, stops)))
-    names, places = text.number(name_starts, name_stops)
-    ids = out.strings([name.decode(errors="replace") for name in names])
-    frames = out.frames(ids, mapping=0, kind=FrameKind.NATIVE).take(places)
+    ids = names(out, text, name_starts, name_stops)
+    firsts, places = distinct(ids)
+    frames = out.frames(ids.take(firsts), mapping=0, kind=FrameKind.NATIVE).take(places)
     return out.stacks(frames, run_lengths(name_starts.searchsorted(starts), len(frames)))

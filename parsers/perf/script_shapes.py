@@ -48,8 +48,8 @@ def shapes_of(lines: list[bytes], has_event: bool) -> Shapes:
     starts = np.append(MARGIN, stops + 1)[:-1]
     breaks, masked = text.any_of(b" \n"), text.bytes.copy()
 
-    lead = breaks.next(text.skip_spaces(starts)) if has_event else starts + 1
-    ends = breaks.next(text.skip_spaces(lead))
+    lead = breaks.next(text.non_spaces.next(starts)) if has_event else starts + 1
+    ends = breaks.next(text.non_spaces.next(lead))
     rows = np.flatnonzero((text[lead - 1] == b"\t:"[has_event]) & (ends - len(_DIGITS) >= lead + has_event))
     rows = rows[(ends[rows] <= stops[rows]) & (text[ends[rows] - 1] != ord(" "))]
     columns = ends[rows, None] + np.arange(-len(_DIGITS), 0)
