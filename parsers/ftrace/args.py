@@ -1,16 +1,19 @@
 """The args of events, from their lines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
 
 from ..contract import Args
 from ..source import Source
-from .chunk import MAX_LINE_BYTES, Chunk, decoded
+from .chunk import MAX_LINE_BYTES, Chunk, groups
 from .events import Form, classify
 from .heads import find_heads
 
-_KEY = re.compile(r"(?:^| )\[?([A-Za-z_]\w*)=")
-_ARGUMENT = re.compile(r'(\w+): ((?:[^,"]|"[^"]*"|,(?! \w+: ))*)')
+_KEY = re.compile(r" \[?([A-Za-z_]\w*)=")
+_ARGUMENT = re.compile(r'(\w++): ([^,"]*+(?:(?:"[^"]*"|,(?! \w++: ))[^,"]*+)*)')
 _DECIMAL = re.compile(r"-?\d{1,20}")
 _RETURN = re.compile(r"(?:0x)?([0-9a-f]{1,16})|NR -?\d+ = (-?\d{1,20})")
 _RETURN_IN_GRAPH = re.compile(r"(?:ret ?)?= ?(-?\w+)\)? *(?:\*/)? *$")
@@ -23,50 +26,82 @@ _READ_BYTES = 4 * MAX_LINE_BYTES
 
 
 def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
+    """Lines that say the same share their args."""
+    lines = Chunk(_lines(source, locators)).ranges()
+    heads = find_heads(lines)
+    kinds = classify(heads.rest)
+    found = np.empty(len(locators), object)
+    is_graph = np.ones(len(locators), bool)
+    is_graph[heads.line] = False
+    parts = [(is_graph, lines.take(is_graph), _graph)] if is_graph.any() else []
+    for place, rows in groups(kinds.places):
+        parts.append((heads.line[rows], kinds.body.take(rows), _parser(kinds.forms[place], kinds.names[place])))
+    for rows, bodies, parse in parts:
+        texts, places = bodies.texts()
+        found[rows] = np.fromiter(map(parse, texts), object, len(texts)).take(places)
+    args: list[Args] = found.tolist()
+    return args
+
+
+def _lines(source: Source, locators: Sequence[int]) -> bytes:
     lines, start, held = [], 0, b""
     for locator in locators:
-        if locator + MAX_LINE_BYTES > start + _READ_BYTES or not held:
+        if locator - start > _READ_BYTES - MAX_LINE_BYTES or not held:
             start, held = locator, source.read(locator, locator + _READ_BYTES)
         at = locator - start
         end = held.find(b"\n", at, at + MAX_LINE_BYTES)
-        lines.append(held[at : end if end >= 0 else at + MAX_LINE_BYTES] + b"\n")
-    chunk = Chunk(b"".join(lines))
-    heads = find_heads(chunk.ranges())
-    kinds = classify(heads.rest)
-    bodies = decoded(chunk.slices(kinds.body.start, kinds.body.stop))
-    events = dict(zip(heads.line.tolist(), zip(kinds.places.tolist(), bodies, strict=True), strict=True))
-    found = []
-    for number, line in enumerate(lines):
-        if number in events:
-            place, body = events[number]
-            found.append(_args(kinds.forms[place], kinds.names[place], body))
-        else:
-            found.append(_args(Form.GRAPH, "", line.decode(errors="replace").rstrip()))
-    return found
+        lines.append(held[at : end if end >= 0 else at + MAX_LINE_BYTES])
+    return b"\n".join([*lines, b""])
 
 
-def _args(form: Form, name: str, body: str) -> Args:
-    if form == Form.GRAPH and "|" in body:
-        returned = _RETURN_IN_GRAPH.search(body[-64:]) if "}" in body or ");" in body else None
-        return {"ret": _value(returned[1])} if returned else {}
-    if form == Form.MARKER and body.partition("|")[0].strip() == "E":
-        return {}
-    if form == Form.FUNCTION:
-        return {"caller": body.rpartition("<-")[2].strip("- ")} if body else {}
-    if (form == Form.EXIT or name == "sys_exit") and (match := _RETURN.fullmatch(body)):
-        return {"ret": int(match[2]) if match[2] else (int(match[1], 16) ^ 1 << 63) - (1 << 63)}
-    if form == Form.ENTER:
-        return dict(_ARGUMENT.findall(body.removesuffix(")")))
-    if (short := _SHORT_FORMS.get(name.removesuffix("_new"))) and (match := short.fullmatch(body[:256])):
+def _parser(form: Form, name: str) -> Callable[[str], Args]:
+    if form == Form.EXIT or name == "sys_exit":
+        return _return
+    if short := _SHORT_FORMS.get(name.removesuffix("_new")):
+        return partial(_scheduler, short)
+    return {Form.GRAPH: _graph, Form.MARKER: _marker, Form.FUNCTION: _function, Form.ENTER: _entry}.get(form, _fields)
+
+
+def _graph(body: str) -> Args:
+    if "|" not in body:
+        return _fields(body)
+    returned = _RETURN_IN_GRAPH.search(body[-64:]) if "=" in body and ("}" in body or ");" in body) else None
+    return {"ret": _value(returned[1])} if returned else {}
+
+
+def _marker(body: str) -> Args:
+    return {} if body.partition("|")[0].strip() == "E" else {"text": body}
+
+
+def _function(body: str) -> Args:
+    return {"caller": body.rpartition("<-")[2].strip("- ")} if body else {}
+
+
+def _entry(body: str) -> Args:
+    return dict(_ARGUMENT.findall(body.removesuffix(")")))
+
+
+def _return(body: str) -> Args:
+    if not (match := _RETURN.fullmatch(body)):
+        return _fields(body)
+    return {"ret": int(match[2]) if match[2] else (int(match[1], 16) ^ 1 << 63) - (1 << 63)}
+
+
+def _scheduler(short_form: re.Pattern[str], body: str) -> Args:
+    if "] " in body and (match := short_form.fullmatch(body[:256])):
         return {key: text if key.endswith("comm") else _value(text) for key, text in match.groupdict().items()}
-    before, *pairs = _KEY.split(body.replace(" ==> ", " ") if name == "sched_switch" else body)
-    if before or form == Form.MARKER:
+    return _fields(body, body.replace(" ==> ", " "))
+
+
+def _fields(body: str, pairs: str = "") -> Args:
+    parts = _KEY.split(" " + (pairs or body))
+    if parts[0] and body:
         return {"text": body}
-    return {
-        key: _value(text if "[" in text else text.removesuffix("]"))
-        for key, text in zip(*[iter(pairs)] * 2, strict=True)
-    }
+    return dict(zip(parts[1::2], map(_value, parts[2::2]), strict=True))
 
 
+@lru_cache(maxsize=1 << 12)
 def _value(text: str) -> int | str:
+    """The `]` of `[action=TIMER]` is no part of it."""
+    text = text if "[" in text else text.removesuffix("]")
     return int(text) if _DECIMAL.fullmatch(text) else text
