@@ -8,6 +8,7 @@ An *owner* is any int64 for a process or a thread, and a *moment* any int64 that
 A history covers one batch of changes and stands alone, so a long trace can stash one for each of its parts.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
@@ -66,7 +67,7 @@ class DescriptorTables:
         self._tables: dict[int, _Table] = {}
         self._numbers = count(1)
         self._rows: list[int] = []
-        """For each write but opens and closes: how many changes it follows, the table, the descriptor, the entry."""
+        """For each write to a whole table or a range: the changes it follows, the table, the descriptor, the entry."""
         self._owners: list[int] = []
         """Likewise three for each change of table: the step, the owner and the table."""
 
@@ -94,39 +95,47 @@ class DescriptorTables:
         plain = change <= Change.CLOSE
         entry = np.where(change == Change.OPEN, 2 * value + flag, 0)
         rows = _needed(plain, owner, fd)
-        tables = self._tables
-        columns = (step, plain, owner, change, fd, np.where(plain, entry, value), flag)
-        for at, is_plain, who, what, target, given, flagged in zip(*(c[rows].tolist() for c in columns), strict=True):
-            table = tables.get(who) or self._assign(at, who, {})
-            if not is_plain:
-                self._apply(at, who, what, target, given, flagged)
-            elif given:
-                table.entries[target] = given
-            else:
-                table.entries.pop(target, None)
+        columns = (step, owner, change, fd, np.where(plain, entry, value), flag)
+        copies = self._apply(zip(*(values.take(rows).tolist() for values in columns), strict=True))
+        is_copy = change == Change.DUP
+        entry[is_copy] = copies
 
         history = {"when": np.asarray(when, np.int64)}
         owner_step, owners, numbers = integers(self._owners).reshape(-1, 3).T
         history |= _series("table", owners, owner_step, numbers, len(when) + 1)
         own = step, _latest(history, "table", owner, step), fd, entry
-        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain)
+        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain | is_copy)
         step, number, fd, entry = (np.append(some, more.take(rows)) for some, more in zip(written, own, strict=True))
         self._rows, self._owners = [], []
         return history | _series("file", _slot(number, fd), step, entry >> 1, len(when) + 1)
 
-    def _apply(self, step: int, owner: int, change: int, fd: int, value: int, flag: int) -> None:
+    def _apply(self, changes: Iterable[tuple[int, ...]]) -> list[int]:
+        """Returns the entry that each `DUP` makes. The kinds that can be most of a trace come first."""
+        tables, copies = self._tables, []
+        opening, closing, copying, flagging = map(int, (Change.OPEN, Change.CLOSE, Change.DUP, Change.FLAG_RANGE))
+        for step, owner, change, fd, value, flag in changes:
+            table = tables.get(owner) or self._assign(step, owner, {})
+            entries = table.entries
+            if change == opening:
+                entries[fd] = value
+            elif change == closing:
+                entries.pop(fd, None)
+            elif change == copying:
+                entries[fd] = entry = entries.get(value, 0) & ~1 | flag if fd != value else entries.get(fd, 0)
+                copies.append(entry)
+            elif change == flagging:
+                for each in (fd,) if fd == value and fd in entries else table.within(fd, value):
+                    entries[each] = entries[each] & ~1 | flag
+            else:
+                self._apply_rare(step, owner, change, fd, value)
+        return copies
+
+    def _apply_rare(self, step: int, owner: int, change: int, fd: int, value: int) -> None:
         table = self._tables[owner]
-        if change == Change.DUP:
-            if fd != value:
-                entry = table.entries[fd] = table.entries.get(value, 0) & ~1 | flag
-                self._rows += (step, table.number, fd, entry)
-        elif change == Change.CLOSE_RANGE:
+        if change == Change.CLOSE_RANGE:
             for closed in table.within(fd, value):
                 del table.entries[closed]
                 self._rows += (step, table.number, closed, 0)
-        elif change == Change.FLAG_RANGE:
-            for flagged in table.within(fd, value):
-                table.entries[flagged] = table.entries[flagged] & ~1 | flag
         elif change == Change.EXEC:
             self._assign(step, owner, {kept: entry for kept, entry in table.entries.items() if not entry & 1})
         elif change == Change.EXIT:

@@ -188,6 +188,37 @@ def test_calls_finer_than_the_clock_keep_their_durations_and_nest(load):
     assert problems(trace) == {}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_calls_with_no_times_lie_end_to_end_on_their_own_cpus(load, seed):
+    """Returns with no call and calls with no return are among them."""
+    random, expected = Random(seed), {}
+
+    def calls(cpu, depth, start):
+        lines = []
+        for _ in range(random.randrange(depth == 0, 4) if depth < 4 else 0):
+            name = f"f{len(expected)}"
+            expected[name] = None
+            inside, end = calls(cpu, depth + 1, start)
+            end += random.randrange(1, 999)
+            expected[name] = f"CPU {cpu}", start, end - start
+            blank, took = f" {cpu})               |  ", f" {cpu})   {(end - start) / 1000:.3f} us    |  "
+            lines += [f"{blank}{name}() {{", *inside, took + "}"] if inside else [f"{took}{name}();"]
+            start = end
+        return lines, start
+
+    queues = []
+    for cpu in range(3):
+        first, end = calls(cpu, 0, 0)
+        stray, endless = f" {cpu})   9.000 us    |  }}", f" {cpu})               |  endless() {{"
+        queues.append([stray, *first, stray, endless, *calls(cpu, 0, end)[0]])
+    turns = [queue for queue in queues for _ in queue]
+    random.shuffle(turns)
+    trace = load("".join(queue.pop(0) + "\n" for queue in turns).encode(), piece_bytes=900, chunk_bytes=20)
+    found = {event.name: (event.tid, event.start_ns, event.duration_ns) for event in trace.events()}
+    del found["endless"]
+    assert (found, problems(trace)["unmatched_end"]) == (expected, 6)
+
+
 def test_banners_tell_whose_calls_they_are(load):
     dashes = " ------------------------------------------\n"
     trace = load(

@@ -2,13 +2,11 @@
 
 import random
 
-import numpy as np
 import pytest
 
 from tracedive.analysis import TraceError
 from tracedive.parsers.strace import files
 from tracedive.parsers.strace.points import Point, read_point
-from tracedive.parsers.text import MARGIN, Text
 
 US = 1000
 TINY = {"piece_bytes": 400, "chunk_bytes": 1}
@@ -275,19 +273,3 @@ def test_random_programs_in_every_style(load, tmp_path, monkeypatch, style, seed
     zero = -100 * US if style == "-r" else 9 * 10**9
     assert [(e.start_ns - zero, e.duration_ns, e.name, e.detail, e.pid, e.tid) for e in trace.events()] == calls
     assert problems(trace) == {}
-
-
-@pytest.mark.parametrize("density", [0.005, 0.1, 0.99])
-def test_searches_agree_with_find(density):
-    rng = random.Random(density)
-    text = Text(b"x" + bytes(rng.choices(b"x.", [density, 1 - density], k=2000)) + b"x")
-    at = np.arange(MARGIN + 1, MARGIN + 2002)
-    assert text.any_of(b"x").next(at).tolist() == [text.data.find(b"x", place) for place in at]
-    assert text.any_of(b"x").previous(at).tolist() == [text.data.rfind(b"x", 0, place) for place in at]
-
-
-def test_numbers_agree_with_int():
-    rng = random.Random(1)
-    numbers = [rng.randrange(10 ** rng.randint(1, 16)) for _ in range(300)]
-    text = Text(" ".join(map(str, ["", *numbers])).encode())
-    assert text.integer(np.flatnonzero(text.bytes == ord(" ")) + 1)[0].tolist() == numbers

@@ -7,8 +7,9 @@ from functools import lru_cache, partial
 import numpy as np
 
 from ..contract import Args
+from ..model import Array
 from ..source import Source
-from .chunk import MAX_LINE_BYTES, Chunk, groups
+from .chunk import MAX_LINE_BYTES, Chunk, Ranges, groups
 from .events import Form, classify
 from .heads import find_heads
 
@@ -27,18 +28,22 @@ _READ_BYTES = 4 * MAX_LINE_BYTES
 
 def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
     """Lines that say the same share their args."""
+    if not locators:
+        return []
     lines = Chunk(_lines(source, locators)).ranges()
     heads = find_heads(lines)
     kinds = classify(heads.rest)
     found = np.empty(len(locators), object)
     is_graph = np.ones(len(locators), bool)
     is_graph[heads.line] = False
-    parts = [(is_graph, lines.take(is_graph), _graph)] if is_graph.any() else []
-    for place, rows in groups(kinds.places):
-        parts.append((heads.line[rows], kinds.body.take(rows), _parser(kinds.forms[place], kinds.names[place])))
-    for rows, bodies, parse in parts:
+
+    def parse(rows: Array, bodies: Ranges, parser: Callable[[str], Args]) -> None:
         texts, places = bodies.texts()
-        found[rows] = np.fromiter(map(parse, texts), object, len(texts)).take(places)
+        found[rows] = np.fromiter(map(parser, texts), object, len(texts)).take(places)
+
+    parse(is_graph, lines.take(is_graph), _graph)
+    for place, rows in groups(kinds.places):
+        parse(heads.line[rows], kinds.body.take(rows), _parser(kinds.forms[place], kinds.names[place]))
     args: list[Args] = found.tolist()
     return args
 

@@ -119,7 +119,7 @@ class Decoder:
             elif kind == Form.ENTER:
                 recorder.enter_calls(names, some, Arguments(body, names))
             elif kind == Form.EXIT:
-                recorder.exit_calls(names, some, Returns(body))
+                recorder.exit_calls(names, some, Returns(body, names))
             elif kind == Form.MARKER:
                 is_cut = (body.start >= lines.chunk.cut) & _lacks_fields(body)
                 rejected.append(rows[is_cut])

@@ -1,8 +1,10 @@
 """The fields of events, in the spellings of the kernel and of trace-cmd, as the kernel model asks for them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ..kernel.calls import MAP_CALLS
+from ..kernel.calls import MAP_CALLS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
 from ..kernel.notebook import Texts
 from ..model import Array
@@ -65,20 +67,20 @@ def _short_task(text: Ranges) -> tuple[Ranges, Array, Array]:
 class Wakes(Payloads):
     """`comm=C pid=2 prio=120 ...`, or `C:2 [120] ...`."""
 
-    def _find_numbers(self, name: str) -> Array | None:
-        if name != "pid":
-            return None
-        tid = self.body.chunk.integer(self.body.after(b" pid=").start)[0]
+    def __init__(self, body: Ranges) -> None:
+        super().__init__(body)
+        pid = body.find(b" pid=")
+        tid = body.chunk.integer(body.since(pid + len(b" pid=")).start)[0]
+        self._comm = _after_key(body, " comm=").until(pid)
         if len(short := np.flatnonzero(tid < 0)):
-            tid[short] = _short_task(self.body.take(short))[1]
-        return tid
+            (_, self._comm.start[short], self._comm.stop[short]), tid[short], _ = _short_task(body.take(short))
+        self._numbers = {"pid": tid, "tid": None}
 
-    def _find_text(self, name: str, body: Ranges) -> Ranges:
-        chunk, start, stop = _after_key(body, " comm=")
-        stop = Ranges(chunk, start, stop).find(b" pid=")
-        if len(short := np.flatnonzero(start == body.stop)):
-            _, start[short], stop[short] = _short_task(body.take(short))[0]
-        return Ranges(chunk, start, stop)
+    def texts(self, name: str, rows: Array | None = None) -> Texts | None:
+        return (self._comm if rows is None else self._comm.take(rows)).texts()
+
+    def detail(self) -> Texts | None:
+        return self.texts("comm")
 
 
 class Switches(Payloads):
@@ -138,24 +140,31 @@ class Requests(Payloads):
         return chunk.value(chunk.non_digits.previous(plus) + 1, plus)
 
 
-class Arguments(Payloads):
-    """`fd: 7, filename: 0x55d0 "/etc/hosts"`. Only recent kernels print the text that a pointer leads to."""
-
+class _Calls(Payloads):
     def __init__(self, body: Ranges, calls: Texts) -> None:
         super().__init__(body)
         self._calls = calls
 
+    def _rows_of(self, is_wanted: Callable[[str], bool]) -> Array:
+        return np.flatnonzero(np.take(list(map(is_wanted, self._calls.distinct)), self._calls.places))
+
+    def _hexadecimal(self, rows: Array, start: Array) -> Array:
+        values = np.full(len(self.body.start), -1)
+        values[rows] = self.body.chunk.hexadecimal(start)
+        return values
+
+
+class Arguments(_Calls):
+    """`fd: 7, filename: 0x55d0 "/etc/hosts"`. Only recent kernels print the text that a pointer leads to."""
+
     def _find_numbers(self, name: str) -> Array | None:
-        some, calls = np.arange(len(self.body.start)), self._calls
-        if name in ("len", "addr"):
-            some = some.compress(np.take([call.startswith(MAP_CALLS) for call in calls.distinct], calls.places))
+        some = self._rows_of(lambda call: name not in ("len", "addr") or call.startswith(MAP_CALLS))
         body, key = self.body.take(some), f"{name}: ".encode()
         start = body.start + len(key)
         later = np.flatnonzero(~body.starts_with(key))
         start[later] = body.take(later).after(b", " + key).start
-        rows, values = np.flatnonzero(start < body.stop), np.full(len(self.body.start), -1)
-        values[some[rows]] = body.chunk.hexadecimal(start[rows])
-        return values if len(rows) else None
+        rows = np.flatnonzero(start < body.stop)
+        return self._hexadecimal(some.take(rows), start.take(rows)) if len(rows) else None
 
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         """The path, whichever of its names is asked for."""
@@ -174,11 +183,12 @@ class Arguments(Payloads):
         return Texts(["", *paths], all_places)
 
 
-class Returns(Payloads):
+class Returns(_Calls):
     """`0x7`."""
 
     def _find_numbers(self, name: str) -> Array | None:
-        return self.body.chunk.hexadecimal(self.body.start) if name == "ret" else None
+        rows = self._rows_of(RESULT_CALLS.__contains__)
+        return self._hexadecimal(rows, self.body.start.take(rows)) if name == "ret" else None
 
 
 class NumberedCalls(Payloads):

@@ -50,6 +50,10 @@ _EFFECTS = {
     _Effect.UNMAP: ("munmap",),
     _Effect.LAST: LAST_CALLS,
 }
+RESULT_CALLS = frozenset(
+    name for effect, names in _EFFECTS.items() if effect not in (_Effect.CLOSE, _Effect.LAST) for name in names
+)
+"""The only calls whose result matters."""
 
 
 class Calls:

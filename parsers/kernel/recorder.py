@@ -8,7 +8,7 @@ import numpy as np
 from ..contract import Sink, Values
 from ..model import Array, Edge, Role
 from .calls import LAST_CALLS, MAP_CALLS
-from .lookup import labels, system_tracks
+from .lookup import Lookup, labels, system_tracks
 from .notebook import Events, Fields, Notebook, Recording, Texts
 from .pairs import INSTANT, category_of, pairing, partners
 from .rows import Family, Op
@@ -33,6 +33,7 @@ class Recorder(Notebook):
         super().__init__(out)
         self._declared = declared
         self._is_zephyr = declared is not None and "thread_switched_in" in declared
+        self._states = Lookup(lambda bits: states_after(np.array(bits)))
         self._softirqs = labels(out, lambda vec: SOFTIRQS[vec] if 0 <= vec < len(SOFTIRQS) else "")
         self._numbered_calls = labels(out, "syscall {}".format)
         self._frequency_names = labels(out, "CPU {} frequency".format)
@@ -110,7 +111,7 @@ class Recorder(Notebook):
     # Each rule returns whether it has dealt with the events in full.
 
     def _switch(self, name: str, events: Events, fields: Fields) -> bool:
-        state = states_after(_need(fields, "prev_state"))
+        state = self._states(_need(fields, "prev_state"))
         leaving = self._threads(events, _need(fields, "prev_tid", "prev_pid"), fields, "prev_comm")
         arriving = self._threads(events, _need(fields, "next_tid", "next_pid"), fields, "next_comm")
         self.put(Family.SWITCHES, Op.SWITCH, events._replace(thread=leaving), a=arriving, b=state)

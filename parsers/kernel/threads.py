@@ -71,6 +71,7 @@ class Threads:
     def __init__(self, out: Sink) -> None:
         self._out = out
         self.census = census = Census()  # the lambda must not hold `self`: no collector runs to free a cycle
+        self._surely_named: set[int] = set()
         self._by_tid = Lookup(lambda tids: census.add(out, [Thread(t, t) if t > 0 else Thread(0, 0, -t) for t in tids]))
 
     def of(self, tid: Array, cpu: Values) -> Array:
@@ -91,11 +92,14 @@ class Threads:
 
         The latest name wins, but any that is `sure` wins over the others. A stand-in takes the name itself.
         """
-        rows = last_rows(thread := np.abs(thread))
-        known = self.census.names
+        rows, known = last_rows(thread := np.abs(thread)), self.census.names
+        if not sure and not len(rows := rows[[who not in self._surely_named for who in thread[rows].tolist()]]):
+            return
         for who, when, name in zip(thread[rows].tolist(), time[rows].tolist(), names(rows), strict=False):
             if name and (who not in known or (sure, when) >= known[who][:2]):
                 known[who] = sure, when, name
+                if sure:
+                    self._surely_named.add(who)
 
     def place(self, thread: Array, pid: Array, sure: bool = True) -> None:
         """Put threads in processes. Otherwise a thread's pid is its tid. A pid below 1 says nothing."""
