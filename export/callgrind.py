@@ -4,8 +4,9 @@ Both take a function's inclusive cost to be the sum of the calls to it. So every
 and a call to a function that is already on the stack is left out: the costs are then those of `tracedive top`.
 """
 
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -17,9 +18,12 @@ from ..analysis.profiles.paths import add_up
 from ..analysis.text import printable
 from ..analysis.watch import checkpoint
 from ..index.columns import concat, length, sort_table
-from ..parsers.arrays import Columns, run_starts
+from ..parsers.arrays import Columns, run_lengths, run_starts, unique
+from ..parsers.model import Array
 
 CYCLES_ADVICE = "KCachegrind groups functions that call each other; turn off its cycle detection for exact totals"
+
+_BATCH = 4096
 
 
 def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
@@ -29,20 +33,21 @@ def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
     tree = replace(tree, own=tree.own.clip(0).astype(np.int64))
     own, edges = add_up(tree.paths.function, tree.own, len(tree.functions)), _edges(tree)
     pairs, counts = edges["pair"], edges["cost"] * (unit == "Samples") if tree.calls is None else edges["count"]
+    used = unique(pairs & 0xFFFFFFFF, [0])
     # With a count of 0, callgrind_annotate adds the call's cost to the caller's own.
-    calls = np.stack([pairs & 0xFFFFFFFF, counts.clip(1), edges["cost"]], 1)
-
-    used = np.union1d(calls[:, 0], [0]).tolist()
-    names = _Names(tree.functions, used)
+    names, calls = _Names(tree.functions, used), _rows(pairs & 0xFFFFFFFF, counts.clip(1), edges["cost"])
     header = f"# callgrind format\nversion: 1\ncreator: tracedive\npositions: line\nevents: {unit}\n"
     stream.write(f"{header}summary: {own.sum()}\n".encode())
-    bounds = np.searchsorted(pairs >> 32, [*used, len(own)]).tolist()
-    for place, function in enumerate(used):
-        checkpoint(place / len(used))
-        lines = ["\n", names.lines(function, "ob", "fl", "fn"), f"0 {own[function]}\n"]
-        for callee, count, cost in calls[bounds[place] : bounds[place + 1]].tolist():
-            lines += [names.lines(callee, "cob", "cfi", "cfn"), f"calls={count} 0\n0 {cost}\n"]
-        stream.write("".join(lines).encode())
+    for function, own_cost, callees in _rows(used, own[used], run_lengths(pairs.searchsorted(used << 32), len(pairs))):
+        checkpoint(function / len(own))
+        stream.write(f"\n{names.lines(function, 'ob', 'fl', 'fn')}0 {own_cost}\n".encode())
+        for callee, count, cost in islice(calls, callees):
+            stream.write(f"{names.lines(callee, 'cob', 'cfi', 'cfn')}calls={count} 0\n0 {cost}\n".encode())
+
+
+def _rows(*columns: Array) -> Iterator[tuple[int, ...]]:
+    for first in range(0, len(columns[0]), _BATCH):
+        yield from zip(*(values[first : first + _BATCH].tolist() for values in columns), strict=True)
 
 
 def _edges(tree: CallTree) -> Columns:
@@ -67,21 +72,32 @@ def _by_pair(parts: list[Columns]) -> Columns:
 class _Names:
     """Each name is written once, as `(ID) name`, and after that as `(ID)`."""
 
-    def __init__(self, functions: Functions, used: list[int]) -> None:
-        self._texts: dict[int, tuple[str, str, str]] = {}
-        self._ids: tuple[dict[str, int], ...] = ({}, {}, {})
-        seen: Counter[tuple[str, str]] = Counter()
-        for id in used:
-            name, module = (printable(text).strip() or "???" for text in (functions.name(id), functions.module_of(id)))
-            key = name, module.rpartition("/")[2]  # all that KCachegrind tells functions apart by
-            seen[key] += 1
-            if seen[key] > 1:
-                name += f" (line {functions.line[id]})" * bool(functions.line[id]) + f" #{seen[key]}"
-            self._texts[id] = module, module, name
+    def __init__(self, functions: Functions, used: Array) -> None:
+        self._functions, self._modules = functions, list(map(_clean, functions.module_names))
+        self._module_ids: tuple[dict[str, int], ...] = ({}, {})
+        self._ids, self._count = np.zeros(len(functions), np.int32), 0
+        bases = [module.rpartition("/")[2] for module in self._modules]  # with the name, all that KCachegrind goes by
+        keys = (hash((_clean(functions.name(id)), bases[module])) for id, module in _rows(used, functions.module[used]))
+        hashes = np.fromiter(keys, np.int64, len(used))
+        order = hashes.argsort(kind="stable")
+        starts = run_starts(hashes[order])
+        self._namesakes = np.zeros(len(functions), np.int32)
+        """How many earlier functions would be taken for each."""
+        self._namesakes[used[order]] = np.arange(len(used)) - starts.repeat(run_lengths(starts, len(used)))
 
     def lines(self, function: int, *keys: str) -> str:
-        text = ""
-        for key, ids, name in zip(keys, self._ids, self._texts[function], strict=True):
-            text += f"{key}=({ids[name]})\n" if name in ids else f"{key}=({len(ids) + 1}) {name}\n"
-            ids.setdefault(name, len(ids) + 1)
-        return text
+        text, module = "", self._modules[self._functions.module.item(function)]
+        for key, ids in zip(keys, self._module_ids, strict=False):
+            text += f"{key}=({ids[module]})\n" if module in ids else f"{key}=({len(ids) + 1}) {module}\n"
+            ids.setdefault(module, len(ids) + 1)
+        if id := self._ids.item(function):
+            return f"{text}{keys[2]}=({id})\n"
+        self._ids[function] = self._count = self._count + 1
+        name, line = _clean(self._functions.name(function)), self._functions.line.item(function)
+        if namesakes := self._namesakes.item(function):
+            name += f" (line {line})" * bool(line) + f" #{namesakes + 1}"
+        return f"{text}{keys[2]}=({self._count}) {name}\n"
+
+
+def _clean(name: str) -> str:
+    return printable(name).strip() or "???"

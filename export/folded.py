@@ -1,6 +1,6 @@
 """Folded stacks, as `flamegraph.pl` and speedscope read them: `main;parse;read 12`."""
 
-from functools import cache
+from functools import lru_cache
 from typing import BinaryIO
 
 from ..analysis.profiles.call_tree import CallTree
@@ -11,7 +11,7 @@ def write_folded(stream: BinaryIO, tree: CallTree) -> None:
     """A line for each path with a weight of its own: samples, or nanoseconds of self time."""
     paths = tree.paths
 
-    @cache
+    @lru_cache(1 << 16)
     def name(function: int) -> bytes:
         return printable(tree.functions.name(function)).replace(";", ":").encode()
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tracedive.analysis.profiles import stored, top
+from tracedive.analysis.profiles import named_frames, stored, top
 
 
 @pytest.fixture
@@ -44,3 +44,23 @@ def test_damaged_sums_are_made_again(totals, tmp_path, damage):
         assert not path.stat().st_mode & 0o077
         path.write_bytes(damage(path.read_bytes()))
     assert totals() == {"[unknown]": 8}
+
+
+def test_names_are_read_again_when_a_file_comes_or_goes(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "MIN_SAMPLES", 0)
+    (path := tmp_path / "samples").write_text("address,module\n0x1000,/app\n")
+    (root := tmp_path / "root").mkdir()
+
+    def advice():
+        return cli("top", path, "--sysroot", root).stderr
+
+    assert "/app is not under" in advice()
+    (root / "app").write_text("text")
+    assert "/app is not an ELF file" in advice()
+    with monkeypatch.context() as patch:
+        patch.delattr(named_frames, "functions_of_frames")
+        assert "/app is not an ELF file" in advice()
+    (root / "app").write_bytes(b"\x7fELF" + bytes(20))
+    assert "/app is a damaged ELF file" in advice()
+    (root / "app").unlink()
+    assert "/app is not under" in advice()

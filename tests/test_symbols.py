@@ -11,7 +11,7 @@ import pytest
 
 from tracedive.analysis import Trace, open_trace
 from tracedive.analysis.profiles.profile import Profile
-from tracedive.analysis.symbols.search import Files
+from tracedive.analysis.symbols.files import Files
 
 SAMPLES = Path(__file__).parent / "traces/samples"
 BIN = SAMPLES / "sysroot/home/demo/samples/bin"

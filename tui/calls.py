@@ -43,7 +43,7 @@ class _Rows:
         """`glimpse` is how many callers to list of a function that has not been opened by hand."""
         chosen: defaultdict[int, dict[int, bool]] = defaultdict(dict)
         for (mark, key), is_open in folds:
-            chosen[mark][tops[0].siblings.tree.functions.ids.get(key, 0)] = is_open
+            chosen[mark][tops[0].siblings.tree.functions.id_of(key)] = is_open
         self.stretches: list[_Stretch] = []
         self.starts = [0]
         self.open: set[Branch] = set()

@@ -110,7 +110,7 @@ class TreeView(View):
         siblings = sections[min(trail.section, len(sections) - 1)]
         if not (found := self._located.get(key := (siblings, trail))):
             for function in trail.keys:
-                if not (child := siblings.find(siblings.tree.functions.ids.get(function, 0))):
+                if not (child := siblings.find(siblings.tree.functions.id_of(function))):
                     break
                 found, siblings = child, child.children
             self._located = dict(list(self._located.items())[-3:]) | ({key: found} if found else {})
@@ -425,7 +425,7 @@ class TreeView(View):
 
 def _ready_tree(side: Side, transforms: Transforms, source: str | None, by: str | None) -> CallTree:
     tree = call_tree(side.profile, side.scope, transforms, source, by)
-    _ = tree.is_used, tree.functions.ids  # here, and not on the thread that draws
+    _ = tree.is_used  # here, and not on the thread that draws
     return tree
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...parsers.model import Array, FrameKind
 from ..filter_syntax import quote
-from ..symbols.naming import FILELESS, KERNEL
+from ..symbols.files import FILELESS, KERNEL, split_offset
 from ..units import format_number
 from .functions import UNKNOWN
 from .stacks import indexed_stacks
@@ -38,12 +38,10 @@ def _unnamed(top: Top) -> Iterator[str]:
     own = np.bincount(ids, top.leaves.weights[frames], len(functions))
     unknown = sorted((id for id, name in enumerate(functions.symbols) if name == UNKNOWN), key=lambda id: -own[id])
     # A file that was refused matters even if it only holds callers.
-    unknown = [
-        id for id in unknown if own[id] or "another build" in profile.naming.failures.get(functions.module_of(id), "")
-    ]
+    unknown = [id for id in unknown if own[id] or "another build" in profile.failures.get(functions.module_of(id), "")]
     for id in unknown[:_MAX_LISTED]:
         module = functions.module_of(id)
-        reason = profile.naming.failures.get(module)
+        reason = profile.failures.get(module)
         if module == KERNEL or functions.kind[id] == FrameKind.KERNEL:
             reason = reason if module == KERNEL else None
             remedy = "pass --symbols with a copy of that machine's /proc/kallsyms"
@@ -65,6 +63,8 @@ def _unnamed(top: Top) -> Iterator[str]:
 def _moved_code(top: Top) -> Iterator[str]:
     """An offset applies to every process, so say which of them it was used for."""
     profile = top.profile
+    if not any(split_offset(argument)[1] for argument in profile.symbols):
+        return
     threads = profile.index.catalog.threads
     for file in profile.symbol_files:
         if file.offset:

@@ -48,7 +48,7 @@ class Difference:
     def _among(self, old: Branches, branch: Branch) -> Branch | None:
         """By name if need be: another build may have other file names, line numbers and hashes in its symbols."""
         functions, old_functions = branch.siblings.tree.functions, old.tree.functions
-        if found := old.find(old_functions.ids.get(functions.key(branch.function), 0)):
+        if found := old.find(old_functions.id_of(functions.key(branch.function))):
             return found
         if old not in self._by_label:
             taken = set(map(functions.key, branch.siblings.function.tolist()))

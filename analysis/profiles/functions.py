@@ -1,23 +1,30 @@
 """The functions that call trees and tables of samples are made of."""
 
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeAlias
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ...index.columns import sort_order
 from ...index.store import Index
-from ...parsers.arrays import run_numbers, run_starts
+from ...parsers.arrays import distinct, run_numbers, run_starts, scramble
 from ...parsers.errors import TraceError
 from ...parsers.model import Array, FrameKind
 from ..filter_syntax import Term
 from ..symbols.demangling import demangled, look_alikes
-from ..symbols.naming import FILELESS, Naming
+from ..symbols.files import FILELESS
 from ..watch import checkpoint
+
+if TYPE_CHECKING:
+    from ..symbols.naming import Naming
 
 UNKNOWN = "[unknown]"
 ROOT = "(all)"
+
+_FRAMES_AT_ONCE = 1 << 17
 
 Key: TypeAlias = tuple[str, str, int]
 """A function's symbol, module and line: unlike its id, they are the same in every index of a trace."""
@@ -25,7 +32,7 @@ Key: TypeAlias = tuple[str, str, int]
 
 @dataclass(frozen=True, eq=False)
 class Functions:
-    """Columns by function id. Id 0 is `ROOT`, the caller of everything; the others are in order of symbol."""
+    """Columns by function id. Id 0 is `ROOT`, the caller of everything; the others are in order of `Key`."""
 
     symbols: list[str]
     """Names as they were found, perhaps mangled."""
@@ -65,9 +72,15 @@ class Functions:
         return self.symbols[id], self.module_of(id), self.line.item(id)
 
     @cached_property
-    def ids(self) -> dict[Key, int]:
-        modules = map(self.module_names.__getitem__, self.module.tolist())
-        return {key: id for id, key in enumerate(zip(self.symbols, modules, self.line.tolist(), strict=True))}
+    def id_of(self) -> Callable[[Key], int]:
+        """0 if there is none with that key."""
+
+        @lru_cache(1 << 13)
+        def search(key: Key) -> int:
+            id = bisect_left(range(len(self)), key, lo=1, key=self.key)
+            return id if id < len(self) and self.key(id) == key else 0
+
+        return search
 
     def named(self, text: str) -> Array:
         """A mask of the functions with this name, label or symbol; or else, of those in a module of this name.
@@ -113,24 +126,43 @@ def label(name: str, module: str) -> str:
 def functions_of_labels(labels: list[str]) -> tuple[Functions, Array]:
     """Spans or modules as functions, and each label's function."""
     ordered, ranks = _ranked(labels)
-    zeros = np.zeros(len(ordered) + 1, np.int32)
-    return Functions([ROOT, *ordered], zeros, [""], np.full(len(zeros), FrameKind.LABEL), zeros, zeros), ranks + 1
+    ordered.insert(0, ROOT)
+    zeros, kinds = (np.broadcast_to(np.int32(value), len(ordered)) for value in (0, FrameKind.LABEL))
+    return Functions(ordered, zeros, [""], kinds, zeros, zeros), ranks + 1
 
 
 def _ranked(texts: list[str]) -> tuple[list[str], Array]:
     """The distinct texts in order, and each text's place among them."""
-    ordered = sorted(set(texts))
-    ranks = {text: rank for rank, text in enumerate(ordered)}
-    return ordered, np.array([ranks[text] for text in texts], np.int64)
+    order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int32)
+    ordered = np.array(texts, object).take(order)
+    starts, ranks = run_starts(ordered), np.empty(len(texts), np.int32)
+    ranks[order] = run_numbers(starts, len(texts))
+    return ordered.take(starts).tolist(), ranks
 
 
-def functions_of_frames(index: Index, naming: Naming) -> tuple[Functions, Array]:
+def _models(index: Index, naming: "Naming") -> tuple[Array, Array]:
+    """Frames that stand for the others that differ only in their address; and each frame's place among them, from 1."""
+    models, places, count = [np.zeros(0, np.int64)], np.zeros(len(index.frames), np.int32), 1
+    for first in range(1, len(places), _FRAMES_AT_ONCE):
+        rows = slice(first, first + _FRAMES_AT_ONCE)
+        name, mapping, line = (index.frames[column][rows].astype(np.int64) for column in ("name", "mapping", "line"))
+        firsts, alike = distinct(
+            scramble(naming.symbol[rows].astype(np.int64) << 32 | name).view(np.int64) ^ (mapping << 32 | line)
+        )
+        models.append(firsts + first)
+        places[rows] = alike + count
+        count += len(firsts)
+    return np.concatenate(models), places
+
+
+def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Array]:
     """The functions, and each frame's."""
-    frames, mappings = index.frames[1:], index.catalog.mappings
+    models, places_of_frames = _models(index, naming)
+    frames, mappings = index.frames[models], index.catalog.mappings
     module_names = sorted({"", *(each.module for each in mappings), *filter(None, naming.homes)})
     module_ids = {name: id for id, name in enumerate(module_names)}
     module = np.array([module_ids[each.module] for each in mappings])[frames["mapping"]]
-    symbol = naming.symbol[1:]
+    symbol = naming.symbol[models]
     home = np.array([*(module_ids[name or ""] for name in naming.homes), 0])[symbol]
     module = np.where((home > 0) & np.isin(module, [module_ids.get(name, -1) for name in FILELESS]), home, module)
 
@@ -143,8 +175,8 @@ def functions_of_frames(index: Index, naming: Naming) -> tuple[Functions, Array]
     line = frames["line"].astype(np.int64)
     order = np.arange(len(frames))[sort_order(name, module, line)]
     starts = run_starts(name[order], module[order], line[order])
-    of_frame = np.zeros(len(frames) + 1, np.int32)
-    of_frame[order + 1] = run_numbers(starts, len(order), first=1)
+    of_model = np.zeros(len(frames) + 1, np.int32)
+    of_model[order + 1] = run_numbers(starts, len(order), first=1)
     firsts = order[starts]
     addresses = np.array([*(each.start for each in naming.symbols), 0], np.uint64)
 
@@ -159,4 +191,4 @@ def functions_of_frames(index: Index, naming: Naming) -> tuple[Functions, Array]
         with_root(line[firsts]),
         with_root(addresses[symbol[firsts]]),
     )
-    return functions, of_frame
+    return functions, of_model[places_of_frames]

@@ -27,8 +27,7 @@ class Paths(Stacks):
     @cached_property
     def function(self) -> Array:
         """Each node's innermost."""
-        parts = np.array_split(np.arange(len(self), dtype=np.int32), len(self) // (4 * _MERGED_AT_ONCE) + 1)
-        return np.concatenate([self.innermost(nodes) for nodes in parts])
+        return self.innermost(np.arange(len(self), dtype=np.int32))
 
     @cached_property
     def deepest(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from ...parsers.errors import TraceError
 from ...parsers.model import Array, Kind
 from ..scope import Scope, select
 from ..symbols.beside import symbols_beside
-from ..symbols.given import SymbolFile, open_symbol_file
-from ..symbols.naming import Naming
-from .functions import Functions, functions_of_frames
+from .functions import Functions
+from .named_frames import NamedFrames, named_frames
 from .paths import Paths, merge_paths
 from .stacks import Stacks, indexed_stacks
 from .stored import stored
 from .transforms import Transforms, transformed
+
+if TYPE_CHECKING:
+    from ..symbols.given import SymbolFile
+    from ..symbols.naming import Naming
 
 
 class Profile:
@@ -44,7 +47,9 @@ class Profile:
         return self.index.header.counts[Kind.SAMPLE] > 0
 
     @cached_property
-    def symbol_files(self) -> list[SymbolFile]:
+    def symbol_files(self) -> list["SymbolFile"]:
+        from ..symbols.given import open_symbol_file
+
         files = []
         for argument in (*self.symbols, *self._beside.symbols):
             try:
@@ -54,28 +59,38 @@ class Profile:
         return files
 
     @cached_property
-    def naming(self) -> Naming:
+    def naming(self) -> "Naming":
+        from ..symbols.naming import Naming
+
         index = self.index
         return Naming(index.frames, index.catalog.mappings, index.header, self.symbol_files, self.sysroot)
 
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the symbol files that were given."""
-        found = self.naming.warnings
-        return list(dict.fromkeys(self.refusals + found))
+        return self._named.warnings
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """By module, why its file was of no use."""
+        return self._named.failures
 
     @property
     def functions(self) -> Functions:
-        return self._functions[0]
+        return self._named.functions
 
     @property
     def frame_functions(self) -> Array:
         """Each frame's function."""
-        return self._functions[1]
+        return self._named.of_frame
 
     @cached_property
-    def _functions(self) -> tuple[Functions, Array]:
-        return functions_of_frames(self.index, self.naming)
+    def _named(self) -> NamedFrames:
+        def name() -> tuple["Naming", list[str]]:
+            naming = self.naming
+            return naming, list(dict.fromkeys(self.refusals + naming.warnings))
+
+        return named_frames(self.index, (*self.symbols, *self._beside.symbols), self.sysroot, name)
 
     @cached_property
     def stacks(self) -> Stacks:

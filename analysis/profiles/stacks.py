@@ -19,7 +19,7 @@ from ...index.store import Index
 from ...parsers.arrays import ranges
 from ...parsers.model import Array
 from ..watch import checkpoint
-from .frame_list import FrameList
+from .frame_list import FrameList, is_short
 
 BATCH_FRAMES = 1 << 17
 
@@ -50,7 +50,9 @@ class Stacks:
 
     def innermost(self, nodes: Array) -> Array:
         """The label of each node's last frame."""
-        return self.frames.take(self.start[nodes] + (self.length[nodes] - 1).astype(np.int64))
+        parts = np.split(nodes, range(_NEIGHBOURS, len(nodes), _NEIGHBOURS))
+        lasts = (self.start[part] + (self.length[part] - 1).astype(np.int64) for part in parts)
+        return np.concatenate(list(map(self.frames.take, lasts)))
 
     def labels(self, nodes: Array) -> Array:
         """Of the nodes' own frames, end to end."""
@@ -95,6 +97,8 @@ class Stacks:
 
 def indexed_stacks(index: Index, labels: Array | None = None) -> Stacks:
     """A frame's label is its id, or what `labels` has for that."""
-    frames = FrameList(index.stack_frames, index.path.parent, index.release_pages, labels)
-    nodes = index.stacks
+    nodes, ids = index.stacks, index.stack_frames
+    frames = FrameList(
+        ids, index.path.parent, None if is_short(nodes.nbytes + ids.nbytes) else index.release_pages, labels
+    )
     return Stacks(nodes["parent"], nodes["start"], nodes["length"], nodes["depth"], frames)

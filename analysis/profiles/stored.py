@@ -1,4 +1,4 @@
-"""Sums over all samples, kept beside the index once they have been asked for. They go when it goes."""
+"""Results that take all samples or all symbols, kept beside the index once they have been asked for."""
 
 import os
 import zlib
@@ -14,14 +14,20 @@ from ...index.store import Index
 from ...parsers.arrays import Columns
 from ...parsers.model import Array, Kind
 
-MIN_SAMPLES = 10_000
+MIN_SAMPLES = 1000
 """Fewer are added up as quickly as a file is written."""
 
-_Packed = dict[str, tuple[str, bytes]]
+_Packed = dict[str, tuple[str, memoryview]]
 
 
-def stored(index: Index, name: str, compute: Callable[[], Columns], inputs: Sequence[Array] = ()) -> Columns:
-    """What `compute` gives, which depends only on the index and on `inputs`. The last result of a name is kept."""
+def stored(
+    index: Index,
+    name: str,
+    compute: Callable[[], Columns],
+    inputs: Sequence[Array] = (),
+    is_current: Callable[[Columns], bool] = lambda _: True,
+) -> Columns:
+    """What `compute` gives, which depends on the index, `inputs` and whatever `is_current` checks. A name keeps one."""
     header = index.header
     if header.counts[Kind.SAMPLE] < MIN_SAMPLES or header.origin.partial or "statistics" not in header.sections:
         return compute()
@@ -29,17 +35,21 @@ def stored(index: Index, name: str, compute: Callable[[], Columns], inputs: Sequ
     for values in inputs:
         key.update(np.ascontiguousarray(values).data)
     with suppress(OSError, msgspec.DecodeError):
-        data = path.read_bytes()
+        data: bytes | memoryview = memoryview(path.read_bytes())
         if data[:20] == _seal(key.digest(), data[20:]):
             packed = msgspec.msgpack.decode(data[20:], type=_Packed)
-            return {name: np.frombuffer(values, dtype) for name, (dtype, values) in packed.items()}
+            columns = {name: np.frombuffer(values, dtype) for name, (dtype, values) in packed.items()}
+            if is_current(columns):
+                return columns
     columns = compute()
-    data = msgspec.msgpack.encode({name: (values.dtype.str, values.tobytes()) for name, values in columns.items()})
+    data = msgspec.msgpack.encode(
+        {name: (values.dtype.str, np.ascontiguousarray(values).data) for name, values in columns.items()}
+    )
     with suppress(OSError), open(path, "wb", opener=partial(os.open, mode=0o600)) as file:
         file.writelines([_seal(key.digest(), data), data])
     return columns
 
 
-def _seal(key: bytes, data: bytes) -> bytes:
+def _seal(key: bytes, data: bytes | memoryview) -> bytes:
     """A file that is damaged, half written or for other inputs does not match it."""
     return key + zlib.crc32(data).to_bytes(4)

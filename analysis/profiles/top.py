@@ -80,7 +80,7 @@ class Top:
     def _stack_weights(self) -> tuple[Array, Array]:
         """The stacks that have samples, and their weights."""
         weights = self.samples.weights(len(self.profile.index.stacks))
-        stacks = np.flatnonzero(weights)
+        stacks = np.flatnonzero(weights).astype(np.int32)
         return stacks, weights[stacks]
 
     @cached_property

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...index.layout import Origin
-from .search import Files
+from .files import Files
 
 KALLSYMS = "/proc/kallsyms"
 

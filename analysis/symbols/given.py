@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ...parsers.errors import TraceError
 from .elf import MAGIC, Elf, UnusableFile
+from .files import split_offset
 from .search import open_elf
 from .table import SymbolTable
 from .text_tables import KallsymsFile, read_text_table
 
-_OFFSET = re.compile(r"(.+)@(?:0[xX]([0-9a-fA-F]{1,16})|([0-9]{1,20}))", re.DOTALL)
 _JIT_MAP_NAME = re.compile(r"perf-([0-9]+)\.map")
 
 _read_pipe = cache(read_text_table)
@@ -32,9 +32,7 @@ class SymbolFile(NamedTuple):
 
 def open_symbol_file(argument: str) -> SymbolFile:
     """Raises `TraceError` if the file is of no use."""
-    path, offset = Path(argument), None
-    if found := _OFFSET.fullmatch(argument):
-        path, offset = Path(found[1]), int(found[2], 16) if found[2] else int(found[3])
+    path, offset = split_offset(argument)
     try:
         if path.is_dir():
             raise UnusableFile("is a folder; for a root file system use --sysroot")

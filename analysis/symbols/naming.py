@@ -18,13 +18,11 @@ from ...parsers.arrays import ranges
 from ...parsers.errors import TraceError
 from ...parsers.model import Array, FrameKind, Mapping
 from .elf import Elf, UnusableFile, same_build, symbol_values
+from .files import FILELESS, KERNEL
 from .given import SymbolFile, open_symbol_file
-from .search import Files, check_build, is_this_kernel
+from .search import Search, check_build, is_this_kernel
 from .table import Symbol, SymbolTable, moved
 from .text_tables import KallsymsFile
-
-KERNEL = "[kernel.kallsyms]"
-FILELESS = ("[anon]", "[unknown]")
 
 _ADDRESS_LISTS = ("addresses", "oprofile")
 """Their profilers guess the nearest symbol, so a file that the user gives knows better."""
@@ -46,12 +44,13 @@ class Naming:
         """For each symbol, the module that it gives to frames that have no file."""
         self.symbol = np.full(len(frames), -1, np.int32)
         """Each frame's place in `symbols`."""
-        self.value = frames["address"].copy()
-        """Each frame's address, in the terms of its symbol's start."""
+        self.value = np.zeros(len(frames), np.uint64)
+        """Each named frame's address, in the terms of its symbol's start."""
         self.failures: dict[str, str] = {}
         """By module, why its file was of no use."""
         self.warnings: list[str] = []
-        self._frames, self._mappings, self._given, self._files = frames, mappings, given, Files(sysroot)
+        self.files = Search(sysroot)
+        self._frames, self._mappings, self._given = frames, mappings, given
         self._is_local = not sysroot and header.notes.get("host") == os.uname().nodename
         self._release = header.notes.get("kernel")
         self._unnamed = (frames["name"] == 0) & (frames["address"] != 0)
@@ -92,7 +91,7 @@ class Naming:
     def _name_module(self, mapping: Mapping, given: Elf | None, rows: Array, places: Array) -> None:
         program = failure = None
         try:
-            program = self._files.program(mapping)
+            program = self.files.program(mapping)
         except UnusableFile as error:
             failure = error
         if given and program and given.build_id and not same_build(given.build_id, program.build_id):
@@ -100,7 +99,7 @@ class Naming:
         source = given or program
         try:
             if not source or source.is_stripped:
-                source = self._files.debug_file(mapping, source) or source
+                source = self.files.debug_file(mapping, source) or source
             if source:
                 layout = program if program and (not given or given.build_id) else source
                 values, loaded = symbol_values(layout.segments(), places, mapping.addressing)
@@ -157,7 +156,7 @@ class Naming:
                 own = open_symbol_file("/proc/kallsyms").content
                 if isinstance(own, KallsymsFile):
                     name_from(own, self._unnamed)
-            elif image := self._files.debug_file(kernel, None):
+            elif image := self.files.debug_file(kernel, None):
                 name_from(image, self._unnamed)
         except (TraceError, UnusableFile) as error:
             self.failures[KERNEL] = str(error).removeprefix("symbol file ")
@@ -190,7 +189,7 @@ class Naming:
         left = self._frames["mapping"][self._unnamed & self._fileless & (self.symbol < 0)]
         warnings = len(self.warnings)
         for pid in {self._mappings[id].pid for id in np.flatnonzero(np.bincount(left)).tolist()}:
-            if isinstance(pid, int) and (path := self._files.regular(f"/tmp/perf-{pid}.map")):
+            if isinstance(pid, int) and (path := self.files.regular(f"/tmp/perf-{pid}.map")):
                 with suppress(TraceError):
                     self._name_by_address(open_symbol_file(str(path)))
         del self.warnings[warnings:]  # nobody asked for these files

@@ -8,8 +8,8 @@ import numpy as np
 from ...index.store import Index
 from ...parsers.model import FrameKind, Kind
 from .elf import UnusableFile
-from .naming import FILELESS
-from .search import Files
+from .files import FILELESS
+from .search import Search
 
 
 class Needs:
@@ -27,20 +27,9 @@ class Needs:
 
     def missing(self, sysroot: Path) -> list[str]:
         """The paths that are looked for there in vain. With the programs in place, those of their debug files."""
-        files = _Watched(sysroot)
+        files = Search(sysroot)
         for mapping in self._modules:
             with suppress(UnusableFile, OSError):
                 if (program := files.program(mapping)).is_stripped:
                     files.debug_file(mapping, program)
-        return sorted(files.missing)
-
-
-class _Watched(Files):
-    def __init__(self, sysroot: Path) -> None:
-        super().__init__(sysroot)
-        self.missing: set[str] = set()
-
-    def regular(self, path: str) -> Path | None:
-        if not (found := super().regular(path)):
-            self.missing.add(path)
-        return found
+        return sorted(path for path, state in files.seen.items() if not state)

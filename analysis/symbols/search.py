@@ -1,7 +1,4 @@
-"""Finding a module's file and its debug file, on this machine or under a sysroot.
-
-Paths come from the trace, so only regular files are opened, and none outside the sysroot if there is one.
-"""
+"""Finding a module's file and its debug file."""
 
 import os
 import zlib
@@ -12,21 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from ...parsers.model import Mapping
 from .elf import Elf, UnusableFile, build_id_in, same_build
+from .files import Files
 
 _DEBUG = "/usr/lib/debug"
-_MAX_LINKS = 40
 
 
-class Files:
-    def __init__(self, sysroot: Path | None) -> None:
-        self.sysroot = sysroot
-
-    def regular(self, path: str) -> Path | None:
-        with suppress(OSError, ValueError):
-            found = _under(self.sysroot, path) if self.sysroot else Path(path)
-            return found if path.startswith("/") and found.is_file() else None
-        return None
-
+class Search(Files):
     def program(self, mapping: Mapping) -> Elf:
         """The mapped file itself."""
         path = _recorded(mapping)
@@ -91,24 +79,6 @@ def _recorded(mapping: Mapping) -> str:
 
 def _split_id(build_id: str) -> str:
     return f"{build_id[:2]}/{build_id[2:]}".lower()
-
-
-def _under(root: Path, path: str) -> Path:
-    """`path` as a program would see it whose root is `root`: links and `..` do not lead out."""
-    pending, reached, links = path.split("/")[::-1], root, 0
-    while pending:
-        part = pending.pop()
-        if part == "..":
-            reached = reached if reached == root else reached.parent
-        elif (reached / part) != reached and (reached / part).is_symlink():
-            if (links := links + 1) > _MAX_LINKS:
-                raise OSError("too many links")
-            target = str((reached / part).readlink())
-            pending += target.split("/")[::-1]
-            reached = root if target.startswith("/") else reached
-        else:
-            reached /= part
-    return reached
 
 
 def _checksum(path: Path) -> int:
