@@ -46,6 +46,42 @@ def system_lines(random):
             running[cpu], asleep[place] = other, tid
 
 
+def marker_lines(random):
+    """What atrace records of an application, without end: nine lines in ten are markers."""
+    names = [f"{kind} {n}" for kind in ("Choreographer#doFrame", "queueBuffer", "measure") for n in range(100)]
+    running, depths, micros = list(range(1000, 1000 + CPUS)), dict.fromkeys(range(1000, 1000 + THREADS), 0), 10**9
+
+    def line(text):
+        nonlocal micros
+        micros += random.randrange(1, 30)
+        head = f"{f'Binder:{pid}_{tid % 8}':>16}-{tid:<5} ({pid:5}) [{cpu:03}] ...1"
+        return f"{head} {micros // 10**6:5}.{micros % 10**6:06}: {text}\n"
+
+    while True:
+        cpu, choice, other = random.randrange(CPUS), random.random(), 1000 + random.randrange(THREADS)
+        tid = running[cpu]
+        pid = tid // 8 * 8
+        if choice < 0.38 and depths[tid] < 8:
+            depths[tid] += 1
+            yield line(f"tracing_mark_write: B|{pid}|{random.choice(names)}")
+        elif choice < 0.8 and depths[tid]:
+            depths[tid] -= 1
+            yield line(f"tracing_mark_write: E|{pid}")
+        elif choice < 0.92:
+            yield line(f"tracing_mark_write: C|{pid}|textures|{random.randrange(10**6)}")
+        elif choice < 0.94:
+            cookie = random.randrange(10**6)
+            yield from (line(f"tracing_mark_write: {side}|{pid}|animator|{cookie}") for side in "SF")
+        elif other not in running:
+            comms = [f"Binder:{each // 8 * 8}_{each % 8}" for each in (tid, other)]
+            yield line(f"sched_wakeup: comm={comms[1]} pid={other} prio=120 target_cpu={cpu:03}")
+            yield line(
+                f"sched_switch: prev_comm={comms[0]} prev_pid={tid} prev_prio=120 prev_state=S"
+                f" ==> next_comm={comms[1]} next_pid={other} next_prio=120"
+            )
+            running[cpu] = other
+
+
 def graph_lines(random):
     """function_graph with its time and task columns, without end."""
     nanos = 10**12
@@ -91,9 +127,11 @@ def cost(path):
 
 
 def run():
-    ratio = cost(system := trace(system_lines, 200))
-    report("ftrace, 200 MB of switches and system calls: an event", f"{ratio:.1f}x a uftrace event", "3x", ratio <= 3)
-    report("ftrace, 200 MB of function_graph: a line", f"{cost(trace(graph_lines, 200)):.1f}x a uftrace event")
+    kinds = {"switches and system calls": system_lines, "markers": marker_lines, "function_graph": graph_lines}
+    for kind, lines in kinds.items():
+        ratio = cost(trace(lines, 200))
+        report(f"ftrace, 200 MB of {kind}: a line", f"{ratio:.1f}x a uftrace event", "3x", ratio <= 3)
+    system = trace(system_lines, 200)
     report("ftrace, 200 MB: `info` once indexed", f"{warm('info', system).wall:.2f} s")
     with empty_cache() as env:
         peak = peak_megabytes("index", trace(system_lines, 1000), env=env)

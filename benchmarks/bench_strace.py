@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import formats
 from harness import HERE, cold, empty_cache, made, peak_megabytes, report, timed, tool, usual_event, warm
 
 SCALE = float(os.environ.get("TRACEDIVE_BENCH_SCALE", "1"))
@@ -40,8 +41,8 @@ def measure(path):
 
 def run():
     usual = usual_event()
-    for name in LOGS:
-        path = log(name)
+    for name in [*LOGS, "Python, gcc and grep"]:
+        path = log(name) if name in LOGS else formats.strace(200)
         lines, megabytes = measure(path)
         what, index = f"strace, {name} ({megabytes:.0f} MB)", cold("index", path)
         wall, cpu = index.wall / lines / usual.wall, index.cpu / lines / usual.cpu

@@ -110,12 +110,14 @@ class Decoder:
         threads = thread.take(last_rows(thread)).tolist()
         out.list_threads([thread for thread in threads if not recorder.threads.census.is_idle(thread)])
         kinds = classify(heads.rest)
-        form = kinds.form()
+        form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]
         for kind, rows in groups(form):
-            some, body, names = events.take(rows), kinds.body.take(rows), Texts(kinds.names, kinds.places[rows])
+            some, body, names = events.take(rows), kinds.body.take(rows), all_names.take(rows)
             if kind == Form.EVENT:
                 rejected += (rows[bad] for bad in self._named_events(some, names, body))
+            elif kind == Form.PLAIN:
+                recorder.add_plain(names, some, Payloads(body))
             elif kind == Form.ENTER:
                 recorder.enter_calls(names, some, Arguments(body, names))
             elif kind == Form.EXIT:
@@ -133,9 +135,8 @@ class Decoder:
                 graph = parse_graph(body)
                 is_graph = graph.step != Step.NONE
                 self._keep_graph(graph, some, is_graph)
-                self._named_events(
-                    some.take(~is_graph), Texts(kinds.names, names.places[~is_graph]), body.take(~is_graph)
-                )
+                if len(rows := np.flatnonzero(~is_graph)):
+                    recorder.add_plain(names.take(rows), some.take(rows), Payloads(body.take(rows)))
         return np.concatenate(rejected)
 
     def _named_events(self, events: Events, names: Texts, body: Ranges) -> list[Array]:

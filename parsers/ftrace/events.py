@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernel.recorder import has_rule
 from ..model import Array
 from ..numbering import integers
 from .chunk import Ranges
@@ -28,6 +29,8 @@ class Form(IntEnum):
     STACK = 6
     TEXT = 7
     """No name at all."""
+    PLAIN = 8
+    """An `EVENT` that the kernel model has no rule for."""
 
 
 class Kinds(NamedTuple):
@@ -87,7 +90,9 @@ def _kind(text: str) -> tuple[Form, str]:
         if name.startswith(("sys_enter_", "sys_exit_")):
             _, side, call = name.split("_", 2)
             return Form.ENTER if side == "enter" else Form.EXIT, call
-        return Form.GRAPH if name in ("funcgraph_entry", "funcgraph_exit") else Form.EVENT, name
+        if name in ("funcgraph_entry", "funcgraph_exit"):
+            return Form.GRAPH, name
+        return Form.EVENT if has_rule(name) else Form.PLAIN, name
     if name.startswith("sys_") and mark in ("(", " ->"):
         return Form.ENTER if mark == "(" else Form.EXIT, name.removeprefix("sys_")
     return (Form.FUNCTION, name) if name and mark != " ->" else (Form.TEXT, "print")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,6 +45,13 @@ class Texts(NamedTuple):
 
     distinct: Sequence[str]
     places: Array
+
+    def take(self, rows: Array) -> "Texts":
+        """With only the texts that these rows have."""
+        places = self.places.take(rows)
+        is_used = np.zeros(len(self.distinct), bool)
+        is_used[places] = True
+        return Texts(list(compress(self.distinct, is_used.tolist())), (np.cumsum(is_used) - 1).take(places))
 
     def each(self) -> list[str]:
         return [self.distinct[place] for place in self.places.tolist()]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Container
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from .pairs import INSTANT, category_of, pairing, partners
 from .rows import Family, Op
 from .scheduler import State, states_after
 
-__all__ = ["Events", "Fields", "Recorder", "Recording", "Texts"]
+__all__ = ["Events", "Fields", "Recorder", "Recording", "Texts", "has_rule"]
 
 SOFTIRQS = ("HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU")
 _MAX_ORDER = 32
@@ -49,15 +51,34 @@ class Recorder(Notebook):
         provider = ""
         if kernel:
             provider, _, name = name.rpartition(":")  # perf writes `sched:sched_switch`
-            rule = _KERNEL_RULES.get(name) or (Recorder._block if name.startswith("block_") else Recorder._call)
-        else:
-            rule = _OTHER_RULES.get(name, lambda *_: False)
+        rule = _kernel_rule(name) if kernel else _OTHER_RULES.get(name)
         try:
-            if rule(self, name, events, fields):
+            if rule and rule(self, name, events, fields):
                 return
         except _Lacking:
             pass
-        self._pair_or_instant(name, events, self.ids(fields.detail()), kernel, f"{provider}:" * bool(provider))
+        self.add_plain(_one(name, events), events, fields, kernel, f"{provider}:" * bool(provider))
+
+    def add_plain(self, names: Texts, events: Events, fields: Fields, kernel: bool = True, prefix: str = "") -> None:
+        """Instants or sides of pairs, of any names for which `has_rule` is false. `add` comes here too."""
+
+        def column(values: Array | list[int]) -> Values:
+            return int(values[0]) if len(values) == 1 else np.take(values, names.places)
+
+        out, detail = self.out, self.ids(fields.detail())
+        category = column(out.strings(list(map(category_of, names.distinct))))
+        if self._declared is not None:
+            pairs = [pairing(prefix + name, self._declared) for name in names.distinct]
+            spans = column(out.strings([span.removeprefix(prefix) for span, _ in pairs]))
+            self.mark(events, spans, category, detail, column([edge for _, edge in pairs]), kernel)
+            return
+        ids, may_pair = out.strings(names.distinct), list(map(_may_pair, names.distinct))
+        self.recording.pairable.update(compress(zip(ids.tolist(), names.distinct, strict=True), may_pair))
+        if any(may_pair):
+            op = column([Op.PAIRABLE if each else Op.MARK for each in may_pair])
+            self.put(Family.MARKS, op, events, name=column(ids), category=category, detail=detail, a=kernel, b=INSTANT)
+        else:
+            self.mark(events, column(ids), category, detail, INSTANT, kernel)
 
     def enter_calls(self, calls: Texts, events: Events, fields: Fields) -> None:
         """System calls of any names, such as `read`. `add` comes here too."""
@@ -82,17 +103,6 @@ class Recorder(Notebook):
         ends = fields.numbers("fildes") if any(call.startswith("pipe") for call in calls.distinct) else None
         reader, writer = ends.T if ends is not None and ends.shape[1:] == (2,) else (-1, -1)
         self.put(Family.CALLS, Op.EXIT, events, name=self.ids(calls), a=_either(fields, "ret"), b=reader, c=writer)
-
-    def _pair_or_instant(self, name: str, events: Events, detail: Values, kernel: bool, prefix: str = "") -> None:
-        category = self.out.string(category_of(name))
-        if self._declared is not None:
-            span, edge = pairing(prefix + name, self._declared)
-            self.mark(events, self.out.string(span.removeprefix(prefix)), category, detail, edge, kernel)
-        elif any(partners(name)):
-            self.recording.pairable[id := self.out.string(name)] = name
-            self.put(Family.MARKS, Op.PAIRABLE, events, name=id, category=category, detail=detail, a=kernel)
-        else:
-            self.mark(events, self.out.string(name), category, detail, INSTANT, kernel)
 
     def _named(self, name: str) -> dict[str, Values]:
         return {"name": self.out.string(name), "category": self.out.string(category_of(name))}
@@ -167,7 +177,7 @@ class Recorder(Notebook):
     def _call(self, name: str, events: Events, fields: Fields) -> bool:
         for pattern, add in ((_CALL_EXIT, self.exit_calls), (_CALL_ENTRY, self.enter_calls)):
             if match := pattern.fullmatch(name):
-                add(Texts([match[1]], np.zeros(len(events.time), np.int64)), events, fields)
+                add(_one(match[1], events), events, fields)
                 return True
         return False
 
@@ -226,6 +236,29 @@ class Recorder(Notebook):
         leaving, arriving = (nobody, thread) if name.endswith("_in") else (thread, nobody)
         self.put(Family.SWITCHES, Op.SWITCH, events._replace(thread=leaving), a=arriving, b=State.SLEEPING)
         return True
+
+
+def has_rule(name: str) -> bool:
+    """Whether kernel events of this name need a call of `Recorder.add` to themselves."""
+    return _kernel_rule(name) is not None
+
+
+@lru_cache(maxsize=1 << 12)
+def _kernel_rule(name: str) -> "_Rule | None":
+    if name in _KERNEL_RULES:
+        return _KERNEL_RULES[name]
+    if name.startswith("block_"):
+        return Recorder._block
+    return Recorder._call if _CALL_EXIT.fullmatch(name) or _CALL_ENTRY.fullmatch(name) else None
+
+
+@lru_cache(maxsize=1 << 12)
+def _may_pair(name: str) -> bool:
+    return any(partners(name))
+
+
+def _one(name: str, events: Events) -> Texts:
+    return Texts([name], np.zeros(len(events.time), np.int64))
 
 
 class _Lacking(Exception):
