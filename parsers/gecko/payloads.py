@@ -88,9 +88,12 @@ class Payloads:
         rows = sheet.decode(chunk, chunk, msgspec.Raw if column is None else row_type(column, column, msgspec.Raw))
         cells = rows or [] if column is None else column_cells(rows or [], column)
         texts = [bytes(cell) if cell else _NO_PAYLOAD for cell in cells]
-        payloads = {text: _on_one_line(text) if text.startswith(b"{") else _NO_PAYLOAD for text in dict.fromkeys(texts)}
+        payloads = {text: text if text[:1] == b"{" else _NO_PAYLOAD for text in texts}
+        array = b"[%b]" % b",".join(payloads.values())
+        if b"\n" in array or b"\r" in array:
+            payloads = {text: msgspec.json.format(payload, indent=-1) for text, payload in payloads.items()}
         if markers.string_keys:
-            for text, typed in zip(payloads, _decode_types(b"[%b]" % b",".join(payloads.values())), strict=True):
+            for text, typed in zip(payloads, _decode_types(array), strict=True):
                 if type(typed.type) is str and (keys := markers.string_keys.get(typed.type)):
                     payloads[text] = _with_strings(payloads[text], keys, self._strings(sheet, markers.strings))
         return list(map(payloads.__getitem__, texts))
@@ -99,10 +102,6 @@ class Payloads:
         if path not in self._sheets:
             self._sheets[path] = self._sheet(path[:-1]).unwrap(path[-1])
         return self._sheets[path]
-
-
-def _on_one_line(text: bytes) -> bytes:
-    return msgspec.json.format(text, indent=-1) if b"\n" in text or b"\r" in text else text
 
 
 def _with_strings(payload: bytes, keys: list[str], strings: Strings) -> bytes:

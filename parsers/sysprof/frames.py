@@ -152,7 +152,8 @@ class Frames:
         nuls = np.packbits(self.everywhere(0, "V8")[last_words].view(np.uint8) == 0, bitorder="little")
         starts = self.words * 8 + offset
         stops = np.maximum(last_words * 8 + np.bitwise_count((nuls - 1) & ~nuls), starts)
-        tails, places = Slices(self.data).number(starts, stops)
+        has_margin = len(self.data) - int(stops.max()) >= 64
+        tails, places = Slices(self.data, has_margin=has_margin).number(starts, stops)
         return list(map(text, tails)), places
 
     def each(self) -> Iterator[bytes]:
