@@ -16,6 +16,7 @@ from harness import HERE, Missing, cold, empty_cache, made, peak_megabytes, repo
 
 REAL = HERE.parent / "tests/traces/sysprof/wpe-webkit-real.syscap.gz"
 MARK, PID = 10, 70
+TURN_NS = 7 * 10**9
 CODE, KERNEL = 0x7F0000000000, 0xFFFFFFFF81000000
 KERNEL_MARKER, USER_MARKER = 2**64 - 128, 2**64 - 512
 FUNCTIONS, KERNEL_FUNCTIONS, FUNCTION_BYTES = 20_000, 150_000, 256
@@ -88,7 +89,7 @@ def write_capture(megabytes, path):
             if number % MARKS_FOR_A_SAMPLE == 0:
                 chain = next(chains)
                 add_sample(time + shift, 0, PID, PID + number % 3, struct.pack(f"{len(chain)}Q", *chain), len(chain))
-        shift += 7_000_000_000
+        shift += TURN_NS
     for file, content in symbol_files().items():
         packed = gzip.compress(content)
         for offset in range(0, len(packed), 4096):
@@ -102,18 +103,36 @@ def capture(megabytes):
     return made(f"webkit-{megabytes}.syscap", partial(write_capture, megabytes))
 
 
-def run():
-    path = capture(150)
-    count = sum(1 for _ in frames(path.read_bytes()))
+def write_marks(megabytes, path):
+    real = gzip.decompress(REAL.read_bytes())
+    marks = [
+        (frame[:8], *struct.unpack_from("<q", frame, 8), frame[16:]) for frame in frames(real) if frame[16] == MARK
+    ]
+    with path.open("wb") as file:
+        file.write(real[:256])
+        for turn in range(megabytes * 10**6 // len(real) + 1):
+            file.writelines(head + struct.pack("<q", time + turn * TURN_NS) + rest for head, time, rest in marks)
+
+
+def report_cost(what, path, count, most):
     timing, usual = cold("index", path), usual_event()
     ratio = timing.wall / count / usual.wall
     report(
-        f"Sysprof capture, {path.stat().st_size / 1e6:.0f} MB, {count:,} marks and samples, cold index",
-        f"{timing.wall:.2f} s; a frame is {ratio:.2f}x a uftrace event ({timing.cpu / count / usual.cpu:.2f}x in CPU)",
-        "at most 2x",
-        ratio <= 2,
+        f"Sysprof {what}, {path.stat().st_size / 1e6:.0f} MB, {count:,} of them, cold index",
+        f"{timing.wall:.2f} s; each is {ratio:.2f}x a uftrace event ({timing.cpu / count / usual.cpu:.2f}x in CPU)",
+        f"at most {most}x",
+        ratio <= most,
     )
-    report("The same capture, `stats` once indexed", f"{warm('stats', path).wall:.2f} s")
+
+
+def run():
+    from formats import sysprof_cat  # which imports this module
+
+    marks, text = made("webkit-marks-150.syscap", partial(write_marks, 150)), sysprof_cat(100)
+    for what, path in (("marks and samples", capture(150)), ("marks", marks)):
+        report_cost(what, path, sum(1 for _ in frames(path.read_bytes())), 2)
+    report_cost("marks as text", text, text.read_bytes().count(b"  mark {"), 4)
+    report("Sysprof capture, 150 MB, `stats` once indexed", f"{warm('stats', capture(150)).wall:.2f} s")
     for megabytes in (150, 600):
         with empty_cache() as env:
             peak = peak_megabytes("index", capture(megabytes), env=env)

@@ -30,7 +30,7 @@ _STRETCH_BLOCKS = 16
 """How many are summed up at once."""
 _MAX_BACKSLASHES = 1 << 17
 _LOOK_AHEAD = 1 << 12
-_OPENING = re.compile(rb"(?:\A|\n)\s*+([\[{])")
+_OPENING = re.compile(rb"^[^\S\n]*+([\[{])", re.MULTILINE)
 _KEY = re.compile(rf"[\s,]*+(?:({STRING})\s*+:\s*+|\}})", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
 _SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^][{}",]*+(?=[],}])', re.DOTALL)
@@ -95,8 +95,9 @@ class Text:
 def openings(source: Source) -> Iterator[tuple[int, bool]]:
     """Each bracket that starts a line of the head, and whether a program's output comes before it."""
     head = source.head.removeprefix(BOM_UTF8)
+    blank = len(head) - len(head.lstrip())
     for bracket in _OPENING.finditer(head):
-        yield len(source.head) - len(head) + bracket.start(1), bool(head[: bracket.start(1)].strip())
+        yield len(source.head) - len(head) + bracket.start(1), bracket.start(1) > blank
 
 
 class Layout:

@@ -167,6 +167,22 @@ def test_network_markers_pair_across_pieces_or_stand_alone(load):
     assert {"STATUS_START", "STATUS_STOP"} <= events[0].args.keys()
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_args_are_the_payload_with_its_strings_looked_up(load, indent):
+    schema = [{"name": "Text", "fields": [{"key": "name", "format": "unique-string"}]}]
+    payloads = [{"type": "Text", "name": 1, "in": {"name": 1}}, {"type": "Other", "name": 1}, None, [1], {"name": 1}]
+    markers = [[0, time, 0, 0, 0, payload] for time, payload in enumerate(payloads * 3)]
+    content = profile(thread(["a", 'é"'], markers=markers), meta=META | {"markerSchema": schema})
+    trace = load(json.dumps(content, indent=indent).encode(), chunk_bytes=150)
+    assert [event.args for event in trace.events()] == [
+        payloads[0] | {"name": 'é"'},
+        payloads[1],
+        {},
+        {},
+        payloads[4],
+    ] * 3
+
+
 def test_an_end_with_no_begin_is_reported_where_it_stands(load):
     data = json.dumps(profile(thread(["a"], markers=[[0, 1, 0, 0, 0], [0, 0, 2, 3, 0]]))).encode()
     [problem] = load(data).info()["problems"]

@@ -68,6 +68,11 @@ def test_an_array_cut_anywhere_keeps_its_whole_items(document):
         assert [item for batch in found.batches(array, 9) for item in batch] == items[: sum(e <= size for e in ends)]
 
 
+def test_finds_brackets_that_start_lines_among_blank_ones(document):
+    data = b"\n" * 30_000 + b" [\nword {\n" + b"\r\n" * 15_000 + b"\t{" + b"\n" * 5000
+    assert list(json_layout.openings(document(data).source)) == [(30_001, False), (data.rindex(b"{"), True)]
+
+
 def test_mends_a_value_or_says_that_it_cannot(document):
     found = document(b'{"a":[NaN,"\\ud83d\xff"],"b":[1 2]}')
     members = found.walk(1).members

@@ -308,6 +308,12 @@ def test_a_text_call_graph_gives_the_stacks_that_were_written(load, sizes):
     assert (found, problems(trace)) == (expected, {})
 
 
+def test_a_message_may_look_like_the_start_of_a_block(load):
+    rows = [(0, 7, "set value {", "a value {1}, a  mark {2}", "GLib")]
+    trace = load(text_of(rows))
+    assert (marks(trace), problems(trace)) == (rows, {})
+
+
 def test_text_times_keep_all_their_digits(load):
     rows = [(-50, 7, "early", "", "GLib"), (123456789012345678, 10**16 + 1, "late", "", "GLib")]
     assert marks(load(text_of(rows))) == rows

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING
 
 from ..contract import Args, Reader, Work
@@ -29,6 +30,8 @@ _TEXT = re.compile(
 )
 _CHROME_KEYS = ("traceEvents", "ph")
 _GLANCE_BYTES = 2 << 20
+_MAX_TRIES = 64
+"""Of lines that start like a profile. Each may cost a pass over the file."""
 
 
 class GeckoReader(Reader):
@@ -75,8 +78,11 @@ def _is_text(source: Source) -> bool:
 
 def _find_json(source: Source) -> tuple[int, bool] | None:
     """Where the profile starts, and whether a program's output comes before it."""
+    tries = count(1)
     for start, after_junk in openings(source):
         if _FIRST_KEY.match(source.head, start):
+            if next(tries) > _MAX_TRIES:
+                break
             for part in (replace(source, size=min(source.size, _GLANCE_BYTES)), source):
                 layout = Layout(part, start)
                 members, _, reason = layout.walk(start + 1, _CHROME_KEYS)

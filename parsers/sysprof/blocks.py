@@ -12,10 +12,11 @@ _MAX_NUMBER_DIGITS = 18
 
 class BlockText(Text):
     def opened(self, kind: bytes) -> Array:
-        """Where each `KIND {` starts."""
+        """Where each indented `KIND {` starts."""
         ending = (b"    %b {" % kind)[-8:]
-        starts: Array = self._braces[self._endings == int.from_bytes(ending, "little")] - len(kind) - 1
-        return starts
+        starts = self._braces[self._endings == int.from_bytes(ending, "little")] - len(kind) - 1
+        indented: Array = starts[self.has(starts - 4, b"    ")]
+        return indented
 
     def has_unindented_lines(self) -> bool:
         ends = self.bits(ord("\n"))
