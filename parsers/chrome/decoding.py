@@ -3,8 +3,7 @@
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from operator import itemgetter
@@ -24,10 +23,10 @@ PLAIN_PHASES = frozenset("XBE")
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
 _MAX_US = 4 * 10**15
-_MAX_LITERALS = 256
+_MAX_LITERALS = 4096
 _MEMORY_CHUNKS = 8
-_TRAITS = frozenset({"dur", "details", "ids", "bound"})
-_Literals = tuple[tuple[str, tuple[Any, ...]], ...]
+_TRAITS = frozenset({"dur", "details", "args", "ids", "bound"})
+_Sizes = tuple[tuple[str, int], ...]
 _OTHER, _WITH_ARGS, _INSTANT, _NO_PHASE = 1, 2, 3, 4
 _Scalar = str | int | float | bool | None
 _KEY = re.compile(rb'"(\w+)"\s*:')
@@ -58,11 +57,13 @@ class _NoDetails(msgspec.Struct, gc=False):
     functionArgs: None = None
 
 
+_DETAIL_KEYS = [b'"%b"' % key.encode() for key in _Details.__struct_fields__]
 _NO_ARGS = _Details()
+_NO_JSON = msgspec.Raw(b"{}")
 
 
 class _ArgsOnly(msgspec.Struct, gc=False):
-    args: msgspec.Raw = msgspec.Raw(b"{}")
+    args: msgspec.Raw = _NO_JSON
 
 
 class Undecodable(Exception):
@@ -100,19 +101,15 @@ class ListDecoder:
 split_events = ListDecoder(msgspec.Raw)
 split_args = ListDecoder(_ArgsOnly)
 _decode_json = msgspec.json.Decoder(float_hook=float).decode
-
-
-def decode_args(events: list[Any]) -> list[dict[str, Any]]:
-    """The args of some of what `split_args` gave."""
-    values = _decode_json(b"[%s]" % b",".join([event.args for event in events]))
-    return [args if type(args) is dict else {} for args in values]
+_as_array = msgspec.json.Encoder().encode
+_decode_details = msgspec.json.Decoder(list[_Details | list[Any] | _Scalar]).decode
 
 
 class Decoder:
     """Tries a struct that fits the last few chunks, and the open one where that fails.
 
-    A fitted struct has `Literal` types for keys with few values, so msgspec makes no objects for them, and a key with
-    one value needs no pass over the events. Nor do the `_TRAITS` that those chunks lacked, which it refuses.
+    A fitted struct has `Literal` types for keys whose values are known, so msgspec makes no objects for them, and
+    a key with one value needs no pass over the events. Nor do the `_TRAITS` that those chunks lacked: it refuses those.
     """
 
     def __init__(self, sample: bytes) -> None:
@@ -120,14 +117,14 @@ class Decoder:
         self.values: dict[str, defaultdict[Any, int]] = {key: numbering() for key in _NUMBERED}
         self._exact_times = False
         self._chunks = 0
-        self._last_seen = dict.fromkeys(_TRAITS, -_MEMORY_CHUNKS)
-        self._sizes: list[int] = []
-        self._literals: _Literals | None = None
-        """None while chunks still bring new values."""
+        self._last_seen = dict.fromkeys(_TRAITS, 1 - _MEMORY_CHUNKS)
+        self._last_grown = dict.fromkeys(_NUMBERED, 0)
+        self._decoder = lru_cache(maxsize=16)(self._build)
         self._codes = np.zeros(0, np.int8)
 
     def forget_names(self) -> None:
-        self.values["name"], self._literals = numbering(), None
+        self.values["name"], self._last_grown["name"] = numbering(), self._chunks
+        self._decoder.cache_clear()
 
     def decode(self, text: bytes | memoryview) -> Decoded:
         try:
@@ -138,27 +135,55 @@ class Decoder:
     def _decode(self, text: bytes | memoryview) -> Decoded:
         if np.frombuffer(text, np.uint8).max(initial=0) > 127:
             str(text, "utf-8")  # msgspec does not check the strings that it skips
+        sizes = {key: len(values) for key, values in self.values.items()}
+        # Fitting a key costs about as much as it saves on a chunk for each hundred values.
+        steady = tuple(
+            (key, size)
+            for key, size in sizes.items()
+            if 0 < size < _MAX_LITERALS and self._chunks - self._last_grown[key] > size // 100
+        )
+        traits = frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
         self._chunks += 1
-        if self._literals is not None:
-            traits = frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
-            with suppress(msgspec.ValidationError):
-                return self._columns(text, self._literals, traits)
         try:
-            decoded = self._columns(text, (), _TRAITS)
+            decoded = self._columns(text, steady, traits)
+        except msgspec.ValidationError:
+            decoded = self._openly(text)
+        self._last_grown |= {key: self._chunks for key, size in sizes.items() if len(self.values[key]) > size}
+        return decoded
+
+    def _openly(self, text: bytes | memoryview) -> Decoded:
+        try:
+            return self._columns(text, (), _TRAITS)
         except msgspec.ValidationError:
             if self._exact_times:
                 raise
-            self._exact_times = True
-            return self._decode(text)
-        known, self._sizes = self._sizes, [min(len(values), _MAX_LITERALS) for values in self.values.values()]
-        self._literals = None
-        if known == self._sizes:
-            self._literals = tuple((key, tuple(values)) for key, values in self.values.items() if _are_literal(values))
-        return decoded
+        self._exact_times = True
+        self._decoder.cache_clear()
+        return self._columns(text, (), _TRAITS)
 
-    def _columns(self, text: bytes | memoryview, literals: _Literals, traits: frozenset[str]) -> Decoded:
-        events = _list_decoder(self._key_order, self._exact_times, literals, traits)(text)
-        count, single = len(events), {key for key, values in literals if len(values) == 1}
+    def _build(self, steady: _Sizes, traits: frozenset[str]) -> tuple[ListDecoder, set[str]]:
+        """With the keys that have a single value."""
+        time, args = Decimal if self._exact_times else int | float, _Details if "details" in traits else _NoDetails
+        fields: dict[str, tuple[Any, ...]] = {
+            "ts": (time, _ABSENT_US),
+            "dur": (time if "dur" in traits else None, _ABSENT_US),
+            "args": (msgspec.Raw, _NO_JSON) if "args" in traits else (args | list[Any] | _Scalar, _NO_ARGS),
+            **dict.fromkeys(_NUMBERED, (_Scalar, None)),
+            "s": (Any, None),
+            "bind_id": (None, None),
+            **dict.fromkeys(_OF_BOUND_FLOWS * ("bound" in traits) + _OF_OTHER_PHASES * ("ids" in traits), (Any, None)),
+        }
+        literal: Any = Literal
+        fitted = {key: tuple(self.values[key]) for key, _ in steady if all(map(_is_literal, self.values[key]))}
+        fields |= {key: (literal[each], None) if None in each else (literal[each],) for key, each in fitted.items()}
+        # msgspec looks for each key first in the field after the last one matched.
+        specs: list[Any] = [(key, *fields[key]) for key in dict.fromkeys([*self._key_order, *fields]) if key in fields]
+        decoder = ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
+        return decoder, {key for key, values in fitted.items() if len(values) == 1}
+
+    def _columns(self, text: bytes | memoryview, steady: _Sizes, traits: frozenset[str]) -> Decoded:
+        decoder, single = self._decoder(steady, traits)
+        count = len(events := decoder(text))
         columns: dict[str, Array | int] = {key: 0 if key in single else self._number(key, events) for key in _NUMBERED}
         columns["ts"] = times = self._nanoseconds([event.ts for event in events])
         columns["dur"] = ABSENT
@@ -173,14 +198,17 @@ class Decoder:
         present = np.bincount(codes, minlength=_NO_PHASE + 1).tolist()
         if present[_NO_PHASE] or any(events[row].ph != "M" for row in _rows(times == ABSENT)):
             raise ValueError("an event has no phase or no time")
-        if self._saw("ids", present[_OTHER] or present[_WITH_ARGS]) and "ids" not in traits:
-            raise msgspec.ValidationError("keys that were skipped are needed")
-        rows, details = _details(events) if "details" in traits else ([], [])
+        needed = {"ids": present[_OTHER] or present[_WITH_ARGS], "args": present[_WITH_ARGS]}
+        if {trait for trait, count in needed.items() if self._saw(trait, count)} - traits:
+            raise msgspec.ValidationError("what was skipped is needed")
+        every = [event.args for event in events] if traits & {"args", "details"} else []
+        if "args" in traits:
+            joined = _as_array(every)
+            every = _decode_details(joined) if "details" in traits or any(key in joined for key in _DETAIL_KEYS) else []
+        rows, details = _details(every)
         self._saw("details", rows)
         if present[_WITH_ARGS]:
-            split, needing_args = split_args(text), _rows(codes == _WITH_ARGS)
-            for row, args in zip(needing_args, decode_args([split[row] for row in needing_args]), strict=True):
-                events[row].args = args
+            _decode_args([events[row] for row in _rows(codes == _WITH_ARGS)])
         if present[_INSTANT]:  # only those that are drawn off their thread are kept
             instants = _rows(codes == _INSTANT)
             codes[instants] = 0
@@ -221,45 +249,24 @@ class Decoder:
         return values * 1000 if limit == _MAX_US else np.rint(values * 1000).astype(np.int64)
 
 
-@lru_cache(maxsize=32)
-def _list_decoder(order: tuple[str, ...], exact: bool, literals: _Literals, traits: frozenset[str]) -> ListDecoder:
-    time = Decimal if exact else int | float
-    fields: dict[str, tuple[Any, ...]] = {
-        "ts": (time, _ABSENT_US),
-        "dur": (time if "dur" in traits else None, _ABSENT_US),
-        "args": ((_Details if "details" in traits else _NoDetails) | list[Any] | _Scalar, _NO_ARGS),
-        **dict.fromkeys(_NUMBERED, (_Scalar, None)),
-        "s": (Any, None),
-        "bind_id": (None, None),
-        **dict.fromkeys(_OF_BOUND_FLOWS * ("bound" in traits) + _OF_OTHER_PHASES * ("ids" in traits), (Any, None)),
-    }
-    literal: Any = Literal
-    fields |= {key: (literal[values], None) if None in values else (literal[values],) for key, values in literals}
-    # msgspec looks for each key first in the field after the last one matched.
-    specs: list[Any] = [(key, *fields[key]) for key in dict.fromkeys([*order, *fields]) if key in fields]
-    return ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
+def _is_literal(value: Any) -> bool:
+    return value is None or type(value) is str or (type(value) is int and abs(value) < 1 << 63)
 
 
-def _are_literal(values: Collection[Any]) -> bool:
-    return 0 < len(values) < _MAX_LITERALS and all(
-        value is None or type(value) is str or (type(value) is int and abs(value) < 1 << 63) for value in values
-    )
+def _decode_args(events: list[Any]) -> None:
+    for event, args in zip(events, _decode_json(_as_array([event.args for event in events])), strict=True):
+        event.args = args if type(args) is dict else {}
 
 
-def _details(events: list[Any]) -> tuple[list[int], list[str]]:
+def _details(every: list[Any]) -> tuple[list[int], list[str]]:
+    """The rows whose args have a detail, and its text."""
     try:
-        rows = [
-            row
-            for row, event in enumerate(events)
-            if (args := event.args).detail or args.step or args.src_func or args.functionArgs
-        ]
+        rows = [row for row, args in enumerate(every) if args.detail or args.step or args.src_func or args.functionArgs]
     except AttributeError:  # some args are no object
-        for event in events:
-            event.args = event.args if type(event.args) is _Details else _NO_ARGS
-        return _details(events)
+        return _details([args if type(args) is _Details else _NO_ARGS for args in every])
     return rows, [
         first if type(first := args.detail or args.step or args.src_func) is str else _first_text(args)
-        for args in [events[row].args for row in rows]
+        for args in map(every.__getitem__, rows)
     ]
 
 

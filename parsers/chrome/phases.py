@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import scramble
+from ..arrays import distinct, scramble
 from ..contract import EventFields, Sink, Values
 from ..json_values import as_text, identifier
 from ..model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
@@ -79,9 +79,9 @@ class Batch:
         self._bound_rows = [first + row for (_, d), first in zip(chunks, firsts, strict=True) for row in d.bound_rows]
 
     def emit(self, handlers: dict[str, Callable[["Batch", Array], None]]) -> None:
-        distinct, places = number([handlers.get(phase, _unsupported) for phase in self._values["ph"]])
+        chosen_handlers, places = number([handlers.get(phase, _unsupported) for phase in self._values["ph"]])
         chosen = np.broadcast_to(_at(places, self._columns["ph"]), self._count)
-        for place, handler in enumerate(distinct):
+        for place, handler in enumerate(chosen_handlers):
             rows = np.flatnonzero(chosen == place)
             if len(rows):
                 handler(self, rows)
@@ -152,10 +152,12 @@ class Batch:
         return self.out.strings(self.category_texts)
 
     @cached_property
+    def name_texts(self) -> list[str]:
+        return [name if type(name) is str else as_text(name, "(unnamed)") for name in self._values["name"]]
+
+    @cached_property
     def _names(self) -> Array:
-        return self.out.strings(
-            [name if type(name) is str else as_text(name, "(unnamed)") for name in self._values["name"]]
-        )
+        return self.out.strings(self.name_texts)
 
     def nameless(self, rows: Array) -> Array:
         names = self._values["name"]
@@ -168,15 +170,11 @@ class Batch:
         pairs = self._columns["pid"] * len(tids) + self._columns["tid"]
         places: Array | int
         if isinstance(pairs, int):
-            distinct, places = [pairs], 0
-        elif len(pids) * len(tids) < 1 << 18:
-            seen = np.zeros(len(pids) * len(tids), bool)
-            seen[pairs] = True
-            distinct, places = np.flatnonzero(seen).tolist(), (np.cumsum(seen) - 1)[pairs]
+            present, places = [pairs], 0
         else:
-            unique, places = np.unique(pairs, return_inverse=True)
-            distinct = unique.tolist()
-        return [thread_of(pids[pair // len(tids)], tids[pair % len(tids)]) for pair in distinct], places
+            firsts, places = distinct(pairs)
+            present = pairs[firsts].tolist()
+        return [thread_of(pids[pair // len(tids)], tids[pair % len(tids)]) for pair in present], places
 
     @cached_property
     def _places(self) -> list[Place]:
@@ -290,27 +288,24 @@ def _bound_flows(batch: Batch, rows: Array) -> None:
 def _counter(batch: Batch, rows: Array) -> None:
     events = batch.events(rows)
     all_args = [event.args for event in events]
-    rows = np.repeat(rows, [len(args) for args in all_args])
-    series, places = number(
-        [
-            (event.name, None if event.id is event.id2 is None else id_key(event)[0], key)
-            for event, args in zip(events, all_args, strict=True)
-            for key in args
-        ]
-    )
-    given = [value for args in all_args for value in args.values()]
+    counts = integers(list(map(len, all_args)))
+    ids, id_places = number([None if event.id is event.id2 is None else id_key(event)[0] for event in events])
+    keys, key_places = number(chain.from_iterable(all_args))
+    rows, id_places = rows.repeat(counts), id_places.repeat(counts)
+    given = list(chain.from_iterable(map(dict.values, all_args)))
     are_numbers = set(map(type, given)) <= {int, float} and max(map(abs, given), default=0) < 1e308
     values = floats(given if are_numbers else list(map(_counter_value, given)))
     good = np.isfinite(values)
     batch.count(BAD_COUNTER, rows[~good])
-    rows, places = rows[good], places[good]
+    rows, id_places, key_places = rows[good], id_places[good], key_places[good]
     if not len(rows):
         return
+    fields, name_places = batch.fields(rows), batch.column("name", rows)
+    firsts, places = distinct((name_places * len(ids) + id_places) * len(keys) + key_places)
     names = [
-        as_text(name, "(unnamed)") + ("" if id is None else f"[{id}]") + ("" if key == "value" else f".{key}")
-        for name, id, key in series
+        batch.name_texts[name] + ("" if ids[id] is None else f"[{ids[id]}]") + f".{keys[key]}" * (keys[key] != "value")
+        for name, id, key in zip(*(each[firsts].tolist() for each in (name_places, id_places, key_places)), strict=True)
     ]
-    fields = batch.fields(rows)
     fields["track"] = batch.process_tracks(rows, Role.COUNTER, names, places)
     fields["name"] = batch.out.strings(names)[places]
     batch.out.counters(batch.column("ts", rows), values[good], **fields)
