@@ -12,7 +12,7 @@ import pytest
 from naive import random_events
 from test_following import PADDING, recording, snapshots
 
-from tracedive.analysis.profiles import frame_list, span_paths
+from tracedive.analysis.profiles import frame_list, packed_names, span_paths
 from tracedive.analysis.profiles.branches import around, heaviest, roots
 from tracedive.analysis.profiles.call_tree import call_tree
 from tracedive.analysis.profiles.top import Top
@@ -234,3 +234,13 @@ def test_callgrind_from_spans(load, tmp_path):
 def test_names_cannot_break_a_folded_line(load):
     trace = load([{"ph": "X", "name": "a;b\nc 1", "ts": 0, "dur": 2}])
     assert written(write_folded, call_tree(trace.profile, Scope())) == b"a:b\\nc 1 2000\n"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_packed_names_rank_as_python_sorts(monkeypatch, seed):
+    monkeypatch.setattr(packed_names, "_BATCH", 7)
+    random = Random(seed)
+    names = ["".join(random.choices("ab\0é\udc80😀", k=random.randrange(4))) for _ in range(seed * 40)]
+    packed = packed_names.PackedNames.of(names)
+    assert list(packed) == [packed[place] for place in range(len(names))] == names
+    assert packed.ranks().tolist() == list(map(sorted(set(names)).index, names))

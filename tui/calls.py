@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..analysis.profiles.functions import UNKNOWN
 from ..analysis.text import crop, shorten
 from ..analysis.units import format_number
 from ..analysis.watch import checkpoint
-from ..parsers.model import Array, FrameKind
+from ..parsers.model import FrameKind
 from .canvas import Line
 from .changes import signed
 from .styles import BOLD, DIM, HEADING, PLAIN, REVERSE
@@ -39,7 +40,7 @@ class _Stretch(NamedTuple):
 class _Rows:
     """The branches that are shown. The cost follows those that are open, however many children they have."""
 
-    def __init__(self, tops: list[_Stretch], opens: Callable[[Branches], Array], folds: Folds, glimpse: int) -> None:
+    def __init__(self, tops: list[_Stretch], opens: Callable[[Branches], float], folds: Folds, glimpse: int) -> None:
         """`glimpse` is how many callers to list of a function that has not been opened by hand."""
         chosen: defaultdict[int, dict[int, bool]] = defaultdict(dict)
         for (mark, key), is_open in folds:
@@ -50,7 +51,7 @@ class _Rows:
         self.cut_short: set[Branch] = set()
 
         def split(siblings: Branches, first: int, stop: int) -> Iterator[tuple[_Stretch, bool]]:
-            mask = opens(siblings)
+            mask = siblings.total >= opens(siblings)
             for function, is_open in chosen.get(siblings.mark, {}).items():
                 mask[siblings.function == function] = is_open
             for place in (np.flatnonzero(mask[first:stop]) + first).tolist():
@@ -104,12 +105,12 @@ class CallsView(TreeView):
         tops = [_Stretch(zoomed.siblings, zoomed.place, zoomed.place + 1)] if zoomed else []
         tops = tops or [_Stretch(section, 0, len(section)) for section in self.sections]
         glimpse = max(self.tab.full_height // 2 - 2, 1) * bool(state.around)
-        opens = partial(_opens_unasked, state.all_open, bool(state.around))
+        opens = partial(_opens_from, state.all_open, bool(state.around))
         key = (*tops, state.folds, state.all_open, glimpse)
         return self.tab.jobs.need("unfolding", key, partial(_Rows, tops, opens, state.folds, glimpse), wait_s=0.1)
 
-    def opens_unasked(self, siblings: Branches) -> Array:
-        return _opens_unasked(self.state.all_open, bool(self.state.around), siblings)
+    def opens_from(self, siblings: Branches) -> float:
+        return _opens_from(self.state.all_open, bool(self.state.around), siblings)
 
     def shown(self) -> list[Branches]:
         return list(dict.fromkeys(stretch.siblings for stretch in self.rows.stretches))
@@ -251,12 +252,12 @@ def _aligned(texts: list[str], widths: list[int]) -> str:
     return "".join(text.rjust(cells) + " " for text, cells in zip(texts, widths, strict=True))
 
 
-def _opens_unasked(all_open: bool | None, has_centre: bool, siblings: Branches) -> Array:
+def _opens_from(all_open: bool | None, has_centre: bool, siblings: Branches) -> float:
     if all_open is False or (all_open is None and (has_centre or siblings.upward)):
-        return np.full(len(siblings), all_open is None and has_centre and not siblings.parent)
+        return -inf if all_open is None and has_centre and not siblings.parent else inf
     share = _OPEN_SHARE if all_open is None else 0 if _is_small(siblings) else _OPEN_ALL_SHARE
-    mask: Array = siblings.total >= share * siblings.tree.total[0]
-    return mask
+    whole: float = siblings.tree.total.item(0)
+    return share * whole
 
 
 def _is_small(siblings: Branches) -> bool:

@@ -44,7 +44,8 @@ class FlameView(TreeView):
 
     def _levels(self, count: int) -> list[list[_Box]]:
         """At least this many lines, if the tree has them."""
-        count = -(-count // _DEPTHS_AT_ONCE) * _DEPTHS_AT_ONCE
+        step = max(_DEPTHS_AT_ONCE, 1 << count.bit_length() >> 2)
+        count = -(-count // step) * step
         key = (self.zoomed or self.sections[0], self.tab.size[0], count, self.state.folds, self.state.all_open)
         return self.tab.jobs.need("drawing", key, partial(_lay_out, *key), wait_s=0.1)
 
@@ -52,7 +53,7 @@ class FlameView(TreeView):
         """Also of one that is too narrow to be drawn."""
         start, scale = 0.0, _scale(self.zoomed or self.sections[0], self.tab.size[0])
         for siblings, place in branch.lineage()[self._base + bool(self.zoomed) :]:
-            start += siblings.total[:place].clip(0).sum() * scale
+            start += siblings.before.item(place) * scale if place else 0
         start = min(start, self.tab.size[0] - 1)
         return _Box(start, start + branch.total * scale, branch)
 
@@ -78,13 +79,13 @@ class FlameView(TreeView):
     def _heading(self, width: int, top: int, goes_on: bool) -> Line:
         zoomed, glyphs = self.zoomed, self.theme.glyphs
         weight = zoomed.total if zoomed else self.tree.total[0]
-        callers = [self.tree.functions.label(each.function) for each in zoomed.lineage()[:-1]] if zoomed else []
+        caller = zoomed.siblings.parent if zoomed else None
         others = [
             f"zoomed to {self.share(weight)}, - widens" * bool(zoomed),
             f"{glyphs.up} grew, {glyphs.down} shrank; D: new, old" * bool(self.difference),
             f"{top} above" * bool(top),
             "more below" * goes_on,
-            f"under {shorten(callers[-1], width // 3)}" if callers else "",
+            f"under {shorten(self.tree.functions.label(caller.function), width // 3)}" if caller else "",
         ]
         subject, *rest = facts(self.title, SEPARATOR.lstrip() + self.amount(weight), others, width, BOLD)
         return [subject, *((text, DIM) for text, _ in rest)]
@@ -171,7 +172,7 @@ class FlameView(TreeView):
 
 def _scale(top: Branch | Branches, width: int) -> float:
     """Cells for a unit of weight."""
-    whole = top.total if isinstance(top, Branch) else float(top.total.clip(0).sum())
+    whole = top.total if isinstance(top, Branch) else float(top.before[-1])
     return width / whole if whole > 0 else 0
 
 

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
+from math import inf
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,7 +19,7 @@ from ..analysis.profiles.transforms import Transform, Transforms
 from ..analysis.scope import Scope
 from ..analysis.units import format_duration, format_number
 from ..parsers.errors import TraceError
-from ..parsers.model import Array, FrameKind, Kind
+from ..parsers.model import FrameKind, Kind
 from .canvas import Line, facts, sentence
 from .changes import compared_side, shown_side, signed
 from .frames import kind_word
@@ -113,12 +115,19 @@ class TreeView(View):
                 if not (child := siblings.find(siblings.tree.functions.id_of(function))):
                     break
                 found, siblings = child, child.children
-            self._located = dict(list(self._located.items())[-3:]) | ({key: found} if found else {})
+            if found:
+                self._remember(key, found)
         return found
 
+    def _remember(self, key: tuple[Branches, Trail], branch: Branch) -> None:
+        """Following a trail of thousands takes several frames."""
+        self._located = dict(list(self._located.items())[-3:]) | {key: branch}
+
     def trail(self, branch: Branch) -> Trail:
-        lineage, functions = branch.lineage(), branch.siblings.tree.functions
-        return Trail(self.sections.index(lineage[0].siblings), tuple(functions.key(each.function) for each in lineage))
+        top = branch.lineage()[0].siblings
+        trail = Trail(self.sections.index(top), branch.keys())
+        self._remember((top, trail), branch)
+        return trail
 
     @property
     def branch(self) -> Branch:
@@ -141,19 +150,29 @@ class TreeView(View):
         """Opens what hides it, and zooms out as far as needed."""
         trail = self.trail(target) if isinstance(target, Branch) else target
         zoom = self.state.zoom
-        while zoom.keys and zoom != trail._replace(keys=trail.keys[: len(zoom.keys)]):
-            zoom = zoom._replace(keys=zoom.keys[:-1])
+        pairs = zip(zoom.keys, trail.keys, strict=False) if zoom.section == trail.section else ()
+        zoom = zoom._replace(keys=tuple(key for key, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)))
         branch = self.locate(trail)
         self.update(cursor=trail, zoom=zoom)
-        self.set_open([each for each in (branch.lineage()[:-1] if branch else ()) if not self.is_open(each)], True)
+        self.set_open(self._closed(branch.lineage()[:-1] if branch else []), True)
         self.touched = True
 
     def is_open(self, branch: Branch) -> bool:
-        chosen = dict(self.state.folds).get(branch.fold_key)
-        return bool(self.opens_unasked(branch.siblings)[branch.place]) if chosen is None else chosen
+        return not self._closed([branch])
 
-    def opens_unasked(self, siblings: Branches) -> Array:
-        return np.full(len(siblings), self.state.all_open is not False)
+    def _closed(self, branches: list[Branch]) -> list[Branch]:
+        chosen = dict(self.state.folds)
+        marks = {mark for mark, _ in chosen}
+
+        def is_open(branch: Branch) -> bool:
+            unasked = branch.total >= self.opens_from(branch.siblings)
+            return chosen.get(branch.fold_key, unasked) if branch.siblings.mark in marks else unasked
+
+        return [each for each in branches if not is_open(each)]
+
+    def opens_from(self, siblings: Branches) -> float:
+        """The least total with which one of these is open unasked."""
+        return inf if self.state.all_open is False else -inf
 
     def set_open(self, branches: list[Branch], is_open: bool) -> None:
         if branches:
@@ -289,7 +308,8 @@ class TreeView(View):
         self.go_to(lineage[max(len(lineage) - 1 - count, 0)])
 
     def do_child(self, count: int) -> None:
-        if len(path := self.branch.hot_path()) == 1:
+        branch = self.branch
+        if len(path := self.tab.jobs.need("hot path", branch, branch.hot_path)) == 1:
             raise TraceError("nothing is below this")
         self.tab.history.remember()
         self.go_to(path[-1])

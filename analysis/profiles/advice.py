@@ -36,7 +36,7 @@ def _unnamed(top: Top) -> Iterator[str]:
     profile, frames = top.profile, np.flatnonzero(top.leaves.weights)
     functions, ids = profile.functions, profile.frame_functions[frames]
     own = np.bincount(ids, top.leaves.weights[frames], len(functions))
-    unknown = sorted((id for id, name in enumerate(functions.symbols) if name == UNKNOWN), key=lambda id: -own[id])
+    unknown = sorted(functions.with_symbol(UNKNOWN), key=lambda id: -own[id])
     # A file that was refused matters even if it only holds callers.
     unknown = [id for id in unknown if own[id] or "another build" in profile.failures.get(functions.module_of(id), "")]
     for id in unknown[:_MAX_LISTED]:

@@ -5,7 +5,8 @@ up, their callers, grouped by function.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from ...index.columns import sort_order
 from ...parsers.arrays import ranges, run_starts
 from ...parsers.model import Array
 from ..table import Row
+from ..watch import checkpoint
 from .call_tree import CallTree
 from .functions import Key
+from .packed_names import PackedNames
 
 SORTS = ("total", "self", "calls", "name")
 
@@ -28,6 +31,11 @@ class _Members(NamedTuple):
     own: Array
     calls: Array
 
+    def take(self, rows: Array | slice) -> "_Members":
+        """Columns that are one array stay one."""
+        taken = {key: values[rows] for key, values in {id(values): values for values in self}.items()}
+        return _Members(*(taken[id(values)] for values in self))
+
 
 class Branches:
     """The children of one branch, or the roots, as columns in the order `sort` (largest first, names from A)."""
@@ -37,24 +45,37 @@ class Branches:
     ) -> None:
         self.tree, self.upward, self.sort, self.parent = tree, upward, sort, parent
         self.depth: int = parent.siblings.depth + 1 if parent else 0
-        self.mark: int = hash(parent.fold_key) if parent else int(upward)
+        self.parent_key = tree.functions.key(parent.function if parent else 0)
+        self.mark: int = hash((parent.siblings.mark, self.parent_key)) if parent else int(upward)
         """Stands for the way here from the root, in any tree of this trace."""
-        function, sums = tree.paths.frames.take(tree.paths.start.take(members.nodes) + members.steps), list(members[2:])
+        function = tree.paths.frames.take(tree.paths.start[members.nodes] + members.steps.view(np.uint32))
+        self._bounds: Array | None = None
+        """Where each branch's members start and stop, unless each has just the one in its own place."""
         if len(function) > 1 and not (function[1:] > function[:-1]).all():
             order = sort_order(function)
-            members, starts = _Members(*(values[order] for values in members)), run_starts(function[order])
-            function, sums = function[order][starts], [np.add.reduceat(values, starts) for values in members[2:]]
-            bounds = np.append(starts, len(members.nodes))
+            members, function = members.take(order), function[order]
+            starts = run_starts(function)
+            function, sums = function[starts], [np.add.reduceat(values, starts) for values in members[2:]]
+            order = self._order(function, sums)
+            self._bounds = np.stack([starts, np.append(starts[1:], len(members.nodes))], 1)[order]
+            self.total, self.own, self.calls = (values[order] for values in sums)
         else:
-            bounds = np.arange(len(function) + 1)
-        if sort == "name":
-            names = tree.functions.names(function)
-            self._order = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
-        else:
-            self._order = np.argsort(-sums[SORTS.index(sort)], kind="stable")
-        self.function, self.total, self.own, self.calls = (values[self._order] for values in (function, *sums))
-        self._members, self._bounds = members, bounds
+            members = members.take(order := self._order(function, members[2:]))
+            self.total, self.own, self.calls = members[2:]
+        self.function, self._members = function[order], members
         self._opened: dict[int, Branches] = {}
+
+    def _order(self, function: Array, sums: Sequence[Array]) -> Array | slice:
+        if len(function) < 2:
+            return slice(None)
+        if self.sort != "name":
+            return np.argsort(-sums[SORTS.index(self.sort)], kind="stable")
+        return np.argsort(PackedNames.of(map(self.tree.functions.name, map(int, function))).ranks(), kind="stable")
+
+    @cached_property
+    def before(self) -> Array:
+        """For each, the sum of the totals above 0 of those that come before it."""
+        return np.append(0, self.total.clip(0).cumsum())
 
     def __len__(self) -> int:
         return len(self.function)
@@ -67,15 +88,14 @@ class Branches:
         return Branch(self, int(places[0])) if len(places) else None
 
     def members(self, place: int) -> _Members:
-        group = self._order[place]
-        rows = slice(self._bounds[group], self._bounds[group + 1])
-        return _Members(*(values[rows] for values in self._members))
+        start, stop = (place, place + 1) if self._bounds is None else self._bounds[place]
+        return self._members.take(slice(start, stop))
 
     def children(self, place: int) -> "Branches":
         if place not in self._opened:
             step = _callers if self.upward else _callees
             members = step(self.tree, self.members(place))
-            self._opened[place] = Branches(self.tree, members, self.upward, self.sort, Branch(self, place))
+            self._opened.setdefault(place, Branches(self.tree, members, self.upward, self.sort, Branch(self, place)))
         return self._opened[place]
 
     def forget(self, place: int) -> None:
@@ -118,10 +138,15 @@ class Branch(NamedTuple):
             found.append(parent)
         return found[::-1]
 
+    def keys(self) -> tuple[Key, ...]:
+        """Of the functions in its lineage."""
+        return *(each.siblings.parent_key for each in self.lineage()[1:]), self.fold_key[1]
+
     def hot_path(self) -> list["Branch"]:
         """Itself, its heaviest child, and so on for as long as that outweighs the time spent in the branch itself."""
         found = [self]
         while len(children := found[-1].children):
+            checkpoint(None)
             heaviest = children[int(children.total.argmax())]
             if heaviest.total < found[-1].total - children.total.sum() and len(found) > 1:
                 break
@@ -145,8 +170,9 @@ def roots(tree: CallTree, inverted: bool = False, sort: str = "total") -> Branch
     if not inverted:
         return Branches(tree, _starts_below(tree, np.zeros(1, np.int32)), False, sort)
     nodes = np.flatnonzero(tree.own if tree.calls is None else tree.calls).astype(np.int32)
-    members = _at(tree, nodes, tree.paths.length.take(nodes) - 1)
-    return Branches(tree, members._replace(total=members.own), True, sort)
+    own = tree.own[nodes]
+    calls = own if tree.calls is None else tree.calls[nodes]
+    return Branches(tree, _Members(nodes, tree.paths.length[nodes] - 1, own, own, calls), True, sort)
 
 
 def around(tree: CallTree, functions: Array, upward: bool, sort: str = "total") -> Branches:
@@ -213,6 +239,4 @@ def _callers(tree: CallTree, members: _Members) -> _Members:
     is_first = members.steps == 0
     nodes = np.where(is_first, tree.paths.parent.take(members.nodes), members.nodes)
     steps = np.where(is_first, tree.paths.length.take(nodes), members.steps) - 1
-    called = nodes > 0
-    total = members.total[called]
-    return _Members(nodes[called], steps[called], total, np.zeros_like(total), members.calls[called])
+    return members._replace(nodes=nodes, steps=steps, own=np.zeros_like(members.own)).take(nodes > 0)

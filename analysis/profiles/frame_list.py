@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ...index.budget import mapped_allowance
-from ...parsers.arrays import group_order, run_starts
+from ...parsers.arrays import run_starts
 from ...parsers.model import Array
 
 _WINDOW_BITS = 22
+_TAKEN_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +36,17 @@ class FrameList:
 
     def take(self, positions: Array) -> Array:
         values = self._take_by_window(positions, self.release) if self.release else self.values.take(positions)
-        return values if self.labels is None else self.labels.take(values)
+        return values if self.labels is None else self.labels[values]
 
     def _take_by_window(self, positions: Array, release: Callable[[], None]) -> Array:
-        windows = positions >> _WINDOW_BITS
-        order = group_order(windows)
         values = np.empty(len(positions), self.values.dtype)
-        for start, stop in pairwise([*run_starts(windows.take(order)).tolist(), len(order)]):
-            rows = order[start:stop]
-            values[rows] = self.values.take(positions.take(rows))
-            release()
+        for first in range(0, len(positions), _TAKEN_AT_ONCE):
+            windows = (positions[first : first + _TAKEN_AT_ONCE] >> _WINDOW_BITS).astype(np.uint16)
+            order = windows.argsort(kind="stable")
+            for start, stop in pairwise([*run_starts(windows.take(order)).tolist(), len(order)]):
+                rows = order[start:stop] + first
+                values[rows] = self.values.take(positions.take(rows))
+                release()
         return values
 
     def rewritten(self, parts: Iterable[Array]) -> "FrameList":

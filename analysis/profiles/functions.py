@@ -1,9 +1,10 @@
 """The functions that call trees and tables of samples are made of."""
 
-from bisect import bisect_left
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..filter_syntax import Term
 from ..symbols.demangling import demangled, look_alikes
 from ..symbols.files import FILELESS
 from ..watch import checkpoint
+from .packed_names import PackedNames
 
 if TYPE_CHECKING:
     from ..symbols.naming import Naming
@@ -34,7 +36,7 @@ Key: TypeAlias = tuple[str, str, int]
 class Functions:
     """Columns by function id. Id 0 is `ROOT`, the caller of everything; the others are in order of `Key`."""
 
-    symbols: list[str]
+    symbols: PackedNames
     """Names as they were found, perhaps mangled."""
     module: Array
     module_names: list[str]
@@ -82,6 +84,9 @@ class Functions:
 
         return search
 
+    def with_symbol(self, symbol: str) -> range:
+        return range(bisect_left(self.symbols, symbol, 1), bisect_right(self.symbols, symbol, 1))
+
     def named(self, text: str) -> Array:
         """A mask of the functions with this name, label or symbol; or else, of those in a module of this name.
 
@@ -123,21 +128,14 @@ def label(name: str, module: str) -> str:
     return f"{UNKNOWN} in {module}" if name == UNKNOWN and module not in ("", UNKNOWN) else name
 
 
-def functions_of_labels(labels: list[str]) -> tuple[Functions, Array]:
+def functions_of_labels(labels: Iterable[str]) -> tuple[Functions, Array]:
     """Spans or modules as functions, and each label's function."""
-    ordered, ranks = _ranked(labels)
-    ordered.insert(0, ROOT)
-    zeros, kinds = (np.broadcast_to(np.int32(value), len(ordered)) for value in (0, FrameKind.LABEL))
-    return Functions(ordered, zeros, [""], kinds, zeros, zeros), ranks + 1
-
-
-def _ranked(texts: list[str]) -> tuple[list[str], Array]:
-    """The distinct texts in order, and each text's place among them."""
-    order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int32)
-    ordered = np.array(texts, object).take(order)
-    starts, ranks = run_starts(ordered), np.empty(len(texts), np.int32)
-    ranks[order] = run_numbers(starts, len(texts))
-    return ordered.take(starts).tolist(), ranks
+    names = PackedNames.of(chain([ROOT], labels))
+    of_label = names.take(np.s_[1:]).ranks() + 1
+    models = np.zeros(of_label.max(initial=0) + 1, np.int32)
+    models[of_label] = np.arange(1, len(names), dtype=np.int32)
+    zeros, kinds = (np.broadcast_to(np.int32(value), len(models)) for value in (0, FrameKind.LABEL))
+    return Functions(names.take(models), zeros, [""], kinds, zeros, zeros), of_label
 
 
 def _models(index: Index, naming: "Naming") -> tuple[Array, Array]:
@@ -169,8 +167,8 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
     given_names, places = np.unique(frames["name"], return_inverse=True)
     texts = [each.name for each in naming.symbols] + [text or UNKNOWN for text in index.strings(given_names)]
     alike = look_alikes(set(texts))
-    ordered, ranks = _ranked([alike.get(text, text) for text in texts])
-    name = ranks[np.where(symbol < 0, places + len(naming.symbols), symbol)]
+    named, of_text = functions_of_labels(alike.get(text, text) for text in texts)
+    name = of_text[np.where(symbol < 0, places + len(naming.symbols), symbol)]
 
     line = frames["line"].astype(np.int64)
     order = np.arange(len(frames))[sort_order(name, module, line)]
@@ -184,7 +182,7 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
         return np.insert(values, 0, root)
 
     functions = Functions(
-        [ROOT, *(ordered[rank] for rank in name[firsts].tolist())],
+        named.symbols.take(with_root(name[firsts])),
         with_root(module[firsts].astype(np.int32)),
         module_names,
         with_root(frames["kind"][firsts], FrameKind.LABEL),

@@ -14,6 +14,7 @@ from ...parsers.arrays import Columns
 from ...parsers.model import Array
 from ..symbols.files import Files, split_offset, state_of
 from .functions import Functions, functions_of_frames
+from .packed_names import PackedNames
 from .stored import stored
 
 if TYPE_CHECKING:
@@ -40,8 +41,10 @@ def named_frames(
     def compute() -> Columns:
         naming, warnings = name()
         functions, of_frame = functions_of_frames(index, naming)
-        texts = [functions.symbols, functions.module_names, naming.failures, warnings]
+        texts = [functions.module_names, naming.failures, warnings]
         columns = {"texts": _encode(texts), "seen": _encode(naming.files.seen), "of_frame": of_frame}
+        names = functions.symbols
+        columns |= {"names": np.frombuffer(names.data, np.uint8), "starts": names.starts, "stops": names.stops}
         return columns | {name: getattr(functions, name) for name in _ARRAYS}
 
     def is_current(columns: Columns) -> bool:
@@ -56,7 +59,8 @@ def named_frames(
         columns = stored(index, "names", compute, [inputs], is_current)
     else:
         columns = compute()
-    names, modules, failures, warnings = json.loads(columns["texts"].tobytes())
+    names = PackedNames(columns["names"].data, columns["starts"], columns["stops"])
+    modules, failures, warnings = json.loads(columns["texts"].tobytes())
     functions = Functions(names, module_names=modules, **{name: columns[name] for name in _ARRAYS})
     return NamedFrames(functions, columns["of_frame"], failures, warnings)
 

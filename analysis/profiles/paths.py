@@ -98,15 +98,15 @@ def merge_paths(parent: Array, start: Array, length: Array, frames: FrameList) -
     The root is node 0. Any other node of length 0 is no part of the tree, and gets the root's path.
     """
     merging = _Merging(parent, start, length, frames)
-    waiting = merging.children(np.zeros(1, np.int32), np.zeros(1, np.int32))
     levels: list[slice] = []
-    while waiting.shape[1]:
+    while merging.waiting.shape[1]:
         checkpoint(None)
         first = merging.count
-        waiting = merging.add_level(waiting)
+        merging.add_level()
         levels.append(slice(first, merging.count))
-    path, (parent, start, length) = merging.path, map(np.concatenate, merging.columns)
+    path, columns = merging.path, merging.columns
     del merging
+    parent, start, length = (np.concatenate(columns.pop(0)) for _ in range(3))
     depth = length.copy()
     for level in levels:
         depth[level] += depth.take(parent[level])
@@ -126,32 +126,35 @@ class _Merging:
         self.path, self.count = np.zeros(len(length), np.int32), 1
         self.columns: list[list[Array]] = [[np.zeros(1, np.int32)], [np.ones(1, np.uint32)], [np.zeros(1, np.int32)]]
         """The parents, starts and lengths of the paths, in parts."""
+        self.waiting = self._children(np.zeros(1, np.int32), np.zeros(1, np.int32))
 
-    def children(self, nodes: Array, paths: Array) -> Array:
+    def _children(self, nodes: Array, paths: Array) -> Array:
         firsts = self._first_child.take(nodes)
         counts = self._first_child.take(nodes + 1) - firsts
         waiting = np.zeros((3, counts.sum()), np.int32)
         waiting[0], waiting[2] = self._by_parent.take(ranges(firsts, counts)), paths.repeat(counts)
         return waiting
 
-    def add_level(self, waiting: Array) -> Array:
-        """Returns what waits for the next."""
-        parts = np.split(waiting, range(_MERGED_AT_ONCE, waiting.shape[1], _MERGED_AT_ONCE), axis=1)
-        function = np.concatenate([self._frames.take(self._positions(nodes, done)) for nodes, done, _ in parts])
-        order = sort_order(waiting[2], function)
-        for row in (*waiting, function):
-            row[:] = row[order]
-        del order
-        firsts = np.append(run_starts(waiting[2], function), len(function))
-        rest, first = [], 0
+    def add_level(self) -> None:
+        firsts, rest, first = self._group(), [], 0
         while first < len(firsts) - 1:
             stop = max(firsts.searchsorted(firsts[first] + _MERGED_AT_ONCE, "right") - 1, first + 1)
-            rest += self._add_paths(waiting[:, firsts[first] : firsts[stop]], firsts[first:stop] - firsts[first])
+            rest += self._add_paths(self.waiting[:, firsts[first] : firsts[stop]], firsts[first:stop] - firsts[first])
             first = stop
-        return np.concatenate(rest, axis=1)
+        del self.waiting
+        self.waiting = np.concatenate(rest, axis=1)
+
+    def _group(self) -> Array:
+        """Sorts what waits by its path and its next function. Returns the bounds of the groups."""
+        nodes, done, above = self.waiting
+        function = self._frames.take(self._positions(nodes, done))
+        order = sort_order(above, function)
+        for row in (nodes, done, above, function):
+            row[:] = row[order]
+        return np.append(run_starts(above, function), len(function)).astype(np.int32)
 
     def _positions(self, nodes: Array, done: Array) -> Array:
-        return np.add(self._start[nodes], done, dtype=np.int64)
+        return np.add(self._start[nodes], done, dtype=np.uint32, casting="unsafe")
 
     def _add_paths(self, waiting: Array, firsts: Array) -> list[Array]:
         """One for each group of nodes that go on with the same function."""
@@ -169,7 +172,7 @@ class _Merging:
         done += (shared := shared.repeat(sizes))
         nodes, paths = nodes[shared == left], above[shared == left]
         self.path[nodes] = paths
-        return [waiting[:, shared < left], self.children(nodes, paths)]
+        return [waiting[:, shared < left], self._children(nodes, paths)]
 
     def _shared_lengths(self, positions: Array, limits: Array, firsts: Array, sizes: Array) -> Array:
         """For how many frames, up to its limit, each group stays together."""

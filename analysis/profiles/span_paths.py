@@ -29,6 +29,7 @@ MAX_PATHS = 2_000_000
 
 _DEPTH_BITS = 17
 _FILTERED_OUT = 0
+_NAMES_AT_ONCE = 1 << 14
 _NODE = np.dtype([("parent", np.int32), ("label", np.uint32)])
 
 
@@ -139,11 +140,12 @@ class _GrowingTree:
         np.add.at(self._sums[1], nodes, 1)
 
     def finish(self, grouping: Grouping) -> SpanPaths:
-        records = np.concatenate(self._records)
-        label = records["label"].astype(np.int64)
-        labels = unique(label[label != _FILTERED_OUT])
-        functions, of_label = functions_of_labels([name or "(none)" for name in grouping.names(labels - 1)])
-        function = np.append(0, of_label)[np.searchsorted(labels, label, "right")].astype(np.int32)
+        records, self._records = np.concatenate(self._records), []
+        labels = unique(records["label"][records["label"] != _FILTERED_OUT])
+        parts = np.split(labels, range(_NAMES_AT_ONCE, len(labels), _NAMES_AT_ONCE))
+        names = (name or "(none)" for part in parts for name in grouping.names(part.astype(np.int64) - 1))
+        functions, of_label = functions_of_labels(names)
+        function = np.insert(of_label, 0, 0)[np.searchsorted(labels, records["label"], "right")]
         nodes = np.arange(len(records), dtype=np.int32)
         paths, path = merge_paths(records["parent"], nodes, nodes.clip(max=1), FrameList(function, self._folder))
         if not function[1:].all():
