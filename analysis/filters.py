@@ -105,7 +105,10 @@ class Filter:
             return _inside_test(self.index, inside_filter(term))
         if key == "kind":
             return _kind_test(self.index, term.value)
-        if key in ("dur", "self", "depth", "value"):
+        if key == "value":
+            limit, valued = float(term.value), [Kind.COUNTER, Kind.SAMPLE]
+            return lambda events: np.isin(events["kind"], valued) & COMPARISONS[term.op](events["value"], limit)
+        if key in ("dur", "self", "depth"):
             bound = parse_duration(term.value) if key in ("dur", "self") else float(term.value)
             return lambda events: COMPARISONS[term.op](events["duration" if key == "dur" else key], bound)
         catalog = self.index.catalog

@@ -1,6 +1,8 @@
 """The text of a time range: `1.5s..2s`, `41s..+200ms`, `2s..`, `..@firstPaint`."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from ..index.store import Index
 from ..parsers.errors import TraceError
@@ -17,28 +19,35 @@ def parse_range(index: Index, text: str) -> tuple[int | None, int | None]:
     header = index.header
     if header.is_untimed:
         raise TraceError("this profile has no times, so a range cannot be used")
+    start, end = read_range(text, header.start_ns, partial(_anchor, index))
+    if start is not None and start > header.end_ns:
+        length = format_duration(header.end_ns - header.start_ns)
+        raise TraceError(f"the range {text} starts after the end of the trace, which lasts {length}")
+    return start, None if end is None else min(end, MAX_TIME_NS)
+
+
+def read_range(
+    text: str, origin_ns: int, anchor: Callable[[str, int | None, bool], tuple[int, int]]
+) -> tuple[int | None, int | None]:
     first, dots, second = (part.strip() for part in text.partition(".."))
     if not dots or (first[:1] == "@" and text.rstrip().endswith("...") and not second.strip(".")):  # @Loading...
         first = text.strip()
         if not first.startswith("@"):
             raise TraceError(f"{text!r} is not a range: write it as 1.5s..2s, 41s..+200ms, 2s.. or ..@firstPaint")
-        return _anchor(index, first[1:], None)
+        return anchor(first[1:], None, False)
     start: int | None = None
     end: int | None
     if first:
-        start = _anchor(index, first[1:], None)[0] if first[0] == "@" else header.start_ns + parse_duration(first)
+        start = anchor(first[1:], None, False)[0] if first[0] == "@" else origin_ns + parse_duration(first)
     if second.startswith("@"):
-        end = _anchor(index, second[1:], start, skip_first=second == first)[1]
+        end = anchor(second[1:], start, second == first)[1]
     elif second.startswith("+"):
-        end = (header.start_ns if start is None else start) + parse_duration(second[1:])
+        end = (origin_ns if start is None else start) + parse_duration(second[1:])
     else:
-        end = header.start_ns + parse_duration(second) if second else None
+        end = origin_ns + parse_duration(second) if second else None
     if start is not None and end is not None and end < start:
         raise TraceError(f"the range {text} ends before it starts")
-    if start is not None and start > header.end_ns:
-        length = format_duration(header.end_ns - header.start_ns)
-        raise TraceError(f"the range {text} starts after the end of the trace, which lasts {length}")
-    return start, None if end is None else min(end, MAX_TIME_NS)
+    return start, end
 
 
 def range_text(index: Index, scope: Scope) -> str:
@@ -47,7 +56,7 @@ def range_text(index: Index, scope: Scope) -> str:
     return "..".join("" if time is None else exact_time(max(time - index.header.start_ns, 0)) for time in ends)
 
 
-def _anchor(index: Index, name: str, after_ns: int | None, skip_first: bool = False) -> tuple[int, int]:
+def _anchor(index: Index, name: str, after_ns: int | None, skip_first: bool) -> tuple[int, int]:
     """The start and end of the first span or instant of this name. The name may end in a shift: `paint+5ms`."""
     earliest = -MAX_TIME_NS if after_ns is None else after_ns + skip_first
     firsts = []

@@ -1,6 +1,7 @@
 """Unpacking gzip, zstd, xz and bzip2 as the bytes come, so that a slow stream shows all that it has sent."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 from ..parsers.errors import TraceError
@@ -10,7 +11,8 @@ MAX_EXPANSION = 2000
 """Past `FREE_EXPANSION_BYTES`, a file may unpack to this many times its size. Real traces stay under 100."""
 FREE_EXPANSION_BYTES = 1 << 28
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16
+_TRAILER_BYTES = 8
 _Codec = tuple[Callable[[], Any], Any]
 """What makes a decompressor for one member of a stream, and what that raises."""
 
@@ -72,7 +74,10 @@ class Unpacker:
             self._codec = next((codec() for magic, codec in _CODECS.items() if data.startswith(magic)), None)
         if self._codec:
             self._packed += len(data)
-            yield from self._unpack(data, *self._codec)
+            # A call that fails gives nothing. So a checksum goes in apart, and so do the zeros of a power cut.
+            end = len(data.rstrip(b"\0"))
+            for start, stop in pairwise((0, max(end - _TRAILER_BYTES, 0), end, len(data))):
+                yield from self._unpack(data[start:stop], *self._codec)
         elif data:
             yield data
 
@@ -85,7 +90,9 @@ class Unpacker:
     def _unpack(self, data: bytes, start_member: Callable[[], Any], failure: type[Exception]) -> Iterator[bytes]:
         while self.damaged_at is None:
             if not self._member:
-                if not (data := data.lstrip(b"\0")):  # tapes and xz pad members with zeros
+                if not (
+                    data := data.lstrip(b"\0\r\n")
+                ):  # tapes and xz pad members with zeros, and shells with a line end
                     return
                 self._member = start_member()
             try:

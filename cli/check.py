@@ -1,6 +1,7 @@
 """A gate for CI: exit 1 if a statistic breaks a rule. A rule whose name matches nothing is an error (exit 2)."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from . import options as shared
 
@@ -27,7 +28,7 @@ def run(options: Namespace) -> int:
     rules = list(map(parse_rule, options.rule))
     trace = open_side(options, options.trace)
     base = open_side(options, options.base) if options.base else None
-    with open_output(options, trace.index, *([base.index] if base else [])) as out:
+    with suppress(BrokenPipeError), open_output(options, trace.index, *([base.index] if base else [])) as out:
         results = check(rules, trace, base)
         if out.style == "table":
             rows = [

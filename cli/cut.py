@@ -49,24 +49,19 @@ def run(options: Namespace) -> None:
 
 
 def _stream(options: Namespace) -> None:
-    from ..analysis.filter_syntax import parse_filter
+    from ..export.destination import is_stream
     from ..export.formats import STANDARD_OUTPUT
     from ..export.sifting import sifted_index
-    from .opening import notice, with_symbols
+    from .opening import check_early, notice, with_symbols
     from .progress import ProgressBar
 
     if options.format not in (None, "chrome") or options.save:
         raise TraceError("--no-index reads only Chrome JSON, and cannot --save")
-    parse_filter(options.where or "")
-    trace, output = Path("/dev/stdin" if options.trace == "-" else options.trace), Path(options.output)
-    is_file = options.output != STANDARD_OUTPUT and (output.is_file() or not output.exists())
-    if is_file and output.exists() and trace.exists() and output.samefile(trace):
-        raise TraceError(f"{output} is the trace itself; choose another name")
-    if is_file and output.exists() and not options.force:  # said now, as a pipe cannot be read again
-        raise TraceError(f"{output} exists; choose another name, or force it to be replaced (--force)")
+    check_early(options)
+    is_file = options.output != STANDARD_OUTPUT and not is_stream(options.output)
     with ExitStack() as stack:
         with ProgressBar() as bar:
-            folder = output.resolve().parent if is_file else None
+            folder = Path(options.output).resolve().parent if is_file else None
             index, problems = stack.enter_context(sifted_index(options.trace, options.range, folder, bar.show))
         if problems:
             notice(f"{options.trace} has problems: " + ", ".join(f"{n:,} {kind}" for kind, n in problems.items()))

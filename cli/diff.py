@@ -46,7 +46,6 @@ def run(options: Namespace) -> None:
     from .opening import notice
     from .output import open_output
 
-    options.save = None
     old, new = open_side(options, options.old), open_side(options, options.new)
     kind = options.kind or common_kind(old.index, new.index)
     with open_output(options, old.index, new.index) as out:

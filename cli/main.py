@@ -58,15 +58,15 @@ def make_parser(command: str | None) -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str]) -> int:
     command = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    status: int | None = None
     try:
         options = make_parser(command).parse_args(arguments[1:] if command else arguments or ["--help"])
-        status: int | None = options.run(options)
+        status = options.run(options)
         sys.stdout.flush()
     except TraceError as error:
         return _fail(str(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
     except MemoryError:
@@ -82,7 +82,11 @@ def _fail(message: str) -> int:
 
 
 def run() -> NoReturn:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.putenv("OPENBLAS_NUM_THREADS", "1")  # for our numpy alone: a recorded program is given `os.environ`
+    for name in ("stdin", "stdout", "stderr"):
+        if not getattr(sys, name):  # closed by the shell; the next file that is opened must not take its place
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115, PTH123
     gc.set_threshold(100_000)  # imports and queries make many objects, and few cycles
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:  # unwinding removes half-written files and ends workers

@@ -9,24 +9,40 @@ from ..analysis.text import printable
 from ..analysis.trace import make_scope
 from ..index.columns import reuse_freed_memory
 from ..index.origin import cached_index, local_origin, remote_address
-from ..index.requests import Request
+from ..index.requests import STANDARD_INPUT, Request
 from ..index.store import Index
 from .progress import ProgressBar
 
 
 def open_index(options: Namespace, path: str | None = None, quiet: bool = False) -> Index:
     """The index of `path`, by default `options.trace`. Unless `quiet`, says whether the trace has problems."""
-    parse_filter(getattr(options, "where", None) or "")  # before minutes of indexing, not after
-    request = Request(options.trace if path is None else path, options.format, options.jobs)
-    save = getattr(options, "save", None)
-    if (
-        save
-        and request.path != getattr(options, "trace", None)
-        and not remote_address(request)
-        and local_origin(request)
-    ):
-        save = None  # of two traces, the one to save is the one that is not here
-    return with_symbols(open_request(request._replace(save=save), quiet), options)
+    check_early(options)
+    path = options.trace if path is None else path
+    save = options.save if options.save and path == _trace_to_save(options) else None
+    index = open_request(Request(path, options.format, options.jobs, save=save), quiet)
+    options.save = None if save else options.save
+    return with_symbols(index, options)
+
+
+def check_early(options: Namespace) -> None:
+    """Before minutes of indexing, and before a pipe has been used up."""
+    parse_filter(getattr(options, "where", None) or "")
+    if options.output not in (None, "-"):
+        from ..export.destination import check_destination
+
+        inputs = ["/dev/stdin" if path in STANDARD_INPUT else path for path in _traces(options)]
+        check_destination(options.output, options.force, [*inputs, *filter(None, [options.save])])
+
+
+def _traces(options: Namespace) -> list[str]:
+    return [path for name in ("trace", "new", "base", "old") if (path := getattr(options, name, None))]
+
+
+def _trace_to_save(options: Namespace) -> str:
+    """Of two, the one that is not here."""
+    first, *others = _traces(options)
+    elsewhere = (path for path in (first, *others) if remote_address(Request(path)) or not local_origin(Request(path)))
+    return next(elsewhere, first) if others else first
 
 
 def with_symbols(index: Index, options: Namespace) -> Index:

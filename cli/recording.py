@@ -4,7 +4,6 @@ import itertools
 import os
 import posixpath
 import secrets
-import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -16,18 +15,16 @@ from ..analysis.symbols.beside import KALLSYMS, symbols_folder
 from ..analysis.symbols.needs import Needs
 from ..analysis.text import printable
 from ..analysis.units import format_bytes
-from ..capture.recorders.fetching import fetch_files, fetch_kallsyms, fetch_recording
+from ..capture.recorders.fetching import fetch_files, fetch_kallsyms
 from ..capture.recorders.machines import Board, Here
+from ..capture.recorders.on_board import record_on
 from ..capture.recorders.recorder import Recorder
 from ..capture.recorders.session import Outcome, Session
-from ..capture.recorders.shell import SILENCE_S, Shell
-from ..capture.ssh import ConnectionLost
+from ..capture.recorders.shell import Shell
 from ..index.requests import Request
 from ..parsers.errors import TraceError
 from .opening import notice, open_request
 from .progress import ProgressBar
-
-RETRY_DELAYS_S = (0, 1, 3)
 
 
 class Terminal(ProgressBar):
@@ -74,7 +71,8 @@ def record(recorder: Recorder, output: str | None, remote_dir: str, sysroot: str
             _report(recorder, Session(recorder, Shell(Here(), terminal, ""), str(path)).run(), path, terminal)
             return path
         with Board(host) as board:
-            outcome = _record_on(board, recorder, _remote_place(recorder, remote_dir), path, terminal)
+            place = _remote_place(recorder, remote_dir)
+            outcome = record_on(board, recorder, place, path, terminal, partial(terminal.show, "fetching"))
             _report(recorder, outcome, path, terminal)
             if recorder.has_addresses:
                 try:
@@ -132,51 +130,6 @@ def _report(recorder: Recorder, outcome: Outcome, path: Path, terminal: Terminal
 
 def _remote_place(recorder: Recorder, remote_dir: str) -> str:
     return posixpath.join(remote_dir, f"tracedive-{secrets.token_hex(4)}", recorder.name + recorder.suffix)
-
-
-def _record_on(board: Board, recorder: Recorder, place: str, path: Path, terminal: Terminal) -> Outcome:
-    """The board's copy is removed only when ours is whole."""
-    folder, outcome, lost = shlex.quote(posixpath.dirname(place)), Outcome(0, ""), False
-    create = f"{'true >' if recorder.suffix else 'mkdir '}{shlex.quote(place)}"
-    board.run(f"mkdir -m 700 {folder} && {create}")
-    kept = f"what was recorded is at {board.host}:{place}, which tracedive can open"
-    try:
-        shell = Shell(board, terminal, board.host)
-        shell.guard(posixpath.dirname(place))
-        outcome = Session(recorder, shell, place).run()
-    except ConnectionLost as error:
-        terminal.notice(f"{error}; connecting again")
-        lost = True
-    except TraceError:
-        with suppress(TraceError):
-            board.run(f"rm -rf {folder}")
-        raise
-    except BaseException:
-        terminal.notice(kept)
-        raise
-    try:
-        for delay in (*RETRY_DELAYS_S, None):
-            try:
-                if lost:
-                    board.open(prompt=sys.stdin.isatty())
-                    terminal.status("waiting for the recorder to stop")
-                    patience = f"[ $((n += 1)) -lt {4 * SILENCE_S} ] || {{ echo it has not stopped >&2; exit 1; }}"
-                    board.run(f"n=0; until [ -e {folder}/done ]; do {patience}; sleep 1; done")
-                fetch_recording(board, place, path, partial(terminal.show, "fetching"))
-                break
-            except ConnectionLost:
-                if delay is None:
-                    raise
-                lost = True
-                time.sleep(delay)
-    except TraceError as error:
-        raise TraceError(f"{error}; the recorder stops by itself, and {kept}") from error
-    except BaseException:
-        terminal.notice(kept)
-        raise
-    with suppress(ConnectionLost):
-        board.run(f"rm -rf {folder}")
-    return outcome
 
 
 def _fetch_symbols(board: Board, path: Path, with_programs: bool, terminal: Terminal) -> None:

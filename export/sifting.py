@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
-from ..analysis.units import parse_duration
+from ..analysis.time_range import read_range
 from ..capture.compression import MAGIC_BYTES, Unpacker, is_compressed
 from ..index.budget import Budget
 from ..index.growth import Growth
 from ..index.layout import FILE_NAME
 from ..index.origin import find_origin
 from ..index.requests import STANDARD_INPUT
+from ..index.spool import DAMAGED_STREAM
 from ..index.store import Index
 from ..parsers.chrome.streaming import EventStream, Held
 from ..parsers.errors import TraceError
@@ -62,14 +63,11 @@ def sifted_index(
 
 
 def _offsets(range: str | None) -> tuple[int, int]:
-    first, dots, second = (part.strip() for part in (range or "").partition(".."))
-    if not dots or "@" in first + second:
+    def refuse(*_: object) -> NoReturn:
         raise TraceError("without an index, cut needs a --range of times, such as 1.5s..2s or 41s..+200ms")
-    low = parse_duration(first) if first else 0
-    high = low * second.startswith("+") + parse_duration(second.removeprefix("+")) if second else 2 * MAX_TIME_NS
-    if high < low:
-        raise TraceError(f"the range {range} ends before it starts")
-    return low, high
+
+    low, high = read_range(range or refuse(), 0, refuse)
+    return low or 0, 2 * MAX_TIME_NS if high is None else high
 
 
 @contextmanager
@@ -93,7 +91,9 @@ def _events(path: str) -> Iterator[tuple[EventStream, int | None]]:
                 yield from unpacker.feed(data)
             yield from unpacker.finish()
 
-        yield EventStream(Held(name, Path(), 0), plain(), CHUNK_BYTES), None
+        yield (stream := EventStream(Held(name, Path(), 0), plain(), CHUNK_BYTES)), None
+        if unpacker.damaged_at is not None:
+            stream.problems[DAMAGED_STREAM.kind] += 1
 
 
 def _sift(stream: EventStream, sieve: Sieve, file: BinaryIO, size: int | None, report: Report) -> None:

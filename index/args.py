@@ -17,7 +17,6 @@ from .store import Index, kept_on_index
 
 NO_ARGS = b"{}"
 
-_DECODED_AT_ONCE = 1 << 13
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(float_hook=float).decode
 
@@ -30,15 +29,12 @@ def read_args(events: Events) -> list[Args]:
 
 def encoded_args(events: Events) -> Array:
     """The same as an array of bytes, each a JSON object on one line. Args that are JSON already are not decoded."""
-    return _read(events, _encoded, NO_ARGS, lambda begin, end: _encode(_decode(begin) | _decode(end)))
-
-
-def _encoded(reader: Reader, locators: list[int]) -> list[bytes]:
-    if as_json := getattr(reader, "encoded_args", None):
-        found: list[bytes] = as_json(locators)
-        return found
-    parts = (locators[first : first + _DECODED_AT_ONCE] for first in range(0, len(locators), _DECODED_AT_ONCE))
-    return [_encode(args) for part in parts for args in reader.args(part)]
+    return _read(
+        events,
+        lambda reader, locators: reader.encoded_args(locators),
+        NO_ARGS,
+        lambda begin, end: _encode(_decode(begin) | _decode(end)),
+    )
 
 
 @kept_on_index(1)

@@ -129,4 +129,6 @@ def open_pipe(request: Request) -> Iterator[PipeFeed]:
             return data
 
         select.select([pipe], [], [])
-        yield PipeFeed(name, nullcontext(iter(read, b"")), request.save)
+        feed = PipeFeed(name, nullcontext(iter(read, b"")), request.save)
+        feed.origin.local_paths.append(os.path.realpath(b"/dev/fd/%d" % pipe.fileno()))  # `<` may have given a file
+        yield feed

@@ -17,7 +17,7 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 3
+VERSION = 4
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -100,6 +100,8 @@ class Origin(msgspec.Struct):
     files: list[SourceFile]
     partial: bool = False
     """Only the start of the trace: more is being read."""
+    local_paths: list[bytes] = []
+    """Where the files themselves are, compressed or not, unless they are on another machine."""
 
 
 class Header(msgspec.Struct):

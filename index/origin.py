@@ -88,20 +88,24 @@ def find_origin(path: str, members: Sequence[str] = ()) -> Origin:
         root = Path(path).resolve(strict=True)
         status = root.stat()
         if stat.S_ISREG(status.st_mode):
-            return Origin(text_of(root), False, [_describe(root, root.name)])
+            return _origin(root, False, [_describe(root, root.name)])
         if not stat.S_ISDIR(status.st_mode):
             raise TraceError(f"{path} is not a file, a folder or a pipe")
         if members:
             title = root / Request(path, members=members).title
-            return Origin(text_of(title), True, [_describe(root / name, name) for name in sorted(members)])
+            return _origin(title, True, [_describe(root / name, name) for name in sorted(members)])
         files: list[SourceFile] = []
         for folder, _, names in os.walk(root, onerror=_raise):
             found = (Path(folder, name) for name in names)
             files += [_describe(file, file.relative_to(root)) for file in found if file.is_file()]
             check_file_count(len(files), path)
-        return Origin(text_of(root), True, sorted(files, key=lambda file: file.name))
+        return _origin(root, True, sorted(files, key=lambda file: file.name))
     except OSError as error:
         raise TraceError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _origin(name: Path, is_folder: bool, files: list[SourceFile]) -> Origin:
+    return Origin(text_of(name), is_folder, files, local_paths=[file.path for file in files])
 
 
 def check_file_count(count: int, folder: str) -> None:

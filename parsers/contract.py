@@ -19,12 +19,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
+import msgspec
+
 from .line_ends import with_line_feeds
 from .model import Array, Id, Mapping, Problem, Thread, Track
 from .source import Input, Source
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_DECODED_AT_ONCE = 1 << 13
 
 Values: TypeAlias = Array | Sequence[int] | int
 """A column, or one value for all of its rows."""
@@ -235,6 +239,12 @@ class Reader(ABC):
     def args(self, locators: Sequence[int]) -> list[Args]:
         """The args at each locator, which come in rising order. Use `Source.read` here, never a window."""
         return [{} for _ in locators]
+
+    def encoded_args(self, locators: Sequence[int]) -> list[bytes]:
+        """The same, each as a JSON object on one line. Worth overriding where args are JSON already."""
+        encode = msgspec.json.Encoder().encode
+        parts = (locators[first : first + _DECODED_AT_ONCE] for first in range(0, len(locators), _DECODED_AT_ONCE))
+        return [encode(args) for part in parts for args in self.args(part)]
 
     def offset(self, locator: int) -> int | None:
         """The byte offset of the event at `locator`, for reporting a problem."""

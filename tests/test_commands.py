@@ -229,3 +229,8 @@ def test_completion_in_bash(cli, line, offered):
 
 def test_an_anchor_may_end_in_dots(load):
     assert load([span("a", 0, 9), span("Loading...", 2, 3)]).info(range="@Loading...")["end_ns"] == 1005_000
+
+
+def test_only_counters_and_samples_have_a_value(load):
+    trace = load([span("s", 0, 1), {"ph": "C", "name": "c", "ts": 1, "args": {"value": 5}}])
+    assert [event.name for event in trace.events(where="value<60")] == ["c"]

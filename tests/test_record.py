@@ -16,7 +16,7 @@ import pytest
 from board import board, sshd  # noqa: F401
 from terminal import Terminal
 
-from tracedive.capture.recorders import shell
+from tracedive.capture.recorders import on_board, shell
 from tracedive.capture.recorders.fetching import fetch_files
 from tracedive.capture.ssh import Connection
 from tracedive.cli import recording
@@ -169,6 +169,34 @@ def test_a_delay_leaves_out_the_start_and_a_duration_ends_the_command(place, str
     assert ("execve" in rows(cli, "stats"), "/no/such/round" in opened(cli)) == (False, True)
 
 
+def test_orphans_of_the_command_are_ended_too(place, strace, cli):
+    result = cli(*place.arguments("strace", "--duration", "500ms", "--", "sh", "-c", "(sleep 99 & echo $!); sleep 99"))
+    assert (result.returncode, ends(int(result.stdout))) == (0, True)
+
+
+def test_a_command_that_ends_its_own_group_ends_only_that(place, strace, cli):
+    result = cli(*place.arguments("strace", "--", "sh", "-c", "trap 'kill 0' EXIT; cd /"))
+    assert (result.returncode, "chdir" in rows(cli, "stats")) == (0, True)
+
+
+@only_here
+def test_the_command_gets_the_environment_and_signals_of_the_user(place, strace, program):
+    given = {key: value for key, value in os.environ.items() if key != "OPENBLAS_NUM_THREADS"}
+    script = 'echo "$mark,$command,$launch,$OPENBLAS_NUM_THREADS"; grep SigIgn /proc/self/status'
+    command = [program, *place.arguments("strace", "--", "sh", "-c", script)]
+    output = subprocess.check_output(command, env=given | {"mark": "a 'b", "command": "c", "launch": "d"}, text=True)
+    values, ignored = output.splitlines()
+    assert (values, int(ignored.split()[1], 16) & 0b110) == ("a 'b,c,d,", 0)
+
+
+@only_here
+@pytest.mark.parametrize("delay", [[], ["--delay", "100ms"]])
+def test_a_failure_of_the_command_is_not_blamed_on_perf(place, perf, cli, delay):
+    script = "sleep 1; echo You do not have permission to open x: Function not implemented >&2; exit 3"
+    result = cli(*place.arguments("perf", *delay, "--", "sh", "-c", script))
+    assert (result.returncode, "status 3" in result.stderr) == (0, True)
+
+
 def test_perf_samples_a_running_process_and_leaves_it_running(place, perf, app, cli):
     with running(app, "0") as (process, pid):
         result = cli(*place.arguments("perf", "--pid", pid, "--duration", "500ms", "--interval", "100us"))
@@ -237,7 +265,7 @@ def test_a_dropped_connection_stops_the_recorder_and_loses_nothing(place, perf, 
 
     pids = []
     monkeypatch.setattr(recording.Terminal, "relay", cut)
-    monkeypatch.setattr(recording, "RETRY_DELAYS_S", [0])
+    monkeypatch.setattr(on_board, "RETRY_DELAYS_S", [0])
     result = cli(*place.arguments("perf", "--", app, 0))
     assert [ends(pid) for pid in pids] == [True, True]
     assert (result.returncode, Path("out").exists()) == (2 * stays_down, not stays_down)

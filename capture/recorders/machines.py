@@ -24,7 +24,9 @@ class Here:
         theirs, ours = os.pipe()
         try:
             arguments = ["sh", "-c", f"exec 4<&0 </dev/fd/{theirs}\n{script}"]
-            process = subprocess.Popen(arguments, stderr=subprocess.PIPE, pass_fds=[theirs], start_new_session=True)
+            process = subprocess.Popen(
+                arguments, stderr=subprocess.PIPE, pass_fds=[theirs], env=os.environ, start_new_session=True
+            )
         finally:
             os.close(theirs)
         return Running(process, os.fdopen(ours, "wb"))

@@ -15,7 +15,8 @@ class Perf(Recorder):
     suffix = ".data"
     failures: ClassVar = {
         # A harmless warning about kernel addresses names perf_event_paranoid too.
-        r"Access to performance monitoring|not have permission to|No permission to|perf_event_open.*not permitted": (
+        r"Access to performance monitoring|may not have permission to collect|No permission to enable"
+        r"|perf_event_open.*not permitted": (
             "the kernel does not let this user sample: record as root, or run "
             "`sudo sysctl kernel.perf_event_paranoid=1` (0 for the whole system); "
             "a container also needs --cap-add PERFMON"
@@ -24,7 +25,9 @@ class Perf(Recorder):
             "perf may not lock enough memory: pass --flags='-m 16', or raise kernel.perf_event_mlock_kb"
         ),
         r"perf not found for kernel": "perf is not installed for this kernel: install linux-tools-$(uname -r)",
-        r"No CONFIG_PERF_EVENTS|Function not implemented": "the kernel needs to be built with CONFIG_PERF_EVENTS=y",
+        r"No CONFIG_PERF_EVENTS|perf_event_open.*Function not implemented": (
+            "the kernel needs to be built with CONFIG_PERF_EVENTS=y"
+        ),
     }
 
     def start(self, shell: Shell, output: str, target: Target) -> None:

@@ -23,7 +23,10 @@ _KEPT_BYTES = 1 << 14
 
 # Replies share standard error with the recorder, so that they come after its last words. The second `cat` takes over
 # when nobody listens any more: SIGPIPE would end a recorder before it had finished its file.
+# What is launched has a session of its own, by which its orphans are found, and the signals that `&` would ignore.
 _SCRIPT = r"""
+launch=; setsid true 2>/dev/null && launch=setsid
+env --default-signal=INT,QUIT setsid true 2>/dev/null && launch="env --default-signal=INT,QUIT setsid"
 nl='
 '
 recorder= command= watchdog= undo= done_file=
@@ -31,11 +34,11 @@ alive() { { read -r stat </proc/$1/stat; } 2>/dev/null && case ${stat##*) } in [
 asleep() { alive $1 && case ${stat##*) } in S*) ;; *) false; esac; }
 any_alive() { for each; do alive $each && return; done; false; }
 nap() { sleep 0.05 2>/dev/null || { sleep 1; naps=$((naps + 19)); }; naps=$((naps + 1)); }
-descendants() {
-  for each in $(grep -ls "^PPid:.$1\$" /proc/[0-9]*/status); do
-    each=${each#/proc/}; echo ${each%/*}; (descendants ${each%/*})
-  done
+having() {
+  for each in $(grep -lsE "^$1:.$2([^0-9]|\$)" /proc/[0-9]*/status); do each=${each%/*}; echo ${each##*/}; done
 }
+descendants() { for each in $(having PPid $1); do echo $each; (descendants $each); done; }
+started_by() { descendants $1; having NSsid $1 | grep -vx $1; }
 listening() {
   while read -r key mask; do case $key$mask in SigCgt:*[2367abef]) return; esac; done 2>/dev/null </proc/$1/status
   false
@@ -50,12 +53,13 @@ finish() {
   trap '' HUP INT TERM
   [ -z "$watchdog" ] || kill $watchdog 2>/dev/null
   started= status=0
-  alive "${command:-0}" && started="$command $(descendants $command)"
+  alive "${command:-0}" && started="$command $(started_by $command)"
+  [ -z "$command" ] || [ -n "$started" ] || { wait $command; status=$?; }
   if alive "${recorder:-0}"; then
     naps=0; while alive $recorder && ! listening $recorder && [ $naps -lt 200 ]; do nap; done
-    started="$started $(descendants $recorder)"
+    started="$started $(started_by $recorder)"
     kill -INT $recorder 2>/dev/null
-  elif [ -n "$recorder$command" ]; then wait ${recorder:-$command}; status=$?
+  elif [ -n "$recorder" ]; then wait $recorder || status=$?
   fi
   end $started
   [ -z "$recorder" ] || wait $recorder
@@ -108,7 +112,8 @@ class Shell:
         self._replies: list[Reply] = []
         self._undoing: list[str] = []
         self._heartbeat = ""
-        self._running = machine.start_shell(f"mark={self._mark.decode()}{_SCRIPT}") if machine else None
+        script = f"exported=$(export -p); mark={self._mark.decode()}{_SCRIPT}"
+        self._running = machine.start_shell(script) if machine else None
         process = self._running.process if self._running else None
         pipes = {1: process.stdout, 2: process.stderr} if process else {}
         self._outputs = {pipe.fileno(): descriptor for descriptor, pipe in pipes.items() if pipe}
@@ -136,7 +141,8 @@ class Shell:
     def spawn(self, role: str, command: Sequence[str]) -> None:
         """Start it and keep its pid in the variable `role`. `recorder` and `command` are stopped at the end."""
         self.console.command(shlex.join(command))
-        self.holds(f"(exec {shlex.join(command)}) <&4 4<&- & {role}=$!")
+        restore = 'set -- $launch; command eval "$exported" 2>/dev/null'  # the script may have used their names
+        self.holds(f'({restore}; exec "$@" {shlex.join(command)}) <&4 4<&- & {role}=$!')
 
     def at_end(self, script: str, shown: str) -> None:
         """Have shell code run after the recorder has stopped, last given first. What it prints becomes a notice."""
