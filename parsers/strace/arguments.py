@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -43,14 +44,15 @@ class ArgsReader:
         wanted = np.array(locators, np.int64)
         ends = wanted & ((1 << self._offset_bits) - 1)
         starts = ends - ((wanted & (_BOTH_HALVES - 1)) >> self._offset_bits)
-        offsets = unique(starts, ends).tolist()
-        found = dict(zip(offsets, self._records(offsets), strict=True))
-        return [
-            found[end] if start == end else _joined(found[start], found[end])
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
-        ]
+        offsets = unique(starts, ends)
+        records = np.fromiter(chain.from_iterable(self._records(offsets.tolist())), object, len(offsets))
+        found = records.take(offsets.searchsorted(ends))
+        split = np.flatnonzero(starts != ends)
+        found[split] = list(map(_joined, records.take(offsets.searchsorted(starts[split])), found[split]))
+        args: list[Args] = found.tolist()
+        return args
 
-    def _records(self, offsets: list[int]) -> Iterator[Args]:
+    def _records(self, offsets: list[int]) -> Iterator[list[Args]]:
         """Neighbours are read in one go, and scattered records are put together, to be parsed in batches."""
         parts: list[bytes] = []
         places: list[int] = []
@@ -63,42 +65,44 @@ class ArgsReader:
             places += [offset - start + size for offset in offsets[first:stop]]
             size, first = size + len(parts[-1]), stop
             if size > _BATCH_BYTES or first == len(offsets):
-                yield from _args_at(Records(Text(*parts)), places)
+                yield _args_at(Records(Text(*parts)), places)
                 parts, places, size = [], [], MARGIN
 
 
-def _args_at(records: Records, places: list[int]) -> Iterator[Args]:
-    heads, endings, data = records.heads, records.endings, records.text.data
-    rows = np.searchsorted(heads.start, places)
-    accesses = np.array([syscall(name.decode(errors="replace")).effect == Effect.ACCESS for name in records.names])
-    has_stacks = b"\n > " in data
-    table = np.stack(
-        [
-            *(heads.body, accesses[heads.name], heads.args, endings.args_stop, endings.result, endings.result_stop),
-            *(records.line_stop, np.append(heads.start[1:], len(data))),
-        ]
+def _args_at(records: Records, places: list[int]) -> list[Args]:
+    text, rows = records.text, np.searchsorted(records.heads.start, places)
+    body, name, start = (column.take(rows) for column in (records.heads.body, records.heads.name, records.heads.args))
+    _, stop, result, result_stop, _ = (column.take(rows) for column in records.endings)
+    line_stop, is_notice = records.line_stop.take(rows), body >= Body.SIGNAL
+    stop = np.where(is_notice, line_stop - len(" ---"), stop)
+    texts = [each.decode(errors="replace") for each in text.slices(start, stop)]
+    for row in np.flatnonzero(stop > line_stop).tolist():
+        texts[row] = _INTERRUPTION.sub("", texts[row]).replace("\r\n", "\n")
+
+    results, places_of_results = text.number(
+        result, np.where((result > 0) & ~is_notice, np.maximum(result_stop, result), result)
     )
-    resumed, signal = int(Body.RESUMED), int(Body.SIGNAL)
-    for body, access, start, stop, result, result_stop, line_stop, record_stop in table.T[rows].tolist():
-        args: Args = {}
-        if body >= signal:
-            args["args"] = data[start : line_stop - len(" ---")].decode(errors="replace")
-        elif not (access and _is_point(data[start:stop])):  # that a point's path does not exist is no error
-            text = data[start:stop].decode(errors="replace")
-            if stop > line_stop:
-                text = _INTERRUPTION.sub("", text).replace("\r\n", "\n")
-            if body == resumed:
-                args["resumed_args"] = text.removesuffix(" <unfinished ...>")
-            else:
-                args["args"] = text
-            if result:
-                outcome = data[result:result_stop].decode(errors="replace")
-                args["result"] = int(outcome) if _DECIMAL.fullmatch(outcome) else outcome
-                if error := _ERRNO.match(outcome):
-                    args["errno"] = error[1]
-        if has_stacks and (stack := _FRAME.findall(data[line_stop:record_stop].decode(errors="replace"))):
-            args["stack"] = stack
-        yield args
+    outcomes = np.fromiter(map(_outcome, results), object, len(results)).take(places_of_results).tolist()
+    found = [{"args": each, **outcome} for each, outcome in zip(texts, outcomes, strict=True)]
+    for row in np.flatnonzero(body == Body.RESUMED).tolist():
+        found[row] = {"resumed_args": texts[row].removesuffix(" <unfinished ...>"), **outcomes[row]}
+    accesses = np.array([syscall(each.decode(errors="replace")).effect == Effect.ACCESS for each in records.names])
+    for row in np.flatnonzero(accesses.take(name)).tolist():
+        if _is_point(text.data[start[row] : stop[row]]):  # that its path does not exist is no error
+            found[row] = {}
+    if b"\n > " in text.data:
+        following = np.append(records.heads.start[1:], len(text.data)).take(rows)
+        for args, rest in zip(found, text.slices(line_stop, following), strict=True):
+            if stack := _FRAME.findall(rest.decode(errors="replace")):
+                args["stack"] = stack
+    return found
+
+
+def _outcome(result: bytes) -> Args:
+    text = result.decode(errors="replace")
+    if error := _ERRNO.match(text):
+        return {"result": text, "errno": error[1]}
+    return {"result": int(text) if _DECIMAL.fullmatch(text) else text} if text else {}
 
 
 def _is_point(arguments: bytes) -> bool:
