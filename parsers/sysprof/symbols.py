@@ -19,6 +19,7 @@ SYMBOL_FILES = (_KALLSYMS, _KALLSYMS + ".gz", _BUNDLE, _BUNDLE + ".gz")
 
 _MAX_FILE_BYTES = 64 << 20
 _MAX_NAME_BYTES = 1 << 16
+_NAMES_AT_ONCE = 1 << 14
 _RECORD = np.dtype([("start", "u8"), ("end", "u8"), ("pid", "u4"), ("name", "u4"), ("tag", "u4"), ("padding", "u4")])
 
 BAD_SYMBOLS = Problem(
@@ -51,32 +52,37 @@ class _Names:
 
 
 class _Bundle:
-    """Records of run-time address ranges by pid, ended by one of zeros, and then their strings."""
+    """Records of run-time address ranges by pid, ended by one of zeros, and then their strings.
 
-    def __init__(self, data: bytes, order: ByteOrder) -> None:
+    It holds only symbols that samples hit, so all its names are needed.
+    """
+
+    def __init__(self, data: bytes, order: ByteOrder, out: Sink) -> None:
         records = np.frombuffer(data, _RECORD.newbyteorder(order), len(data) // _RECORD.itemsize)
         records = records[: np.append((records["start"] == 0) & (records["end"] == 0), True).argmax()]
         records = records[np.lexsort((records["start"], records["pid"]))]
         self._starts, self._ends = (records[name].astype(np.uint64) for name in ("start", "end"))
-        self._pids, self._name_offsets = (records[name].astype(np.int64) for name in ("pid", "name"))
-        self._data = data
-        self.names = _Names(len(records), self._name_at)
+        self._pids, offsets = (records[name].astype(np.int64) for name in ("pid", "name"))
+        firsts, places = distinct(offsets)
+        batches = np.array_split(offsets[firsts], 1 + len(firsts) // _NAMES_AT_ONCE)
+        ids = [out.strings([_name_at(data, start) for start in batch.tolist()]) for batch in batches]
+        self._names = np.concatenate(ids)[places]
 
-    def find(self, pids: Array, addresses: Array) -> Array:
-        """The record that holds each address, or -1."""
-        found = np.full(len(pids), -1)
+    def names(self, pids: Array, addresses: Array) -> Array:
+        """The string id of the record that holds each address, or 0."""
+        found = np.zeros(len(pids), np.int64)
         for pid in pids[distinct(pids)[0]].tolist():
             first, stop = np.searchsorted(self._pids, [pid, pid + 1])
             if first < stop:
                 rows = np.flatnonzero(pids == pid)
                 places = find_ranges(self._starts[first:stop], self._ends[first:stop], addresses[rows])
-                found[rows] = np.where(places < 0, -1, places + first)
+                found[rows] = np.where(places < 0, 0, self._names[places + first])
         return found
 
-    def _name_at(self, record: int) -> str:
-        start = int(self._name_offsets[record])
-        end = self._data.find(b"\0", start, start + _MAX_NAME_BYTES)
-        return known_name(text(self._data[start:end])) if start and end > 0 else ""
+
+def _name_at(data: bytes, start: int) -> str:
+    end = data.find(b"\0", start, start + _MAX_NAME_BYTES)
+    return known_name(data[start:end].decode(errors="replace")) if start and end > 0 else ""
 
 
 class EmbeddedSymbols:
@@ -85,7 +91,7 @@ class EmbeddedSymbols:
         self._jit_names = _Names(len(jit), lambda place: jit[int(self._jit[place])])
         self._kernel = parse_kallsyms(_embedded_file(capture, files, _KALLSYMS, out))
         self._kernel_names = _Names(len(self._kernel.names), lambda place: text(self._kernel.names[place]))
-        self._bundle = _Bundle(_embedded_file(capture, files, _BUNDLE, out), capture.order)
+        self._bundle = _Bundle(_embedded_file(capture, files, _BUNDLE, out), capture.order, out)
 
     def frame_ids(self, out: Sink, frames: ChainFrames) -> Array:
         """Frames that nothing here names are left for `--symbols` and `--sysroot`."""
@@ -97,7 +103,7 @@ class EmbeddedSymbols:
         places = find_ranges(self._kernel.starts, self._kernel.ends, frames.addresses[rows])
         names[rows] = self._kernel_names.ids(places, out)
         rows = np.flatnonzero(names == 0)
-        names[rows] = self._bundle.names.ids(self._bundle.find(frames.pids[rows], frames.addresses[rows]), out)
+        names[rows] = self._bundle.names(frames.pids[rows], frames.addresses[rows])
         is_jit = in_jit >= 0
         kinds, addresses = np.where(is_jit, FrameKind.JS, frames.kinds), np.where(is_jit, exact, frames.addresses)
         return out.frames(names, frames.mappings, kinds, addresses)
