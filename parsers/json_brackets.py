@@ -46,6 +46,8 @@ def brackets(codes: Array, in_string: bool) -> tuple[Array, Array]:
 
 def sum_up(codes: Array, block_bytes: int) -> Summary:
     """`block_bytes` is a multiple of 64."""
+    if codes.max() < ord("{") and not (codes == _QUOTE).any():
+        return _sum_up_numbers(codes, block_bytes)
     opening, closing, quotes = _classes(codes)
     marks = opening | closing
     row_ends = _bits(codes == ord("]")) & (opening >> 2) & ~((marks | quotes) >> 1)
@@ -63,6 +65,14 @@ def sum_up(codes: Array, block_bytes: int) -> Summary:
     lasts = edges[1:] - 1
     odd_quotes = quoted.view(np.uint8)[lasts >> 3] >> (lasts & 7) & 1 == 1
     return Summary(odd_quotes, (outside, inside), (outside_floors, inside_floors))
+
+
+def _sum_up_numbers(codes: Array, block_bytes: int) -> Summary:
+    """With no key or brace to follow it, a member's value can only close at the very end."""
+    opened, closed = (np.bitwise_count(_bits(codes == bracket)).view(np.int8) for bracket in b"[]")
+    changes = np.add.reduceat(opened - closed, np.arange(0, len(opened), block_bytes // 64), dtype=np.int64)
+    depths, zeros = np.cumsum(changes), np.zeros_like(changes)
+    return Summary(zeros != 0, (depths, zeros), (np.minimum(depths, depths - changes), zeros))
 
 
 def _classes(codes: Array) -> tuple[Array, Array, Array]:
