@@ -106,7 +106,7 @@ class _Families:
 class _Measurer:
     """Takes parts last to first, and gives each call its `duration`, its `end_locator` and the time `inside` it.
 
-    A call that never returns gets the duration `UNKNOWN`.
+    A call that never returns gets the duration `UNKNOWN`. It limits nothing, so it is placed like a leaf of no length.
     """
 
     def __init__(self) -> None:
@@ -133,7 +133,8 @@ class _Measurer:
         ends = order.take(families.lasts.take(waiting))
         inside[ends] = totals.take(waiting)
         self._returns = [take(rows, np.sort(ends)[:_MAX_OPEN])]
-        return take(rows | {"duration": duration, "end_locator": end_locator}, slice(count))
+        step = np.where(duration == UNKNOWN, np.int8(_LEAF), step)
+        return take(rows | {"step": step, "duration": duration, "end_locator": end_locator}, slice(count))
 
 
 class _Placer:
@@ -158,20 +159,26 @@ class _Placer:
             families = _Families(rows)
         start = self._place(rows, families, carried)
 
-        step, category = rows["step"].take(families.order), out.string("function")
-        is_new = families.order >= carried
-        for kinds in ((Step.COMMENT,), (_OPEN, _LEAF)):
-            some = np.flatnonzero(is_new & ((step == int(kinds[0])) | (step == int(kinds[-1]))))
+        step = np.where(families.order >= carried, rows["step"].take(families.order), Step.NONE)
+        category = out.string("function")
+
+        def chosen(wanted: Array) -> tuple[Array, Rows, EventFields]:
+            some = np.flatnonzero(wanted)
             own = take(rows, families.order.take(some))
             fields = EventFields(
-                track=self._tracks(own["thread"]), name=own["name"], category=category, locator=own["locator"]
+                name=own["name"],
+                detail=own["detail"],
+                locator=own["locator"],
+                category=category,
+                track=self._tracks(own["thread"]),
             )
-            if _OPEN in kinds:
-                duration, unfinished = np.maximum(own["duration"], 0), own["duration"] == UNKNOWN
-                out.spans(start.take(some), duration, unfinished=unfinished, end_locator=own["end_locator"], **fields)
-            else:
-                fields["detail"] = own["detail"]
-                out.instants(start.take(some), **fields)
+            return start.take(some), own, fields
+
+        time, _, fields = chosen(step == Step.COMMENT)
+        out.instants(time, **fields)
+        time, own, fields = chosen((step == _OPEN) | (step == _LEAF))
+        duration = own["duration"]
+        out.spans(time, duration.clip(0), unfinished=duration == UNKNOWN, end_locator=own["end_locator"], **fields)
 
     def _place(self, rows: Rows, families: _Families, carried: int) -> Array:
         """The start of each row, in the order of `families`. The first `carried` rows stay where they are.
@@ -184,8 +191,7 @@ class _Placer:
         length = np.maximum(duration, 0) * (step != _CLOSE)
         before = totals_before(length, firsts, family)
         wanted = running_max(np.where(step == _CLOSE, MAX_TIME_NS, time - before), family)
-        is_bounded = (parent >= 0) & (duration.take(parent) != UNKNOWN)
-        slack = np.where(is_bounded, duration.take(parent) - inside.take(parent), MAX_TIME_NS)
+        slack = np.where(parent >= 0, duration.take(parent) - inside.take(parent), MAX_TIME_NS)
         is_fixed = order.take(firsts) < carried
 
         start = np.zeros(len(order) + 1, np.int64)  # the last is where a thread's outermost calls may start
