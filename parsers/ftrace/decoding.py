@@ -107,8 +107,8 @@ class Decoder:
         events = Events(heads.time, lines.start[heads.line] + lines.chunk.to_offset, heads.cpu, thread)
         if len(counts := np.flatnonzero(heads.is_count)):
             out.problem(NO_UNIT, events.locator[counts[0]], len(counts))
-        threads = thread.take(last_rows(thread)).tolist()
-        out.list_threads([thread for thread in threads if not recorder.threads.census.is_idle(thread)])
+        busy = thread.compress(heads.tasks.column("tid") > 0)
+        out.list_threads(busy.take(last_rows(busy)).tolist())
         kinds = classify(heads.rest)
         form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]
@@ -211,7 +211,7 @@ class Decoder:
     def _keep_banners(self, banners: list[tuple[int, re.Match[bytes]]]) -> None:
         locator = integers([offset for offset, _ in banners])
         cpu = np.minimum(integers([int(match[1]) for _, match in banners]), NO_CPU)
-        tasks = Tasks(
+        tasks = Tasks.of(
             [task_of(*match.group(n, n + 1)) for _, match in banners for n in (2, 4)], np.arange(2 * len(cpu))
         )
         threads = tasks.threads(self._recorder.threads, cpu.repeat(2), locator.repeat(2))

@@ -5,13 +5,14 @@
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..kernel.lookup import last_rows
+from ..kernel.notebook import Texts
 from ..kernel.threads import Threads
 from ..model import Array
 from ..numbering import integers
@@ -19,6 +20,7 @@ from ..text import Layouts, number_places
 from .chunk import Ranges
 from .syntax import NO_NAME, TASK
 
+_NUMBERS = ("tid", "tgid", "cpu", "is_valid")
 _MAX_HEAD_BYTES = 256
 _MAX_STAMP_BYTES = 56
 _STAMP = re.compile(rb"(?:\A \[(?P<cpu>\d{3,})\](?: .{0,24})?)? (?P<time>\d+(?:\.\d+)?)(?P<micros>us.)?\Z")
@@ -27,28 +29,28 @@ _MAX_COLONS = 4
 
 
 class Task(NamedTuple):
-    """A number that the line does not give is -1."""
-
-    comm: str = ""
-    tid: int = -1
-    tgid: int = -1
-    cpu: int = -1
+    comm: str
+    numbers: bytes
+    """`_NUMBERS`, packed so that many are quick to join. One that the line does not give is -1."""
 
 
-def task_of(comm: bytes | None, *numbers: bytes | None) -> Task:
+_NO_TASK = Task("", integers([-1, -1, -1, False]).tobytes())
+
+
+def task_of(comm: bytes | None, tid: bytes | None, tgid: bytes | None = None, cpu: bytes | None = None) -> Task:
     name = "" if not comm or NO_NAME.fullmatch(comm) else comm.decode(errors="replace")
-    return Task(name, *(int(number or -1) for number in numbers))
+    return Task(name, integers([*(int(number or -1) for number in (tid, tgid, cpu)), True]).tobytes())
 
 
 @cache
-def _task_parser(pattern: re.Pattern[bytes]) -> Callable[[bytes], Task | None]:
+def _task_parser(pattern: re.Pattern[bytes]) -> Callable[[bytes], Task]:
     """A cache for each pattern, because hashing one goes through all its code."""
-    return lru_cache(maxsize=1 << 14)(partial(_parse_task, pattern))
+    return lru_cache(maxsize=1 << 15)(partial(_parse_task, pattern))
 
 
-def _parse_task(pattern: re.Pattern[bytes], text: bytes) -> Task | None:
+def _parse_task(pattern: re.Pattern[bytes], text: bytes) -> Task:
     if text.lstrip().startswith(b"# ") or not (match := pattern.fullmatch(text.lstrip(b" "))):
-        return None
+        return _NO_TASK
     parts = match.groupdict()
     return task_of(parts["comm"], parts["tid"], parts.get("tgid"), parts["cpu"] or parts.get("joined_cpu"))
 
@@ -56,29 +58,36 @@ def _parse_task(pattern: re.Pattern[bytes], text: bytes) -> Task | None:
 class Tasks(NamedTuple):
     """A column of tasks."""
 
-    distinct: list[Task | None]
+    comms: list[str]
+    numbers: Array
+    """For each of `comms`, a row with the tid, the tgid, the CPU, and whether the text was a task at all."""
     places: Array
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task], places: Array) -> "Tasks":
+        numbers = np.frombuffer(b"".join([task.numbers for task in tasks]), np.int64).reshape(-1, len(_NUMBERS))
+        return cls([task.comm for task in tasks], numbers, places)
 
     @classmethod
     def parse(cls, ranges: Ranges, pattern: re.Pattern[bytes]) -> "Tasks":
         texts, places = ranges.chunk.number(ranges.start, np.minimum(ranges.stop, ranges.start + _MAX_HEAD_BYTES))
-        return cls(list(map(_task_parser(pattern), texts)), places)
+        return cls.of(list(map(_task_parser(pattern), texts)), places)
 
     def are_valid(self) -> Array:
-        return np.array([task is not None for task in self.distinct], bool).take(self.places)
+        valid: Array = self.column("is_valid") > 0
+        return valid
 
     def column(self, field: str) -> Array:
-        return integers([getattr(task, field, -1) for task in self.distinct]).take(self.places)
+        return self.numbers[:, _NUMBERS.index(field)].take(self.places)
 
     def threads(self, threads: Threads, cpu: Array, time: Array) -> Array:
         """The comm here is looked up when the file is printed, and may be cut short, so it yields to any other name."""
         thread = threads.of(self.column("tid"), cpu)
         rows = np.sort(last_rows(self.places))
-        tasks = [self.distinct[place] or Task() for place in self.places[rows].tolist()]
-        threads.place(thread[rows], integers([task.tgid for task in tasks]))
-        comms = [task.comm for task in tasks if task.comm]
-        rows = rows[[bool(task.comm) for task in tasks]]
-        threads.name(thread[rows], time[rows], lambda some: [comms[row] for row in some.tolist()], sure=False)
+        threads.place(thread[rows], self._replace(places=self.places[rows]).column("tgid"))
+        rows = rows.compress(np.fromiter(map(bool, self.comms), bool, len(self.comms)).take(self.places[rows]))
+        places = self.places[rows]
+        threads.name(thread[rows], time[rows], lambda some: Texts(self.comms, places[some]).each(), sure=False)
         return thread
 
 
@@ -107,7 +116,8 @@ _stamp_layouts = Layouts(_measure_stamp)
 def find_heads(lines: Ranges) -> Heads:
     chunk = lines.chunk
     line, colon = np.arange(len(lines.start)), chunk.colons.next(lines.start)
-    tasks: list[Task | None] = []
+    comms: list[str] = []
+    numbers = []
     parts = []
     for _ in range(_MAX_COLONS):
         if not (left := colon < lines.stop).all():
@@ -125,9 +135,10 @@ def find_heads(lines: Ranges) -> Heads:
         if len(rows := np.flatnonzero(point == time_stop)):
             time[rows] = chunk.value(time_start[rows], point[rows]) * 1000 ** in_micros[rows]
         is_count = (point == time_stop) & (in_micros == 0)
-        columns = (line, found.places + len(tasks), cpu, time, is_count, colon, lines.stop)
+        columns = (line, found.places + len(comms), cpu, time, is_count, colon, lines.stop)
         parts.append(columns if good.all() else tuple(values[good] for values in columns))
-        tasks += found.distinct
+        comms += found.comms
+        numbers.append(found.numbers)
 
         if good.all():
             break
@@ -138,4 +149,11 @@ def find_heads(lines: Ranges) -> Heads:
         order = np.argsort(joined[0], kind="stable")
         joined = [values.take(order) for values in joined]
     line, places, cpu, time, is_count, colon, stop = joined
-    return Heads(line, Tasks(tasks, places), cpu, time, is_count, Ranges(chunk, colon + 2, stop).unindented())
+    return Heads(
+        line,
+        Tasks(comms, np.concatenate(numbers), places),
+        cpu,
+        time,
+        is_count,
+        Ranges(chunk, colon + 2, stop).unindented(),
+    )

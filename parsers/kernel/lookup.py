@@ -8,21 +8,23 @@ from ..arrays import distinct
 from ..contract import Sink
 from ..model import Array, Role, Track
 
-_SLOTS = 1 << 13
+_MIN_SLOTS = 1 << 12
+_MAX_SLOTS = 1 << 16
 _VACANT = np.iinfo(np.int64).min
 
 
 class Lookup:
-    """Calls `find` with the distinct keys that are not in a small cache."""
+    """Calls `find` with the distinct keys that are not in its cache, which grows once it has proved too small."""
 
     def __init__(self, find: Callable[[list[int]], Array | Sequence[int]]) -> None:
         self._find = find
-        self._keys = np.full(_SLOTS, _VACANT)
-        self._values = np.zeros(_SLOTS, np.int64)
+        self._keys = np.full(_MIN_SLOTS, _VACANT)
+        self._values = np.zeros(_MIN_SLOTS, np.int64)
+        self._misses = 0
 
     def __call__(self, keys: Array) -> Array:
         keys = keys.astype(np.int64, copy=False)
-        slots = keys & (_SLOTS - 1)
+        slots = keys & (len(self._keys) - 1)
         values: Array = self._values.take(slots)
         missed = np.flatnonzero(self._keys.take(slots) != keys)
         if len(missed):
@@ -31,9 +33,17 @@ class Lookup:
             new = new.take(firsts)
             found = np.asarray(self._find(new.tolist()), np.int64)
             values[missed] = found[places]
-            slots = new & (_SLOTS - 1)
-            self._keys[slots], self._values[slots] = new, found
+            self._keep(new, found)
         return values
+
+    def _keep(self, keys: Array, values: Array) -> None:
+        self._misses += len(keys)
+        if 4 * self._misses > len(self._keys) < _MAX_SLOTS:
+            kept = self._keys != _VACANT
+            keys, values = np.append(self._keys[kept], keys), np.append(self._values[kept], values)
+            self._keys, self._values = np.full(_MAX_SLOTS, _VACANT), np.zeros(_MAX_SLOTS, np.int64)
+        slots = keys & (len(self._keys) - 1)
+        self._keys[slots], self._values[slots] = keys, values
 
 
 def labels(out: Sink, label: Callable[[int], str]) -> Lookup:

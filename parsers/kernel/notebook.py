@@ -54,7 +54,7 @@ class Texts(NamedTuple):
         return Texts(list(compress(self.distinct, is_used.tolist())), (np.cumsum(is_used) - 1).take(places))
 
     def each(self) -> list[str]:
-        return [self.distinct[place] for place in self.places.tolist()]
+        return list(map(self.distinct.__getitem__, self.places.tolist()))
 
 
 class Fields(Protocol):
@@ -165,6 +165,7 @@ class Notebook:
     def finish(self) -> Recording:
         for family in list(self._pending):
             self._flush(family)
+        self.threads.finish()
         return self.recording
 
     def _flush(self, family: Family) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .rows import Op, Rows
 MAX_CPUS = 1 << 13
 """Linux's own limit. A number past it, or a negative one, reads as `NO_CPU`."""
 NO_CPU = MAX_CPUS
+_NAME = np.dtype([("rank", np.int8), ("time", np.int64), ("text", object)], align=True)
+"""The rank is 0 for no name, and 2 for one that is sure."""
 
 
 @dataclass
@@ -35,7 +38,10 @@ class Census:
         self.keys |= later.keys
         for thread, name in later.names.items():
             self.names[thread] = max(name, self.names.get(thread, name))
-        for thread, pid in later.pids.items():
+        self.place(later.pids)
+
+    def place(self, pids: dict[int, tuple[bool, int]]) -> None:
+        for thread, pid in pids.items():
             if pid[0] >= self.pids.get(thread, pid)[0]:
                 self.pids[thread] = pid
 
@@ -71,7 +77,8 @@ class Threads:
     def __init__(self, out: Sink) -> None:
         self._out = out
         self.census = census = Census()  # the lambda must not hold `self`: no collector runs to free a cycle
-        self._surely_named: set[int] = set()
+        self._names = np.zeros(0, _NAME)
+        """By thread id."""
         self._by_tid = Lookup(lambda tids: census.add(out, [Thread(t, t) if t > 0 else Thread(0, 0, -t) for t in tids]))
 
     def of(self, tid: Array, cpu: Values) -> Array:
@@ -92,21 +99,29 @@ class Threads:
 
         The latest name wins, but any that is `sure` wins over the others. A stand-in takes the name itself.
         """
-        rows, known = last_rows(thread := np.abs(thread)), self.census.names
-        if not sure and not len(rows := rows[[who not in self._surely_named for who in thread[rows].tolist()]]):
+        rows, rank = last_rows(thread := np.abs(thread)), 1 + sure
+        if len(rows) and (missing := int(thread[rows[-1]]) + 1 - len(self._names)) > 0:
+            self._names = np.append(self._names, np.zeros(max(missing, len(self._names)), _NAME))
+        ranks, times = (self._names[column].take(thread.take(rows)) for column in ("rank", "time"))
+        rows = rows.compress((rank > ranks) | ((rank == ranks) & (time.take(rows) >= times)))
+        if not len(rows) or not len(texts := names(rows)):
             return
-        for who, when, name in zip(thread[rows].tolist(), time[rows].tolist(), names(rows), strict=False):
-            if name and (who not in known or (sure, when) >= known[who][:2]):
-                known[who] = sure, when, name
-                if sure:
-                    self._surely_named.add(who)
+        found = np.fromiter(texts, object, len(texts))
+        rows, found = rows.compress(given := found.astype(bool)), found.compress(given)
+        for column, values in (("rank", rank), ("time", time.take(rows)), ("text", found)):
+            self._names[column][thread.take(rows)] = values
+
+    def finish(self) -> None:
+        """Enter the names in the census."""
+        named = np.flatnonzero(self._names["rank"])
+        for thread, (rank, time, text) in zip(named.tolist(), self._names[named].tolist(), strict=True):
+            self.census.names[thread] = rank > 1, time, text
 
     def place(self, thread: Array, pid: Array, sure: bool = True) -> None:
         """Put threads in processes. Otherwise a thread's pid is its tid. A pid below 1 says nothing."""
         thread, pid = np.abs(thread[pid > 0]), pid[pid > 0]
         rows = last_rows(thread)
-        pids = {who: (sure, process) for who, process in zip(thread[rows].tolist(), pid[rows].tolist(), strict=True)}
-        self.census.update(Census(pids=pids))
+        self.census.place(dict(zip(thread[rows].tolist(), zip(repeat(sure), pid[rows].tolist()), strict=True)))
 
 
 def valid_cpus(cpu: Values) -> Array:
