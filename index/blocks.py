@@ -7,8 +7,8 @@ import numpy as np
 
 from ..parsers.arrays import Columns, pick, ranges, run_lengths, run_starts
 from ..parsers.model import Array, Kind
-from .columns import bounds, column, length, width_for
-from .layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, row_key
+from .columns import NUMPY_WIDTHS, bounds, column, length, width_for
+from .layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, WIDTHS, row_key
 from .workers import Link
 
 
@@ -25,7 +25,7 @@ def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Writ
     if not count:
         return Written([kind] + [0] * (len(BLOCK_FIELDS) - 1 + 3 * len(COLUMNS)), [], 0.0)
     limits = [bounds(column(table, name)) for name in COLUMNS]
-    widths = [width_for(high - low) for low, high in limits]
+    widths = [width_for(high - low, WIDTHS) for low, high in limits]
     sizes = [-(-width * count // 8) * 8 for width in widths]
     data = np.zeros(sum(sizes), np.uint8)
     at = link.ask("reserve", len(data))
@@ -33,7 +33,10 @@ def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Writ
     record = [kind, count, *limits[0], reach, *limits[COLUMNS.index("track")]]
     offset = 0
     for name, (low, _), width, size in zip(COLUMNS, limits, widths, sizes, strict=True):
-        if width:
+        if width not in NUMPY_WIDTHS:
+            stored, values = np.frombuffer(data, f"<u4,<u{width - 4}", count, offset), table[name] - low
+            stored["f0"], stored["f1"] = values, values >> 32
+        elif width:
             np.subtract(table[name], low, out=np.frombuffer(data, f"<u{width}", count, offset), casting="unsafe")
         record += [at + offset, width, low]
         offset += size

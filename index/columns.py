@@ -7,6 +7,8 @@ import numpy as np
 from ..parsers.arrays import Columns, constant, group_order, is_constant, pick, run_lengths, run_starts, take
 from ..parsers.model import Array
 
+NUMPY_WIDTHS = (0, 1, 2, 4, 8)
+
 
 def reuse_freed_memory() -> None:
     """Freeing one large block makes glibc keep freed arrays for reuse, instead of faulting in new pages for each."""
@@ -43,9 +45,9 @@ def bounds(values: Array) -> tuple[int, int]:
     return int(values.min()), int(values.max())
 
 
-def width_for(spread: int) -> int:
-    """The bytes needed for values from 0 to `spread`: 0, 1, 2, 4 or 8."""
-    return next(width for width in (0, 1, 2, 4, 8) if spread < 1 << 8 * width)
+def width_for(spread: int, widths: Sequence[int] = NUMPY_WIDTHS) -> int:
+    """The bytes needed for values from 0 to `spread`."""
+    return next(width for width in widths if spread < 1 << 8 * width)
 
 
 def widen(stored: Array, base: int) -> Array:

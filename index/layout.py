@@ -17,13 +17,15 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 4
+VERSION = 5
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
 """Magic, version, the header's CRC-32, the header's length."""
 MAGIC = b"tracediv"
 PAGE_EVENTS = 64
+WIDTHS = (0, 1, 2, 4, 5, 6, 8)
+"""The bytes that a value in a block can take. Four hold only 4.3 s, so times often need five."""
 
 COLUMNS = (
     "start",

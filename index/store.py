@@ -18,7 +18,7 @@ import numpy as np
 from ..parsers.arrays import constant, run_starts, unique
 from ..parsers.model import Array, Kind
 from .budget import mapped_allowance, mapped_bytes
-from .columns import sort_order, widen
+from .columns import sort_order, widen, width_for
 from .events import Events, ScatteredEvents
 from .interning import FRAME
 from .layout import (
@@ -245,8 +245,14 @@ class Index:
             return constant(base, count)
         first, stop = (0, count) if positions is None else (int(positions[0]), int(positions[-1]) + 1)
         file = (self._sealed if block < self.header.sealed_blocks else self._own).file
-        stored = np.frombuffer(os.pread(file.fileno(), (stop - first) * width, offset + first * width), f"<u{width}")
-        return widen(stored if positions is None else stored.take(positions - first), base)
+        loaded = width_for(1 << 8 * width - 1)
+        data = os.pread(file.fileno(), (stop - first - 1) * width + loaded, offset + first * width)
+        stored: Array = np.ndarray(stop - first, f"<u{loaded}", data, strides=(width,))
+        values = widen(stored if positions is None else stored[positions - first], base * (loaded == width))
+        if loaded > width:
+            values &= _MASKS[width]
+            values += base
+        return values
 
     def gather(self, name: str, ids: Array) -> Array:
         """A column's values for events anywhere: eight bytes are loaded at each, and cut to its block's width."""

@@ -97,3 +97,13 @@ def test_a_flood_of_strings_keeps_one_id_for_each(load):
     events = [{"ph": "i", "name": "open", "ts": n, "args": {"detail": detail}} for n, detail in enumerate(details)]
     rows = load(events, piece_bytes=700_000).stats("instants", by="detail")
     assert {row["name"]: row["count"] for row in rows} == Counter(details)
+
+
+@pytest.mark.parametrize("bits", [7, 15, 31, 32, 39, 40, 47, 48, 55])
+def test_times_of_every_width_are_kept(load, bits):
+    random = Random(bits)
+    times = sorted({0, 1 << bits, *(random.randrange(1 << bits) for _ in range(50))})
+    text = b"".join(b'{"ph":"X","name":"a","ts":%d.%03d,"dur":0}\n' % divmod(time, 1000) for time in times)
+    trace = load(text)
+    assert [event.start_ns for event in trace.events()] == times
+    assert [event.start_ns for event in trace.events(range=f"{times[9]}ns..{times[20]}ns")] == times[9:21]

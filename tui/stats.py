@@ -194,7 +194,7 @@ class StatsView(TableView):
             f"t: {self._next_kind(1)}" * (len(self.kinds) > 1),
         ]
         self._drawn = (self.tab.scope, self.state.cursor, self.subject()) if self.touched else None
-        return facts(found[0]["name"], place, hints, width, BOLD)
+        return facts(found[0]["name"] or "(none)", place, hints, width, BOLD)
 
     @property
     def _has_async(self) -> bool:
