@@ -63,14 +63,18 @@ class Profile:
         version = self.meta.get("preprocessedProfileVersion")
         self.processed_version = version if type(version) is int else 0
         self.string_keys = {
-            as_text(schema.get("name")): [
-                as_text(each.get("key"))
-                for each in map(as_object, as_array(schema.get("fields", schema.get("data"))))
-                if each.get("format") in _STRING_INDEX_FORMATS
-            ]
+            as_text(schema.get("name")): keys
             for schema in map(as_object, as_array(self.meta.get("markerSchema")))
+            if (keys := _string_keys(schema))
         }
         """For each type of marker, the keys of its payload that hold an index into the strings."""
+        # The schemas take 100 kB of memory, and each process has its own.
+        self.meta = {key: value for key, value in self.meta.items() if not isinstance(value, list | dict)}
+
+
+def _string_keys(schema: dict[str, Any]) -> list[str]:
+    fields = map(as_object, as_array(schema.get("fields", schema.get("data"))))
+    return [as_text(each.get("key")) for each in fields if each.get("format") in _STRING_INDEX_FORMATS]
 
 
 @dataclass(eq=False)

@@ -163,10 +163,9 @@ class _Reading:
             self._requests += requests
             if chunks and "data" in markers:
                 profile = entry.profile
-                string_keys = {kind: keys for kind, keys in profile.string_keys.items() if keys}
                 column = markers.schema.get("data")
                 self._markers.append(
-                    payloads.MarkerChunks(profile.sheet.path, chunks, column, entry.string_table, string_keys)
+                    payloads.MarkerChunks(profile.sheet.path, chunks, column, entry.string_table, profile.string_keys)
                 )
 
         return _piece_jobs(read_markers, entry, markers, self._work, keep_markers)
