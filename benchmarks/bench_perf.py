@@ -1,8 +1,9 @@
 """perf.data against `perf report`, and `perf script` text against Chrome JSON."""
 
 import subprocess
+import sys
 
-from harness import HERE, cold, empty_cache, made, peak_megabytes, report, timed, tool, uftrace_json
+from harness import HERE, cold, empty_cache, made, peak_megabytes, report, timed, tool, uftrace_json, warm
 
 RECORDED_BYTES = 110e6
 SCRIPT_BYTES = 200e6
@@ -43,6 +44,16 @@ def perf_script(name, *options):
     return made(name, convert)
 
 
+def chrome_of_size(size):
+    """Starting takes as long as reading 50 MB, so speeds compare only at one size."""
+
+    def cut(path):
+        with uftrace_json().open("rb") as file:
+            path.write_bytes(file.read(size).rpartition(b",\n")[0] + b"]}")
+
+    return made(f"uftrace-first-{size / 1e6:.0f}MB.json", cut)
+
+
 def run():
     for what, path, target in (
         ("16 frames, 1,000 paths", perf_data(14, 1000), 2),
@@ -56,13 +67,17 @@ def run():
         report(f"{what}, cold, to the table of functions", figure, f"{target}x `perf report`", ratio >= target)
         with empty_cache() as env:
             peak = peak_megabytes("index", path, env=env)
+            tree_peak = peak_megabytes("tree", path, env=env)
         report(f"{what}, memory to index", f"{peak:.0f} MB", "256 MB", peak <= 256)
+        report(f"{what}, memory for `tree`", f"{tree_peak:.0f} MB", "256 MB", tree_peak <= 256)
+        ratio = warm("top", path).wall / timed(sys.executable, "-c", "import numpy").wall
+        report(f"{what}, `top` again", f"{ratio:.1f}x `import numpy`", "2x", ratio <= 2)
 
-    chrome = uftrace_json().stat().st_size / cold("index", uftrace_json()).wall
     for what, path in (
         ("with call chains", perf_script("perf-script-chains.txt")),
         ("one line a sample", perf_script("perf-script-lines.txt", "--hide-call-graph")),
     ):
-        speed = path.stat().st_size / cold("index", path).wall
+        size = path.stat().st_size
+        speed, chrome = (size / cold("index", each).wall for each in (path, chrome_of_size(size)))
         figure = f"{speed / 1e6:.0f} MB/s against {chrome / 1e6:.0f} MB/s: {speed / chrome:.1f}x"
-        report(f"`perf script` text, {what}, cold index", figure, "1x Chrome JSON", speed >= chrome)
+        report(f"`perf script` text, {what}, cold index", figure, "1x Chrome JSON of that size", speed >= chrome)

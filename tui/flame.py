@@ -191,10 +191,10 @@ def _lay_out(top: Branch | Branches, width: int, count: int, folds: Folds, all_o
 
 
 def _side_by_side(siblings: Branches, start: float, scale: float) -> list[_Box]:
-    widths = siblings.total.clip(0) * scale
-    stops = np.cumsum(widths) + start
+    widths = np.maximum(siblings.total, 0) * scale
+    stops = widths.cumsum() + start
     boxes = []
-    for place in np.flatnonzero(widths >= 1).tolist():
+    for place in (widths >= 1).nonzero()[0].tolist():
         box = _Box(stops.item(place) - widths.item(place), stops.item(place), Branch(siblings, place))
         boxes += [_Box(start, box.start), box] if box.start - start >= 0.5 else [box]
         start = box.stop

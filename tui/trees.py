@@ -445,7 +445,7 @@ class TreeView(View):
 
 def _ready_tree(side: Side, transforms: Transforms, source: str | None, by: str | None) -> CallTree:
     tree = call_tree(side.profile, side.scope, transforms, source, by)
-    _ = tree.is_used  # here, and not on the thread that draws
+    _ = tree.is_used, tree.paths.first_child  # here, and not on the thread that draws
     return tree
 
 

@@ -9,6 +9,7 @@ from ..filter_syntax import quote
 from ..symbols.files import FILELESS, KERNEL, split_offset
 from ..units import format_number
 from .functions import UNKNOWN
+from .paths import add_up
 from .stacks import indexed_stacks
 from .top import Top
 
@@ -33,9 +34,9 @@ def advice(top: Top) -> Iterator[str]:
 
 
 def _unnamed(top: Top) -> Iterator[str]:
-    profile, frames = top.profile, np.flatnonzero(top.leaves.weights)
-    functions, ids = profile.functions, profile.frame_functions[frames]
-    own = np.bincount(ids, top.leaves.weights[frames], len(functions))
+    profile, weights = top.profile, top.leaves.weights
+    functions = profile.functions
+    own = add_up(profile.frame_functions, weights, len(functions))
     unknown = sorted(functions.with_symbol(UNKNOWN), key=lambda id: -own[id])
     # A file that was refused matters even if it only holds callers.
     unknown = [id for id in unknown if own[id] or "another build" in profile.failures.get(functions.module_of(id), "")]
@@ -46,10 +47,10 @@ def _unnamed(top: Top) -> Iterator[str]:
             reason = reason if module == KERNEL else None
             remedy = "pass --symbols with a copy of that machine's /proc/kallsyms"
         elif module in FILELESS:
-            addresses = profile.index.frames["address"][frames[ids == id]]
-            if addresses.any():
-                module += " at " + "..".join(map(hex, dict.fromkeys((addresses.min(), addresses.max()))))
-            remedy = "pass --symbols with a JIT map, or with FILE@OFFSET" if addresses.any() else ""
+            addresses, inside = profile.index.frames["address"], (profile.frame_functions == id) & (weights != 0)
+            if last := addresses.max(where=inside, initial=0):
+                module += " at " + "..".join(map(hex, dict.fromkeys((addresses.min(where=inside, initial=last), last))))
+            remedy = "pass --symbols with a JIT map, or with FILE@OFFSET" if last else ""
         elif module.startswith("["):
             reason, remedy = None, ""
         else:

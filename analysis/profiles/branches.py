@@ -33,8 +33,10 @@ class _Members(NamedTuple):
 
     def take(self, rows: Array | slice) -> "_Members":
         """Columns that are one array stay one."""
-        taken = {key: values[rows] for key, values in {id(values): values for values in self}.items()}
-        return _Members(*(taken[id(values)] for values in self))
+        total = self.total[rows]
+        own = total if self.own is self.total else self.own[rows]
+        calls = total if self.calls is self.total else own if self.calls is self.own else self.calls[rows]
+        return _Members(self.nodes[rows], self.steps[rows], total, own, calls)
 
 
 class Branches:
@@ -69,13 +71,14 @@ class Branches:
         if len(function) < 2:
             return slice(None)
         if self.sort != "name":
-            return np.argsort(-sums[SORTS.index(self.sort)], kind="stable")
+            order: Array = (-sums[SORTS.index(self.sort)]).argsort(kind="stable")
+            return order
         return np.argsort(PackedNames.of(map(self.tree.functions.name, map(int, function))).ranks(), kind="stable")
 
     @cached_property
     def before(self) -> Array:
         """For each, the sum of the totals above 0 of those that come before it."""
-        return np.append(0, self.total.clip(0).cumsum())
+        return np.concatenate([[0], np.maximum(self.total, 0).cumsum()])
 
     def __len__(self) -> int:
         return len(self.function)
@@ -86,6 +89,12 @@ class Branches:
     def find(self, function: int) -> "Branch | None":
         places = np.flatnonzero(self.function == function)
         return Branch(self, int(places[0])) if len(places) else None
+
+    def heaviest(self, limit: int) -> list[int]:
+        """The places of those with the greatest totals."""
+        if self.sort == "total":
+            return list(range(min(limit, len(self))))
+        return list(map(int, np.argsort(-self.total, kind="stable")[:limit]))
 
     def members(self, place: int) -> _Members:
         start, stop = (place, place + 1) if self._bounds is None else self._bounds[place]
@@ -168,7 +177,7 @@ class Branch(NamedTuple):
 def roots(tree: CallTree, inverted: bool = False, sort: str = "total") -> Branches:
     """The outermost functions; or, inverted, the functions that ran, each with its callers below it."""
     if not inverted:
-        return Branches(tree, _starts_below(tree, np.zeros(1, np.int32)), False, sort)
+        return Branches(tree, _starts_below(tree, np.zeros(1, np.intp)), False, sort)
     nodes = np.flatnonzero(tree.own if tree.calls is None else tree.calls).astype(np.int32)
     own = tree.own[nodes]
     calls = own if tree.calls is None else tree.calls[nodes]
@@ -191,7 +200,7 @@ def heaviest(top: Branches, limit: int | None) -> Iterator[Branch]:
         waiting: list[tuple[float, int, Branch]] = []
         opened = top
         for _ in range(limit):
-            for place in np.argsort(-opened.total, kind="stable")[:limit].tolist():
+            for place in opened.heaviest(limit):
                 heapq.heappush(waiting, (-opened.total.item(place), next(turns), Branch(opened, place)))
             if not waiting:
                 break
@@ -220,17 +229,22 @@ def _at(tree: CallTree, nodes: Array, steps: Array) -> _Members:
 
 
 def _starts_below(tree: CallTree, parents: Array) -> _Members:
-    first, stop = tree.paths.first_child(parents), tree.paths.first_child(parents + 1)
-    nodes = (np.arange(first[0], stop[0]) if len(first) == 1 else ranges(first, stop - first)).astype(np.int32)
+    first_child = tree.paths.first_child
+    if len(parents) == 1:
+        nodes = np.arange(first_child.item(parent := parents.item()), first_child.item(parent + 1))
+    else:
+        nodes = ranges(first_child[parents], first_child[parents + 1] - first_child[parents])
     nodes = nodes[tree.is_used[nodes]]
-    return _at(tree, nodes, np.zeros_like(nodes))
+    return _at(tree, nodes, np.zeros(len(nodes), np.int32))
 
 
 def _callees(tree: CallTree, members: _Members) -> _Members:
     steps = members.steps + 1
     goes_on = steps < tree.paths.length.take(members.nodes)
-    if not goes_on.any():
+    if not (count := np.count_nonzero(goes_on)):
         return _starts_below(tree, members.nodes)
+    if count == len(steps):
+        return _at(tree, members.nodes, steps)
     parts = _at(tree, members.nodes[goes_on], steps[goes_on]), _starts_below(tree, members.nodes[~goes_on])
     return _Members(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -150,6 +150,7 @@ def _models(index: Index, naming: "Naming") -> tuple[Array, Array]:
         models.append(firsts + first)
         places[rows] = alike + count
         count += len(firsts)
+        index.release_pages()
     return np.concatenate(models), places
 
 

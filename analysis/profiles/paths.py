@@ -35,11 +35,12 @@ class Paths(Stacks):
 
     def in_stored_order(self) -> Array:
         """All nodes but the root, in the order in which their frames are quickest to read."""
-        return np.arange(1, len(self), dtype=np.int32)[sort_order(self.start[1:])]
+        return np.add(self.start[1:].argsort(), 1, dtype=np.int32, casting="unsafe")
 
-    def first_child(self, nodes: Array) -> Array:
-        """The children of node `n` run from `first_child(n)` up to `first_child(n + 1)`."""
-        return self.parent[1:].searchsorted(nodes.astype(self.parent.dtype)) + 1
+    @cached_property
+    def first_child(self) -> Array:
+        """The children of node `n` run from `first_child[n]` up to `first_child[n + 1]`."""
+        return _first_children(self.parent[1:], len(self), first=1)
 
     def functions_to(self, node: int) -> list[int]:
         """From the outermost in."""
@@ -75,7 +76,7 @@ class Paths(Stacks):
         length = self.length.view(np.uint32)
         sizes = self.with_descendants(length)
         before = np.cumsum(sizes, dtype=np.uint32) - sizes  # it may wrap round, but differences come out right
-        before -= before[self.first_child(self.parent).clip(max=len(self) - 1)]
+        before -= before[self.first_child[self.parent].clip(max=len(self) - 1)]
         before[0] = 0
         lasts = self.with_ancestors(before + length)
         return lasts, lasts - length + sizes
@@ -83,7 +84,15 @@ class Paths(Stacks):
     def depth_first(self, chosen: Array) -> Array:
         """The nodes in a mask, less the root."""
         nodes = np.arange(1, len(self), dtype=np.int32)[chosen[1:]]
-        return nodes[sort_order(self.preorder[0][nodes])]
+        return nodes[self.preorder[0][nodes].argsort()]
+
+
+def _first_children(parents: Array, count: int, first: int) -> Array:
+    """Where the children of each of `count` nodes start, and the last stop, once they are in order of parent."""
+    bounds = np.zeros(count + 1, np.int32)
+    np.add.at(bounds[1:], parents, np.int32(1))
+    bounds[0] = first
+    return np.cumsum(bounds, dtype=np.int32, out=bounds)
 
 
 def add_up(path: Array, values: Array, count: int) -> Array:
@@ -121,8 +130,7 @@ class _Merging:
         nodes = np.flatnonzero(length).astype(np.int32)
         parent = parent[nodes]
         self._by_parent = nodes[sort_order(parent)]
-        self._first_child = np.zeros(len(length) + 1, np.int32)
-        np.cumsum(np.bincount(parent, minlength=len(length)), out=self._first_child[1:])
+        self._first_child = _first_children(parent, len(length), first=0)
         self.path, self.count = np.zeros(len(length), np.int32), 1
         self.columns: list[list[Array]] = [[np.zeros(1, np.int32)], [np.ones(1, np.uint32)], [np.zeros(1, np.int32)]]
         """The parents, starts and lengths of the paths, in parts."""

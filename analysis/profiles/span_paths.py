@@ -140,7 +140,8 @@ class _GrowingTree:
         np.add.at(self._sums[1], nodes, 1)
 
     def finish(self, grouping: Grouping) -> SpanPaths:
-        records, self._records = np.concatenate(self._records), []
+        records = np.concatenate(self._records)
+        del self._records, self._ids
         labels = unique(records["label"][records["label"] != _FILTERED_OUT])
         parts = np.split(labels, range(_NAMES_AT_ONCE, len(labels), _NAMES_AT_ONCE))
         names = (name or "(none)" for part in parts for name in grouping.names(part.astype(np.int64) - 1))

@@ -73,7 +73,7 @@ class Naming:
             if mapping.module not in (KERNEL, *FILELESS):
                 by_file[mapping._replace(pid=None, bias=0)].append(id)
         biases = np.array([mapping.bias % (1 << 64) for mapping in self._mappings], np.uint64)
-        rows = np.flatnonzero(self._replaceable)
+        rows = np.flatnonzero(self._replaceable & ~self._fileless)
         rows = rows[sort_order(self._frames["mapping"][rows].astype(np.int64))]
         counts = np.bincount(self._frames["mapping"][rows], minlength=len(biases))
         firsts = np.cumsum(counts) - counts
