@@ -20,7 +20,7 @@ EMPTY_APP = """
 from textual.app import App
 from textual.widgets import Static
 class Empty(App):
-    def compose(self): yield Static("overview")
+    def compose(self): yield Static("?:help")
 Empty().run()
 """
 BAUD = 115200
@@ -29,7 +29,7 @@ BAUD = 115200
 def first_screen(*command, env=None):
     start = time.perf_counter()
     with Terminal(command, env=env) as terminal:
-        terminal.wait_until(lambda: b"overview" in terminal.received)
+        terminal.wait_until(lambda: b"?:help" in terminal.received)  # the top row of a trace
         return time.perf_counter() - start
 
 

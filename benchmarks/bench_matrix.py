@@ -7,6 +7,7 @@ import json
 import sys
 from functools import partial
 
+from bench_explorer import EMPTY_APP, cold_first_screen, first_screen
 from formats import FORMATS
 from harness import INPUTS, report, timed
 from matrix import QUESTIONS, VIEWS, costs
@@ -28,7 +29,8 @@ def measure(path):
     for each in path.iterdir() if path.is_dir() else [path]:
         with each.open("rb") as file:
             size += sum(map(len, iter(partial(file.read, 1 << 24), b"")))
-    return {"size": size, "costs": {f"{cost.interface} {cost.what}": cost[2:] for cost in costs(path)}}
+    found = {f"{cost.interface} {cost.what}": cost[2:] for cost in costs(path)}
+    return {"size": size, "costs": found | {"first screen": (min(cold_first_screen(path) for _ in range(2)), 0)}}
 
 
 def report_worst(what, figures, unit, target):
@@ -40,7 +42,7 @@ def report_worst(what, figures, unit, target):
     report(f"{what}, worst of {len(figures):,}", text + more, f"{target}{unit}", figures[ranked[0]] <= target)
 
 
-def summarise(results, numpy_seconds):
+def summarise(results, numpy_seconds, empty_seconds):
     seconds, megabytes = (
         {(name, key): cost[part] for name, result in results.items() for key, cost in result["costs"].items()}
         for part in (0, 1)
@@ -60,11 +62,13 @@ def summarise(results, numpy_seconds):
     report_worst("Memory", {key: value for key, value in megabytes.items() if "key " not in key[1]}, " MB", 256)
     at_once = those("command info.", "command stats.", "command top.", scale=1 / numpy_seconds)
     report_worst("`info`, `stats` and `top` against `import numpy`", at_once, "x", 2)
+    report_worst("First screen against an empty app's", those("first screen", scale=1 / empty_seconds), "x", 2.5)
     report_worst("Median key in a view", those("key median", scale=1000), " ms", 16)
     report_worst("Slowest key in a view", those("key slowest", scale=1000), " ms", 50)
 
     print(f"\n| Seconds | {' | '.join(FORMATS)} |\n|---|{'--:|' * len(FORMATS)}")
     rows = [(f"index {size} MB", size, "command index") for size in MEGABYTES]
+    rows.append(("first screen", MEGABYTES[-1], "first screen"))
     rows += [(what, MEGABYTES[-1], f"command {what}") for what in QUESTIONS]
     for title, size, key in rows + [(f"{view} view", MEGABYTES[-1], f"view {view}") for view in VIEWS]:
         cells = [seconds.get((f"{name}, {size} MB", key)) for name in FORMATS]
@@ -74,6 +78,7 @@ def summarise(results, numpy_seconds):
 
 def run():
     numpy_seconds = timed(sys.executable, "-c", "import numpy", rounds=9).wall
+    empty_seconds = min(first_screen(sys.executable, "-c", EMPTY_APP) for _ in range(5))
     results = {name: measure(make()) for name, make in INPUT_MAKERS.items()}
     (INPUTS / "matrix.json").write_text(json.dumps(results))
-    summarise(results, numpy_seconds)
+    summarise(results, numpy_seconds, empty_seconds)
