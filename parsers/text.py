@@ -1,4 +1,9 @@
-"""Moving through all the lines of a chunk at once: a position is a column, with a row for each line."""
+"""Moving through all the lines of a chunk at once: a position is a column, with a row for each line.
+
+There are three ways to find things. `Places` finds the nearest byte of a class, after one pass over the text.
+`Text.find` searches ranges, and costs only for the rows asked about. `Layouts` applies a pattern to parts that differ
+from line to line in little but their digits, such as heads.
+"""
 
 import re
 import string

@@ -205,6 +205,7 @@ class _Placer:
             start[own] = np.maximum(np.minimum(wanted[own], (base + slack[some]).take(places)), earliest.take(places))
             start[own] += before[own]
 
+        # The next part goes on from the latest child in each family that is still open.
         unclosed = np.flatnonzero(~families.is_closed)
         latest = families.lasts.take(unclosed)
         has_parent = unclosed[parent[unclosed] >= 0]

@@ -135,8 +135,8 @@ class Decoder:
                 graph = parse_graph(body)
                 is_graph = graph.step != Step.NONE
                 self._keep_graph(graph, some, is_graph)
-                if len(rows := np.flatnonzero(~is_graph)):
-                    recorder.add_plain(names.take(rows), some.take(rows), Payloads(body.take(rows)))
+                if len(others := np.flatnonzero(~is_graph)):
+                    recorder.add_plain(names.take(others), some.take(others), Payloads(body.take(others)))
         return np.concatenate(rejected)
 
     def _named_events(self, events: Events, names: Texts, body: Ranges) -> list[Array]:

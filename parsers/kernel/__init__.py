@@ -6,6 +6,7 @@ A reader decodes events, and this package turns them into spans, thread states, 
         recorder = Recorder(out, declared)
         thread = recorder.threads.of(tids, cpus)            # or `threads.on_cpu(stand_ins)` where no tid was recorded
         recorder.add("sched_switch", Events(time, locator, cpu, thread), fields)    # once for each name in a batch
+        recorder.add_plain(names, events, fields)           # or at once, for all the names that have no rule
         return recorder.finish()
 
     replay(work, work.map(decode, tasks))
