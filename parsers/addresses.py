@@ -22,7 +22,7 @@ from .source import Input
 from .text import HEX_VALUES, MAX_DIGITS, Places, packed
 
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
-_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})(?:\.00?)?")
+_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[, ][0-9]{3}){1,5})(?:\.00?)?")
 """Spreadsheets add thousands separators and decimals."""
 _NO_NAME = re.compile(r"NO SYMBOL|0x[0-9a-f]+|(?=[a-f]*[0-9])[0-9a-f]+", re.IGNORECASE)
 _OFFSET = re.compile(r"\+ ?0x[0-9a-f]+$", re.IGNORECASE)
@@ -50,7 +50,9 @@ class _Cells(NamedTuple):
     def numbers(self, default: Array | int | None = None) -> Array:
         """-1 for what is not one. An empty cell has the default, if there is one."""
         matches = map(_NUMBER.fullmatch, self.texts)
-        values = integers([int(match[1].replace(",", "")) if match else -1 for match in matches])[self.places]
+        values = integers([int(match[1].replace(",", "").replace(" ", "")) if match else -1 for match in matches])[
+            self.places
+        ]
         return (
             values if default is None else np.where(integers(list(map(len, self.texts)))[self.places], values, default)
         )

@@ -149,7 +149,13 @@ def test_opreport_with_source_lines_and_two_events(top):
 
 
 @pytest.mark.parametrize(
-    "text", ["ip;hits\n10;1200\n20;3\n", "ip\thits\n10\t1200.0\n20\t3\n", 'ip,hits\r10,"1,200"\r20,3\r']
+    "text",
+    [
+        "ip;hits\n10;1200\n20;3\n",
+        "ip;hits\n10;1\u202f200\n20;3\n",
+        "ip\thits\n10\t1200.0\n20\t3\n",
+        'ip,hits\r10,"1,200"\r20,3\r',
+    ],
 )
 def test_csv_as_spreadsheets_save_it(top, text):
     assert top(text) == {("[unknown]", "[unknown]"): (1203, 1203)}
