@@ -5,6 +5,7 @@ A stack's hash is the sum of a hash of each part with its depth, so it follows f
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,15 @@ Ask = Callable[..., Any]
 _SEGMENT_FRAMES = 16
 _SEEN_ONCE = -1
 
+_asked: WeakKeyDictionary[Ask, StackFiles] = WeakKeyDictionary()
+
+
+def _files(ask: Ask) -> StackFiles:
+    """Each sink asks once: with every core busy, an answer takes up to a millisecond."""
+    if not (files := _asked.get(ask)):
+        files = _asked[ask] = StackFiles.of(ask("stack_folder"))
+    return files
+
 
 def intern_frames(ask: Ask, **columns: Values) -> Array:
     arrays = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))
@@ -27,7 +37,7 @@ def intern_frames(ask: Ask, **columns: Values) -> Array:
     for name, values in zip(columns, arrays, strict=True):
         records[name] = values
         hashes = scramble(hashes ^ records[name])
-    recent = StackFiles.of(ask("stack_folder")).recent_frames
+    recent = _files(ask).recent_frames
     ids = recent.find(hashes)
     if len(new := np.flatnonzero(ids == 0)):
         firsts, places = distinct(hashes.take(new))
@@ -40,19 +50,19 @@ def intern_frames(ask: Ask, **columns: Values) -> Array:
 
 def intern_stacks(ask: Ask, frames: Array, lengths: Array) -> Array:
     """Stacks are cut into segments. Each that two stacks start with is a node; all the rest of a stack is one more."""
-    files = StackFiles.of(ask("stack_folder"))
+    files = _files(ask)
     lengths = lengths.astype(np.int64)
     counts = -(-lengths // _SEGMENT_FRAMES)
     lasts = np.cumsum(counts) - 1
     above = ranges(np.zeros_like(counts), counts) * _SEGMENT_FRAMES
     depths = np.minimum(above + _SEGMENT_FRAMES, lengths.repeat(counts))
     starts = np.cumsum(depths - above) - (depths - above)
-    steps = scramble(
-        run_hashes(frames.astype(np.int64, copy=False).view(np.uint64), starts, depths - above) + scramble(above)
-    )
+    words = frames.astype(np.int64, copy=False).view(np.uint64)
+    steps = scramble(run_hashes(words, starts, depths - above) + scramble(above))
     hashes = np.cumsum(steps)
     hashes -= (hashes - steps)[above == 0].repeat(counts)
 
+    # A segment closes a node if it is shared, or is a stack's last. A stack that is known whole needs no others.
     known = files.recent.find(hashes)
     places = distinct(hashes)[1]
     closes = (known != 0) | (np.bincount(places).take(places) > 1)
@@ -100,7 +110,7 @@ def _intern(
     ask: Ask, hashes: Array, parents: Array, frames: Array, starts: Array, lengths: Array, depths: Array
 ) -> Array:
     """The id of each node. Its parent is a row, or -1. Those that were not seen lately are written here."""
-    files = StackFiles.of(ask("stack_folder"))
+    files = _files(ask)
     firsts, places = distinct(hashes)
     ids = files.recent.find(hashes.take(firsts))
     if len(new := np.flatnonzero(ids <= 0)):

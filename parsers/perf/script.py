@@ -136,14 +136,13 @@ class _Text:
             tail_texts.append(tail)
         self.heads: list[Head] = list(map(parse_head, head_texts))
         tail_shapes = shapes_of(tail_texts, has_event=True)
-        found = list(map(parse_tail, tail_shapes.texts))
-        self.tails = [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found]
+        self.tails, tail_kinds = _parse_tails(tail_shapes.texts)
+        tail_frames, tails = tails + len(texts), tail_shapes.places[tails]
+        kinds[lines] = tail_kinds[tails]
         self.frames: list[Frame] = [*frames, *(tail.frame or Frame() for tail in self.tails)]
         self.shapes = np.append(line_shapes.places, tail_shapes.places + len(frames))
         """For each distinct line and then each distinct tail, its place in `frames`."""
         self.digits = np.append(line_shapes.digits, tail_shapes.digits)
-        tail_frames, tails = tails + len(texts), tail_shapes.places[tails]
-        kinds[lines] = integers([Line.HEADER if isinstance(tail, Tail) else tail for tail in found])[tails]
 
         # Only frames prove that a header with no time or no tid is not some program's output.
         has_frame = integers([tail.frame is not None for tail in self.tails])[tails] > 0
@@ -194,6 +193,13 @@ class _Text:
         is_inlined = integers([frame.inlined for frame in self.frames])[self.shapes] > 0
         inlined = np.insert(marked, at, False) | is_inlined[frames]
         return _Stacks(frames, np.insert(samples, at, bare), inlined, models)
+
+
+def _parse_tails(texts: list[bytes]) -> tuple[list[Tail], Array]:
+    """With the kind of `Line` that each ends."""
+    found, header = list(map(parse_tail, texts)), Line.HEADER
+    kinds = integers([header if isinstance(tail, Tail) else tail for tail in found])
+    return [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found], kinds
 
 
 def _read_piece(chunks: Chunks, out: Sink) -> Names:
