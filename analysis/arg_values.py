@@ -2,17 +2,18 @@
 
 import msgspec
 
+from ..parsers.contract import decode_json
+
 _MAX_DECODED_BYTES = 1 << 20
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_decode = msgspec.json.Decoder(float_hook=float).decode
 _encode = msgspec.json.Encoder().encode
 
 
 def json_text(json: bytes) -> str:
     """On one line, and with one spelling for each character and number unless it is very long."""
     return (
-        _encode(_decode(json)) if len(json) <= _MAX_DECODED_BYTES else msgspec.json.format(json, indent=-1)
+        _encode(decode_json(json)) if len(json) <= _MAX_DECODED_BYTES else msgspec.json.format(json, indent=-1)
     ).decode()
 
 
@@ -26,7 +27,7 @@ def arg_text(args: bytes, path: str) -> str | None:
         return None
     if path in members:
         value = bytes(members[path])
-        text: str = _decode(value) if value[:1] == b'"' else json_text(value)
+        text: str = decode_json(value) if value[:1] == b'"' else json_text(value)
         return text
     dot = 0
     while (dot := path.find(".", dot + 1)) > 0:

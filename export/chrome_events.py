@@ -18,6 +18,7 @@ from ..index.events import Events
 from ..index.store import Index
 from ..parsers.arrays import run_starts
 from ..parsers.chrome.legend import SWITCH
+from ..parsers.contract import decode_json
 from ..parsers.model import Array, FlowStep, Kind, Role
 from .contents import Frames
 from .stand_ins import StandIns, seats
@@ -59,7 +60,6 @@ _PHASES: list[dict[str, str]] = [
 ) = range(len(_PHASES))
 _FRACTIONS = np.array([b".%03d" % part for part in range(1000)], object)
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(float_hook=float).decode
 
 
 class EventWriter:
@@ -173,7 +173,7 @@ class EventWriter:
         names = self._index.strings(table["name"][rows])
         columns = (table[key][rows].tolist() for key in ("value", "locator", "args", "seat", "category"))
         for row, name, value, locator, args, seat, category in zip(rows.tolist(), names, *columns, strict=True):
-            keys = _decode(args) if self._is_chrome else ()
+            keys = decode_json(args) if self._is_chrome else ()
             series = max((key for key in keys if name.endswith(f".{key}") and key != "value"), key=len, default="value")
             if series != "value":
                 name = name[: -len(series) - 1]
@@ -202,7 +202,7 @@ def _microseconds(nanoseconds: Array) -> Array:
 def _with_detail(args: bytes, detail: str) -> bytes:
     if b'"detail"' not in args:
         return b'{"detail":%b%b%b' % (_encode(detail), b"," * (args != NO_ARGS), args[1:])
-    own = _decode(args)
+    own = decode_json(args)
     if own.get("detail", detail) != detail:
         own["own_detail"] = own["detail"]
     return _encode(own | {"detail": detail})

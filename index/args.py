@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..parsers.contract import Args, Reader
+from ..parsers.contract import Args, Reader, decode_json
 from ..parsers.errors import TraceError
 from ..parsers.model import Array
 from ..parsers.registry import reader_named
@@ -18,7 +18,6 @@ from .store import Index, kept_on_index
 NO_ARGS = b"{}"
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(float_hook=float).decode
 
 
 def read_args(events: Events) -> list[Args]:
@@ -33,7 +32,7 @@ def encoded_args(events: Events) -> Array:
         events,
         lambda reader, locators: reader.encoded_args(locators),
         NO_ARGS,
-        lambda begin, end: _encode(_decode(begin) | _decode(end)),
+        lambda begin, end: _encode(decode_json(begin) | decode_json(end)),
     )
 
 

@@ -33,6 +33,8 @@ _DECODED_AT_ONCE = 1 << 13
 Values: TypeAlias = Array | Sequence[int] | int
 """A column, or one value for all of its rows."""
 Args: TypeAlias = dict[str, Any]
+decode_json = msgspec.json.Decoder(float_hook=float).decode
+"""For args. With the hook, a number too large for a float is infinite and no error."""
 
 
 class EventFields(TypedDict):

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from .contract import decode_json
 from .errors import TraceError
 from .json_layout import MAX_VALUE_BYTES, Extent, Layout
 from .json_repair import Object, mend_object
@@ -94,7 +95,7 @@ def _fit(raw: msgspec.Raw, item: Any) -> Any:
 
 def decode_args(objects: list[bytes]) -> list[dict[str, Any]]:
     """From `encoded_args` to `args`."""
-    found: list[dict[str, Any]] = msgspec.json.Decoder(float_hook=float).decode(b"[%b]" % b",".join(objects))
+    found: list[dict[str, Any]] = decode_json(b"[%b]" % b",".join(objects))
     return found
 
 

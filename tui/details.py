@@ -14,6 +14,7 @@ from ..analysis.units import format_bytes, format_duration, format_number, forma
 from ..index.args import encoded_args
 from ..index.name_statistics import stored_for
 from ..index.store import Index
+from ..parsers.contract import decode_json
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind
 from .canvas import Line, facts
@@ -96,7 +97,7 @@ def _flatten(json: bytes) -> list[tuple[str, str]]:
     """With the keys that a filter takes."""
     if len(json) > _MAX_ARGS_BYTES:
         return [("args", f"{format_bytes(len(json))}, which begin\n{json[:_MAX_ARGS_BYTES].decode(errors='ignore')}")]
-    args = msgspec.json.Decoder(float_hook=float).decode(json)
+    args = decode_json(json)
     pairs: list[tuple[str, str]] = []
     pending: list[tuple[str, object]] = [(f"args.{key}", value) for key, value in reversed(args.items())]
     while pending and len(pairs) < _MAX_LINES:

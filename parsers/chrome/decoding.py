@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from ..contract import decode_json
 from ..model import Array
 from ..numbering import floats, integers, numbering
 
@@ -100,7 +101,6 @@ class ListDecoder:
 
 split_events = ListDecoder(msgspec.Raw)
 split_args = ListDecoder(_ArgsOnly)
-_decode_json = msgspec.json.Decoder(float_hook=float).decode
 _as_array = msgspec.json.Encoder().encode
 _decode_details = msgspec.json.Decoder(list[_Details | list[Any] | _Scalar]).decode
 
@@ -254,7 +254,7 @@ def _is_literal(value: Any) -> bool:
 
 
 def _decode_args(events: list[Any]) -> None:
-    for event, args in zip(events, _decode_json(_as_array([event.args for event in events])), strict=True):
+    for event, args in zip(events, decode_json(_as_array([event.args for event in events])), strict=True):
         event.args = args if type(args) is dict else {}
 
 

@@ -15,6 +15,7 @@ import msgspec
 from ..contract import Args, Piece, Reader, Scanned, Sink, Work
 from ..errors import TraceError
 from ..json_layout import Members
+from ..json_values import decode_args
 from ..model import Id
 from ..source import Input
 from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
@@ -26,7 +27,6 @@ from .salvage import BAD_EVENT, salvage
 from .samples import Sampled, emit_samples
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
-_decode_args = msgspec.json.Decoder(float_hook=float).decode
 
 
 @dataclass
@@ -104,11 +104,9 @@ class ChromeReader(Reader):
         return Scanned(first, position, findings)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        found: list[Args] = _decode_args(b"[%b]" % b",".join(self.encoded_args(locators)))
-        return found
+        return decode_args(self.encoded_args(locators))
 
     def encoded_args(self, locators: Sequence[int]) -> list[bytes]:
-        """The same as `args`, each as a JSON object on one line."""
         found: list[bytes] = []
         own_events = bisect_left(locators, self._source.size)
         while len(found) < own_events:
