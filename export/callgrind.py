@@ -30,7 +30,8 @@ def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
     unit = "Samples" if tree.calls is None else "Nanoseconds"
     if tree.own.dtype.kind == "f":  # costs are whole, and profilers' fractional weights are milliseconds
         tree, unit = replace(tree, own=np.rint(tree.own * 1e6).astype(np.int64)), "Nanoseconds"
-    tree = replace(tree, own=tree.own.clip(0).astype(np.int64))
+    if tree.own.dtype != np.int64 or tree.own.min() < 0:
+        tree = replace(tree, own=tree.own.clip(0).astype(np.int64))
     own, edges = add_up(tree.paths.function, tree.own, len(tree.functions)), _edges(tree)
     pairs, counts = edges["pair"], edges["cost"] * (unit == "Samples") if tree.calls is None else edges["count"]
     used = unique(pairs & 0xFFFFFFFF, [0])

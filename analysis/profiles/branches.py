@@ -38,6 +38,12 @@ class _Members(NamedTuple):
         calls = total if self.calls is self.total else own if self.calls is self.own else self.calls[rows]
         return _Members(self.nodes[rows], self.steps[rows], total, own, calls)
 
+    def reorder(self, order: Array | slice) -> None:
+        """In place, since there may be millions."""
+        if not isinstance(order, slice):
+            for values in {id(values): values for values in self}.values():
+                values[:] = values[order]
+
 
 class Branches:
     """The children of one branch, or the roots, as columns in the order `sort` (largest first, names from A)."""
@@ -55,14 +61,15 @@ class Branches:
         """Where each branch's members start and stop, unless each has just the one in its own place."""
         if len(function) > 1 and not (function[1:] > function[:-1]).all():
             order = sort_order(function)
-            members, function = members.take(order), function[order]
+            members.reorder(order)
+            function = function[order]
             starts = run_starts(function)
             function, sums = function[starts], [np.add.reduceat(values, starts) for values in members[2:]]
             order = self._order(function, sums)
             self._bounds = np.stack([starts, np.append(starts[1:], len(members.nodes))], 1)[order]
             self.total, self.own, self.calls = (values[order] for values in sums)
         else:
-            members = members.take(order := self._order(function, members[2:]))
+            members.reorder(order := self._order(function, members[2:]))
             self.total, self.own, self.calls = members[2:]
         self.function, self._members = function[order], members
         self._opened: dict[int, Branches] = {}
@@ -224,14 +231,15 @@ def heaviest(top: Branches, limit: int | None) -> Iterator[Branch]:
 
 def _at(tree: CallTree, nodes: Array, steps: Array) -> _Members:
     """Only a node's last call has a weight of its own. Spans are nodes of one call each."""
-    own = tree.own.take(nodes) * (tree.paths.length.take(nodes) == steps + 1)
-    return _Members(nodes, steps, tree.total.take(nodes), own, own if tree.calls is None else tree.calls.take(nodes))
+    own = tree.own[nodes]
+    own *= tree.paths.length[nodes] == steps + 1
+    return _Members(nodes, steps, tree.total[nodes], own, own if tree.calls is None else tree.calls[nodes])
 
 
 def _starts_below(tree: CallTree, parents: Array) -> _Members:
     first_child = tree.paths.first_child
     if len(parents) == 1:
-        nodes = np.arange(first_child.item(parent := parents.item()), first_child.item(parent + 1))
+        nodes = np.arange(first_child.item(parent := parents.item()), first_child.item(parent + 1), dtype=np.int32)
     else:
         nodes = ranges(first_child[parents], first_child[parents + 1] - first_child[parents])
     nodes = nodes[tree.is_used[nodes]]
@@ -244,7 +252,7 @@ def _callees(tree: CallTree, members: _Members) -> _Members:
     if not (count := np.count_nonzero(goes_on)):
         return _starts_below(tree, members.nodes)
     if count == len(steps):
-        return _at(tree, members.nodes, steps)
+        return _at(tree, members.nodes.copy(), steps)
     parts = _at(tree, members.nodes[goes_on], steps[goes_on]), _starts_below(tree, members.nodes[~goes_on])
     return _Members(*map(np.concatenate, zip(*parts, strict=True)))
 

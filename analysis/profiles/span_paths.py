@@ -147,11 +147,12 @@ class _GrowingTree:
         names = (name or "(none)" for part in parts for name in grouping.names(part.astype(np.int64) - 1))
         functions, of_label = functions_of_labels(names)
         function = np.insert(of_label, 0, 0)[np.searchsorted(labels, records["label"], "right")]
+        del labels, parts, of_label
         nodes = np.arange(len(records), dtype=np.int32)
         paths, path = merge_paths(records["parent"], nodes, nodes.clip(max=1), FrameList(function, self._folder))
         if not function[1:].all():
             paths, moved = keep_functions(paths, np.ones(len(functions), bool))
             path = moved[path]
         own_ns, calls = self._sums[:, : len(records)]
-        own_ns, calls = (add_up(path, values, len(paths)) for values in (own_ns, calls * (function > 0)))
-        return SpanPaths(functions, paths, own_ns, calls)
+        calls *= function > 0
+        return SpanPaths(functions, paths, add_up(path, own_ns, len(paths)), add_up(path, calls, len(paths)))
