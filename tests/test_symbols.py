@@ -160,3 +160,11 @@ def test_functions_are_found_without_their_parameters_or_by_module(load):
     assert named("scene::Node::shade") == {"scene::Node::shade(float) const", "scene::Node::shade(int, int) const"}
     assert named("libmesh.so") == {"mesh_build", "mesh_normals", "[unknown] in libmesh.so"}
     assert named("[unknown] in libmesh.so") == {"[unknown] in libmesh.so"}
+
+
+@pytest.mark.parametrize("text", ["0x1000\n0x2000\n", "0x2000\n0x1000\n"])
+def test_copies_of_a_function_show_one_address_in_any_order(cli, tmp_path, text):
+    (path := tmp_path / "samples").write_text(text)
+    (table := tmp_path / "jit.map").write_text("1000 10 f\n2000 10 f\n")
+    rows = json.loads(cli("top", path, "--symbols", table, "--json").stdout)
+    assert [(row["name"], row["self"], row["address"]) for row in rows] == [("f", 2, "0x2000")]

@@ -44,7 +44,7 @@ class Functions:
     kind: Array
     line: Array
     address: Array
-    """The value of the function's symbol, or 0."""
+    """The value of the function's symbol, or 0. Of several copies, the highest that has a frame."""
 
     def __len__(self) -> int:
         return len(self.symbols)
@@ -188,6 +188,6 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
         module_names,
         with_root(frames["kind"][firsts], FrameKind.LABEL),
         with_root(line[firsts]),
-        with_root(addresses[symbol[firsts]]),
+        with_root(np.maximum.reduceat(addresses[symbol[order]], starts)),
     )
     return functions, of_model[places_of_frames]
