@@ -66,7 +66,7 @@ def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> It
             stack.enter_context(tester)
             stack.callback(tester.kill)
             assert tester.stdin and tester.stdout
-            _send(tester.stdin, (filter.text, filter.index.aliases))
+            _send(tester.stdin, (filter.text, filter.index.aliases, filter.index.allowance // jobs))
             selector.register(tester.stdout, selectors.EVENT_READ, (tester.stdin, tester.stdout))
         asked: dict[int, Array] = {}
         following = next(waiting, None)
@@ -92,12 +92,11 @@ def _send(stream: IO[bytes], value: object) -> None:
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     index = Index(Path(sys.argv[1]))
-    where, index.aliases = pickle.load(sys.stdin.buffer)
+    where, index.aliases, index.allowance = pickle.load(sys.stdin.buffer)
     filter, answer = Filter(index, where), None
     while True:
         _send(sys.stdout.buffer, answer)
         answer = filter.judge(pickle.load(sys.stdin.buffer))
-        index.release_pages()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import gc
 import threading
 from collections.abc import Callable, Iterable
 
-from ..index.budget import Budget
+from ..index.budget import Budget, mapped_allowance
 from ..index.events import Events
 from ..index.workers import Link, run_tasks
 from .listing import Listing
@@ -32,9 +32,10 @@ def render_listing(
 
     def in_worker(task: int, link: Link) -> None:
         gc.disable()
+        listing.index.allowance = mapped_allowance() // workers
+        listing.index.release_pages()
         with watching(lambda _: None):
             parts = list(text(task))
-        listing.index.release_pages()  # each process has an allowance of its own, and together they are too much
         if task:
             link.take_baton()
         for part in parts:

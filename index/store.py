@@ -97,6 +97,8 @@ class Index:
             self._opened = opened.pop_all()
         self._map = self._own.map
         self._faults, self._mapped_otherwise = 0, mapped_bytes()
+        self.allowance = mapped_allowance()
+        """How much of it may stay mapped. Processes that work together share one."""
         self.kept: dict[object, Any] = {}
         self.aliases: dict[int, str] = {}
         """Texts that stand in for some strings: the functions at the addresses that spans are named by."""
@@ -274,11 +276,7 @@ class Index:
     def _load(self, mapped: _Mapped, places: Array) -> Array:
         """A window of the file at a time, since a few thousand places can bring in all of it."""
         faults = _faults()
-        if (
-            len(mapped.map) <= mapped_allowance()
-            or len(places) <= _FAULTS_UNCHECKED
-            or np.ptp(places) < 1 << _WINDOW_BITS
-        ):
+        if len(mapped.map) <= self.allowance or len(places) <= _FAULTS_UNCHECKED or np.ptp(places) < 1 << _WINDOW_BITS:
             values: Array = mapped.words[places]
             self._account(faults)
             return values
@@ -296,7 +294,7 @@ class Index:
         self._faults += _faults() - faults_before
         if self._faults > _FAULTS_UNCHECKED:
             self._faults = 0
-            if mapped_bytes() - self._mapped_otherwise > mapped_allowance():
+            if mapped_bytes() - self._mapped_otherwise > self.allowance:
                 self.release_pages()
 
     def release_pages(self) -> None:

@@ -36,6 +36,11 @@ def take(table: Columns, rows: Array | slice) -> Columns:
     return {name: pick(values, rows) if np.ndim(values) else values for name, values in table.items()}
 
 
+def concatenate(tables: Sequence[Columns]) -> Columns:
+    """Of tables with the same columns, which keep their types."""
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
 def run_starts(*keys: Array) -> Array:
     """The positions at which any of these columns differs from the row before, 0 included."""
     changed = np.zeros(len(keys[0]), bool)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import group_order, run_numbers, run_starts, take
+from ..arrays import concatenate, group_order, run_numbers, run_starts, take
 from ..contract import EventFields, Sink, Stash, Work
 from ..kernel.lookup import thread_tracks
 from ..kernel.rows import Op, Rows, where
@@ -62,7 +62,7 @@ def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int,
     def lay_out(share: int, out: Sink) -> None:
         measure, place, measured = _Measurer(), _Placer(out), []
         for first in reversed(range(0, len(batches), shares)):
-            rows = _joined(*(load(number, share) for number in range(first, min(first + shares, len(batches)))))
+            rows = concatenate([load(number, share) for number in range(first, min(first + shares, len(batches)))])
             if len(rows["step"]):
                 measured.append(out.stash(measure(rows)))
         for part in reversed(measured):
@@ -70,10 +70,6 @@ def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int,
 
     if batches:
         work.map(lay_out, range(shares))
-
-
-def _joined(*parts: Rows) -> Rows:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class _Families:
@@ -115,7 +111,7 @@ class _Measurer:
 
     def __call__(self, rows: Rows) -> Rows:
         count = len(rows["step"])
-        rows = _joined(rows | {"inside": np.zeros(count, np.int64)}, *self._returns)
+        rows = concatenate([rows | {"inside": np.zeros(count, np.int64)}, *self._returns])
         families = _Families(rows)
         order, step, time, inside = families.order, rows["step"], rows["time"], rows["inside"]
         closed = np.flatnonzero(families.is_closed)
@@ -149,7 +145,7 @@ class _Placer:
         if len(timeless := np.flatnonzero(rows["time"] == UNKNOWN)):
             out.problem(NO_TIMES, rows["locator"][timeless[0]], len(timeless))
         carried = sum(len(part["step"]) for part in self._placed)
-        rows = _joined(*self._placed, rows)
+        rows = concatenate([*self._placed, rows])
         families = _Families(rows)
         if len(strays := families.order[families.lasts[families.is_closed & (families.parent < 0)]]):
             out.problem(UNMATCHED_RETURN, rows["locator"][strays].min(), len(strays))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Columns, group_order, run_edges, run_numbers, take
+from ..arrays import Columns, concatenate, group_order, run_edges, run_numbers, take
 from ..contract import Sink
 from ..model import Array, Problem
 from ..numbering import integers
 from ..running import running_max, totals_before
-from .decoding import FAILED, NO_RETURN, concatenate
+from .decoding import FAILED, NO_RETURN
 from .syntax import Body
 from .syscalls import Effect
 

@@ -25,11 +25,6 @@ _NOTICE = re.compile(r"(?:(stopped|killed) by|(exited) with|(superseded) by exec
 _POINT_EFFECTS = {"start": Effect.START, "end": Effect.END, "": Effect.INSTANT}
 
 
-def concatenate(tables: list[Columns]) -> Columns:
-    """Columns stay narrow and writable."""
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-
-
 def _bounded(start: Array, stop: Array) -> Array:
     bounded: Array = np.minimum(np.maximum(stop, start), start + _MAX_PATH_BYTES)
     return bounded

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Columns, run_edges, take
+from ..arrays import Columns, concatenate, run_edges, take
 from ..contract import Sink, Stash, Values
 from ..descriptors import Change, DescriptorTables, files_at
 from ..model import Array
-from .decoding import MAX_FD, concatenate
+from .decoding import MAX_FD
 from .syntax import Body
 from .syscalls import SHARES_FILES, Effect
 

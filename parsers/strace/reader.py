@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, run_lengths, run_starts, take
+from ..arrays import Columns, concatenate, run_lengths, run_starts, take
 from ..contract import Args, EventFields, Reader, Sink, Stash, Work
 from ..errors import TraceError
 from ..lines import Chunks, scan_lines
@@ -23,7 +23,7 @@ from ..text import StringIds, Text
 from .arguments import ArgsReader
 from .calls import Joiner
 from .clock import Clock
-from .decoding import Decoder, concatenate
+from .decoding import Decoder
 from .files import Files
 from .logs import Logs, record_start
 from .syntax import CUT, Body, Records, unescape
