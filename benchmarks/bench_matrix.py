@@ -60,8 +60,9 @@ def summarise(results, numpy_seconds, empty_seconds):
                 growth[name, key] = seconds[large, key] / seconds[small, key] / tenths
     report_worst("Ten times the input", growth, "x", 12)
     report_worst("Memory", {key: value for key, value in megabytes.items() if "key " not in key[1]}, " MB", 256)
-    at_once = those("command info.", "command stats.", "command top.", scale=1 / numpy_seconds)
+    at_once = those("command info.", "command stats.", "command top again", scale=1 / numpy_seconds)
     report_worst("`info`, `stats` and `top` against `import numpy`", at_once, "x", 2)
+    report_worst("The first `top`, which keeps its sums", those("command top.", scale=1 / numpy_seconds), "x", 2)
     report_worst("First screen against an empty app's", those("first screen", scale=1 / empty_seconds), "x", 2.5)
     report_worst("Median key in a view", those("key median", scale=1000), " ms", 16)
     report_worst("Slowest key in a view", those("key slowest", scale=1000), " ms", 50)

@@ -3,6 +3,7 @@
 `bench_matrix` does this for every format, size and hard shape.
 """
 
+import gc
 import json
 import re
 import shlex
@@ -31,6 +32,7 @@ QUESTIONS = {
     "events of 2%": ("events {trace} --range {little} --json", "events(range=little)", "times"),
     "args of 2%": ("info {trace} --range {little} --where args:zz", "info(range=little, where='args:zz')", "times"),
     "top": ("top {trace}", "top(top=30)", "samples"),
+    "top again": ("top {trace}", "top(top=30)", "samples"),
     "top of half": ("top {trace} --range {half}", "top(top=30, range=half)", "samples times"),
     "tree": ("tree {trace}", "tree(top=30)", "calls"),
     "inverted tree": ("tree {trace} --invert", "tree(invert=True, top=30)", "calls"),
@@ -107,6 +109,8 @@ def view_cost(path, what, words):
     from screen import explore
 
     opening, keys, _ = VIEWS[what]
+    sys.setswitchinterval(0.0005)  # as the program does
+    gc.set_threshold(100_000)
     start = time.perf_counter()
     screen = explore(path, size=(200, 50)).keys(opening.format(**words))
     opened, times = time.perf_counter() - start, []

@@ -10,6 +10,7 @@ from tracedive.analysis import listing
 from tracedive.analysis.scope import Scope
 from tracedive.index import interning, ranking, tally
 from tracedive.index.columns import sort_order
+from tracedive.parsers.recent_ids import RecentIds
 
 
 def random_trace(load, seed):
@@ -107,3 +108,15 @@ def test_times_of_every_width_are_kept(load, bits):
     trace = load(text)
     assert [event.start_ns for event in trace.events()] == times
     assert [event.start_ns for event in trace.events(range=f"{times[9]}ns..{times[20]}ns")] == times[9:21]
+
+
+def test_recent_ids_settle_down_and_are_never_wrong():
+    hashes = np.random.default_rng(1).integers(0, 1 << 64, 3000, np.uint64)
+    recent, ids = RecentIds(slot_bits=14), np.arange(1, 3001)
+    for _ in range(4):
+        found = recent.find(hashes)
+        assert ((found == 0) | (found == ids)).all()
+        recent.add(hashes[found == 0], ids[found == 0])
+    assert (recent.find(hashes) == 0).mean() < 0.03  # one slot each would lose about 3000 / 2**14 / 2 = 9%
+    recent.add(hashes, -ids)
+    assert not (recent.find(hashes) > 0).any()

@@ -107,7 +107,7 @@ class CallsView(TreeView):
         glimpse = max(self.tab.full_height // 2 - 2, 1) * bool(state.around)
         opens = partial(_opens_from, state.all_open, bool(state.around))
         key = (*tops, state.folds, state.all_open, glimpse)
-        return self.tab.jobs.need("unfolding", key, partial(_Rows, tops, opens, state.folds, glimpse), wait_s=0.1)
+        return self.tab.jobs.need("unfolding", key, partial(_Rows, tops, opens, state.folds, glimpse), patient=True)
 
     def opens_from(self, siblings: Branches) -> float:
         return _opens_from(self.state.all_open, bool(self.state.around), siblings)

@@ -62,7 +62,7 @@ class EventsView(TableView):
 
     def listing(self) -> Listing:
         tab, key = self.tab, (self.scope, _ORDERS[self.state.sort], self.state.kinds)
-        listing = tab.jobs.need("listing", key, partial(counted, tab.index, *key), wait_s=0.03)
+        listing = tab.jobs.need("listing", key, partial(counted, tab.index, *key), patient=True)
         if wanted := self._wanted:
             id = wanted.event if wanted.event is not None else tab.searching.match(wanted.term, None, 0, 1, quiet=True)
             if id is not None:
@@ -84,7 +84,7 @@ class EventsView(TableView):
             return "paging", (listing, number), partial(listing.ids, number * _STRETCH, (number + 2) * _STRETCH)
 
         number, offset = divmod(max(first, 0), _STRETCH)
-        ids = jobs.need(*fetch(number), wait_s=0.03)[offset : offset + stop - first]
+        ids = jobs.need(*fetch(number), patient=True)[offset : offset + stop - first]
         if 0 <= (nearest := number + (1 if offset > _STRETCH // 2 else -1)) <= len(listing) // _STRETCH:
             jobs.prepare(*fetch(nearest))
         return ids[::-1] if self.state.reverse else ids

@@ -53,7 +53,7 @@ class ExplainView(TableView):
         scope = replace(tab.scope, start_ns=None, end_ns=None) if state.spot else tab.scope
         id = state.spot and tab.groups.event_at(state.spot)
         return tab.jobs.need(
-            "explaining", (scope, state.name, id), partial(_explain, tab.profile, scope, state.name, id), wait_s=0.05
+            "explaining", (scope, state.name, id), partial(_explain, tab.profile, scope, state.name, id), patient=True
         )
 
     def content(self) -> Content:

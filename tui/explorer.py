@@ -232,7 +232,7 @@ class Explorer:
         tab = self.tab
         subject, hovered = tab.view.subject(), getattr(tab.view, "hovered", None)
         if (id := hovered if hovered is not None else subject.event if subject else None) is not None:
-            return tab.jobs.need("reading args", id, partial(describe_event, tab.index, id, tab.profile), wait_s=0.05)
+            return tab.jobs.need("reading args", id, partial(describe_event, tab.index, id, tab.profile), patient=True)
         rows = (subject.text or subject.name).split("\n") if subject else ["Nothing is under the cursor."]
         return [(key, value) if value else ("", key) for key, _, value in (row.partition("\t") for row in rows)]
 

@@ -47,7 +47,7 @@ class FlameView(TreeView):
         step = max(_DEPTHS_AT_ONCE, 1 << count.bit_length() >> 2)
         count = -(-count // step) * step
         key = (self.zoomed or self.sections[0], self.tab.size[0], count, self.state.folds, self.state.all_open)
-        return self.tab.jobs.need("drawing", key, partial(_lay_out, *key), wait_s=0.1)
+        return self.tab.jobs.need("drawing", key, partial(_lay_out, *key), patient=True)
 
     def _box_of(self, branch: Branch) -> _Box:
         """Also of one that is too narrow to be drawn."""

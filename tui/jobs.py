@@ -11,6 +11,7 @@ from ..parsers.errors import TraceError
 T = TypeVar("T")
 
 _WAIT_S = 0.008
+_PATIENT_WAIT_S = 0.025
 _KEPT_RESULTS = 4
 
 
@@ -43,16 +44,17 @@ class Jobs:
         self._slots: defaultdict[str, OrderedDict[Hashable, _Job]] = defaultdict(OrderedDict)
         self._live: set[_Job] = set()
 
-    def need(self, slot: str, key: Hashable, compute: Callable[[], T], wait_s: float = _WAIT_S) -> T:
+    def need(self, slot: str, key: Hashable, compute: Callable[[], T], patient: bool = False) -> T:
         """The result for `key`, or `Pending`. Other unfinished jobs of the slot are cancelled.
 
         The slot's name is shown while it runs. `compute` must not touch state that keys change.
+        A `patient` caller has nothing to draw meanwhile, and waits a little longer rather than flicker.
         """
         jobs = self._slots[slot]
         if key not in jobs:
             for stale in [other for other, job in jobs.items() if not job.done.is_set()]:
                 jobs.pop(stale).cancelled = True
-            self._start(slot, key, compute).done.wait(wait_s)
+            self._start(slot, key, compute).done.wait(_PATIENT_WAIT_S if patient else _WAIT_S)
         jobs.move_to_end(key)
         job = jobs[key]
         if not job.done.is_set():

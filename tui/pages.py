@@ -104,9 +104,9 @@ class InfoView(TextView):
 
     def _content(self) -> "_Page":
         tab = self.tab
-        found = tab.jobs.need("counting", tab.scope, partial(info, tab.index, tab.scope), wait_s=0.03)
+        found = tab.jobs.need("counting", tab.scope, partial(info, tab.index, tab.scope), patient=True)
         return tab.jobs.need(
-            "describing", (tab.scope, tab.size[0]), partial(self._describe, found, tab.size[0]), wait_s=0.05
+            "describing", (tab.scope, tab.size[0]), partial(self._describe, found, tab.size[0]), patient=True
         )
 
     def _describe(self, found: dict[str, Any], width: int) -> "_Page":

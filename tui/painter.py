@@ -138,7 +138,7 @@ class Painter:
         """Whether the functions of samples are known yet. Until then, their rows are only shaded."""
         tab, transforms = self._tab, self._tab.focus.transforms
         with suppress(Pending, TraceError):
-            return tab.jobs.need("reading stacks", transforms, partial(_prepare, tab.profile, transforms), wait_s=0.05)
+            return tab.jobs.need("reading stacks", transforms, partial(_prepare, tab.profile, transforms), patient=True)
         return False
 
     def is_cut(self, outline: Outline, entry: Entry) -> bool:

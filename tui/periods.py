@@ -43,7 +43,7 @@ class PeriodsView(TableView):
                 "Put the cursor on a frame, a tick or any event that repeats, and press P. Or type :period NAME 16.7ms."
             )
         key = (self.tab.scope, self.state.name, _LISTED)
-        return self.tab.jobs.need("periods", key, partial(Periods, self.tab.index, *key), wait_s=0.03)
+        return self.tab.jobs.need("periods", key, partial(Periods, self.tab.index, *key), patient=True)
 
     def content(self) -> Content:
         periods, budget, width, origin = (
@@ -89,7 +89,7 @@ class PeriodsView(TableView):
     def item(self) -> int | None:
         periods = self.periods()
         place = self.cursor_in(len(periods.lengths))
-        return self.tab.jobs.need("looking", (periods, place), partial(periods.opener, place), wait_s=0.03)
+        return self.tab.jobs.need("looking", (periods, place), partial(periods.opener, place), patient=True)
 
     def item_length(self) -> int | None:
         lengths = self.periods().lengths

@@ -45,13 +45,13 @@ class Searching:
     ) -> int | None:
         """The match `count` places on from an event, or else from a time, round the ends of the scope."""
         key = (self._tab.scope.narrowed(where), order, kinds)
-        listing = self._tab.jobs.need("searching", key, partial(counted, self._tab.index, *key), wait_s=0.03)
+        listing = self._tab.jobs.need("searching", key, partial(counted, self._tab.index, *key), patient=True)
         if not len(listing):
             if quiet:
                 return None
             raise TraceError(f"no match{' in scope' * (self._tab.scope != Scope())}; args:TEXT searches args")
         compute = partial(_match_from, listing, current, time_ns, count)
-        place, id = self._tab.jobs.need("looking", (listing, current, time_ns, count), compute, wait_s=0.03)
+        place, id = self._tab.jobs.need("looking", (listing, current, time_ns, count), compute, patient=True)
         if not quiet:
             wrapped = "" if 0 <= place < len(listing) else ", wrapped"
             self._tab.say(f"{place % len(listing) + 1:,} of {len(listing):,}{wrapped}", beside=True)

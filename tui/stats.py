@@ -79,7 +79,7 @@ class StatsView(TableView):
         tab, state, kind = self.tab, self.state, self.kind
         side, base = shown_side(tab), compared_side(tab)
         key = (side, base, kind, state.by, tab.focus.transforms * (kind == "functions"))
-        table, grouping = tab.jobs.need("statistics", key, partial(_compute, *key), wait_s=0.03)
+        table, grouping = tab.jobs.need("statistics", key, partial(_compute, *key), patient=True)
         if (sort := (self._sort(table), state.reverse)) != (sort_title(kind, "") if base else _SORTS[kind], False):
             order = change_order(kind, *sort) if base else by_column(*sort)
             again = partial(_compute, *key, order) if table.left_out else partial(_sorted, table, grouping, order)
@@ -141,7 +141,7 @@ class StatsView(TableView):
     def _advice(self) -> list[str]:
         if self.kind != "functions":
             return []
-        return self.tab.jobs.need("symbols", side := shown_side(self.tab), partial(_advice, side), 0.1)
+        return self.tab.jobs.need("symbols", side := shown_side(self.tab), partial(_advice, side), patient=True)
 
     @property
     def _name_title(self) -> str:

@@ -165,7 +165,7 @@ class Tab:
 
     def parse_range(self, text: str) -> tuple[int | None, int | None]:
         return (
-            self.jobs.need("anchoring", text, partial(parse_range, self.index, text), wait_s=0.05)
+            self.jobs.need("anchoring", text, partial(parse_range, self.index, text), patient=True)
             if text
             else (None, None)
         )

@@ -166,7 +166,7 @@ class TimelineView(TimelineScreen):
         if current is not None and tab.index.events(current)["start"][0] != time:
             current = None  # inside a span, b goes to its start
         compute = partial(navigation.step, tab.index, rows, time, current, count, tab.scope)
-        found = tab.jobs.need("looking", (rows.tobytes(), time, current, count, tab.scope), compute, wait_s=0.03)
+        found = tab.jobs.need("looking", (rows.tobytes(), time, current, count, tab.scope), compute, patient=True)
         if found is None:
             raise TraceError(f"no {'later' if count > 0 else 'earlier'} event {where}")
         self.show(found, Viewport.revealing_start if self.selection else Viewport.following)

@@ -180,7 +180,7 @@ class TimelineScreen(View):
             mask = functions.holding(wanted) if isinstance(wanted, str) else np.arange(len(functions)) == wanted
             return Runs(profile, scope, mask, transforms)
 
-        return self.tab.jobs.need("searching stacks", (scope, transforms, wanted), compute, wait_s=0.1)
+        return self.tab.jobs.need("searching stacks", (scope, transforms, wanted), compute, patient=True)
 
     def fit_run(self, run: Run) -> None:
         """Once its first sample is shown."""
@@ -281,7 +281,7 @@ class TimelineScreen(View):
         with suppress(Pending, TraceError):
             key = (tab.scope.tracks, viewport.whole)
             counts = tab.jobs.need(
-                "overview", key, partial(activity, tab.index, tab.scope, viewport.whole), wait_s=0.05
+                "overview", key, partial(activity, tab.index, tab.scope, viewport.whole), patient=True
             )
         ruler = draw_ruler(window, tab.index.header.start_ns, labels, self.theme)
         if selection := self.selection:

@@ -30,11 +30,11 @@ class TreeSearch:
 
     def functions_holding(self, text: str) -> Array:
         functions = self._view.tree.functions
-        return self._view.tab.jobs.need("searching", (functions, text), partial(functions.holding, text), wait_s=0.1)
+        return self._view.tab.jobs.need("searching", (functions, text), partial(functions.holding, text), patient=True)
 
     def named(self, subject: Subject) -> Array:
         key = (self._view.tree.functions, label(subject.name, subject.module or ""))
-        return self._view.tab.jobs.need("looking", key, partial(key[0].named, key[1]), wait_s=0.1)
+        return self._view.tab.jobs.need("looking", key, partial(key[0].named, key[1]), patient=True)
 
     def step_through(self, functions: Array, count: int, text: str) -> None:
         trails, place, total = self.matches(functions, count, self._view.branch)

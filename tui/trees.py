@@ -86,7 +86,7 @@ class TreeView(View):
     @property
     def tree(self) -> CallTree:
         key = (shown_side(self.tab), self.tab.focus.transforms, self.state.source or None, self.state.by or None)
-        return self.tab.jobs.need("call tree", key, partial(_ready_tree, *key), wait_s=0.1)
+        return self.tab.jobs.need("call tree", key, partial(_ready_tree, *key), patient=True)
 
     @property
     def difference(self) -> Difference | None:
@@ -94,17 +94,17 @@ class TreeView(View):
             return None
         state, jobs, sections = self.state, self.tab.jobs, self.sections
         key = (base, self.tab.focus.transforms, self.tree.source, state.by or None)
-        old = jobs.need("call tree of the base", key, partial(_ready_tree, *key), wait_s=0.1)
+        old = jobs.need("call tree of the base", key, partial(_ready_tree, *key), patient=True)
 
         def compare() -> Difference:
             return Difference(sections, _sections(old, state.inverted, state.around, "total"))
 
-        return jobs.need("comparing calls", (old, *sections), compare, wait_s=0.1)
+        return jobs.need("comparing calls", (old, *sections), compare, patient=True)
 
     @property
     def sections(self) -> list[Branches]:
         key = (self.tree, self.state.inverted, self.state.around, self.state.sort)
-        return self.tab.jobs.need("sorting calls", key, partial(_sections, *key), wait_s=0.1)
+        return self.tab.jobs.need("sorting calls", key, partial(_sections, *key), patient=True)
 
     def locate(self, trail: Trail) -> Branch | None:
         """That branch, or its nearest ancestor that is still in the tree."""

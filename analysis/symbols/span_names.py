@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...index.interning import FRAME
+from ...index.name_statistics import has_statistics, span_names
 from ...index.store import Index
 from ...parsers.model import Kind
 from ..profiles.profile import Profile
@@ -43,7 +44,8 @@ def name_spans(index: Index, symbols: Sequence[str] = (), sysroot: str | None = 
 def _addresses(index: Index) -> dict[int, int]:
     """By string id."""
     is_name = np.zeros(index.string_count, bool)
-    for spans in select(index, Scope(), [Kind.SPAN]):
+    is_name[span_names(index)] = True
+    for spans in () if has_statistics(index) else select(index, Scope(), [Kind.SPAN]):
         is_name[spans["name"]] = True
     names, found = np.flatnonzero(is_name), dict[int, int]()
     for first in range(0, len(names), _BATCH):

@@ -4,6 +4,7 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from operator import itemgetter
@@ -142,16 +143,22 @@ class Decoder:
             for key, size in sizes.items()
             if 0 < size < _MAX_LITERALS and self._chunks - self._last_grown[key] > size // 100
         )
-        traits = frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
+        traits = self._recent_traits()
         self._chunks += 1
-        try:
+        decoded = None
+        with suppress(msgspec.ValidationError):  # a handler would keep the failed attempt's copy of the text alive
             decoded = self._columns(text, steady, traits)
-        except msgspec.ValidationError:
-            decoded = self._openly(text)
+        decoded = decoded or self._openly(text)
         self._last_grown |= {key: self._chunks for key, size in sizes.items() if len(self.values[key]) > size}
         return decoded
 
+    def _recent_traits(self) -> frozenset[str]:
+        return frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
+
     def _openly(self, text: bytes | memoryview) -> Decoded:
+        if "args" not in self._recent_traits():  # keeping them takes a copy, and one event can be huge
+            with suppress(msgspec.ValidationError):
+                return self._columns(text, (), _TRAITS - {"args"})
         try:
             return self._columns(text, (), _TRAITS)
         except msgspec.ValidationError:
