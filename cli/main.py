@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from ..analysis.text import printable
+from ..index.stopping import insist_on_stopping
 from ..parsers.errors import TraceError
 
 # Each is a module here with EXAMPLES, add_arguments(parser) and run(options); only the one in use is imported.
@@ -88,8 +89,9 @@ def run() -> NoReturn:
         if not getattr(sys, name):  # closed by the shell; the next file that is opened must not take its place
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115, PTH123
     gc.set_threshold(100_000)  # imports and queries make many objects, and few cycles
+    insist_on_stopping()
     for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is signal.SIG_DFL:  # unwinding removes half-written files and ends workers
+        if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
     status = main(sys.argv[1:])
     sys.stdout.flush()

@@ -12,6 +12,7 @@ from ..parsers.errors import TraceError
 from .background import Update
 from .build import build_index
 from .requests import Request
+from .stopping import insist_on_stopping
 from .work import Progress
 
 _REPORT_INTERVAL_S = 0.1
@@ -19,6 +20,7 @@ _REPORT_INTERVAL_S = 0.1
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    insist_on_stopping()
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGIO):
         signal.signal(ending, _stop)
     lifeline = os.fdopen(int(sys.argv[1]), "rb")
@@ -56,3 +58,4 @@ def _send(update: Update) -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # at once: the explorer needs the memory for the whole index

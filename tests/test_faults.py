@@ -6,6 +6,7 @@ import os
 import signal
 import stat
 import subprocess
+import sys
 import time
 from random import Random
 
@@ -101,3 +102,17 @@ def test_an_open_index_outlives_a_newer_one(program, tmp_path):
     path.write_bytes(gzip.compress(write(tmp_path / "plain", 20).read_bytes()))
     subprocess.run([program, "index", path], check=True, stdout=subprocess.DEVNULL)
     assert [event.args["n"] for event in trace.events()] == list(range(10))
+
+
+def test_a_signal_that_comes_inside_a_finaliser_still_stops_the_program():
+    script = """
+import signal, sys
+from tracedive.index.stopping import insist_on_stopping
+insist_on_stopping()
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+class Closing:
+    def __del__(self): signal.raise_signal(signal.SIGTERM)
+Closing()
+signal.pause()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 7
