@@ -144,7 +144,7 @@ def _check(term: Term) -> None:
     elif ordered and term.key in TEXT_KEYS and not term.arg:
         raise ValueError(f"{term.key} is text: use :, = or ~")
     elif ordered or term.key in ("depth", "value"):
-        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", term.value):
+        if not re.fullmatch(r"[-+]?(\d++(\.\d*+)?|\.\d+)(e[-+]?\d+)?", term.value):
             raise ValueError("this is not a number")
     elif term.key == "inside":
         parse_filter(inside_filter(term))

@@ -234,3 +234,10 @@ def test_an_anchor_may_end_in_dots(load):
 def test_only_counters_and_samples_have_a_value(load):
     trace = load([span("s", 0, 1), {"ph": "C", "name": "c", "ts": 1, "args": {"value": 5}}])
     assert [event.name for event in trace.events(where="value<60")] == ["c"]
+
+
+def test_a_very_long_number_in_a_filter_is_refused_in_linear_time(program, path):
+    result = subprocess.run(
+        [program, "stats", path, "--where", f"depth>{'9' * 100_000}x"], capture_output=True, timeout=30
+    )
+    assert (result.returncode, b"not a number" in result.stderr) == (2, True)
