@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..parsers.errors import TraceError
 from .compression import Unpacker
-from .ssh import Connection, shell_path
+from .ssh import Connection, ConnectionLost, shell_path
 
 _BLOCK_BYTES = 1 << 16
 _SEGMENT_BYTES = 64 << 20
@@ -140,7 +140,7 @@ class Fetcher:
         script = "\n".join(f"{_print(stretch)}; printf {mark}" for stretch in segment)
         with self._connection.stream(f"{{\n{script}\n}}" + f" | {packer} -1" * bool(packer)) as wire:
             began = time.monotonic()
-            output = _Cutter(self._counted(wire, bool(packer)))
+            output = _Cutter(self._counted(wire, bool(packer), mark.encode()))
             for file, start, stop in segment:
                 for data in output.take(stop - start):
                     yield file, data
@@ -152,13 +152,16 @@ class Fetcher:
         elif len(segment) == _SEGMENT_FILES:
             self._rates.setdefault(packer, 0)
 
-    def _counted(self, wire: Iterator[bytes], packed: bool) -> Iterator[bytes]:
+    def _counted(self, wire: Iterator[bytes], packed: bool, last: bytes) -> Iterator[bytes]:
         unpacker = Unpacker(f"what {self._connection.host} sent", packed, limited=False)
-        self._wire_bytes = 0
+        self._wire_bytes, tail = 0, b""
         for data in wire:
             self._wire_bytes += len(data)
-            yield from unpacker.feed(data)
-        yield from unpacker.finish()
+            for plain in unpacker.feed(data):
+                tail = (tail + plain[-len(last) :])[-len(last) :]
+                yield plain
+        if tail != last:  # a command's status overtakes its output, so ssh can report success after a drop
+            raise ConnectionLost(f"lost the connection to {self._connection.host}")
 
 
 class _Cutter:

@@ -124,6 +124,8 @@ class Mirror(Feed):
 
     def stop(self) -> None:
         self._connection.close()
+        for copy in list(self._copies.values()):  # the next run goes on from what is on disk
+            copy.raw.flush()
 
     def abandon(self, folder: Path) -> None:
         """Keep what has come for the next run, unless that is next to nothing."""

@@ -87,6 +87,7 @@ def test_the_next_run_goes_on_after_the_board_stayed_down(board, tmp_path, monke
     monkeypatch.setattr(mirror, "RETRY_DELAYS_S", (0,))
     (tmp_path / "trace").write_bytes(pack(NOISY))
     board.cut_after, board.stays_down = 800_000, True
+    board.bytes_per_second = 1_000_000  # ssh drops what it has not yet handed on when its link goes
     with pytest.raises(TraceError, match="go on from where it stopped"):
         fetch(board, tmp_path / "trace")
     assert [entry.trace for entry in cache.entries()] == ["(interrupted transfer)"]
