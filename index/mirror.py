@@ -23,7 +23,8 @@ from .receiver import Feed
 from .requests import Request
 from .spool import FRAME_BYTES, Arriving, FrameWriter, chunks_of, frame_files, may_be_compressed, new_frames_path
 
-RETRY_DELAYS_S = (0, 1, 2, 4, 8, 15)
+RETRY_DELAYS_S = (1, 1, 2, 4, 8, 15)
+"""Never at once: a hang-up ends ssh a moment before it ends us."""
 
 _POLL_S = 0.1
 _SAMPLE_BYTES = 1 << 12
