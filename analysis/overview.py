@@ -22,7 +22,8 @@ def id_order(id: Id) -> tuple[int, Any]:
 
 
 def thread_order(thread: ThreadInfo) -> tuple[Any, ...]:
-    return thread.process_rank, id_order(thread.pid), thread.rank, id_order(thread.tid), thread.name
+    process = thread.process_rank, id_order(thread.pid), thread.process_serial
+    return *process, thread.rank, id_order(thread.tid), thread.name
 
 
 def info(index: Index, scope: Scope) -> dict[str, Any]:

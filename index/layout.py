@@ -17,7 +17,7 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 5
+VERSION = 6
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -144,6 +144,12 @@ class ThreadInfo(msgspec.Struct, array_like=True, frozen=True):
     process_rank: int
     listed: bool
     """Whether it has events."""
+    process_serial: int
+
+    @property
+    def process_key(self) -> tuple[Id, int]:
+        """The same for the threads of one process. A pid alone is not: it is used again, and outlives an exec."""
+        return self.pid, self.process_serial
 
     @property
     def process_label(self) -> str:

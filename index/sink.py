@@ -11,7 +11,7 @@ import numpy as np
 
 from ..parsers.arrays import Columns, constant, take
 from ..parsers.contract import EventFields, Sink, Values
-from ..parsers.model import MAX_TIME_NS, Array, Id, Kind, Mapping, Problem, Thread, Track
+from ..parsers.model import MAX_TIME_NS, Array, Kind, Mapping, Problem, Thread, Track
 from ..parsers.numbering import integers
 from .columns import bounds, concat, length
 from .interning import pack_strings
@@ -44,7 +44,7 @@ class Occurrence(NamedTuple):
 class Description(NamedTuple):
     thread: int
     name: str | None
-    pid: Id
+    process: int | None
     rank: int | None
     weak: bool
 
@@ -211,9 +211,15 @@ class SpillSink(Sink):
         self._harvest.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
 
     def describe(
-        self, thread: int, *, name: str | None = None, pid: Id = None, rank: int | None = None, weak: bool = False
+        self,
+        thread: int,
+        *,
+        name: str | None = None,
+        process: int | None = None,
+        rank: int | None = None,
+        weak: bool = False,
     ) -> None:
-        self._harvest.descriptions.append(Description(int(thread), name, pid, rank, weak))
+        self._harvest.descriptions.append(Description(int(thread), name, process, rank, weak))
 
     def list_threads(self, threads: Sequence[int]) -> None:
         self._harvest.listed.update(map(int, threads))

@@ -19,16 +19,17 @@ def make_catalog(
     listed = used_threads | {tracks[track].thread for track in used_tracks}
     names = {d.thread: d.name for d in descriptions if d.name and not d.weak}
     weak_names = {threads[d.thread].tid: d.name for d in descriptions if d.name and d.weak}
-    pids = {d.thread: d.pid for d in descriptions if d.pid is not None}
+    placed = {d.thread: threads[d.process] for d in descriptions if d.process is not None}
     ranks = {d.thread: d.rank for d in descriptions if d.rank is not None}
-    processes = {thread.pid: id for id, thread in enumerate(threads) if thread.tid is None}
+    ids = {thread: id for id, thread in enumerate(threads)}
 
     def info(id: int, thread: Thread) -> ThreadInfo:
-        pid = pids.get(id, thread.pid)
-        process = processes.get(pid, -1)
+        pid, _, serial = key = thread if thread.tid is None else placed.get(id, Thread(thread.pid))
+        process = ids.get(key, -1)
         process_name = names.get(process) or _default_name(pid)
         name = "" if thread.tid is None else names.get(id) or weak_names.get(thread.tid) or _default_name(thread.tid)
-        return ThreadInfo(pid, thread.tid, name, process_name, ranks.get(id, 0), ranks.get(process, 0), id in listed)
+        rank, process_rank = ranks.get(id, 0), ranks.get(process, 0)
+        return ThreadInfo(pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial)
 
     return Catalog([info(id, thread) for id, thread in enumerate(threads)], tracks, list(tables.values["mappings"]))
 

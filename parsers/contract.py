@@ -22,7 +22,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, Ty
 import msgspec
 
 from .line_ends import with_line_feeds
-from .model import Array, Id, Mapping, Problem, Thread, Track
+from .model import Array, Mapping, Problem, Thread, Track
 from .source import Input, Source
 
 T = TypeVar("T")
@@ -149,9 +149,15 @@ class Sink(ABC):
 
     @abstractmethod
     def describe(
-        self, thread: int, *, name: str | None = None, pid: Id = None, rank: int | None = None, weak: bool = False
+        self,
+        thread: int,
+        *,
+        name: str | None = None,
+        process: int | None = None,
+        rank: int | None = None,
+        weak: bool = False,
     ) -> None:
-        """Name a thread or process, place a thread in a process learnt late, or give its place in the display order.
+        """Name a thread or process, put a thread in the process with an id, or give its place in the display order.
 
         The last call wins, in the order of pieces and rounds. A `weak` name yields to any other, and also names
         unnamed threads whose tid is this thread's.

@@ -50,7 +50,8 @@ class Thread(NamedTuple):
     pid: Id
     tid: Id = None
     serial: int = 0
-    """Tells apart threads with the same ids, such as each CPU's idle thread."""
+    """Tells apart threads or processes with the same ids: each CPU's idle thread, an id that was used again, or the
+    programs before and after an exec. A thread is in the process of its pid and serial 0, unless it is described."""
 
 
 class Track(NamedTuple):

@@ -59,12 +59,12 @@ class Groups:
         for id in used:
             track = catalog.tracks[id]
             thread = catalog.threads[track.thread]
-            if thread.pid not in processes:
-                processes[thread.pid] = len(self.processes)
-                order = (thread.process_rank, id_order(thread.pid))
-                self.processes.append(
-                    Process("system" if thread.pid is None else str(thread.pid), thread.process_label, order)
-                )
+            if thread.process_key not in processes:
+                processes[thread.process_key] = len(self.processes)
+                order = (thread.process_rank, id_order(thread.pid), thread.process_serial)
+                path = "system" if thread.pid is None else str(thread.pid)
+                path += f"#{thread.process_serial}" if thread.process_serial else ""
+                self.processes.append(Process(path, thread.process_label, order))
             whole_thread = thread.tid is not None and track.role in (Role.STATE, Role.THREAD)
             key = (track.thread, None if whole_thread else id)
             if key not in groups:
@@ -72,7 +72,7 @@ class Groups:
                 label = (
                     thread.label if whole_thread else track.name or ("async" if track.role is Role.ASYNC else "events")
                 )
-                path = f"{self.processes[processes[thread.pid]].path}/{thread.tid if whole_thread else label}"
+                path = f"{self.processes[processes[thread.process_key]].path}/{thread.tid if whole_thread else label}"
                 uses[path] += 1
                 role = Role.THREAD if whole_thread else track.role
                 rank = (role, thread.rank, id_order(thread.tid), len(label) * (role is Role.DEVICE), label)
@@ -81,7 +81,7 @@ class Groups:
                         path + f"#{uses[path]}" * (uses[path] > 1),
                         label,
                         thread.name or str(thread.tid) if whole_thread else label,
-                        processes[thread.pid],
+                        processes[thread.process_key],
                         role,
                         [],
                         rank,

@@ -114,7 +114,7 @@ class Top:
         threads = self.profile.index.catalog.threads
         weights = self.samples.stored("threads", partial(_thread_weights, self.samples, len(threads)))["weights"]
         if whole_processes:
-            _, process = number(thread.pid for thread in threads)
+            _, process = number(thread.process_key for thread in threads)
             first_threads = np.unique(process, return_index=True)[1]
             weights = np.bincount(first_threads[process], weights, len(threads))
         names = [each.process or each.process_label if whole_processes else each.name or each.label for each in threads]

@@ -66,7 +66,7 @@ class Census:
             pid, name = self.pid(thread), self.name(thread)
             if key.tid == 0:
                 name = f"swapper/{key.serial}" if key.serial != NO_CPU else "swapper"
-            out.describe(thread, name=name, pid=pid)
+            out.describe(thread, name=name, process=out.thread(Thread(pid)) if pid != key.pid else None)
             if name and key.tid == pid:
                 out.describe(out.thread(Thread(pid)), name="idle" if key.tid == 0 else name)
 
