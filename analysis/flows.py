@@ -71,6 +71,11 @@ def other_end(index: Index, point_id: int, forward: bool) -> int | None:
 
 def owner(index: Index, point_id: int) -> int | None:
     """The event that a flow point belongs to."""
+    return enclosing(index, point_id)
+
+
+def enclosing(index: Index, point_id: int) -> int | None:
+    """What the thread was in at a flow point, or for a `NEXT` point what it starts next."""
     point = index.events(point_id)
     thread, time, track = (int(point[key][0]) for key in ("thread", "start", "track"))
     spans = _rows_of(index, thread, Kind.SPAN)
