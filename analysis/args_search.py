@@ -22,6 +22,7 @@ from ..index.store import Index
 from ..parsers.model import Array
 from .filters import Filter, Verdicts
 from .listing import FILE_ORDER, Listing
+from .scope import compiled
 from .watch import checkpoint
 
 STRETCH = 1 << 16
@@ -93,7 +94,7 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     index = Index(Path(sys.argv[1]))
     where, index.aliases, index.allowance = pickle.load(sys.stdin.buffer)
-    filter, answer = Filter(index, where), None
+    filter, answer = compiled(index, where), None
     while True:
         _send(sys.stdout.buffer, answer)
         answer = filter.judge(pickle.load(sys.stdin.buffer))

@@ -16,7 +16,7 @@ from ..parsers.arrays import is_constant, unique
 from ..parsers.model import Array, Kind, Role
 from ..parsers.numbering import number
 from .arg_values import arg_text, json_text
-from .filter_syntax import COMPARISONS, Term, inside_filter, parse_filter
+from .filter_syntax import COMPARISONS, Clauses, Term, inside_filter
 from .units import parse_duration
 from .watch import checkpoint
 
@@ -51,16 +51,25 @@ class Verdicts:
 
 
 class Filter:
-    """A filter bound to one index."""
+    """A filter bound to one index. `parse` reads the text of a filter as it is meant for that index."""
 
-    def __init__(self, index: Index, text: str) -> None:
-        self.index, self.text = index, text
-        clauses = sorted(parse_filter(text), key=lambda terms: max(map(_cost, terms)))
+    def __init__(self, index: Index, text: str, parse: Callable[[str], Clauses]) -> None:
+        self.index, self._parse = index, parse
+        self.terms = clauses = sorted(parse(text), key=lambda terms: max(map(_cost, terms)))
         self._keys = [{term.key for term in terms} for terms in clauses]
         self._clauses = [[(self._compile(term), term.negated) for term in terms] for terms in clauses]
         self._before_args = sum("args" not in keys for keys in self._keys)
         self.verdicts = Verdicts(index) if self._before_args < len(clauses) else None
         """Of the clauses that read args, if there are any."""
+
+    @property
+    def text(self) -> str:
+        """The same filter, in terms that have only one reading."""
+        return " ".join(" or ".join(map(str, terms)) for terms in self.terms)
+
+    def asks_for_activities(self) -> bool:
+        wanted = (term.value for terms in self.terms for term in terms if term.key == "kind" and not term.negated)
+        return not {"state", "device"}.isdisjoint(wanted)
 
     def apply(self, events: E) -> E:
         events = self.candidates(events)
@@ -102,7 +111,7 @@ class Filter:
         if key == "args":
             return _args_test(term)
         if key == "inside":
-            return _inside_test(self.index, inside_filter(term))
+            return _inside_test(Filter(self.index, inside_filter(term), self._parse))
         if key == "kind":
             return _kind_test(self.index, term.value)
         if key == "value":
@@ -185,12 +194,14 @@ def _args_test(term: Term) -> Test:
     return run
 
 
-def _inside_test(index: Index, where: str) -> Test:
+def _inside_test(inner: Filter) -> Test:
     """Whether each event lies within a span that passes another filter, on its own thread. Such spans do themselves."""
+
+    index = inner.index
 
     @cache
     def containers() -> tuple[Array, Array, Array]:
-        inner, parts = Filter(index, where), [np.zeros((3, 0), np.int64)]
+        parts = [np.zeros((3, 0), np.int64)]
         for block in index.find_blocks([Kind.SPAN]):
             checkpoint()
             spans = inner.apply(BlockEvents(index, block))

@@ -12,7 +12,7 @@ from ..index.store import Index
 from ..parsers.arrays import unique
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
-from .scope import LISTED_KINDS, Scope, restrict, select
+from .scope import LISTED_KINDS, Scope, compiled, restrict, select
 from .watch import checkpoint, silenced
 
 ORDERS = {
@@ -30,9 +30,14 @@ _Keep = Callable[[BlockEvents], BlockEvents]
 
 
 def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence[Kind] = LISTED_KINDS) -> "Listing":
-    """By time, parents before their children; or longest first."""
+    """By time, parents before their children; or longest first.
+
+    States and what ran on devices join the usual kinds when the filter asks for them by kind.
+    """
     if order not in ORDERS:
         raise TraceError(f"cannot sort events by {order!r}; choose from {', '.join(ORDERS)}")
+    if tuple(kinds) == LISTED_KINDS and scope.where and compiled(index, scope.where).asks_for_activities():
+        kinds = (*kinds, Kind.ACTIVITY)
     return _listing(index, scope, kinds, ORDERS[order])
 
 

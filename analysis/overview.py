@@ -50,7 +50,7 @@ def info(index: Index, scope: Scope) -> dict[str, Any]:
             for thread in sorted(shown, key=thread_order)
         ],
         "problems": msgspec.to_builtins(header.problems),
-        "notes": header.notes,
+        "notes": dict(header.notes),
         "path": header.origin.name,
         "bytes": sum(file.size for file in header.origin.files),
     }

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..index.args import encoded_args, read_args
+from ..index.args import encoded_args
 from ..index.events import Events
+from ..parsers.contract import decode_json
 from ..parsers.model import Id, Kind
 from .units import format_duration, format_number, format_time
 
@@ -16,7 +17,7 @@ _BATCH = 1 << 14
 
 class Event(msgspec.Struct, gc=False):
     kind: str
-    """`span`, `instant`, `counter` or `sample`."""
+    """`span`, `instant`, `counter`, `sample`, or `activity` for a thread's state or what ran on a device."""
     name: str
     category: str
     detail: str
@@ -34,8 +35,10 @@ class Event(msgspec.Struct, gc=False):
 
 
 def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
-    """In the same order, some thousands at a time."""
-    return _records(events, lambda part, _: read_args(part) if with_args else [{}] * len(part))
+    """In the same order, some thousands at a time. Each has args of its own, which its user may change."""
+    if with_args:
+        return _records(events, lambda part, _: map(decode_json, encoded_args(part)))
+    return _records(events, lambda part, _: [{} for _ in range(len(part))])
 
 
 def json_lines(events: Events) -> Iterator[bytes]:
@@ -67,11 +70,8 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
 
 def summary_row(event: Event, origin_ns: int) -> dict[str, str]:
     """An event as text for a table, with its start counted from `origin_ns`."""
-    extent = (
-        format_duration(event.duration_ns) + "+" * event.unfinished
-        if event.kind in ("span", "activity")
-        else event.kind
-    )
+    duration = format_duration(event.duration_ns) + ("+" if event.unfinished else "")
+    extent = duration if event.kind in ("span", "activity") else event.kind
     value = f" = {format_number(event.value)}" if event.kind == "counter" and event.value is not None else ""
     return {
         "start": format_time(event.start_ns - origin_ns),

@@ -11,8 +11,9 @@ from ..index.events import BlockEvents, Events, lookup
 from ..index.pages import busy_between
 from ..index.store import Index, kept_on_index
 from ..parsers.model import MAX_TIME_NS, Array, Kind
+from .filter_syntax import Term, parse_filter
 from .filters import Filter
-from .watch import checkpoint
+from .watch import checkpoint, silenced
 
 E = TypeVar("E", bound=Events)
 
@@ -93,13 +94,22 @@ def time_inside(spans: Events, scope: Scope) -> tuple[Array, Array]:
     parents = (inside < spans["duration"]) & (spans["inner"] > 0)
     if parents.any():
         rows_below = spans.where(parents)["row"] + 1
-        own[parents] = inside[parents] - busy_between(spans.index, rows_below, start[parents], end[parents])
+        busy = busy_between(spans.index, rows_below, start[parents], end[parents])
+        own[parents] = np.maximum(inside[parents] - busy, 0)  # a child may overrun by the rounding of the file's times
     return inside, own
 
 
 @kept_on_index(8)
 def compiled(index: Index, where: str) -> Filter:
-    return Filter(index, where)
+    return Filter(index, where, partial(parse_filter, occurs=partial(occurs, index)))
+
+
+@kept_on_index(64)
+def occurs(index: Index, term: Term) -> bool:
+    """Whether any event of the trace passes. For `inside`, whether one has its value as a name."""
+    where = str(term._replace(key="name") if term.key == "inside" else term)
+    with silenced():
+        return any(select(index, Scope(where=where), (*LISTED_KINDS, Kind.ACTIVITY)))
 
 
 @kept_on_index(4)

@@ -35,6 +35,8 @@ def read_range(
         if not first.startswith("@"):
             raise TraceError(f"{text!r} is not a range: write it as 1.5s..2s, 41s..+200ms, 2s.. or ..@firstPaint")
         return anchor(first[1:], None, False)
+    if "..." in text and "@" not in first:
+        raise TraceError(f"{text!r} is not a range: put two dots between its ends, and write .5s as 0.5s")
     start: int | None = None
     end: int | None
     if first:
@@ -70,4 +72,4 @@ def _anchor(index: Index, name: str, after_ns: int | None, skip_first: bool) -> 
         shift = parse_duration(shifted[3]) * (1 if shifted[2] == "+" else -1)
         start, end = _anchor(index, shifted[1], after_ns, skip_first)
         return start + shift, end + shift
-    raise TraceError(f"no span or instant is named {name!r}" + " in that range" * (after_ns is not None))
+    raise TraceError(f"no span or instant is named {name!r}" + ("" if after_ns is None else " in that range"))
