@@ -10,11 +10,14 @@ from ..parsers.errors import TraceError
 from ..parsers.model import THREAD_STATES, Kind
 from ..parsers.numbering import integers
 from .comparison import Side
+from .completeness import missing_input
+from .filter_syntax import quote
 from .statistics import named_statistics
 from .table import Row
 from .units import format_value, parse_duration
 
-_SPAN_TIMES = ("total", "self", "min", "mean", "p50", "p90", "p99", "max")
+_WHOLE_DURATIONS = ("min", "mean", "p50", "p90", "p99", "max")
+_SPAN_TIMES = ("total", "self", *_WHOLE_DURATIONS)
 # Where a name is looked for, in this order, and each statistic's key there.
 _KEYS = {
     "spans": {"count": "count"} | {name: f"{name}_ns" for name in _SPAN_TIMES},
@@ -23,7 +26,7 @@ _KEYS = {
     "functions": {"self": "self_percent", "total": "total_percent", "samples": "self"},
     "states": {"switches": "switches"} | {name: f"{name}_ns" for name in THREAD_STATES},
     "periods": {"rate": "rate_hz", "jitter": "jitter_ns"}
-    | {f"period_{name}": f"{name}_ns" for name in _SPAN_TIMES[2:]},
+    | {f"period_{name}": f"{name}_ns" for name in _WHOLE_DURATIONS},
 }
 STATISTICS = tuple(dict.fromkeys(name for keys in _KEYS.values() for name in keys))
 _OPERATORS = {
@@ -42,6 +45,7 @@ _RULE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _TERM = re.compile(rf"([-+*])\s*({_AMOUNT})")
+_SECOND_RULE = re.compile(rf"\)\s*[<>=!]=?[^()]{{1,80}}?\b(?=(?:{'|'.join(STATISTICS)})\s*\()")
 
 
 class Rule(NamedTuple):
@@ -59,6 +63,8 @@ def parse_rule(text: str) -> Rule:
         raise TraceError(f"cannot read the rule {text!r}: write it as max(Frame) < 50ms or p99(Layout) <= base + 10%")
     if found["statistic"] not in STATISTICS:
         raise TraceError(f"{found['statistic']!r} in {text!r} is no statistic; choose from {', '.join(STATISTICS)}")
+    if second := _SECOND_RULE.search(text):
+        raise TraceError(f"a second rule starts at column {second.end() + 1} of {text!r}: give each on its own")
     name = found["name"].strip()
     name = name[1:-1] if len(name) > 1 and name[0] == name[-1] in "\"'" else name
     return Rule(
@@ -66,8 +72,14 @@ def parse_rule(text: str) -> Rule:
     )
 
 
-def check(rules: list[Rule], trace: Side, base: Side | None) -> list[Row]:
-    """A row for each rule. A name that matches nothing is an error, never a pass."""
+def check(rules: list[Rule], trace: Side, base: Side | None, allow_missing: bool = False) -> list[Row]:
+    """A row for each rule. A name that matches nothing is an error, never a pass; so is input that is missing."""
+    if not rules:
+        raise TraceError("there is no rule to check")
+    if not allow_missing:
+        _require_input(rules, trace, "the trace")
+        if base and (relative := [rule for rule in rules if rule.amount is None]):
+            _require_input(relative, base, "the base")
     measure, measure_base = _Figures(trace, "the trace").of, base and _Figures(base, "the base").of
     results = []
     for rule in rules:
@@ -93,6 +105,12 @@ def check(rules: list[Rule], trace: Side, base: Side | None) -> list[Row]:
             }
         )
     return results
+
+
+def _require_input(rules: list[Rule], side: Side, title: str) -> None:
+    whole_spans = [f"name={quote(rule.name)}" for rule in rules if rule.statistic in _WHOLE_DURATIONS]
+    if missing := missing_input(side.index, side.scope, whole_spans):
+        raise TraceError(f"{title} {missing}; --allow-missing checks what there is")
 
 
 def figures_text(result: Row) -> dict[str, str]:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..index.store import Index
 from ..parsers.errors import TraceError
-from .filter_syntax import parse_filter, quote
+from .filter_syntax import quote
 from .grouping import Grouping
 from .listing import list_events
 from .overview import info
 from .records import Event, records
-from .scope import Scope
+from .scope import Scope, compiled
 from .statistics import statistics
 from .table import Row, first_rows
 from .time_range import parse_range
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 def make_scope(index: Index, range: str | None = None, where: str | None = None, name: str | None = None) -> Scope:
     """A scope from the texts of `--range`, `--where` and `--name`."""
-    parse_filter(where or "")
+    if where:
+        compiled(index, where)  # a mistake is pointed at in the text as it was typed
     start_ns, end_ns = parse_range(index, range) if range else (None, None)
     scope = Scope(start_ns, end_ns, where=(where or "").strip())
     return scope if name is None else scope.narrowed(f"name={quote(name)}")
@@ -153,12 +154,18 @@ class Trace:
         return list(first_rows(parts, biggest_first(kind, sort), top).rows())
 
     def check(
-        self, *rules: str, base: "Trace | None" = None, range: str | None = None, where: str | None = None
+        self,
+        *rules: str,
+        base: "Trace | None" = None,
+        range: str | None = None,
+        where: str | None = None,
+        allow_missing: bool = False,
     ) -> list[Row]:
         """A row for each rule, with `passed` and its figures."""
         from .rules import check, parse_rule
 
-        return check(list(map(parse_rule, rules)), self._side(range, where), base._side(range, where) if base else None)
+        old = base._side(range, where) if base else None
+        return check(list(map(parse_rule, rules)), self._side(range, where), old, allow_missing)
 
     def _side(self, range: str | None, where: str | None) -> "Side":
         from .comparison import Side
