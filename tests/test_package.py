@@ -53,10 +53,10 @@ def test_the_wheel_has_every_module_and_runs_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if name.endswith(".py")}
         wheel.extractall(tmp_path / "site")
-    assert packed == {f"tracedive/{path.relative_to(ROOT)}" for path in MODULES}
+    assert packed == {f"tracedive/{path.relative_to(ROOT)}" for path in [*MODULES, ROOT / "__main__.py"]}
     libraries = Path(pytest.__file__).parents[1]
     done = subprocess.run(
-        [sys.executable, "-S", "-c", "from tracedive.cli.main import run; run()", "demo"],
+        [sys.executable, "-S", "-m", "tracedive", "demo"],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": f"{tmp_path / 'site'}:{libraries}"},
         capture_output=True,
