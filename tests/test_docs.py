@@ -23,6 +23,13 @@ def sessions(page):
     return [command.partition("\n")[::2] for command in commands]
 
 
+def shows(shown, printed):
+    """Spacing aside. `...` stands for anything left out, and the notices may all be left out."""
+    parts = [re.escape(" ".join(part.split())) for part in re.split(r"\.\.\.|…", shown)]
+    data = re.sub(r"^tracedive: .*", "", printed, flags=re.MULTILINE)
+    return any(re.fullmatch(".*".join(parts), " ".join(text.split())) for text in (printed, data))
+
+
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     folder = tmp_path / "checkout"
@@ -34,14 +41,16 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if sessions(page)], ids=lambda page: page.name)
 def test_commands_print_what_the_page_shows(page, checkout, program):
-    """Spacing aside. `...` stands for anything left out."""
     env = {**os.environ, "PATH": f"{Path(program).parent}:{os.environ['PATH']}"}
     for command, shown in sessions(page):
         done = subprocess.run(["bash", "-c", f"exec 2>&1; {command}"], env=env, stdout=subprocess.PIPE, text=True)
-        printed = " ".join(done.stdout.replace(f"{ROOT}/", "").split())
         assert done.returncode in (0, 1) or shown.startswith("tracedive:"), done.stdout
-        parts = [" ".join(part.split()) for line in shown.splitlines() for part in re.split(r"\.\.\.|…", line)]
-        assert [part for part in parts if part not in printed] == [], f"{command}\n{done.stdout}"
+        assert shows(shown, done.stdout.replace(f"{ROOT}/", "")), f"{command}\n{done.stdout}"
+
+
+def test_a_page_must_show_all_of_the_output_in_its_order():
+    assert shows("a  1\n...\nd 4…", "a 1\nb 2\nd 456\n")
+    assert not any(shows(shown, "a 1\nb 2\nc 3") for shown in ("b 2\na 1\n...", "a 1\nc 3", "a 1\nb 2", "b 2\nc 3"))
 
 
 def test_the_api_page_runs(checkout):
