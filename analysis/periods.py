@@ -83,7 +83,8 @@ class Periods:
             {"from_ns": low, "to_ns": high, "count": n} for low, high, n in zip(edges, edges[1:], counts, strict=False)
         ]
         bars = [bar for bar in bars if bar["from_ns"] < bar["to_ns"]]
-        return self.summary(budget_ns) | {"histogram": bars, "periods": list(self.rows())}
+        left_out = self.longest_first.count - len(self.lengths)
+        return self.summary(budget_ns) | {"histogram": bars, "periods": list(self.rows()), "left_out": left_out}
 
     def rows(self, first: int = 0, stop: int | None = None) -> Iterator[Row]:
         """Slowest first."""

@@ -58,7 +58,7 @@ def kinds_in(index: Index) -> list[str]:
     """The kinds of statistics that a trace has events for."""
     counts = {"spans": Kind.SPAN, "instants": Kind.INSTANT, "counters": Kind.COUNTER}
     has_states = Role.STATE in index.track_roles
-    return [name for name, kind in counts.items() if index.header.counts[kind]] + ["states"] * has_states
+    return [name for name, kind in counts.items() if index.header.counts[kind]] + (["states"] if has_states else [])
 
 
 def _is_stored(index: Index, scope: Scope, grouping: Grouping) -> bool:

@@ -1,8 +1,12 @@
 """A result with many rows, kept as columns. Names are looked up only for the rows that are shown."""
 
+import pickle
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,6 +18,7 @@ from .watch import checkpoint
 Row = dict[str, Any]
 
 _BATCH = 4096
+_CHUNK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,57 @@ def first_rows(parts: Iterable[Table], order: Order, top: int | None) -> Table:
         total += len(part)
         kept = [order(join_tables([*kept, part]), top)]
     return replace(kept[0], left_out=total - len(kept[0]))
+
+
+def sorted_parts(parts: Iterable[Table], order: Order, top: int | None, folder: Path) -> Iterator[Table]:
+    """The rows of `first_rows`, in at least one part. Even without `top`, memory follows a part and not the whole."""
+    if top is not None:
+        yield first_rows(parts, order, top)
+        return
+    rest = iter(parts)
+    heads = list(islice(rest, 2))
+    if len(heads) == 1:
+        yield order(heads.pop(), None)
+        return
+    with tempfile.TemporaryFile(dir=folder) as file:
+        yield from _merged(chain((heads.pop() for _ in range(2)), rest), order, file)
+
+
+def _merged(parts: Iterable[Table], order: Order, file: IO[bytes]) -> Iterator[Table]:
+    """Each part is sorted and stored in chunks, which are read back in the order of their first rows."""
+    firsts, part_count = [], 0
+    for part in parts:
+        checkpoint()
+        part, part_count, offsets = order(part, None), part_count + 1, []
+        for start in range(0, len(part), _CHUNK_ROWS):
+            chunk = part.take(slice(start, start + _CHUNK_ROWS))
+            offsets.append(file.tell())
+            pickle.dump((chunk.groups, chunk.columns), file, pickle.HIGHEST_PROTOCOL)
+        firsts.append(_with_offsets(part.take(np.arange(0, len(part), _CHUNK_ROWS)), np.array(offsets, np.int64)))
+    chunks = order(join_tables(firsts), None)
+
+    def read(offset: int) -> Table:
+        file.seek(offset)
+        groups, columns = pickle.load(file)
+        return _with_offsets(Table(groups, chunks.names, columns), np.full(len(groups), -1))
+
+    # No unread row comes before the first row of the next chunk, so all rows before that one are in their final order.
+    # Those after it wait for the next round: at most a chunk from each part.
+    waiting = chunks.take(slice(0))
+    for start in range(0, max(len(chunks), 1), part_count):
+        stop = start + part_count
+        following = chunks.take(slice(stop, stop + 1))
+        rows = order(
+            join_tables([waiting, *map(read, chunks.columns["file_offset"][start:stop].tolist()), following]), None
+        )
+        ready = int(rows.columns["file_offset"].argmax()) if len(following) else len(rows)
+        waiting = rows.take(np.arange(ready + 1, len(rows)))
+        del rows.columns["file_offset"]
+        yield rows.take(slice(ready))
+
+
+def _with_offsets(table: Table, offsets: Array) -> Table:
+    return replace(table, columns=table.columns | {"file_offset": offsets})
 
 
 def join_tables(tables: Iterable[Table]) -> Table:

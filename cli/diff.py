@@ -1,6 +1,7 @@
 """What changed between two traces, biggest first. A range anchored to events applies to each trace on its own."""
 
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from . import options as shared
@@ -42,23 +43,26 @@ def open_side(options: Namespace, path: str) -> "Side":
 
 def run(options: Namespace) -> None:
     from ..analysis.comparison import biggest_first, change_cells, changes, common_kind
-    from ..analysis.table import first_rows
-    from .opening import notice
+    from ..analysis.table import sorted_parts
+    from .opening import notice, notice_left_out
     from .output import open_output
 
     old, new = open_side(options, options.old), open_side(options, options.new)
     kind = options.kind or common_kind(old.index, new.index)
     with open_output(options, old.index, new.index) as out:
-        table = first_rows(changes(old, new, kind, options.by), biggest_first(kind, options.sort), options.top)
+        order = biggest_first(kind, options.sort)
+        parts = sorted_parts(changes(old, new, kind, options.by), order, options.top, new.index.path.parent)
+        first = next(parts)
+        rows = (row for part in chain([first], parts) for row in part.rows())
         if out.style != "table":
-            out.rows(table.rows(), ["name", *table.columns])
-        elif rows := [change_cells(row, kind) for row in table.rows()]:
-            titles = list(rows[0])
+            out.rows(rows, ["name", *first.columns])
+        elif first:
             titles = [
                 title
-                for place, title in enumerate(titles)
+                for place, title in enumerate(change_cells(next(first.rows()), kind))
                 if out.columns >= 110 or place < 6 or options.sort in title.split()
             ]
-            out.table(rows, titles, right=titles[1:])
-        else:
-            notice(f"neither trace has {kind} in scope")
+            out.table((change_cells(row, kind) for row in rows), titles, right=titles[1:])
+    notice_left_out(options, first.left_out)
+    if not first:
+        notice(f"neither trace has {kind} in scope")

@@ -25,12 +25,14 @@ def run(options: Namespace) -> None:
     from ..analysis.listing import list_events
     from ..analysis.records import Event, json_lines, records, summary_row
     from ..analysis.rendering import render_listing
-    from .opening import open_index, scope_of
+    from ..parsers.model import Kind
+    from .opening import notice_nothing, open_index, scope_of
     from .output import open_output
 
     index = open_index(options)
     with open_output(options, index) as out:
-        listing = list_events(index, scope_of(index, options, options.name), options.sort)
+        scope = scope_of(index, options, options.name)
+        listing = list_events(index, scope, options.sort)
         batches = (batch for events in listing.batches(options.top) for batch in records(events, out.style != "table"))
         if out.style == "json":
             render_listing(
@@ -41,3 +43,6 @@ def run(options: Namespace) -> None:
         else:
             rows = (summary_row(event, index.header.start_ns) for batch in batches for event in batch)
             out.table(rows, ("start", "duration", "thread", "name"), right=("start", "duration"))
+    if not len(listing):
+        advice = "states and devices are listed with kind:state or kind:device"
+        notice_nothing(index, scope, "events", advice if index.header.counts[Kind.ACTIVITY] else "")

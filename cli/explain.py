@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
     parser.add_argument("name", metavar="NAME", help="a span's exact name")
     shared.add_scope(parser)
-    shared.add_output(parser, top=6)
+    shared.add_output(parser, top=6, json_top=6)
 
 
 def run(options: Namespace) -> None:

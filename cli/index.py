@@ -11,7 +11,7 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
-    shared.add_output(parser, top=None)
+    shared.add_style(parser)
 
 
 def run(options: Namespace) -> None:

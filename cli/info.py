@@ -25,8 +25,11 @@ def run(options: Namespace) -> None:
     with open_output(options, index) as out:
         found = info(index, scope_of(index, options))
         if options.style == "json":
-            out.json(found)
+            shown = found["threads"][: options.top]
+            out.json(
+                found | {"threads": shown} | ({"left_out": len(found["threads"]) - len(shown)} if options.top else {})
+            )
         elif options.style == "csv":
-            out.csv(found["threads"], ["pid", "tid", "name", "process"])
+            out.csv(found["threads"][: options.top], ["pid", "tid", "name", "process"])
         else:
             out.lines(describe(found, out.columns, options.top))

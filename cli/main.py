@@ -12,6 +12,7 @@ from typing import NoReturn
 from ..analysis.text import printable
 from ..index.stopping import insist_on_stopping
 from ..parsers.errors import TraceError
+from .options import settle_top
 
 # Each is a module here with EXAMPLES, add_arguments(parser) and run(options); only the one in use is imported.
 COMMANDS = {
@@ -62,6 +63,7 @@ def main(arguments: Sequence[str]) -> int:
     status: int | None = None
     try:
         options = make_parser(command).parse_args(arguments[1:] if command else arguments or ["--help"])
+        settle_top(options)
         status = options.run(options)
         sys.stdout.flush()
     except TraceError as error:

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from ..analysis.filter_syntax import parse_filter
-from ..analysis.scope import Scope
+from ..analysis.scope import Scope, compiled, occurs
 from ..analysis.text import printable
 from ..analysis.trace import make_scope
 from ..index.columns import reuse_freed_memory
@@ -77,6 +77,21 @@ def open_request(request: Request, quiet: bool = False) -> Index:
 
 def scope_of(index: Index, options: Namespace, name: str | None = None) -> Scope:
     return make_scope(index, options.range, options.where, name)
+
+
+def notice_nothing(index: Index, scope: Scope, what: str, advice: str = "") -> None:
+    """Say that a result is empty; and which term of the filter is to blame, if one is."""
+    clauses = compiled(index, scope.where).terms if scope.where else []
+    for terms in clauses:  # args are left alone, since they would have to be read again
+        if all(term.key not in ("args", "inside") and not occurs(index, term) for term in terms):
+            advice = f"no event of the trace passes {' or '.join(map(str, terms))}"
+            break
+    notice(f"no {what} in this {'trace' if scope == Scope() else 'scope'}" + (f"; {advice}" if advice else ""))
+
+
+def notice_left_out(options: Namespace, count: int) -> None:
+    if count and not options.top_given:
+        notice(f"{count:,} more {'row' if count == 1 else 'rows'}; --top all prints them")
 
 
 def notice(text: str) -> None:

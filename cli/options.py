@@ -1,6 +1,7 @@
 """Options that several commands share. Nothing here imports numpy: `--help` and mistakes answer at once."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 TRACE_HELP = "a file or folder, - for standard input, or [user@]host:path"
 
@@ -30,16 +31,37 @@ def add_scope(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--range", metavar="A..B", help="times from the start: 1.5s..2s, 41s..+200ms, 2s.., ..@firstPaint"
     )
-    parser.add_argument("--where", metavar="FILTER", help="terms that must all hold: 'Layout dur>16ms thread:main'")
+    parser.add_argument(
+        "--where", action=_AddTerms, metavar="FILTER", help="terms that must all hold: 'Layout dur>16ms thread:main'"
+    )
 
 
-def add_output(parser: ArgumentParser, top: int | None = 30) -> None:
+class _AddTerms(Action):
+    def __call__(self, parser: ArgumentParser, options: Namespace, terms: Any, option: str | None = None) -> None:
+        options.where = f"{options.where} {terms}" if options.where else terms
+
+
+def add_output(parser: ArgumentParser, top: int | None = 30, json_top: int | None = None) -> None:
+    """`top` is the default for a table. JSON has all rows, unless it has a place to say how many were left out."""
+    add_style(parser)
+    default = f"{top} in a table{' or JSON' if json_top else ''}, else all" if top else "all"
+    parser.add_argument(
+        "--top", type=_top, default=SUPPRESS, metavar="N|all", help=f"how many rows to print (default: {default})"
+    )
+    parser.set_defaults(default_tops={"table": top, "json": json_top, "csv": None})
+
+
+def settle_top(options: Namespace) -> None:
+    """The default of `--top` depends on the style, so it is known only when all options are read."""
+    options.top_given = "top" in options
+    if "default_tops" in options and not options.top_given:
+        options.top = options.default_tops[options.style]
+
+
+def add_style(parser: ArgumentParser) -> None:
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--json", dest="style", action="store_const", const="json", default="table", help="print JSON")
     style.add_argument("--csv", dest="style", action="store_const", const="csv", help="print CSV")
-    parser.add_argument(
-        "--top", type=_top, default=top, metavar="N|all", help=f"how many rows to print (default: {top or 'all'})"
-    )
     add_destination(parser)
 
 

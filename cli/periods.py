@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the exact name of a span or an instant")
     parser.add_argument("--budget", metavar="T", help="count the periods longer than this, such as 16.7ms")
     shared.add_scope(parser)
-    shared.add_output(parser)
+    shared.add_output(parser, json_top=30)
 
 
 def run(options: Namespace) -> None:
@@ -50,9 +50,11 @@ def run(options: Namespace) -> None:
             row
             | {
                 "start": format_time(row["start_ns"] - index.header.start_ns),
-                "over": format_duration(over) * (over > 0),
+                "over": format_duration(over) if over > 0 else "",
             }
             for row in found["periods"]
             for over in [row["period_ns"] - (budget or 0)]
         )
-        out.table(rows, ("period_ns", *["over"] * (budget is not None), "start", "thread"), right=("over", "start"))
+        out.table(
+            rows, ("period_ns", *([] if budget is None else ["over"]), "start", "thread"), right=("over", "start")
+        )

@@ -1,6 +1,7 @@
 """The statistics table. Total is the plain sum of durations; self leaves out direct children; percentiles are exact."""
 
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 
 from . import options as shared
 
@@ -8,7 +9,7 @@ EXAMPLES = """
   tracedive stats trace.json --sort self
   tracedive stats trace.json --range 1.5s..2s --where 'thread:main dur>1ms'
   tracedive stats trace.json --where name=GSource.dispatch --by detail
-  tracedive stats trace.json --kind counters --csv --top all -o counters.csv"""
+  tracedive stats trace.json --kind counters --csv -o counters.csv"""
 
 _NARROW_KEYS = ("count", "total_ns", "self_ns", "p50_ns", "p99_ns", "max_ns")
 
@@ -28,21 +29,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ..analysis.grouping import Grouping
-    from ..analysis.statistics import kinds_in, statistics
-    from .opening import notice, open_index, scope_of
+    from ..analysis.statistics import DEFAULT_SORTS, kinds_in, statistics_parts
+    from ..analysis.table import by_column, sorted_parts
+    from .opening import notice_left_out, notice_nothing, open_index, scope_of
     from .output import open_output
 
     index = open_index(options)
     with open_output(options, index) as out:
-        scope, grouping = scope_of(index, options), Grouping(index, options.by)
-        table = statistics(index, scope, options.kind, grouping, options.sort, options.top)
-        keys = shown = ["name", *table.columns]
+        scope, sort = scope_of(index, options), options.sort or DEFAULT_SORTS[options.kind]
+        unsorted = statistics_parts(index, scope, options.kind, Grouping(index, options.by))
+        parts = sorted_parts(unsorted, by_column(sort), options.top, index.path.parent)
+        first = next(parts)
+        keys = shown = ["name", *first.columns]
         if options.kind == "spans" and out.columns < 100:
-            shown = [key for key in keys if key in ("name", *_NARROW_KEYS, table.key_for(options.sort or "name"))]
-        out.rows(table.rows(), keys, shown)
-    if not table and options.style == "table":
+            shown = [key for key in keys if key in ("name", *_NARROW_KEYS, first.key_for(sort))]
+        out.rows((row for part in chain([first], parts) for row in part.rows()), keys, shown)
+    notice_left_out(options, first.left_out)
+    if not first:
         others = [kind for kind in kinds_in(index) if kind != options.kind]
-        hint = f"; try --kind {' or '.join(others)}" * bool(others) + "; top shows its samples" * bool(
-            index.header.sample_weight
-        )
-        notice(f"no {options.kind} in " + ("this scope" if options.range or options.where else "this trace") + hint)
+        advice = [f"try --kind {' or '.join(others)}"] if others else []
+        advice += ["top shows its samples"] if index.header.sample_weight else []
+        notice_nothing(index, scope, options.kind, "; ".join(advice))

@@ -14,7 +14,7 @@ EXAMPLES = """
   tracedive top perf.data
   tracedive top perf.data --range 1.5s..2s --where thread:main --sort total
   tracedive top board.data --sysroot rootfs --symbols kallsyms.txt
-  tracedive top samples.csv --symbols app.nexe@0xc00000000 --by address --csv --top all"""
+  tracedive top samples.csv --symbols app.nexe@0xc00000000 --by address --csv"""
 
 _OVERVIEW_ROWS = 10
 
@@ -36,13 +36,14 @@ def run(options: Namespace) -> None:
     from ..analysis.profiles.advice import advice
     from ..analysis.profiles.profile import Profile
     from ..analysis.profiles.top import Top
-    from .opening import notice, open_index, scope_of
+    from .opening import notice, notice_nothing, open_index, scope_of
     from .output import open_output
 
     index = open_index(options)
     profile = Profile(index, options.symbols, options.sysroot)
     with open_output(options, index) as out:
-        top = Top(profile, scope_of(index, options), transforms_of(options))
+        scope = scope_of(index, options)
+        top = Top(profile, scope, transforms_of(options))
         check_transforms(profile.functions, transforms_of(options))
         if options.by or options.style != "table":
             print_top(out, top, options.by or "function", options.sort, options.top)
@@ -50,7 +51,7 @@ def run(options: Namespace) -> None:
             print_overview(out, top, options.sort, options.top)
         sentences = list(advice(top))
     if not top.leaves.stacks:
-        notice("no samples in this scope" if profile.has_samples else "no samples in this trace; try stats or tree")
+        notice_nothing(index, scope, "samples", "" if profile.has_samples else "try stats or tree")
     for sentence in sentences:
         notice(sentence)
 

@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
     from ..analysis.profiles.profile import Profile
     from ..analysis.profiles.top import Top
     from ..parsers.model import Kind
-    from .opening import notice, open_index, scope_of
+    from .opening import notice, notice_nothing, open_index, scope_of
     from .output import open_output
 
     index = open_index(options)
@@ -59,8 +59,8 @@ def run(options: Namespace) -> None:
         _print(out, heaviest(top, options.top), tree.source, tree.functions.has_modules)
         sentences = list(advice(Top(profile, scope))) if tree.source == "samples" else []
     if not len(top):
-        narrowed = options.range or options.where or transforms or options.callers
-        notice(f"no {options.source or 'stacks and no spans'} in this {'scope' if narrowed else 'trace'}")
+        what = "such calls" if transforms or options.callers else options.source or "stacks and no spans"
+        notice_nothing(index, scope, what)
     elif not options.source and tree.source == "samples" and index.header.counts[Kind.SPAN]:
         notice("this is the tree of samples; --from spans shows that of spans")
     for sentence in sentences:
@@ -70,12 +70,12 @@ def run(options: Namespace) -> None:
 def _print(out: "Output", branches: "Iterable[Branch]", source: str, has_modules: bool) -> None:
     rows = (branch.row() for branch in branches)
     numbers = ["total", "self"] if source == "samples" else ["total_ns", "self_ns", "count"]
-    modules = ["module"] * (source == "samples")
+    modules = ["module"] if source == "samples" else []
     if out.style != "table":
         out.rows(rows, ["name", "depth", *modules, *numbers, "total_percent"])
         return
     shown = (row | {"name": _indent(row["depth"]) + row["name"], "%": f"{row['total_percent']:.1f}%"} for row in rows)
-    out.table(shown, [numbers[0], "%", *numbers[1:], *modules * has_modules, "name"], right=("%",))
+    out.table(shown, [numbers[0], "%", *numbers[1:], *(modules if has_modules else []), "name"], right=("%",))
 
 
 def _indent(depth: int) -> str:
