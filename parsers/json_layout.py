@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from .contract import Work
 from .errors import TraceError
 from .json_brackets import Summary, brackets, sum_up, without_escapes
-from .json_repair import STRING, Failure, Object, read_object
+from .json_repair import Failure, Failures, Object, read_object, string_end
 from .model import Array
 from .source import HEAD_BYTES, Source
 
@@ -31,9 +31,9 @@ _STRETCH_BLOCKS = 16
 _MAX_BACKSLASHES = 1 << 17
 _LOOK_AHEAD = 1 << 12
 _OPENING = re.compile(rb"^[^\S\n]*+([\[{])", re.MULTILINE)
-_KEY = re.compile(rf"[\s,]*+(?:({STRING})\s*+:\s*+|\}})", re.ASCII)
+_COLON = re.compile(r"\s*+:\s*+", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
-_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^][{}",]*+(?=[],}])', re.DOTALL)
+_WORD = re.compile(r'[^][{}",]*+')
 _MARK = re.compile(rb'[][{}",]')
 
 
@@ -65,6 +65,7 @@ class Text:
     def __init__(self, source: Source, start: int, size: int) -> None:
         self.source, self.start = source, start
         self.data = source.read(start, start + size).decode("latin-1")
+        self.failures: Failures = {}
 
     def grow(self) -> bool:
         """Read more; False at the end of the source."""
@@ -77,6 +78,7 @@ class Text:
                 f"near byte {self.start}"
             )
         self.data += self.source.read(end, end + max(len(self.data), HEAD_BYTES)).decode("latin-1")
+        self.failures.clear()  # what was cut may be whole now
         return True
 
     def match(self, pattern: re.Pattern[str], position: int) -> re.Match[str] | None:
@@ -87,9 +89,18 @@ class Text:
         return found
 
     def object_at(self, position: int) -> Object | Failure:
-        while (found := read_object(self.data, position)) is Failure.CUT and self.grow():
+        while (found := read_object(self.data, position, self.failures)) is Failure.CUT and self.grow():
             pass
         return found
+
+    def scalar_end(self, position: int) -> int | None:
+        """Where the string, number or word at `position` ends; None if it is cut short or damaged."""
+        if self.data.startswith('"', position):
+            while (end := string_end(self.data, position)) is None and self.grow():
+                pass
+            return end
+        word = self.match(_WORD, position)
+        return word.end() if word and self.data.startswith(("]", ",", "}"), word.end()) else None
 
 
 def openings(source: Source) -> Iterator[tuple[int, bool]]:
@@ -128,11 +139,14 @@ class Layout:
         """Go through an object's keys, from `position` inside it."""
         members: Members = {}
         while True:
-            text, at = self._near(position)
-            if not (key := _KEY.match(text.data, at)):
+            text, at = self._near(self._skip_gap(position))
+            if text.data.startswith("}", at):
+                return Walk(members, text.start + at + 1, "}")
+            end = string_end(text.data, at) if text.data.startswith('"', at) else None
+            if not (end and (colon := _COLON.match(text.data, end))):
                 return Walk(members, position, None)
-            name, start = key[1][1:-1] if key[1] else "}", text.start + key.end()
-            if not key[1] or name in until:
+            name, start = text.data[at + 1 : end - 1], text.start + colon.end()
+            if name in until:
                 return Walk(members, start, name)
             members[name] = value = self.value_at(start)
             if not value.whole:
@@ -156,8 +170,8 @@ class Layout:
         if text.data[at : at + 1] in ("{", "["):
             stop = self._close(start)
         else:
-            scalar = text.match(_SCALAR, at)
-            stop = scalar and text.start + scalar.end()
+            end = text.scalar_end(at)
+            stop = None if end is None else text.start + end
         return Extent(start, self.source.size, False) if stop is None else Extent(start, stop)
 
     def slices(self, value: Extent, size: int, within: Extent | None = None) -> Iterator[Extent]:
@@ -182,10 +196,10 @@ class Layout:
         if stop > start:
             yield Extent(start, stop)
 
-    def item_start(self, place: int, stop: int) -> int:
-        """Where the item at this place starts, in a slice from the origin to `stop`."""
-        commas = chain([self.origin - 1], self._commas(self.origin, stop, 0))
-        return self._skip_gap(next(islice(commas, place, None), self.origin - 1) + 1)
+    def split(self, stop: int) -> Iterator[Extent]:
+        """The items of a slice from the origin to `stop`."""
+        for before, after in pairwise(chain([self.origin - 1], self._commas(self.origin, stop, 0), [stop])):
+            yield Extent(min(self._skip_gap(before + 1), after), after)
 
     def _near(self, position: int) -> tuple[Text, int]:
         at = position - self._text.start

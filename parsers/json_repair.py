@@ -11,19 +11,20 @@ from typing import Any, NamedTuple
 MAX_NESTING = 200
 _LONGEST_WORD = 16
 
-_VALID_STRING = r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
-STRING = rf'{_VALID_STRING}|"[^"]*+"'
-"""A string with an invalid escape, such as a Windows path, ends at the next quote."""
+# A repeated group takes memory for each round, so a string is matched a bounded part at a time.
+_VALID_PART = re.compile(r'(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}){0,1024}')
+_CUT_ESCAPE = re.compile(r"(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z")
 _TOKEN = re.compile(
-    rf"""\s*+(?:(?P<mark>[][{{}}:,])
-    |(?P<string>{_VALID_STRING})
-    |(?P<literal>"[^"]*+")
-    |(?P<plain>(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)(?=[]}},\s]))
-    |(?P<word>[^][{{}}:,"\s]++(?=[]}},\s])))""",
+    r"""\s*+(?:(?P<mark>[][{}:,])
+    |(?P<string>"[^"\\]*+")
+    |(?P<quote>")
+    |(?P<plain>(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)(?=[]},\s]))
+    |(?P<word>[^][{}:,"\s]++(?=[]},\s])))""",
     re.VERBOSE | re.ASCII,
 )
-_CUT_TOKEN = re.compile(r'\s*+(?:"(?:[^"\\]++|\\.?)*+|[^][{}:,"\s]*+)\Z', re.ASCII | re.DOTALL)
-_CUT_STRING = re.compile(r'"(?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z')
+_CUT_TOKEN = re.compile(r'\s*+[^][{}:,"\s]*+\Z', re.ASCII)
+DECIMAL_COMMA = re.compile(r"-?(?:0|[1-9]\d*+),\d++(?:[eE][-+]?\d++)?", re.ASCII)
+"""A number that a program printed in its user's locale."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,6 +42,23 @@ class Object(NamedTuple):
     """Valid JSON for it, if the file's own text is not."""
 
 
+Failures = dict[int, Failure]
+"""By the offset of the opening bracket. What fails inside an object fails for all that are open around it."""
+
+
+def string_end(text: str, start: int) -> int | None:
+    """The end of the string whose quote is at `start`; None if the text ends first.
+
+    One with an invalid escape, such as a Windows path, ends at its second quote whatever comes before that.
+    """
+    position = start + 1
+    while (part := _VALID_PART.match(text, position)) and part.end() > position:
+        position = part.end()
+    if text.startswith('"', position):
+        return position + 1
+    return None if _CUT_ESCAPE.match(text, position) else text.find('"', start + 1) + 1 or None
+
+
 def _refuse(word: str) -> None:
     raise ValueError(word)
 
@@ -48,8 +66,10 @@ def _refuse(word: str) -> None:
 _strict = json.JSONDecoder(parse_constant=_refuse)
 
 
-def read_object(text: str, start: int) -> Object | Failure:
-    """The object whose `{` is at `start`."""
+def read_object(text: str, start: int, failures: Failures) -> Object | Failure:
+    """The object whose `{` is at `start`. With the same `failures`, trying every brace of a text takes linear time."""
+    if start in failures:
+        return failures.pop(start)
     size = 1 << 12  # an error counts the lines before it, so `json` gets only a window of the text
     while True:
         try:
@@ -67,51 +87,62 @@ def read_object(text: str, start: int) -> Object | Failure:
             pass
         else:
             return Object(start + length, members, None)
-        return mend_object(text, start)
+        return mend_object(text, start, failures)
 
 
-def mend_object(text: str, start: int) -> Object | Failure:
-    """Follow JSON's grammar token by token, rewriting bare words, missing values and bad strings."""
+def mend_object(text: str, start: int, failures: Failures | None = None) -> Object | Failure:
+    """Follow JSON's grammar token by token, rewriting bare words, missing values, decimal commas and bad strings."""
+    failures = {} if failures is None else failures
     parts: list[str] = []
-    closers: list[str] = []
-    wanted = "value"
-    position = start
+    opened: list[int] = []  # the offsets of the brackets that are open
+    wanted, position, failure = "value", start, Failure.BROKEN
     while token := _TOKEN.match(text, position):
         position, kind = token.end(), token.lastgroup or ""
-        found = token[kind]
-        if kind == "literal" and _CUT_STRING.match(text, token.start(kind)):
-            return Failure.CUT
+        found, at = token[kind], token.start(kind)
+        in_object = bool(opened) and text[opened[-1]] == "{"
         if kind != "mark":
-            if wanted == "value":
-                wanted = "comma"
-            elif wanted == "key" and found[0] == '"':
-                wanted = "colon"
-            else:
-                return Failure.BROKEN
+            if wanted != "value" and not (wanted == "key" and found[0] == '"'):
+                break
+            wanted = "comma" if wanted == "value" else "colon"
+            if kind == "quote":
+                if (end := string_end(text, at)) is None:
+                    failure = Failure.CUT
+                    break
+                kind, found, position = "string", text[at:end], end
+            elif kind == "plain" and in_object and (number := DECIMAL_COMMA.match(text, at)):  # no key is a number
+                found, position = number[0].replace(",", "."), number.end()
             parts.append(_mend_token(kind, found))
             continue
         if found in ",}" and parts[-1:] == [":"]:
             parts.append("null")
             wanted = "comma"
-        if found in "{[" and wanted == "value" and len(closers) < MAX_NESTING:
-            closers.append("}" if found == "{" else "]")
+        if found in "{[" and wanted == "value":
+            opened.append(at)
             wanted = "key" if found == "{" else "value"
+            if len(opened) > MAX_NESTING:
+                failures[opened[-MAX_NESTING - 1]] = Failure.BROKEN
+            if len(opened) > 2 * MAX_NESTING:  # far enough to have ruled out half of what was read
+                return Failure.BROKEN
         elif found == ":" and wanted == "colon":
             wanted = "value"
         elif found == "," and wanted == "comma":
-            wanted = "key" if closers[-1] == "}" else "value"
-        elif found == closers[-1] and wanted != "colon":
+            wanted = "key" if in_object else "value"
+        elif found == ("}" if in_object else "]") and wanted != "colon":
             if parts[-1] == ",":
                 parts.pop()
-            closers.pop()
+            opened.pop()
             wanted = "comma"
         else:
-            return Failure.BROKEN
+            break
         parts.append(found)
-        if not closers:
+        if not opened:
             mended = "".join(parts)
-            return Object(position, json.loads(mended), mended)
-    return Failure.CUT if _CUT_TOKEN.match(text, position) else Failure.BROKEN
+            return failures.pop(start, None) or Object(position, json.loads(mended), mended)
+    else:
+        failure = Failure.CUT if _CUT_TOKEN.match(text, position) else Failure.BROKEN
+    for at in opened:
+        failures.setdefault(at, failure)
+    return failures.pop(start, failure)
 
 
 def _mend_token(kind: str, token: str) -> str:
@@ -119,7 +150,8 @@ def _mend_token(kind: str, token: str) -> str:
         return token
     token = token.encode("latin-1").decode(errors="replace")
     if kind == "string":
-        token = _SURROGATE.sub("\ufffd", json.loads(token, strict=False))
-    elif kind == "literal":
-        token = token[1:-1]
+        try:
+            token = _SURROGATE.sub("\ufffd", json.loads(token, strict=False)) if "\\" in token else token[1:-1]
+        except ValueError:  # an invalid escape, so every backslash is meant as it stands
+            token = token[1:-1]
     return json.dumps(token)

@@ -4,11 +4,12 @@ import json
 import lzma
 from decimal import Decimal
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from tracedive.analysis import TraceError
-from tracedive.parsers import json_layout
+from tracedive.parsers import json_layout, json_repair
 from tracedive.parsers.source import zstd
 
 
@@ -109,3 +110,80 @@ def test_an_event_past_the_limit_is_refused(load, monkeypatch):
     monkeypatch.setattr(json_layout, "MAX_VALUE_BYTES", 1 << 20)
     with pytest.raises(TraceError, match="longer than 1 MB"):
         load(f"[{A},{event('b', args={'s': 'x' * (5 << 20)})}]".encode())
+
+
+def with_commas(number):
+    return f'{{"ts":{number}0,5,"dur":1,25e0,"ph":"X","name":"a","args":{{"x":-0,5,"list":[1,5]}}}}'
+
+
+@pytest.mark.parametrize("form", ["[%s]", '{"traceEvents":[%s]}', "%s"])
+@pytest.mark.parametrize("count", [1, 500])
+def test_decimal_commas_are_read(load, form, count):
+    trace = load((form % ",\n".join(map(with_commas, range(1, count + 1)))).encode(), chunk_bytes=3000)
+    assert outcome(trace) == ("a" * count, {"repaired": count})
+    assert [(e.start_ns, e.duration_ns, e.args) for e in trace.events()] == [
+        (number * 10_000 + 500, 1250, {"x": -0.5, "list": [1, 5]}) for number in range(1, count + 1)
+    ]
+
+
+def test_decimal_commas_in_strings_are_read(load):
+    [found] = load([{"ph": "X", "ts": "1715000000123456,789", "dur": "2,5"}]).events()
+    assert (found.start_ns, found.duration_ns) == (1715000000123456789, 2500)
+
+
+@pytest.mark.parametrize("bad", ['{"ph":"X","name":"x"y","ts":1},', '{"ts":1,"na', '\n{"name":"x"y"},', '{"ph":'])
+@pytest.mark.parametrize("form", [f"[{A},%s\n{B},{C}]", f'{{"traceEvents":[{A},{B},{C},%s!],"z":1}}'])
+def test_each_bad_event_of_a_stretch_is_counted(load, bad, form):
+    trace = load((form % (bad * 500)).encode(), chunk_bytes=300, piece_bytes=2000)
+    assert outcome(trace) == ("abc", {"bad_event": 500})
+
+
+def test_a_bad_sample_costs_no_other(load):
+    samples = ['{"ts":1,"sf":1.0}', '{"ts":2 "sf":1}', '{"ts":3,5,"sf":1}'] * 4
+    trace = load(b'{"traceEvents":[],"samples":[%b],"stackFrames":{"1":{"name":"f"}}}' % ",".join(samples).encode())
+    assert [e.start_ns for e in trace.events()] == [1000] * 4 + [3500] * 4
+    assert outcome(trace)[1] == {"bad_value": 4, "repaired": 4}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        '{"ph":\n' * 3000,
+        '{"ph":[{},' * 3000,
+        '{"a":' * 3000 + "1" + "}" * 3000,
+        "x" + '{"a":' * 150 + "[" + "NaN," * 3000 + "1]" + "}" * 150,
+        f'{{"a":[{B},' * 500,
+    ],
+    ids=lambda damage: damage[:10],
+)
+def test_nested_damage_is_read_a_bounded_number_of_times(load, monkeypatch, damage):
+    calls, pattern = [], json_repair._TOKEN
+    counting = SimpleNamespace(match=lambda text, at: calls.append(at) or pattern.match(text, at))
+    monkeypatch.setattr(json_repair, "_TOKEN", counting)
+    names, _ = outcome(load(f"[{A},{damage}\n!{C}]".encode()))
+    assert names.replace("b", "") == "ac"
+    assert len(calls) < 5 * len(damage)
+
+
+def test_the_points_of_a_very_wide_counter_do_not_each_repeat_its_args(load):
+    wide = {f"k{number}": number for number in range(1000)}
+    events = list(
+        load([{"ph": "C", "name": "c", "ts": ts, "args": args} for ts, args in enumerate([{"a": 1}, wide])]).events()
+    )
+    assert {e.name: e.value for e in events[1:]} == {f"c.{key}": value for key, value in wide.items()}
+    assert [e.args for e in events] == [{"a": 1}] + [{}] * 1000
+
+
+@pytest.mark.parametrize("empty", ["", "{},", "{ } , {}\n,"])
+def test_the_first_event_of_an_array_is_kept(load, empty):
+    assert outcome(load(f"[{empty}{A},\n{B}]".encode())) == ("ab", {})
+
+
+def test_half_a_surrogate_pair_is_repaired(load):
+    assert outcome(load(f"[{A},{event('b' + chr(0xD83D), 2)},{C}]".encode())) == ("ab\ufffdc", {"repaired": 1})
+
+
+def test_a_string_with_thousands_of_escapes_is_mended_whole(load):
+    text = '\\"\n' * 5000
+    [found] = load(f"[{event('a', args={'text': text, 'n': float('nan')})}]".encode()).events()
+    assert found.args == {"text": text, "n": "NaN"}

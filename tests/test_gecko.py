@@ -237,3 +237,40 @@ def test_leaves_other_formats_alone(tmp_path):
     for data in others:
         (tmp_path / "file").write_bytes(data)
         assert not GeckoReader.detect(Input("file", (Source("file", tmp_path / "file", len(data)),))), data[:80]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "raw-marker-phases.json",
+        "raw-location-strings.json",
+        "processed-v56-weights-and-time-deltas.json",
+        "processed-v70-shared-tables.json",
+        "legacy-v2-sample-objects.json",
+    ],
+)
+def test_integers_written_as_floats_mean_the_same(load, top, name):
+    text = (TRACES / "gecko" / name).read_text()
+    plain, floated = json.loads(text), json.loads(text, parse_int=float)
+    assert list(load(floated).events()) == list(load(plain).events())
+    assert top(floated, "function") == top(plain, "function")
+
+
+def test_a_string_index_written_as_a_float_gives_its_detail(load):
+    meta = META | {"markerSchema": [{"name": "Text", "fields": [{"key": "name", "format": "unique-string"}]}]}
+    markers = [[0.0, 1.0, 2.0, 1.0, 0.0, {"type": "Text", "name": 1.0}]]
+    [span] = load(profile(thread(["Reflow", "why"], markers=markers), meta=meta)).events()
+    assert (span.name, span.detail, span.args["name"]) == ("Reflow", "why", "why")
+
+
+def test_each_damaged_row_is_counted_and_costs_no_other(load):
+    markers = [[0, ms, None, 0, 0, {"n": ms, "x": ["fine", "word", "broken"][ms % 3]}] for ms in range(30)]
+    text = json.dumps(profile(thread(["tick"], markers=markers))).replace('"word"', "NaN").replace('"broken"', "1 2")
+    trace = load(text.encode(), chunk_bytes=400)
+    assert [(e.start_ns, e.args["n"]) for e in trace.events()] == [(ms * 10**6, ms) for ms in range(30) if ms % 3 < 2]
+    assert problems(trace) == {"repaired": 10, "bad_value": 10}
+
+
+def test_times_with_decimal_commas_are_read_in_the_text_of_2012(load):
+    trace = load(b"s-(root)\nc-f\nt-1,500000\ns-(root)\nc-f\nt-7,250000")
+    assert ([event.start_ns for event in trace.events()], problems(trace)) == ([1_500_000, 7_250_000], {})

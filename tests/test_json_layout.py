@@ -77,4 +77,4 @@ def test_mends_a_value_or_says_that_it_cannot(document):
     found = document(b'{"a":[NaN,"\\ud83d\xff"],"b":[1 2]}')
     members = found.walk(1).members
     assert [found.value(members[key]) for key in "ab"] == [["NaN", "\ufffd\ufffd"], None]
-    assert found.damage == {(MENDED, members["a"].start), (UNREADABLE, members["b"].start)}
+    assert found.damage == {(MENDED, members["a"].start, 1), (UNREADABLE, members["b"].start, 1)}

@@ -65,6 +65,7 @@ _NO_JSON = msgspec.Raw(b"{}")
 
 
 class _ArgsOnly(msgspec.Struct, gc=False):
+    ph: Any = None
     args: msgspec.Raw = _NO_JSON
 
 

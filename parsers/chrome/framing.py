@@ -8,8 +8,10 @@ from ..json_layout import Layout, Members, Text, Walk, openings
 from ..json_repair import Failure, Object, read_object
 from ..source import HEAD_BYTES, Source
 
-_ARRAY = re.compile(rb"\[[\s,]*+(?:\{\s*+\}[\s,]*+)*+(?:(\{)|\]?\s*+\Z)")
+_ARRAY = re.compile(rb"\[[\s,]*+(?:\{\s*+\}[\s,]*+)*(?:(\{)(?!\s*+\})|\]?\s*+\Z)")
 _BOUNDARY = re.compile(r"\}\s*+,?\s*+\{")
+_MAX_UNCLOSED = 16
+"""Of lines that start an object which never ends. Each costs a pass over the file."""
 
 
 class Form(Enum):
@@ -27,6 +29,7 @@ class Opening(NamedTuple):
 
 def find_opening(source: Source) -> Opening | None:
     """How the events begin, perhaps after some lines of a program's output; None if this is no Chrome trace."""
+    unclosed = 0
     for at, after_junk in openings(source):
         if source.head[at] == ord("["):
             if not (array := _ARRAY.match(source.head, at)):
@@ -37,17 +40,26 @@ def find_opening(source: Source) -> Opening | None:
                 is_trace = not after_junk
             return Opening(Form.ARRAY, at + 1, {}, after_junk) if is_trace else None
         members, stopped_at, key = walk_members(source, at + 1, until=("traceEvents", "ph"))
-        if key == "ph":
+        if key == "ph" or (not key and members and _mends_to_event(source, at)):
             return Opening(Form.LINES, at, {}, after_junk)
         if key and source.read(stopped_at, stopped_at + 1) == b"[":
             return Opening(Form.OBJECT, stopped_at + 1, members, after_junk)
-        if any(value.whole for value in members.values()):
+        unclosed += bool(members)
+        if any(value.whole for value in members.values()) or unclosed > _MAX_UNCLOSED:
             return None
     return None
 
 
 def _has_phase(source: Source, start: int) -> bool:
-    return walk_members(source, start + 1, until=("ph",)).reason == "ph"
+    return walk_members(source, start + 1, until=("ph",)).reason == "ph" or _mends_to_event(source, start)
+
+
+def _mends_to_event(source: Source, start: int) -> bool:
+    return is_event(read_object(source.head.decode("latin-1"), start, {}))
+
+
+def is_event(found: Object | Failure) -> bool:
+    return isinstance(found, Object) and "ph" in found.members
 
 
 def walk_members(source: Source, start: int, until: tuple[str, ...] = ()) -> Walk:
@@ -65,10 +77,10 @@ def next_event(source: Source, offset: int, limit: int) -> int | None:
         end, position, misses = len(text.data), 0, 0
         while (boundary := _BOUNDARY.search(text.data, position, end)) and offset + boundary.end() <= limit:
             position = boundary.end() - 1
-            found = read_object(text.data, position)
+            found = read_object(text.data, position, text.failures)
             if found is Failure.CUT and len(text.data) < HEAD_BYTES and text.grow():
-                found = read_object(text.data, position)
-            if isinstance(found, Object) and "ph" in found.members:
+                found = read_object(text.data, position, text.failures)
+            if is_event(found):
                 return offset + position
             misses += 1
             if misses % 8 == 0:  # a long array inside args: go on just before the next event

@@ -27,6 +27,8 @@ from .salvage import BAD_EVENT, salvage
 from .samples import Sampled, emit_samples
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
+_MAX_COUNTER_ARGS = 2048
+"""In bytes. Each key of a counter is a point, and each point repeats the args, so their total grows as the square."""
 
 
 @dataclass
@@ -86,8 +88,8 @@ class ChromeReader(Reader):
         while position is not None and (position < piece.stop or position == source.size):
             start = position
             chunk, decoded, rest = read = read_chunk(source, form, decoder, start, min(start + chunk_bytes, piece.stop))
-            for problem, offset in rest.problems:
-                out.problem(problem, offset)
+            for problem in rest.problems:
+                out.problem(*problem)
             findings.chunks.append(chunk)
             position, findings.members = rest.end, rest.members or findings.members
             pending.append((start, decoded))
@@ -113,7 +115,10 @@ class ChromeReader(Reader):
             start, stop, _ = chunk = self._chunk_of(locators[len(found)])
             inside = locators[len(found) : bisect_left(locators, stop, len(found) + 1, own_events)]
             if events := self._chunk_events(chunk):
-                found += _on_one_line([events[locator - start].args for locator in inside])
+                chosen = [events[locator - start] for locator in inside]
+                found += _on_one_line(
+                    [b"{}" if each.ph == "C" and len(each.args) > _MAX_COUNTER_ARGS else each.args for each in chosen]
+                )
             else:
                 found += [b"{}"] * len(inside)
         return found + [b"{}"] * (len(locators) - own_events)
@@ -143,7 +148,7 @@ class ChromeReader(Reader):
         return split_args(text) if b'args"' in text else []
 
 
-def _on_one_line(values: list[msgspec.Raw]) -> list[bytes]:
+def _on_one_line(values: list[Any]) -> list[bytes]:
     """Any that is no object becomes an empty one. Valid JSON has no zero bytes, and no line breaks in strings."""
     text = b"\0".join(values)
     if b"\n" in text or b"\r" in text:

@@ -9,12 +9,15 @@ from typing import Any
 import msgspec
 
 from ..json_layout import Members, Text
-from ..json_repair import MAX_NESTING, Failure, Object, mend_object
+from ..json_repair import DECIMAL_COMMA, Failure, Object, mend_object
+from ..json_values import is_valid
 from ..model import TRUNCATED, Problem
 from ..source import Source
-from .framing import Form, walk_members
+from .framing import Form, is_event, walk_members
 
-REPAIRED = Problem("repaired", "An event was not valid JSON (a bare word, a bad escape or byte) and was repaired.")
+REPAIRED = Problem(
+    "repaired", "An event was not valid JSON (a bare word, decimal comma, bad escape or byte) and was repaired."
+)
 BAD_EVENT = Problem("bad_event", "Text that is not an event with a phase and a time was skipped.")
 TRAILING_DATA = Problem("trailing_data", "What follows the end of the JSON document was ignored.")
 
@@ -23,7 +26,7 @@ _GAP_OR_BRACKETS = re.compile(r"[][\s,]*+", re.ASCII)
 _OPENING = re.compile(r'\{\s*+(?:"|\Z)', re.ASCII)
 _ARRAY_END = re.compile(r"\]\s*+[,}]")
 _SCALAR_KEYS = ("ph", "name", "cat", "pid", "tid")
-_check = msgspec.json.Decoder().decode
+_SIGNS_OF_EVENT = [re.compile(sign, re.MULTILINE) for sign in (r'"ph"\s*+:', r'"ts"\s*+:', r'^\{"')]
 
 
 @dataclass
@@ -31,11 +34,15 @@ class Salvage:
     events: list[bytes] = field(default_factory=list)
     """Each as valid JSON, with a phase and usable times."""
     offsets: list[int] = field(default_factory=list)
-    problems: list[tuple[Problem, int]] = field(default_factory=list)
+    problems: list[tuple[Problem, int, int]] = field(default_factory=list)
+    """Each with its offset, and how many events it stands for."""
     end: int | None = None
     """Where the next event starts; None after the last."""
     members: Members = field(default_factory=dict)
     """The top-level keys after the events."""
+
+    def report(self, problem: Problem, offset: int, count: int = 1) -> None:
+        self.problems.append((problem, offset, count))
 
 
 def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
@@ -48,7 +55,7 @@ def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
         position = gap.end() if gap else position
         if position == len(text.data):
             if form is Form.OBJECT:
-                result.problems.append((TRUNCATED, source.size))
+                result.report(TRUNCATED, source.size)
             return result
         if start + position >= stop:
             result.end = start + position
@@ -65,7 +72,7 @@ def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
         if following is None:
             _end_in_damage(text, position, form, found, result)
             return result
-        result.problems.append((BAD_EVENT, start + position))
+        result.report(BAD_EVENT, start + position, _events_lost(text, position, following))
         position = following
 
 
@@ -74,15 +81,21 @@ def _keep(text: Text, position: int, found: Object, result: Salvage) -> None:
     if not members:
         return
     data = text.data[position : found.end].encode("latin-1")
-    if not mended and not _is_valid(data):
+    if not mended and not is_valid(data):
         again = mend_object(text.data, position)
         if not isinstance(again, Object):
-            result.problems.append((BAD_EVENT, offset))
+            result.report(BAD_EVENT, offset)
             return
         mended = again.mended
     if mended:
         data = mended.encode()
-    unusable = [key for key in ("ts", "dur") if key in members and not _is_time(members[key])]
+    times = {key: members[key] for key in ("ts", "dur") if key in members}
+    with_points = {
+        key: time.replace(",", ".")
+        for key, time in times.items()
+        if type(time) is str and DECIMAL_COMMA.fullmatch(time)
+    }
+    unusable = [key for key, time in (times | with_points).items() if not _is_time(time)]
     timed = "ts" in members and "ts" not in unusable
     phase = members.get("ph")
     if (
@@ -90,32 +103,15 @@ def _keep(text: Text, position: int, found: Object, result: Salvage) -> None:
         or not (timed or phase == "M")
         or any(isinstance(members.get(key), list | dict) for key in _SCALAR_KEYS)
     ):
-        result.problems.append((BAD_EVENT, offset))
+        result.report(BAD_EVENT, offset)
         return
-    if unusable:
-        kept = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    if unusable or with_points:
+        kept = msgspec.json.decode(data, type=dict[str, msgspec.Raw]) | with_points
         data = msgspec.json.encode({key: value for key, value in kept.items() if key not in unusable})
-    if mended:
-        result.problems.append((REPAIRED, offset))
+    if mended or with_points:
+        result.report(REPAIRED, offset)
     result.events.append(data)
     result.offsets.append(offset)
-
-
-def _is_valid(data: bytes) -> bool:
-    """msgspec is stricter than `json`: about lone surrogates, UTF-8 and the range of numbers."""
-    try:
-        value = _check(data)
-    except (ValueError, RecursionError):
-        return False
-    return data.count(b"[") + data.count(b"{") < MAX_NESTING or _nesting(value) < MAX_NESTING
-
-
-def _nesting(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, list | dict)]:
-        depth += 1
-        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
-    return depth
 
 
 def _is_time(value: Any) -> bool:
@@ -134,10 +130,14 @@ def _next_whole_event(text: Text, position: int) -> int | None:
                 return None
             continue
         brace = opening.start()
-        found = text.object_at(brace)
-        if isinstance(found, Object) and "ph" in found.members:
+        if is_event(found := text.object_at(brace)):
             return brace
-        position = brace + 1
+        position = found.end if isinstance(found, Object) and "traceEvents" not in found.members else brace + 1
+
+
+def _events_lost(text: Text, start: int, stop: int) -> int:
+    """How many events some damaged text held, going by the signs of them that are left; at least one."""
+    return max(1, *(sum(1 for _ in sign.finditer(text.data, start, stop)) for sign in _SIGNS_OF_EVENT))
 
 
 def _end_in_damage(text: Text, position: int, form: Form, failure: Failure, result: Salvage) -> None:
@@ -148,16 +148,20 @@ def _end_in_damage(text: Text, position: int, form: Form, failure: Failure, resu
             tail = Salvage()
             _read_tail(text.source, text.start + end.start() + 1, tail)
             if not tail.problems:
-                result.problems.append((BAD_EVENT, offset))
+                result.report(BAD_EVENT, offset, _events_lost(text, position, end.start()))
                 result.members = tail.members
                 return
-    cut = failure is Failure.CUT or form is Form.OBJECT
-    result.problems.append((TRUNCATED if cut else BAD_EVENT, offset))
+    lost = _events_lost(text, position, len(text.data))
+    if failure is Failure.CUT or form is Form.OBJECT:
+        result.report(TRUNCATED, offset)
+        lost -= 1
+    if lost:
+        result.report(BAD_EVENT, offset, lost)
 
 
 def _read_tail(source: Source, start: int, result: Salvage) -> None:
     result.members, end, closer = walk_members(source, start)
     if not closer:
-        result.problems.append((TRUNCATED, end))
+        result.report(TRUNCATED, end)
     elif source.read(end, end + 4096).strip(b" \t\r\n\0"):
-        result.problems.append((TRAILING_DATA, end))
+        result.report(TRAILING_DATA, end)

@@ -16,7 +16,18 @@ import numpy as np
 from ..arrays import scramble
 from ..contract import Sink, Stash, Work
 from ..json_layout import Extent, Members
-from ..json_values import Damage, Document, as_array, as_object, as_text, function_line, identifier, numbers
+from ..json_values import (
+    Damage,
+    Document,
+    as_array,
+    as_object,
+    as_text,
+    function_line,
+    identifier,
+    natural,
+    numbers,
+    whole,
+)
 from ..model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
 from ..numbering import integers, number
 from ..source import Source
@@ -53,6 +64,7 @@ class _StackFrame(msgspec.Struct, gc=False):
     parent: Any = None
     kind: Any = None
     line: Any = None
+    column: Any = None
 
 
 @dataclass
@@ -105,7 +117,7 @@ class Sampled:
                 as_text(frame.name) or "(unnamed)",
                 as_text(frame.category),
                 _frame_kind(frame),
-                function_line(frame.line, 0) if frame.kind else 0,
+                function_line(natural(frame.line, 0), natural(frame.column, 0)) if frame.kind else 0,
             )
             for frame in frames.values()
         ]
@@ -172,12 +184,14 @@ def _v8_function(frame: dict[str, Any]) -> _Function:
     name = as_text(frame.get("functionName")) or "(anonymous)"
     if name == "(root)" or name in _V8_STATES:
         return _Function(name, kind=FrameKind.LABEL)
-    line = function_line(frame.get("lineNumber"), frame.get("columnNumber"))
+    line = function_line(
+        natural(frame.get("lineNumber")) + 1, natural(frame.get("columnNumber")) + 1
+    )  # V8 counts from 0
     return _Function(name, as_text(frame.get("url")), FrameKind.JS, line)
 
 
 def _frame_key(id: Any) -> int:
-    return hash(f"#{id}")
+    return hash(f"#{id if type(id) in (int, str) else whole(id)}")
 
 
 def _profile_key(event: Any) -> int:
@@ -191,7 +205,7 @@ def _v8_keys(profiles: Array, ids: list[Any]) -> Array:
 
 def _nanoseconds(microseconds: Any) -> int:
     try:
-        exact: Any = microseconds if type(microseconds) is int else Decimal(str(microseconds))
+        exact: Any = microseconds if type(microseconds) is int else Decimal(str(microseconds).replace(",", "."))
         return round(exact * 1000) if abs(exact) < _MAX_US else ABSENT
     except ArithmeticError:
         return ABSENT
@@ -217,14 +231,14 @@ def _read_table(source: Source, table: Extent | None, bracket: str, pids: dict[I
         sampled = Sampled(source.size)
         for part in document.slices(table, work.chunk_bytes * 4, piece):
             if bracket == "{":
-                sampled.add_frames(document.decode(table, part, _StackFrame, keyed=True) or {}, out)
+                sampled.add_frames(document.decode(part, _StackFrame, keyed=True, skipping=True), out)
             else:
-                _add_listed(sampled, document.decode(table, part, _Sample) or [], part.start, pids, out)
+                _add_listed(sampled, document.decode(part, _Sample, skipping=True), part.start, pids, out)
         return sampled, document.damage
 
     results = work.map(read, list(document.slices(table, work.piece_bytes)))
-    for problem, offset in {damage for _, found in results for damage in found}:
-        work.out.problem(problem, offset)
+    for damage in sorted({damage for _, found in results for damage in found}):
+        work.out.problem(*damage)
     return [sampled for sampled, _ in results]
 
 

@@ -77,7 +77,8 @@ class EventStream:
                 start = 0
                 continue
             self._parts.append(_Part(self._source, self._offset, read))
-            self.problems.update(problem.kind for problem, _ in read.rest.problems)
+            for problem, _, count in read.rest.problems:
+                self.problems[problem.kind] += count
             self.position = self._offset + min(read.chunk[1], self._source.size)
             chunks = [(part.offset + part.read.chunk[0], part.read.decoded) for part in self._parts]
             is_full = sum(part.read.weight for part in self._parts) >= min(BATCH_EVENTS, self._chunk_bytes // 8)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..contract import Sink, Stash, Work
 from ..json_layout import Extent
-from ..json_values import as_array, as_object, as_text, numbers
+from ..json_values import as_array, as_object, as_text, numbers, whole
 from ..lines import Chunks, line_start, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Thread, Track
 from ..numbering import integers, number
@@ -25,7 +25,7 @@ from .strings import Strings
 from .tables import BAD_ROW, nanoseconds
 
 _IGNORED_TAGS = ("n-", "r-", "f-", "L-")
-_WHOLE_NUMBER_LINE = re.compile(r"[tr]-\d+\.\d{6}\s*")  # Gecko prints six decimals
+_WHOLE_NUMBER_LINE = re.compile(r"[tr]-\d+[.,]\d{6}\s*")  # Gecko prints six decimals
 
 
 @dataclass
@@ -120,7 +120,7 @@ def _parse_text(data: bytes, offset: int, out: Sink) -> _Samples:
             labels[-1] += line[2:]
         elif tag == "t-" and times:
             try:
-                times[-1] = float(line[2:])
+                times[-1] = float(line[2:].replace(",", "."))  # Gecko printed it in the user's locale
             except ValueError:
                 bad_lines.append(place)
         elif tag not in _IGNORED_TAGS and line.strip():
@@ -143,7 +143,7 @@ def decode_sample_objects(
     stashes = []
     for part in sheet.slices(array, chunk_bytes, piece):
         samples = _Samples()
-        for sample in filter(None, map(as_object, sheet.decode(array, part) or [])):
+        for sample in filter(None, map(as_object, sheet.decode(part, skipping=True))):
             extra = as_object(sample.get("extraInfo")) or sample
             markers = [as_object(marker).get("name", marker) for marker in as_array(extra.get("marker"))]
             samples.markers += map(as_text, markers)
@@ -151,7 +151,7 @@ def decode_sample_objects(
             samples.times.append(extra.get("time"))
             samples.firsts.append(len(samples.locations))
             for frame in as_array(sample.get("frames")):
-                location = as_text(frame.get("location") if type(frame) is dict else frame)
+                location = as_text(whole(frame.get("location") if type(frame) is dict else frame))
                 samples.locations.append(as_text(symbols.get(location), location))
         stashes.append(samples.stash(locations, sheet.base + part.start, out))
     return stashes

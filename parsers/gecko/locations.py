@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Columns, unique
 from ..contract import Sink
-from ..json_values import as_text, function_line
+from ..json_values import as_text, function_line, natural
 from ..model import Array, FrameKind, Id, Mapping
 from ..numbering import integers
 from ..symbol_tables import find_ranges
@@ -37,7 +37,7 @@ class Frame(NamedTuple):
 
 def blank_frames(count: int) -> Columns:
     """The fields of `Frame` as columns, with ids for the name and the mapping."""
-    types = np.uint32, np.uint32, np.uint8, np.uint64, np.uint32
+    types = np.uint32, np.uint32, np.uint8, np.uint64, np.uint64
     return {name: np.zeros(count, dtype) for name, dtype in zip(Frame._fields, types, strict=True)}
 
 
@@ -71,7 +71,8 @@ class Locations:
 
     def __init__(self, libs: Iterable[dict[str, Any]], pid: Id) -> None:
         self._nowhere = Mapping(pid=pid)
-        placed = [lib for lib in libs if _is_address(lib.get("start")) and _is_address(lib.get("end"))]
+        libs = [lib | {key: natural(lib.get(key)) for key in ("start", "end")} for lib in libs]
+        placed = [lib for lib in libs if lib["start"] >= 0 and lib["end"] >= 0]
         self._libs = sorted(placed, key=lambda lib: lib["start"])
         self._starts, self._ends = (np.array([lib[key] for lib in self._libs], np.uint64) for key in ("start", "end"))
 
@@ -97,12 +98,8 @@ class Locations:
         if place < 0:
             return self._nowhere
         lib = self._libs[place]
-        offset = lib["offset"] if _is_address(lib.get("offset")) else 0
+        offset = natural(lib.get("offset"), 0)
         return lib_mapping(lib, max(lib["start"] - offset, -(1 << 63)))
-
-
-def _is_address(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 1 << 64
 
 
 def parse_name(text: str) -> Frame:

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import distinct
 from ..contract import EventFields, Sink
 from ..json_layout import Extent
-from ..json_values import indexes, numbers
+from ..json_values import indexes, numbers, whole
 from ..model import Array, Edge, Problem
 from ..numbering import integers, number
 from .locations import UNNAMED
@@ -130,7 +130,7 @@ class _Batch:
         rows = np.flatnonzero(is_request & usable)
         columns = (self._places, starts, locators, np.where(phases == _INSTANT, starts, ends), categories, details)
         return [
-            Request(entry.track, str(each.id), start, each.status != "STATUS_START", *rest)
+            Request(entry.track, str(whole(each.id)), start, each.status != "STATUS_START", *rest)
             for place, start, *rest in zip(*(column[rows].tolist() for column in columns), strict=True)
             for each in [self._payloads[place]]
         ]
@@ -174,7 +174,7 @@ def _label(payload: _Payload, strings: Strings, string_keys: dict[str, list[str]
     kind = payload.type if type(payload.type) is str else ""
     for key in _DETAIL_KEYS:
         value = getattr(payload, key)
-        if type(value) is int and key in string_keys.get(kind, ()):
+        if type(value) is not str and key in string_keys.get(kind, ()):
             value = strings.get(value)
         if type(value) is str:
             return (value, "") if kind == "UserTiming" else ("Load" if kind == "Network" else "", value)

@@ -9,7 +9,7 @@ import msgspec
 
 from ..contract import Sink
 from ..json_layout import Extent, Members
-from ..json_values import UNREADABLE, Document, as_array, as_object, as_text, identifier, numbers
+from ..json_values import UNREADABLE, Document, as_array, as_object, as_text, identifier, natural, numbers
 from ..model import MAX_TIME_NS, Id, Thread, Track
 from ..source import Source
 from .strings import Strings
@@ -60,8 +60,7 @@ class Profile:
     def __post_init__(self) -> None:
         self.shared = self.sheet.members(self.members.get("shared"))
         self.categories = [as_text(as_object(each).get("name")) for each in as_array(self.meta.get("categories"))]
-        version = self.meta.get("preprocessedProfileVersion")
-        self.processed_version = version if type(version) is int else 0
+        self.processed_version = natural(self.meta.get("preprocessedProfileVersion"), 0)
         self.string_keys = {
             as_text(schema.get("name")): keys
             for schema in map(as_object, as_array(self.meta.get("markerSchema")))
@@ -125,7 +124,7 @@ def _load_libs(sheet: Sheet, table: Extent | None) -> list[dict[str, Any]]:
         try:
             libs = msgspec.json.decode(libs)
         except (ValueError, RecursionError):
-            sheet.damage.add((UNREADABLE, table.start if table else 0))
+            sheet.damage.add((UNREADABLE, table.start if table else 0, 1))
     return list(map(as_object, as_array(libs)))
 
 
@@ -152,7 +151,7 @@ def find_threads(sheet: Sheet, members: Members) -> tuple[list[Profile], list[En
             if entry.has_sample_objects or (thread.whole and entry.string_table):
                 entries.append(entry)
             elif thread.whole and all(value.whole for value in members.values()):
-                sheet.damage.add((UNREADABLE, thread.start))
+                sheet.damage.add((UNREADABLE, thread.start, 1))
         waiting += [(sheet, sheet.members(child)) for child in sheet.items(members.get("processes"))]
     return profiles, entries
 

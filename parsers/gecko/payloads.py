@@ -3,10 +3,12 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 
+from ..contract import decode_json
 from ..json_layout import Extent, Layout
 from ..source import Source
 from .outline import Sheet, load_strings
@@ -76,7 +78,8 @@ class Payloads:
         start, chunk, markers = self._chunks[place]
         if markers.path:
             return start
-        return Layout(self._sheets[()].source, start).item_start(locator - start, chunk.stop)
+        rows = Layout(self._sheets[()].source, start).split(chunk.stop)
+        return next(islice(rows, locator - start, None), chunk).start
 
     def _place(self, locator: int) -> int | None:
         place = bisect_right(self._starts, locator) - 1
@@ -85,7 +88,8 @@ class Payloads:
     def _decode(self, place: int) -> list[bytes]:
         _, chunk, markers = self._chunks[place]
         sheet, column = self._sheet(markers.path), markers.column
-        rows = sheet.decode(chunk, chunk, msgspec.Raw if column is None else row_type(column, column, msgspec.Raw))
+        row = msgspec.Raw if column is None else row_type(column, column, msgspec.Raw)
+        rows = sheet.decode(chunk, row, skipping=True)
         cells = rows or [] if column is None else column_cells(rows or [], column)
         texts = [bytes(cell) if cell else _NO_PAYLOAD for cell in cells]
         payloads = {text: text if text[:1] == b"{" else _NO_PAYLOAD for text in texts}
@@ -108,7 +112,6 @@ def _with_strings(payload: bytes, keys: list[str], strings: Strings) -> bytes:
     """With the indexes under these keys replaced by their strings."""
     members: dict[str, Any] = _decode_members(payload)
     for key in keys:
-        index = bytes(members.get(key, b""))
-        if index.isdigit() and len(index) < 20 and (text := strings.get(int(index))) is not None:
+        if key in members and (text := strings.get(decode_json(members[key]))) is not None:
             members[key] = text
     return msgspec.json.encode(members)

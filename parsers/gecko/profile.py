@@ -131,8 +131,8 @@ class _Reading:
             emit_in_order(stashes, entry.track, entry.profile.shift_ns, out)
         self._spread([job for sampled in sharing.values() for job in sampled.naming_jobs()])
         self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs()])
-        for problem, offset in sorted(self._damage | self._new_damage()):
-            out.problem(problem, offset)
+        for damage in sorted(self._damage | self._new_damage()):
+            out.problem(*damage)
         return self._markers
 
     def _counter_jobs(self, profile: Profile) -> list[_Job]:
@@ -196,4 +196,4 @@ class _Reading:
                 job.finish(result)
 
     def _new_damage(self) -> Damage:
-        return {(problem, sheet.base + offset) for sheet in self._sheets for problem, offset in sheet.damage}
+        return {(problem, sheet.base + at, count) for sheet in self._sheets for problem, at, count in sheet.damage}

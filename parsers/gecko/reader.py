@@ -26,7 +26,9 @@ _FIRST_KEY = re.compile(
 )
 # Folded stacks can start with the same letters, but end in a count.
 _TEXT = re.compile(
-    rb"(?:\A\xef\xbb\xbf|^)s-(?!.* \d+\r?$).*\n(?:[scldntmrfL]-.*(?:\n|\Z)){1,2}+(?:[A-Za-z]-|\s*\Z)", re.M
+    rb"(?:\A\xef\xbb\xbf|^)s-(?!.* \d+\r?$).*+\n[scldntmrfL]-.*+"
+    rb"(?:\n[scldntmrfL]-.*+|(?!\n[scldntmrfL]-))(?:\n[A-Za-z]-|\s*+\Z)",
+    re.MULTILINE,
 )
 _CHROME_KEYS = ("traceEvents", "ph")
 _GLANCE_BYTES = 2 << 20

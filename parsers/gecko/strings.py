@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..json_values import as_text
+from ..json_values import as_text, natural
 from ..model import Array
 from ..numbering import integers
 from ..text import HEX_VALUES
@@ -35,7 +35,7 @@ class Strings:
 
     def get(self, index: Any) -> str | None:
         """None for whatever is not an index."""
-        if type(index) is int and 0 <= index < len(self):
+        if 0 <= (index := natural(index)) < len(self):
             return self._data[self._bounds[index] : self._bounds[index + 1]].decode()
         return None
 

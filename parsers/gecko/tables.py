@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from ..json_layout import Extent
-from ..json_values import Document, as_object, numbers
+from ..json_values import Document, as_object, natural, numbers
 from ..model import MAX_TIME_NS, Array, Problem
 
 BAD_ROW = Problem("bad_event", "A sample, marker or counter point with no usable time or value was skipped.")
@@ -44,9 +44,9 @@ class Table:
         self.start, self.size = (extent.start, extent.size) if extent else (0, 0)
         self.members = members = document.members(extent)
         self.schema = {
-            name: place
+            name: natural(place)
             for name, place in as_object(document.value(members.get("schema"))).items()
-            if type(place) is int and 0 <= place < _MAX_COLUMNS
+            if 0 <= natural(place) < _MAX_COLUMNS
         }
         arrays = {name: value for name, value in members.items() if document.first_byte(value.start) == "["}
         self._data = arrays.get("data") if "schema" in members else None
@@ -63,13 +63,20 @@ class Table:
         """Parts that can be read apart. Columns are not cut at the same rows, so a processed table is one part."""
         return list(self.document.slices(self._data, size)) if self._data else [None] * bool(self._columns)
 
-    def read(self, names: Sequence[str], size: int, piece: Extent | None = None, payload: Any = Any) -> Iterator[Rows]:
-        """Some `size` bytes at a time. `payload` is the type of the column `data`."""
+    def read(
+        self, names: Sequence[str], size: int, piece: Extent | None = None, payload: Any = Any, skipping: bool = True
+    ) -> Iterator[Rows]:
+        """Some `size` bytes at a time. `payload` is the type of the column `data`.
+
+        Unreadable rows are skipped, or else end the table. So does an unreadable cell of a processed table.
+        """
         names = [name for name in names if name in self]
         if self._data:
             row = row_type(max(map(self.schema.__getitem__, names), default=0), self.schema.get("data"), payload)
             for part in self.document.slices(self._data, size, piece):
-                if rows := self.document.decode(self._data, part, row):
+                if (rows := self.document.decode(part, row, skipping=skipping)) is None:
+                    return
+                if rows:
                     yield Rows(part, len(rows), {name: column_cells(rows, self.schema[name]) for name in names})
         elif names and self._columns:
             first = self._columns[names[0]]
@@ -78,19 +85,14 @@ class Table:
                 for name in names[1:]
             }
             for part in self.document.slices(first, size):
-                if not (cells := self.document.decode(first, part, payload if names[0] == "data" else Any)):
+                if not (cells := self.document.decode(part, payload if names[0] == "data" else Any)):
                     return
                 rest = {name: list(islice(column, len(cells))) for name, column in others.items()}
                 yield Rows(part, len(cells), {names[0]: cells, **rest})
 
     def unbroken(self, *names: str) -> Iterator[Rows]:
         """The rows up to the first that are unreadable, since other tables refer to rows by place."""
-        end = None
-        for rows in self.read(names, 1 << 18):
-            if end is not None and rows.part.start != end + 1:
-                return
-            end = rows.part.stop
-            yield rows
+        return self.read(names, 1 << 18, skipping=False)
 
     def load(self, *names: str) -> list[Array]:
         """Whole `unbroken` columns of numbers."""
