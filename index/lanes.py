@@ -2,10 +2,15 @@
 
 Spans come in order of start and falling length, with all tracks on one clock. Those still open from the block before
 come first, and keep the lane they were given; the others have lane -1.
+
+A start and a duration that are rounded apart can put an end one unit late. So a span that overruns its parent, or runs
+into the next span, by no more than one unit of their times stays in its lane, and nests as if it ended there.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +23,8 @@ MAX_OVERLAP_LANES = 64
 MAX_ASYNC_LANES = 1 << 16
 PILE = MAX_ASYNC_LANES
 """The lane for spans that found no other. Only there may the spans of a row overlap; nothing nests in them."""
+_UNITS_NS = (1, 10, 100, 1000)
+"""Times that are all multiples of something larger are more likely made up than rounded."""
 
 
 def crossing(start: Array, end: Array) -> Array:
@@ -37,47 +44,101 @@ def crossing(start: Array, end: Array) -> Array:
     return np.sort(rows[closing[before[closing] != after]])
 
 
-def overlap_lanes(start: Array, end: Array, given: Array) -> Array:
-    """Put each span in the first lane where it nests."""
-    may_nest = np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1])[: len(end)]
+def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[Array, Array]:
+    """Put each span in the first lane where it nests. Also gives how far its end lies past where it does so."""
+    # Rounding can only matter to a span if another ends just after its start, or just before its end.
+    ends = np.sort(end)
+    is_near = ends.searchsorted(start, "right") < ends.searchsorted(start + unit, "right")
+    is_near |= ends.searchsorted(end - unit) < ends.searchsorted(end)
+    may_nest = is_near | np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1])[: len(end)]
     hosts = {0: list(range(MAX_OVERLAP_LANES))}
-    return _first_fit(start, end, given, MAX_OVERLAP_LANES, np.where(may_nest, 0, -1), hosts)
+    rounding = _Rounding(start.tolist(), unit.tolist(), is_near.tolist()) if is_near.any() else None
+    lanes, ends = _first_fit(start, end, given, MAX_OVERLAP_LANES, np.where(may_nest, 0, -1), hosts, rounding)
+    return lanes, end - ends
+
+
+def rounding_unit(start: Array, duration: Array) -> Array:
+    """What each span's times may have been rounded to."""
+    unit = np.zeros(len(start), np.int64)
+    for each in _UNITS_NS:
+        unit[(start % each == 0) & (duration % each == 0)] = each
+    return unit
+
+
+class _Rounding(NamedTuple):
+    starts: list[int]
+    units: list[int]
+    is_near: list[bool]
+
+    def fit(self, row: int, stack: list[int], ends: list[int]) -> bool:
+        """Whether a span fits in a lane's `stack` of open spans but for rounding. If so, `ends` are moved to suit."""
+        start, depth = self.starts[row], len(stack)
+        while depth:
+            other = stack[depth - 1]
+            slack = min(self.units[row], self.units[other])
+            if ends[row] <= ends[other] + slack:  # its parent
+                ends[row] = min(ends[row], ends[other])
+                break
+            if ends[other] > start + slack:
+                return False
+            depth -= 1
+        for other in stack[depth:]:  # these ended as it started
+            ends[other] = start
+        del stack[depth:]
+        return True
 
 
 def async_lanes(start: Array, end: Array, given: Array, key: Array) -> Array:
     """Put each span inside an open one of its key if it fits, else in the first empty lane."""
     _, places = distinct(np.ascontiguousarray(key))
     families = np.where(np.bincount(places)[places] > 1, places + 1, -1)
-    return _first_fit(start, end, given, MAX_ASYNC_LANES, families, defaultdict(list))
+    return _first_fit(start, end, given, MAX_ASYNC_LANES, families, defaultdict(list))[0]
 
 
-def _first_fit(start: Array, end: Array, given: Array, limit: int, family: Array, hosts: dict[int, list[int]]) -> Array:
-    """A span tries the `hosts` of its family, and -1 has none. Above 0, those are the lanes that it holds."""
+def _first_fit(
+    start: Array,
+    end: Array,
+    given: Array,
+    limit: int,
+    family: Array,
+    hosts: dict[int, list[int]],
+    rounding: _Rounding | None = None,
+) -> tuple[Array, Array]:
+    """Each span's lane, and the end with which it nests there.
+
+    A span first tries the lanes `hosts[family]`, and then takes the first empty one. Family -1 tries none, and family
+    0 a fixed list. For a family above 0, the list is kept here: the lanes in which its spans are open.
+    """
     pile = min(limit, len(given) + int(given.max(initial=0)) + 1)
-    stacks: list[list[int]] = [[] for _ in range(pile + 1)]  # the ends of each lane's open spans
+    stacks: list[list[int]] = [[] for _ in range(pile + 1)]  # each lane's open spans, outermost first
     empty = list(range(pile))  # a heap, in which a lane that has been filled since is passed over
     lanes, ends, families = np.minimum(given, pile).tolist(), end.tolist(), family.tolist()
     for row in _moves(start, end):
         if row < 0:
-            (stack := stacks[lane := lanes[~row]]).pop()
-            if not stack and lane < pile:
-                heappush(empty, lane)
-                if families[~row] > 0:
-                    hosts[families[~row]].remove(lane)
+            # What is open inside a span ends with it. So a span may have left its stack already.
+            stack = stacks[lane := lanes[row := ~row]]
+            if (depth := bisect_left(stack, row)) < len(stack) and stack[depth] == row:
+                del stack[depth:]
+                if not stack and lane < pile:
+                    heappush(empty, lane)
+                    if families[row] > 0:
+                        hosts[families[row]].remove(lane)
             continue
-        own = families[row]
+        own, near = families[row], rounding if rounding and rounding.is_near[row] else None
         if (lane := lanes[row]) < 0:
             for lane in hosts[own][:MAX_OVERLAP_LANES] if own >= 0 else ():
-                if not (stack := stacks[lane]) or stack[-1] >= ends[row]:
+                if not (stack := stacks[lane]) or ends[stack[-1]] >= ends[row] or (near and near.fit(row, stack, ends)):
                     break
             else:
                 while (lane := heappop(empty) if empty else pile) < pile and stacks[lane]:
                     pass
             lanes[row] = lane
+        elif near and lane < pile:
+            near.fit(row, stacks[lane], ends)
         if own > 0 and not stacks[lane] and lane < pile:
             hosts[own].append(lane)
-        stacks[lane].append(ends[row])
-    return np.where((found := integers(lanes)) == pile, PILE, found)
+        stacks[lane].append(row)
+    return np.where((found := integers(lanes)) == pile, PILE, found), integers(ends)
 
 
 def _moves(start: Array, end: Array) -> list[int]:

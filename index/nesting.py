@@ -4,7 +4,8 @@
     lane 0, depth 1    [b..][c..]
     lane 1, depth 0            [e.....]          starts inside a and ends after it
 
-A span is written with the block in which it ends, so that its children are all known by then.
+A span is written with the block in which it ends, so that its children are all known by then. One whose end is late
+through rounding (see `lanes`) keeps its duration, and nests as if it ended `overrun` sooner.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from ..parsers.arrays import Columns, constant, pick, take, unique
 from ..parsers.model import MAX_TIME_NS, Array, Problem
 from .columns import column, concat, joint_clock, length, sort_order
-from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, PILE, async_lanes, crossing, overlap_lanes
+from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, PILE, async_lanes, crossing, overlap_lanes, rounding_unit
 from .runs import Merge
 from .sink import UNFINISHED, SpillSink
 from .workers import Link
@@ -59,9 +60,9 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     if block:
         table = concat([link.take_baton(), table])
 
-    track, start = table["track"], table["start"]
-    end = start + table["duration"]
-    table["lane"], nest = _arrange(track, start, end, table["lane"], column(table, "key"), is_async)
+    track = table["track"]
+    table["lane"], table["overrun"], nest = _arrange(table, is_async)
+    end = table["start"] + table["duration"] - table["overrun"]
     closed_time, order = table["duration"], nest.order
     if fence is not None:
         closed_time = np.where(end < fence[track], closed_time, 0)
@@ -72,6 +73,7 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     table["inner"] = inner = column(table, "inner").copy()
     children = nest.parents >= 0
     inner[nest.parents[children]] += np.add.reduceat(closed_time.take(order), nest.families)[children]
+    np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more than their parent
     if following:
         link.pass_baton(take(table, np.flatnonzero(goes_on)))
         order = order[~goes_on.take(order)]
@@ -83,20 +85,23 @@ def count_oddities(nested: Columns, out: SpillSink) -> None:
     out.located_problem(PILED, nested["locator"][nested["lane"] == PILE])
 
 
-def _arrange(track: Array, start: Array, end: Array, given: Array, key: Array, is_async: Array) -> tuple[Array, _Nest]:
-    """Each span's lane, and how they nest there."""
-    count = len(track)
-    start, end = joint_clock(track, start, end)
+def _arrange(table: Columns, is_async: Array) -> tuple[Array, Array, _Nest]:
+    """Each span's lane and overrun, and how they nest."""
+    track, given, count = table["track"], table["lane"], length(table)
+    start, end = joint_clock(track, table["start"], table["start"] + table["duration"])
     on_async = is_async[track] if is_async[track[0] : track[-1] + 1].any() else np.zeros(count, bool)
-    lane = constant(0, count)
+    lane = overrun = constant(0, count)
     nest = None if on_async.any() or given.max() > 0 else _nest(track, lane, start, end)
     if not nest:
-        lane = np.zeros(count, np.int64)
+        lane, overrun = np.zeros((2, count), np.int64)
         rows = np.flatnonzero(on_async)
-        lane[rows] = async_lanes(start[rows], end[rows], given[rows], key[rows])
+        lane[rows] = async_lanes(start[rows], end[rows], given[rows], column(table, "key")[rows])
         rows = np.flatnonzero(~on_async)
         rows = unique(rows[crossing(start[rows], end[rows])], rows[given[rows] > 0])
-        lane[rows] = overlap_lanes(start[rows], end[rows], given[rows])
+        unit = rounding_unit(table["start"][rows], table["duration"][rows])
+        unit[end[rows] - start[rows] != table["duration"][rows]] = 0  # the joint clock had no room for distances
+        lane[rows], overrun[rows] = overlap_lanes(start[rows], end[rows], given[rows], unit)
+        end = end - overrun
         nest = _nest(track, lane, start, end)
     if not nest:  # only lanes that were given can clash
         raise Late
@@ -104,7 +109,7 @@ def _arrange(track: Array, start: Array, end: Array, given: Array, key: Array, i
         lane = np.where(nest.depth > MAX_DEPTH, PILE, lane)
         nest = _nest(track, lane, start, end)
         assert nest
-    return lane, nest
+    return lane, overrun, nest
 
 
 def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:

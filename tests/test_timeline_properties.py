@@ -87,13 +87,13 @@ def test_past_the_limits_spans_keep_their_durations_and_a_problem_says_so(load, 
     monkeypatch.setattr(lanes, "MAX_OVERLAP_LANES", 3)
     monkeypatch.setattr(nesting, "MAX_DEPTH", 10)
     monkeypatch.setattr(pairing, "MAX_OPEN", 20)
-    overlapping = [{"ph": "X", "name": "wide", "tid": 1, "ts": n, "dur": 500} for n in range(200)]
+    overlapping = [{"ph": "X", "name": "wide", "tid": 1, "ts": 2 * n, "dur": 500} for n in range(200)]
     trace = load(overlapping + [{"ph": "B", "name": "deep", "tid": 2, "ts": n} for n in range(100)], block_rows=16)
     totals = {row["name"]: row["total_ns"] for row in trace.stats()}
-    assert totals == {"wide": 200 * 500_000, "deep": sum(699 - n for n in range(100)) * 1000}
+    assert totals == {"wide": 200 * 500_000, "deep": sum(898 - n for n in range(100)) * 1000}
     problems = {problem["kind"]: problem["count"] for problem in trace.info()["problems"]}
     assert problems["too_crowded"] == 197 + 89
     assert "too_many_open" in problems
     pile = np.flatnonzero(trace.index.rows.lane == lanes.PILE)
-    cells = row_cells(trace.index, pile, Window(0, 100_000, 8))
-    assert (cells.event >= 0).tolist() == [[True] * 7 + [False]] * 2
+    cells = row_cells(trace.index, pile, Window(0, 100_000, 10))
+    assert (cells.event >= 0).tolist() == [[True] * 9 + [False]] * 2
