@@ -69,7 +69,11 @@ def test_gives_what_the_oracle_gave(cli, path, monkeypatch):
     info = json.loads(run("info").stdout)
     assert {kind: info["counts"][kind] for kind in expected.get("counts", {})} == expected.get("counts", {})
     assert set(expected.get("thread_names", [])) <= {thread["name"] for thread in info["threads"]}
-    assert bool(info["problems"]) == expected.get("problems", bool(info["problems"]))
+    problems = {problem["kind"] for problem in info["problems"]}
+    if "problems" in expected:
+        assert bool(problems) == expected["problems"]
+    else:  # oracles differ on whether spans that a recording's start or end cuts off are a problem
+        assert problems <= {"unfinished", "unmatched_end"}
     for table in TABLES.keys() & expected.keys():
         rows = json.loads(run(*TABLES[table], "--top", "all").stdout)
         for name, fields in expected[table].items():
