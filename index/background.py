@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from .requests import STANDARD_INPUT
 
+_CLEAN_UP_S = 10
+
 
 class Update(NamedTuple):
     what: str
@@ -20,9 +22,10 @@ class Update(NamedTuple):
     `opened`    the input is open, and ssh needs the terminal no more; only `error` can come before it
     `progress`  `text` is the stage; `total` is None for a pipe
     `notice`    `text` is for the user
+    `trouble`   `text` says why there are no new snapshots; it holds until the next, which is empty when all is well
     `partial`   `text` is the path of an index of the trace's first part
     `live`      the same, for all that a followed file or a slow pipe has given so far
-    `done`      the same, for the whole trace; it never comes when following
+    `done`      the same, for the whole trace; when following, only a pipe's end or the cache's limit brings it
     `error`     `text` is the message
 
     The file of a `partial` or `live` index is deleted once two newer ones exist. An open `Index` outlives that.
@@ -71,5 +74,11 @@ class BackgroundBuild:
 
     def close(self) -> None:
         """End the indexer and its workers, and wait until they have cleaned up. Safe from any thread, and twice."""
+        from subprocess import TimeoutExpired
+
         self._lifeline.close()
-        self._process.wait()
+        try:
+            self._process.wait(_CLEAN_UP_S)
+        except TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

@@ -3,7 +3,6 @@
 import errno
 import gc
 import shutil
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
@@ -47,9 +46,9 @@ def build_index(
     budget: Budget | None = None,
     snapshots: bool = False,
 ) -> Index:
-    """The trace's index, built unless the cache has it. When following, this never returns.
+    """The trace's index, built unless the cache has it. Following goes on until a pipe ends or the cache is full.
 
-    `tell` is given `opened` and notices; with `snapshots`, also indexes of what has been read meanwhile.
+    `tell` is given `opened`, notices and troubles; with `snapshots`, also indexes of what has been read meanwhile.
     """
     if request.save:
         check_new(request.save)
@@ -75,12 +74,8 @@ def build_index(
                     cache.publish(folder, entry)
             index = Index(entry / FILE_NAME)
             cache.trim(spare=entry)
-    if request.follow:
-        tell(Update("live", str(index.path)))
-        if all(problem.kind != STOPPED.kind for problem in index.header.problems):
-            tell(Update("notice", f"{feed.origin.name} has ended"))
-        while True:
-            signal.pause()
+    if request.follow and all(problem.kind != STOPPED.kind for problem in index.header.problems):
+        tell(Update("notice", f"{feed.origin.name} has ended"))
     return index
 
 
@@ -127,6 +122,20 @@ def _first_part(origin: Origin, share: int | None = None) -> Origin:
     return replace(origin, files=files, partial=True)
 
 
+class _Pace:
+    """Whether bytes come so slowly that the user would rather watch them than wait for them."""
+
+    def __init__(self) -> None:
+        self.is_slow = False
+        self._since, self._size = time.monotonic(), 0
+
+    def measure(self, size: int) -> None:
+        now = time.monotonic()
+        if now - self._since >= _PACE_WINDOW_S:
+            self.is_slow = (size - self._size) / (now - self._since) < _SLOW_BYTES_PER_S
+            self._since, self._size = now, size
+
+
 class _Build:
     def __init__(
         self, request: Request, feed: Feed, folder: Path, budget: Budget, report: Report, tell: Tell, snapshots: bool
@@ -138,7 +147,7 @@ class _Build:
         self._numbers = count()
         self._snapshots: list[Path] = []
         self._is_live = request.follow
-        self._complaint = ""
+        self._failure = self._told_trouble = ""
 
     def run(self) -> None:
         cache.trim(cache.index_bytes(_size(self._feed.origin)), self._feed.entry)
@@ -170,6 +179,7 @@ class _Build:
                         spill.close()
                         growth = spill.enter_context(self._growth(grows=True))
                         finished = self._keep_up(receiver, growth)
+                self._tell_trouble("")
             while self._preview(self._arrived.origin, margin=6):
                 pass
             growth.finish(self._arrived.origin, self._arrived.problems, self._report)
@@ -178,34 +188,66 @@ class _Build:
         return closing(Growth(self._folder, self._request.format, self._budget, grows))
 
     def _keep_up(self, receiver: Receiver, growth: Growth) -> bool:
-        """Work on the bytes while they come. True once all have; False if those read so far no longer hold."""
-        generation, shown, due, recognised = self._arrived.generation, None, 0.0, False
-        pace, is_slow = (time.monotonic(), 0), False
+        """Work on the bytes while they come. True once all have; False if those read so far no longer hold.
+
+        Each turn does one job on all that has arrived, the first of these that is due:
+
+            a preview     of the start of a large trace, until there has been a snapshot
+            a snapshot    of everything, if somebody is watching and it has changed
+            reading       ahead, to shorten the wait after the last byte
+
+        So no backlog forms: the slower a job is, the more the next one covers.
+        """
+        generation, pace, is_recognised = self._arrived.generation, _Pace(), False
+        shown: Origin | None = None
+        next_snapshot = 0.0
         while True:
-            arrived = self._arrived = receiver.poll(_POLL_S)
-            origin, now = arrived.origin, time.monotonic()
-            for notice in arrived.notices:
-                self._tell(Update("notice", notice))
-            if arrived.generation != generation or arrived.finished:
-                return arrived.generation == generation
+            arrived = self._poll(receiver)
+            if arrived.generation != generation:
+                return False
+            if arrived.finished:
+                return True
+            origin, size = arrived.origin, _size(arrived.origin)
             if not (self._is_live and shown):
                 self._report(Progress(self._feed.stage, arrived.received, arrived.expected))
-            if not recognised and not origin.is_folder and _size(origin) >= _RECOGNISABLE_BYTES:
-                recognised = bool(growth.recognise(origin))  # rather than take in gigabytes of something else
-            if now - pace[0] >= _PACE_WINDOW_S:
-                is_slow, pace = (_size(origin) - pace[1]) / (now - pace[0]) < _SLOW_BYTES_PER_S, (now, _size(origin))
-                self._is_live |= is_slow and self._feed.is_pipe
+            if not is_recognised and not origin.is_folder and size >= _RECOGNISABLE_BYTES:
+                growth.recognise(origin)  # it raises, rather than take in gigabytes of something else
+                is_recognised = True
+            pace.measure(size)
+            if pace.is_slow and self._feed.is_pipe:
+                self._is_live = True
+            is_slow_transfer = pace.is_slow and not isinstance(self._feed, FileFeed)
+            is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
+
             if not shown and self._preview(origin, margin=6 if self._is_live else 1):
                 continue
-            is_watched = self._is_live or (is_slow and not isinstance(self._feed, FileFeed))
-            if self._wants_snapshots and is_watched and origin.files and origin != shown and now >= due:
-                self._show(growth, _first_part(origin), self._is_live, self._report if not shown else lambda _: None)
-                shown, spent = origin, time.monotonic() - now
-                self._preview_bytes = max(self._preview_bytes, 2 * _size(origin))
-                due = now + (max(_LIVE_INTERVAL_S, 1.2 * spent) if self._is_live else max(_PACE_WINDOW_S, 8 * spent))
+            if is_watched and origin.files and origin != shown and time.monotonic() >= next_snapshot:
+                next_snapshot = self._show_all(growth, origin, is_first=not shown)
+                shown = origin
             elif (unread := growth.unread_bytes(origin)) >= READ_AHEAD_BYTES:
-                growth.read_ahead(_first_part(origin, _size(origin) - max(unread - 4 * READ_AHEAD_BYTES, 0)))
-            gc.collect(0)
+                growth.read_ahead(_first_part(origin, size - max(unread - 4 * READ_AHEAD_BYTES, 0)))
+                gc.collect(0)
+
+    def _poll(self, receiver: Receiver) -> Arrived:
+        arrived = self._arrived = receiver.poll(_POLL_S)
+        for notice in arrived.notices:
+            self._tell(Update("notice", notice))
+        self._tell_trouble(arrived.trouble or self._failure)
+        return arrived
+
+    def _tell_trouble(self, trouble: str) -> None:
+        if trouble != self._told_trouble:
+            self._told_trouble = trouble
+            self._tell(Update("trouble", f"waiting: {trouble}" if trouble else ""))
+
+    def _show_all(self, growth: Growth, origin: Origin, is_first: bool) -> float:
+        """Returns when the next is due. A transfer that will end gives an eighth of its time to snapshots."""
+        began = time.monotonic()
+        self._show(growth, _first_part(origin), self._is_live, self._report if is_first else lambda _: None)
+        self._preview_bytes = max(self._preview_bytes, 2 * _size(origin))
+        gc.collect()
+        spent = time.monotonic() - began
+        return began + (max(_LIVE_INTERVAL_S, 1.2 * spent) if self._is_live else max(_PACE_WINDOW_S, 8 * spent))
 
     def _preview(self, origin: Origin, margin: int) -> bool:
         """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last."""
@@ -224,10 +266,10 @@ class _Build:
             growth.snapshot(origin, self._arrived.problems, path, report, live)
         except (TraceError, FileNotFoundError) as error:  # some formats have nothing to show from their first part
             path.unlink(missing_ok=True)
-            if live and isinstance(error, TraceError) and self._complaint != (complaint := f"waiting: {error}"):
-                self._complaint = complaint
-                self._tell(Update("notice", complaint))
+            self._failure = str(error) if live else ""
             return
+        self._failure = ""
+        self._tell_trouble(self._arrived.trouble)
         self._tell(Update("live" if live else "partial", str(path)))
         self._snapshots.append(path)
         if len(self._snapshots) > 2:

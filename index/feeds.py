@@ -3,7 +3,7 @@
 import os
 import select
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
@@ -41,14 +41,16 @@ class FileFeed(Feed):
         else:
             self.expected = sum(file.size for file in self.origin.files)
             for file in self.origin.files:
-                self._take(file, folder)
-                if isinstance(arriving := self.files[file.name], Arriving):
-                    arriving.finish()
+                self._take(file, folder, lambda: False)
+        for arriving in self.files.values():
+            if isinstance(arriving, Arriving):
+                arriving.finish()
 
     def _follow(self, folder: Path) -> None:
         seen: dict[str, tuple[int, SourceFile]] = {}
-        is_full = None
-        while not (is_full and is_full()):
+        in_place = sum(file.size for file in self.origin.files if not self._is_compressed(file))
+        is_full = self.limit(folder, exempt_bytes=in_place)
+        while not is_full():
             began = time.process_time()
             try:
                 files = [replace(file, modified_ns=None) for file in (local_origin(self._request) or self.origin).files]
@@ -61,14 +63,15 @@ class FileFeed(Feed):
                         self.discard(file.name)
                         self.notices.append(f"{file.name} was cut or replaced; reading it from the start")
                     seen[file.name] = inode, file
-                    self._take(file, folder)
-                is_full = is_full or self.limit(folder)
-            except (TraceError, FileNotFoundError):  # a file that is being replaced is missing or short a while
+                    self._take(file, folder, is_full)
+                self.trouble = ""
+            except (TraceError, FileNotFoundError) as error:  # one that is being replaced is missing or short a while
                 if seen and all(os.path.lexists(file.path) and has_only_grown(file) for _, file in seen.values()):
                     raise
+                self.trouble = str(error)
             time.sleep(_POLL_S + min(4 * (time.process_time() - began), 1))
 
-    def _take(self, file: SourceFile, folder: Path) -> None:
+    def _take(self, file: SourceFile, folder: Path, is_full: Callable[[], bool]) -> None:
         held = self.files.get(file.name)
         if not isinstance(held, Arriving):
             if not self._is_compressed(file):
@@ -77,6 +80,8 @@ class FileFeed(Feed):
                 return
             held = self.files[file.name] = Arriving(file.name, FrameWriter(new_frames_path(folder)))
         for data in chunks_of(_source(file), held.received):
+            if is_full():
+                break
             held.write(data)
             self.received += len(data)
 

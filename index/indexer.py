@@ -1,6 +1,7 @@
 """The process that `BackgroundBuild` starts."""
 
 import fcntl
+import gc
 import json
 import os
 import select
@@ -29,6 +30,7 @@ def main() -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     if select.select([lifeline], [], [], 0)[0]:
         return
+    gc.freeze()  # a collection follows each snapshot, and need not go through the imports
     reported = 0.0
 
     def report(progress: Progress) -> None:
@@ -57,5 +59,7 @@ def _send(update: Update) -> None:
 
 
 if __name__ == "__main__":
-    main()
-    os._exit(0)  # at once: the explorer needs the memory for the whole index
+    try:
+        main()
+    finally:
+        os._exit(0)  # at once: the explorer needs the memory, and a last flush would wait on a pipe that nobody reads

@@ -39,6 +39,8 @@ class Arrived(NamedTuple):
     notices: tuple[str, ...] = ()
     """Those since the last time."""
     problems: tuple[tuple[Problem, int], ...] = ()
+    trouble: str = ""
+    """Why nothing is coming."""
 
 
 class Feed(ABC):
@@ -54,6 +56,7 @@ class Feed(ABC):
         self.expected: int | None = None
         self.notices: list[str] = []
         self.problems: list[tuple[Problem, int]] = []
+        self.trouble = ""
 
     @abstractmethod
     def receive(self, folder: Path) -> None:
@@ -75,20 +78,24 @@ class Feed(ABC):
             if isinstance(file, Arriving):
                 file.frames.delete()
 
-    def _held_bytes(self) -> int:
-        """About what the cache needs for all that has come, with its index."""
-        frames = [file.frames for file in self.files.values() if isinstance(file, Arriving)]
-        return sum(each.packed_size for each in frames) + cache.index_bytes(self._size())
+    def copied_bytes(self) -> int:
+        """What the copies of all that has come take in the cache."""
+        return sum(file.frames.packed_size for file in self.files.values() if isinstance(file, Arriving))
 
     def _size(self) -> int:
         return sum(file.frames.size if isinstance(file, Arriving) else file.size for file in self.files.values())
 
-    def limit(self, folder: Path) -> Callable[[], bool]:
-        """For input with no end: a test of whether what comes from now on has filled the cache. It then says so."""
-        before, room = self._held_bytes(), min(cache.size_limit(), shutil.disk_usage(folder).free * 3 // 4)
+    def limit(self, folder: Path, exempt_bytes: int = 0) -> Callable[[], bool]:
+        """For input with no end: a test of whether its copies and their index have filled the cache. It then says so.
+
+        The index of the first `exempt_bytes` does not count.
+        """
+        room = min(cache.size_limit(), shutil.disk_usage(folder).free * 3 // 4)
 
         def is_reached() -> bool:
-            if self._held_bytes() - before < room:
+            if any(problem is STOPPED for problem, _ in self.problems):
+                return True
+            if self.copied_bytes() + cache.index_bytes(max(self._size() - exempt_bytes, 0)) < room:
                 return False
             self.problems.append((STOPPED, self._size()))
             self.notices.append(
@@ -105,7 +112,7 @@ class Feed(ABC):
         damage = (file.unpacker.damaged_at for file in held if isinstance(file, Arriving))
         problems = (*self.problems, *((DAMAGED_STREAM, offset) for offset in damage if offset is not None))
         notices = tuple(self.notices.pop(0) for _ in range(len(self.notices)))
-        return Arrived(origin, finished, self.received, self.expected, generation, notices, problems)
+        return Arrived(origin, finished, self.received, self.expected, generation, notices, problems, self.trouble)
 
 
 class Receiver:
@@ -116,12 +123,15 @@ class Receiver:
         self._pid = os.fork()
         if not self._pid:
             try:
+                os.setsid()  # whatever it starts, such as ssh, is in its group and ends with it
                 self._line.close()
                 _serve(feed, folder, theirs)
             finally:
                 try:
                     feed.stop()
                 finally:
+                    with suppress(OSError):
+                        os.killpg(os.getpid(), signal.SIGKILL)
                     os._exit(0)
         theirs.close()
 

@@ -322,13 +322,14 @@ def _faults() -> int:
 
 
 def kept_on_index(size: int) -> Callable[[Callable[Concatenate[Index, P], T]], Callable[Concatenate[Index, P], T]]:
-    """As `lru_cache`, but the results go with the index and do not keep it open."""
+    """As `lru_cache`, but the results go with the index. They refer to it: clearing `kept` lets it go at once."""
 
     def decorate(function: Callable[Concatenate[Index, P], T]) -> Callable[Concatenate[Index, P], T]:
         def cached(index: Index, /, *args: P.args, **options: P.kwargs) -> T:
-            if function not in index.kept:
-                index.kept[function] = lru_cache(size)(partial(function, index))
-            result: T = index.kept[function](*args, **options)
+            kept: Any = index.kept.get(function)  # once: another thread may clear them
+            if not kept:
+                kept = index.kept[function] = lru_cache(size)(partial(function, index))
+            result: T = kept(*args, **options)
             return result
 
         return cached

@@ -7,8 +7,6 @@ import signal
 import stat
 import subprocess
 import sys
-import time
-from random import Random
 
 import pytest
 
@@ -65,15 +63,28 @@ def test_a_trace_that_changes_while_open_gives_no_wrong_args(tmp_path, change):
         list(trace.events())
 
 
-def test_killed_at_random_moments(program, tmp_path):
-    path, random = write(tmp_path / "trace.json"), Random(1)
-    for _ in range(4):
-        with subprocess.Popen([program, "index", path], stdout=subprocess.DEVNULL, start_new_session=True) as process:
-            while process.poll() is None and not list((tmp_path / "cache").glob("building-*/*/*")):
-                time.sleep(0.005)
-            time.sleep(random.random() / 10)
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+KILLED_AT_A_STAGE = """
+import os, signal, sys
+from tracedive.index import cache
+from tracedive.index.budget import Budget
+from tracedive.index.build import build_index
+from tracedive.index.requests import Request
+
+def reach(stage):
+    if stage == sys.argv[2]:
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+cache.publish = lambda *_: reach("publishing")
+build_index(Request(sys.argv[1]), lambda progress: reach(progress.stage), budget=Budget(2, block_rows=20_000))
+"""
+
+
+@pytest.mark.parametrize("stage", ["reading", "indexing", "publishing"])
+def test_killed_at_each_stage(tmp_path, stage):
+    path = write(tmp_path / "trace.json")
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_A_STAGE, path, stage], start_new_session=True)
+    assert killed.returncode == -signal.SIGKILL
+    assert len(list((tmp_path / "cache").glob("building-*"))) == 1
     assert counts(path) == [("step", COUNT, COUNT * 1000)]
     write(tmp_path / "other.json", 1)
     open_trace(tmp_path / "other.json")

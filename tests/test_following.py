@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 from arrivals import numbers, ticks, watching
+from board import board, sshd  # noqa: F401
 from msgspec.structs import replace
 from naive import spans_of
 from test_contract import everything
@@ -96,9 +97,10 @@ def test_a_snapshot_reads_and_writes_only_the_new_part(tmp_path, monkeypatch):
 def test_a_followed_file_grows_shrinks_and_is_replaced(tmp_path):
     (path := tmp_path / "trace").touch()
     with watching(path, follow=True) as watcher:
-        assert "is empty" in watcher.until("notice")
+        assert "is empty" in watcher.until("trouble")
         with path.open("ab", buffering=0) as file:
             file.write(ticks(11)[:-20])
+            assert watcher.until("trouble") == ""
             first = watcher.live_with(10)
             file.write(ticks(30)[len(ticks(11)) - 20 :])
             assert numbers(watcher.live_with(30)) == list(range(30))
@@ -112,19 +114,47 @@ def test_a_followed_file_grows_shrinks_and_is_replaced(tmp_path):
     assert list((tmp_path / "cache").iterdir()) == []
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_following_stops_at_the_limit_of_the_cache(tmp_path, monkeypatch, pack):
+def test_a_followed_file_that_is_missing_is_trouble_until_it_is_back(tmp_path):
+    (path := tmp_path / "trace").write_bytes(ticks(3))
+    with watching(path, follow=True) as watcher:
+        watcher.live_with(3)
+        path.rename(tmp_path / "aside")
+        assert "No such file" in watcher.until("trouble")
+        (tmp_path / "aside").rename(path)
+        assert watcher.until("trouble") == ""
+
+
+def test_following_stops_once_the_index_of_what_was_added_fills_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRACEDIVE_CACHE_SIZE", "100kB")
-    path = tmp_path / "trace.json"
-    path.write_bytes(pack(ticks(4000, noise=100)))  # already more than the limit
+    (path := tmp_path / "trace.json").write_bytes(ticks(4000, noise=100))  # already more than the limit
     with watching(path, follow=True) as watcher:
         watcher.live_with(4000)
-        for first, count in ((4000, 10), (4010, 4000)):
-            with path.open("ab") as file:
-                file.write(pack(ticks(count, first, noise=100)))
-            if count == 10:
-                watcher.live_with(4010)
+        append(path, ticks(10, 4000))
+        watcher.live_with(4010)
+        append(path, ticks(4000, 4010, noise=100))
         assert "at the cache's limit" in watcher.until("notice")
-        trace = watcher.until("live", lambda trace: not trace.index.header.origin.partial)
+        trace = watcher.until("done")
         assert "cache_limit" in [problem["kind"] for problem in trace.info()["problems"]]
         assert numbers(trace) == list(range(trace.info()["counts"]["spans"]))
+
+
+@pytest.mark.parametrize("at_first", [10, 60_000])
+@pytest.mark.parametrize(("host", "pack"), [("", gzip.compress)])
+def test_the_copy_of_a_followed_file_is_held_to_the_limit(tmp_path, monkeypatch, request, host, pack, at_first):
+    if host:
+        request.getfixturevalue("board")
+    monkeypatch.setenv("TRACEDIVE_CACHE_SIZE", "2MB")
+    (path := tmp_path / "trace").write_bytes(pack(ticks(at_first, noise=100)))
+    with watching(f"{host}{path}", follow=True) as watcher:
+        if at_first == 10:
+            watcher.live_with(10)
+            append(path, pack(ticks(60_000, 10, noise=100)))  # 6 MB of noise at once
+        trace = watcher.until("done")
+        assert "cache_limit" in [problem["kind"] for problem in trace.info()["problems"]]
+        assert 500_000 < sum(file.stat().st_size for file in (tmp_path / "cache").rglob("*")) < 2_500_000
+        assert numbers(trace) == list(range(trace.info()["counts"]["spans"]))
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
