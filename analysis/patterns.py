@@ -27,13 +27,15 @@ def pattern_test(pattern: str) -> Callable[[str], Any]:
 
     def test(text: str) -> Any:
         checkpoint()
-        # Letting other threads run costs more than most matches do, so only the second try does.
-        for concurrent, seconds in ((False, _QUICK_S), (True, _LIMIT_S * (1 + len(text) / 1e6))):
-            try:
-                return search(text, concurrent=concurrent, timeout=seconds)
-            except TimeoutError:
-                checkpoint()
-        raise TraceError(f"the pattern {pattern[:60]!r} takes too long on {text[:40]!r}; avoid repeats within repeats")
+        try:  # letting other threads run costs more than most matches do, so only the second try does
+            return search(text, None, None, False, False, _QUICK_S)  # keywords take as long as a match
+        except TimeoutError:
+            checkpoint()
+        try:
+            return search(text, concurrent=True, timeout=_LIMIT_S * (1 + len(text) / 1e6))
+        except TimeoutError:
+            slow = f"the pattern {pattern[:60]!r} takes too long on {text[:40]!r}"
+            raise TraceError(f"{slow}; avoid repeats within repeats") from None
 
     return test
 
