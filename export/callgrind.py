@@ -4,8 +4,7 @@ Both take a function's inclusive cost to be the sum of the calls to it. So every
 and a call to a function that is already on the stack is left out: the costs are then those of `tracedive top`.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO
 
@@ -24,26 +23,42 @@ from ..parsers.model import Array
 CYCLES_ADVICE = "KCachegrind groups functions that call each other; turn off its cycle detection for exact totals"
 
 _BATCH = 4096
+_COST_NAMES = {"ns": "Nanoseconds", "samples": "Samples", "cycles": "Cycles", "bytes": "Bytes", "events": "Events"}
 
 
 def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
-    unit = "Samples" if tree.calls is None else "Nanoseconds"
-    if tree.own.dtype.kind == "f":  # costs are whole, and profilers' fractional weights are milliseconds
-        tree, unit = replace(tree, own=np.rint(tree.own * 1e6).astype(np.int64)), "Nanoseconds"
-    if tree.own.dtype != np.int64 or tree.own.min() < 0:
-        tree = replace(tree, own=tree.own.clip(0).astype(np.int64))
-    own, edges = add_up(tree.paths.function, tree.own, len(tree.functions)), _edges(tree)
-    pairs, counts = edges["pair"], edges["cost"] * (unit == "Samples") if tree.calls is None else edges["count"]
+    """The first cost is the weight. Where that is not the number of samples, the second is."""
+    own = dict([_whole_costs(tree.own, tree.unit)])
+    if tree.counts is not None:
+        own.setdefault(*_whole_costs(tree.counts, "samples"))
+    totals = {name: tree.paths.with_descendants(values) for name, values in own.items()}
+    edges = _edges(tree, totals if tree.calls is None else totals | {"calls": tree.calls})
+    pairs = edges["pair"]
     used = unique(pairs & 0xFFFFFFFF, [0])
+    own_costs = [add_up(tree.paths.function, values, len(tree.functions))[used] for values in own.values()]
     # With a count of 0, callgrind_annotate adds the call's cost to the caller's own.
-    names, calls = _Names(tree.functions, used), _rows(pairs & 0xFFFFFFFF, counts.clip(1), edges["cost"])
-    header = f"# callgrind format\nversion: 1\ncreator: tracedive\npositions: line\nevents: {unit}\n"
-    stream.write(f"{header}summary: {own.sum()}\n".encode())
-    for function, own_cost, callees in _rows(used, own[used], run_lengths(pairs.searchsorted(used << 32), len(pairs))):
-        checkpoint(function / len(own))
-        stream.write(f"\n{names.lines(function, 'ob', 'fl', 'fn')}0 {own_cost}\n".encode())
-        for callee, count, cost in islice(calls, callees):
-            stream.write(f"{names.lines(callee, 'cob', 'cfi', 'cfn')}calls={count} 0\n0 {cost}\n".encode())
+    counts = edges.get("calls", edges.get("Samples", np.zeros_like(pairs))).clip(1)
+    names, calls = _Names(tree.functions, used), _rows(pairs & 0xFFFFFFFF, counts, *(edges[name] for name in own))
+    header = f"# callgrind format\nversion: 1\ncreator: tracedive\npositions: line\nevents: {_words(own)}\n"
+    stream.write(f"{header}summary: {_words(values.sum() for values in own_costs)}\n".encode())
+    callee_counts = run_lengths(pairs.searchsorted(used << 32), len(pairs))
+    for function, callees, *costs in _rows(used, callee_counts, *own_costs):
+        checkpoint(function / len(tree.functions))
+        stream.write(f"\n{names.lines(function, 'ob', 'fl', 'fn')}0 {_words(costs)}\n".encode())
+        for callee, count, *costs in islice(calls, callees):
+            stream.write(f"{names.lines(callee, 'cob', 'cfi', 'cfn')}calls={count} 0\n0 {_words(costs)}\n".encode())
+
+
+def _whole_costs(values: Array, unit: str) -> tuple[str, Array]:
+    """A cost's name, and its values. They cannot be negative or fractions, so those are given in millionths."""
+    name = _COST_NAMES.get(unit, "Weight")
+    if unit == "ms" or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
+        name, values = "Nanoseconds" if unit == "ms" else f"Micro{name.lower()}", np.rint(values * 1e6)
+    return name, values.clip(0).astype(np.int64, copy=False)
+
+
+def _words(values: Iterable[object]) -> str:
+    return " ".join(map(str, values))
 
 
 def _rows(*columns: Array) -> Iterator[tuple[int, ...]]:
@@ -51,9 +66,8 @@ def _rows(*columns: Array) -> Iterator[tuple[int, ...]]:
         yield from zip(*(values[first : first + _BATCH].tolist() for values in columns), strict=True)
 
 
-def _edges(tree: CallTree) -> Columns:
-    """Each `pair` of a caller and a callee, in order, with its `cost` and for spans its `count`."""
-    weights = {"cost": tree.total} | ({} if tree.calls is None else {"count": tree.calls})
+def _edges(tree: CallTree, weights: Columns) -> Columns:
+    """Each `pair` of a caller and a callee, in order, with its sum of each of these columns by path."""
     parts = [dict.fromkeys(("pair", *weights), np.zeros(0, np.int64))]
     for calls in calls_in_batches(tree.paths, tree.is_used):
         rows = np.flatnonzero(~calls.is_recursive[calls.first :]) + calls.first
@@ -94,9 +108,12 @@ class _Names:
         if id := self._ids.item(function):
             return f"{text}{keys[2]}=({id})\n"
         self._ids[function] = self._count = self._count + 1
-        name, line = _clean(self._functions.name(function)), self._functions.line.item(function)
+        name, line = _clean(self._functions.name(function)), self._functions.line_of(function)
         if namesakes := self._namesakes.item(function):
-            name += f" (line {line})" * bool(line) + f" #{namesakes + 1}"
+            if line:
+                column = self._functions.column_of(function)
+                name += f" (line {line}:{column})" if column else f" (line {line})"
+            name += f" #{namesakes + 1}"
         return f"{text}{keys[2]}=({self._count}) {name}\n"
 
 

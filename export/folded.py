@@ -8,7 +8,7 @@ from ..analysis.text import printable
 
 
 def write_folded(stream: BinaryIO, tree: CallTree) -> None:
-    """A line for each path with a weight of its own: samples, or nanoseconds of self time."""
+    """A line for each path with a weight of its own: that of its samples, or nanoseconds of self time."""
     paths = tree.paths
 
     @lru_cache(1 << 16)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Events(ABC):
     """`events[name]` is an int64 column, not to be changed: one of `layout.COLUMNS`, or
 
-    `id`, `kind`, `row`, `end`, `self`. `thread` is always the event's thread, and `value` is float64.
+    `id`, `kind`, `row`, `end`, `self`. `thread` is always the event's thread, and `value` and `weight` are float64.
     """
 
     def __init__(self, index: "Index") -> None:
@@ -48,8 +48,8 @@ class Events(ABC):
         elif name == "thread":
             own, of_track = self._load("thread"), lookup(self.index.track_threads, self["track"])
             values = np.where(own, own, of_track) if own.any() else of_track
-        elif name == "value":
-            values = self._load("value").view(np.float64)
+        elif name in ("value", "weight"):
+            values = self._load(name).view(np.float64)
         else:
             values = self._load(name)
         return values

@@ -18,7 +18,7 @@ from ..parsers.model import Array, Mapping, Thread
 from ..parsers.numbering import integers, numbering
 from .stack_files import StackFiles
 
-FRAME = np.dtype([("address", "<u8"), ("name", "<u4"), ("mapping", "<u4"), ("line", "<u4"), ("kind", "<u4")])
+FRAME = np.dtype([("address", "<u8"), ("line", "<u8"), ("name", "<u4"), ("mapping", "<u4"), ("kind", "<u4")])
 
 _SEALED_HASHES = 1 << 19
 

@@ -17,7 +17,7 @@ import msgspec
 
 from ..parsers.model import Array, Id, Kind, Mapping, Role
 
-VERSION = 6
+VERSION = 7
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -42,7 +42,8 @@ COLUMNS = (
     "to_end",  # from a span's locator to that of its end; 0 if it has only one
     "unfinished",
     "key",  # the key of an async span or a flow; a sample's stack
-    "value",  # the bits of a float64: a counter's value, a sample's weight
+    "value",  # the bits of a float64: a counter's value, a sample's count
+    "weight",  # the bits of a float64: what a sample stands for, in its event's unit
     "step",  # FlowStep
 )
 BLOCK_FIELDS = ("kind", "count", "first", "last", "reach", "first_track", "last_track")
@@ -114,6 +115,7 @@ class Header(msgspec.Struct):
     counts: list[int]
     """Events of each `Kind`."""
     sample_weight: float
+    """The sum of the samples' counts."""
     problems: list[ProblemCount]
     notes: dict[str, str]
     sections: dict[str, tuple[int, int]]
@@ -121,6 +123,8 @@ class Header(msgspec.Struct):
     sealed_file: str = ""
     sealed_blocks: int = 0
     """The live snapshots of one trace share their first blocks, which lie in a file of this name beside them."""
+    weight_units: dict[str, str] = {}
+    """By sampled event, what its weights measure, unless that is `samples`."""
 
     @property
     def is_untimed(self) -> bool:

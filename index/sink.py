@@ -58,6 +58,7 @@ class Harvest:
     descriptions: list[Description] = field(default_factory=list)
     listed: set[int] = field(default_factory=set)
     notes: dict[str, str] = field(default_factory=dict)
+    weight_units: dict[str, str] = field(default_factory=dict)
     first_ns: int = MAX_TIME_NS
     last_ns: int = -MAX_TIME_NS
 
@@ -68,6 +69,7 @@ class Harvest:
         self.descriptions += other.descriptions
         self.listed |= other.listed
         self.notes |= other.notes
+        self.weight_units |= other.weight_units
         self.first_ns, self.last_ns = min(self.first_ns, other.first_ns), max(self.last_ns, other.last_ns)
 
 
@@ -171,10 +173,21 @@ class SpillSink(Sink):
         self.add(Kind.INSTANT, start=time, **fields)
 
     def counters(self, time: Values, value: Array | Sequence[float], **fields: Unpack[EventFields]) -> None:
-        self.add(Kind.COUNTER, start=time, value=np.asarray(value, np.float64).view(np.int64), **fields)
+        self.add(Kind.COUNTER, start=time, value=_bits(value), **fields)
 
-    def samples(self, time: Values, stack: Values, weight: Array | float = 1.0, **fields: Unpack[EventFields]) -> None:
-        self.add(Kind.SAMPLE, start=time, key=stack, value=np.asarray(weight, np.float64).view(np.int64), **fields)
+    def samples(
+        self,
+        time: Values,
+        stack: Values,
+        weight: Array | float = 1.0,
+        count: Array | float | None = None,
+        **fields: Unpack[EventFields],
+    ) -> None:
+        value = _bits(weight if count is None else count)
+        self.add(Kind.SAMPLE, start=time, key=stack, value=value, weight=_bits(weight), **fields)
+
+    def weight_unit(self, event: str, unit: str) -> None:
+        self._harvest.weight_units[event] = unit
 
     def flows(self, time: Values, step: Values, **fields: Unpack[EventFields]) -> None:
         self.add(Kind.FLOW, start=time, step=step, **fields)
@@ -247,6 +260,10 @@ class SpillSink(Sink):
             offset = file.tell()
             file.writelines(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data for values in columns.values())
         return _Stash(path, offset, [(name, values.dtype, values.shape) for name, values in columns.items()])
+
+
+def _bits(values: Array | Sequence[float] | float) -> Array:
+    return np.asarray(values, np.float64).view(np.int64)
 
 
 def _brevity(duration: Values, unfinished: Values) -> Array:

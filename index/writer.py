@@ -121,6 +121,7 @@ def write_index(path: Path, shop: Workshop, reader: Reader, origin: Origin, seal
         met = [each._replace(locator=None) for each in harvest.problems] if origin.partial else harvest.problems
         problems = count_problems(met, reader)
         header = Header(reader.format, origin, start_ns, end_ns, counts, weight, problems, harvest.notes, file.sections)
+        header.weight_units = harvest.weight_units
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):

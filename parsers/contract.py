@@ -93,7 +93,8 @@ class Sink(ABC):
         """The id of each frame; at least one argument is a column.
 
         `name` is a string id, or 0 where symbols must supply it. `address` is the run-time address to look up
-        (uint64), already moved back by 1 for a caller. `line` only keeps functions of one name apart.
+        (uint64), already moved back by 1 for a caller. `line` keeps functions of one name apart; its upper 32 bits
+        are the column.
         """
 
     @abstractmethod
@@ -134,8 +135,22 @@ class Sink(ABC):
         """Finite values. `name` is the same text as the track's name."""
 
     @abstractmethod
-    def samples(self, time: Values, stack: Values, weight: Array | float = 1.0, **fields: Unpack[EventFields]) -> None:
-        """`name` is the sampled event, such as `cpu-clock`. A format with no times gives 0 for all."""
+    def samples(
+        self,
+        time: Values,
+        stack: Values,
+        weight: Array | float = 1.0,
+        count: Array | float | None = None,
+        **fields: Unpack[EventFields],
+    ) -> None:
+        """`name` is the sampled event, such as `cpu-clock`. A format with no times gives 0 for all.
+
+        Shares and order follow `weight`, such as perf's period. Tables add up `count`, which by default is the weight.
+        """
+
+    @abstractmethod
+    def weight_unit(self, event: str, unit: str) -> None:
+        """What an event's weights measure, unless it is `samples`: `ns`, `ms`, `cycles`, `bytes` or `events`."""
 
     @abstractmethod
     def flows(self, time: Values, step: Values, **fields: Unpack[EventFields]) -> None:

@@ -16,14 +16,14 @@ from .rows import first_rows
 from .source import Input
 from .text import StringIds, Text
 
-_COUNT = re.compile(rb"[0-9]{1,18}(\.[0-9]*)?")
+_COUNT = re.compile(rb"(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 
 
 def _split(rows: RowColumns) -> tuple[Array, Array]:
     """Where each row's stack stops, and its weight or -1. Names hold spaces, so only the last word is the count."""
     words = rows.blanks.previous(rows.stop) + 1
     texts, places = rows.text.number(words, rows.stop)
-    weights = floats([round(float(text)) if _COUNT.fullmatch(text) else -1 for text in texts])
+    weights = floats([float(text) if _COUNT.fullmatch(text) else -1 for text in texts])
     return rows.non_blanks.previous(words) + 1, np.where(words > rows.first, weights.take(places), -1)
 
 

@@ -87,7 +87,10 @@ class Edge(IntEnum):
 
 
 class FlowStep(IntEnum):
-    """Bits of a flow point. It belongs to the innermost span of its thread at that time, or else as `NEXT` says."""
+    """Bits of a flow point.
+
+    It belongs to an event of its thread at that very time, else to the innermost span there, or as `NEXT` says.
+    """
 
     OUT = 1
     IN = 2

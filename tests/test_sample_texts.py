@@ -129,8 +129,9 @@ def test_slices_are_told_apart_by_any_byte():
 
 def test_folded_counts(top, load):
     text = "# made by hand\na;b 2.6\na;b 0\nno count\n\na;c d 1 4\nb 1e3\na;b"
-    assert top(text) == {("a", "[unknown]"): (0, 7), ("b", "[unknown]"): (3, 3), ("c d 1", "[unknown]"): (4, 4)}
-    assert problems(load(text.encode())) == {"bad_line": 2, "truncated": 1}
+    found = {name: sums for (name, _), sums in top(text).items()}
+    assert found == {"a": (0, 6.6), "b": (1002.6, 1002.6), "c d 1": (4, 4)}
+    assert problems(load(text.encode())) == {"bad_line": 1, "truncated": 1}
 
 
 def test_csv_without_counts_or_an_address_title(load):

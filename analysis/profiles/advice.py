@@ -1,5 +1,6 @@
 """What a reader of a profile should be told: which samples were left out or have no name, and what to do about it."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,9 +24,12 @@ def advice(top: Top) -> Iterator[str]:
     yield from top.profile.warnings
     if others := top.samples.others:
         listed = _some([f"{name} ({format_number(weight)})" for name, weight in others.items()])
-        example = f"name={quote(next(iter(others)))}"
+        first, *on_other_cores = top.samples.spellings[next(iter(others))]
+        example = (
+            f"name~{quote(re.escape(first[first.index('/') :]) + '$')}" if on_other_cores else f"name={quote(first)}"
+        )
         yield f"these are the samples of {top.samples.event}; for {listed}, filter by name: --where '{example}'"
-    if stackless := top.leaves.weights[0]:
+    if stackless := top.leaves.counts[0]:
         yield f"{_samples(stackless)} no stack"
     if top.leaves.stacks > 1 and top.leaves.deepest <= 1:
         yield "this profile has no call stacks, so total equals self"
@@ -34,7 +38,7 @@ def advice(top: Top) -> Iterator[str]:
 
 
 def _unnamed(top: Top) -> Iterator[str]:
-    profile, weights = top.profile, top.leaves.weights
+    profile, weights = top.profile, top.leaves.counts
     functions = profile.functions
     own = add_up(profile.frame_functions, weights, len(functions))
     unknown = sorted(functions.with_symbol(UNKNOWN), key=lambda id: -own[id])

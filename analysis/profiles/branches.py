@@ -5,7 +5,7 @@ up, their callers, grouped by function.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
 from typing import NamedTuple
@@ -20,8 +20,15 @@ from ..watch import checkpoint
 from .call_tree import CallTree
 from .functions import Key
 from .packed_names import PackedNames
+from .profile import COUNT_DECIMALS
 
 SORTS = ("total", "self", "calls", "name")
+
+
+def _each_once(change: Callable[[Array], Array], columns: Sequence[Array]) -> list[Array]:
+    """Columns that are one array stay one, as most are."""
+    changed = {key: change(values) for key, values in {id(values): values for values in columns}.items()}
+    return [changed[id(values)] for values in columns]
 
 
 class _Members(NamedTuple):
@@ -30,13 +37,11 @@ class _Members(NamedTuple):
     total: Array
     own: Array
     calls: Array
+    total_count: Array
+    own_count: Array
 
     def take(self, rows: Array | slice) -> "_Members":
-        """Columns that are one array stay one."""
-        total = self.total[rows]
-        own = total if self.own is self.total else self.own[rows]
-        calls = total if self.calls is self.total else own if self.calls is self.own else self.calls[rows]
-        return _Members(self.nodes[rows], self.steps[rows], total, own, calls)
+        return _Members(*_each_once(lambda values: values[rows], self))
 
     def reorder(self, order: Array | slice) -> None:
         """In place, since there may be millions."""
@@ -64,13 +69,15 @@ class Branches:
             members.reorder(order)
             function = function[order]
             starts = run_starts(function)
-            function, sums = function[starts], [np.add.reduceat(values, starts) for values in members[2:]]
+            function, sums = function[starts], _each_once(lambda values: np.add.reduceat(values, starts), members[2:])
             order = self._order(function, sums)
             self._bounds = np.stack([starts, np.append(starts[1:], len(members.nodes))], 1)[order]
-            self.total, self.own, self.calls = (values[order] for values in sums)
+            sums = _each_once(lambda values: values[order], sums)
         else:
             members.reorder(order := self._order(function, members[2:]))
-            self.total, self.own, self.calls = members[2:]
+            sums = list(members[2:])
+        self.total, self.own, self.calls, self.total_count, self.own_count = sums
+        """Widths, shares and order follow the first two, which are weights. The last two are the figures to show."""
         self.function, self._members = function[order], members
         self._opened: dict[int, Branches] = {}
 
@@ -132,6 +139,14 @@ class Branch(NamedTuple):
         return total
 
     @property
+    def total_count(self) -> float:
+        return _shown(self.siblings.total_count.item(self.place))
+
+    @property
+    def own_count(self) -> float:
+        return _shown(self.siblings.own_count.item(self.place))
+
+    @property
     def children(self) -> Branches:
         return self.siblings.children(self.place)
 
@@ -172,10 +187,10 @@ class Branch(NamedTuple):
     def row(self) -> Row:
         """With the keys of `tracedive tree --json`."""
         siblings, tree = self.siblings, self.siblings.tree
-        name, own = tree.functions.name(self.function), siblings.own.item(self.place)
+        name, own = tree.functions.name(self.function), self.own_count
         percent = round(100 * self.total / (tree.total.item(0) or 1), 3)
         if tree.calls is None:
-            values = {"module": tree.functions.module_of(self.function), "self": own, "total": self.total}
+            values = {"module": tree.functions.module_of(self.function), "self": own, "total": self.total_count}
         else:
             values = {"count": siblings.calls.item(self.place), "self_ns": own, "total_ns": self.total}
         return {"name": name, "depth": siblings.depth, **values, "total_percent": percent}
@@ -188,7 +203,8 @@ def roots(tree: CallTree, inverted: bool = False, sort: str = "total") -> Branch
     nodes = np.flatnonzero(tree.own if tree.calls is None else tree.calls).astype(np.int32)
     own = tree.own[nodes]
     calls = own if tree.calls is None else tree.calls[nodes]
-    return Branches(tree, _Members(nodes, tree.paths.length[nodes] - 1, own, own, calls), True, sort)
+    counts = own if tree.counts is None else tree.counts[nodes]
+    return Branches(tree, _Members(nodes, tree.paths.length[nodes] - 1, own, own, calls, counts, counts), True, sort)
 
 
 def around(tree: CallTree, functions: Array, upward: bool, sort: str = "total") -> Branches:
@@ -229,11 +245,17 @@ def heaviest(top: Branches, limit: int | None) -> Iterator[Branch]:
         found.siblings.forget(found.place)  # a whole inverted tree can be far larger than the profile
 
 
+def _shown(count: float) -> float:
+    return round(count, COUNT_DECIMALS)
+
+
 def _at(tree: CallTree, nodes: Array, steps: Array) -> _Members:
     """Only a node's last call has a weight of its own. Spans are nodes of one call each."""
-    own = tree.own[nodes]
-    own *= tree.paths.length[nodes] == steps + 1
-    return _Members(nodes, steps, tree.total[nodes], own, own if tree.calls is None else tree.calls[nodes])
+    is_last = tree.paths.length[nodes] == steps + 1
+    own, own_count = _each_once(lambda values: values[nodes] * is_last, [tree.own, tree.own_count])
+    total, total_count = _each_once(lambda values: values[nodes], [tree.total, tree.total_count])
+    calls = own if tree.calls is None else tree.calls[nodes]
+    return _Members(nodes, steps, total, own, calls, total_count, own_count)
 
 
 def _starts_below(tree: CallTree, parents: Array) -> _Members:
@@ -261,4 +283,5 @@ def _callers(tree: CallTree, members: _Members) -> _Members:
     is_first = members.steps == 0
     nodes = np.where(is_first, tree.paths.parent.take(members.nodes), members.nodes)
     steps = np.where(is_first, tree.paths.length.take(nodes), members.steps) - 1
-    return members._replace(nodes=nodes, steps=steps, own=np.zeros_like(members.own)).take(nodes > 0)
+    own, own_count = _each_once(np.zeros_like, [members.own, members.own_count])
+    return members._replace(nodes=nodes, steps=steps, own=own, own_count=own_count).take(nodes > 0)

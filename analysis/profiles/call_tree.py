@@ -20,7 +20,7 @@ GROUPINGS = {"samples": ("function", "module"), "spans": ("name", "detail", "cat
 
 @dataclass(frozen=True, eq=False)
 class CallTree:
-    """Weights by path: samples, or for spans nanoseconds. Most paths may have none in a narrow scope."""
+    """Weights by path, in `unit`. Most paths may have none in a narrow scope."""
 
     functions: Functions
     paths: Paths
@@ -29,6 +29,9 @@ class CallTree:
     calls: Array | None = None
     """For spans, how many there are."""
     event: str = ""
+    unit: str = "ns"
+    counts: Array | None = None
+    """For samples whose weights are not their counts, how many end at each path."""
 
     @property
     def source(self) -> str:
@@ -37,6 +40,15 @@ class CallTree:
     @cached_property
     def total(self) -> Array:
         return self.paths.with_descendants(self.own)
+
+    @property
+    def own_count(self) -> Array:
+        """What is shown for `own`: samples, or for spans nanoseconds."""
+        return self.own if self.counts is None else self.counts
+
+    @cached_property
+    def total_count(self) -> Array:
+        return self.total if self.counts is None else self.paths.with_descendants(self.counts)
 
     @cached_property
     def is_used(self) -> Array:
@@ -55,7 +67,9 @@ class CallTree:
 
     def _moved(self, paths: Paths, path: Array, survives: Array | bool = True) -> "CallTree":
         calls = None if self.calls is None else add_up(path, self.calls * (path > 0) * survives, len(paths))
-        return replace(self, paths=paths, own=add_up(path, self.own * (path > 0), len(paths)), calls=calls)
+        counts = None if self.counts is None else add_up(path, self.counts * (path > 0), len(paths))
+        own = add_up(path, self.own * (path > 0), len(paths))
+        return replace(self, paths=paths, own=own, calls=calls, counts=counts)
 
 
 def call_tree(
@@ -75,9 +89,11 @@ def call_tree(
     if by not in (None, "name", *GROUPINGS["samples"]):
         raise TraceError(f"cannot group the frames of samples by {by!r}; choose from function, module")
     samples, (paths, of_stack) = Samples(profile, scope), profile.paths(transforms)
-    own = samples.weights(len(paths), of_stack)
-    own[0] = 0
-    tree = CallTree(profile.functions, paths, own, event=samples.event)
+    sums = samples.sums(len(paths), lambda events: of_stack.take(events["key"]))
+    for values in sums:
+        values[0] = 0
+    counts = sums[0] if len(sums) > 1 else None
+    tree = CallTree(profile.functions, paths, sums[-1], event=samples.event, unit=samples.unit, counts=counts)
     if by != "module":
         return tree
     modules, paths, path = _module_paths(profile.functions, paths)

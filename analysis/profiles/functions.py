@@ -43,6 +43,7 @@ class Functions:
     """Module 0 has no name: it is that of the root and of spans."""
     kind: Array
     line: Array
+    """The upper 32 bits are a JS function's column."""
     address: Array
     """The value of the function's symbol, or 0. Of several copies, the highest that has a frame."""
 
@@ -67,8 +68,14 @@ class Functions:
 
     def place(self, id: int) -> str:
         """Its module and line, as far as they are known."""
-        module = self.module_of(id)
-        return "" if module == UNKNOWN else module + f":{self.line[id]}" * bool(self.line[id])
+        module, line = self.module_of(id), self.line_of(id)
+        return "" if module == UNKNOWN else f"{module}:{line}" if line else module
+
+    def line_of(self, id: int) -> int:
+        return int(self.line[id]) & 0xFFFFFFFF
+
+    def column_of(self, id: int) -> int:
+        return int(self.line[id]) >> 32
 
     def key(self, id: int) -> Key:
         return self.symbols[id], self.module_of(id), self.line.item(id)
@@ -144,9 +151,8 @@ def _models(index: Index, naming: "Naming") -> tuple[Array, Array]:
     for first in range(1, len(places), _FRAMES_AT_ONCE):
         rows = slice(first, first + _FRAMES_AT_ONCE)
         name, mapping, line = (index.frames[column][rows].astype(np.int64) for column in ("name", "mapping", "line"))
-        firsts, alike = distinct(
-            scramble(naming.symbol[rows].astype(np.int64) << 32 | name).view(np.int64) ^ (mapping << 32 | line)
-        )
+        names = scramble(naming.symbol[rows].astype(np.int64) << 32 | name).view(np.int64)
+        firsts, alike = distinct(scramble(names ^ mapping).view(np.int64) ^ line)
         models.append(firsts + first)
         places[rows] = alike + count
         count += len(firsts)

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...index.events import BlockEvents
 from ...index.store import Index
-from ...parsers.arrays import Columns, is_constant
+from ...parsers.arrays import Columns, is_constant, unique
 from ...parsers.errors import TraceError
 from ...parsers.model import Array, Kind
+from ...parsers.perf.events import on_any_core
 from ..scope import Scope, select
 from ..symbols.beside import symbols_beside
 from .functions import Functions
@@ -24,6 +25,9 @@ from .transforms import Transforms, transformed
 if TYPE_CHECKING:
     from ..symbols.given import SymbolFile
     from ..symbols.naming import Naming
+
+COUNT_DECIMALS = 9
+"""Sums of fractional counts are shown to so many, which hides the error of adding floats."""
 
 
 class Profile:
@@ -115,72 +119,109 @@ class Profile:
         return merged
 
     @cached_property
-    def event_weights(self) -> dict[int, float]:
-        """For the whole trace."""
-        return _by_event(self._events)
+    def events(self) -> dict[int, "EventSums"]:
+        """By the id of each sampled event's name, for the whole trace."""
+        return _by_event(stored(self.index, "events", lambda: _event_sums(self.index, Scope())))
 
-    @property
-    def weight_type(self) -> np.dtype[Any]:
-        """The narrowest that holds any sum of weights. They are nearly always counts."""
-        size = self._events["size"][0]
-        return np.dtype(np.int32 if size < 2**30 else np.int64 if size < 2**62 else np.float64)
 
-    @cached_property
-    def _events(self) -> Columns:
-        return stored(self.index, "events", lambda: _event_sums(self.index, Scope()))
+class EventSums(NamedTuple):
+    samples: float
+    count_size: float
+    weight_size: float
+    """A bound on any sum of counts, and of weights; infinite if some are not whole."""
+    least_ratio: float
+    greatest_ratio: float
+    """Of a sample's weight to its count."""
 
 
 class Samples:
-    """The samples in scope. Different events are never added up: these are of the one that has most."""
+    """The samples in scope. Different events are never added up: these are of the one that has most.
+
+    Sums come in lists: of counts, and then of weights unless those are in proportion to the counts, as they are at a
+    fixed period. So the first is always what tables show, and the last what shares and order follow.
+    """
 
     def __init__(self, profile: Profile, scope: Scope) -> None:
-        self._index, self._scope, self._weight_type = profile.index, scope, profile.weight_type
-        weights = profile.event_weights
-        self._is_mixed = len(weights) > 1
-        if self._is_mixed and scope != Scope():
-            weights = _by_event(_event_sums(profile.index, scope))
-        names = {id: profile.index.string(id) for id in weights}
-        ranked = sorted(weights, key=lambda id: (-weights[id], names[id]))
-        self._event = ranked[0] if ranked else 0
-        self.event = names.get(self._event, "")
-        self.others = {names[id]: weights[id] for id in ranked[1:]}
-        """The weights of the events that are left out."""
+        self._index, self._scope = profile.index, scope
+        index, events = profile.index, profile.events
+        in_scope = _by_event(_event_sums(index, scope)) if len(events) > 1 and scope != Scope() else events
+        ranked = _ranked_events({id: index.string(id) for id in in_scope}, in_scope)
+        self.event, self._ids = next(iter(ranked.items()), ("", []))
+        self._is_mixed = len(events) > len(self._ids)
+        self.others = {name: sum(in_scope[id].samples for id in ranked[name]) for name in list(ranked)[1:]}
+        """How many samples the events that are left out have."""
+        self.spellings = {name: list(map(index.string, ids)) for name, ids in ranked.items()}
+        """The names that each event has in the trace: one for each kind of core."""
+
+        chosen = [events[id] for id in self._ids]
+        ratios = {ratio for each in chosen for ratio in (each.least_ratio, each.greatest_ratio)}
+        self._types = {"value": _sum_type(sum(each.count_size for each in chosen))}
+        if len(ratios) > 1:
+            self._types["weight"] = _sum_type(sum(each.weight_size for each in chosen))
+        self.unit = "samples"
+        """What the last of the sums measures."""
+        if len(ratios) > 1 or ratios == {1}:
+            self.unit = index.header.weight_units.get(index.string(self._ids[0]), "samples")
 
     def __iter__(self) -> Iterator[BlockEvents]:
         for events in select(self._index, self._scope, [Kind.SAMPLE]):
-            if len(chosen := events.where(events["name"] == self._event) if self._is_mixed else events):
+            if len(chosen := events.where(np.isin(events["name"], self._ids)) if self._is_mixed else events):
                 yield chosen
 
     def stored(self, name: str, compute: Callable[[], Columns], inputs: Sequence[Array] = ()) -> Columns:
         """Sums over these samples. Those of the whole trace are computed only once."""
         return stored(self._index, name, compute, inputs) if self._scope == Scope() else compute()
 
-    def weights(self, count: int, of_stack: Array | None = None) -> Array:
-        """The sum of weights for each stack; or for each of `count` groups, given each stack's group."""
-        sums = np.zeros(count, self._weight_type)
+    def sums(self, size: int, group_of: Callable[[BlockEvents], Array]) -> list[Array]:
+        """Of counts, and perhaps of weights, for each of `size` groups."""
+        sums = {column: np.zeros(size, dtype) for column, dtype in self._types.items()}
         for events in self:
-            groups = events["key"] if of_stack is None else of_stack.take(events["key"])
-            np.add.at(sums, groups, events["value"].astype(sums.dtype))
-        return sums
+            groups = group_of(events)
+            for column, values in sums.items():
+                np.add.at(values, groups, events[column].astype(values.dtype))
+        return list(sums.values())
+
+
+def _sum_type(size: float) -> np.dtype[Any]:
+    """The narrowest that holds any sum."""
+    return np.dtype(np.int32 if size < 2**30 else np.int64 if size < 2**62 else np.float64)
+
+
+def _ranked_events(names: dict[int, str], sums: dict[int, EventSums]) -> dict[str, list[int]]:
+    """The ids of each event's names. The event with most samples is first."""
+    alike: dict[str, list[int]] = {}
+    for id in sorted(names, key=names.__getitem__):
+        alike.setdefault(on_any_core(names[id]), []).append(id)
+    events: dict[str, list[int]] = {}
+    for name, ids in alike.items():
+        # An event that names no core covers them all, so it would count the same cycles twice.
+        is_split = len(ids) > 1 and all(names[id] != name for id in ids)
+        events |= {name: ids} if is_split else {names[id]: [id] for id in ids}
+    return dict(sorted(events.items(), key=lambda event: (-sum(sums[id].samples for id in event[1]), event[0])))
 
 
 def _event_sums(index: Index, scope: Scope) -> Columns:
-    """The `weight` of each `event`; and one `size`: that of all weights together, or infinity if any is not whole."""
-    weights: dict[int, float] = {}
-    size = 0.0
-    for events in select(index, scope, [Kind.SAMPLE]):
-        names, values = events["name"], events["value"]
-        if is_constant(names):
-            ids, sums = names[:1], values.sum(keepdims=True)
-        else:
-            ids = np.flatnonzero(np.bincount(names - names.min()))
-            ids, sums = ids + names.min(), np.bincount(names - names.min(), values)[ids]
-        for id, weight in zip(ids.tolist(), sums.tolist(), strict=True):
-            weights[id] = weights.get(id, 0) + weight
-        values = values[:1] if is_constant(values) else values
-        size += np.abs(values).mean() * len(events) if (values == np.rint(values)).all() else np.inf
-    return {"event": np.array([*weights], np.int64), "weight": np.array([*weights.values()]), "size": np.array([size])}
+    """A row of `EventSums` for each event in each block."""
+    ids, rows = [], []
+    for block in select(index, scope, [Kind.SAMPLE]):
+        names = block["name"]
+        for id in (names[:1] if is_constant(names) else unique(names)).tolist():
+            events = block.where(names == id)
+            counts, weights = events["value"], events["weight"]
+            ratios = np.divide(weights, counts, out=np.ones(len(counts)), where=counts != 0)
+            ids.append(id)
+            rows.append(EventSums(counts.sum(), _size(counts), _size(weights), ratios.min(), ratios.max()))
+    return {"event": np.array(ids, np.int64), "sums": np.array(rows, np.float64).ravel()}
 
 
-def _by_event(sums: Columns) -> dict[int, float]:
-    return dict(zip(sums["event"].tolist(), sums["weight"].tolist(), strict=True))
+def _size(values: Array) -> float:
+    some = values[:1] if is_constant(values) else values
+    return float(np.abs(some).mean() * len(values)) if (some == np.rint(some)).all() else np.inf
+
+
+def _by_event(sums: Columns) -> dict[int, EventSums]:
+    rows, found = sums["sums"].reshape(-1, len(EventSums._fields)), {}
+    for id in unique(sums["event"]).tolist():
+        *added, least, greatest = rows[sums["event"] == id].T.tolist()
+        found[id] = EventSums._make([*map(sum, added), min(least), max(greatest)])
+    return found

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from ...index.layout import VERSION
 from ...index.store import Index
 from ...parsers.arrays import Columns
 from ...parsers.model import Array, Kind
-from ..symbols.files import state_of
 
 MIN_SAMPLES = 1000
 """Fewer are added up as quickly as a file is written."""
@@ -34,7 +33,7 @@ def stored(
     if header.counts[Kind.SAMPLE] < MIN_SAMPLES or header.origin.partial or "statistics" not in header.sections:
         return compute()
     path, key = index.path.with_name(f"sums-{name}"), blake2b(index.identity, digest_size=16)
-    key.update(state_of(Path(__file__).parent).encode())  # another version may store other things
+    key.update(VERSION.to_bytes(4))
     for values in inputs:
         key.update(np.ascontiguousarray(values).data)
     with suppress(OSError, msgspec.DecodeError):

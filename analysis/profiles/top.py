@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ...parsers.numbering import number
 from ..scope import Scope
 from ..table import Table
 from .paths import add_up
-from .profile import Profile, Samples
+from .profile import COUNT_DECIMALS, Profile, Samples
 from .stacks import Stacks, indexed_stacks
 from .transforms import Transforms
 
@@ -26,14 +26,23 @@ Names = Callable[[Array], list[str]]
 class Leaves(NamedTuple):
     """What the samples in scope end in."""
 
-    weights: Array
+    counts: Array
     """By the id of the innermost frame. Frame 0 has those with no stack."""
     stacks: int
     deepest: int
 
 
+class _Weighed(NamedTuple):
+    table: Table
+    weights: Columns
+    """Of `self` and `total`, which in the table are counts."""
+
+
 class Top:
-    """The tables of one scope. `self` counts a sample's innermost frame, and `total` any frame, once a sample."""
+    """The tables of one scope. `self` counts a sample's innermost frame, and `total` any frame, once a sample.
+
+    Percentages and order follow the samples' weights.
+    """
 
     def __init__(self, profile: Profile, scope: Scope, transforms: Transforms = ()) -> None:
         """`transforms` apply to functions and modules."""
@@ -45,12 +54,12 @@ class Top:
             raise TraceError(f"cannot group samples by {by!r}; choose from {', '.join(GROUPINGS)}")
         functions, of_frame = self.profile.functions, self.profile.frame_functions
         if by in ("function", "module"):
-            table = self._by_function_and_module[by == "module"]
+            table, weights = self._by_function_and_module[by == "module"]
         else:
-            table = self._by_address() if by == "address" else self._by_thread(by == "process")
+            table, weights = self._by_address() if by == "address" else self._by_thread(by == "process")
         key = table.key_for(sort).removesuffix("_percent")
         if key in ("self", "total"):  # ties keep the order of symbols: ordering by name would demangle them all
-            table = table.take(np.lexsort([-table.columns[each] for each in ("self", "total", key)])[:top])
+            table = table.take(np.lexsort([-weights[each] for each in ("self", "total", key)])[:top])
         else:
             table = table.sorted(key, top=top)
         if by not in ("function", "address"):
@@ -69,27 +78,27 @@ class Top:
     @cached_property
     def leaves(self) -> Leaves:
         def compute() -> Columns:
-            tree, (stacks, weights) = indexed_stacks(self.profile.index), self._stack_weights
-            sums = add_up(tree.innermost(stacks), weights, len(self.profile.index.frames))
-            return {"weights": sums, "counts": np.array([len(stacks), tree.depth[stacks].max(initial=0)])}
+            tree, (stacks, sums) = indexed_stacks(self.profile.index), self._stack_sums
+            counts = add_up(tree.innermost(stacks), sums[0], len(self.profile.index.frames))
+            return {"counts": counts, "sizes": np.array([len(stacks), tree.depth[stacks].max(initial=0)])}
 
         found = self.samples.stored("leaves", compute)
-        return Leaves(found["weights"], *found["counts"].tolist())
+        return Leaves(found["counts"], *found["sizes"].tolist())
 
     @cached_property
-    def _stack_weights(self) -> tuple[Array, Array]:
-        """The stacks that have samples, and their weights."""
-        weights = self.samples.weights(len(self.profile.index.stacks))
-        stacks = np.flatnonzero(weights).astype(np.int32)
-        return stacks, weights[stacks]
+    def _stack_sums(self) -> tuple[Array, list[Array]]:
+        """The stacks that have samples, and their `Samples.sums`."""
+        sums = self.samples.sums(len(self.profile.index.stacks), lambda events: events["key"])
+        stacks = np.flatnonzero(sums[0]).astype(np.int32)
+        return stacks, [values[stacks] for values in sums]
 
     @cached_property
-    def _by_function_and_module(self) -> list[Table]:
+    def _by_function_and_module(self) -> list[_Weighed]:
         functions = self.profile.functions
         if self._transforms:
-            (paths, of_stack), (stacks, weights) = self.profile.paths(self._transforms), self._stack_weights
+            (paths, of_stack), (stacks, of_stacks) = self.profile.paths(self._transforms), self._stack_sums
             ends = of_stack[stacks]
-            sums = _tally(paths, ends[ends > 0], weights[ends > 0], functions.module)
+            sums = _tally(paths, ends[ends > 0], [values[ends > 0] for values in of_stacks], functions.module)
         else:
             sums = self._by_frame("functions", self.profile.frame_functions, functions.module)
         return [_table(sums, "label", functions.names), _table(sums, "group", _picker(functions.module_names))]
@@ -97,9 +106,9 @@ class Top:
     def _by_frame(self, name: str, labels: Array, groups: Array) -> Columns:
         """`labels` has one for each frame."""
         tree = indexed_stacks(self.profile.index, labels)
-        return self.samples.stored(name, lambda: _tally(tree, *self._stack_weights, groups), [labels, groups])
+        return self.samples.stored(name, lambda: _tally(tree, *self._stack_sums, groups), [labels, groups])
 
-    def _by_address(self) -> Table:
+    def _by_address(self) -> _Weighed:
         """A group is known by one of its frames."""
         addresses, of_frame = self.profile.index.frames["address"], self.profile.frame_functions
         order = np.lexsort([addresses, of_frame])
@@ -107,53 +116,57 @@ class Top:
         group_of_frame = np.empty(len(order), np.int32)
         group_of_frame[order] = run_numbers(firsts, len(order))
         sums = self._by_frame("addresses", group_of_frame, np.zeros(len(firsts), np.int32))
-        table = _table(sums, "label", lambda frames: self.profile.functions.names(of_frame[frames]))
-        return Table(order[firsts][table.groups], table.names, table.columns)
+        table, weights = _table(sums, "label", lambda frames: self.profile.functions.names(of_frame[frames]))
+        return _Weighed(Table(order[firsts][table.groups], table.names, table.columns), weights)
 
-    def _by_thread(self, whole_processes: bool) -> Table:
+    def _by_thread(self, whole_processes: bool) -> _Weighed:
         threads = self.profile.index.catalog.threads
-        weights = self.samples.stored("threads", partial(_thread_weights, self.samples, len(threads)))["weights"]
+
+        def compute() -> Columns:
+            sums = self.samples.sums(len(threads), lambda events: events["thread"])
+            return {"counts": sums[0], "weights": sums[-1]}
+
+        sums = self.samples.stored("threads", compute)
         if whole_processes:
             _, process = number(thread.process_key for thread in threads)
             first_threads = np.unique(process, return_index=True)[1]
-            weights = np.bincount(first_threads[process], weights, len(threads))
+            sums = {key: add_up(first_threads[process], values, len(threads)) for key, values in sums.items()}
         names = [each.process or each.process_label if whole_processes else each.name or each.label for each in threads]
-        groups = np.array(sorted(np.flatnonzero(weights), key=lambda id: (names[id], threads[id].label)), np.int64)
+        used = sorted(np.flatnonzero(sums["counts"]), key=lambda id: (names[id], threads[id].label))
+        groups = np.array(used, np.int64)
         ids: dict[str, Array] = {
             key: np.array([getattr(threads[id], key) for id in groups], object)
             for key in (("pid",) if whole_processes else ("pid", "tid"))
         }
-        own = weights[groups].astype(self.profile.weight_type)
-        return Table(groups, _picker(names), ids | _weight_columns(own, own, float(weights.sum())))
+        counts, weights = (dict.fromkeys(("self", "total"), sums[key][groups]) for key in ("counts", "weights"))
+        columns = ids | _columns(counts, weights, float(sums["weights"].sum()))
+        return _Weighed(Table(groups, _picker(names), columns), weights)
 
 
-def _thread_weights(samples: Samples, count: int) -> Columns:
-    weights = np.zeros(count)
-    for events in samples:
-        weights += np.bincount(events["thread"], events["value"], count)
-    return {"weights": weights}
-
-
-def _tally(stacks: Stacks, ends: Array, weights: Array, groups: Array) -> Columns:
-    """Self and total by label and by group, given each label's group; and the `whole`.
+def _tally(stacks: Stacks, ends: Array, sums: list[Array], groups: Array) -> Columns:
+    """Self and total counts and weights, by label and by group, given each label's group; and the `whole` weight.
 
     Labels are ranked by group, so that one sort of a stack brings together the repeats of both.
     """
     by_rank = np.argsort(groups, kind="stable")
     rank_groups, ranks = groups[by_rank].astype(np.intp), np.argsort(by_rank).astype(np.int32)
-    total, group_total = np.zeros(len(groups)), np.zeros(groups.max() + 1)
+    totals, group_totals = np.zeros((len(sums), len(groups))), np.zeros((len(sums), groups.max() + 1))
     for batch, rows in replace(stacks, frames=stacks.frames.labelled(ranks)).unwind_in_batches(ends):
         rows.sort()
         labels, width = rows.ravel().astype(np.intp), rows.shape[1]
-        once = weights[batch].astype(np.float64).repeat(width)
-        is_first = _starts_run(rank_groups.take(labels), width)
-        np.add.at(group_total, rank_groups.take(labels[is_first]), once[is_first])
-        once *= _starts_run(rows.ravel(), width)
-        np.add.at(total, labels, once)
-    own = add_up(stacks.innermost(ends), weights, len(groups))
-    sums = {"label_self": own, "label_total": total[ranks], "whole": weights.sum(keepdims=True)}
-    sums |= {"group_self": add_up(groups, own, len(group_total)), "group_total": group_total}
-    return {name: values.astype(weights.dtype) for name, values in sums.items()}
+        opens_label, opens_group = _starts_run(rows.ravel(), width), _starts_run(rank_groups.take(labels), width)
+        for values, total, group_total in zip(sums, totals, group_totals, strict=True):
+            each = values[batch].astype(np.float64).repeat(width)
+            np.add.at(group_total, rank_groups.take(labels[opens_group]), each[opens_group])
+            each *= opens_label
+            np.add.at(total, labels, each)
+    found, leaves = {"whole": sums[-1].sum(keepdims=True)}, stacks.innermost(ends)
+    for measure, place in (("counts", 0), ("weights", -1)):
+        own = add_up(leaves, sums[place], len(groups))
+        columns = {"label_self": own, "label_total": totals[place, ranks]}
+        columns |= {"group_self": add_up(groups, own, group_totals.shape[1]), "group_total": group_totals[place]}
+        found |= {f"{name}_{measure}": values.astype(own.dtype) for name, values in columns.items()}
+    return found
 
 
 def _starts_run(values: Array, width: int) -> Array:
@@ -164,21 +177,19 @@ def _starts_run(values: Array, width: int) -> Array:
     return mask
 
 
-def _table(sums: Columns, by: str, names: Names) -> Table:
+def _table(sums: Columns, by: str, names: Names) -> _Weighed:
     """Label and group 0, the root's, are left out."""
-    own, total = sums[f"{by}_self"], sums[f"{by}_total"]
-    used = np.flatnonzero((own[1:] != 0) | (total[1:] != 0)) + 1
-    return Table(used, names, _weight_columns(own[used], total[used], float(sums["whole"][0])))
+    used = np.flatnonzero((sums[f"{by}_self_counts"][1:] != 0) | (sums[f"{by}_total_counts"][1:] != 0)) + 1
+    counts, weights = (
+        {key: sums[f"{by}_{key}_{measure}"][used] for key in ("self", "total")} for measure in ("counts", "weights")
+    )
+    return _Weighed(Table(used, names, _columns(counts, weights, float(sums["whole"][0]))), weights)
 
 
-def _weight_columns(own: Array, total: Array, whole: float) -> dict[str, Array]:
+def _columns(counts: Columns, weights: Columns, whole: float) -> Columns:
     scale = 100 / (whole or 1)
-    return {
-        "self": own,
-        "total": total,
-        "self_percent": np.round(own * scale, 3),
-        "total_percent": np.round(total * scale, 3),
-    }
+    shown = {key: np.round(values, COUNT_DECIMALS) for key, values in counts.items()}
+    return shown | {f"{key}_percent": np.round(values * scale, 3) for key, values in weights.items()}
 
 
 def _picker(names: list[str]) -> Names:

@@ -22,6 +22,7 @@ from ..model import TRUNCATED, Array, Thread
 from ..recent_ids import RecentIds
 from ..source import Input, Source
 from .compression import Rereader, unpack_aside
+from .events import period_unit
 from .header import BYTE_ORDERS, Event, Header, read_header
 from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
@@ -176,11 +177,15 @@ def _emit(
             out.samples(
                 times,
                 chain_stacks(out, maps, chains, recent=recent),
+                weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
+                count=1,
                 track=out.own_tracks([Thread(*ids) for ids in seen])[places],
                 name=out.string(event.name),
                 category=out.string("perf"),
                 locator=locators,
             )
+            if "period" in columns or event.period:
+                out.weight_unit(event.name, period_unit(event.name))
             if event.sample_type & CALLCHAIN and (event.sample_type & STACK_USER or event.lacks_user_chain):
                 out.problem(NOT_UNWOUND, None if stream.first_locator else locators[0], count)
     if skipped.any():

@@ -26,7 +26,7 @@ _MAX_SECTION_BYTES = 64 << 20
 _MAX_IDS = 1 << 22
 _BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER = 2, 3, 12, 24
 _NOTES = {_HOST: "host", 4: "kernel", 5: "perf", 6: "architecture", 8: "cpu"}
-_SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN = 18, 22
+_FREQUENCY, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN = 10, 18, 22
 _NAME_UPDATE = 2
 _HAS_ID_LENGTH = 0x8000
 _USUAL_NAMES = {
@@ -48,6 +48,8 @@ class Event:
     sample_id_all: bool
     lacks_user_chain: bool
     ids: list[int]
+    period: int
+    """The fixed one, or 0 if it varies to keep a frequency."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Header:
         return struct.unpack_from(self.order + codes, data, position)
 
     def add_event(self, attr: bytes, ids: bytes) -> None:
-        type, _, config, _, sample_type, read_format, flags = self.unpack("IIQQQQQ", attr)
+        type, _, config, period, sample_type, read_format, flags = self.unpack("IIQQQQQ", attr)
         bits = f"{flags:064b}"[:: -1 if self.order == "<" else 1]  # big-endian compilers fill bit fields from the top
         self.events.append(
             Event(
@@ -76,6 +78,7 @@ class Header:
                 bits[_SAMPLE_ID_ALL] == "1",
                 bits[_EXCLUDE_USER_CHAIN] == "1",
                 np.frombuffer(ids, self.order + "i8", len(ids) // 8).tolist(),
+                0 if bits[_FREQUENCY] == "1" else period,
             )
         )
 

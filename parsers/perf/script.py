@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..address_maps import ANONYMOUS
-from ..arrays import distinct, run_lengths
+from ..arrays import distinct, run_lengths, unique
 from ..contract import Args, Reader, Sink, Work
 from ..lines import Chunks, line_start, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
-from ..numbering import integers, number
+from ..numbering import floats, integers, number
 from ..rows import first_rows
 from ..slices import Slices
 from ..source import Input, Source
+from .events import period_unit
 from .script_lines import (
     Frame,
     Head,
@@ -151,8 +152,10 @@ class _Text:
         kinds[lines[(kinds[lines] == Line.HEADER) & ~(is_sure | has_frame | is_followed)]] = Line.BAD
         self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame], frames)
         kept = np.flatnonzero(kinds[lines] == Line.HEADER)
-        self.sample_lines, self.times, self.head_places, self.tail_places = (
-            column[kept] for column in (lines, times, heads, tails)
+        periods = floats([tail.period or 0 for tail in self.tails])[tails]
+        periods[is_timed] = np.where(stamps.periods, stamps.periods, periods[is_timed])
+        self.sample_lines, self.times, self.periods, self.head_places, self.tail_places = (
+            column[kept] for column in (lines, times, periods, heads, tails)
         )
         self.stacks = self._stacks(kinds, places, tail_frames[kept])
         self.bad_lines = np.flatnonzero(kinds == Line.BAD)
@@ -217,9 +220,13 @@ def _read_piece(chunks: Chunks, out: Sink) -> Names:
             head = text.heads[place]
             names.pop((head.pid, head.tid), None)
             names[head.pid, head.tid] = head.comm
+        for event in {text.tails[place].event for place in unique(text.tail_places[text.periods > 0]).tolist()}:
+            out.weight_unit(event, period_unit(event))
         out.samples(
             text.times,
             _stack_ids(out, text),
+            weight=text.periods.clip(1),
+            count=1,
             track=out.own_tracks([Thread(head.pid, head.tid) for head in text.heads])[text.head_places],
             name=out.strings([tail.event for tail in text.tails])[text.tail_places],
             category=out.string("perf"),

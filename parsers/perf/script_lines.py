@@ -32,8 +32,8 @@ _UNTIMED = re.compile(rf"(.{{1,64}}?\s{_IDS}(?:\s+{_CPU})?)((?:\s+\d+)?(?:\s+\S+
 _MAX_HEAD = 256
 _TAIL = re.compile(r"(?:(\d{1,20})(?:\s+(?=\S+:(?:\s|$))|$))?(?:(\S+):(?:\s+|$))?(.*)", re.ASCII | re.DOTALL)
 _TRACEPOINT = re.compile(r"[\w-]+:(?![ukhIGHpPSDWeb]+$)\w+(?::\w+)?")
-_ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] ) *+[0-9a-f]+ (?! {2})")
-_FRAME = re.compile(r"\s*+([0-9a-f]{1,16}+)(\s.*|)", re.DOTALL)
+_ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] ) *[0-9a-f]+ (?! {2})")
+_FRAME = re.compile(r"\s*([0-9a-f]{1,16})(\s.*|)", re.DOTALL)
 _FRAME_MARGIN = re.compile(r" {4}| [ 0-9a-f]{8}")
 """The spaces that a frame's tab became. Less would let in prose, since words such as `add` are hex."""
 _SOURCE_LINE = re.compile(r"  (?!\s).*(?::[\d?]+|\[[0-9a-f]+\])( \(inlined\))?")
@@ -49,6 +49,8 @@ class Stamps(NamedTuple):
     period_ends: Array
     """Past the period too, where it is plain to see: it may differ in every sample."""
     times: Array
+    periods: Array
+    """0 where it is not plain to see."""
 
 
 def find_stamps(data: bytes, line_ends: Array) -> Stamps:
@@ -82,10 +84,13 @@ def find_stamps(data: bytes, line_ends: Array) -> Stamps:
     ends = ends[kept]
     # perf gives a period ten columns, and an address sixteen.
     has_period = (at(ends, 10) - _ZERO < 10) & (at(ends, 11) == _SPACE)
-    for place in range(10):
+    periods = np.zeros(len(ends), np.int64)
+    for place in range(11):
         characters = at(ends, place)
-        has_period &= (characters - _ZERO < 10) | (characters == _SPACE)
-    return Stamps(lines[is_first], starts[kept], ends, ends + 11 * has_period, times[kept])
+        digits = characters - _ZERO
+        has_period &= (digits < 10) | ((characters == _SPACE) & (periods == 0))
+        periods = periods * 10 + digits * (digits < 10)
+    return Stamps(lines[is_first], starts[kept], ends, ends + 11 * has_period, times[kept], periods * has_period)
 
 
 class Head(NamedTuple):
