@@ -17,7 +17,7 @@ import harness
 from harness import HERE, INPUTS, TRACEDIVE, cold, empty_cache, made, report, timed, tool, uftrace_json
 
 from tracedive.analysis import Trace
-from tracedive.index.args import read_args
+from tracedive.index.args import encoded_args
 from tracedive.index.background import BackgroundBuild
 from tracedive.index.store import Index, UnusableIndex
 
@@ -110,7 +110,7 @@ def compressed(path):
         index = only_index(env["TRACEDIVE_CACHE_DIR"])
         last = index.events(index.pages["event"][index.pages["start"].argmax()])
         began = time.perf_counter()
-        read_args(last)
+        encoded_args(last)
         milliseconds = (time.perf_counter() - began) * 1000
     report("Its cache", f"{share:.0%} of the plain size", "under 50%", share < 0.5)
     report("Args of its last event", f"{milliseconds:.0f} ms", "50 ms", milliseconds <= 50)

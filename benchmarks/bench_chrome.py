@@ -85,12 +85,12 @@ def run():
         f"{cold('index', packed, rounds=1).wall / cold('index', plain, rounds=1).wall:.1f}x the plain file's time",
     )
     from tracedive.analysis import open_trace
-    from tracedive.index.args import read_args
+    from tracedive.index.args import encoded_args
     from tracedive.index.pages import page_events
 
     index = open_trace(packed).index
     last = index.events(page_events(index, index.pages["last"].argmax(keepdims=True))[-1])
     start = time.perf_counter()
-    read_args(last)
+    encoded_args(last)
     seconds = time.perf_counter() - start
     report("Args of its last event", f"{seconds * 1000:.0f} ms", "50 ms", seconds <= 0.05)
