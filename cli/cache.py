@@ -43,3 +43,5 @@ def run(options: Namespace) -> None:
         total = f"{len(entries)} index{'es' * (len(entries) != 1)}, {format_bytes(sum(e.size for e in entries))}"
         total = f"removed {total}" if options.action == "clear" else f"{total} of {format_bytes(cache.size_limit())}"
         out.lines([f"{total}, in {cache.cache_folder()}"])
+        if options.action == "clear":
+            out.lines(f"kept {entry.trace}, which is open" for entry in cache.entries())

@@ -3,7 +3,10 @@
 PLACE-IDENTITY    an index, and the frames of input that cannot be mapped
 PLACE-000...0     what had come over ssh when a run was interrupted
 RANDOM-fff...f    the index of a pipe, which nobody can ask for again
-building-XXXX     a build under way
+building-RANDOM   a build under way
+
+PLACE and RANDOM end in a checksum of themselves. The folder may hold anything else of the user's, so nothing is removed
+unless it has such a name, or holds just what release 0.2.0 wrote.
 """
 
 import fcntl
@@ -12,7 +15,6 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,10 +22,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..parsers.errors import TraceError
-from .layout import FILE_NAME
+from .layout import FILE_NAME, MAGIC, TRAILER
 from .store import Index, UnusableIndex
+from .user_folders import chosen_folder, user_folder
 
-_ENTRY = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}")
+_NAME = re.compile(r"([0-9a-f]{24})-[0-9a-f]{16}|building-([0-9a-f]{24})")
+_OLD_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}|building-\w{8}")
+_OLD_FILE = re.compile(
+    r"index|copies\.json|sums-[\w-]+|snapshot-\d+|sealed-[0-9a-f]{16}|source-[0-9a-f]{16}(\.table)?|spill-\w{8}"
+)
 _UNFINISHED = "building-"
 _INTERRUPTED = "-" + "0" * 16
 _PASSING = "-" + "f" * 16
@@ -43,9 +50,9 @@ class Entry(NamedTuple):
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("TRACEDIVE_CACHE_DIR"):
-        return Path(chosen).absolute()
-    if _can_write(usual := _usual_folder()):
+    if chosen := chosen_folder("TRACEDIVE_CACHE_DIR"):
+        return chosen
+    if (usual := user_folder("cache")) and _can_write(usual):
         return usual
     folder = FALLBACK_PARENT / f"tracedive-{os.geteuid()}"
     with suppress(OSError):
@@ -53,21 +60,19 @@ def cache_folder() -> Path:
     with suppress(FileNotFoundError):
         status = folder.lstat()
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o022:
-            raise TraceError(f"{usual} is read-only and {folder} is not yours alone; set TRACEDIVE_CACHE_DIR")
+            raise TraceError(f"{_why_not(usual)} and {folder} is not yours alone; set TRACEDIVE_CACHE_DIR")
     return folder
 
 
 def moved_notice() -> str | None:
     """What to tell the user if the cache is not where they would look for it."""
-    if os.environ.get("TRACEDIVE_CACHE_DIR") or _can_write(usual := _usual_folder()):
+    if os.environ.get("TRACEDIVE_CACHE_DIR") or ((usual := user_folder("cache")) and _can_write(usual)):
         return None
-    return f"{usual} is read-only, so the cache is in {cache_folder()}; TRACEDIVE_CACHE_DIR moves it"
+    return f"{_why_not(usual)}, so the cache is in {cache_folder()}; TRACEDIVE_CACHE_DIR moves it"
 
 
-def _usual_folder() -> Path:
-    import platformdirs
-
-    return platformdirs.user_cache_path("tracedive")
+def _why_not(usual: Path | None) -> str:
+    return f"{usual} is read-only" if usual else "this user has no home folder"
 
 
 def _nearest_existing(folder: Path) -> Path:
@@ -76,7 +81,7 @@ def _nearest_existing(folder: Path) -> Path:
 
 def _can_write(folder: Path) -> bool:
     nearest = _nearest_existing(folder)
-    return folder.is_absolute() and nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def size_limit() -> int:
@@ -110,16 +115,50 @@ def no_room(folder: Path, trace_bytes: int, free: int) -> TraceError:
 
 def entry_folder(place: bytes, identity: bytes) -> Path:
     """`place` says where a trace is, and `identity` what it holds now."""
-    return cache_folder() / "-".join(hashlib.blake2b(part, digest_size=8).hexdigest() for part in (place, identity))
+    return cache_folder() / f"{_checked(_hash(place))}-{_hash(identity)}"
 
 
 def passing_entry() -> Path:
-    return cache_folder() / (os.urandom(8).hex() + _PASSING)
+    return cache_folder() / (_checked(os.urandom(8).hex()) + _PASSING)
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
+def _checked(digits: str) -> str:
+    return digits + _hash(f"tracedive {digits}".encode())[:8]
+
+
+def _own_folders(root: Path, building: bool) -> list[Path]:
+    """The builds, or the entries, that tracedive made."""
+    return [path for path in root.glob("*-*") if path.name.startswith(_UNFINISHED) == building and _is_own(path)]
+
+
+def _is_own(folder: Path) -> bool:
+    with suppress(OSError):
+        if not stat.S_ISDIR(folder.lstat().st_mode):
+            return False
+        if named := _NAME.fullmatch(folder.name):
+            return (digits := named[1] or named[2]) == _checked(digits[:16])
+        if _OLD_NAME.fullmatch(folder.name) and all(_OLD_FILE.fullmatch(file.name) for file in folder.iterdir()):
+            signs = [*folder.glob("source-*.table"), *folder.glob("spill-*/string_ends")]
+            return bool(signs) or _is_index(folder / FILE_NAME)
+    return False
+
+
+def _is_index(path: Path) -> bool:
+    """Of any version."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        file.seek(-TRAILER.size, os.SEEK_END)
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def entries_beside(folder: Path) -> list[Path]:
     """The entries for the same place, an interrupted one first."""
-    return sorted(folder.parent.glob(folder.name.partition("-")[0] + "-*"))
+    return sorted(filter(_is_own, folder.parent.glob(folder.name.partition("-")[0] + "-*")))
 
 
 def is_interrupted(folder: Path) -> bool:
@@ -164,7 +203,7 @@ def building() -> Iterator[Path]:
         root.mkdir(0o700, parents=True, exist_ok=True)
         with _locked(root):
             _remove_abandoned(root)
-            folder = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=root))
+            (folder := root / (_UNFINISHED + _checked(os.urandom(8).hex()))).mkdir(0o700)
             descriptor = os.open(folder, os.O_RDONLY)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
     except OSError as error:
@@ -183,7 +222,8 @@ def publish(built: Path, folder: Path) -> None:
             return  # another instance was quicker
         shutil.rmtree(folder, ignore_errors=True)
         for older in entries_beside(folder):
-            _remove_unless_open(older)
+            with suppress(OSError):
+                _remove_unless_open(older)
         built.rename(folder)
         os.utime(folder)
 
@@ -202,11 +242,13 @@ def trim(room: int = 0, spare: Path | None = None) -> None:
         for entry in reversed(found):
             is_spent = entry.folder.name.endswith(_PASSING) and time.time() - entry.used > _GRACE_S
             if (excess > 0 or is_spent) and entry.folder not in spared:
-                excess -= entry.size * _remove_unless_open(entry.folder)
+                with suppress(OSError):
+                    if _remove_unless_open(entry.folder):
+                        excess -= entry.size
 
 
 def _remove_unless_open(folder: Path) -> bool:
-    with suppress(OSError), ExitStack() as stack:
+    with suppress(BlockingIOError), ExitStack() as stack:
         with suppress(FileNotFoundError):
             stack.enter_context(_locked(folder / FILE_NAME, fcntl.LOCK_NB))
         shutil.rmtree(folder)
@@ -216,11 +258,10 @@ def _remove_unless_open(folder: Path) -> bool:
 
 def _measure() -> list[Entry]:
     found = []
-    for folder in cache_folder().glob("*-*"):
-        if _ENTRY.fullmatch(folder.name):
-            with suppress(OSError):
-                size = sum(file.stat().st_size for file in folder.iterdir())
-                found.append(Entry(folder, "", "", size, folder.stat().st_mtime))
+    for folder in _own_folders(cache_folder(), building=False):
+        with suppress(OSError):
+            size = sum(file.lstat().st_size for file in folder.iterdir())
+            found.append(Entry(folder, "", "", size, folder.stat().st_mtime))
     return sorted(found, key=lambda entry: -entry.used)
 
 
@@ -238,13 +279,20 @@ def entries() -> list[Entry]:
 
 
 def clear() -> list[Entry]:
-    """Remove every index, and nothing else that the folder may hold."""
-    removed = entries()
-    for entry in removed:
-        shutil.rmtree(entry.folder, ignore_errors=True)
-    if cache_folder().is_dir():
-        with _locked(cache_folder()):
-            _remove_abandoned(cache_folder())
+    """Remove every index that is not open, and nothing else that the folder may hold. Returns those removed."""
+    root, removed, failures = cache_folder(), [], []
+    if not root.is_dir():
+        return []
+    with _locked(root):
+        _remove_abandoned(root)
+        for entry in entries():
+            try:
+                if _remove_unless_open(entry.folder):
+                    removed.append(entry)
+            except OSError as error:
+                failures.append(error.strerror)
+    if failures:
+        raise TraceError(f"cannot remove {len(failures)} of the indexes in {root}: {failures[0]}")
     return removed
 
 
@@ -259,6 +307,6 @@ def _locked(path: Path, flags: int = 0) -> Iterator[None]:
 
 
 def _remove_abandoned(root: Path) -> None:
-    for folder in root.glob(_UNFINISHED + "?" * 8):
+    for folder in _own_folders(root, building=True):
         with suppress(OSError), _locked(folder, fcntl.LOCK_NB):
             shutil.rmtree(folder)
