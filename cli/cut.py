@@ -49,9 +49,9 @@ def run(options: Namespace) -> None:
 
 
 def _stream(options: Namespace) -> None:
-    from ..export.destination import is_stream
     from ..export.formats import STANDARD_OUTPUT
     from ..export.sifting import sifted_index
+    from ..index.new_files import is_stream
     from .opening import check_early, notice, with_symbols
     from .progress import ProgressBar
 

@@ -1,48 +1,39 @@
-"""Writing a file whole or not at all."""
+"""Where a command's output goes, given the traces and the symbols that it reads."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
+from ..analysis.symbols.beside import symbols_folder
+from ..analysis.symbols.files import Files, split_offset
+from ..index import new_files
+from ..index.new_files import check_destination as check_destination
 from ..index.store import Index
-from ..parsers.errors import TraceError
 
 
-def is_stream(name: str) -> bool:
-    """A device or a pipe, which is written to as it is."""
-    return Path(name).exists() and not Path(name).is_file() and not Path(name).is_dir()
+def open_destination(
+    name: str, force: bool, sources: Sequence[Index], symbols: Sequence[str] = (), sysroot: str | Path | None = None
+) -> AbstractContextManager[BinaryIO]:
+    """`symbols` and `sysroot` are the texts of the options."""
+    traces = [index.header.origin.local_paths for index in sources]
+    paths = [path for files in traces for path in files]
+    check_destination(name, force, paths, _symbol_files(sources, symbols, sysroot))
+    # What comes of no trace, such as the list of the cache, is private too.
+    return new_files.new_file(name, new_files.mode_from(paths if all(traces) else (), name), force)
 
 
-def check_destination(name: str, force: bool, inputs: Iterable[str | bytes]) -> None:
-    path = Path(name).resolve()
-    if is_stream(name):
-        return
-    if path.is_dir():
-        raise TraceError(f"{name} is a folder")
-    for input in map(Path, map(os.fsdecode, inputs)):
-        if path.samefile(input) if path.exists() and input.exists() else path == input.resolve():
-            raise TraceError(f"{name} is the trace itself; choose another name")
-    if path.exists() and not force:
-        raise TraceError(f"{name} exists; choose another name, or force it to be replaced (--force)")
+def _symbol_files(sources: Sequence[Index], symbols: Sequence[str], sysroot: str | Path | None) -> Iterator[Path]:
+    yield from (split_offset(argument)[0] for argument in symbols)
+    yield Path(sysroot or "/", "usr/lib/debug")
+    files = Files(Path(sysroot) if sysroot else None)
+    for index in sources:
+        if (beside := symbols_folder(Path(index.header.origin.name))).is_absolute():
+            yield from beside.rglob("*")
+        yield from filter(None, map(files.regular, {mapping.path for mapping in index.catalog.mappings}))
 
 
 @contextmanager
 def new_file(name: str, force: bool, sources: Sequence[Index] = ()) -> Iterator[Path]:
-    """A path to write to, which becomes `name` if all goes well. It never replaces the trace of one of `sources`."""
-    if is_stream(name):
-        yield Path(name)
-        return
-    check_destination(name, force, (path for index in sources for path in index.header.origin.local_paths))
-    path = Path(name).resolve()
-    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
-    try:
-        partial.touch(0o600 if path.exists() else 0o666, exist_ok=False)
-        yield partial
-        if path.exists():
-            partial.chmod(path.stat().st_mode & 0o777)
-        partial.replace(path)
-    except OSError as error:
-        raise TraceError(f"cannot write {name}: {error.strerror}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with open_destination(name, force, sources) as file:
+        yield Path(name if new_files.is_stream(name) else file.name)

@@ -1,15 +1,15 @@
 """Writing a scope to a file in any of the formats, whole or not at all."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope import Scope
+from ..index.new_files import is_stream
 from ..parsers.errors import TraceError
-from .destination import new_file
+from .destination import open_destination
 
 if TYPE_CHECKING:
     from ..analysis.profiles.transforms import Transforms
@@ -32,25 +32,29 @@ def export(
     """Returns how many events were written, or for a call tree how many call paths."""
     if to not in FORMATS:
         raise TraceError(f"cannot export to {to!r}; choose from {', '.join(FORMATS)}")
-    with nullcontext() if name == STANDARD_OUTPUT else new_file(name, force, [profile.index]) as path:
+    if to == "sqlite" and (name == STANDARD_OUTPUT or is_stream(name) or name.endswith(".gz")):
+        raise TraceError("a SQLite database has to be a plain file, not a pipe or a .gz")
+    with (
+        nullcontext(sys.stdout.buffer)
+        if name == STANDARD_OUTPUT
+        else open_destination(name, force, [profile.index], profile.symbols, profile.sysroot)
+    ) as file:
         if to == "sqlite":
             from .sqlite import write_sqlite
 
-            if not path or not path.is_file() or name.endswith(".gz"):
-                raise TraceError("a SQLite database has to be a plain file, not a pipe or a .gz")
-            count = write_sqlite(path, profile, scope)
+            count = write_sqlite(Path(file.name), profile, scope)
         elif to == "chrome":
             from .chrome import write_chrome
 
-            with _stream(path, name) as stream:
+            with _packed(file, name) as stream:
                 count = write_chrome(stream.write, profile, scope, jobs)
         else:
-            count = _write_tree(path, name, to, profile, scope, transforms, source)
+            count = _write_tree(file, name, to, profile, scope, transforms, source)
     return count
 
 
 def _write_tree(
-    path: Path | None, name: str, to: str, profile: Profile, scope: Scope, transforms: "Transforms", source: str | None
+    file: BinaryIO, name: str, to: str, profile: Profile, scope: Scope, transforms: "Transforms", source: str | None
 ) -> int:
     from ..analysis.profiles.call_tree import call_tree
     from .callgrind import write_callgrind
@@ -62,18 +66,14 @@ def _write_tree(
             (profile.functions if tree.source == "samples" else tree.functions).require(subject)
     if not tree:
         raise TraceError(f"nothing to write: there are no {source or 'stacks and no spans'} in this scope")
-    with _stream(path, name) as stream:
+    with _packed(file, name) as stream:
         (write_callgrind if to == "callgrind" else write_folded)(stream, tree)
     return tree.size
 
 
-@contextmanager
-def _stream(path: Path | None, name: str) -> Iterator[BinaryIO]:
-    with ExitStack() as stack:
-        stream: BinaryIO = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
-        if name.endswith(".gz"):
-            from isal import igzip
+def _packed(file: BinaryIO, name: str) -> AbstractContextManager[BinaryIO]:
+    if not name.endswith(".gz"):
+        return nullcontext(file)
+    from isal import igzip
 
-            packed = igzip.IGzipFile("", "wb", 1, stream, mtime=0)  # type: ignore[no-untyped-call]
-            stream = cast(BinaryIO, stack.enter_context(packed))
-        yield stream
+    return cast(BinaryIO, igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]

@@ -55,6 +55,7 @@ def sifted_index(
                 growth.finish(find_origin(str(sifted)), (), lambda _: None)
             with Index(Path(scratch, FILE_NAME)) as index:
                 if not sieve.missed(index.header.start_ns):
+                    index.header.origin.local_paths = [os.fsencode("/dev/stdin" if path in STANDARD_INPUT else path)]
                     yield index, stream.problems
                     return
                 sieve = sieve.wiser(index.header.start_ns)

@@ -3,35 +3,40 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ..parsers.errors import TraceError
-from .origin import open_input
+from ..parsers.source import Source
+from .new_files import FileExists, check_destination, descriptor_of, is_stream, mode_from, new_file, writing
+from .origin import check_unchanged, open_input
 from .spool import chunks_of
 from .store import Index
 
 
 def check_new(name: str) -> None:
-    if os.path.lexists(name):
-        raise TraceError(f"{name} exists; choose another name")
-    if not os.access(Path(name).parent, os.W_OK):
+    if descriptor_of(name) in [(os.getpid(), number) for number in range(3)]:
+        raise TraceError(f"{name} is in use for other output; give the name of a file")
+    try:
+        check_destination(name, force=False)
+    except FileExists:
+        raise TraceError(f"{name} exists; choose another name") from None
+    if not is_stream(name) and not os.access(Path(name).parent, os.W_OK):
         raise TraceError(f"cannot write {name}: its folder is missing or read-only")
 
 
 @contextmanager
-def create(name: str | Path) -> Iterator[Callable[[bytes], None]]:
-    """A function that adds to a new file at once, so that the file is of use however the program ends."""
+def create(name: str) -> Iterator[Callable[[bytes], None]]:
+    """A function that adds to a new private file at once, so that the file is of use however the program ends."""
 
     def write(data: bytes) -> None:
-        rest = memoryview(data)
-        with _writing(name):
-            while rest:
-                rest = rest[file.write(rest) :]
+        with writing(name):
+            file.write(data)
+            file.flush()
 
-    with _writing(name):
-        file = Path(name).open("xb", buffering=0)  # noqa: SIM115
-    with file:
+    check_new(name)
+    with closing(ExitStack()) as opened:  # an error of the caller's is not one of writing this file
+        file = opened.enter_context(new_file(name, whole=False))
         yield write
 
 
@@ -40,30 +45,29 @@ def save_trace(index: Index, name: str, step: Callable[[], None] = lambda: None)
 
     `step` is called as it goes; if it raises, nothing is left behind.
     """
+
+    def copy(source: Source, path: str | Path) -> None:
+        with new_file(path, mode) as file:
+            for data in chunks_of(source):
+                step()
+                file.write(data)
+
+    origin, root = index.header.origin, Path(name)
     check_new(name)
-    input, root = open_input(index.header.origin, index.path.parent), Path(name)
-    if input.is_folder:
-        with _writing(name):
-            root.mkdir()
-    try:
-        for source in input.files:
-            path = root / source.name if input.is_folder else root
-            if not path.resolve().is_relative_to(root.resolve()):
-                raise TraceError(f"cannot save {source.name}: it lies outside the trace's folder")
-            with _writing(name):
+    check_destination(name, False, origin.local_paths)
+    check_unchanged(origin)
+    input, mode = open_input(origin, index.path.parent), mode_from(origin.local_paths, name)
+    if not input.is_folder:
+        copy(input.file, name)
+        return
+    with writing(name):
+        root.mkdir(mode | (mode & 0o444) >> 2)  # whoever may read the files may enter
+        try:
+            for source in input.files:
+                if not (path := root / source.name).resolve().is_relative_to(root.resolve()):
+                    raise TraceError(f"cannot save {source.name}: it lies outside the trace's folder")
                 path.parent.mkdir(parents=True, exist_ok=True)
-            with create(path) as write:
-                for data in chunks_of(source):
-                    step()
-                    write(data)
-    except BaseException:
-        shutil.rmtree(root) if input.is_folder else root.unlink(missing_ok=True)
-        raise
-
-
-@contextmanager
-def _writing(name: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TraceError(f"cannot write {name}: {error.strerror}") from error
+                copy(source, path)
+        except BaseException:
+            shutil.rmtree(root)
+            raise
