@@ -28,10 +28,12 @@ def check_early(options: Namespace) -> None:
     """Before minutes of indexing, and before a pipe has been used up."""
     parse_filter(getattr(options, "where", None) or "")
     if options.output not in (None, "-"):
-        from ..export.destination import check_destination
+        from ..analysis.symbols.files import split_offset
+        from ..index.new_files import check_destination
 
         inputs = ["/dev/stdin" if path in STANDARD_INPUT else path for path in _traces(options)]
-        check_destination(options.output, options.force, [*inputs, *filter(None, [options.save])])
+        symbols = [split_offset(argument)[0] for argument in options.symbols]
+        check_destination(options.output, options.force, [*inputs, *filter(None, [options.save])], symbols)
 
 
 def _traces(options: Namespace) -> list[str]:

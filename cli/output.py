@@ -17,7 +17,7 @@ from ..analysis.table import Row
 from ..analysis.text import printable, shorten, to_ascii, wants_ascii, width
 from ..analysis.units import format_value
 from ..analysis.watch import watching
-from ..export.destination import new_file
+from ..export.destination import open_destination
 from ..index.store import Index
 from .progress import ProgressBar
 
@@ -34,9 +34,8 @@ def open_output(options: Namespace, *sources: Index) -> Iterator["Output"]:
     with ExitStack() as stack:
         stream: BinaryIO = sys.stdout.buffer
         if options.output and options.output != "-":
-            stream = stack.enter_context(
-                stack.enter_context(new_file(options.output, options.force, sources)).open("wb")
-            )
+            symbols, sysroot = getattr(options, "symbols", ()), getattr(options, "sysroot", None)
+            stream = stack.enter_context(open_destination(options.output, options.force, sources, symbols, sysroot))
         bar = stack.enter_context(ProgressBar())
         stack.enter_context(watching(lambda part: None if part is None else bar.show_fraction("working", part)))
         yield Output(stream, getattr(options, "style", "table"), bar)

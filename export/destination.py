@@ -1,14 +1,13 @@
 """Where a command's output goes, given the traces and the symbols that it reads."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
 from ..analysis.symbols.beside import symbols_folder
 from ..analysis.symbols.files import Files, split_offset
-from ..index import new_files
-from ..index.new_files import check_destination as check_destination
+from ..index.new_files import check_destination, mode_from, new_file
 from ..index.store import Index
 
 
@@ -20,7 +19,7 @@ def open_destination(
     paths = [path for files in traces for path in files]
     check_destination(name, force, paths, _symbol_files(sources, symbols, sysroot))
     # What comes of no trace, such as the list of the cache, is private too.
-    return new_files.new_file(name, new_files.mode_from(paths if all(traces) else (), name), force)
+    return new_file(name, mode_from(paths if all(traces) else (), name), force)
 
 
 def _symbol_files(sources: Sequence[Index], symbols: Sequence[str], sysroot: str | Path | None) -> Iterator[Path]:
@@ -31,9 +30,3 @@ def _symbol_files(sources: Sequence[Index], symbols: Sequence[str], sysroot: str
         if (beside := symbols_folder(Path(index.header.origin.name))).is_absolute():
             yield from beside.rglob("*")
         yield from filter(None, map(files.regular, {mapping.path for mapping in index.catalog.mappings}))
-
-
-@contextmanager
-def new_file(name: str, force: bool, sources: Sequence[Index] = ()) -> Iterator[Path]:
-    with open_destination(name, force, sources) as file:
-        yield Path(name if new_files.is_stream(name) else file.name)

@@ -51,11 +51,12 @@ def save_trace(index: Index, name: str, step: Callable[[], None] = lambda: None)
             for data in chunks_of(source):
                 step()
                 file.write(data)
+            if source is input.files[-1]:
+                check_unchanged(origin)
 
     origin, root = index.header.origin, Path(name)
     check_new(name)
     check_destination(name, False, origin.local_paths)
-    check_unchanged(origin)
     input, mode = open_input(origin, index.path.parent), mode_from(origin.local_paths, name)
     if not input.is_folder:
         copy(input.file, name)
