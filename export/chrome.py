@@ -1,7 +1,7 @@
 """Chrome Trace Event JSON: an event a line, in order of time, parents first."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -12,12 +12,13 @@ from ..analysis.listing import list_for_export
 from ..analysis.profiles.profile import Profile
 from ..analysis.rendering import render_listing
 from ..analysis.scope import Scope, select
+from ..index.events import Events
 from ..parsers.arrays import run_starts
-from ..parsers.chrome.legend import OPENING, Legend
+from ..parsers.chrome.legend import NAME, Legend, cut_range
 from ..parsers.model import FrameKind, Kind
 from .chrome_events import EventWriter
 from .contents import Frames, counters_at_start
-from .stand_ins import StandIns, seats
+from .stand_ins import StandIns, occupants, seats
 
 _encode = msgspec.json.Encoder().encode
 
@@ -33,22 +34,37 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         used.update(np.unique(taken[run_starts(taken)]).tolist())
         count += len(events) * (events.kind not in (Kind.FLOW, Kind.ACTIVITY))
         has_unfinished |= events.kind is Kind.SPAN and bool(events["unfinished"].any())
+        if events.kind is Kind.ACTIVITY:
+            used.update(filter(None, np.unique(occupants(events)).tolist()))
         if events.kind is Kind.SAMPLE:
             frames.add(events["key"])
     stand_ins = StandIns(index, sorted(used, key=abs))
-    legend = Legend(stand_ins.legend, index.header.end_ns if has_unfinished else None, bool(frames))
+    low, high = np.clip(scope.limits(index), index.header.start_ns, index.header.end_ns).tolist()
+    legend = Legend(
+        stand_ins.legend,
+        index.header.end_ns if has_unfinished else None,
+        bool(frames),
+        list(stand_ins.members.items()),
+        (low, high) if scope.has_range else cut_range(index.header.notes),
+    )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked
 
     # Each event brings the comma before it, so one always comes first.
     pid, tid = next(iter(stand_ins.ids.values()), (0, None))
-    first = {"pid": pid, "tid": pid if tid is None else tid, "ts": 0, "args": legend}
-    write(b'{"traceEvents":[\n' + b",\n".join([OPENING + _encode(first)[1:], *map(_encode, stand_ins.metadata)]))
-    writer = EventWriter(index, stand_ins, frames)
+    first = {"ph": "M", "name": NAME, "pid": pid, "tid": pid if tid is None else tid, "ts": 0, "args": legend}
+    write(b'{"traceEvents":[\n' + b",\n".join(map(_encode, [first, *stand_ins.metadata])))
+    writer = EventWriter(index, stand_ins, frames, (low, high))
     listing = list_for_export(index, scope)
-    # Qt Creator counts time from the first event, and needs each counter's points in order.
-    early = listing.count_below(scope.start_ns) if len(carried) and len(listing) and scope.start_ns is not None else 0
-    render_listing(listing, writer.lines, write, stop=early, jobs=jobs)
+
+    def early_lines(activities: bool, events: Events) -> Iterator[bytes]:
+        return writer.lines(events.where((events["kind"] == Kind.ACTIVITY) == activities))
+
+    # Qt Creator counts time from the first event, and needs each counter's points in order. So the spans that start
+    # before the range come first, then what is moved to its start.
+    early = listing.count_below(scope.start_ns) if scope.start_ns is not None and len(listing) else 0
+    for activities in (False, True):
+        render_listing(listing, partial(early_lines, activities), write, stop=early, jobs=jobs)
     for text in writer.lines(carried, at_ns=scope.start_ns) if len(carried) else ():
         write(text)
     render_listing(listing, writer.lines, write, first=early, jobs=jobs)
@@ -69,7 +85,8 @@ def _frame_lines(frames: Frames) -> Iterator[bytes]:
     def members(function: int) -> bytes:
         name, module, kind, line = frames.function(function)
         fields: dict[str, Any] = {"name": name, "category": module, "kind": FrameKind(kind).name}
-        return _encode(fields | {"line": line} if line else fields)[1:-1]
+        place = {"line": line & 0xFFFFFFFF, "column": line >> 32}
+        return _encode(fields | {key: value for key, value in place.items() if value})[1:-1]
 
     return (
         b'"%d":{%b,"parent":"%d"}' % (id, members(function), parent)

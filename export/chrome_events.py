@@ -17,11 +17,11 @@ from ..index.columns import sort_order
 from ..index.events import Events
 from ..index.store import Index
 from ..parsers.arrays import run_starts
-from ..parsers.chrome.legend import SWITCH
+from ..parsers.chrome.legend import OCCUPANT, SWITCH
 from ..parsers.contract import decode_json
 from ..parsers.model import Array, FlowStep, Kind, Role
 from .contents import Frames
-from .stand_ins import StandIns, seats
+from .stand_ins import StandIns, occupants, seats
 
 _BATCH = 1 << 13
 _PHASES: list[dict[str, str]] = [
@@ -63,15 +63,24 @@ _encode = msgspec.json.Encoder().encode
 
 
 class EventWriter:
-    def __init__(self, index: Index, stand_ins: StandIns, frames: Frames) -> None:
+    def __init__(self, index: Index, stand_ins: StandIns, frames: Frames, limits: tuple[int, int]) -> None:
+        """Thread states and devices' work are cut off at `limits`: an idle one can last all of a trace."""
+        self._limits = limits
         self._index, self._stand_ins, self._frames = index, stand_ins, frames
         self._is_chrome = index.header.format == "chrome"
 
     def lines(self, events: Events, at_ns: int | None = None) -> Iterator[bytes]:
         """`at_ns` stands in for the events' own times."""
+        if not len(events):
+            return
         table = {key: events[key] for key in ("kind", "start", "duration", "name", "category", "key")}
         table |= {"phase": self._phases(events), "seat": seats(events), "args": self._args(events)}
         kind = table["kind"]
+        if (is_activity := kind == Kind.ACTIVITY).any():
+            start, end = (
+                np.where(is_activity, events[key].clip(*self._limits), events[key]) for key in ("start", "end")
+            )
+            table |= {"start": start, "duration": end - start, "occupant": occupants(events)}
         if at_ns is not None:
             table["start"] = np.full(len(events), at_ns)
         if ((kind == Kind.COUNTER) | (kind == Kind.SAMPLE)).any():
@@ -105,7 +114,7 @@ class EventWriter:
             _FLOW_STEP: is_flow & (step & FlowStep.OUT > 0),
             _FLOW_TO_NEXT: is_flow & (step & FlowStep.NEXT > 0),
             _FLOW_END: is_flow,
-            _SWITCHED_STATE: (kind == Kind.ACTIVITY) & (events["key"] == 1),
+            _SWITCHED_STATE: (kind == Kind.ACTIVITY) & (events["key"] == 1) & (events["end"] <= self._limits[1]),
         }
         return np.select(list(choices.values()), list(choices), _COMPLETE)
 
@@ -118,18 +127,20 @@ class EventWriter:
         return args
 
     def _heads(self, table: dict[str, Array], phase: Array) -> Array:
-        keys = (table["seat"], table["name"], table["category"], phase)
+        keys = (table["seat"], table["name"], table["category"], phase, table.get("occupant", np.zeros_like(phase)))
         order = np.arange(len(phase))[sort_order(*keys)]
         starts = run_starts(*(key[order] for key in keys))
-        seat, name, category, phases = (key[order[starts]] for key in keys)
+        seat, name, category, phases, occupant = (key[order[starts]] for key in keys)
         texts = (self._index.strings(name), self._index.strings(category))
         heads = np.empty(len(phase), object)
-        distinct = np.array(list(map(self._head, phases.tolist(), seat.tolist(), *texts)), object)
+        distinct = np.array(list(map(self._head, phases.tolist(), seat.tolist(), *texts, occupant.tolist())), object)
         heads[order] = distinct.repeat(np.diff(starts, append=len(order)))
         return heads
 
-    def _head(self, phase: int, seat: int, name: str, category: str) -> bytes:
+    def _head(self, phase: int, seat: int, name: str, category: str, occupant: int = 0) -> bytes:
         pid, tid = self._stand_ins.ids[seat]
+        if occupant:
+            category += OCCUPANT.format(*self._stand_ins.ids[occupant])
         fields: dict[str, Any] = {**_PHASES[phase], "name": name}
         if _FLOW_START <= phase <= _FLOW_END:  # Perfetto wants both
             fields |= {"name": name or "flow", "cat": category or "flow"}

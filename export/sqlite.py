@@ -23,7 +23,7 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE trace (name TEXT, format TEXT, start_ns INTEGER, end_ns INTEGER);
-CREATE TABLE threads (id INTEGER PRIMARY KEY, pid, tid, name TEXT, process TEXT);
+CREATE TABLE threads (id INTEGER PRIMARY KEY, pid, tid, name TEXT, process TEXT, process_serial INTEGER);
 CREATE TABLE frames (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES frames, function TEXT, module TEXT);
 """
 _COMMON = ("thread", "track", "start_ns", "name", "category")
@@ -76,7 +76,8 @@ class _Database:
                     self._add(kind, chosen)
                     count += len(chosen) * (kind not in (Kind.FLOW, Kind.ACTIVITY))
         threads = ((id, index.catalog.threads[id]) for id in np.flatnonzero(self._used_threads).tolist())
-        self._insert("threads", 5, ((id, _id(t.pid), _id(t.tid), t.name, t.process) for id, t in threads))
+        rows = ((id, _id(t.pid), _id(t.tid), t.name, t.process, t.process_serial) for id, t in threads)
+        self._insert("threads", 6, rows)
         named = cache(lambda function: self._frames.function(function)[:2])
         self._insert("frames", 4, ((id, parent or None, *named(function)) for id, parent, function in self._frames))
         return count

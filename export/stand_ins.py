@@ -27,8 +27,18 @@ def seats(events: Events) -> Array:
     return np.where((roles == Role.ASYNC) | is_wide, -1 - events["thread"], track << 17 | events["lane"])
 
 
+def occupants(events: Events) -> Array:
+    """For what ran on a device, the seat of its thread; else 0."""
+    is_guest = events["thread"] != lookup(events.index.track_threads, events["track"])
+    return np.where((events["kind"] == Kind.ACTIVITY) & is_guest, -1 - events["thread"], 0)
+
+
 def _fits(id: Id) -> bool:
     return isinstance(id, int) and -(1 << 31) <= id < 1 << 31
+
+
+def _process_of(info: ThreadInfo) -> Thread:
+    return Thread(info.pid, None, info.process_serial)
 
 
 class StandIns:
@@ -38,10 +48,12 @@ class StandIns:
         self._catalog = catalog = index.catalog
         taken = {id for thread in catalog.threads for id in (thread.pid, thread.tid)}
         self._fresh: Iterator[int] = (id for id in count(_FIRST_STAND_IN) if id not in taken)
-        self._pids: dict[Id, int] = {}
+        self._pids: dict[tuple[Id, int], int] = {}
+        self._claimed: set[Id] = set()
         self._threads: dict[int, tuple[int, int]] = {}
         self._firsts: dict[tuple[Id, Id], int] = {}
         self.legend: list[tuple[int, int | None, Place]] = []
+        self.members: dict[Thread, Thread] = {}
         self.metadata: list[dict[str, Any]] = []
         self.ids = {seat: self._seat(seat) for seat in used}
 
@@ -63,22 +75,28 @@ class StandIns:
         """Of threads with the same ids, the first to ask has serial 0."""
         info = self._catalog.threads[thread]
         if info.tid is None:
-            return Thread(info.pid)
+            return _process_of(info)
         is_first = self._firsts.setdefault((info.pid, info.tid), thread) == thread
-        return Thread(info.pid, info.tid, 0 if is_first else thread)
+        identity = Thread(info.pid, info.tid, 0 if is_first else thread)
+        if info.process_serial:
+            self.members[identity] = _process_of(info)
+        return identity
 
     def _process(self, info: ThreadInfo) -> int:
-        if info.pid not in self._pids:
-            pid = self._pids[info.pid] = int(info.pid or 0) if _fits(info.pid) else next(self._fresh)
-            if pid != info.pid:
-                self.legend.append((pid, None, Place(Thread(info.pid), name=info.process)))
+        """Of processes with the same pid, the first to ask keeps it."""
+        if info.process_key not in self._pids:
+            is_free = _fits(info.pid) and info.pid not in self._claimed
+            pid = self._pids[info.process_key] = int(info.pid or 0) if is_free else next(self._fresh)
+            self._claimed.add(info.pid)
+            if pid != info.pid or info.process_serial:
+                self.legend.append((pid, None, Place(_process_of(info), name=info.process)))
             self._name("process", pid, None, info.process or info.process_label * (pid != info.pid), info.process_rank)
-        return self._pids[info.pid]
+        return self._pids[info.process_key]
 
     def _thread(self, thread: int) -> tuple[int, int]:
         if thread not in self._threads:
             info, identity = self._catalog.threads[thread], self._identity(thread)
-            if _fits(info.pid) and _fits(info.tid) and not identity.serial:
+            if self._process(info) == info.pid and _fits(info.tid) and not identity.serial:
                 ids = self._process(info), int(info.tid or 0)
                 self._name("thread", *ids, info.name, info.rank)
             else:

@@ -1,22 +1,31 @@
-"""What tracedive's own exports say beyond the format, in a metadata event that fills the first line of the events.
+"""What tracedive's own exports say beyond the format, in a metadata event that is the first of the events.
 
 Viewers want 32-bit ids and one stack of spans on each thread. So text ids, a thread's further tracks, overlapping
 spans, thread states and CPUs are written under stand-in ids, and the legend leads back from those.
 """
 
+import json
+import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
-from ..contract import Sink
-from ..model import MAX_TIME_NS, Role, Thread
+from ..contract import EventFields, Sink
+from ..model import MAX_TIME_NS, Array, Role, Thread
+from ..numbering import integers
 from ..source import Source
 
-OPENING = b'{"ph":"M","name":"tracedive_legend",'
+NAME = "tracedive_legend"
 SWITCH = ",switch"
 """Ends the category of a thread state that a switch ended."""
+OCCUPANT = ",thread={}/{}"
+"""Ends the category of what ran on a device: the pid and tid under which its thread is written."""
 
+_OCCUPANT = re.compile(r",thread=(-?\d{1,10})/(-?\d{1,10})\Z")
+_SIGNS = re.compile(rb'"(?:tracedive_legend|stand_ins|members)"')  # with sorted keys, the name comes after the args
+_RANGE_NOTE = "cut to, ns"
 _MAX_BYTES = 1 << 26
 
 
@@ -35,6 +44,10 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     """Where unfinished spans ran to."""
     named_samples: bool = False
     """Samples keep their event's name and their `weight`, and frames their `kind` and `line`."""
+    members: list[tuple[Thread, Thread]] = []
+    """Threads, and their processes, where the pid alone does not tell."""
+    range_ns: tuple[int, int] | None = None
+    """What was cut out. Spans that cross its edges reach further."""
 
     @cached_property
     def places(self) -> dict[Thread, Place]:
@@ -47,24 +60,47 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
         named = [place for place in self.places.values() if place.name]
         for place, thread in zip(named, out.threads([place.thread for place in named]).tolist(), strict=True):
             out.describe(thread, name=place.name)
+        for thread, process in self.members:
+            out.describe(out.thread(thread), process=out.thread(process._replace(tid=None)))
+        if self.range_ns:
+            out.note(_RANGE_NOTE, "{}..{}".format(*self.range_ns))
         if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:
             out.cover(self.end_ns, self.end_ns)
 
+    def activity_fields(self, out: Sink, texts: list[str], places: Array) -> EventFields:
+        """What the categories of thread states and of devices' work say. Each event has the text at its place."""
+        found = list(map(_OCCUPANT.search, texts))
+        threads = [out.thread(self.place(Thread(int(ids[1]), int(ids[2]))).thread) if ids else 0 for ids in found]
+        return {
+            "category": out.strings([_OCCUPANT.sub("", text).removesuffix(SWITCH) for text in texts])[places],
+            "key": integers([text.endswith(SWITCH) for text in texts])[places],
+            "thread": integers(threads)[places],
+        }
+
+
+def cut_range(notes: Mapping[str, str]) -> tuple[int, int] | None:
+    """From a trace's notes, the range that it was cut to, on its own clock."""
+    found = re.fullmatch(r"(-?\d{1,19})\.\.(-?\d{1,19})", notes.get(_RANGE_NOTE, ""))
+    return (int(found[1]), int(found[2])) if found else None
+
 
 class _Event(msgspec.Struct):
+    name: str
     args: Legend
 
 
 def read_legend(source: Source, events_at: int) -> Legend:
     """An empty one for any other producer's file."""
     size = 1 << 12
-    text = source.read(events_at, events_at + size).lstrip()
-    if not text.startswith(OPENING):
+    if not _SIGNS.search(source.read(events_at, events_at + size)):
         return Legend()
-    while b"\n" not in text and size < _MAX_BYTES:
-        size *= 8
-        text = source.read(events_at, events_at + size).lstrip()
-    try:
-        return msgspec.json.decode(text.partition(b"\n")[0].rstrip(b",\r"), type=_Event).args
-    except (ValueError, RecursionError):
-        return Legend()
+    while size <= _MAX_BYTES:
+        text = source.read(events_at, events_at + size).decode(errors="replace").lstrip()
+        try:
+            event = msgspec.convert(json.JSONDecoder().raw_decode(text)[0], _Event)
+            return event.args if event.name == NAME else Legend()
+        except json.JSONDecodeError:  # it goes on
+            size *= 4
+        except (ValueError, RecursionError):
+            break
+    return Legend()
