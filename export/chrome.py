@@ -46,6 +46,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         bool(frames),
         list(stand_ins.members.items()),
         (low, high) if scope.has_range else cut_range(index.header.notes),
+        index.header.weight_units,
     )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked

@@ -84,7 +84,7 @@ class EventWriter:
         if at_ns is not None:
             table["start"] = np.full(len(events), at_ns)
         if ((kind == Kind.COUNTER) | (kind == Kind.SAMPLE)).any():
-            table |= {key: events[key] for key in ("value", "locator")}
+            table |= {key: events[key] for key in ("value", "weight", "locator")}
         if (is_flow := kind == Kind.FLOW).any() and self._is_chrome:
             # A flow that was bound to spans has their names, and viewers join only points of one name.
             is_bound = is_flow & np.isin(events["locator"], events["locator"][~is_flow])
@@ -163,10 +163,8 @@ class EventWriter:
         ):
             cells[rows, middle] = _objects([template % id for id in key[rows].view(np.uint64).tolist()])
         if len(rows := np.flatnonzero(phase == _SAMPLE)):
-            pairs = zip(self._frames.of(key[rows]).tolist(), table["value"][rows].tolist(), strict=True)
-            cells[rows, middle] = _objects(
-                [b',"sf":"%d"' % id + (b"" if weight == 1 else b',"weight":%r' % weight) for id, weight in pairs]
-            )
+            columns = (self._frames.of(key[rows]), table["weight"][rows], table["value"][rows])
+            cells[rows, middle] = _objects(list(map(_sample_members, *(column.tolist() for column in columns))))
         rows = np.flatnonzero(table["args"] != _objects([NO_ARGS]))
         cells[rows, args.start], cells[rows, args.stop - 1] = b',"args":', table["args"][rows]
         if "is_closed" in table and len(rows := np.flatnonzero(table["is_closed"])):
@@ -195,6 +193,11 @@ class EventWriter:
                 cells[row] = b""
         for row, values in events.values():
             cells[row, -3], cells[row, -2] = b',"args":', _encode(values)
+
+
+def _sample_members(frame: int, weight: float, count: float) -> bytes:
+    text = b',"sf":"%d"' % frame if weight == 1 else b',"sf":"%d","weight":%r' % (frame, weight)
+    return text if count == weight else text + b',"count":%r' % count
 
 
 def _objects(texts: list[bytes]) -> Array:

@@ -31,17 +31,17 @@ _TABLES = {
     Kind.SPAN: ("spans", (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args")),
     Kind.INSTANT: ("instants", (*_COMMON, "detail", "args")),
     Kind.COUNTER: ("counters", (*_COMMON, "value")),
-    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args")),
+    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit")),
     Kind.FLOW: ("flows", (*_COMMON, "flow", "direction")),
     Kind.ACTIVITY: ("activities", (*_COMMON, "detail", "duration_ns", "args")),
 }
 _TYPES = {
     "thread": "INTEGER REFERENCES threads",
     "frame": "INTEGER REFERENCES frames",
-    **dict.fromkeys(("track", "name", "category", "detail", "args", "direction"), "TEXT"),
-    **dict.fromkeys(("value", "weight"), "REAL"),
+    **dict.fromkeys(("track", "name", "category", "detail", "args", "direction", "unit"), "TEXT"),
+    **dict.fromkeys(("value", "weight", "period"), "REAL"),
 }
-_SOURCES = {"weight": "value", "flow": "key"}
+_SOURCES = {"weight": "value", "period": "weight", "flow": "key"}
 _DIRECTIONS = np.array(["", "out", "in", "through"], object)
 
 
@@ -91,6 +91,9 @@ class _Database:
         values: Array
         if name in ("name", "category", "detail"):
             return self._index.strings(events[name])
+        if name == "unit":
+            units = self._index.header.weight_units
+            return [units.get(event, "samples") for event in self._index.strings(events["name"])]
         if name == "args":
             return list(map(bytes.decode, encoded_args(events).tolist()))
         if name == "track":

@@ -66,7 +66,9 @@ def explained(trace, scope):
     found = []
     for _, _, name, id in sorted(spans)[-3:]:
         sections = explain(trace.profile, scope, name, id).sections
-        found.append({key: sorted((p.label, p.this.amount) for p in parts) for key, parts in sections.items()})
+        found.append(
+            {key: sorted((p.label, p.this.amount) for p in parts if p.this.amount) for key, parts in sections.items()}
+        )
     return found
 
 

@@ -8,11 +8,11 @@ import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import msgspec
 
-from ..contract import EventFields, Sink
+from ..contract import Sink
 from ..model import MAX_TIME_NS, Array, Role, Thread
 from ..numbering import integers
 from ..source import Source
@@ -37,17 +37,25 @@ class Place(NamedTuple):
     """The thread's or the process's own."""
 
 
+class ActivityFields(TypedDict):
+    category: Array
+    key: Array
+    thread: Array
+
+
 class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     stand_ins: list[tuple[int, int | None, Place]] = []
     """The pid and tid in the file, and what they stand for."""
     end_ns: int | None = None
     """Where unfinished spans ran to."""
     named_samples: bool = False
-    """Samples keep their event's name and their `weight`, and frames their `kind` and `line`."""
+    """Samples keep their event's name, `weight` and `count`, and frames their `kind`, `line` and `column`."""
     members: list[tuple[Thread, Thread]] = []
     """Threads, and their processes, where the pid alone does not tell."""
     range_ns: tuple[int, int] | None = None
     """What was cut out. Spans that cross its edges reach further."""
+    weight_units: dict[str, str] = {}
+    """By the name of a sample's event."""
 
     @cached_property
     def places(self) -> dict[Thread, Place]:
@@ -62,12 +70,14 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.describe(thread, name=place.name)
         for thread, process in self.members:
             out.describe(out.thread(thread), process=out.thread(process._replace(tid=None)))
+        for event, unit in self.weight_units.items():
+            out.weight_unit(event, unit)
         if self.range_ns:
             out.note(_RANGE_NOTE, "{}..{}".format(*self.range_ns))
         if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:
             out.cover(self.end_ns, self.end_ns)
 
-    def activity_fields(self, out: Sink, texts: list[str], places: Array) -> EventFields:
+    def activity_fields(self, out: Sink, texts: list[str], places: Array) -> ActivityFields:
         """What the categories of thread states and of devices' work say. Each event has the text at its place."""
         found = list(map(_OCCUPANT.search, texts))
         threads = [out.thread(self.place(Thread(int(ids[1]), int(ids[2]))).thread) if ids else 0 for ids in found]
