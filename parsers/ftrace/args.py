@@ -12,11 +12,13 @@ from ..source import Source
 from .chunk import MAX_LINE_BYTES, Chunk, Ranges, groups
 from .events import Form, classify
 from .heads import find_heads
+from .payloads import ERRORS_32
 
 _KEY = re.compile(r" \[?([A-Za-z_]\w*)=")
-_ARGUMENT = re.compile(r'(\w++): ([^,"]*+(?:(?:"[^"]*"|,(?! \w++: ))[^,"]*+)*)')
+_ARGUMENT = re.compile(r'\b(\w+): ([^,"]*(?:(?:"[^"]*"|,(?! \w+: ))[^,"]*)*)')
 _DECIMAL = re.compile(r"-?\d{1,20}")
-_RETURN = re.compile(r"(?:0x)?([0-9a-f]{1,16})|NR -?\d+ = (-?\d{1,20})")
+_RETURN = re.compile(r"(?:0x)?([0-9a-f]{1,16})|NR -?\d+ = (\S+)")
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 _RETURN_IN_GRAPH = re.compile(r"(?:ret ?)?= ?(-?\w+)\)? *(?:\*/)? *$")
 _SHORT_TASK = r"(?P<{0}comm>.*):(?P<{0}pid>\d+) \[(?P<{0}prio>-?\d+)\]"
 _SHORT_FORMS = {
@@ -71,7 +73,7 @@ def _graph(body: str) -> Args:
     if "|" not in body:
         return _fields(body)
     returned = _RETURN_IN_GRAPH.search(body[-64:]) if "=" in body and ("}" in body or ");" in body) else None
-    return {"ret": _value(returned[1])} if returned else {}
+    return {"ret": _returned(returned[1])} if returned else {}
 
 
 def _marker(body: str) -> Args:
@@ -87,9 +89,25 @@ def _entry(body: str) -> Args:
 
 
 def _return(body: str) -> Args:
-    if not (match := _RETURN.fullmatch(body)):
-        return _fields(body)
-    return {"ret": int(match[2]) if match[2] else (int(match[1], 16) ^ 1 << 63) - (1 << 63)}
+    if match := _RETURN.fullmatch(body):
+        return {"ret": _result(match[2] or f"0x{match[1]}")}
+    return {key: _result(str(value)) if key == "ret" else value for key, value in _fields(body).items()}
+
+
+def _result(text: str) -> int | str:
+    """What a call returned: a two's complement of 64 bits, or of 32 if that makes it an error."""
+    value = int(text, 16) if _HEXADECIMAL.fullmatch(text) else _value(text)
+    if isinstance(value, str):
+        return value
+    if value in ERRORS_32:
+        return value - ERRORS_32.stop
+    return value - (1 << 64) if value >> 63 == 1 else value
+
+
+def _returned(text: str) -> int | str:
+    """What a kernel function returned. All but an error may be an address, and stays as it was printed."""
+    result = _result(text)
+    return result if isinstance(result, int) and -len(ERRORS_32) <= result < 0 else _value(text)
 
 
 def _scheduler(short_form: re.Pattern[str], body: str) -> Args:

@@ -21,7 +21,7 @@ from ..text import StringIds
 from .call_layout import Batch, lay_out_calls
 from .chunk import Chunk, Ranges, decoded, groups
 from .events import Form, classify
-from .graph import GraphLines, Step, parse_graph
+from .graph import UNKNOWN, GraphLines, Step, parse_graph
 from .heads import Heads, Tasks, find_heads, task_of
 from .markers import add_markers
 from .payloads import Arguments, Payloads, Returns, Switches, payloads_of
@@ -29,7 +29,7 @@ from .syntax import BANNER, IGNORED, LOST, WRITTEN
 
 LOST_EVENTS = Problem("lost_events", "The kernel dropped events while recording; use a larger buffer (buffer_size_kb).")
 OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest events were overwritten.")
-NO_UNIT = Problem("clock_unit", "The trace clock counts in no known unit; each count is shown as a nanosecond.")
+NO_UNIT = Problem("clock_unit", "The trace clock counts cycles or ticks, not time; each is shown as a nanosecond.")
 
 _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
 _NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
@@ -115,7 +115,7 @@ class Decoder:
         for kind, rows in groups(form):
             some, body, names = events.take(rows), kinds.body.take(rows), all_names.take(rows)
             if kind == Form.EVENT:
-                rejected += (rows[bad] for bad in self._named_events(some, names, body))
+                rejected += (rows[bad] for bad in self._named_events(some, names, body, heads.flags.take(rows)))
             elif kind == Form.PLAIN:
                 recorder.add_plain(names, some, Payloads(body))
             elif kind == Form.ENTER:
@@ -139,7 +139,7 @@ class Decoder:
                     recorder.add_plain(names.take(others), some.take(others), Payloads(body.take(others)))
         return np.concatenate(rejected)
 
-    def _named_events(self, events: Events, names: Texts, body: Ranges) -> list[Array]:
+    def _named_events(self, events: Events, names: Texts, body: Ranges, flags: Array) -> list[Array]:
         """Returns the switches that lack their fields."""
         rejected = []
         for place, rows in groups(names.places):
@@ -152,14 +152,15 @@ class Decoder:
                     rows = rows[fields.are_whole]
                     fields = Switches(body.take(rows))
             else:
-                fields = payloads_of(name, body.take(rows))
+                fields = payloads_of(name, body.take(rows), flags.take(rows))
             self._recorder.add(name, events.take(rows), fields)
         return rejected
 
     def _graph_lines(self, lines: Ranges) -> Ranges:
         """Takes the kernel's own function_graph lines, and returns the others."""
         graph = parse_graph(lines)
-        is_graph = (graph.step != Step.NONE) & (lines.chunk[lines.start] != ord("#"))
+        is_comment = (lines.chunk[lines.start] == ord("#")) & (graph.duration == UNKNOWN)
+        is_graph = (graph.step != Step.NONE) & ~is_comment
         if is_graph.any():
             threads, time = self._recorder.threads, graph.time
             cpu, thread = graph.tasks.column("cpu"), np.zeros_like(time)

@@ -13,17 +13,23 @@ import numpy as np
 
 from ..kernel.lookup import last_rows
 from ..kernel.notebook import Texts
+from ..kernel.scheduler import HARD_INTERRUPT, NMI, SOFT_INTERRUPT
 from ..kernel.threads import Threads
 from ..model import Array
 from ..numbering import integers
-from ..text import Layouts, number_places
+from ..text import MAX_DIGITS, Layouts, number_places
 from .chunk import Ranges
-from .syntax import NO_NAME, TASK
+from .syntax import FLAGS, NO_NAME, TASK
 
 _NUMBERS = ("tid", "tgid", "cpu", "is_valid")
 _MAX_HEAD_BYTES = 256
 _MAX_STAMP_BYTES = 56
-_STAMP = re.compile(rb"(?:\A \[(?P<cpu>\d{3,})\](?: .{0,24})?)? (?P<time>\d+(?:\.\d+)?)(?P<micros>us.)?\Z")
+_STAMP = re.compile(
+    rb"(?:\A \[(?P<cpu>\d{3,})\](?: .{0,24}?)??)?(?: |(?<=\])|(?<=\.)(?=\d{12}))"
+    rb"(?P<time>\d+(?:\.\d+)?)(?P<micros>us.)?\Z"
+)
+_LAST_FLAGS = re.compile(rb"(?:\] |\d)(%b) *\Z" % FLAGS)
+_CONTEXTS = {b"s": SOFT_INTERRUPT, b"h": HARD_INTERRUPT, b"H": HARD_INTERRUPT, b"z": NMI, b"Z": NMI}
 _MAX_COLONS = 4
 """A buffer's name, or a comm, may hold what looks like the end of a time."""
 
@@ -49,7 +55,8 @@ def _task_parser(pattern: re.Pattern[bytes]) -> Callable[[bytes], Task]:
 
 
 def _parse_task(pattern: re.Pattern[bytes], text: bytes) -> Task:
-    if text.lstrip().startswith(b"# ") or not (match := pattern.fullmatch(text.lstrip(b" "))):
+    match = pattern.fullmatch(text.lstrip(b" "))
+    if not match or (match["comm"] and match.string.startswith(b"# ")):  # a comment, unlike the mark of a duration
         return _NO_TASK
     parts = match.groupdict()
     return task_of(parts["comm"], parts["tid"], parts.get("tgid"), parts["cpu"] or parts.get("joined_cpu"))
@@ -100,14 +107,19 @@ class Heads(NamedTuple):
     time: Array
     is_count: Array
     """Whether the time has no unit."""
+    flags: Array
+    """The kernel's bits for the interrupt that the event lies in; -1 if the line does not say."""
     rest: Ranges
 
 
 def _measure_stamp(shape: bytes) -> tuple[int, ...]:
-    """For the end of a head, from before the CPU's bracket if it has one: the CPU's digits, the unit, and the time."""
+    """For the end of a head, from before the CPU's bracket if it has one: the CPU's digits, unit, flags and time."""
     if not (match := _STAMP.search(shape)):
-        return (0,) * 5
-    return len(match["cpu"] or b""), bool(match["micros"]), *number_places(match, "time")
+        return (0,) * 6
+    flags = -1
+    if letters := _LAST_FLAGS.search(shape, 0, match.start("time")):
+        flags = _CONTEXTS.get(letters[1][2:3]) or _CONTEXTS.get(letters[1][3:4], 0)  # one later with PREEMPT_RT
+    return len(match["cpu"] or b""), bool(match["micros"]), flags, *number_places(match, "time")
 
 
 _stamp_layouts = Layouts(_measure_stamp)
@@ -124,7 +136,7 @@ def find_heads(lines: Ranges) -> Heads:
             line, lines, colon = line[left], lines.take(left), colon[left]
         # Leaving the CPU and the flags out of the task leaves few distinct texts to match.
         stamp = np.maximum(chunk.any_of(b"[").previous(colon) - 1, np.maximum(colon - _MAX_STAMP_BYTES, lines.start))
-        cpu_digits, in_micros, *places = _stamp_layouts(chunk, stamp, colon)
+        cpu_digits, in_micros, flags, *places = _stamp_layouts(chunk, stamp, colon)
         time_start, point, time_stop = (stamp + place for place in places)
         found = Tasks.parse(lines.until(np.where(cpu_digits, stamp + 2, time_start)), TASK)
         good = found.are_valid() & (time_stop > time_start)
@@ -133,9 +145,11 @@ def find_heads(lines: Ranges) -> Heads:
             cpu = np.where(cpu_digits, cpu, found.column("cpu"))
         time = chunk.fixed_point(time_start, point, time_stop, 9)
         if len(rows := np.flatnonzero(point == time_stop)):
-            time[rows] = chunk.value(time_start[rows], point[rows]) * 1000 ** in_micros[rows]
+            start, stop = time_start[rows], point[rows]
+            count = chunk.value(start, stop - MAX_DIGITS) * 10**MAX_DIGITS + chunk.value(start, stop)
+            time[rows] = count * 1000 ** in_micros[rows]
         is_count = (point == time_stop) & (in_micros == 0)
-        columns = (line, found.places + len(comms), cpu, time, is_count, colon, lines.stop)
+        columns = (line, found.places + len(comms), cpu, time, is_count, flags, colon, lines.stop)
         parts.append(columns if good.all() else tuple(values[good] for values in columns))
         comms += found.comms
         numbers.append(found.numbers)
@@ -148,12 +162,13 @@ def find_heads(lines: Ranges) -> Heads:
         joined = [np.concatenate(values) for values in zip(*parts, strict=True)]
         order = np.argsort(joined[0], kind="stable")
         joined = [values.take(order) for values in joined]
-    line, places, cpu, time, is_count, colon, stop = joined
+    line, places, cpu, time, is_count, flags, colon, stop = joined
     return Heads(
         line,
         Tasks(comms, np.concatenate(numbers), places),
         cpu,
         time,
         is_count,
+        flags,
         Ranges(chunk, colon + 2, stop).unindented(),
     )

@@ -7,8 +7,12 @@ import numpy as np
 from ..kernel.calls import MAP_CALLS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
 from ..kernel.notebook import Texts
+from ..kernel.threads import CLONE_CALLS, EXEC_CALLS
 from ..model import Array
 from .chunk import Ranges
+
+ERRORS_32 = range((1 << 32) - 4095, 1 << 32)
+"""The results of failed calls, as a 32-bit kernel prints them."""
 
 _TASK_STATES = np.ones(256, np.int64)
 _TASK_STATES[list(b"RDXZx")] = 0, 2, 0x10, 0x20, 0x40
@@ -67,14 +71,14 @@ def _short_task(text: Ranges) -> tuple[Ranges, Array, Array]:
 class Wakes(Payloads):
     """`comm=C pid=2 prio=120 ...`, or `C:2 [120] ...`."""
 
-    def __init__(self, body: Ranges) -> None:
+    def __init__(self, body: Ranges, flags: Array) -> None:
         super().__init__(body)
         pid = body.find(b" pid=")
         tid = body.chunk.integer(body.since(pid + len(b" pid=")).start)[0]
         self._comm = _after_key(body, " comm=").until(pid)
         if len(short := np.flatnonzero(tid < 0)):
             (_, self._comm.start[short], self._comm.stop[short]), tid[short], _ = _short_task(body.take(short))
-        self._numbers = {"pid": tid, "tid": None}
+        self._numbers = {"pid": tid, "tid": None, "common_flags": flags}
 
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         return (self._comm if rows is None else self._comm.take(rows)).texts()
@@ -158,7 +162,8 @@ class Arguments(_Calls):
     """`fd: 7, filename: 0x55d0 "/etc/hosts"`. Only recent kernels print the text that a pointer leads to."""
 
     def _find_numbers(self, name: str) -> Array | None:
-        some = self._rows_of(lambda call: name not in ("len", "addr") or call.startswith(MAP_CALLS))
+        only = {"len": MAP_CALLS, "addr": MAP_CALLS, "clone_flags": CLONE_CALLS}.get(name, "")
+        some = self._rows_of(lambda call: call.startswith(only))
         body, key = self.body.take(some), f"{name}: ".encode()
         start = body.start + len(key)
         later = np.flatnonzero(~body.starts_with(key))
@@ -184,11 +189,18 @@ class Arguments(_Calls):
 
 
 class Returns(_Calls):
-    """`0x7`."""
+    """`0x7`, or from `trace-cmd report -R` `__syscall_nr=5 ret=7`."""
 
     def _find_numbers(self, name: str) -> Array | None:
-        rows = self._rows_of(RESULT_CALLS.__contains__)
-        return self._hexadecimal(rows, self.body.start.take(rows)) if name == "ret" else None
+        if name != "ret":
+            return None
+        rows = self._rows_of(lambda call: call in RESULT_CALLS or call in CLONE_CALLS or call in EXEC_CALLS)
+        body = self.body.take(rows)
+        values = self._hexadecimal(rows, body.start)
+        if len(raw := np.flatnonzero(~body.starts_with(b"0x"))):
+            field = _after_key(body.take(raw), " ret=")
+            values[rows[raw[field.is_filled()]]] = body.chunk.any_integer(field.start[field.is_filled()])
+        return np.where((values >= ERRORS_32.start) & (values < ERRORS_32.stop), values - ERRORS_32.stop, values)
 
 
 class NumberedCalls(Payloads):
@@ -199,14 +211,25 @@ class NumberedCalls(Payloads):
         return body.chunk.integer(body.start + 3)[0] if body.starts_with(b"NR ").any() else super()._find_numbers(name)
 
 
-def payloads_of(name: str, body: Ranges) -> Payloads:
+class NewTasks(Payloads):
+    """`pid=2 comm=C clone_flags=3d0f00 ...`: the flags are hexadecimal."""
+
+    def _find_numbers(self, name: str) -> Array | None:
+        if name != "clone_flags":
+            return super()._find_numbers(name)
+        return self.body.chunk.hexadecimal(_after_key(self.body, " clone_flags=").start)
+
+
+def payloads_of(name: str, body: Ranges, flags: Array) -> Payloads:
+    if name in ("sched_waking", "sched_wakeup", "sched_wakeup_new"):
+        return Wakes(body, flags)
     if name.startswith("block_"):
         return Requests(body)
     return _KINDS.get(name, Payloads)(body)
 
 
 _KINDS: dict[str, type[Payloads]] = {
-    **dict.fromkeys(("sched_waking", "sched_wakeup", "sched_wakeup_new"), Wakes),
+    "task_newtask": NewTasks,
     **dict.fromkeys(("sys_enter", "sys_exit"), NumberedCalls),
     "irq_handler_entry": Handlers,
 }

@@ -2,16 +2,20 @@
 
 import re
 
-_COMM_AND_TID = rb"(?:\S+: )? *+(?!:-1 )(?P<comm>.{1,128}?)-(?P<tid>\d{1,10}) +(?:\( *(?:(?P<tgid>\d{1,10})|-+)\) +)?"
-_FLAGS = rb"[A-Za-z.][\w.]{3,4} +"
-_CPU = rb"(?:\[(?P<cpu>\d{1,4})\] +(?:%b)?|(?P<joined_cpu>\d{1,4})%b)" % (_FLAGS, _FLAGS)
+FLAGS = rb"[A-Za-z.][\w.]{3,7}"
+"""Four or five, and up to eight with PREEMPT_RT."""
+
+_COMM_AND_TID = rb"(?:\S+: )? *(?! |:-1 )(?P<comm>.{1,128}?)-(?P<tid>\d{1,10}) +(?:\( *(?:(?P<tgid>\d{1,10})|-+)\) +)?"
+# trace-cmd leaves no space before a count of 12 digits or more.
+_SPACED_FLAGS = FLAGS + rb"(?: +|(?<=\.))"
+_CPU = rb"(?:\[(?P<cpu>\d{1,4})\](?: +(?:%b)?)?|(?P<joined_cpu>\d{1,4})%b)" % (_SPACED_FLAGS, _SPACED_FLAGS)
 _CALL = rb"(?:[\w.]+(?: \[\w+\])?\(.*\)(?:;| \{)|\})"
 
 TASK = re.compile(_COMM_AND_TID + rb"(?:\[|%b)" % _CPU)
 """All before the time, or only up to the CPU's bracket. `:-1` is how `perf script` starts a line of no thread."""
 GRAPH_TASK = re.compile(
-    rb" *(?:(?P<cpu>\d{1,4})\) *)?(?:(?P<comm>\S.{0,63}?)-(?P<tid>\d{1,10}) *\| *)?(?:[A-Za-z.][\w.]{3,4} *\| *)?"
-    rb"(?:[+!#*@$] *)?"
+    rb" *(?:(?P<cpu>\d{1,4})\) *)?(?:(?P<comm>\S.{0,63}?)-(?P<tid>\d{1,10}) *\| *)?(?:%b *\| *)?"
+    rb"(?:[+!#*@$] *)?" % FLAGS
 )
 """In function_graph, all between the time and the duration."""
 NO_NAME = re.compile(rb"<(?:\.\.\.|idle|\d+)>")

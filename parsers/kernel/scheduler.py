@@ -15,6 +15,8 @@ from .threads import NO_CPU, Census
 MISSED_SWITCH = Problem(
     "missed_switch", "A CPU switched from a thread that it was not known to run: switches were lost or filtered out."
 )
+HARD_INTERRUPT, SOFT_INTERRUPT, NMI = 0x08, 0x10, 0x40
+"""Bits of an event's `common_flags`."""
 _NEVER = np.iinfo(np.int64).max
 
 

@@ -15,6 +15,8 @@ from .rows import Op, Rows
 MAX_CPUS = 1 << 13
 """Linux's own limit. A number past it, or a negative one, reads as `NO_CPU`."""
 NO_CPU = MAX_CPUS
+CLONE_CALLS = ("clone", "clone3", "fork", "vfork")
+EXEC_CALLS = ("execve", "execveat")
 _NAME = np.dtype([("rank", np.int8), ("time", np.int64), ("text", object)], align=True)
 """The rank is 0 for no name, and 2 for one that is sure."""
 
