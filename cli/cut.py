@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
             raise
         from ..export.sifting import can_sift
 
-        if not can_sift(options.trace, options.format, options.range):
+        if not can_sift(options.trace, options.format, options.range, options.where):
             raise
         notice("there is no room for an index; cutting without one")
         _stream(options)

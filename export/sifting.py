@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+from ..analysis.filter_syntax import parse_filter
 from ..analysis.time_range import read_range
 from ..capture.compression import MAGIC_BYTES, Unpacker, is_compressed
 from ..index.budget import Budget
@@ -30,8 +31,10 @@ _KEPT_HEAP_BYTES = 24 << 20
 Report = Callable[[str, int, int | None], None]
 
 
-def can_sift(path: str, format: str | None, range: str | None) -> bool:
-    """Whether this is a Chrome trace in a file, which can be read again, with a range that needs no index."""
+def can_sift(path: str, format: str | None, range: str | None, where: str | None) -> bool:
+    """Whether this is a Chrome trace in a file, which can be read again, with a scope that needs no index."""
+    if any(term.key in ("depth", "self") for terms in parse_filter(where or "") for term in terms):
+        return False  # among spans that partly overlap, these depend on spans long before the range
     if format in (None, "chrome") and path not in STANDARD_INPUT and Path(path).is_file():
         with suppress(TraceError), _events(path):
             return bool(_offsets(range))

@@ -193,15 +193,19 @@ def test_a_pipe_is_cut_without_a_cache(program, tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
-def test_lack_of_room_leads_to_a_cut_without_an_index(program, tmp_path):
+@pytest.mark.parametrize("where", ["a", "depth=0"])
+def test_lack_of_room_leads_to_a_cut_without_an_index_if_that_is_the_same(program, tmp_path, where):
     (tmp_path / "big.json").write_text(json.dumps([X("a", ts * 10, ts % 7) for ts in range(60_000)]))
     done = subprocess.run(
-        [program, "cut", "big.json", "--range", "1ms..+15us", "-o", "out.json"],
+        [program, "cut", "big.json", "--range", "1ms..+15us", "--where", where, "-o", "out.json"],
         cwd=tmp_path,
         capture_output=True,
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
+    if "depth" in where:
+        assert (done.returncode, "no room in" in done.stderr, (tmp_path / "out.json").exists()) == (2, True, False)
+        return
     assert "no room for an index" in done.stderr
     assert written(tmp_path / "out.json")["traceEvents"][1:] == [X("a", 1000, 2), X("a", 1010, 3)]
 

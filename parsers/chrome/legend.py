@@ -8,11 +8,11 @@ import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import msgspec
 
-from ..contract import Sink
+from ..contract import EventFields, Sink
 from ..model import MAX_TIME_NS, Array, Role, Thread
 from ..numbering import integers
 from ..source import Source
@@ -35,12 +35,6 @@ class Place(NamedTuple):
     track: str = ""
     name: str = ""
     """The thread's or the process's own."""
-
-
-class ActivityFields(TypedDict):
-    category: Array
-    key: Array
-    thread: Array
 
 
 class Legend(msgspec.Struct, dict=True, omit_defaults=True):
@@ -77,15 +71,14 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
         if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:
             out.cover(self.end_ns, self.end_ns)
 
-    def activity_fields(self, out: Sink, texts: list[str], places: Array) -> ActivityFields:
-        """What the categories of thread states and of devices' work say. Each event has the text at its place."""
+    def activity_fields(self, out: Sink, fields: EventFields, texts: list[str], places: Array) -> EventFields:
+        """Add what the categories of thread states and devices' work say. Each event has the text at its place."""
         found = list(map(_OCCUPANT.search, texts))
         threads = [out.thread(self.place(Thread(int(ids[1]), int(ids[2]))).thread) if ids else 0 for ids in found]
-        return {
-            "category": out.strings([_OCCUPANT.sub("", text).removesuffix(SWITCH) for text in texts])[places],
-            "key": integers([text.endswith(SWITCH) for text in texts])[places],
-            "thread": integers(threads)[places],
-        }
+        fields["category"] = out.strings([_OCCUPANT.sub("", text).removesuffix(SWITCH) for text in texts])[places]
+        fields["key"] = integers([text.endswith(SWITCH) for text in texts])[places]
+        fields["thread"] = integers(threads)[places]
+        return fields
 
 
 def cut_range(notes: Mapping[str, str]) -> tuple[int, int] | None:
