@@ -15,7 +15,6 @@ from .contract import Reader, Sink, Work
 from .lines import Chunks, scan_lines
 from .model import Array, Mapping, Thread
 from .numbering import integers, number
-from .perf.threads import name_threads
 from .row_columns import RowColumns
 from .rows import first_rows, rows, skip_row
 from .source import Input
@@ -199,6 +198,8 @@ class AddressesReader(Reader):
         table = _find_table(first_rows(self.input.file))
         pieces = scan_lines(work, self.input.file, table.read if table else _read_plain)
         names = {thread: name for piece in pieces for thread, name in piece.items()}
-        by_tid = {pid: name for (pid, _), name in names.items()} | {tid: name for (_, tid), name in names.items()}
-        name_threads(work.out, names, by_tid)
+        processes = {Thread(pid): names.get((pid, pid), name) for (pid, _), name in names.items()}
+        named = {Thread(*ids): name for ids, name in names.items()} | processes
+        for thread, name in zip(work.out.threads(list(named)).tolist(), named.values(), strict=True):
+            work.out.describe(thread, name=name)
         return b""

@@ -19,6 +19,9 @@ _FIRST_MARKER = np.uint64((1 << 64) - 4095)
 _KERNEL_MARKER, _USER_MARKER = -128, -512
 _DEFERRED_MARKER = -640
 """Followed by a cookie that stands for the user part of the chain."""
+_USER_ADDRESS_BITS = np.uint64((1 << 48) - 1)
+_LINK_TAG = np.uint64(0x8001 << 48)
+"""Above those bits, it marks an address that came from the link register."""
 _CALLER = np.uint64(0xD6E8FEB86659FD93)
 
 
@@ -58,6 +61,25 @@ class ChainFrames(NamedTuple):
 
 def unnamed_frames(out: Sink, frames: ChainFrames) -> Array:
     return out.frames(0, frames.mappings, frames.kinds, frames.addresses)
+
+
+def with_link_registers(chains: Chains, links: Array, maps: AddressMaps) -> Chains:
+    """On AArch64 a leaf function stores no frame, so the chain skips its caller, which is in the link register.
+
+    That is put after the first user address, unless the chain has it there already or it points at no code.
+    """
+    words, stops = chains.words.take(ranges(chains.starts, chains.lengths)), np.cumsum(chains.lengths)
+    leaves = np.flatnonzero(words.view(np.int64) == _USER_MARKER) + 1
+    rows = stops.searchsorted(leaves)
+    leaves, rows = leaves[leaves < stops[rows]], rows[leaves < stops[rows]]
+    links = links[rows] & _USER_ADDRESS_BITS  # the rest may be a pointer authentication code
+    versions = maps.versions(chains.pids[rows], chains.times[rows])
+    is_code = (links > 0) & ((maps.find(versions, links) > 0) | (maps.find(versions, words[leaves]) == 0))
+    is_there = (leaves + 1 < stops[rows]) & (words.take(leaves + 1, mode="clip") & _USER_ADDRESS_BITS == links)
+    wanted = is_code & ~is_there
+    lengths = chains.lengths + np.bincount(rows[wanted], minlength=len(stops))
+    words = np.insert(words, leaves[wanted] + 1, links[wanted] | _LINK_TAG)
+    return chains._replace(words=words, starts=np.cumsum(lengths) - lengths, lengths=lengths)
 
 
 def chain_stacks(
@@ -108,7 +130,8 @@ def chain_stacks(
         run = np.searchsorted(leaves, positions, "right") - 1
         sample, kernel = run_samples[run], in_kernel[run]
         is_caller = (positions != leaves[run]) & (words[positions] > 0)
-        addresses = words[positions] - is_caller
+        is_link = is_caller & (words[positions] & ~_USER_ADDRESS_BITS == _LINK_TAG)
+        addresses = np.where(is_link, words[positions] ^ _LINK_TAG, words[positions]) - is_caller
         mappings, mapping_places = maps.mappings(
             np.where(kernel, KERNEL_PID, chains.pids[sample]),
             np.select([kernel, runs.modes[run] == Mode.USER], [kernel_versions[sample], versions[sample]]),
@@ -117,7 +140,7 @@ def chain_stacks(
         mapping_ids = out.mappings(mappings)[mapping_places]
         if maps.unplaced_kernel and kernel.any():
             mapping_ids[kernel & (mapping_ids == 0)] = out.mappings([maps.unplaced_kernel])[0]
-        kinds = np.where(kernel, FrameKind.KERNEL, FrameKind.NATIVE)
+        kinds = np.select([kernel, is_link], [FrameKind.KERNEL, FrameKind.LINK], FrameKind.NATIVE)
         found = frame_ids(out, ChainFrames(chains.pids[sample], addresses, is_caller, mapping_ids, kinds))
         frames[unknown] = found.take(frame_places)
         recent.add(keys.take(positions), found)

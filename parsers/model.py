@@ -103,6 +103,8 @@ class FrameKind(IntEnum):
     JS = 1
     KERNEL = 2
     LABEL = 3
+    LINK = 4
+    """Native, from a link register: the next frame's caller, unless both turn out to be in one function."""
 
 
 class Mapping(NamedTuple):

@@ -11,11 +11,16 @@ from .address_rows import emit_addresses
 from .contract import Reader, Sink, Work
 from .errors import TraceError
 from .lines import chunks
-from .model import Mapping, Thread
+from .model import Mapping, Problem, Thread
 from .numbering import floats, integers
 from .rows import first_rows, rows, skip_row
 from .source import Input
 
+MORE_COUNTS = Problem(
+    "counts_skipped", "Only the first count of each row was read; run opreport for one event, with --merge=cpu."
+)
+
+_COUNT_TITLE = re.compile(r"(?<!cum\. )samples")
 _TITLE_ROW = re.compile(r"vma\s+samples\b")
 _NUMERIC_TITLE = re.compile(r"samples|%")
 _NUMBERS = r"(?P<address>[0-9a-f]{1,16})\s+(?P<count>[0-9]{1,18})"
@@ -91,6 +96,7 @@ class OprofileReader(Reader):
             for offset, row in rows(*chunk):
                 if _TITLE_ROW.match(row):
                     pattern = _symbol_pattern(row)
+                    out.problem(MORE_COUNTS, offset, len(_COUNT_TITLE.findall(row)) - 1)
                 elif pattern and (match := pattern.fullmatch(row)):
                     found += unsplit
                     symbol, base = _symbol_row(offset, match.groupdict())

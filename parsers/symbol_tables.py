@@ -45,6 +45,8 @@ class Kallsyms(NamedTuple):
     names: Sequence[bytes]
     in_module: Array
     """Whether each is in a loadable module, and so does not move with the kernel."""
+    modules: Sequence[bytes]
+    """For those that are, its name in brackets."""
 
 
 class _Names(Sequence[bytes]):
@@ -76,8 +78,8 @@ def parse_kallsyms(text: bytes) -> Kallsyms:
     addresses = packed >> (64 - 4 * widths[rows]).astype(np.uint64)
     types, name_offsets = data[spaces[rows] + 1], spaces[rows] + 3
     tabs = np.flatnonzero(data == ord("\t"))
-    in_module = np.zeros(len(lines), bool)
-    in_module[np.searchsorted(line_ends, tabs[data[tabs + 1] == ord("[")])] = True
+    brackets, module_offsets = tabs[data[tabs + 1] == ord("[")] + 1, np.zeros(len(lines), np.int64)
+    module_offsets[np.searchsorted(line_ends, brackets)] = brackets
 
     code = np.flatnonzero(np.isin(types, list(b"tTwW")) & addresses.any())
     code = code[np.argsort(addresses[code], kind="stable")]
@@ -89,4 +91,5 @@ def parse_kallsyms(text: bytes) -> Kallsyms:
             key=lambda each: alias_precedence(names[each], int(types[each]) in b"wW", types[each] == ord("T")),
         )
     ends = next_start(starts, addresses, starts + np.uint64(_LAST_SYMBOL_BYTES))
-    return Kallsyms(starts, ends, _Names(text, name_offsets[kept]), in_module[rows[kept]])
+    module_offsets = module_offsets[rows[kept]]
+    return Kallsyms(starts, ends, _Names(text, name_offsets[kept]), module_offsets > 0, _Names(text, module_offsets))

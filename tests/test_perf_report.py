@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,19 @@ def test_perf_script_gives_the_same_with_any_fields(cli, recording, reported, op
     leaves = {name: (own, own) for name, (own, _) in reported.items() if own}
     assert counts(cli, path) == (leaves if "-G" in options else reported)
     assert json.loads(cli("info", path, "--json").stdout)["problems"] == []
+
+
+@pytest.mark.parametrize(("by", "sort"), [("module", "dso"), ("process", "comm")])
+def test_shares_equal_perf_report_when_the_period_varies(cli, recording, tmp_path, by, sort):
+    data, text = tmp_path / "faults.data", tmp_path / "faults.txt"
+    command = ["sh", "-c", 'exec "$0" -c "import json, decimal; bytearray(b\'x\') * 10**7"', sys.executable]
+    perf("record", "-N", "-e", "page-faults:u", "-F", 3000, "-o", data, "--", *command)
+    text.write_bytes(perf("script", "-i", data))
+    report = perf("report", "-i", data, "--stdio", "-n", "--sort", sort).decode()
+    rows = re.findall(r"^ *([\d.]+)% +(\d+) +(\S+)", report, re.MULTILINE)
+    assert len(rows) > 1
+    for path in (data, text):
+        found = json.loads(cli("top", path, "--by", by, "--json", "--top", "all").stdout)
+        assert {row["name"]: (row["self"], row["self_percent"]) for row in found} == {
+            name: (int(count), pytest.approx(float(percent), abs=0.006)) for percent, count, name in rows
+        }

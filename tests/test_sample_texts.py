@@ -93,11 +93,11 @@ def test_an_inlined_frame_takes_the_module_below_it_only_at_the_same_address(top
     assert found.keys() == {("a", "x"), ("b", "x"), ("c", "x"), ("d", "[unknown]"), ("e", "y")}
 
 
-def test_a_thread_has_its_last_name(load):
-    lines = [
-        f"{name} 7 {time}.000000: cycles: 10 f (/x)\n" for time, name in enumerate(["sh", "new", "sh", "new", "sh"])
-    ]
-    assert [thread["name"] for thread in load("".join(lines).encode()).info()["threads"]] == ["sh"]
+def test_opreport_says_when_it_has_more_counts_than_are_read(load):
+    rows = "00401106 90 9.0 {}main\n"
+    one = "vma samples cum. samples % symbol name\n" + rows.format("90 ")
+    two = "vma samples % samples % symbol name\n" + rows.format("5 1.0 ")
+    assert [problems(load(text.encode())) for text in (one, two)] == [{}, {"counts_skipped": 1}]
 
 
 @pytest.mark.parametrize(

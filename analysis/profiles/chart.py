@@ -8,7 +8,7 @@ from ...index.layout import row_key
 from ...index.pages import ids_at, page_events, row_ordinals, search_rows
 from ...index.store import Index, kept_on_index
 from ...parsers.arrays import run_starts
-from ...parsers.model import Array, Kind
+from ...parsers.model import Array, FrameKind, Kind
 from ..scope import Scope, compiled, select
 from ..timeline import Window, row_cells
 from .functions import UNKNOWN
@@ -73,10 +73,12 @@ def function_at(profile: Profile, event: int, depth: int, transforms: Transforms
 def stack_lines(profile: Profile, event: int) -> list[str]:
     """A sample's frames, innermost first."""
     index, functions = profile.index, profile.functions
-    lines = []
+    lines, callee = [], 0
     for frame in indexed_stacks(index).unwind(index.events(event)["key"])[0, ::-1].tolist():
         function, record = int(profile.frame_functions[frame]), index.frames[frame]
-        name = functions.name(function)
+        if record["kind"] == FrameKind.LINK and function == callee:
+            continue
+        name, callee = functions.name(function), function
         name = f"{record['address']:#x}" if name == UNKNOWN and record["address"] else name
         lines.append(f"{name}  {functions.place(function)}".rstrip())
     return lines
@@ -121,7 +123,7 @@ def interval_ns(index: Index, row: int) -> int:
 
 def _functions_of(profile: Profile, stacks: Array, transforms: Transforms) -> Array:
     """A row for each stack: its functions from the outermost in, and then zeros."""
-    if not transforms:
+    if not (transforms or profile.has_links):
         return profile.stacks.unwind(stacks)
     paths, of_stack = profile.paths(transforms)
     return paths.unwind(of_stack[stacks])

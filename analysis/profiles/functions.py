@@ -183,6 +183,7 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
     of_model = np.zeros(len(frames) + 1, np.int32)
     of_model[order + 1] = run_numbers(starts, len(order), first=1)
     firsts = order[starts]
+    kinds = frames["kind"][firsts]
     addresses = np.array([*(each.start for each in naming.symbols), 0], np.uint64)
 
     def with_root(values: Array, root: int = 0) -> Array:
@@ -192,7 +193,7 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
         named.symbols.take(with_root(name[firsts])),
         with_root(module[firsts].astype(np.int32)),
         module_names,
-        with_root(frames["kind"][firsts], FrameKind.LABEL),
+        with_root(np.where(kinds == FrameKind.LINK, np.uint32(FrameKind.NATIVE), kinds), FrameKind.LABEL),
         with_root(line[firsts]),
         with_root(np.maximum.reduceat(addresses[symbol[order]], starts)),
     )

@@ -11,7 +11,7 @@ from ...index.events import BlockEvents
 from ...index.store import Index
 from ...parsers.arrays import Columns, is_constant, unique
 from ...parsers.errors import TraceError
-from ...parsers.model import Array, Kind
+from ...parsers.model import Array, FrameKind, Kind
 from ...parsers.perf.events import on_any_core
 from ..scope import Scope, select
 from ..symbols.beside import symbols_beside
@@ -20,7 +20,7 @@ from .named_frames import NamedFrames, named_frames
 from .paths import Paths, merge_paths
 from .stacks import Stacks, indexed_stacks
 from .stored import stored
-from .transforms import Transforms, transformed
+from .transforms import Transforms, settle_links, transformed
 
 if TYPE_CHECKING:
     from ..symbols.given import SymbolFile
@@ -92,7 +92,7 @@ class Profile:
     def _named(self) -> NamedFrames:
         def name() -> tuple["Naming", list[str]]:
             naming = self.naming
-            return naming, list(dict.fromkeys(self.refusals + naming.warnings))
+            return naming, list(dict.fromkeys(self.refusals + naming.warnings + naming.doubts))
 
         return named_frames(self.index, (*self.symbols, *self._beside.symbols), self.sysroot, name)
 
@@ -113,10 +113,21 @@ class Profile:
 
     @cached_property
     def _paths(self) -> tuple[Paths, Array]:
-        stacks = self.stacks
-        merged = merge_paths(stacks.parent, stacks.start, stacks.length, stacks.frames)
+        stacks, functions = self.stacks, len(self.functions)
+        if self.has_links:
+            is_link = self.index.frames["kind"] == FrameKind.LINK
+            stacks = indexed_stacks(self.index, self.frame_functions + np.int32(functions) * is_link)
+        paths, of_stack = merge_paths(stacks.parent, stacks.start, stacks.length, stacks.frames)
+        if self.has_links:
+            paths, moved = settle_links(paths, functions)
+            of_stack = moved.take(of_stack)
         self.index.release_pages()
-        return merged
+        return paths, of_stack
+
+    @cached_property
+    def has_links(self) -> bool:
+        """Whether `stacks` can have a function twice where `paths` rightly has it once."""
+        return bool((self.index.frames["kind"] == FrameKind.LINK).any())
 
     @cached_property
     def events(self) -> dict[int, "EventSums"]:

@@ -72,14 +72,32 @@ def keep_functions(paths: Paths, functions: Array) -> tuple[Paths, Array]:
     return _rewrite(paths, lambda batch: batch.labels * functions.take(batch.labels))
 
 
+def settle_links(paths: Paths, functions: int) -> tuple[Paths, Array]:
+    """A frame from a link register is labelled with its function plus `functions`; afterwards, like any other.
+
+    Once a function has made a call, the register points into that function itself, and the two frames are one.
+    """
+
+    def relabel(batch: Batch) -> Array:
+        labels: Array = batch.labels % functions * (_callers(paths, batch) != batch.labels + functions)
+        return labels
+
+    return _rewrite(paths, relabel)
+
+
+def _callers(paths: Paths, batch: Batch) -> Array:
+    """The label above each of a batch's; the root's is 0."""
+    callers = np.roll(batch.labels, 1)
+    callers[batch.firsts] = paths.function[paths.parent[batch.nodes]]
+    return callers
+
+
 def merge_groups(paths: Paths, groups: Array) -> tuple[Paths, Array]:
     """With `groups[function]`, which is not 0, for each function. Calls within one group become one frame."""
 
     def relabel(batch: Batch) -> Array:
-        own, above = groups.take(batch.labels), paths.parent[batch.nodes]
-        callers = np.roll(own, 1)
-        callers[batch.firsts] = groups.take(paths.function[above]) * (above > 0)
-        labels: Array = own * (own != callers)
+        own, callers = groups.take(batch.labels), _callers(paths, batch)
+        labels: Array = own * ((own != groups.take(callers)) | (callers == 0))
         return labels
 
     return _rewrite(paths, relabel)

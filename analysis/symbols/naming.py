@@ -4,7 +4,7 @@ Each step names only what the steps before it left: the files of modules, the ke
 of run-time addresses.
 """
 
-import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,18 +14,19 @@ import numpy as np
 
 from ...index.columns import sort_order
 from ...index.layout import Header
-from ...parsers.arrays import ranges
+from ...parsers.arrays import ranges, unique
 from ...parsers.errors import TraceError
 from ...parsers.model import Array, FrameKind, Mapping
 from .elf import Elf, UnusableFile, same_build, symbol_values
 from .files import FILELESS, KERNEL
 from .given import SymbolFile, open_symbol_file
-from .search import Search, check_build, is_this_kernel
+from .search import Search, check_build, is_this_kernel, is_this_machine
 from .table import Symbol, SymbolTable, moved
 from .text_tables import KallsymsFile
 
 _ADDRESS_LISTS = ("addresses", "oprofile")
 """Their profilers guess the nearest symbol, so a file that the user gives knows better."""
+_KERNEL_MODULE = re.compile(r"(.+)\.ko(?:\.\w+)?|\[(.+)\]")
 
 
 class Naming:
@@ -49,9 +50,11 @@ class Naming:
         self.failures: dict[str, str] = {}
         """By module, why its file was of no use."""
         self.warnings: list[str] = []
-        self.files = Search(sysroot)
+        self.doubts: list[str] = []
+        """About names that were given and may be wrong."""
         self._frames, self._mappings, self._given = frames, mappings, given
-        self._is_local = not sysroot and header.notes.get("host") == os.uname().nodename
+        self._is_local = not sysroot and is_this_machine(header.notes)
+        self.files = Search(sysroot, self._is_local)
         self._release = header.notes.get("kernel")
         self._unnamed = (frames["name"] == 0) & (frames["address"] != 0)
         self._replaceable = frames["address"] != 0 if header.format in _ADDRESS_LISTS else self._unnamed
@@ -141,7 +144,7 @@ class Naming:
             if isinstance(source, Elf):
                 self._look_up(source.functions(), rows, moved(self._frames["address"][rows], -shift))
             else:
-                self._look_up(source.functions(shift), rows, self._frames["address"][rows])
+                self._name_from_kallsyms(source, shift, rows)
 
         sources: list[Elf | KallsymsFile] = [elf] if (elf := self._given_for(kernel)) else []
         sources += [
@@ -161,6 +164,19 @@ class Naming:
         except (TraceError, UnusableFile) as error:
             self.failures[KERNEL] = str(error).removeprefix("symbol file ")
 
+    def _name_from_kallsyms(self, source: KallsymsFile, kernel_shift: int, rows: Array) -> None:
+        """Each module moves by itself from one boot to the next, so its frames take only its own symbols."""
+        addresses, mappings = self._frames["address"], self._frames["mapping"][rows]
+        is_same_boot, in_module = not kernel_shift, np.zeros(len(rows), bool)
+        for id in unique(mappings).tolist():
+            mapping = self._mappings[id]
+            if mapping.module not in (KERNEL, *FILELESS) and (found := _KERNEL_MODULE.fullmatch(mapping.module)):
+                in_module |= (inside := mappings == id)
+                table, shift = source.module_functions((found[1] or found[2]).replace("-", "_"), mapping.bias)
+                self._look_up(table, rows[inside], moved(addresses[rows[inside]], -shift))
+                is_same_boot &= not shift
+        self._look_up(source.functions(kernel_shift, is_same_boot), rows[~in_module], addresses[rows[~in_module]])
+
     def _name_by_address(self, file: SymbolFile) -> None:
         if file.offset is not None:
             wanted = self._replaceable
@@ -178,7 +194,13 @@ class Naming:
         except UnusableFile as error:
             self._warn(f"symbol file {file.path} {error}")
             return
-        self._look_up(table, rows, moved(self._frames["address"][rows], -(file.offset or 0)), file.path.name)
+        values = moved(self._frames["address"][rows], -(file.offset or 0))
+        self._look_up(table, rows, values, file.path.name)
+        if table is file.content and (reused := table.count_contested(values)):
+            self.doubts.append(
+                f"{file.path} has several names for {reused:,} of the sampled addresses, and no times, so the last was "
+                "used; for exact names have the JIT write a jitdump, and use perf record -k mono and perf inject --jit"
+            )
         if not len(table.starts):
             self._warn(f"symbol file {file.path} is stripped: it names no functions")
         elif (self.symbol[rows] < 0).all() and not isinstance(file.content, KallsymsFile):

@@ -15,13 +15,21 @@ _DEBUG = "/usr/lib/debug"
 
 
 class Search(Files):
+    def __init__(self, sysroot: Path | None, recorded_here: bool = False) -> None:
+        """Another machine has other files at the same paths. Without a sysroot, only a build id can vouch for ours."""
+        super().__init__(sysroot)
+        self._trusts_paths = bool(sysroot) or recorded_here
+
     def program(self, mapping: Mapping) -> Elf:
         """The mapped file itself."""
         path = _recorded(mapping)
         try:
             if not (found := self.regular(path)):
                 raise UnusableFile(f"is not under {self.sysroot}" if self.sysroot else "is not on this machine")
-            return open_elf(found, mapping.build_id)
+            elf = open_elf(found, mapping.build_id)
+            if not (self._trusts_paths or (elf.build_id and mapping.build_id)):
+                raise UnusableFile("on this machine may not be the file that ran (if it is, the sysroot is /)")
+            return elf
         except UnusableFile as error:
             if mapping.build_id and not self.sysroot:  # `perf record` keeps a copy of each file that had samples
                 folder = Path(os.environ.get("HOME", "/"), ".debug/.build-id") / _split_id(mapping.build_id)
@@ -64,6 +72,15 @@ def open_elf(path: Path, build_id: str = "") -> Elf:
 def check_build(elf: Elf, build_id: str) -> None:
     if elf.build_id and build_id and not same_build(elf.build_id, build_id):
         raise UnusableFile(f"is another build (id {elf.build_id[:8]}, not {build_id[:8]}), so it was not used")
+
+
+def is_this_machine(notes: dict[str, str]) -> bool:
+    """Whether a trace says that it was recorded here. Sysprof gives no host name, but the kernel's whole version."""
+    here = os.uname()
+    if "host" in notes:
+        return notes["host"] == here.nodename and notes.get("architecture", here.machine) == here.machine
+    recorded = [notes.get(f"uname.{key}") for key in ("release", "version", "machine")]
+    return recorded == [here.release, here.version, here.machine]
 
 
 def is_this_kernel(build_id: str, release: str | None) -> bool:

@@ -1,7 +1,7 @@
 """Ranges of addresses with names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,16 @@ class SymbolTable:
         for place, (low, high) in enumerate(zip(first[entries].tolist(), stop[entries].tolist(), strict=True)):
             found[low:high] = place
         return found[places], list(map(Symbol, map(names.__getitem__, entries), self.starts[entries].tolist()))
+
+    def count_contested(self, addresses: Array) -> int:
+        """How many distinct addresses have another name if the first entry wins."""
+        addresses = np.unique(addresses)
+        tables = self, replace(self, precedence=lambda entry, _: -entry)
+        last, first = (
+            np.array([*(symbol.name for symbol in symbols), ""], object)[places]
+            for places, symbols in (table.look_up(addresses) for table in tables)
+        )
+        return int(np.count_nonzero(last != first))
 
 
 def moved(addresses: Array, distance: int) -> Array:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ _HEX = rb"(?:0[xX])?([0-9a-fA-F]{1,16})"
 _NAMES_CODE = re.compile(rb"^[0-9a-fA-F]{1,16} [tTwW] ", re.MULTILINE)
 _JIT_ENTRY = re.compile(rb"^%b[ \t]+%b[ \t]+(.+)" % (_HEX, _HEX), re.MULTILINE)
 _SNIFFED_BYTES = 1 << 16
+_PAGE_BYTES = 4096
 
 
 class KallsymsFile:
@@ -26,11 +28,32 @@ class KallsymsFile:
         found = re.search(rb"^%b \S %b$" % (_HEX, re.escape(name.encode())), self._text, re.MULTILINE)
         return int(found[1], 16) if found else None
 
-    def functions(self, kernel_shift: int = 0) -> SymbolTable:
+    def functions(self, kernel_shift: int = 0, with_modules: bool = True) -> SymbolTable:
         """`kernel_shift` moves all symbols but those of kernel modules."""
-        starts, ends, names, in_module = self._symbols
+        starts, ends, names, in_module, _ = self._symbols
         starts, ends = (np.where(in_module, edges, moved(edges, kernel_shift)) for edges in (starts, ends))
+        ends = ends if with_modules else np.where(in_module, starts, ends)
         return SymbolTable(starts, ends, lambda entry: names[entry].decode(errors="replace"))
+
+    def module_functions(self, module: str, loaded_at: int) -> tuple[SymbolTable, int]:
+        """A kernel module's symbols, and how far from them it lay when it was loaded there (0: no one knows where).
+
+        A module starts on a page of its own, with its code.
+        """
+        starts, ends, names, _, _ = self._symbols
+        entries = self._entries_by_module.get(f"[{module}]".encode(), [])
+        shift = (loaded_at & -_PAGE_BYTES) - (starts.item(entries[0]) & -_PAGE_BYTES) if entries and loaded_at else 0
+        table = SymbolTable(
+            starts[entries], ends[entries], lambda entry: names[entries[entry]].decode(errors="replace")
+        )
+        return table, shift
+
+    @cached_property
+    def _entries_by_module(self) -> dict[bytes, list[int]]:
+        found: dict[bytes, list[int]] = {}
+        for entry in np.flatnonzero(self._symbols.in_module).tolist():
+            found.setdefault(self._symbols.modules[entry], []).append(entry)
+        return found
 
 
 def read_text_table(path: Path) -> KallsymsFile | SymbolTable:

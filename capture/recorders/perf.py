@@ -1,12 +1,24 @@
 """Sampling call stacks with `perf record`."""
 
+import re
 import shlex
+from collections.abc import Sequence
 from typing import ClassVar
 
-from .recorder import Recorder, Target
+from ...parsers.errors import TraceError
+from ...parsers.perf.events import is_tracepoint
+from .recorder import Job, Recorder, Target
 from .shell import Shell
 
 _DEFAULT_HZ = 999  # out of step with timers that tick each millisecond
+_EVENT_OPTION = re.compile(r"(?:--event=?|-[abdginqsvBNPRTW]*e)(.*)")
+"""Options that take no value can be run together before it."""
+
+
+def _events(words: Sequence[str]) -> list[str]:
+    """What the options ask for, cut at commas, at the braces of groups and at the slashes round terms."""
+    options = zip(map(_EVENT_OPTION.fullmatch, words), [*words[1:], ""], strict=False)
+    return [event for found, after in options if found for event in re.split("[,{}/]", found[1] or after)]
 
 
 class Perf(Recorder):
@@ -30,11 +42,22 @@ class Perf(Recorder):
         ),
     }
 
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._events = _events(job.words)
+        # Left alone, perf keeps every hit of a tracepoint. A frequency applies to all events.
+        self._has_tracepoints = any(map(is_tracepoint, self._events))
+        if self._has_tracepoints and job.interval_ns:
+            raise TraceError(
+                "an interval would drop most hits of a tracepoint; "
+                "give the other events a rate of their own, as in -e cpu-clock/freq=999/"
+            )
+
     def start(self, shell: Shell, output: str, target: Target) -> None:
         job = self.job
         # The timer works in virtual machines, and on boards whose counters raise no interrupts.
-        options = [] if any(word.startswith(("-e", "--event")) for word in job.words) else ["-e", "cpu-clock"]
-        if not any(word.startswith(("-c", "--count", "-F", "--freq")) for word in job.words):
+        options = [] if self._events else ["-e", "cpu-clock"]
+        if not (self._has_tracepoints or any(word.startswith(("-c", "--count", "-F", "--freq")) for word in job.words)):
             options += ["-F", str(round(1e9 / job.interval_ns) if job.interval_ns else _DEFAULT_HZ)]
         options += ["-g", "-N"] if job.host else ["-g"]  # -N: no copies of programs in the board's ~/.debug
         options += ["-a"] if job.whole_system else ["-p", ",".join(target.pids)] if target.pids else []

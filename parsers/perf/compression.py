@@ -12,7 +12,7 @@ from ..errors import TraceError
 from ..model import Problem
 from ..source import Source, zstd
 
-BAD_COMPRESSION = Problem("bad_record", "A compressed record is damaged, so no later one could be read.")
+BAD_COMPRESSION = Problem("bad_record", "A compressed record is damaged, so the rest could not be read or counted.")
 
 _PART_BYTES = 1 << 20
 _FREE_BYTES = 1 << 30

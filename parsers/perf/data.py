@@ -14,11 +14,10 @@ import msgspec
 import numpy as np
 
 from ..address_maps import AddressMaps
-from ..arrays import distinct
-from ..call_chains import Chains, chain_stacks
+from ..call_chains import Chains, chain_stacks, with_link_registers
 from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
 from ..errors import TraceError
-from ..model import TRUNCATED, Array, Thread
+from ..model import TRUNCATED, Array
 from ..recent_ids import RecentIds
 from ..source import Input, Source
 from .compression import Rereader, unpack_aside
@@ -26,8 +25,8 @@ from .events import period_unit
 from .header import BYTE_ORDERS, Event, Header, read_header
 from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
-from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband, report_losses, thread_names
-from .threads import name_threads
+from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband, report_losses
+from .threads import ThreadHistory
 
 _CHUNKS_IN_BATCH = 6
 _ARGS_BATCH_BYTES = 1 << 20
@@ -48,6 +47,16 @@ class _Samples(NamedTuple):
     start: int
     stop: int
     positions: Stash
+
+
+class _Context(NamedTuple):
+    """What the first round found."""
+
+    header: Header
+    decoder: Decoder
+    maps: AddressMaps
+    threads: ThreadHistory
+    recent: RecentIds
 
 
 class _Saved(msgspec.Struct):
@@ -80,11 +89,11 @@ class PerfDataReader(Reader):
                 header.add_record(record, offset)
 
         maps, decoder = AddressMaps([sideband.maps for sideband in sidebands], header.build_ids), Decoder(header)
-        recent = RecentIds()
+        threads = ThreadHistory(naming for sideband in sidebands for naming in sideband.namings)
+        context = _Context(header, decoder, maps, threads, RecentIds())
         tasks = [(stream, batch) for stream, batches, _ in pieces for batch in batches]
-        threads = work.map(lambda task, out: _emit(out, header, decoder, maps, recent, *task), tasks)
+        work.map(lambda task, out: _emit(out, context, *task), tasks)
 
-        name_threads(out, set().union(*threads), thread_names(sidebands))
         report_losses(out, sidebands)
         for problem, offset in header.problems:
             out.problem(problem, offset)
@@ -152,12 +161,9 @@ def _find_records(work: Work, header: Header, stream: _Stream) -> list[tuple[_St
     return [(stream, *found) for found in work.scan(source, scan, stream.start)]
 
 
-def _emit(
-    out: Sink, header: Header, decoder: Decoder, maps: AddressMaps, recent: RecentIds, stream: _Stream, batch: _Samples
-) -> set[tuple[int, int]]:
-    """Returns the pids and tids that have samples."""
+def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> None:
+    header, decoder, maps, threads, recent = context
     starts = batch.positions.load()["starts"].astype(np.int64)
-    threads: set[tuple[int, int]] = set()
     skipped = np.ones(len(starts), bool)
     with stream.source.window(batch.start, batch.stop) as data:
         for event, columns in decoder.samples(data, starts):
@@ -171,15 +177,14 @@ def _emit(
             words, chain_starts = _aligned_words(data, columns["chain"], header.order)
             clock = times if decoder.has_times else locators
             chains = Chains(words, chain_starts, columns["chain_length"], pids, clock, columns["mode"], ips.view("u8"))
-            firsts, places = distinct(pids << 32 | tids & 0xFFFFFFFF)
-            seen = list(zip(pids[firsts].tolist(), tids[firsts].tolist(), strict=True))
-            threads.update(seen)
+            if "link" in columns:
+                chains = with_link_registers(chains, columns["link"].view(np.uint64), maps)
             out.samples(
                 times,
                 chain_stacks(out, maps, chains, recent=recent),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
-                track=out.own_tracks([Thread(*ids) for ids in seen])[places],
+                track=threads.tracks(out, pids, tids, clock),
                 name=out.string(event.name),
                 category=out.string("perf"),
                 locator=locators,
@@ -190,7 +195,6 @@ def _emit(
                 out.problem(NOT_UNWOUND, None if stream.first_locator else locators[0], count)
     if skipped.any():
         out.problem(SHORT_RECORD, None if stream.first_locator else batch.start + starts[skipped][0], skipped.sum())
-    return threads
 
 
 def _aligned_words(data: memoryview, positions: Array, order: str) -> tuple[Array, Array]:

@@ -50,6 +50,9 @@ class Event:
     ids: list[int]
     period: int
     """The fixed one, or 0 if it varies to keep a frequency."""
+    branch_sample_type: int
+    user_registers: int
+    """A bit for each that samples hold."""
 
 
 @dataclass
@@ -68,7 +71,7 @@ class Header:
         return struct.unpack_from(self.order + codes, data, position)
 
     def add_event(self, attr: bytes, ids: bytes) -> None:
-        type, _, config, period, sample_type, read_format, flags = self.unpack("IIQQQQQ", attr)
+        type, size, config, period, sample_type, read_format, flags = self.unpack("IIQQQQQ", attr)
         bits = f"{flags:064b}"[:: -1 if self.order == "<" else 1]  # big-endian compilers fill bit fields from the top
         self.events.append(
             Event(
@@ -79,6 +82,7 @@ class Header:
                 bits[_EXCLUDE_USER_CHAIN] == "1",
                 np.frombuffer(ids, self.order + "i8", len(ids) // 8).tolist(),
                 0 if bits[_FREQUENCY] == "1" else period,
+                *self.unpack("QQ", attr[:size].ljust(88, b"\0"), 72),
             )
         )
 

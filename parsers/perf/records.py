@@ -12,7 +12,7 @@ from ..numbering import integers
 from ..source import Source
 
 MAX_RECORD_BYTES = 1 << 16
-BAD_RECORD = Problem("bad_record", "A record has an impossible size, so nothing after it could be read.")
+BAD_RECORD = Problem("bad_record", "A record has an impossible size, so the rest could not be read or counted.")
 
 _PROOF_RECORDS = 12
 

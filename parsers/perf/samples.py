@@ -10,7 +10,7 @@ from .header import Event, Header
 from .records import field
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID = (1 << bit for bit in range(10))
-STACK_USER, IDENTIFIER = 0x2000, 0x10000
+RAW, BRANCH_STACK, REGS_USER, STACK_USER, IDENTIFIER = 0x400, 0x800, 0x1000, 0x2000, 0x10000
 
 _SAMPLE_ORDER = (IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD)
 _COLUMNS = {
@@ -24,6 +24,9 @@ _COLUMNS = {
 }
 """The field that holds each column, where in it, and as what."""
 _READ_TIMES, _READ_PER_VALUE, _READ_GROUP = 0x3, 0x14, 0x8
+_BRANCH_INDEX, _BRANCH_COUNTERS = 1 << 17, 1 << 19
+_LINK_REGISTER = 1 << 30
+_ABI_64 = 2
 
 
 def _bytes_of(event: Event, fields: int) -> int:
@@ -70,6 +73,7 @@ class Decoder:
     def samples(self, data: memoryview, starts: Array) -> Iterator[tuple[Event, dict[str, Array]]]:
         """For each event, the columns that it has, with `start`, `mode`, `chain` (a position) and `chain_length`.
 
+        On AArch64 there is also `link`: the user's link register, or 0.
         Samples too short for their fields, or of no known event, are left out.
         """
         order = self._header.order
@@ -85,20 +89,44 @@ class Decoder:
                 for name, (holder, within, code) in _COLUMNS.items()
                 if event.sample_type & holder
             }
+            if self._has_link_register(event):
+                columns["link"] = self._link_registers(event, data, (chains + 8 * lengths)[whole], ends[whole])
             modes = field(data, at + 4, order + "u2") & 7
             yield event, columns | {"start": at, "mode": modes, "chain": chains[whole], "chain_length": lengths[whole]}
 
-    def _chains(self, event: Event, data: memoryview, starts: Array) -> tuple[Array, Array]:
-        def count_at(positions: Array) -> Array:
-            """A count that is out of reach, or absurd, comes out too large for any record."""
-            counts = field(data, positions.clip(max=len(data) - 8), self._header.order + "u8")
-            return np.minimum(counts.view(np.uint64), 1 << 16).view(np.int64)
+    def _count_at(self, data: memoryview, positions: Array, width: int = 8) -> Array:
+        """A count that is out of reach, or absurd, comes out too large for any record."""
+        counts = field(data, positions.clip(max=len(data) - width), f"{self._header.order}u{width}")
+        return np.minimum(counts.view(np.uint64), 1 << 16).view(np.int64)
 
+    def _has_link_register(self, event: Event) -> bool:
+        """Where the file does not name its architecture: only on AArch64 does perf ask for this register alone."""
+        registers = event.user_registers if event.sample_type & REGS_USER else 0
+        if architecture := self._header.notes.get("architecture"):
+            return architecture.startswith(("aarch64", "arm64")) and bool(registers & _LINK_REGISTER)
+        return registers == _LINK_REGISTER
+
+    def _link_registers(self, event: Event, data: memoryview, positions: Array, ends: Array) -> Array:
+        """`positions` are just past the call chains."""
+        if event.sample_type & RAW:
+            positions = positions + 4 + self._count_at(data, positions, 4)
+        if event.sample_type & BRANCH_STACK:
+            has_index, has_counters = (
+                bool(event.branch_sample_type & bit) for bit in (_BRANCH_INDEX, _BRANCH_COUNTERS)
+            )
+            positions = positions + 8 * (1 + has_index + self._count_at(data, positions) * (3 + has_counters))
+        links = positions + 8 + 8 * (event.user_registers & _LINK_REGISTER - 1).bit_count()
+        is_held = (self._count_at(data, positions) == _ABI_64) & (links + 8 <= ends)
+        return np.where(is_held, field(data, links.clip(max=len(data) - 8), self._header.order + "i8"), 0)
+
+    def _chains(self, event: Event, data: memoryview, starts: Array) -> tuple[Array, Array]:
         positions = starts + 8 + _bytes_of(event, sum(_SAMPLE_ORDER))
         if event.sample_type & READ:
             value_words = 1 + (event.read_format & _READ_PER_VALUE).bit_count()
-            words = 1 + count_at(positions) * value_words if event.read_format & _READ_GROUP else value_words
+            words = (
+                1 + self._count_at(data, positions) * value_words if event.read_format & _READ_GROUP else value_words
+            )
             positions = positions + 8 * (words + (event.read_format & _READ_TIMES).bit_count())
         if event.sample_type & CALLCHAIN:
-            return positions + 8, count_at(positions)
+            return positions + 8, self._count_at(data, positions)
         return positions, np.zeros(len(starts), np.int64)

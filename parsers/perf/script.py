@@ -28,16 +28,17 @@ from .script_lines import (
     split_untimed,
 )
 from .script_shapes import shapes_of, with_digits
-from .threads import name_threads
+from .threads import Sighting, add_sighting, describe_sighted, named_thread
 
 _CHUNKS_IN_BATCH = 8
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
+_HEADER_NOTES = {"hostname": "host", "os release": "kernel", "arch": "architecture"}
+_HEADER_FACT = re.compile(rf"^# ({'|'.join(_HEADER_NOTES)}) : (\S+)", re.MULTILINE)
 _NO_TAIL = Tail(None, "", "", None)
 _UNPLACED_MODULES = (Mapping().module, ANONYMOUS)
 
-Names = dict[tuple[int, int], str]
-"""By pid and tid, in order of last appearance."""
+_Seen = dict[Thread, Sighting]
 
 
 class PerfScriptReader(Reader):
@@ -55,8 +56,13 @@ class PerfScriptReader(Reader):
             return _sample_start(source, offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes))
 
         pieces = scan_lines(work, self.input.file, _read_piece, align=batch_end)
-        names = {tid: name for piece in pieces for (_, tid), name in piece.items()}
-        name_threads(work.out, set().union(*pieces), names)
+        seen: _Seen = {}
+        for piece in pieces:
+            for thread, sighting in piece.items():
+                add_sighting(seen, thread, sighting)
+        describe_sighted(work.out, seen)
+        for label, text in _HEADER_FACT.findall(self.input.file.head.decode(errors="replace")):
+            work.out.note(_HEADER_NOTES[label], text)
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
@@ -205,8 +211,8 @@ def _parse_tails(texts: list[bytes]) -> tuple[list[Tail], Array]:
     return [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found], kinds
 
 
-def _read_piece(chunks: Chunks, out: Sink) -> Names:
-    names: Names = {}
+def _read_piece(chunks: Chunks, out: Sink) -> _Seen:
+    seen: _Seen = {}
     for offset, data in chunks:
         text = _Text(data)
         if len(text.bad_lines):
@@ -215,11 +221,13 @@ def _read_piece(chunks: Chunks, out: Sink) -> Names:
             out.problem(TRUNCATED, offset + text.cut_at)
         if not len(text.sample_lines):
             continue
-        backwards = text.head_places[::-1].copy()
-        for place in backwards[distinct(backwards)[0]][::-1].tolist():
-            head = text.heads[place]
-            names.pop((head.pid, head.tid), None)
-            names[head.pid, head.tid] = head.comm
+        threads = [named_thread(head.pid, head.tid, head.comm) for head in text.heads]
+        locators = text.offsets[text.sample_lines] + offset
+        lasts = np.zeros(len(threads), np.int64)
+        np.maximum.at(lasts, text.head_places, locators)
+        firsts = distinct(text.head_places)[0]
+        for place, first in zip(text.head_places[firsts].tolist(), locators[firsts].tolist(), strict=True):
+            add_sighting(seen, threads[place], Sighting(text.heads[place].comm, first, lasts.item(place)))
         for event in {text.tails[place].event for place in unique(text.tail_places[text.periods > 0]).tolist()}:
             out.weight_unit(event, period_unit(event))
         out.samples(
@@ -227,12 +235,12 @@ def _read_piece(chunks: Chunks, out: Sink) -> Names:
             _stack_ids(out, text),
             weight=text.periods.clip(1),
             count=1,
-            track=out.own_tracks([Thread(head.pid, head.tid) for head in text.heads])[text.head_places],
+            track=out.own_tracks(threads)[text.head_places],
             name=out.strings([tail.event for tail in text.tails])[text.tail_places],
             category=out.string("perf"),
-            locator=text.offsets[text.sample_lines] + offset,
+            locator=locators,
         )
-    return names
+    return seen
 
 
 def _stack_ids(out: Sink, text: _Text) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..address_maps import KERNEL, mapping_of
 from ..model import Array, FrameKind, Mapping
+from .events import is_tracepoint
 
 _CACHED_LINES = 40_000
 _SECONDS_DIGITS = 10
@@ -31,7 +32,6 @@ _HEAD_WITHOUT_IDS = re.compile(rf"(?P<comm>.*?)(?:{_CPU})?", re.ASCII)
 _UNTIMED = re.compile(rf"(.{{1,64}}?\s{_IDS}(?:\s+{_CPU})?)((?:\s+\d+)?(?:\s+\S+:(?:\s.*)?)?)", re.ASCII)
 _MAX_HEAD = 256
 _TAIL = re.compile(r"(?:(\d{1,20})(?:\s+(?=\S+:(?:\s|$))|$))?(?:(\S+):(?:\s+|$))?(.*)", re.ASCII | re.DOTALL)
-_TRACEPOINT = re.compile(r"[\w-]+:(?![ukhIGHpPSDWeb]+$)\w+(?::\w+)?")
 _ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] ) *[0-9a-f]+ (?! {2})")
 _FRAME = re.compile(r"\s*([0-9a-f]{1,16})(\s.*|)", re.DOTALL)
 _FRAME_MARGIN = re.compile(r" {4}| [ 0-9a-f]{8}")
@@ -149,15 +149,15 @@ def parse_tail(line: bytes) -> Tail | Line:
     match = _TAIL.fullmatch(text)
     assert match
     period, event, rest = match.groups("")
-    is_tracepoint = bool(_TRACEPOINT.fullmatch(event))
+    has_fields = is_tracepoint(event)
     # A tracepoint's text, or the data address of `perf record -d`, can stand before the frame.
     column = max((found.start() for found in _ADDRESS_COLUMN.finditer(rest)), default=0)
     frame = None
-    if not is_tracepoint or (column and rest.endswith(")")):
+    if not has_fields or (column and rest.endswith(")")):
         frame = _parse_frame(rest[column:], "value")
     if rest and not event and not frame:
         return Line.BAD
-    trace = rest if not frame else rest[:column].rstrip() if is_tracepoint else ""
+    trace = rest if not frame else rest[:column].rstrip() if has_fields else ""
     return Tail(int(period) if period else None, event or "samples", trace, frame)
 
 

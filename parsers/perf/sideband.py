@@ -4,13 +4,13 @@ import struct
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from operator import itemgetter
 
 from ..address_maps import KERNEL_PID, MapLog
 from ..call_chains import Mode
 from ..contract import Sink
 from ..model import Problem
 from .records import Type, text_at
+from .threads import Naming
 
 LOST = Problem("lost_samples", "Samples came faster than perf saved them; record with a lower -F or a larger -m.")
 NOT_UNWOUND = Problem(
@@ -38,8 +38,7 @@ class Sideband:
     def __init__(self, order: str) -> None:
         self._order = order
         self.maps = MapLog()
-        self.namings: list[tuple[int, int, str | int]] = []
-        """A time, a tid, and its new name or the tid whose name it takes."""
+        self.namings: list[Naming] = []
         self.lost: Counter[int] = Counter()
         """By the type of record that said so."""
         self.first_loss: int | None = None
@@ -66,10 +65,10 @@ class Sideband:
         elif type == Type.COMM:
             # Maps outlive an exec, as in perf: until that call returns, its samples have the old program's stack.
             (tid,) = struct.unpack_from(order + "i", record, 12)
-            self.namings.append((time, tid, text_at(record, 16)))
+            self.namings.append(Naming(time, tid, text_at(record, 16)))
         elif type == Type.FORK:
             misc, _, pid, parent_pid, tid, parent_tid = struct.unpack_from(order + "HHiiii", record, 4)
-            self.namings.append((time, tid, parent_tid))
+            self.namings.append(Naming(time, tid, parent=parent_tid))
             if pid != parent_pid and not misc & _IS_EXEC:
                 self.maps.fork(time, pid, parent_pid)
         elif type == Type.KSYMBOL:  # code that the kernel made, such as a BPF program; perf calls it a module
@@ -89,14 +88,6 @@ class Sideband:
             out.problem(_PROBLEMS[type], offset)
         else:
             self.header_records.append((record, offset))
-
-
-def thread_names(sidebands: Sequence[Sideband]) -> dict[int, str]:
-    """The last name of each tid."""
-    names = {0: "swapper"}
-    for _, tid, name in sorted((naming for each in sidebands for naming in each.namings), key=itemgetter(0)):
-        names[tid] = name if isinstance(name, str) else names.get(name, "")
-    return names
 
 
 def report_losses(out: Sink, sidebands: Sequence[Sideband]) -> None:

@@ -1,14 +1,101 @@
-"""Threads as perf knows them."""
+"""Threads as perf knows them. A sample counts for the names that its thread and process had at the time.
 
-from collections.abc import Iterable, Mapping
+So an exec, a new name or an id that is used again each start another `Thread`, told apart by its serial.
+"""
 
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import distinct, scramble
 from ..contract import Sink
-from ..model import Thread
+from ..model import Array, Thread
+from ..numbering import integers
 
 
-def name_threads(out: Sink, threads: Iterable[tuple[int, int]], names: Mapping[int, str]) -> None:
-    """`names` are by tid. A process is named after the thread whose tid is its pid."""
-    named = {Thread(*ids): names.get(ids[1]) for ids in sorted(threads)}
-    named |= {Thread(thread.pid): names.get(thread.pid) for thread in named if isinstance(thread.pid, int)}
-    for thread, name in zip(out.threads(list(named)).tolist(), named.values(), strict=True):
-        out.describe(thread, name=name)
+class Naming(NamedTuple):
+    """A record that names a thread: its new `name`, or at its start the `parent` whose name it takes."""
+
+    time: int
+    tid: int
+    name: str = ""
+    parent: int | None = None
+
+
+class ThreadHistory:
+    """From the records of perf.data. Changes are numbered by tid and then time; change 0 stands for none."""
+
+    def __init__(self, namings: Iterable[Naming]) -> None:
+        in_order = [Naming(-1 << 63, 0, "swapper"), *sorted(namings, key=attrgetter("time"))]
+        self._times, tids = integers([each.time for each in in_order]), integers([each.tid for each in in_order])
+        now: dict[int, tuple[int, str]] = {}
+        serials: dict[tuple[int, int, str], int] = {}
+        changes = []
+        for moment, (_, tid, name, parent) in enumerate(in_order):
+            born = now.get(tid, (0, ""))[0]
+            now[tid] = (born, name) if parent is None else (moment, now.get(parent, (0, ""))[1])
+            changes.append((now[tid][1], serials.setdefault((tid, *now[tid]), moment + 1)))
+        order = np.argsort(tids, kind="stable")
+        self._keys = np.append(-1 << 63, (tids[order] << 32) + order)
+        self._changes = [("", 0), *map(changes.__getitem__, order.tolist())]
+
+    def _changes_at(self, tids: Array, moments: Array) -> Array:
+        changes = self._keys.searchsorted((tids << 32) + moments) - 1
+        return np.where(self._keys[changes] >> 32 == tids, changes, 0)
+
+    def tracks(self, out: Sink, pids: Array, tids: Array, times: Array) -> Array:
+        """Each sample's track."""
+        moments = self._times.searchsorted(times, "right")
+        own, main = self._changes_at(tids, moments), self._changes_at(pids, moments)
+        firsts, places = distinct(scramble(pids << 32 | tids & 0xFFFFFFFF).view(np.int64) ^ (own << 32 | main))
+        threads = []
+        for pid, tid, *changes in np.stack([pids, tids, own, main], 1)[firsts].tolist():
+            (name, serial), (process_name, process_serial) = map(self._changes.__getitem__, changes)
+            threads.append(Thread(pid, tid, process_serial << 31 | serial))
+            _describe(out, threads[-1], name, process_serial, process_name)
+        return out.own_tracks(threads).take(places)
+
+
+class Sighting(NamedTuple):
+    """Where in the text of perf script a thread's samples lie."""
+
+    name: str
+    first: int
+    last: int
+
+
+def named_thread(pid: int, tid: int, name: str) -> Thread:
+    return Thread(pid, tid, zlib.crc32(name.encode()))
+
+
+def add_sighting(seen: dict[Thread, Sighting], thread: Thread, sighting: Sighting) -> None:
+    known = seen.get(thread, sighting)
+    seen[thread] = Sighting(known.name, min(known.first, sighting.first), max(known.last, sighting.last))
+
+
+def describe_sighted(out: Sink, seen: dict[Thread, Sighting]) -> None:
+    """The text names only the thread of each sample. Each name of the thread whose tid is the pid is a process.
+
+    An exec ends all other threads, so one of those is in the process with its own name, or else in the first that
+    is still sampled once it has started.
+    """
+    processes: defaultdict[object, list[Sighting]] = defaultdict(list)
+    for thread in sorted(seen, key=lambda thread: seen[thread].first):
+        if thread.tid == thread.pid:
+            processes[thread.pid].append(seen[thread])
+    serials = {(pid, each.name): serial for pid, mains in processes.items() for serial, each in enumerate(mains)}
+    for thread, (name, first, _) in seen.items():
+        mains = processes[thread.pid] or [Sighting("", 0, 0)]
+        if (serial := serials.get((thread.pid, name))) is None:
+            serial = next((place for place, main in enumerate(mains) if main.last > first), len(mains) - 1)
+        _describe(out, thread, name, serial, mains[serial].name)
+
+
+def _describe(out: Sink, thread: Thread, name: str, process_serial: int, process_name: str) -> None:
+    own, process = out.threads([thread, Thread(thread.pid, None, process_serial)]).tolist()
+    out.describe(own, name=name, process=process)
+    out.describe(process, name=process_name)
