@@ -1,18 +1,19 @@
 """Which file a descriptor named at a given moment.
 
     tables = DescriptorTables()
-    history = tables.replay(when, owner, change, fd, value, asking=owners)  # the few calls that change a table
-    files = files_at(history, owners, whens, fds)                           # any number of questions, in any process
+    history = tables.replay(when, owner, change, fd, value, asking=(owners, fds))  # the few calls that change a table
+    files = files_at(history, owners, whens, fds)                                  # any number of questions, anywhere
 
 An *owner* is any int64 for a process or a thread, and a *moment* any int64 that orders calls: a time or a file offset.
 A history covers one batch of changes and stands alone, so a long trace can stash one for each of its parts.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from .numbering import integers
 History: TypeAlias = dict[str, Array]
 
 _FD_BITS = 32
+_MAX_EDITS = 8
 
 
 class Change(IntEnum):
@@ -46,18 +48,63 @@ class Change(IntEnum):
     """The owner goes on with a table of its own, without the close-on-exec entries."""
     EXIT = 8
     """The owner is gone, which frees its memory here."""
+    UNSHARE = 9
+    """The owner goes on with a table of its own."""
+
+
+class _Edit(NamedTuple):
+    """A change to many descriptors at once."""
+
+    change: int
+    first: int
+    last: int
+    flag: int
+
+    def apply(self, fd: int, entry: int) -> int:
+        if self.change == Change.EXEC:
+            return 0 if entry & 1 else entry
+        if not self.first <= fd <= self.last:
+            return entry
+        return 0 if self.change == Change.CLOSE_RANGE else entry & ~1 | self.flag
 
 
 @dataclass(slots=True)
 class _Table:
-    number: int
-    entries: dict[int, int]
-    """For each open descriptor, twice its file's id, plus 1 for close-on-exec."""
+    """An entry is twice its file's id, plus 1 for close-on-exec; a closed descriptor has no file.
 
-    def within(self, first: int, last: int) -> list[int]:
-        if last - first < len(self.entries):
-            return [fd for fd in range(first, last + 1) if fd in self.entries]
-        return [fd for fd in self.entries if first <= fd <= last]
+    So that a fork need not copy them, most entries are `inherited`: many tables have that dict, and none changes it.
+    """
+
+    number: int
+    entries: dict[int, int] = field(default_factory=dict)
+    inherited: dict[int, int] = field(default_factory=dict)
+    edits: tuple[_Edit, ...] = ()
+    """What has since happened to the inherited entries."""
+    is_shared: bool = False
+
+    def get(self, fd: int) -> int:
+        if fd in self.entries:
+            return self.entries[fd]
+        entry = self.inherited.get(fd, 0)
+        for edit in self.edits:
+            entry = edit.apply(fd, entry)
+        return entry
+
+    def edit(self, edit: _Edit) -> None:
+        self._fold()
+        self.entries = {fd: edit.apply(fd, entry) for fd, entry in self.entries.items()}
+        if self.inherited:
+            self.edits += (edit,)
+
+    def copy(self, number: int) -> "_Table":
+        self._fold()
+        return _Table(number, dict(self.entries), self.inherited, self.edits)
+
+    def _fold(self) -> None:
+        """Keep what is not inherited small. The square root balances the cost of this against that of each copy."""
+        if len(self.entries) ** 2 > len(self.inherited) or len(self.edits) > _MAX_EDITS:
+            self.inherited = {fd: entry for fd in self.inherited | self.entries if (entry := self.get(fd)) > 1}
+            self.entries, self.edits = {}, ()
 
 
 class DescriptorTables:
@@ -70,6 +117,10 @@ class DescriptorTables:
         """For each write to a whole table or a range: the changes it follows, the table, the descriptor, the entry."""
         self._owners: list[int] = []
         """Likewise three for each change of table: the step, the owner and the table."""
+        self._asked: defaultdict[int, list[int]] = defaultdict(list)
+        """The descriptors that each owner will ask about in this batch."""
+        self._watched: defaultdict[int, set[int]] = defaultdict(set)
+        """The same for each table, by its number."""
 
     def replay(
         self,
@@ -80,17 +131,21 @@ class DescriptorTables:
         value: Values,
         close_on_exec: Values = 0,
         *,
-        asking: Array,
+        asking: tuple[Array, Array],
     ) -> History:
         """Apply changes, whose moments must not fall. The history holds from the batch before up to the one after.
 
-        It answers only the owners in `asking`, so its size does not grow with those whose end was never recorded.
+        It answers only for the owners and descriptors in `asking`, so it does not grow with what children inherit.
         """
         owner, change, fd, value, flag = (
             np.broadcast_to(np.asarray(column, np.int64), len(when))
             for column in (owner, change, fd, value, np.not_equal(close_on_exec, 0))
         )
-        self._write_tables(unique(asking, owner, value[(change == Change.FORK) | (change == Change.SHARE)]).tolist())
+        firsts = distinct_questions(*asking)
+        for asker, asked in zip(*(column.take(firsts).tolist() for column in asking), strict=True):
+            self._asked[asker].append(asked)
+        for known in self._tables.keys() & {*self._asked, *unique(owner).tolist()}:
+            self._assign(0, known, self._tables[known])
         step = np.arange(1, len(when) + 1)
         plain = change <= Change.CLOSE
         entry = np.where(change == Change.OPEN, 2 * value + flag, 0)
@@ -106,65 +161,62 @@ class DescriptorTables:
         own = step, _latest(history, "table", owner, step), fd, entry
         written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain | is_copy)
         step, number, fd, entry = (np.append(some, more.take(rows)) for some, more in zip(written, own, strict=True))
-        self._rows, self._owners = [], []
+        for gathered in (self._rows, self._owners, self._asked, self._watched):
+            gathered.clear()
         return history | _series("file", _slot(number, fd), step, entry >> 1, len(when) + 1)
 
     def _apply(self, changes: Iterable[tuple[int, ...]]) -> list[int]:
         """Returns the entry that each `DUP` makes. The kinds that can be most of a trace come first."""
         tables, copies = self._tables, []
-        opening, closing, copying, flagging = map(int, (Change.OPEN, Change.CLOSE, Change.DUP, Change.FLAG_RANGE))
+        closing, copying, flagging = map(int, (Change.CLOSE, Change.DUP, Change.FLAG_RANGE))
         for step, owner, change, fd, value, flag in changes:
-            table = tables.get(owner) or self._assign(step, owner, {})
-            entries = table.entries
-            if change == opening:
-                entries[fd] = value
-            elif change == closing:
-                entries.pop(fd, None)
+            table = tables.get(owner) or self._assign(step, owner, _Table(next(self._numbers)))
+            if change <= closing:
+                table.entries[fd] = value
             elif change == copying:
-                entries[fd] = entry = entries.get(value, 0) & ~1 | flag if fd != value else entries.get(fd, 0)
+                table.entries[fd] = entry = table.get(value) & ~1 | flag if fd != value else table.get(fd)
                 copies.append(entry)
-            elif change == flagging:
-                for each in (fd,) if fd == value and fd in entries else table.within(fd, value):
-                    entries[each] = entries[each] & ~1 | flag
+            elif change == flagging and fd == value:
+                table.entries[fd] = table.get(fd) & ~1 | flag
             else:
-                self._apply_rare(step, owner, change, fd, value)
+                self._apply_rare(step, owner, _Edit(change, fd, value, flag))
         return copies
 
-    def _apply_rare(self, step: int, owner: int, change: int, fd: int, value: int) -> None:
-        table = self._tables[owner]
-        if change == Change.CLOSE_RANGE:
-            for closed in table.within(fd, value):
-                del table.entries[closed]
-                self._rows += (step, table.number, closed, 0)
-        elif change == Change.EXEC:
-            self._assign(step, owner, {kept: entry for kept, entry in table.entries.items() if not entry & 1})
-        elif change == Change.EXIT:
+    def _apply_rare(self, step: int, owner: int, edit: _Edit) -> None:
+        table, change = self._tables[owner], edit.change
+        if change == Change.EXIT:
             del self._tables[owner]
             self._owners += (step, owner, 0)
+        elif change in (Change.FORK, Change.SHARE):
+            parent = self._tables.get(edit.last) or self._assign(step, edit.last, _Table(next(self._numbers)))
+            parent.is_shared |= change == Change.SHARE
+            self._assign(step, owner, parent if change == Change.SHARE else parent.copy(next(self._numbers)))
         else:
-            parent = self._tables.get(value) or self._assign(step, value, {})
-            if change == Change.FORK:
-                self._assign(step, owner, dict(parent.entries))
-            else:
-                self._tables[owner] = parent
-                self._owners += (step, owner, parent.number)
+            if change in (Change.EXEC, Change.UNSHARE) and table.is_shared:
+                table = self._assign(step, owner, table.copy(next(self._numbers)))
+            if change != Change.UNSHARE:
+                watched = self._watched.get(table.number, ())
+                lost = [fd for fd in watched if (entry := table.get(fd)) > 1 >= edit.apply(fd, entry)]
+                table.edit(edit)
+                self._write(step, table, lost)
 
-    def _assign(self, step: int, owner: int, entries: dict[int, int]) -> _Table:
-        table = self._tables[owner] = _Table(next(self._numbers), entries)
+    def _assign(self, step: int, owner: int, table: _Table) -> _Table:
+        self._tables[owner] = table
         self._owners += (step, owner, table.number)
-        self._write(step, table)
+        if owner in self._asked:
+            watched = self._watched[table.number]
+            self._write(step, table, [fd for fd in self._asked[owner] if fd not in watched])
+            watched.update(self._asked[owner])
         return table
 
-    def _write(self, step: int, table: _Table) -> None:
-        for fd, entry in table.entries.items():
-            self._rows += (step, table.number, fd, entry)
+    def _write(self, step: int, table: _Table, fds: list[int]) -> None:
+        for fd in fds:
+            self._rows += (step, table.number, fd, table.get(fd))
 
-    def _write_tables(self, owners: list[int]) -> None:
-        tables = {owner: self._tables[owner] for owner in owners if owner in self._tables}
-        for owner, table in tables.items():
-            self._owners += (0, owner, table.number)
-        for table in {table.number: table for table in tables.values()}.values():
-            self._write(0, table)
+
+def distinct_questions(owner: Array, fd: Array) -> Array:
+    """A row for each pair of an owner and a descriptor."""
+    return distinct(scramble(owner.astype(np.uint64)) + fd.astype(np.uint64))[0]
 
 
 def _needed(plain: Array, owner: Array, fd: Array) -> Array:

@@ -5,10 +5,12 @@ import pytest
 
 from tracedive.parsers.descriptors import Change, DescriptorTables, files_at
 
+EVERYTHING = [(owner, fd) for owner in range(5) for fd in range(4)]
 
-def replay(tables, first, changes):
+
+def replay(tables, first, changes, asking=EVERYTHING):
     columns = np.array(changes, np.int64).reshape(-1, 5).T
-    return tables.replay(np.arange(first, first + len(changes)), *columns, asking=np.arange(5))
+    return tables.replay(np.arange(first, first + len(changes)), *columns, asking=tuple(np.array(asking).T))
 
 
 def ask(history, *questions):
@@ -29,7 +31,20 @@ def test_a_history_does_not_grow_with_owners_that_have_fallen_silent():
     replay(tables, 0, [(owner, Change.OPEN, 3, owner, 0) for owner in range(1, 1000)])
     history = replay(tables, 1000, [(2, Change.FORK, 0, 900, 0)])
     assert ask(history, (1, 1001, 3), (2, 1000, 3), (2, 1001, 3)) == [1, 2, 900]
-    assert max(map(len, history.values())) < 10
+    assert max(map(len, history.values())) < 30
+
+
+def test_a_history_does_not_grow_with_what_children_inherit():
+    changes = [(1, Change.OPEN, fd, fd + 1, fd % 2) for fd in range(400)]
+    for child in range(2, 502):
+        changes += [
+            (child, Change.FORK, 0, 1, 0),
+            (child, Change.CLOSE_RANGE, 9, child, 0),
+            (child, Change.EXEC, 0, 0, 0),
+        ]
+    history = replay(DescriptorTables(), 0, changes, [(child, fd) for child in range(2, 502) for fd in (3, 4, 398)])
+    assert ask(history, (7, 9999, 3), (7, 9999, 4), (397, 9999, 398), (398, 9999, 398)) == [0, 5, 399, 0]
+    assert max(map(len, history.values())) < 3 * len(changes)
 
 
 def apply(tables, owner, change, fd, value, flag):
@@ -51,11 +66,13 @@ def apply(tables, owner, change, fd, value, flag):
         tables[owner] = tables.setdefault(value, {})
     elif change == Change.EXEC:
         tables[owner] = {key: entry for key, entry in table.items() if not entry[1]}
+    elif change == Change.UNSHARE:
+        tables[owner] = dict(table)
     elif change == Change.EXIT:
         del tables[owner]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(40))
 def test_batches_agree_with_plain_dicts(seed):
     rng = random.Random(seed)
     tables, plain, moment = DescriptorTables(), {}, 0
@@ -64,11 +81,12 @@ def test_batches_agree_with_plain_dicts(seed):
             (rng.randrange(4), rng.choice([*Change, *[Change.OPEN] * 6]), rng.randrange(4), rng.randrange(5), flag)
             for flag in rng.choices([0, 1], k=rng.randrange(1, 40))
         ]
-        history = replay(tables, moment, changes)
+        asking = rng.sample(EVERYTHING, rng.randrange(1, 21))
+        history = replay(tables, moment, changes, asking)
         questions, expected = [], []
         for change in changes:
             apply(plain, *change)
             moment += 1
-            questions += [(owner, moment, fd) for owner in range(5) for fd in range(4)]
-            expected += [plain.get(owner, {}).get(fd, (0, 0))[0] for owner in range(5) for fd in range(4)]
+            questions += [(owner, moment, fd) for owner, fd in asking]
+            expected += [plain.get(owner, {}).get(fd, (0, 0))[0] for owner, fd in asking]
         assert ask(history, *questions) == expected

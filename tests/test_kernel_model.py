@@ -183,7 +183,7 @@ def test_a_process_keeps_its_files_until_its_last_thread_exits(play):
     assert details(trace, "read") == ["/etc/hosts", "fd 3"]
 
 
-def test_a_call_with_no_exit_ends_at_the_next_entry_on_any_cpu(play):
+def test_a_call_with_no_exit_has_no_length_on_any_cpu(play):
     trace = play(
         [
             switch(0, 1, 0, 0, 5),
@@ -195,7 +195,7 @@ def test_a_call_with_no_exit_ends_at_the_next_entry_on_any_cpu(play):
         ]
     )
     spans = {event.name: event.duration_ns for event in trace.events() if event.kind == "span"}
-    assert spans == {"futex": pytest.approx(300, abs=1), "getpid": 1}
+    assert spans == {"futex": 0, "getpid": 1}
     assert [row["name"] for row in trace.stats("instants")] == ["exit_group"]
 
 

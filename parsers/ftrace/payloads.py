@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernel.calls import MAP_CALLS, RESULT_CALLS
+from ..descriptor_calls import O_CLOEXEC
+from ..kernel.calls import ARGUMENTS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
 from ..kernel.notebook import Texts
 from ..kernel.threads import CLONE_CALLS, EXEC_CALLS
@@ -162,14 +163,18 @@ class Arguments(_Calls):
     """`fd: 7, filename: 0x55d0 "/etc/hosts"`. Only recent kernels print the text that a pointer leads to."""
 
     def _find_numbers(self, name: str) -> Array | None:
-        only = {"len": MAP_CALLS, "addr": MAP_CALLS, "clone_flags": CLONE_CALLS}.get(name, "")
-        some = self._rows_of(lambda call: call.startswith(only))
+        some = self._rows_of(lambda call: name == "fd" or name in ARGUMENTS.get(call, {}).values())
         body, key = self.body.take(some), f"{name}: ".encode()
         start = body.start + len(key)
         later = np.flatnonzero(~body.starts_with(key))
         start[later] = body.take(later).after(b", " + key).start
         rows = np.flatnonzero(start < body.stop)
-        return self._hexadecimal(some.take(rows), start.take(rows)) if len(rows) else None
+        if not len(rows):
+            return None
+        values = self._hexadecimal(some.take(rows), start.take(rows))
+        if name == "flags":  # recent kernels spell out those of `openat`
+            values[some[body.since(start).find(b"O_CLOEXEC") < body.stop]] |= O_CLOEXEC
+        return values
 
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         """The path, whichever of its names is asked for."""

@@ -2,58 +2,52 @@
 
 from collections import Counter
 from collections.abc import Callable
-from enum import IntEnum
 
 import numpy as np
 
 from ..address_maps import ANONYMOUS
-from ..arrays import group_order, run_starts, take
-from ..contract import Sink
-from ..descriptors import Change, DescriptorTables, files_at
-from ..model import Array, Edge
+from ..arrays import concatenate, group_order, take
+from ..contract import EventFields, Sink, Values
+from ..descriptor_calls import ALWAYS, CALLS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, O_CLOEXEC, Action, changes, pair_of
+from ..descriptors import DescriptorTables, files_at
+from ..model import Array, Edge, Problem
 from .faults import Faults
 from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
+from .notebook import Texts
 from .rows import Op, Rows, Timelines, where
 from .threads import Census
 
-LAST_CALLS = ("exit", "exit_group")
+NO_EXIT = Problem("call_without_exit", "The end of a system call was not recorded, so it is shown with no length.")
+
+LAST_CALLS = tuple(name for name, call in CALLS.items() if call.action == Action.LEAVE)
 """They never return, so they are instants."""
-MAP_CALLS = ("mmap", "munmap")
-"""How the names start of the only calls whose `len` and `addr` matter."""
+MAP_CALLS = ("mmap", "mmap2", "mmap_pgoff", "munmap")
+RESULT_CALLS = frozenset(MAP_CALLS).union(name for name, call in CALLS.items() if call.action != Action.CLOSE)
+"""The only calls whose result matters."""
+ARGUMENTS = {name: {"c": call.flags} for name, call in CALLS.items() if call.close_on_exec > 0}
+"""For each call, the arguments that its entry has in columns `b` and `c`."""
+ARGUMENTS |= {name: {"c": CALLS[name].flags} for name in ("clone", "unshare")}
+ARGUMENTS |= {name: {"b": "cmd", "c": call.flags} for name, call in CALLS.items() if call.action == Action.CONTROL}
+ARGUMENTS |= {name: {"b": "len", "c": "addr"} for name in MAP_CALLS}
+ARGUMENTS |= {"dup": {"b": "fildes"}, "dup2": {"b": "oldfd"}, "dup3": {"b": "oldfd", "c": "flags"}}
+ARGUMENTS |= {"close_range": {"b": "max_fd", "c": "flags"}}
+
+_SIGNAL_RETURNS = ("rt_sigreturn", "sigreturn")
+"""The kernel records no exit for them."""
+_SHARING_BITS = {"clone": 0x400, "unshare": 0x400, "close_range": 2}
+"""`CLONE_FILES` and `CLOSE_RANGE_UNSHARE`."""
 _MAX_ERRNO = 4095
 _PAGE_BYTES = 4096
 
 
-class _Effect(IntEnum):
-    NONE = 0
-    OPEN = 1
-    SOCKET = 2
-    DUP = 3
-    """Entered with the old descriptor in `b`."""
-    PIPE = 4
-    CLOSE = 5
-    MAP = 6
-    """Entered with a length in `b`."""
-    UNMAP = 7
-    """Entered with a length in `b` and an address in `c`."""
-    LAST = 8
-
-
-_EFFECTS = {
-    _Effect.OPEN: ("open", "openat", "openat2", "creat"),
-    _Effect.SOCKET: ("socket", "accept", "accept4"),
-    _Effect.DUP: ("dup", "dup2", "dup3"),
-    _Effect.PIPE: ("pipe", "pipe2"),
-    _Effect.CLOSE: ("close",),
-    _Effect.MAP: ("mmap", "mmap2", "mmap_pgoff"),
-    _Effect.UNMAP: ("munmap",),
-    _Effect.LAST: LAST_CALLS,
-}
-RESULT_CALLS = frozenset(
-    name for effect, names in _EFFECTS.items() if effect not in (_Effect.CLOSE, _Effect.LAST) for name in names
-)
-"""The only calls whose result matters."""
+def arguments(calls: Texts, read: Callable[[str], Array | int]) -> dict[str, Values]:
+    """Columns `b` and `c` of some entries. `read` gives the argument of a name, or -1 where there is none."""
+    columns: dict[str, Values] = {}
+    for column, field in {pair for call in calls.distinct for pair in ARGUMENTS.get(call, {}).items()}:
+        takes = [ARGUMENTS.get(call, {}).get(column) == field for call in calls.distinct]
+        columns[column] = np.where(np.take(takes, calls.places), read(field), columns.get(column, 0))
+    return columns
 
 
 class Calls:
@@ -66,11 +60,21 @@ class Calls:
         self._table_pids = Lookup(lambda addresses: [file_tables.get(address, 0) for address in addresses])
         self._descriptors = DescriptorTables()
         self._faults = Faults(out) if has_faults else None
-        self._open_calls = Timelines(2 * len(self._pids), "open", "locator", "detail", "a", "b", "c")
+        self._open_calls = Timelines(2 * len(self._pids), "open", "detail", "a", "b", "c")
+        self._begins = Timelines(2 * len(self._pids), "open", "time", "locator", "detail")
+        """A begin waits for its thread's next entry or exit, which tells what kind of span it makes."""
         self._tracks = thread_tracks(out, KERNEL_TRACK)
         self._unknown_files = labels(out, "fd {}".format)
-        effects = {out.string(name): effect for effect, names in _EFFECTS.items() for name in names}
-        self._effects = Lookup(lambda names: [effects.get(name, _Effect.NONE) for name in names])
+        self._actions = self._by_name({name: call.action for name, call in CALLS.items()})
+        self._made = self._by_name({name: out.string(call.made) for name, call in CALLS.items()})
+        self._close_on_exec_bits = self._by_name({name: call.close_on_exec for name, call in CALLS.items()})
+        self._sharing_bits = self._by_name(_SHARING_BITS)
+        self._is_map_call = self._by_name(dict.fromkeys(MAP_CALLS, 1))
+
+    def _by_name(self, values: dict[str, int]) -> Lookup:
+        """From the string id of a call's name to its value, or to 0."""
+        by_id = dict(zip(self._out.strings(list(values)).tolist(), values.values(), strict=True))
+        return Lookup(lambda names: [by_id.get(name, 0) for name in names])
 
     def add(self, rows: Rows) -> None:
         op = rows["op"]
@@ -81,32 +85,43 @@ class Calls:
         order = order.take(group_order(slot.take(order)))
         calls = self._some({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
         others = self._without_survived_exits(self._some(rows, np.flatnonzero(~is_call & (op != Op.SWITCH))))
+        others["child"] = self._pids.take(others["a"] * (others["op"] == Op.FORK))
         calls["slot"] = slot.take(order)
         calls["enters"] = enters = (calls["op"] == Op.ENTER) | (calls["op"] == Op.ENTER_NUMBERED)
-        calls["open"] = calls["name"] * (enters & (self._effects(calls["name"]) != _Effect.LAST))
+        action = self._actions(calls["name"])
+        calls["open"] = calls["name"] * (enters & (action != Action.LEAVE))
         entry = self._open_calls.advance(calls["slot"], calls)
 
-        effect = self._effects(entry["open"]) * ~enters
-        some = np.flatnonzero(effect)
+        some = np.flatnonzero((self._actions(entry["open"]) | self._is_map_call(entry["open"])) * ~enters)
         returns = take(calls, some) | {f"entry_{name}": values.take(some) for name, values in entry.items()}
-        returns["effect"] = effect.take(some)
-        pids = calls["pid"].take(run_starts(calls["slot"]))
-        history = self._descriptors.replay(*self._table_changes(calls, returns, others), asking=pids)
+        # Another thread may be given a descriptor before `close` has returned.
+        closes = take(calls, np.flatnonzero(enters & (action == Action.CLOSE)))
+        parts = [self._returned(returns), _closed(closes), self._announced(others, calls, entry)]
+        found = changes((table := concatenate(parts))["action"], table)
 
-        def files(calls: Rows, fd: Array) -> Array:
-            known = files_at(history, calls["pid"], calls["moment"], fd)
+        some = np.flatnonzero(enters & (calls["detail"] == 0) & (_as_int(calls["a"]) >= 0))
+        asking = {"pid": calls["pid"].take(some), "moment": calls["moment"].take(some)}
+        asking["fd"] = _as_int(calls["a"].take(some))
+        maps = where(returns | {"fd": _as_int(returns["entry_a"])}, self._is_map_call(returns["entry_open"]) > 0)
+        history = self._descriptors.replay(
+            **take(found, np.argsort(found["when"], kind="stable")),
+            asking=(np.append(asking["pid"], maps["pid"]), np.append(asking["fd"], maps["fd"])),
+        )
+
+        def files(calls: Rows) -> Array:
+            known = files_at(history, calls["pid"], calls["moment"], calls["fd"])
             unknown = np.flatnonzero(known == 0)
-            known[unknown] = self._unknown_files(fd.take(unknown))
+            known[unknown] = self._unknown_files(calls["fd"].take(unknown))
             return known
 
-        some = np.flatnonzero(enters & (calls["detail"] == 0) & (_as_fd(calls["a"]) >= 0))
-        asking = take({name: calls[name] for name in ("pid", "moment", "a")}, some)
-        calls["detail"][some] = files(asking, _as_fd(asking["a"]))
-        self._emit(calls, entry)
+        calls["detail"][some] = files(asking)
+        self._emit(calls)
         if self._faults:
-            self._faults.add(self._map_changes(returns, others, files))
+            self._faults.add(self._map_changes(maps, others, files(maps)))
 
     def finish(self, end_ns: int) -> None:
+        begins = self._begins.latest
+        self._edges(Edge.BEGIN, where(begins | {"slot": np.arange(len(begins["open"]))}, begins["open"] > 0))
         if self._faults:
             self._faults.finish()
 
@@ -124,75 +139,123 @@ class Calls:
             kept[row] = self._living[pid] <= 0
         return where(others, kept)
 
-    def _emit(self, calls: Rows, entry: Rows) -> None:
-        """Any exit, or the next entry, ends the call that was open. The index counts the exits that find none."""
-        track, enters, entered = self._tracks(calls["thread"]), calls["enters"], entry["open"]
-        edges = {"time": calls["time"], "locator": calls["locator"], "track": track, "detail": calls["detail"]}
-        edges["scope"] = np.where(calls["slot"] & 1, ~track, track)
-        edges["name"] = np.where(enters | (entered == 0), calls["name"], entered)
-        edges["edge"] = np.where(enters, Edge.BEGIN, Edge.UNWINDING_END)
-        # An end that was never recorded has no args, so it takes its begin's locator; it must still sort first.
-        cut = np.flatnonzero(enters & (entered > 0))
-        ends = take(edges | {"name": entered, "locator": entry["locator"]}, cut)
-        ends["time"] -= ends["locator"] > calls["locator"].take(cut)
-        ends["edge"][:] = Edge.UNWINDING_END
-        edges = where(edges, ~enters | (calls["open"] > 0))
-        if len(cut):
-            edges = {name: np.concatenate([values, ends[name]]) for name, values in edges.items()}
-        self._out.edges(**edges, category=self._out.string("syscall"))
+    def _emit(self, calls: Rows) -> None:
+        """Any exit ends the call that was open. The index counts the exits that find none."""
+        begins = self._begins.advance(calls["slot"], calls) | {"slot": calls["slot"]}
+        enters, is_open = calls["enters"], begins["open"] > 0
+        self._edges(Edge.BEGIN, where(begins, is_open & ~enters))
+        ends = {name: calls[name] for name in begins} | {"open": np.where(is_open, begins["open"], calls["name"])}
+        self._edges(Edge.UNWINDING_END, where(ends, ~enters))
 
-    def _table_changes(self, calls: Rows, returns: Rows, others: Rows) -> Array:
-        """The arguments of `DescriptorTables.replay`."""
-        parts = [[np.zeros(0, np.int64)] * 5]
+        # A call that is followed by another entry returned at some time that the trace does not tell.
+        if len((cut := where(begins, is_open & enters))["open"]):
+            out, track = self._out, self._tracks(cut["slot"] >> 1)
+            fields = EventFields(track=track, name=cut["open"], detail=cut["detail"], locator=cut["locator"])
+            fields["category"] = out.string("syscall")
+            out.spans(cut["time"], 0, **fields)
+            # A call that is known only by its number may be a return from a signal.
+            is_lost = ~np.isin(cut["open"], out.strings(_SIGNAL_RETURNS)) & (cut["slot"] & 1 == 0)
+            out.problem(NO_EXIT, None, int(is_lost.sum()))
 
-        def note(
-            rows: Rows, wanted: Array, change: Change, fd: Array | int, value: Array | int, who: str = "pid"
-        ) -> None:
-            if len(some := np.flatnonzero(wanted)):
-                columns = (rows["moment"], rows[who], change, fd, value)
-                parts.append([c.take(some) if isinstance(c, np.ndarray) else np.full(len(some), c) for c in columns])
+    def _edges(self, edge: Edge, rows: Rows) -> None:
+        track = self._tracks(rows["slot"] >> 1)
+        self._out.edges(
+            rows["time"],
+            edge,
+            scope=np.where(rows["slot"] & 1, ~track, track),
+            track=track,
+            name=rows["open"],
+            category=self._out.string("syscall"),
+            detail=rows["detail"],
+            locator=rows["locator"],
+        )
 
-        effect, returned = returns["effect"] * (returns["a"] >= 0), returns["a"]
-        socket, pipe = self._out.strings(["socket", "pipe"]).tolist()
-        note(returns, effect == _Effect.OPEN, Change.OPEN, returned, returns["entry_detail"])
-        note(returns, effect == _Effect.SOCKET, Change.OPEN, returned, socket)
-        note(returns, effect == _Effect.DUP, Change.DUP, returned, _as_fd(returns["entry_b"]))
-        for end in ("b", "c"):
-            note(returns, (effect == _Effect.PIPE) & (returns[end] >= 0), Change.OPEN, returns[end], pipe)
-        # Another thread may be given the descriptor before `close` has returned.
-        closes = np.flatnonzero(calls["open"] == self._out.string("close"))
-        closing = take({name: calls[name] for name in ("moment", "pid", "a")}, closes)
-        note(closing, _as_fd(closing["a"]) >= 0, Change.CLOSE, _as_fd(closing["a"]), 0)
+    def _returned(self, returns: Rows) -> Rows:
+        """Calls that have returned, as `changes` takes them. Only a fork's own event tells when its child starts."""
+        name, first, second, bits = (returns[f"entry_{column}"] for column in ("open", "a", "b", "c"))
+        action, close_on_exec, made = self._actions(name), self._close_on_exec_bits(name), self._made(name)
+        fd = _as_int(np.where(action == Action.DUP, second, first))
+        if (is_control := action == Action.CONTROL).any():
+            is_ioctl = name == self._out.string("ioctl")
+            for command in COMMANDS:
+                chosen = is_control & (is_ioctl == (command.call == "ioctl")) & (second == command.number)
+                action[chosen], close_on_exec[chosen] = command.action, command.close_on_exec
+        action[(action == Action.CLOSE) | (action == Action.SPAWN)] = Action.NONE
+        ends = pair_of(returns["b"], returns["c"])
+        return _table_calls(
+            returns,
+            action=action,
+            result=_as_int(returns["a"]),
+            fd=fd,
+            value=np.where(made, made, returns["entry_detail"]),
+            pair=np.where(action == Action.CLOSE_RANGE, pair_of(fd, second), ends),
+            flags=np.where(_has(bits, close_on_exec), CLOSE_ON_EXEC, 0) | self._sharing(name, bits),
+        )
 
-        op, fd, file = others["op"], others["a"], others["detail"]
-        others["child"] = self._pids.take(others["a"] * (op == Op.FORK))
-        others["owner"] = self._table_pids(others["b"] * (op == Op.TABLE_FILE))
-        note(others, op == Op.PROCESS_FILE, Change.OPEN, fd, file, "b")
-        note(others, op == Op.TABLE_FILE, Change.OPEN, fd, file, "owner")
-        note(others, (op == Op.FORK) & (others["child"] != others["pid"]), Change.FORK, 0, others["pid"], "child")
-        note(others, op == Op.GONE, Change.EXIT, 0, 0)
-        changes = np.concatenate(parts, axis=1)
-        return changes.take(np.argsort(changes[0], kind="stable"), axis=1)
+    def _sharing(self, name: Array, bits: Array) -> Array:
+        return np.where(_has(bits, self._sharing_bits(name)), CLONE_FILES, 0)
 
-    def _map_changes(self, returns: Rows, others: Rows, files: Callable[[Rows, Array], Array]) -> Rows:
+    def _announced(self, others: Rows, calls: Rows, entry: Rows) -> Rows:
+        """What events other than calls do to descriptors, as if they were calls."""
+        op, child = others["op"], others["child"]
+        is_dump, is_fork = (op == Op.PROCESS_FILE) | (op == Op.TABLE_FILE), (op == Op.FORK) & (child != others["pid"])
+        flags = np.where(is_dump & _has(others["c"], O_CLOEXEC), CLOSE_ON_EXEC, 0)
+        if len(forks := np.flatnonzero(is_fork)):
+            # The `clone` that a fork happens in is the entry before its thread's next call, or else its latest.
+            slot, moment = others["thread"].take(forks) * 2, others["moment"].take(forks)
+            following = np.searchsorted(calls["slot"] << 32 | calls["moment"], slot << 32 | moment)
+            has_next = np.append(calls["slot"], -1).take(following) == slot
+            name, bits = (
+                np.where(has_next, np.append(entry[key], 0).take(following), self._open_calls.latest[key].take(slot))
+                for key in ("open", "c")
+            )
+            flags[forks] = self._sharing(name, bits)
+        owner = np.where(op == Op.TABLE_FILE, self._table_pids(others["b"] * (op == Op.TABLE_FILE)), others["b"])
+        kinds = {Action.OPEN: is_dump, Action.SPAWN: is_fork, Action.EXEC: op == Op.EXEC, Action.LEAVE: op == Op.GONE}
+        return _table_calls(
+            others,
+            action=np.select(list(kinds.values()), list(kinds)),
+            owner=np.where(is_dump, owner, others["pid"]),
+            result=np.where(is_fork, child, _as_int(others["a"]) * is_dump),
+            value=others["detail"],
+            flags=flags,
+        )
+
+    def _map_changes(self, maps: Rows, others: Rows, files: Array) -> Rows:
         """Successful `mmap` and `munmap` calls join the other rows, as `Op.MAP` and `Op.UNMAP`."""
-        is_map = returns["effect"] == _Effect.MAP
-        failed = (returns["a"] < 0) & (returns["a"] >= -_MAX_ERRNO)
-        returns = where(returns | {"is_map": is_map}, (is_map | (returns["effect"] == _Effect.UNMAP)) & ~failed)
-        fd = _as_fd(returns["entry_a"])
-        changes = {
-            "op": np.where(returns["is_map"], Op.MAP, Op.UNMAP),
-            "a": np.where(returns["is_map"], returns["a"], returns["entry_c"]),
+        # An address is a multiple of the page size, so its low half never looks like an error.
+        result = _as_int(maps["a"])
+        returns = where(maps | {"file": files}, (result >= 0) | (result < -_MAX_ERRNO))
+        is_map, fd = returns["entry_open"] != self._out.string("munmap"), returns["fd"]
+        mapped = {
+            "op": np.where(is_map, Op.MAP, Op.UNMAP),
+            "a": np.where(is_map, returns["a"], returns["entry_c"]),
             "b": -(-returns["entry_b"] // _PAGE_BYTES) * _PAGE_BYTES,
-            "detail": np.where(fd < 0, self._out.string(ANONYMOUS), files(returns, fd)),
+            "detail": np.where(fd < 0, self._out.string(ANONYMOUS), returns["file"]),
         }
         rows = {
-            name: np.concatenate([values, changes.get(name, returns.get(name, np.zeros_like(fd)))])
+            name: np.concatenate([values, mapped.get(name, returns.get(name, np.zeros_like(fd)))])
             for name, values in others.items()
         }
         return take(rows, np.argsort(rows["moment"]))
 
 
-def _as_fd(values: Array) -> Array:
-    """A descriptor is a C int, whatever the width and sign that it was recorded with."""
+def _closed(entries: Rows) -> Rows:
+    return _table_calls(entries, action=np.full(len(entries["a"]), Action.CLOSE), fd=_as_int(entries["a"]))
+
+
+def _table_calls(rows: Rows, **columns: Array) -> Rows:
+    """A table for `changes`, in which the columns that are not given say nothing."""
+    unknown = dict.fromkeys(("result", "fd", "value", "pair", "flags"), np.full(len(rows["pid"]), -1))
+    return unknown | {"moment": rows["moment"], "end_moment": rows["moment"], "owner": rows["pid"]} | columns
+
+
+def _has(flags: Array, bit: Array | int) -> Array:
+    """Flags that were not recorded are -1."""
+    found: Array = (bit == ALWAYS) | ((flags != -1) & (flags & bit != 0))
+    return found
+
+
+def _as_int(values: Array) -> Array:
+    """A descriptor or an error is a C int, whatever the width and sign that it was recorded with."""
     return values.astype(np.int32).astype(np.int64)

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Container
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress
 
 import numpy as np
 
 from ..contract import Sink, Values
 from ..model import Array, Edge, Role
-from .calls import LAST_CALLS, MAP_CALLS
+from .calls import LAST_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
 from .notebook import Events, Fields, Notebook, Recording, Texts
 from .pairs import INSTANT, category_of, pairing, partners
@@ -22,6 +22,7 @@ SOFTIRQS = ("HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "
 _MAX_ORDER = 32
 _CALL_EXIT = re.compile(r"(?:compat_)?(?:syscall_exit_|sys_exit_(?!group$)|(?=exit_syscall$))(.+)")
 _CALL_ENTRY = re.compile(r"(?:compat_)?(?:syscall_entry_|sys_enter_|sys_)(.+)")
+_PAIR_FIELDS = {"pipe": "fildes", "pipe2": "fildes", "socketpair": "socket"}
 _REQUEST_EDGES = {"block_rq_issue": Edge.BEGIN, "block_rq_complete": Edge.END}
 
 
@@ -88,11 +89,7 @@ class Recorder(Notebook):
 
         path = fields.texts("filename") or fields.texts("pathname") or fields.texts("path")
         columns = {"name": self.ids(calls), "a": _either(fields, "fd"), "detail": self.ids(path)}
-        if any(call.startswith(MAP_CALLS) for call in calls.distinct):
-            columns |= {"b": _either(fields, "len"), "c": _either(fields, "addr")}
-        for names, source in ((("dup",), "fildes"), (("dup2", "dup3"), "oldfd")):
-            if not set(names).isdisjoint(calls.distinct):
-                columns["b"] = np.where(are(*names), _either(fields, source, "oldfd"), columns.get("b", 0))
+        columns |= arguments(calls, partial(_either, fields))
         if not set(LAST_CALLS).isdisjoint(calls.distinct):
             last = are(*LAST_CALLS)
             name = self.ids(Texts(calls.distinct, calls.places[last]))
@@ -100,7 +97,8 @@ class Recorder(Notebook):
         self.put(Family.CALLS, Op.ENTER, events, **columns)
 
     def exit_calls(self, calls: Texts, events: Events, fields: Fields) -> None:
-        ends = fields.numbers("fildes") if any(call.startswith("pipe") for call in calls.distinct) else None
+        array = next((_PAIR_FIELDS[call] for call in calls.distinct if call in _PAIR_FIELDS), None)
+        ends = fields.numbers(array) if array else None
         reader, writer = ends.T if ends is not None and ends.shape[1:] == (2,) else (-1, -1)
         self.put(Family.CALLS, Op.EXIT, events, name=self.ids(calls), a=_either(fields, "ret"), b=reader, c=writer)
 
@@ -158,7 +156,8 @@ class Recorder(Notebook):
     def _file_descriptor(self, name: str, events: Events, fields: Fields) -> bool:
         op = Op.TABLE_FILE if fields.numbers("pid") is None else Op.PROCESS_FILE
         fd, owner = _need(fields, "fd"), _need(fields, "pid", "file_table_address")
-        self.put(Family.CALLS, op, events, a=fd, b=owner, detail=self.ids(fields.texts("filename")))
+        file = self.ids(fields.texts("filename"))
+        self.put(Family.CALLS, op, events, a=fd, b=owner, c=_either(fields, "flags"), detail=file)
         return False
 
     def _interrupt_names(self, name: str, events: Events, fields: Fields) -> bool:

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..arrays import Columns, concatenate, group_order, run_edges, run_numbers, take
 from ..contract import Sink
+from ..descriptor_calls import Action
 from ..model import Array, Problem
 from ..numbering import integers
 from ..running import running_max, totals_before
 from .decoding import FAILED, NO_RETURN
 from .syntax import Body
-from .syscalls import Effect
 
 RESUMED_WITHOUT_START = Problem(
     "resumed_without_start", "A call began before the log did, so its arguments and file are unknown."
@@ -77,7 +77,7 @@ class Joiner:
         orphans = np.flatnonzero((body == Body.RESUMED) & kept)
         self._report(RESUMED_WITHOUT_START, lines["locator"][orphans])
         time[orphans] -= np.maximum(duration[orphans], 0)
-        lines["effect"][orphans[lines["effect"][orphans] == Effect.SPAWN]] = Effect.NONE
+        lines["effect"][orphans[lines["effect"][orphans] == Action.SPAWN]] = Action.NONE
 
         # Without a duration of its own, a call that does not end on its line lasts up to its thread's next.
         open_ended = (begun & (following != Body.NONE)) | (endless & (following >= Body.EXIT))

@@ -8,19 +8,20 @@ import numpy as np
 
 from ..arrays import Columns
 from ..contract import Sink
+from ..descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
 from ..model import BAD_LINE, TRUNCATED, Array
 from ..text import MARGIN, Places, StringIds, moved
 from .points import PREFIXES, read_point
 from .syntax import Body, Records, unescape
-from .syscalls import CLOSE_ON_EXEC, SAME_PROCESS, SHARES_FILES, Effect, Subject, syscall
+from .syscalls import SAME_PROCESS, Effect, Subject, syscall
 
 FAILED = -1
 NO_RETURN = -2
 """The result `?`."""
-MAX_FD = (1 << 31) - 1
 
 _MAX_PATH_BYTES = 1 << 14
-_STRING_REST = re.compile(rb'(?:[^"\\\n]|\\.)*+')
+_STRING_END = re.compile(rb'(?<!\\)(?:\\\\)*"|\n')
+"""A quote after an even number of backslashes."""
 _NOTICE = re.compile(r"(?:(stopped|killed) by|(exited) with|(superseded) by execve in pid) (\w+)|[^\s(]*")
 _POINT_EFFECTS = {"start": Effect.START, "end": Effect.END, "": Effect.INSTANT}
 
@@ -62,7 +63,7 @@ class Decoder:
             "detail": np.zeros(count, np.int32),
             "fd": np.full(count, -1, np.int32),
             "pair": np.full(count, -1),
-            "flags": np.zeros(count, np.int8),
+            "flags": np.array([each.flags for each in known], np.int8).take(heads.name),
             "result": np.full(count, FAILED, np.int32),
         }
         subject = np.array([each.subject for each in known], np.int8).take(heads.name) * (heads.body <= Body.FIRST_HALF)
@@ -123,8 +124,8 @@ class Decoder:
         start = np.minimum(quotes.next(at) + 1, line_stop)
         stop = np.minimum(quotes.next(start), line_stop)
         for row in np.flatnonzero(text[stop - 1] == ord("\\")).tolist():
-            if rest := _STRING_REST.match(text.data, start[row]):
-                stop[row] = rest.end()
+            if rest := _STRING_END.search(text.data, start[row]):
+                stop[row] = rest.end() - 1
         closed = stop < line_stop
         return np.where(closed, start, at), np.where(closed, stop, at)
 
@@ -137,11 +138,11 @@ class Decoder:
         effect = lines["effect"].take(rows)
         lines["fd"][rows] = -1
         lines["detail"][rows] = files = self._files(start, stop)
-        opens = np.flatnonzero(effect == Effect.OPEN)
+        opens = np.flatnonzero(effect == Action.OPEN)
         lines["value"][rows.take(opens)] = files.take(opens)
         if len(some := np.flatnonzero(effect == Effect.ACCESS)):
             self._points(rows[some], start[some], stop[some])
-        if len(some := np.flatnonzero(effect == Effect.EXEC)):
+        if len(some := np.flatnonzero(effect == Action.EXEC)):
             paths, places = self._strings(start[some], stop[some])
             self._name_threads(rows[some], [posixpath.basename(paths[place]) for place in places.tolist()])
         return path_stop
@@ -170,7 +171,7 @@ class Decoder:
         text, lines, records = self._text, self._lines, self._records
         effect = lines["effect"]
 
-        def having(*effects: Effect) -> Array:
+        def having(*effects: Action | Effect) -> Array:
             return np.flatnonzero(reduce(np.logical_or, (effect == int(each) for each in effects)))
 
         def mention(chosen: Array, word: bytes) -> Array:
@@ -181,35 +182,33 @@ class Decoder:
 
         result, after = text.integer(records.endings.result.take(rows))
         lines["result"][rows] = np.minimum(result, MAX_FD)
-        controls = having(Effect.FCNTL)
-        effect[having(Effect.FCNTL, Effect.ACCESS)] = Effect.NONE
+        controls = having(Action.CONTROL)
+        effect[having(Action.CONTROL, Effect.ACCESS)] = Action.NONE
         if len(controls):
-            command = np.minimum(unquoted[controls] + 2, records.line_stop[controls])
-            effect[controls[text.has(command, b"F_DUPFD")]] = Effect.DUP
-            for word in (b"F_SETFD", b"FIOCLEX", b"FIONCLEX"):
-                effect[controls[text.has(command, word)]] = Effect.SET_FLAGS
-            lines["flags"][controls[text.has(command, b"FIOCLEX")]] = CLOSE_ON_EXEC
+            at = np.minimum(unquoted[controls] + 2, records.line_stop[controls])
+            for command in COMMANDS:
+                chosen = controls[text.has(at, command.name.encode())]
+                effect[chosen] = command.action
+                lines["flags"][chosen] = CLOSE_ON_EXEC if command.close_on_exec == ALWAYS else 0
         # With `-y` every line names its file, and no table is needed.
-        shown = rows.compress((text[after] == ord("<")) & (effect.take(rows) < Effect.SPAWN))
-        effect[shown], lines["result"][shown] = Effect.NONE, FAILED
-        flagged = having(Effect.OPEN, Effect.PAIR, Effect.DUP, Effect.CLOSE_RANGE, Effect.SET_FLAGS)
-        lines["flags"][mention(flagged, b"XEC")] = CLOSE_ON_EXEC
-        spawns = having(Effect.SPAWN)
-        lines["flags"][mention(spawns, b"CLONE_FILES")] |= SHARES_FILES
-        lines["flags"][mention(spawns, b"CLONE_THREAD")] |= SAME_PROCESS
+        shown = rows.compress((text[after] == ord("<")) & (effect.take(rows) < Action.SPAWN))
+        effect[shown], lines["result"][shown] = Action.NONE, FAILED
+        flagged = having(Action.OPEN, Action.PAIR, Action.DUP, Action.CLOSE_RANGE, Action.SET_FLAGS)
+        lines["flags"][mention(flagged, b"CLOEXEC")] = CLOSE_ON_EXEC
+        lines["flags"][mention(having(Action.SPAWN, Action.UNSHARE), b"CLONE_FILES")] |= CLONE_FILES
+        lines["flags"][mention(having(Action.CLOSE_RANGE), b"UNSHARE")] |= CLONE_FILES
+        lines["flags"][mention(having(Action.SPAWN), b"CLONE_THREAD")] |= SAME_PROCESS
 
-        if len(chosen := having(Effect.PAIR, Effect.CLOSE_RANGE)):
+        if len(chosen := having(Action.PAIR, Action.CLOSE_RANGE)):
             at = records.heads.args[chosen]
-            listed = effect[chosen] == Effect.PAIR
+            listed = effect[chosen] == Action.PAIR
             at[listed] = text.find(at[listed], records.line_stop[chosen[listed]] - 1, b"[") + 1
             first, comma = text.integer(at)
-            second = text.integer(comma + 2)[0]
-            second[(second < 0) | (second > MAX_FD)] = MAX_FD  # `~0U`
-            good = (first >= 0) & (first <= MAX_FD) & (text[comma] == ord(","))
-            lines["pair"][chosen[good]] = (first << 32 | second)[good]
+            pairs = pair_of(first, text.integer(comma + 2)[0])
+            lines["pair"][chosen] = np.where(text[comma] == ord(","), pairs, -1)
 
         controls = having(Effect.RENAME)
-        effect[controls] = Effect.NONE
+        effect[controls] = Action.NONE
         if len(chosen := mention(controls, b"PR_SET_NAME")):
             effect[chosen] = Effect.RENAME
             names, places = self._strings(*self._first_string(chosen, unquoted[chosen]))

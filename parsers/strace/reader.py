@@ -15,6 +15,7 @@ import numpy as np
 
 from ..arrays import Columns, concatenate, run_lengths, run_starts, take
 from ..contract import Args, EventFields, Reader, Sink, Stash, Work
+from ..descriptor_calls import Action
 from ..errors import TraceError
 from ..lines import Chunks, scan_lines
 from ..model import Array, Edge, Problem
@@ -186,7 +187,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
         if len(tid := lines["tid"]):
             batches.append(out.stash(lines))
             tids |= dict.fromkeys(tid[np.flatnonzero(np.diff(tid, prepend=-1))].tolist())
-            children.update(lines["result"][lines["effect"] == Effect.SPAWN].tolist())
+            children.update(lines["result"][lines["effect"] == Action.SPAWN].tolist())
             has_durations |= bool(lines["duration"].max() >= 0)
             has_descriptors |= bool(lines["fd"].max() >= 0)
     return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.labels)

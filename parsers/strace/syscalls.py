@@ -1,9 +1,11 @@
-"""What is known about each system call: where it names its file, and what it does to descriptors and threads."""
+"""What is known about each system call: where it names its file, and what else its line means."""
 
 import re
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
+
+from ..descriptor_calls import ALWAYS, CALLS, CLOSE_ON_EXEC, OTHER_CALL, Action
 
 
 class Subject(IntEnum):
@@ -15,42 +17,26 @@ class Subject(IntEnum):
 
 
 class Effect(IntEnum):
-    """What a line does beyond being an event, and what its `value` and `flags` columns hold."""
+    """What a line's `effect` column holds, if not an `Action`. For `Action.EXEC` and these, `value` is a name."""
 
-    NONE = 0
-    OPEN = 1
-    """The result names file `value`. For this and the next five, flag 1 is close-on-exec."""
-    PAIR = 2
-    """Both descriptors packed in `pair` name file `value`."""
-    DUP = 3
-    CLOSE = 4
-    CLOSE_RANGE = 5
-    """From `pair`'s first to its second; with the flag it only marks them."""
-    SET_FLAGS = 6
-    SPAWN = 7
-    """The result is a new thread."""
-    EXEC = 8
-    """`value` is the thread's new name, as for the next."""
-    RENAME = 9
-    LEAVE = 10
-    START = 11
-    """For profiling points, `value` is the name."""
-    END = 12
-    INSTANT = 13
-    FCNTL = 14
-    """This and the next become one of the above, or nothing, once their arguments are read."""
-    ACCESS = 15
+    RENAME = max(Action) + 1
+    ACCESS = auto()
+    """It becomes one of the profiling points below, or nothing, once its path is read."""
+    START = auto()
+    END = auto()
+    INSTANT = auto()
 
 
-CLOSE_ON_EXEC = SHARES_FILES = 1
-SAME_PROCESS = 2
+SAME_PROCESS = 4
+"""One more bit of the `flags` column."""
 
 
 class Syscall(NamedTuple):
     subject: Subject
-    effect: Effect
+    effect: Action | Effect
     made: str
     """What to call descriptors that come from no path."""
+    flags: int
 
 
 _SUBJECTS = {
@@ -65,25 +51,12 @@ _SUBJECTS = {
         | (vm)?splice | tee | copy_file_range""",
     Subject.FIFTH_DESCRIPTOR: "mmap2?",
 }
-_EFFECTS = {
-    (Effect.OPEN, ""): "open(at2?|_tree)? | creat",
-    (Effect.OPEN, "socket"): "socket | accept4?",
-    (Effect.PAIR, "socket"): "socketpair",
-    (Effect.PAIR, "pipe"): "pipe2?",
-    (Effect.DUP, ""): "dup[23]?",
-    (Effect.CLOSE, ""): "close",
-    (Effect.CLOSE_RANGE, ""): "close_range",
-    (Effect.FCNTL, ""): "fcntl(64)? | ioctl",
-    (Effect.SPAWN, ""): "v?fork | clone[23]?",
-    (Effect.EXEC, ""): "execve(at)?",
-    (Effect.RENAME, ""): "prctl",
-    (Effect.LEAVE, ""): "exit(_group)?",
-    (Effect.ACCESS, ""): "access | faccessat2?",
-}
+_EFFECTS = {"prctl": Effect.RENAME} | dict.fromkeys(("access", "faccessat", "faccessat2"), Effect.ACCESS)
 
 
 @lru_cache(maxsize=1024)
 def syscall(name: str) -> Syscall:
     subject = next((key for key, names in _SUBJECTS.items() if re.fullmatch(names, name, re.VERBOSE)), Subject.NONE)
-    effects = (key for key, names in _EFFECTS.items() if re.fullmatch(names, name, re.VERBOSE))
-    return Syscall(subject, *next(effects, (Effect.NONE, "")))
+    call = CALLS.get(name, OTHER_CALL)
+    flags = CLOSE_ON_EXEC if call.close_on_exec == ALWAYS else 0
+    return Syscall(subject, _EFFECTS.get(name, call.action), call.made, flags)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Columns
 from ..contract import Sink
+from ..descriptor_calls import Action
 from ..model import Array, Thread, Track
 from .syntax import Body
 from .syscalls import SAME_PROCESS, Effect
@@ -29,7 +30,7 @@ class Survivors:
         settled = missing & (body != Body.EXIT)
         choose = missing & ~np.concatenate([[self._settled], settled[:-1]])
         self._settled = bool(settled[-1])
-        notable = choose | (body >= Body.EXIT) | (effect == Effect.SPAWN) | (effect == Effect.LEAVE)
+        notable = choose | (body >= Body.EXIT) | (effect == Action.SPAWN) | (effect == Action.LEAVE)
         notable[np.unique(tid, return_index=True)[1]] = True
         rows = np.flatnonzero(notable)
         chosen = [self._current]
@@ -45,11 +46,11 @@ class Survivors:
             elif kind == Body.SUPERSEDED:
                 self._alive.pop(old_tid, None)
                 self._alive[who] = True
-            elif does == Effect.LEAVE:
+            elif does == Action.LEAVE:
                 self._alive[who] = False
             else:
                 self._alive.setdefault(who, True)
-                if does == Effect.SPAWN and result > 0 and result not in self._gone:
+                if does == Action.SPAWN and result > 0 and result not in self._gone:
                     self._alive.setdefault(result, True)
         lines["tid"] = np.where(missing, np.array(chosen, tid.dtype)[np.cumsum(choose)], tid)
 
@@ -65,13 +66,13 @@ class Milestone(NamedTuple):
 
 
 def milestones(calls: Columns, names: dict[int, str]) -> list[Milestone]:
-    rows = np.flatnonzero((calls["effect"] >= Effect.SPAWN) & (calls["effect"] <= Effect.RENAME))
+    rows = np.flatnonzero(np.isin(calls["effect"], (Action.SPAWN, Action.EXEC, Effect.RENAME)))
     found = []
     columns = (calls[name][rows].tolist() for name in ("moment", "tid", "owner", "effect", "result", "value", "flags"))
     for moment, tid, owner, effect, result, value, flags in zip(*columns, strict=True):
-        if effect == Effect.SPAWN and result > 0:
+        if effect == Action.SPAWN and result > 0:
             found.append(Milestone(moment, result, creator=tid, flags=flags))
-        elif effect != Effect.SPAWN and result == 0 and value in names:
+        elif effect != Action.SPAWN and result == 0 and value in names:
             found += [Milestone(moment, each, names[value]) for each in {tid, owner}]
     return found
 
