@@ -11,6 +11,7 @@ from .navigation import events_at, step
 from .scope import Scope, select
 
 _MAX_POINTS = 4096
+_MAX_CHECKED = 16
 
 
 def flow_points(index: Index, id: int, forward: bool) -> list[int]:
@@ -26,13 +27,15 @@ def flow_points(index: Index, id: int, forward: bool) -> list[int]:
     before = search_rows(index, spans, start) - 1
     earlier = index.gather("start", ids_at(index, before[before >= row_ordinals(index, spans)[0]]))
     since = int(earlier.max()) + 1 if len(earlier) else index.header.start_ns
-    first = search_rows(index, rows, start if forward else min(since, start))
-    counts = np.minimum(search_rows(index, rows, end, "right") - first, _MAX_POINTS)
-    points = index.events(ids_at(index, ranges(first, counts)))
+    is_instant = event["kind"][0] == Kind.INSTANT
+    since = start if forward or is_instant else min(since, start)
+    points = _starting(index, rows, since, end)
     leads_here = (points["start"] >= start) | (points["step"] & FlowStep.NEXT > 0)
     points = points.where(leads_here & (points["step"] & (FlowStep.OUT if forward else FlowStep.IN) > 0))
     ids: list[int] = points["id"][np.lexsort((points["start"], ~_is_own(points, event)))].tolist()
-    return ids
+    # A point before the event, or at an instant, may belong to another event.
+    unsure = set(points["id"][(points["start"] < start) | is_instant][:_MAX_CHECKED].tolist())
+    return [point for point in ids if point not in unsure or owner(index, point) == id]
 
 
 def _next_running(index: Index, state_id: int) -> int:
@@ -71,7 +74,28 @@ def other_end(index: Index, point_id: int, forward: bool) -> int | None:
 
 def owner(index: Index, point_id: int) -> int | None:
     """The event that a flow point belongs to."""
-    return enclosing(index, point_id)
+    exact = _starting_with(index, point_id)
+    return enclosing(index, point_id) if exact is None else exact
+
+
+def _starting_with(index: Index, point_id: int) -> int | None:
+    """The event of its thread that starts at a flow point and owns it, if there is one.
+
+    That is the one that carries the flow; else one of the flow's name; else the instant nearest in the file.
+    """
+    point = index.events(point_id)
+    thread, time, track, name, locator = (int(point[key][0]) for key in ("thread", "start", "track", "name", "locator"))
+    if index.catalog.tracks[track].role is Role.STATE:
+        return None
+    # Async events and process-wide instants lie on tracks that are not their thread's.
+    rows = np.flatnonzero(np.isin(index.rows.kind, [Kind.SPAN, Kind.INSTANT]))
+    events = _starting(index, rows, time, time)
+    events = events.where(events["thread"] == thread)
+    events = events.where((events["kind"] == Kind.INSTANT) | (events["name"] == name) | (events["locator"] == locator))
+    if not len(events):
+        return None
+    distance = np.abs(events["locator"] - locator)
+    return int(events["id"][np.lexsort((distance, events["name"] != name, distance > 0))[0]])
 
 
 def enclosing(index: Index, point_id: int) -> int | None:
@@ -89,6 +113,12 @@ def enclosing(index: Index, point_id: int) -> int | None:
         if len(holding := events_at(index, rows, time)):
             return int(holding["id"][np.lexsort((-holding["depth"], holding["duration"]))[0]])
     return step(index, spans, time, None, 1 if point["step"][0] & FlowStep.IN else -1, Scope())
+
+
+def _starting(index: Index, rows: Array, first_ns: int, last_ns: int) -> Events:
+    first = search_rows(index, rows, first_ns)
+    counts = np.minimum(search_rows(index, rows, last_ns, "right") - first, _MAX_POINTS)
+    return index.events(ids_at(index, ranges(first, counts)))
 
 
 def _rows_of(index: Index, thread: int, kind: Kind) -> Array:
