@@ -274,3 +274,17 @@ def test_each_damaged_row_is_counted_and_costs_no_other(load):
 def test_times_with_decimal_commas_are_read_in_the_text_of_2012(load):
     trace = load(b"s-(root)\nc-f\nt-1,500000\ns-(root)\nc-f\nt-7,250000")
     assert ([event.start_ns for event in trace.events()], problems(trace)) == ([1_500_000, 7_250_000], {})
+
+
+def test_skipped_allocations_are_counted(load):
+    allocations = {"time": [1, 2, 3], "weight": [8, 8, -8], "stack": [0, 0, 0], "length": 3}
+    assert problems(load(profile(thread(["f"], nativeAllocations=allocations)))) == {"unsupported": 3}
+
+
+def test_weights_in_different_units_are_not_added_up(load):
+    def weighed(unit, weight):
+        samples = {"stack": [0], "time": [1], "weight": [weight], "weightType": unit}
+        return thread(["f"], tree=[[None, 0]]) | {"samples": samples}
+
+    trace = load(profile(weighed("bytes", 4096), weighed("tracing-ms", 2.5)))
+    assert {event.name: event.value for event in trace.events()} == {"bytes": 4096, "tracing-ms": 2.5}

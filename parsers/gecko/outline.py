@@ -84,6 +84,8 @@ class Entry:
     members: Members
     pid: Id = None
     track: int = 0
+    event: str = "samples"
+    """The name of its samples."""
 
     def __post_init__(self) -> None:
         # Found at once, while the layout still remembers the brackets of this thread.
@@ -111,6 +113,10 @@ class Entry:
     @property
     def libs(self) -> list[dict[str, Any]]:
         return _load_libs(self.profile.sheet, self.find("libs"))
+
+    @property
+    def weight_type(self) -> str:
+        return as_text(self.profile.sheet.value(self.samples.members.get("weightType")), "samples")
 
     @property
     def has_sample_objects(self) -> bool:

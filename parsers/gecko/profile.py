@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..contract import Sink, Stash, Work
 from ..errors import TraceError
 from ..json_values import Damage, as_object, as_text
-from ..model import TRUNCATED
+from ..model import TRUNCATED, Problem
 from ..source import Source
 from . import payloads
 from .frames import has_return_addresses, read_frames
@@ -25,9 +25,13 @@ from .samples import Pending, decode_samples, emit_samples, name_stacks, read_co
 from .stacks import Tree, read_tree
 from .tables import Table
 
+ALLOCATIONS = Problem("unsupported", "A row of a table of allocations was skipped.")
+
+_ALLOCATIONS = ("jsAllocations", "nativeAllocations")
 _BYTES_PER_SAMPLE = 16
 _BYTES_PER_STACK = 32
 _MAX_JOBS_IN_TASK = 64
+_UNITS = {"tracing-ms": "ms", "bytes": "bytes"}
 _NOTED = {"product": "product", "misc": "version", "oscpu": "system"}
 
 
@@ -90,19 +94,30 @@ def read_profile(source: Source, start: int, work: Work) -> bytes:
             )
         work.out.problem(TRUNCATED, source.size)
     name_threads(profiles, entries, work.out)
-    _note(profiles[0], entries, work.out)
+    _note(profiles[0], work.out)
+    _name_samples(entries, work.out)
     return payloads.save(start, _Reading(profiles, entries, work).run())
 
 
-def _note(profile: Profile, entries: list[Entry], out: Sink) -> None:
+def _note(profile: Profile, out: Sink) -> None:
     for key, label in _NOTED.items():
         if text := as_text(profile.meta.get(key)):
             out.note(label, text)
     if isinstance(interval := profile.meta.get("interval"), int | float):
         out.note("interval", f"{interval} ms")
-    units = {as_text(each.profile.sheet.value(each.samples.members.get("weightType")), "samples") for each in entries}
-    if units - {"samples"}:
-        out.note("sample weights", ", ".join(sorted(units)))
+
+
+def _name_samples(entries: list[Entry], out: Sink) -> None:
+    """Weights in different units cannot be added up, so where threads differ each unit is an event of its own."""
+    types = {entry: entry.weight_type for entry in entries if not entry.samples.is_empty}
+    distinct = set(types.values())
+    if distinct - {"samples"}:
+        out.note("sample weights", ", ".join(sorted(distinct)))
+    for entry, weight_type in types.items():
+        if len(distinct) > 1:
+            entry.event = weight_type
+        if weight_type in _UNITS:
+            out.weight_unit(entry.event, _UNITS[weight_type])
 
 
 class _Reading:
@@ -123,6 +138,9 @@ class _Reading:
                 jobs += self._object_jobs(entry)
                 continue
             jobs += self._marker_jobs(entry)
+            for table in map(entry.table, _ALLOCATIONS):
+                rows = sum(rows.size for rows in table.read(["time"], self._work.chunk_bytes))
+                out.problem(ALLOCATIONS, entry.profile.sheet.base + table.start, rows)
             if not entry.samples.is_empty:
                 jobs += sharing[entry.profile, entry.find("stackTable")].add(entry, self._work)
         self._spread(jobs, reads_input=True)

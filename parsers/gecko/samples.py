@@ -21,6 +21,7 @@ _STASH_ROWS = 1 << 17
 
 class Pending(NamedTuple):
     track: int
+    event: str
     offset: int
     size: int
     used: Stash
@@ -43,7 +44,9 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
         columns = _keep(columns, usable)
         rows = columns["row"]
-        pending.append(Pending(entry.track, offset, len(rows), out.stash({"row": unique(rows)}), out.stash(columns)))
+        pending.append(
+            Pending(entry.track, entry.event, offset, len(rows), out.stash({"row": unique(rows)}), out.stash(columns))
+        )
     return pending
 
 
@@ -77,7 +80,7 @@ def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
     columns["row"] = stacks = ids[np.minimum(columns["row"], len(ids) - 1)]
     out.problem(NO_STACK, pending.offset, len(stacks) - int(np.count_nonzero(stacks)))
     columns = _keep(columns, stacks > 0)
-    name = out.string("samples")
+    name = out.string(pending.event)
     out.samples(columns["time"], columns["row"], columns.get("weight", 1.0), track=pending.track, name=name)
 
 
