@@ -187,3 +187,40 @@ def test_a_string_with_thousands_of_escapes_is_mended_whole(load):
     text = '\\"\n' * 5000
     [found] = load(f"[{event('a', args={'text': text, 'n': float('nan')})}]".encode()).events()
     assert found.args == {"text": text, "n": "NaN"}
+
+
+def system_trace(parent_ts):
+    lines = [
+        "# tracer: nop",
+        f"sh-9 [000] .... 1.000000: tracing_mark_write: trace_event_clock_sync: parent_ts={parent_ts}",
+    ]
+    lines += [f'sh-9 [000] .... 1.{number:06}: probe: n={number} text="é"' for number in range(1, 50)]
+    return "\n".join([*lines, ""])
+
+
+@pytest.mark.parametrize("keys", [("traceEvents", "systemTraceEvents"), ("systemTraceEvents", "traceEvents")])
+def test_embedded_ftrace_text_reads_as_it_does_alone(load, monkeypatch, keys):
+    monkeypatch.setattr("tracedive.parsers.chrome.system_trace._PART_BYTES", 100)
+    parts = {
+        "traceEvents": [{"ph": "X", "ts": 0, "dur": 1, "args": {"own": 1}}],
+        "systemTraceEvents": system_trace("1.01"),
+    }
+    trace = load({key: parts[key] for key in keys}, chunk_bytes=50, piece_bytes=700)
+    own, *embedded = trace.events()
+    assert own.args == {"own": 1}
+    assert [each.args["n"] for each in embedded if each.name == "probe"] == list(range(1, 50))
+    assert embedded == list(load(parts["systemTraceEvents"].encode()).events())
+    assert outcome(trace)[1] == {}
+
+
+@pytest.mark.parametrize(
+    ("value", "problems"),
+    [
+        (system_trace("500.0"), {"other_clock": 51}),
+        ({"name": "ETW"}, {"unsupported": 1}),
+        ("", {}),
+        ("# tracer: nop\n", {}),
+    ],
+)
+def test_system_events_that_cannot_be_placed_are_counted(load, value, problems):
+    assert outcome(load({"traceEvents": [json.loads(A)], "systemTraceEvents": value})) == ("a", problems)

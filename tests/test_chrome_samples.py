@@ -1,6 +1,9 @@
 import json
+import re
 from itertools import accumulate
 from random import Random
+
+from screen import explore
 
 FRAMES = {"1": {"name": "main"}, "2": {"name": "work", "parent": 1}}
 
@@ -52,3 +55,13 @@ def test_a_file_cut_inside_its_samples_keeps_the_whole_ones(load):
     trace = load(data[:-9], piece_bytes=500, chunk_bytes=50)
     assert times(trace) == [(1, 1, ts * 1000) for ts in range(49)]
     assert problems(trace) == {"truncated": 1}
+
+
+def test_a_v8_function_has_its_line_and_is_told_apart_by_its_column(cli, tmp_path):
+    frames = [{"lineNumber": 6, "columnNumber": 14}, {"lineNumber": 6.0, "columnNumber": 900_000}, {"lineNumber": -1}]
+    nodes = [{"id": id, "callFrame": {"functionName": "f", "url": "a.js", **frame}} for id, frame in enumerate(frames)]
+    data = {"timeDeltas": [1, 1, 1], "cpuProfile": {"samples": [0, 1, 2], "nodes": nodes}}
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps([{"ph": "P", "name": "ProfileChunk", "id": 1, "ts": 9, "args": {"data": data}}]))
+    assert [row["self"] for row in json.loads(cli("top", path, "--by", "function", "--json").stdout)] == [1, 1, 1]
+    assert re.search(r"a\.js:7\b", explore(path).keys("w").text)

@@ -82,4 +82,4 @@ def test_a_long_run_of_broken_objects_takes_linear_time(capped, tmp_path, damage
 def test_a_sound_object_needs_no_mending_wherever_a_window_ends(value):
     for padding in range(4060, 4100):
         text = f'{{"a":{" " * padding}{value}}}'
-        assert read_object(f"[{text}]", 1) == (1 + len(text), json.loads(text), None)
+        assert read_object(f"[{text}]", 1, {}) == (1 + len(text), json.loads(text), None)

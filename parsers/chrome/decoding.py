@@ -41,7 +41,7 @@ _NUMBERED: dict[str, Callable[[list[Any]], list[Any]]] = {
     "pid": lambda events: [event.pid for event in events],
     "tid": lambda events: [event.tid for event in events],
 }
-_OF_OTHER_PHASES = ("id", "id2", "scope", "bp", "sf", "weight")
+_OF_OTHER_PHASES = ("id", "id2", "scope", "bp", "sf", "weight", "count")
 _OF_BOUND_FLOWS = ("bind_id", "flow_in", "flow_out")
 
 

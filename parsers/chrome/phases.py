@@ -14,7 +14,7 @@ from ..json_values import as_text, identifier
 from ..model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
 from ..numbering import floats, integers, number
 from .decoding import ABSENT, Decoded
-from .legend import SWITCH, Legend, Place
+from .legend import Legend, Place
 
 NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duration was given length 0.")
 BAD_COUNTER = Problem("bad_counter", "A counter value that is not a finite number was skipped.")
@@ -204,9 +204,8 @@ def _at(values: Array | int, rows: Array | int) -> Any:
 
 
 def _activities(batch: Batch, rows: Array) -> None:
-    fields, texts, categories = batch.fields(rows), batch.category_texts, batch.column("cat", rows)
-    fields["category"] = batch.out.strings([text.removesuffix(SWITCH) for text in texts])[categories]
-    fields["key"] = integers([text.endswith(SWITCH) for text in texts])[categories]
+    categories = batch.column("cat", rows)
+    fields = batch.legend.activity_fields(batch.out, batch.fields(rows), batch.category_texts, categories)
     batch.out.activities(batch.column("ts", rows), batch.column("dur", rows).clip(0), **fields)
 
 
@@ -279,7 +278,7 @@ def _flow(batch: Batch, rows: Array) -> None:
 def _bound_flows(batch: Batch, rows: Array) -> None:
     rows = rows[batch.column("ts", rows) != ABSENT]
     events = batch.events(rows)
-    steps = [FlowStep.OUT * bool(event.flow_out) + FlowStep.IN * bool(event.flow_in) for event in events]
+    steps = [(FlowStep.OUT if event.flow_out else 0) | (FlowStep.IN if event.flow_in else 0) for event in events]
     fields = batch.fields(rows)
     fields["key"] = integers([hash(("bind_id", str(event.bind_id))) for event in events])
     batch.out.flows(batch.column("ts", rows), integers(steps), **fields)
@@ -303,7 +302,9 @@ def _counter(batch: Batch, rows: Array) -> None:
     fields, name_places = batch.fields(rows), batch.column("name", rows)
     firsts, places = distinct((name_places * len(ids) + id_places) * len(keys) + key_places)
     names = [
-        batch.name_texts[name] + ("" if ids[id] is None else f"[{ids[id]}]") + f".{keys[key]}" * (keys[key] != "value")
+        batch.name_texts[name]
+        + ("" if ids[id] is None else f"[{ids[id]}]")
+        + ("" if keys[key] == "value" else f".{keys[key]}")
         for name, id, key in zip(*(each[firsts].tolist() for each in (name_places, id_places, key_places)), strict=True)
     ]
     fields["track"] = batch.process_tracks(rows, Role.COUNTER, names, places)

@@ -22,9 +22,10 @@ from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
 from .decoding import Decoded, Decoder, split_args, split_events
 from .framing import Form, find_opening, next_event
 from .legend import Legend, read_legend
-from .phases import HANDLERS, UNSUPPORTED, Batch, Tallies
+from .phases import HANDLERS, Batch, Tallies
 from .salvage import BAD_EVENT, salvage
 from .samples import Sampled, emit_samples
+from .system_trace import Cuts, SystemText, is_empty, read_system_trace
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 _MAX_COUNTER_ARGS = 2048
@@ -64,18 +65,17 @@ class ChromeReader(Reader):
         legend.describe(work.out)
         scan = partial(self._scan, opening.form, decoder, legend, work.chunk_bytes)
         found = work.scan(self._source, scan, opening.events_at)
-        self.saved = msgspec.msgpack.encode((opening.form, [chunk for piece in found for chunk in piece.chunks]))
+        members = opening.members | (found[-1].members if found else {})
+        system = members.get("systemTraceEvents")
+        cuts = read_system_trace(self._source, system, work) if system and not is_empty(self._source, system) else []
+        self.saved = msgspec.msgpack.encode((opening.form, [chunk for piece in found for chunk in piece.chunks], cuts))
 
         tallies = [tally for piece in found for tally in piece.problems]
         for problem in dict.fromkeys(problem for tally in tallies for problem in tally):
             firsts, counts = zip(*(tally[problem] for tally in tallies if problem in tally), strict=True)
             work.out.problem(problem, self.offset(min(firsts)), sum(counts))
-        members = opening.members | (found[-1].members if found else {})
         pids = {tid: pid for piece in found for tid, pid in piece.pids.items()}
         emit_samples(self._source, members, pids, [piece.sampled for piece in found], work)
-        start, stop, _ = members.get("systemTraceEvents", (0, 0, True))
-        if self._source.read(start, min(stop, start + 8)).strip() not in (b"", b'""', b"[]", b"{}", b"null"):
-            work.out.problem(UNSUPPORTED, start)
         return self.saved
 
     def _scan(
@@ -109,6 +109,15 @@ class ChromeReader(Reader):
         return decode_args(self.encoded_args(locators))
 
     def encoded_args(self, locators: Sequence[int]) -> list[bytes]:
+        if not (text := self._system_text):
+            return self._args_of_events(locators)
+        from ..ftrace.args import read_args
+
+        low, high = (bisect_left(locators, edge) for edge in (text.cuts[0][0], text.size))
+        of_lines = map(msgspec.json.encode, read_args(text, locators[low:high]) if low < high else [])
+        return [*self._args_of_events(locators[:low]), *of_lines, *self._args_of_events(locators[high:])]
+
+    def _args_of_events(self, locators: Sequence[int]) -> list[bytes]:
         found: list[bytes] = []
         own_events = bisect_left(locators, self._source.size)
         while len(found) < own_events:
@@ -124,6 +133,8 @@ class ChromeReader(Reader):
         return found + [b"{}"] * (len(locators) - own_events)
 
     def offset(self, locator: int) -> int | None:
+        if (system := self._system_text) and system.cuts[0][0] <= locator < system.size:
+            return system.cuts[0][1]
         start, stop, salvaged = self._chunk_of(locator)
         if salvaged:
             offsets = salvage(self._source, self._table[0], start, stop).offsets
@@ -134,12 +145,16 @@ class ChromeReader(Reader):
         return start + text.index(b"{", position)
 
     @cached_property
-    def _table(self) -> tuple[Form, list[Chunk], list[int]]:
-        form, chunks = msgspec.msgpack.decode(self.saved, type=tuple[Form, list[Chunk]])
-        return form, chunks, [start for start, _, _ in chunks]
+    def _table(self) -> tuple[Form, list[Chunk], list[int], Cuts]:
+        form, chunks, cuts = msgspec.msgpack.decode(self.saved, type=tuple[Form, list[Chunk], Cuts])
+        return form, chunks, [start for start, _, _ in chunks], cuts
+
+    @cached_property
+    def _system_text(self) -> SystemText | None:
+        return SystemText.of(self._source, cuts) if (cuts := self._table[3]) else None
 
     def _chunk_of(self, locator: int) -> Chunk:
-        _, chunks, starts = self._table
+        _, chunks, starts, _ = self._table
         return chunks[bisect_right(starts, locator) - 1]
 
     def _split_chunk(self, chunk: Chunk) -> list[Any]:

@@ -89,6 +89,8 @@ class Sampled:
         if batch.legend.named_samples:
             columns |= {key: np.broadcast_to(fields[key], len(rows)) for key in ("name", "detail")}
             columns["weight"] = np.nan_to_num(numbers([event.weight for event in events]), nan=1, posinf=1, neginf=1)
+            counts = numbers([event.count for event in events])
+            columns["count"] = np.where(np.isfinite(counts), counts, columns["weight"])
         plain, chunks = [], []
         for row, event in enumerate(events):
             if event.sf is not None or event.name not in ("Profile", "ProfileChunk"):

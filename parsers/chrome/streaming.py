@@ -17,7 +17,8 @@ from .chunks import BATCH_EVENTS, MAX_NAMES, ReadChunk, chunk_text, read_chunk
 from .decoding import Decoder, split_events
 from .framing import find_opening
 from .legend import read_legend
-from .phases import Batch
+from .phases import UNSUPPORTED, Batch
+from .system_trace import is_empty
 
 _LOOKAHEAD_BYTES = 8 << 20
 _SAMPLE_TABLES = ("stackFrames", "samples")
@@ -89,6 +90,9 @@ class EventStream:
                     decoder.forget_names()
             if read.rest.end is None:
                 self._tables.append((self._source, read.rest.members))
+                for source, members in self._tables:
+                    if (system := members.get("systemTraceEvents")) and not is_empty(source, system):
+                        self.problems[UNSUPPORTED.kind] += 1
                 return
             start = read.rest.end
 
