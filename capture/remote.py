@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,17 +12,23 @@ from ..parsers.errors import TraceError
 from .compression import Unpacker
 from .ssh import Connection, ConnectionLost, shell_path
 
-_BLOCK_BYTES = 1 << 16
+_BLOCK_SIZES = (1 << 16, 1 << 8, 1)
 _SEGMENT_BYTES = 64 << 20
 _SEGMENT_FILES = 500
 _TRIAL_BYTES = 2 << 20
 
-# Prints the size first. Small builds of BusyBox have no `stat`, and their `wc -c` reads the whole file.
+# A stamp has the size first. It holds the inode's change time, which no program can set back.
+# Buildroot has no `stat`, and `wc -c` reads the whole file. Its `ls` gives whole seconds, which come round again on a
+# board with no clock, hence the boot's id. Before BusyBox 1.27 it gives only minutes: then no two stamps are equal.
 _DESCRIBE = r"""set -f
 for file; do
   [ -r "$file" ] || { echo "$file: Permission denied" >&2; exit 1; }
   printf "%s\000" "$file"
-  stat -L -c "%s %i %y %z" "$file" 2>/dev/null || { set -- $(ls -dLlni "$file"); echo $6 $1 $7 $8 $9; date -r "$file"; }
+  stat -L -c "%s %i %y %z" "$file" 2>/dev/null || {
+    long=$(ls -dLlnic --full-time "$file" 2>/dev/null) || { long=$(ls -dLlni "$file"); unique="$$ $(date +%s)"; }
+    { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
+    set -- $long; echo $6 $1 $7 $8 $9 $boot $unique; date -r "$file" +%s
+  }
   printf "\000"
 done; true"""
 FIND_PACKER = "packer=; for each in gzip zstd; do command -v $each >/dev/null && packer=$each; done"
@@ -36,7 +43,8 @@ if [ -d "$path" ]; then
 elif [ -p "$path" ]; then printf "pipe\000\000"
 elif [ -f "$path" ]; then printf "file\000$packer\000"; sh -c "$describe" sh "$path"
 else echo "$path is not a file, a folder or a pipe" >&2; exit 1
-fi"""
+fi && date "+%Y-%m-%d %H:%M:%S"
+"""
 )
 
 
@@ -46,7 +54,9 @@ class RemoteFile(NamedTuple):
     path: str
     size: int
     stamp: str
-    """Changes whenever the file does."""
+    """Changes whenever the file does, unless it `is_fresh`."""
+    is_fresh: bool = False
+    """It last changed in the second in which it was listed, and its stamp has no finer times than that."""
 
 
 class Listing(NamedTuple):
@@ -70,12 +80,13 @@ class Changed(TraceError):
 def list_path(connection: Connection, path: str) -> Listing:
     output = connection.run(f"path={shell_path(path)}; describe='{_DESCRIBE}'{_LIST}")
     try:
-        kind, packer, *fields, _ = os.fsdecode(output).split("\0")
+        kind, packer, *fields, now = os.fsdecode(output).split("\0")
+        this_second = re.compile(re.escape(now.strip()) + r"(?!\.0*[1-9])")
         files = []
         for found, stamp in zip(fields[::2], fields[1::2], strict=True):
             name = found.removeprefix("./") if kind == "folder" else posixpath.basename(found)
             where = posixpath.join(path, name) if kind == "folder" else path
-            files.append(RemoteFile(name, where, int(stamp.partition(" ")[0]), stamp))
+            files.append(RemoteFile(name, where, int(stamp.partition(" ")[0]), stamp, bool(this_second.search(stamp))))
     except ValueError:
         raise TraceError(f"cannot understand how {connection.host} lists {path}") from None
     return Listing(kind, sorted(files), packer if packer in ("gzip", "zstd") else "")
@@ -88,18 +99,19 @@ def md5(connection: Connection, stretches: Iterable[Stretch]) -> str:
 
 
 def _print(stretch: Stretch) -> str:
-    """Commands that print a stretch. `dd` seeks and is quick, but only in whole blocks; `head` and `tail` trim."""
-    dd = f"dd if={shell_path(stretch.file.path)} bs={_BLOCK_BYTES} 2>/dev/null"
+    """Commands that print a stretch. Yocto has no `head -c`, and its `dd` counts only whole blocks, so the ends are
+    read in smaller ones."""
     commands, position = [":"], stretch.start
-    while position < stretch.stop:
-        block, inside = divmod(position, _BLOCK_BYTES)
-        if not inside and (count := (stretch.stop - position) // _BLOCK_BYTES):
-            commands.append(f"{dd} skip={block} count={count}")
-            position += count * _BLOCK_BYTES
+    while left := stretch.stop - position:
+        if not position and left < _BLOCK_SIZES[0]:
+            size, count = left, 1
         else:
-            end = min(stretch.stop - block * _BLOCK_BYTES, _BLOCK_BYTES)
-            commands.append(f"{dd} skip={block} count=1 | head -c {end}" + f" | tail -c +{inside + 1}" * bool(inside))
-            position += end - inside
+            size = next(size for size in _BLOCK_SIZES if size <= left and not position % size)
+            to_larger_blocks = [-position % larger for larger in _BLOCK_SIZES if position % larger]
+            count = min([left, *to_larger_blocks]) // size
+        path = shell_path(stretch.file.path)
+        commands.append(f"dd if={path} bs={size} skip={position // size} count={count} 2>/dev/null")
+        position += size * count
     return "; ".join(commands)
 
 
@@ -138,7 +150,8 @@ class Fetcher:
     def _fetch_segment(self, segment: list[Stretch], packer: str) -> Iterator[tuple[RemoteFile, bytes]]:
         mark = secrets.token_hex(8)  # after each stretch; it comes early if the file has shrunk
         script = "\n".join(f"{_print(stretch)}; printf {mark}" for stretch in segment)
-        with self._connection.stream(f"{{\n{script}\n}}" + f" | {packer} -1" * bool(packer)) as wire:
+        packing = f" | {packer} -1" if packer else ""
+        with self._connection.stream(f"{{\n{script}\n}}{packing}") as wire:
             began = time.monotonic()
             output = _Cutter(self._counted(wire, bool(packer), mark.encode()))
             for file, start, stop in segment:

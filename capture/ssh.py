@@ -129,7 +129,10 @@ class Connection:
         self, script: str, stdin: int | IO[bytes] | None = subprocess.DEVNULL, stderr: int | IO[bytes] | None = None
     ) -> "subprocess.Popen[bytes]":
         """A running script, whose output is the `stdout` of the result. The caller ends it. Status 255 is ssh's own."""
-        process = self._start(_options(ControlMaster="no", BatchMode="yes", ConnectTimeout=10), script, stdin, stderr)
+        options = _options(ControlMaster="no", BatchMode="yes", ConnectTimeout=10)
+        if self._sharing:  # once the shared connection has ended, ssh would quietly log in by itself
+            options += _options(ProxyCommand="false")
+        process = self._start(options, script, stdin, stderr)
         _greeted(process)
         return process
 

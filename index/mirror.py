@@ -50,7 +50,7 @@ def open_remote(request: Request, address: Address) -> Iterator[Feed]:
 
 def _is_part_of_ctf(connection: Connection, path: str) -> bool:
     metadata, file = shell_path(posixpath.join(posixpath.dirname(path), "metadata")), shell_path(path)
-    heads = connection.run(f"[ -f {metadata} ] && head -c 4 {file} && head -c 4096 {metadata}; true")
+    heads = connection.run(f"[ -f {metadata} ] && dd if={file} bs=4 count=1 && dd if={metadata} bs=4096 count=1; true")
     is_part = posixpath.basename(path) == "metadata" or heads.startswith(CTF_STREAM_MAGICS)
     return is_part and bool(CTF_METADATA.match(heads[4:]))
 
@@ -159,6 +159,8 @@ class Mirror(Feed):
                         self._copies[name] = _Copy(name, path, stamp, self.origin.is_folder)
 
     def _catch_up(self, files: list[RemoteFile], folder: Path, thorough: bool) -> None:
+        if thorough and any(file.is_fresh for file in files):
+            time.sleep(1)  # a stamp holds only for bytes that are read once its second is over
         named = {text_of(file.name): file for file in files}
         for name, copy in list(self._copies.items()):
             if name not in named or not self._is_start_of(copy, named[name], thorough):
@@ -169,7 +171,7 @@ class Mirror(Feed):
         for name, file in named.items():
             if name not in self._copies:
                 self._copies[name] = _Copy(name, new_frames_path(folder), file.stamp, self.origin.is_folder)
-            self._copies[name].stamp = file.stamp
+            self._copies[name].stamp = "" if file.is_fresh and not thorough else file.stamp
             self._add(name, b"")
         if started:
             self._write_manifest(folder)
@@ -197,7 +199,8 @@ class Mirror(Feed):
             return False
         source, size = copy.raw.source(), copy.size
         ends = [Stretch(file, 0, min(_SAMPLE_BYTES, size)), Stretch(file, max(size - _SAMPLE_BYTES, 0), size)]
-        for stretches in (ends, [Stretch(file, 0, size)])[: 1 + thorough]:
+        is_rewritten = size == file.size and bool(copy.stamp)  # it has changed, and not by growing
+        for stretches in [ends, [Stretch(file, 0, size)]] if thorough or is_rewritten else [ends]:
             digest = hashlib.md5(usedforsecurity=False)
             for _, start, stop in stretches:
                 for offset in range(start, stop, FRAME_BYTES):

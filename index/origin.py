@@ -124,27 +124,32 @@ def text_of(path: Path | str) -> str:
 def _describe(path: Path, name: Path | str) -> SourceFile:
     status = path.stat()
     sample = status.st_size, _sample(os.fsencode(path), status.st_size)
-    return SourceFile(text_of(name), os.fsencode(path), status.st_size, False, status.st_mtime_ns, sample)
+    return SourceFile(text_of(name), os.fsencode(path), status.st_size, False, status.st_ctime_ns, sample)
 
 
 def _sample(path: bytes, size: int) -> int:
+    """A checksum of the file's inode number, and of both ends of its first `size` bytes."""
     end = size - _REWRITTEN_BYTES if size > 2 * _REWRITTEN_BYTES else size
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         count = min(_SAMPLE_BYTES, end)
-        return zlib.crc32(os.pread(file.fileno(), count, 0) + os.pread(file.fileno(), count, end - count))
+        ends = os.pread(file.fileno(), count, 0) + os.pread(file.fileno(), count, end - count)
+        return zlib.crc32(b"%d %b" % (os.fstat(file.fileno()).st_ino, ends))
 
 
 def has_only_grown(file: SourceFile) -> bool:
-    """Whether a plain file still starts with the bytes that it had, as far as a sample can tell."""
+    """Whether a plain file still starts with the bytes that it had, as far as a sample can tell.
+
+    If its size is the same, the inode's change time tells: unlike the modification time, no program can set it back.
+    """
     status = os.stat(file.path)  # noqa: PTH116
     size, checksum = file.sample or (file.size, None)
     if status.st_size == size and file.modified_ns is not None:
-        return status.st_mtime_ns == file.modified_ns
+        return status.st_ctime_ns == file.modified_ns
     return status.st_size >= size and checksum in (None, _sample(file.path, size))
 
 
 def entry_for(origin: Origin, format: str | None) -> Path:
-    """The cache entry for these files as they are now: by size, times and a sample of the content."""
+    """The cache entry for these files as they are now: by size, inode, times and a sample of the content."""
     identity: list[object] = [VERSION]
     for file in origin.files:
         try:
@@ -154,7 +159,7 @@ def entry_for(origin: Origin, format: str | None) -> Path:
                 sample = b"".join(os.pread(opened.fileno(), _SAMPLE_BYTES, place) for place in places)
         except OSError as error:
             raise TraceError(f"cannot read {os.fsdecode(file.path)}: {error.strerror}") from error
-        identity.append((file.name, file.size, file.modified_ns, status.st_ctime_ns, zlib.crc32(sample)))
+        identity.append((file.name, file.size, status.st_ino, status.st_mtime_ns, file.modified_ns, zlib.crc32(sample)))
     return entry_folder(repr((origin.name, format)).encode(), repr(identity).encode())
 
 
@@ -173,6 +178,6 @@ def check_unchanged(origin: Origin) -> None:
         if not file.framed:
             try:
                 if not has_only_grown(file):
-                    raise TraceError(f"{file.name} has changed since it was opened; open it again to see args")
+                    raise TraceError(f"{file.name} has changed since it was opened; open it again")
             except OSError as error:
-                raise TraceError(f"cannot read args from {file.name}: {error.strerror}") from error
+                raise TraceError(f"cannot read {file.name} again: {error.strerror}") from error

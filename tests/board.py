@@ -1,4 +1,5 @@
 """A board to test with: a real sshd on loopback, with its own keys and configuration, and only BusyBox on its PATH.
+That has only what stock Yocto and Buildroot both have, unless a test chooses one of them.
 
 Import both fixtures, `from board import board, sshd`; the host is then called `board`. Its files are this machine's.
 """
@@ -15,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from busybox import APPLETS, install
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 MISSING = [name for name in (SSHD or "sshd", "ssh", "ssh-keygen", "busybox") if not shutil.which(name)]
@@ -28,8 +30,7 @@ class Board:
         self.home.mkdir()
         self.tools.mkdir()
         busybox = shutil.which("busybox")
-        for name in subprocess.check_output([busybox, "--list"], text=True).split():
-            (self.tools / name).symlink_to(busybox)
+        install(self.tools, APPLETS)
         for key in ("host-key", "user-key"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
         if not os.geteuid():
@@ -62,6 +63,14 @@ class Board:
         self.stays_down = self.is_down = False
         """Whether connections are refused after the cut."""
         self.bytes_per_second = None
+
+    @contextmanager
+    def running(self, system):
+        install(self.tools, [system])
+        try:
+            yield
+        finally:
+            install(self.tools, APPLETS)
 
     @contextmanager
     def without(self, *tools):

@@ -3,6 +3,9 @@ import gzip
 import json
 import os
 import shutil
+import subprocess
+from pathlib import Path
+from random import Random
 
 import pytest
 from arrivals import numbers, ticks, watching
@@ -97,7 +100,7 @@ def test_the_next_run_goes_on_after_the_board_stayed_down(board, tmp_path, monke
     assert [entry.format for entry in cache.entries()] == ["chrome"]
 
 
-@pytest.mark.parametrize("missing", [(), ("gzip", "stat", "md5sum")], ids=["busybox", "small-busybox"])
+@pytest.mark.parametrize("missing", [(), ("gzip", "md5sum")], ids=["busybox", "small-busybox"])
 def test_stretches_of_a_folder_come_exactly(board, tmp_path, monkeypatch, missing):
     monkeypatch.setattr(remote, "_TRIAL_BYTES", 50_000)
     files = {"empty": b"", "a/b c": NOISY[:65_536], "a/d": NOISY[5:300_000], "e": b"\x1f\x8b\0\0\0\0\0"}
@@ -112,6 +115,33 @@ def test_stretches_of_a_folder_come_exactly(board, tmp_path, monkeypatch, missin
             got[file.name] += data
     assert listing.packer == ("" if missing else "gzip")
     assert got == {name: data[len(data) // 3 :] for name, data in files.items()}
+
+
+def test_stretches_start_and_stop_at_any_byte(board, tmp_path):
+    random = Random(1)
+    (tmp_path / "file").write_bytes(data := random.randbytes(200_000))
+    edges = [edge + step for edge in (1, 256, 512, 65_536, 131_072) for step in (-1, 0, 1)]
+    places = [*edges, *random.sample(range(len(data)), 10), len(data)]
+    bounds = [sorted(random.sample(places, 2)) for _ in range(40)]
+    with Connection("board") as connection:
+        [file] = remote.list_path(connection, str(tmp_path / "file")).files
+        fetched = remote.Fetcher(connection, "").fetch([remote.Stretch(file, *each) for each in bounds])
+        assert b"".join(part for _, part in fetched) == b"".join(data[start:stop] for start, stop in bounds)
+
+
+@pytest.mark.parametrize("system", ["yocto", "buildroot"])
+@pytest.mark.parametrize("name", ["", "metadata", "channel0_0"])
+def test_a_stock_board_gives_a_ctf_trace_by_any_of_its_files(board, cli, system, name):
+    folder = Path(__file__).parent / "traces/ctf/zephyr-threads"
+    with board.running(system):
+        result = cli("events", f"board:{folder}/{name}", "--json")
+    assert (result.returncode, result.stdout) == (0, cli("events", folder, "--json").stdout)
+
+
+@pytest.mark.parametrize("command", ["head -c 1", "dd ibs=1", "dd iflag=skip_bytes", "stat .", "timeout 1 true"])
+def test_the_board_refuses_what_a_stock_one_does(board, command):
+    result = subprocess.run([board.tools / "sh", "-c", command], env={"PATH": str(board.tools)}, input=b"")
+    assert result.returncode in (1, 127)
 
 
 @pytest.mark.parametrize(("path", "message"), [("absent", "No such file"), ("/dev/null", "not a file")])
@@ -144,6 +174,9 @@ def test_a_remote_file_is_followed(board, tmp_path):
 
 def test_bytes_that_could_not_be_read_are_not_resumed_from(board, tmp_path):
     (tmp_path / "trace").write_bytes(NOISY)
-    with board.without("head"), pytest.raises(TraceError, match="changed or could not be read"):
-        fetch(board, tmp_path / "trace")  # the last part of a block needs `head`
+    with board.without("dd"):
+        (board.tools / "dd").write_text(f'#!/bin/sh\n[ $2 = bs=256 ] || exec {board.folder}/dd "$@"')
+        (board.tools / "dd").chmod(0o755)
+        with pytest.raises(TraceError, match="changed or could not be read"):
+            fetch(board, tmp_path / "trace")
     assert numbers(fetch(board, tmp_path / "trace")[0]) == list(range(COUNT))

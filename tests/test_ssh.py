@@ -49,3 +49,12 @@ def test_a_host_that_hangs_up_is_one_line(board):
     board.is_down = True
     with pytest.raises(ConnectionLost, match=r"^cannot connect to board: [^\n]+$"), Connection("board"):
         pass
+
+
+def test_a_script_never_logs_in_by_itself(board):
+    with Connection("board") as connection:
+        connection._master.terminate()  # as a hang-up does
+        connection._master.wait()
+        with pytest.raises(ConnectionLost):
+            connection.run("true")
+    assert board.connections == 1
