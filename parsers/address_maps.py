@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from .arrays import distinct
-from .model import Array, Id, Mapping
+from .model import MAX_TIME_NS, Array, Id, Mapping
 
 KERNEL_PID = -1
 """The process that holds the kernel's maps."""
@@ -65,6 +65,20 @@ class MapLog:
     def fork(self, time: int, pid: int, parent_pid: int) -> None:
         """`pid` starts with a copy of its parent's maps."""
         self._note(time, pid, _FORK, parent=parent_pid)
+
+    def backdated(self, until_ns: dict[int, int]) -> "MapLog":
+        """A copy from before all true times, in which earlier maps win: what it holds is found where nothing else is.
+
+        Of a pid in `until_ns`, it has only the changes before that time.
+        """
+        changes = np.array(self.changes, np.int64).reshape(-1, 4)
+        kept = changes[:, 0] < np.array([until_ns.get(pid, MAX_TIME_NS) for pid in changes[:, 1].tolist()], np.int64)
+        changes[:, 0] = -MAX_TIME_NS - changes[:, 0].clip(0, MAX_TIME_NS - 1)
+        copy = MapLog()
+        copy.changes.frombytes(changes[kept].tobytes())
+        copy.places.frombytes(np.array(self.places, np.uint64).reshape(-1, 3)[kept].tobytes())
+        copy.files = self.files
+        return copy
 
     def _note(
         self, time: int, pid: int, what: int, start: int = 0, length: int = 0, offset: int = 0, parent: int = 0

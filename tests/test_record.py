@@ -9,12 +9,13 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from board import board, sshd  # noqa: F401
-from terminal import Terminal
+from terminal import TIMEOUT_S, Terminal
 
 from tracedive.capture.recorders import on_board, shell
 from tracedive.capture.recorders.fetching import fetch_files
@@ -348,7 +349,8 @@ def test_on_a_terminal_it_counts_down_and_then_explores(place, strace, app, prog
 
 
 @only_here
-def test_sysprof_samples_through_a_private_bus(place, perf, app, cli, monkeypatch):
+def test_sysprof_samples_through_a_private_bus(place, perf, app, program, cli, monkeypatch):
+    """Sysprof 3 starts the command before its sampler, so the command has to last until it has been sampled."""
     services = {
         "org.gnome.Sysprof3": "/usr/libexec/sysprofd",
         "org.freedesktop.PolicyKit1": "/usr/lib/polkit-1/polkitd",
@@ -374,8 +376,16 @@ def test_sysprof_samples_through_a_private_bus(place, perf, app, cli, monkeypatc
             while subprocess.run(ping, capture_output=True).returncode:
                 if service.poll() is not None:
                     pytest.skip(f"{path} cannot run here")
-        assert cli(*place.arguments("sysprof", "--", app, 200)).returncode == 0
+        with running(program, *place.arguments("sysprof", "--", app, 0)) as (process, pid):
+            deadline = time.monotonic() + TIMEOUT_S
+            while "compute" not in cli("top", "out", "--by", "function", "--top", "all").stdout:
+                assert time.monotonic() < deadline
+                with pytest.raises(subprocess.TimeoutExpired):
+                    process.wait(0.2)
+            os.kill(pid, signal.SIGTERM)
+            assert process.wait() == 0
     assert rows(cli, "top")["compute"]["self"] > 0
+    assert Path("out").stat().st_mode & 0o777 == 0o600
 
 
 DENIED = "GDBus.Error:org.freedesktop.DBus.Error.AccessDenied: Not authorized to make request"

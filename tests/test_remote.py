@@ -130,9 +130,9 @@ def test_stretches_start_and_stop_at_any_byte(board, tmp_path):
 
 
 @pytest.mark.parametrize("system", ["yocto", "buildroot"])
-@pytest.mark.parametrize("name", ["", "metadata", "channel0_0"])
+@pytest.mark.parametrize("name", ["", "metadata", "channel0_1"])
 def test_a_stock_board_gives_a_ctf_trace_by_any_of_its_files(board, cli, system, name):
-    folder = Path(__file__).parent / "traces/ctf/zephyr-threads"
+    folder = Path(__file__).parent / "traces/ctf/stream-cut-short"
     with board.running(system):
         result = cli("events", f"board:{folder}/{name}", "--json")
     assert (result.returncode, result.stdout) == (0, cli("events", folder, "--json").stdout)

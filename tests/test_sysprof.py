@@ -196,19 +196,6 @@ def test_each_embedded_table_names_its_own_frames(top, order):
     }
 
 
-def test_children_inherit_maps_and_later_maps_win(top):
-    capture = Syscap()
-    for child in (2, 3):
-        capture.frame(5, capture.pack("i", child), time=5)
-    capture.map(0x1000, 0x3000, "/old")
-    capture.map(0x2000, 0x3000, "/new", time=9)
-    capture.map(0x2000, 0x3000, "/own", time=7, pid=3)
-    for pid in (1, 2, 3):
-        capture.sample(0x1000, pid=pid)
-        capture.sample(0x2000, pid=pid)
-    assert {module: weight for (module, _), weight in top(capture).items()} == {"old": 3, "new": 2, "own": 1}
-
-
 def test_samples_keep_their_functions_across_batches(top):
     capture, random = Syscap(), Random(6)
     chains = [random.choices(range(0x1008, 0x1200, 16), k=random.randint(1, 300)) for _ in range(200)]

@@ -1,7 +1,7 @@
 """Sysprof's binary captures (`.syscap`).
 
-The first round emits the frames that stand alone, and notes where samples and counter values lie. The second reads
-those, once the maps, symbols and definitions of the whole file are known.
+The first round stashes marks, and notes where other events lie. Later ones emit them, once the processes, maps, symbols
+and definitions of the whole file are known.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ from ..recent_ids import RecentIds
 from ..source import Input
 from . import events
 from .frames import HEADER_BYTES, Capture, Frames, Type
-from .marks import owner
+from .marks import Stashed, emit_marks
+from .processes import Processes
 from .setting import Setting, note_metadata
 from .symbols import EmbeddedSymbols
 
@@ -33,7 +34,7 @@ _CHUNKS_IN_BATCH = 8
 _MAX_WAITING_BYTES = 5 << 18
 """Of samples read at once: turning them into stacks takes a dozen times as much memory."""
 _ARGS_BATCH_BYTES = 1 << 20
-_STANDALONE = {Type.MARK: events.marks, Type.LOG: events.logs, Type.DBUS: events.dbus_messages}
+_WAITING = (Type.SAMPLE, Type.COUNTER_VALUES, Type.LOG, Type.DBUS, Type.ALLOCATION)
 
 
 class _Found(NamedTuple):
@@ -41,9 +42,9 @@ class _Found(NamedTuple):
 
     frames: int
     setting: Setting
-    threads: events.Threads
+    marks: list[Stashed]
     waiting: list[tuple[Type, Stash]]
-    """The offsets of each batch's samples and counter values."""
+    """The offsets of each batch's other events."""
 
 
 class SysprofReader(Reader):
@@ -63,8 +64,12 @@ class SysprofReader(Reader):
                 "or no system bus; record as root, or start a Polkit agent"
             )
         setting = Setting.join([found.setting for found in pieces])
-        threads = _read_waiting(capture, [found.waiting for found in pieces if found.waiting], setting, work)
-        _describe(setting, threads.union(*(found.threads for found in pieces)), work.out)
+        for key, value in setting.metadata.items():
+            note_metadata(work.out, key, value)
+        processes = Processes(setting.changes)
+        processes.describe(work.out)
+        emit_marks([batch for found in pieces for batch in found.marks], processes, work)
+        _read_waiting(capture, [found.waiting for found in pieces if found.waiting], setting, processes, work)
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
@@ -88,7 +93,7 @@ class SysprofReader(Reader):
 
 
 def _scan(capture: Capture, piece: Piece, batch_bytes: int, out: Sink) -> Scanned[_Found]:
-    found, count = _Found(0, Setting(), set(), []), 0
+    found, count = _Found(0, Setting(), [], []), 0
     first = position = piece.start if piece.proved else capture.find_start(piece.start, piece.stop)
     while position is not None and position < piece.stop:
         frames, position = capture.walk(position, min(position + batch_bytes, piece.stop), out)
@@ -105,13 +110,11 @@ def _sort_out(batch: Frames, found: _Found, out: Sink) -> None:
         frames = batch[types == type].whole(type, out)
         if not len(frames):
             continue
-        if type in _STANDALONE:
-            _STANDALONE[type](frames, out)
-        elif type in (Type.SAMPLE, Type.COUNTER_VALUES):
+        if type is Type.MARK:
+            found.marks.extend(events.marks(frames, out))
+        elif type in _WAITING:
             parts = np.array_split(frames.offsets, 1 + frames.lengths.sum() // _MAX_WAITING_BYTES)
             found.waiting.extend((type, out.stash({"offsets": part})) for part in parts if len(part))
-        elif type is Type.ALLOCATION:
-            events.allocations(frames, found.threads, out)
         elif type is Type.TRACE:
             frames.report(TRACE_FRAME, out)
         else:
@@ -119,32 +122,28 @@ def _sort_out(batch: Frames, found: _Found, out: Sink) -> None:
 
 
 def _read_waiting(
-    capture: Capture, tasks: list[list[tuple[Type, Stash]]], setting: Setting, work: Work
-) -> events.Threads:
-    has_samples = any(type is Type.SAMPLE for task in tasks for type, _ in task)
-    maps, recent = setting.address_maps(), RecentIds(slot_bits=19)
-    symbols = EmbeddedSymbols(capture, setting.jit_names, setting.files if has_samples else {}, work.out)
+    capture: Capture, tasks: list[list[tuple[Type, Stash]]], setting: Setting, processes: Processes, work: Work
+) -> None:
+    files = setting.files if any(type is Type.SAMPLE for task in tasks for type, _ in task) else {}
+    maps, recent = setting.address_maps(processes), RecentIds(slot_bits=19)
+    symbols = EmbeddedSymbols(capture, setting.jit_names, files, setting.bundle_maps(), work.out)
 
-    def read(task: list[tuple[Type, Stash]], out: Sink) -> events.Threads:
-        threads: events.Threads = set()
+    def read(task: list[tuple[Type, Stash]], out: Sink) -> events.ThreadNames:
+        names: events.ThreadNames = {}
         for type, stash in task:
             frames = capture.at(stash.load()["offsets"])
-            if type is Type.SAMPLE:
-                events.samples(frames, maps, symbols, recent, threads, out)
-            else:
-                events.counter_values(frames, setting, out)
-        return threads
+            match type:
+                case Type.SAMPLE:
+                    events.samples(frames, maps, symbols, recent, processes, names, out)
+                case Type.COUNTER_VALUES:
+                    events.counter_values(frames, setting, processes, out)
+                case Type.LOG:
+                    events.logs(frames, processes, out)
+                case Type.DBUS:
+                    events.dbus_messages(frames, processes, out)
+                case Type.ALLOCATION:
+                    events.allocations(frames, processes, names, out)
+        return names
 
-    return set().union(*work.map(read, tasks))
-
-
-def _describe(setting: Setting, threads: events.Threads, out: Sink) -> None:
-    """Sysprof records no thread names, so a thread takes its process's."""
-    for key, value in setting.metadata.items():
-        note_metadata(out, key, value)
-    names = setting.process_names
-    named = [
-        (pid, tid) for pid, tid in [*((pid, None) for pid in names), *sorted(threads)] if pid >= 0 and pid in names
-    ]
-    for (pid, _), thread in zip(named, out.threads([owner(*ids) for ids in named]).tolist(), strict=True):
-        out.describe(thread, name=names[pid])
+    for thread, name in dict(chain.from_iterable(names.items() for names in work.map(read, tasks))).items():
+        work.out.describe(thread, name=name)

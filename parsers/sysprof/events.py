@@ -7,23 +7,25 @@ import msgspec
 import numpy as np
 
 from ..address_maps import AddressMaps
-from ..arrays import distinct, ranges
+from ..arrays import distinct, ranges, scramble
 from ..call_chains import Chains, Mode, chain_stacks
 from ..contract import Args, Sink
-from ..model import Array, Problem
+from ..model import Array, Problem, Track
+from ..numbering import integers
 from ..recent_ids import RecentIds
 from .dbus import header_fields
 from .frames import Frames, Type
-from .marks import Label, emit_counters, emit_marks, owner
-from .setting import AFTER_ALL_MAPS, COUNTER_ID_MASK, Setting
+from .marks import Label, Stashed, emit_counters, stash_marks
+from .processes import Processes, owner, threads_in
+from .setting import COUNTER_ID_MASK, Setting
 from .symbols import SAMPLE_NAME, EmbeddedSymbols
 
 UNDEFINED_COUNTER = Problem(
     "undefined_counter", "A value for a counter that was never defined was skipped, with the rest of its group."
 )
 
-Threads = set[tuple[int, int]]
-"""The pids and tids of real threads."""
+ThreadNames = dict[int, str]
+"""By the id of each real thread. Sysprof records no thread names, so a thread takes its process's."""
 
 _BUSES = ("system", "session", "a11y", "other")
 _LOG_LEVELS = {4: "error", 8: "critical", 16: "warning", 32: "message", 64: "info", 128: "debug"}
@@ -32,18 +34,19 @@ _GROUP_SLOTS = 8
 _GROUP_WORDS = 12
 
 
-def marks(frames: Frames, out: Sink) -> None:
+def marks(frames: Frames, out: Sink) -> list[Stashed]:
     rows, label = frames.labels(32, 24, 40)
     labels = list(starmap(Label, rows))
     messages, message = frames.tails(96)
-    emit_marks(labels, label, out.strings(messages)[message], frames.times, frames.field(24, "i8"), frames.offsets, out)
+    message = out.strings(messages)[message]
+    return stash_marks(labels, label, message, frames.times, frames.field(24, "i8"), frames.offsets, out)
 
 
-def logs(frames: Frames, out: Sink) -> None:
+def logs(frames: Frames, processes: Processes, out: Sink) -> None:
     (domains, domain), (messages, message) = frames.labels(32, 32), frames.tails(64)
     out.instants(
         frames.times,
-        track=_made_up_tracks(frames, "Logs", out),
+        track=_made_up_tracks(frames, "Logs", processes, out),
         name=out.string("log"),
         category=out.strings([name for _, name in domains])[domain],
         detail=out.strings(messages)[message],
@@ -51,12 +54,12 @@ def logs(frames: Frames, out: Sink) -> None:
     )
 
 
-def dbus_messages(frames: Frames, out: Sink) -> None:
+def dbus_messages(frames: Frames, processes: Processes, out: Sink) -> None:
     headers = (header_fields(frame[28:]) for frame in frames.each())
     members = [".".join(header[key] for key in ("interface", "member") if key in header) for header in headers]
     out.instants(
         frames.times,
-        track=_made_up_tracks(frames, "D-Bus", out),
+        track=_made_up_tracks(frames, "D-Bus", processes, out),
         name=out.string("dbus"),
         category=out.strings(_BUSES)[frames.flags(24, 2)],
         detail=out.strings(members),
@@ -64,10 +67,10 @@ def dbus_messages(frames: Frames, out: Sink) -> None:
     )
 
 
-def allocations(frames: Frames, threads: Threads, out: Sink) -> None:
+def allocations(frames: Frames, processes: Processes, names: ThreadNames, out: Sink) -> None:
     out.instants(
         frames.times,
-        track=_real_tracks(frames, 40, threads, out),
+        track=_real_tracks(frames, 40, processes, names, out),
         name=np.where(frames.field(32, "i8") > 0, out.string("alloc"), out.string("free")),
         category=out.string("memory"),
         locator=frames.offsets,
@@ -75,27 +78,33 @@ def allocations(frames: Frames, threads: Threads, out: Sink) -> None:
 
 
 def samples(
-    frames: Frames, maps: AddressMaps, symbols: EmbeddedSymbols, recent: RecentIds, threads: Threads, out: Sink
+    frames: Frames,
+    maps: AddressMaps,
+    symbols: EmbeddedSymbols,
+    recent: RecentIds,
+    processes: Processes,
+    names: ThreadNames,
+    out: Sink,
 ) -> None:
     chains = Chains(
         words=frames.everywhere(0, "u8").astype(np.uint64, copy=False),
         starts=frames.words + 4,
         lengths=frames.field(24, "u2"),
         pids=frames.pids,
-        times=np.full(len(frames), AFTER_ALL_MAPS),
+        times=frames.times,
         modes=np.full(len(frames), Mode.USER),
         ips=np.zeros(len(frames), np.uint64),
     )
     out.samples(
         frames.times,
         chain_stacks(out, maps, chains, symbols.frame_ids, recent),
-        track=_real_tracks(frames, 28, threads, out),
+        track=_real_tracks(frames, 28, processes, names, out),
         name=out.string(SAMPLE_NAME),
         locator=frames.offsets,
     )
 
 
-def counter_values(frames: Frames, setting: Setting, out: Sink) -> None:
+def counter_values(frames: Frames, setting: Setting, processes: Processes, out: Sink) -> None:
     """Before Sysprof 50, the slots after a group's last value hold stale memory that can look like more."""
     counts = frames.field(24, "u2")
     frame = np.repeat(np.arange(len(frames)), counts)
@@ -122,9 +131,11 @@ def counter_values(frames: Frames, setting: Setting, out: Sink) -> None:
     label = (np.cumsum(defined) - 1)[places[used.ravel()]]
     raw = frames.everywhere(0, "i8")[groups[group] + 4 + slot].astype(np.int64)
     with np.errstate(invalid="ignore"):
-        values = np.where(np.array([is_double for _, is_double in known], bool)[label], raw.view(np.float64), raw)
+        values = np.where(np.array([each.is_double for each in known], bool)[label], raw.view(np.float64), raw)
     points = frames[frame[group]]
-    emit_counters([each for each, _ in known], label, points.times, values, points.offsets, out)
+    serials = processes.serials(integers([each.label.pid for each in known]), integers([each.time for each in known]))
+    labels = [each.label._replace(serial=serial) for each, serial in zip(known, serials.tolist(), strict=True)]
+    emit_counters(labels, label, points.times, values, points.offsets, out)
 
 
 def encoded_args(frames: Frames) -> list[bytes]:
@@ -153,18 +164,25 @@ def _own_args(frame: bytes, order: str) -> Args:
     return {"address": hex(address), "size": size} | ({"stack": stack} if stack else {})
 
 
-def _made_up_tracks(frames: Frames, name: str, out: Sink) -> Array:
-    pids = frames.pids
-    firsts, places = distinct(pids)
-    tracks: Array = out.own_tracks([owner(pid, name) for pid in pids[firsts].tolist()])[places]
+def _made_up_tracks(frames: Frames, name: str, processes: Processes, out: Sink) -> Array:
+    pids, serials = frames.pids, processes.serials(frames.pids, frames.times)
+    firsts, places = distinct(pids << 32 | serials)
+    used = serials[firsts].tolist()
+    threads = [owner(pid, name, serial) for pid, serial in zip(pids[firsts].tolist(), used, strict=True)]
+    tracks: Array = out.tracks([Track(id) for id in threads_in(threads, used, out).tolist()])[places]
     return tracks
 
 
-def _real_tracks(frames: Frames, tid_offset: int, threads: Threads, out: Sink) -> Array:
+def _real_tracks(frames: Frames, tid_offset: int, processes: Processes, names: ThreadNames, out: Sink) -> Array:
     pids, tids = frames.pids, frames.field(tid_offset, "i4")
     tids = np.where(tids > 0, tids, pids.clip(0))
-    firsts, places = distinct(pids << 32 | tids)
-    ids = list(zip(pids[firsts].tolist(), tids[firsts].tolist(), strict=True))
-    threads.update(ids)
-    tracks: Array = out.own_tracks([owner(pid, tid) for pid, tid in ids])[places]
+    serials = processes.serials(pids, frames.times)
+    own_serials = serials + processes.serials(tids, frames.times)  # rises when either id passes on
+    firsts, places = distinct(scramble(pids << 32 | tids) + own_serials.astype(np.uint64))
+    pid_list, used = pids[firsts].tolist(), serials[firsts].tolist()
+    ids = threads_in(
+        list(map(owner, pid_list, tids[firsts].tolist(), own_serials[firsts].tolist())), used, out
+    ).tolist()
+    names.update(zip(ids, map(processes.name, pid_list, used), strict=True))
+    tracks: Array = out.tracks([Track(id) for id in ids])[places]
     return tracks

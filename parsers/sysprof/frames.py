@@ -30,7 +30,10 @@ _NEARBY_NS = 1 << 44  # 4.9 hours
 _FACTORS = scramble(np.arange(8)) | np.uint64(1)
 _STEPS_AT_ONCE = 256
 
-DAMAGED_FRAME = Problem("damaged_frame", "A frame has an impossible length; reading went on at the next sound one.")
+DAMAGED_FRAME = Problem(
+    "damaged_frame",
+    "A stretch from an impossible length to the next sound frame was skipped; each stretch counts once.",
+)
 BAD_FRAME = Problem("bad_frame", "A frame too short for what it says it holds was skipped.")
 
 

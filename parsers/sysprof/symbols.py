@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..address_maps import AddressMaps
 from ..arrays import distinct
 from ..call_chains import ChainFrames
 from ..contract import Sink
-from ..model import Array, FrameKind, Problem
+from ..model import MAX_TIME_NS, Array, FrameKind, Problem
 from ..symbol_tables import find_ranges, parse_kallsyms
 from .frames import ByteOrder, Capture, text
 
@@ -86,7 +87,11 @@ def _name_at(data: bytes, start: int) -> str:
 
 
 class EmbeddedSymbols:
-    def __init__(self, capture: Capture, jit: dict[int, str], files: dict[str, list[FileChunk]], out: Sink) -> None:
+    def __init__(
+        self, capture: Capture, jit: dict[int, str], files: dict[str, list[FileChunk]], maps: AddressMaps, out: Sink
+    ) -> None:
+        """`maps` are those by which the bundle was made."""
+        self._maps = maps
         self._jit = np.array(sorted(jit), np.uint64)
         self._jit_names = _Names(len(jit), lambda place: jit[int(self._jit[place])])
         self._kernel = parse_kallsyms(_embedded_file(capture, files, _KALLSYMS, out))
@@ -104,6 +109,13 @@ class EmbeddedSymbols:
         names[rows] = self._kernel_names.ids(places, out)
         rows = np.flatnonzero(names == 0)
         names[rows] = self._bundle.names(frames.pids[rows], frames.addresses[rows])
+        # Where two files were mapped at one address, the bundle has the later one's names.
+        rows = rows[(names[rows] != 0) & ~in_kernel[rows]]
+        mappings, places = self._maps.look_up(
+            frames.pids[rows], np.full(len(rows), MAX_TIME_NS), frames.addresses[rows]
+        )
+        is_mapped = np.array([bool(mapping.path) for mapping in mappings], bool)[places]
+        names[rows[is_mapped & (out.mappings(mappings)[places] != frames.mappings[rows])]] = 0
         is_jit = in_jit >= 0
         kinds, addresses = np.where(is_jit, FrameKind.JS, frames.kinds), np.where(is_jit, exact, frames.addresses)
         return out.frames(names, frames.mappings, kinds, addresses)

@@ -18,7 +18,8 @@ from ..source import HEAD_BYTES, Input, Source
 from ..text import MARGIN
 from .blocks import Blocks, BlockText
 from .callgraph import Nodes, OpenNodes, emit_nodes, joined
-from .marks import Label, emit_counters, emit_marks
+from .marks import Label, Stashed, emit_counters, emit_marks, stash_marks
+from .processes import Processes
 from .setting import note_metadata
 
 BAD_BLOCK = Problem("bad_block", "A mark, counter value or call graph node that lacks a part was skipped.")
@@ -104,18 +105,20 @@ class SysprofCatReader(Reader):
             tasks.append((start, stop, context))
             context = context.then(left_open)
 
-        def read_piece(task: tuple[int, int, _Context], out: Sink) -> None:
+        def read_piece(task: tuple[int, int, _Context], out: Sink) -> list[Stashed]:
+            marks: list[Stashed] = []
             start, stop, context = task[0], task[1], task[2].then(_Context())
             for offset, raw in chunks(source, start, stop, work.chunk_bytes * _CHUNK_SCALE, _block_start):
                 text, stray = _clean(BlockText(raw))
                 out.problem(BAD_LINE, offset + (stray[0] if stray else 0), len(stray))
                 read = _read_nodes(text, offset, context, start_ns, out)
-                read += _read_marks(text, offset, context, out) + _read_values(text, offset, context, out)
+                read += _read_marks(text, offset, context, marks, out) + _read_values(text, offset, context, out)
                 opened = sum(len(text.opened(kind)) for kind in (b"mark", b"value", b"node"))
                 ends_in_cut = is_cut and offset + len(raw) == source.size
                 out.problem(BAD_BLOCK, offset, max(opened - read - ends_in_cut, 0))
+            return marks
 
-        work.map(read_piece, tasks)
+        emit_marks([batch for marks in work.map(read_piece, tasks) for batch in marks], Processes(), work)
         return b""
 
 
@@ -175,7 +178,7 @@ def _survey(piece: Chunks, _: Sink) -> tuple[int, int, _Context]:
     return min(limits, default=0), max(limits, default=0), context
 
 
-def _read_marks(text: BlockText, offset: int, context: _Context, out: Sink) -> int:
+def _read_marks(text: BlockText, offset: int, context: _Context, stashed: list[Stashed], out: Sink) -> int:
     groups, group_starts = context.pass_headings(text, b"group")
     if not len(starts := text.opened(b"mark")):
         return 0
@@ -190,7 +193,7 @@ def _read_marks(text: BlockText, offset: int, context: _Context, out: Sink) -> i
     pairs = zip(group[firsts].tolist(), name[firsts].tolist(), strict=True)
     labels = [Label(0, "".join(groups[group]), _unescape(names[name])) for group, name in pairs]
     message = out.strings(list(map(_unescape, messages)))[message]
-    emit_marks(labels, label, message, end[rows] - duration, duration, starts + (offset - MARGIN), out)
+    stashed += stash_marks(labels, label, message, end[rows] - duration, duration, starts + (offset - MARGIN), out)
     return len(rows)
 
 

@@ -1,0 +1,151 @@
+"""Keeping apart the real threads that write marks to one group.
+
+Two spans *cross* if they partly overlap, which those of one real thread cannot. So two names that cross anywhere get
+different tracks, and never nest. Other names go with those that they most often lie within or contain.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import distinct, ranges
+from ..model import Array
+from ..numbering import integers
+
+MAX_OPEN = 256
+"""Where more spans than this are open on average, each is compared only with the last so many that start within it."""
+_SELDOM = 0.1
+_PAIRS_AT_ONCE = 1 << 17
+_MAX_CONTAINMENTS = 1 << 12
+
+
+class Spans(NamedTuple):
+    """Of one group and process, in order of start."""
+
+    start: Array
+    end: Array
+    name: Array
+
+    def pick(self, rows: Array | slice) -> "Spans":
+        return Spans(self.start[rows], self.end[rows], self.name[rows])
+
+
+@dataclass
+class Relations:
+    """How the names of one group lie to each other. Names are string ids."""
+
+    crossing: set[tuple[int, int]] = field(default_factory=set)
+    within: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """By outer and inner name, how often one span lies in another. Every span lies in itself."""
+    uncompared: int = 0
+
+    @classmethod
+    def find(cls, spans: Spans, first: int) -> "Relations":
+        """The spans before `first` are still open from earlier, and have been compared with each other already."""
+        found, inner = cls(), spans.pick(slice(first, None))
+        firsts, counts, found.uncompared = _starting_within(spans, inner)
+        for outers, inners in _pairs(firsts, counts):
+            names, overruns = spans.name[outers] << 32 | inner.name[inners], inner.end[inners] > spans.end[outers]
+            rows = np.flatnonzero(overruns)
+            crossing = _count_pairs(names[rows[inner.start[inners[rows]] > spans.start[outers[rows]]]])
+            found.crossing.update(pair for pair in crossing if pair[0] != pair[1])
+            found.within.update(_count_pairs(names[~overruns], _MAX_CONTAINMENTS))
+        return found
+
+    def add(self, other: "Relations") -> None:
+        self.crossing |= other.crossing
+        self.within.update(other.within)
+
+    def tracks(self) -> dict[int, int]:
+        """A track's number for each name that crosses another, contains one of those, or always lies on one track."""
+        foes = defaultdict(set)
+        for first, second in self.crossing:
+            foes[first].add(second)
+            foes[second].add(first)
+        names = foes.keys() | {outer for outer, inner in self.within if inner in foes}
+        family_of = {name: _Family({name}, foes.get(name, set())) for name in sorted(names)}
+
+        def certainty(pair: tuple[int, int]) -> float:
+            """A true parent holds all of its child's spans, and chance gives less."""
+            count = self.within[pair[1], pair[1]]
+            return min(self.within[pair], count) / (count + 1)
+
+        for outer, inner in sorted((pair for pair in self.within if names >= set(pair)), key=certainty, reverse=True):
+            small, large = sorted((family_of[outer], family_of[inner]), key=lambda family: len(family.names))
+            if small is not large and large.take(small):
+                family_of.update(dict.fromkeys(small.names, large))
+
+        tracks: list[_Family] = []
+        for family in sorted(dict.fromkeys(family_of.values()), key=lambda family: -len(family.names)):
+            if not any(track.take(family) for track in tracks):
+                tracks.append(family)
+        numbers = {name: number for number, track in enumerate(tracks) for name in track.names}
+
+        # A name that always lies within one of a track's, and seldom within another track's, does that by chance.
+        always, often = set(), defaultdict(set)
+        for (outer, inner), count in self.within.items():
+            if outer in numbers and (share := count / max(self.within[inner, inner], 1)) >= _SELDOM:
+                often[inner].add(numbers[outer])
+                if share >= 1:
+                    always.add(inner)
+        return {name: min(often[name]) for name in always if len(often[name]) == 1} | numbers
+
+
+@dataclass(eq=False)
+class _Family:
+    """Names that share a track, and those that cross any of them."""
+
+    names: set[int]
+    foes: set[int]
+
+    def take(self, other: "_Family") -> bool:
+        if not self.foes.isdisjoint(other.names):
+            return False
+        self.names |= other.names
+        self.foes |= other.foes
+        return True
+
+
+def track_numbers(spans: Spans, tracks: dict[int, int]) -> Array:
+    """A span whose name has no track may come from any thread: it goes with the shortest span around it that has."""
+    firsts, places = distinct(spans.name)
+    numbers = integers([tracks.get(name, -1) for name in spans.name[firsts].tolist()])[places]
+    placed, loose = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0)
+    placed = placed[np.argsort(spans.end[placed] - spans.start[placed], kind="stable")]
+    outer, inner = spans.pick(placed), spans.pick(loose)
+    shortest = np.full(len(loose), len(placed))
+    for outers, inners in _pairs(*_starting_within(outer, inner)[:2]):
+        holds = inner.end[inners] <= outer.end[outers]
+        np.minimum.at(shortest, inners[holds], outers[holds])
+    numbers[loose] = np.append(numbers[placed], 0)[shortest]
+    return numbers
+
+
+def _starting_within(outer: Spans, inner: Spans) -> tuple[Array, Array, int]:
+    """For each outer span, the first inner one that starts within it and their count; and how many counts were cut."""
+    stops = inner.start.searchsorted(outer.end)
+    counts = stops - inner.start.searchsorted(outer.start)
+    if counts.sum() <= MAX_OPEN * (len(outer.start) + len(inner.start)):
+        return stops - counts, counts, 0
+    kept = np.minimum(counts, MAX_OPEN)
+    return stops - kept, kept, int((kept < counts).sum())
+
+
+def _pairs(firsts: Array, counts: Array) -> Iterator[tuple[Array, Array]]:
+    """Each row beside each place in its range, a part at a time."""
+    rows = np.flatnonzero(counts)
+    parts = np.cumsum(counts[rows]) // _PAIRS_AT_ONCE
+    for part in np.split(rows, np.flatnonzero(np.diff(parts)) + 1) if len(rows) else ():
+        yield np.repeat(part, counts[part]), ranges(firsts[part], counts[part])
+
+
+def _count_pairs(keys: Array, limit: int | None = None) -> dict[tuple[int, int], int]:
+    """The commonest first."""
+    firsts, places = distinct(keys)
+    counts = np.bincount(places)
+    order = np.argsort(-counts, kind="stable")[:limit]
+    found = zip(keys[firsts[order]].tolist(), counts[order].tolist(), strict=True)
+    return {divmod(key, 1 << 32): count for key, count in found}
