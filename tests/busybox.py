@@ -10,11 +10,11 @@ here, so scripts must do no arithmetic on sizes.
 
 import shutil
 
-BOTH = """[ [[ ash awk basename bunzip2 bzcat cat chgrp chmod chown cmp cp cpio cut date dd df diff dirname dmesg du echo
-egrep env expr false fgrep find flock free fuser grep gunzip gzip head hexdump hostname id kill killall less ln logname
-ls lzcat md5sum mkdir mkfifo mknod mktemp more mv nohup nproc od patch pidof printf ps pwd readlink realpath renice rm
-rmdir sed seq setsid sh sha1sum sha256sum sleep sort strings stty sync tail tar tee test time top touch tr true tty uname
-uniq unlink unzip uptime usleep watch wc which whoami xargs xzcat yes zcat"""
+BOTH = """[ [[ ash awk basename bunzip2 bzcat cat chgrp chmod chown cmp cp cpio cut date dd df diff dirname dmesg du
+echo egrep env expr false fgrep find flock free fuser grep gunzip gzip head hexdump hostname id kill killall less ln
+logname ls lzcat md5sum mkdir mkfifo mknod mktemp more mv nohup nproc od patch pidof printf ps pwd readlink realpath
+renice rm rmdir sed seq setsid sh sha1sum sha256sum sleep sort strings stty sync tail tar tee test time top touch tr
+true tty uname uniq unlink unzip uptime usleep watch wc which whoami xargs xzcat yes zcat"""
 APPLETS = {
     "yocto": {*BOTH.split(), "bzip2", "groups", "pgrep", "rev", "shuf", "stat"},
     "buildroot": {*BOTH.split(), "base64", "cksum", "fold", "install", "nice", "nl", "paste", "truncate", "xxd", "xz"},

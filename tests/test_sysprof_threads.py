@@ -1,4 +1,4 @@
-"""What a Sysprof capture leaves to be worked out: which thread wrote a mark, and which process and file a sample hit."""
+"""What a Sysprof capture does not say: which thread wrote a mark, and which process and file a sample hit."""
 
 from collections import Counter
 from itertools import permutations
@@ -78,6 +78,11 @@ def test_names_that_cross_never_nest(load, seed, sizes):
     found = paths(load(bytes(capture_of(in_group(*marks))), **sizes))
     assert (found.total(), max(map(len, found)) > 1, len(crossing) > 5) == (300, True, True)
     assert [path for path in found if any(pair <= set(path) for pair in crossing)] == []
+
+
+def test_info_counts_where_one_name_is_on_several_threads(load):
+    rows = in_group((0, 50, "Tile"), (10, 50, "Tile"), (20, 50, "Tile"), (100, 50, "Tile"))
+    assert "overlap 3 times" in load(bytes(capture_of(rows))).info()["notes"]["overlap"]
 
 
 def fork(capture, parent, child, time):

@@ -66,7 +66,7 @@ class SysprofReader(Reader):
         setting = Setting.join([found.setting for found in pieces])
         for key, value in setting.metadata.items():
             note_metadata(work.out, key, value)
-        processes = Processes(setting.changes)
+        processes = Processes(setting.changes, setting.first_map_ns)
         processes.describe(work.out)
         emit_marks([batch for found in pieces for batch in found.marks], processes, work)
         _read_waiting(capture, [found.waiting for found in pieces if found.waiting], setting, processes, work)

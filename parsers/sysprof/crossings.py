@@ -40,6 +40,8 @@ class Relations:
     crossing: set[tuple[int, int]] = field(default_factory=set)
     within: Counter[tuple[int, int]] = field(default_factory=Counter)
     """By outer and inner name, how often one span lies in another. Every span lies in itself."""
+    crossing_namesakes: int = 0
+    """How often spans of one name cross. Which of their threads a span within them is on, nothing tells."""
     uncompared: int = 0
 
     @classmethod
@@ -52,11 +54,13 @@ class Relations:
             rows = np.flatnonzero(overruns)
             crossing = _count_pairs(names[rows[inner.start[inners[rows]] > spans.start[outers[rows]]]])
             found.crossing.update(pair for pair in crossing if pair[0] != pair[1])
+            found.crossing_namesakes += sum(count for pair, count in crossing.items() if pair[0] == pair[1])
             found.within.update(_count_pairs(names[~overruns], _MAX_CONTAINMENTS))
         return found
 
     def add(self, other: "Relations") -> None:
         self.crossing |= other.crossing
+        self.crossing_namesakes += other.crossing_namesakes
         self.within.update(other.within)
 
     def tracks(self) -> dict[int, int]:

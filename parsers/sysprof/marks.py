@@ -110,6 +110,11 @@ def emit_marks(batches: Sequence[Stashed], processes: Processes, work: Work) -> 
         for group, part in found.items():
             relations[group].add(part)
     tracks = {group: whole.tracks() for group, whole in relations.items()}
+    if count := sum(whole.crossing_namesakes for whole in relations.values()):
+        work.out.note(
+            "overlap",
+            f"Marks of one name partly overlap {count:,} times, so what lies within them may be another thread's.",
+        )
 
     def emit(window: tuple[int, int], out: Sink) -> None:
         for group, marks in _groups_in(batches, *window):

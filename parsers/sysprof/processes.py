@@ -32,7 +32,7 @@ def owner(pid: int, tid: int | str | None = None, serial: int = 0) -> Thread:
 class Processes:
     """The processes of one pid have the serials 0, 1 and so on. Threads are forked too, so tids have serials."""
 
-    def __init__(self, changes: Iterable[Change] = ()) -> None:
+    def __init__(self, changes: Iterable[Change] = (), first_map_ns: dict[int, int] | None = None) -> None:
         self.births = MapLog()
         """The maps that each process starts with."""
         self.first_birth_ns: dict[int, int] = {}
@@ -40,11 +40,11 @@ class Processes:
         ordered = sorted(changes, key=lambda change: (change.time, change.type != Type.FORK))
         for change in ordered:  # a running process is read from /proc after its first samples and forks
             self._names.setdefault(change.pid, [] if change.type == Type.FORK else [change.name])
-        pids, times = integers(list(self._successors(ordered))).reshape(-1, 2).T
+        pids, times = integers(list(self._successors(ordered, first_map_ns or {}))).reshape(-1, 2).T
         self._times = times
         self._starts = np.sort(self._keys(pids, times))
 
-    def _successors(self, changes: Sequence[Change]) -> Iterator[int]:
+    def _successors(self, changes: Sequence[Change], first_map_ns: dict[int, int]) -> Iterator[int]:
         """Name every process, and give the pid and start of each that is not the first with its pid."""
         exited: set[int] = set()
         for time, pid, type, parent, name in changes:
@@ -54,8 +54,10 @@ class Processes:
                 continue
             if type == Type.FORK:
                 name = (self._names.get(parent) or [""])[-1]
-                self.births.fork(time, pid, parent)
-                self.first_birth_ns.setdefault(pid, time)
+                # If no earlier process had the pid, all its maps are this one's, whatever their times.
+                born = time if names else min(time, first_map_ns.get(pid, time))
+                self.births.fork(born, pid, parent)
+                self.first_birth_ns.setdefault(pid, born)
             elif pid in exited:  # its fork was lost
                 self.births.clear(time, pid)
                 self.first_birth_ns.setdefault(pid, time)

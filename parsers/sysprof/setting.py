@@ -37,6 +37,7 @@ class Setting:
     jit_names: dict[int, str] = field(default_factory=dict)
     files: defaultdict[str, list[FileChunk]] = field(default_factory=lambda: defaultdict(list))
     map_logs: list[MapLog] = field(default_factory=lambda: [MapLog()])
+    first_map_ns: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence["Setting"]) -> "Setting":
@@ -49,6 +50,8 @@ class Setting:
             whole.map_logs += part.map_logs
             for path, chunks in part.files.items():
                 whole.files[path] += chunks
+            for pid, time in part.first_map_ns.items():
+                whole._mapped(pid, time)
         return whole
 
     def address_maps(self, processes: Processes) -> AddressMaps:
@@ -93,12 +96,16 @@ class Setting:
             if len(self.metadata) < _MAX_NOTES:
                 self.metadata[key] = value
 
+    def _mapped(self, pid: int, time: int) -> None:
+        self.first_map_ns[pid] = min(self.first_map_ns.get(pid, time), time)
+
     def _add_maps(self, frames: Frames) -> None:
         columns = (frames.times, frames.pids, *(frames.field(offset, "u8") for offset in (24, 32, 40)))
         for frame, time, pid, start, end, offset in zip(frames.each(), *(c.tolist() for c in columns), strict=True):
             path, _, rest = frame[56:].partition(b"\0")
             build_id = text(rest[1:]) if rest.startswith(b"@") and len(rest) > 8 else ""  # less is stale padding
             self.map_logs[0].map(time, pid, start, end - start, text(path), offset, build_id)
+            self._mapped(pid, time)
 
     def _add_counters(self, frames: Frames) -> None:
         columns = (frames.times, frames.pids, frames.field(24, "u2"))

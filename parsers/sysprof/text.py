@@ -206,7 +206,7 @@ def _read_values(text: BlockText, offset: int, context: _Context, out: Sink) -> 
     words, word = text.number(start, np.where(points.whole, stop, start))
     numbers = list(map(_number, words))
     values, is_number = np.array(numbers, float), np.array([each is not None for each in numbers])
-    labels = [Label(0, *heading) for heading in counters if heading]
+    labels = [Label(0, heading[0], heading[1]) for heading in counters if heading]
     label = counter_starts.searchsorted(starts) - (not counters[0])
     rows = np.flatnonzero(points.whole & is_number[word] & (label >= 0))
     emit_counters(labels, label[rows], times[rows], values[word[rows]], starts[rows] + (offset - MARGIN), out)
