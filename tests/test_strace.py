@@ -273,3 +273,63 @@ def test_random_programs_in_every_style(load, tmp_path, monkeypatch, style, seed
     zero = -100 * US if style == "-r" else 9 * 10**9
     assert [(e.start_ns - zero, e.duration_ns, e.name, e.detail, e.pid, e.tid) for e in trace.events()] == calls
     assert problems(trace) == {}
+
+
+def who(trace, name):
+    return [(event.pid, event.tid, event.thread) for event in trace.events(name)]
+
+
+@pytest.mark.parametrize("sizes", [{}, TINY])
+def test_time_before_an_exec_keeps_the_earlier_name(log, sizes):
+    trace = log(
+        '5 execve("/opt/start.sh", [], 0) = 0 <0.00001>',
+        "5 fork() = 6 <0.00001>",
+        "6 sync() = 0 <0.00001>",
+        '6 execve("/bin/panel", [], 0) = -1 ENOENT (No such file) <0.00001>',
+        '6 execve("/usr/bin/panel", [], 0) = 0 <0.00001>',
+        "6 clone(flags=CLONE_FILES|CLONE_THREAD) = 7 <0.00001>",
+        "7 sync() = 0 <0.00001>",
+        "6 sync() = 0 <0.00001>",
+        **sizes,
+    )
+    assert who(trace, "sync") == [(6, 6, "start.sh"), (6, 7, "panel"), (6, 6, "panel")]
+    assert column(trace, "thread", "execve") == ["start.sh", "start.sh", "panel"]
+    listed = [(thread["tid"], thread["name"], thread["process"]) for thread in trace.info()["threads"]]
+    assert listed == [
+        (5, "start.sh", "start.sh"),
+        (6, "start.sh", "start.sh"),
+        (6, "panel", "panel"),
+        (7, "panel", "panel"),
+    ]
+
+
+@pytest.mark.parametrize("sizes", [{}, TINY])
+@pytest.mark.parametrize("ending", ["+++ exited with 0 +++", "exit_group(0) = ?", "getpid() = 6 <0.00001>"])
+def test_an_id_that_is_used_again_is_a_new_thread(log, ending, sizes):
+    trace = log(
+        '5 execve("/bin/sh", [], 0) = 0 <0.00001>',
+        "5 fork() = 6 <0.00001>",
+        '6 prctl(PR_SET_NAME, "first") = 0 <0.00001>',
+        "6 sync() = 0 <0.00001>",
+        f"6 {ending}",
+        "5 clone(flags=CLONE_FILES|CLONE_THREAD <unfinished ...>",
+        "6 sync() = 0 <0.00001>",
+        "5 <... clone resumed>) = 6 <0.00001>",
+        **sizes,
+    )
+    assert who(trace, "sync") == [(6, 6, "first"), (5, 6, "sh")]
+
+
+def test_threads_that_were_not_seen_to_start_are_noted(log):
+    assert log("5 sync() = 0", "6 sync() = 0").info()["notes"]["threads"].startswith("2 were not seen")
+    assert "threads" not in log("5 fork() = 6", "6 sync() = 0").info()["notes"]
+
+
+def test_the_names_of_option_y_follow_an_exec(load):
+    lines = ["5<old> 1.0 sync() = 0", '5<old> 1.1 execve("/bin/x", [], 0) = 0', "5<new> 1.2 sync() = 0", ""]
+    assert column(load("\n".join(lines).encode()), "thread", "sync") == ["old", "new"]
+
+
+def test_the_only_survivor_can_have_an_id_that_is_used_again(log):
+    lines = ["5 fork() = 6", "6 +++ exited with 0 +++", "fork() = 6", "5 +++ exited with 0 +++", "sync() = 0"]
+    assert column(log(*lines), "tid", "sync") == [6]

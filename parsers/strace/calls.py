@@ -33,10 +33,6 @@ class Joiner:
         self._ends: dict[int, int] = {}
         self._moments: dict[int, int] = {}
 
-    @property
-    def tids(self) -> list[int]:
-        return sorted(self._ends)
-
     def join(self, lines: Columns) -> Columns:
         return self._join([*self._waiting, lines | {"owner": lines["tid"]}], last=False)
 

@@ -38,8 +38,6 @@ class Decoder:
         self._out, self._file_ids = out, file_ids
         self.thread_names: dict[int, str] = {}
         """The text of each string id that names a thread."""
-        self.labels: dict[int, tuple[int, str]] = {}
-        """For each thread, the locator and the name of its last line with `-Y`."""
 
     def decode(self, records: Records, offset: int) -> Columns:
         self._records, self._text = records, records.text
@@ -61,6 +59,7 @@ class Decoder:
             "effect": np.array([each.effect for each in known], np.int8).take(heads.name),
             "value": out.strings([each.made for each in known]).astype(np.int32).take(heads.name),
             "detail": np.zeros(count, np.int32),
+            "label": np.zeros(count, np.int32),
             "fd": np.full(count, -1, np.int32),
             "pair": np.full(count, -1),
             "flags": np.array([each.flags for each in known], np.int8).take(heads.name),
@@ -78,13 +77,19 @@ class Decoder:
         lines["result"][unknown[~text.has(endings.result[unknown], b"? E")]] = NO_RETURN
         if len(rows := np.flatnonzero(heads.body >= Body.SIGNAL)):
             self._notices(rows)
-        if len(rows := np.flatnonzero(heads.label != 0)[::-1]):
-            rows = rows[np.unique(heads.tid[rows], return_index=True)[1]]
-            start = heads.start[rows] + heads.label[rows]
-            labels = unescape(text.slices(start, text.find(start, records.line_stop[rows], b">")))
-            for tid, locator, label in zip(heads.tid[rows], lines["locator"][rows], labels, strict=True):
-                self.labels[int(tid)] = int(locator), label
+        if len(rows := np.flatnonzero((heads.label != 0) & (heads.body != Body.RESUMED))):
+            self._labels(rows)
         return lines
+
+    def _labels(self, rows: Array) -> None:
+        """The name that `-Y` gives a thread: on its last line here, and where it execs or ends."""
+        heads, effect = self._records.heads, self._lines["effect"].take(rows)
+        wanted = (effect == Action.EXEC) | (effect == Action.LEAVE) | (heads.body.take(rows) == Body.EXIT)
+        wanted[len(rows) - 1 - np.unique(heads.tid.take(rows)[::-1], return_index=True)[1]] = True
+        rows = rows.compress(wanted)
+        start = heads.start[rows] + heads.label[rows]
+        stop = self._text.find(start, self._records.line_stop[rows], b">")
+        self._name_threads(rows, unescape(self._text.slices(start, stop)), "label")
 
     def _strings(self, start: Array, stop: Array) -> tuple[list[str], Array]:
         found, places = self._text.number(start, _bounded(start, stop))
@@ -162,8 +167,8 @@ class Decoder:
         for key, values in (("effect", effects), ("value", names), ("detail", details)):
             lines[key][rows[likely][is_point]] = values[places[is_point]]
 
-    def _name_threads(self, rows: Array, names: list[str]) -> None:
-        self._lines["value"][rows] = ids = self._out.strings(names)
+    def _name_threads(self, rows: Array, names: list[str], column: str = "value") -> None:
+        self._lines[column][rows] = ids = self._out.strings(names)
         self.thread_names.update(zip(ids.tolist(), names, strict=True))
 
     def _effects(self, rows: Array, unquoted: Array) -> None:

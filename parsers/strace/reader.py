@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, run_lengths, run_starts, take
+from ..arrays import Columns, concatenate, take
 from ..contract import Args, EventFields, Reader, Sink, Stash, Work
 from ..descriptor_calls import Action
 from ..errors import TraceError
@@ -29,7 +29,7 @@ from .files import Files
 from .logs import Logs, record_start
 from .syntax import CUT, Body, Records, unescape
 from .syscalls import Effect
-from .threads import Milestone, Survivors, make_tracks, milestones
+from .threads import Survivors, Threads
 
 NO_DURATIONS = Problem("no_durations", "The log does not say how long calls took; record with strace -T.")
 RELATIVE_FILES = Problem(
@@ -54,7 +54,6 @@ class _Piece(NamedTuple):
     has_descriptors: bool
     """Whether some call is on a descriptor whose file its line does not give."""
     thread_names: dict[int, str]
-    labels: dict[int, tuple[int, str]]
 
 
 class StraceReader(Reader):
@@ -91,25 +90,23 @@ class StraceReader(Reader):
         if clock.relative and len(logs.files) > 1:
             out.problem(RELATIVE_FILES, None)
 
-        names = {id: name for piece in pieces for id, name in piece.thread_names.items()}
-        history = [Milestone(at, tid, name) for piece in pieces for tid, (at, name) in piece.labels.items()]
+        threads = Threads({id: name for piece in pieces for id, name in piece.thread_names.items()})
         has_descriptors = any(piece.has_descriptors for piece in pieces)
         joiner, files, batches = Joiner(out, by_time=bool(logs.tids)), Files(out), []
         for calls in self._calls(pieces, clock, joiner):
-            history += milestones(calls, names)
+            threads.add(calls)
             if has_descriptors:
                 files.add(calls)
             extras = ("end_locator", "moment") if logs.tids else ("end_locator",)
             batches.append(out.stash({key: calls[key] for key in _EVENT_COLUMNS + extras}))
         files.replay()
-        tids, tracks = np.array(joiner.tids), make_tracks(joiner.tids, history, out)
+        threads.describe(out)
 
         def emit(batch: Stash, out: Sink) -> None:
             calls = batch.load()
             calls.setdefault("moment", calls["locator"])
             files.fill(calls)
-            firsts = run_starts(tid := calls.pop("tid"))
-            calls["track"] = tracks[tids.searchsorted(tid[firsts])].repeat(run_lengths(firsts, len(tid)))
+            calls["track"] = threads.tracks(calls.pop("tid"), calls["moment"])
             self._emit(calls, out)
 
         work.map(emit, batches)
@@ -190,7 +187,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
             children.update(lines["result"][lines["effect"] == Action.SPAWN].tolist())
             has_durations |= bool(lines["duration"].max() >= 0)
             has_descriptors |= bool(lines["fd"].max() >= 0)
-    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.labels)
+    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names)
 
 
 def _first_records(file: Source) -> Records | None:
