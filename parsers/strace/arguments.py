@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import unique
 from ..contract import Args
+from ..lines import read_lines
 from ..model import Array
 from ..text import MARGIN, Text
 from .logs import Logs, record_start
@@ -61,7 +62,9 @@ class ArgsReader:
         while first < len(offsets):
             start = offsets[first]
             stop = min(breaks[bisect_right(breaks, first)], bisect_right(offsets, start + _BATCH_BYTES))
-            parts.append(self._logs.read(start, record_start(self._logs, offsets[stop - 1] + 1)))
+            parts.append(
+                read_lines(self._logs, start, record_start(self._logs, offsets[stop - 1] + 1), _BATCH_BYTES)[0]
+            )
             places += [offset - start + size for offset in offsets[first:stop]]
             size, first = size + len(parts[-1]), stop
             if size > _BATCH_BYTES or first == len(offsets):
