@@ -281,3 +281,12 @@ def test_a_function_may_return_inside_the_span_that_it_began(ctf):
     )
     trace = ctf(metadata, a=packet(0, tick(10, 0xAB, id=3) + tick(20, id=5) + tick(30, id=4) + tick(70, id=6)))
     assert [(event.name, event.duration_ns) for event in trace.events()] == [("0xab", 20), ("a:b", 50)]
+
+
+def test_many_fields_of_one_name_get_short_keys(ctf):
+    trace = ctf(
+        f"{TYPES} event {{ name = e; fields := struct {{ {'u8 id;' * 5000} }}; }};", stream=bytes(range(250)) * 20
+    )
+    [event] = trace.events()
+    assert len(event.args) == 5000
+    assert [event.args[key] for key in ("id", "id_", "id_2", "id_4999")] == [0, 1, 2, 249]

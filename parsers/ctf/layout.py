@@ -51,6 +51,7 @@ def fixed_bits(field: Field) -> int | None:
 def parts_of(struct: Struct, scope: Scope) -> list[Part]:
     """A part that only aligns, then one for each member."""
     parts = [Part("", EMPTY, struct.align)]
+    counts: dict[tuple[str, ...], int] = {}
     for name, field in struct.members.items():
         part = Part(name, field, field.align, Sizing.UNUSUAL)
         if (bits := fixed_bits(field)) is not None:
@@ -60,10 +61,16 @@ def parts_of(struct: Struct, scope: Scope) -> list[Part]:
         elif isinstance(field, Repeat) and not isinstance(field.length, int):
             path, origin, up = field.length
             bits = fixed_bits(field.element)
-            if bits and not bits % max(field.element.align, 8) and origin in (None, scope) and not up:
-                for back, earlier in enumerate(reversed(parts), 1):
-                    if (earlier.name,) == path and _is_count(earlier.field):
-                        part = part._replace(sizing=Sizing.COUNTED, bits=bits, back=back)
+            if (
+                bits
+                and not bits % max(field.element.align, 8)
+                and origin in (None, scope)
+                and not up
+                and path in counts
+            ):
+                part = part._replace(sizing=Sizing.COUNTED, bits=bits, back=len(parts) - counts[path])
+        if _is_count(field):
+            counts[name,] = len(parts)
         parts.append(part)
     return parts
 

@@ -18,7 +18,7 @@ Scopes: TypeAlias = Callable[[int], dict[Scope, Values]]
 
 MAGIC = 0xC1FC1FC1
 ABSENT = (1 << 64) - 1
-BAD_PACKET = Problem("bad_packet", "Bytes that are not a packet of this trace were skipped.")
+BAD_PACKET = Problem("bad_packet", "A stretch of bytes that is no packet of this trace was skipped.")
 
 _BLOCK_BYTES = 1 << 13
 _READ_AHEAD_BYTES = 1 << 18

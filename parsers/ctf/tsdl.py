@@ -29,8 +29,8 @@ from .schema import (
 T = TypeVar("T")
 
 _TOKEN = re.compile(
-    r"""(?:[\s\0]+|/\*.*?(?:\*/|\Z)|//[^\n]*)*+
-    (\w+ | "(?:[^"\\]|\\.)*+"? | '(?:[^'\\]|\\.)*+' | := | \.\.\. | . | \Z)""",
+    r"""[\s\0]*+ (?: (/\*.*?(?:\*/|\Z) | //[^\n]*)
+    | (\w+ | "[^"\\]*+(?:\\.[^"\\]*+){0,65535}"? | '(?:[^'\\]|\\.){0,64}' | := | \.\.\. | . | \Z))""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3})|(.))", re.DOTALL)
@@ -99,9 +99,11 @@ class _Parser:
     def _take(self) -> str:
         taken = self._token
         match = _TOKEN.match(self._text, self._end)
+        while match and match[1]:  # a comment
+            match = _TOKEN.match(self._text, match.end())
         assert match
-        self._token = match[1]
-        self._start, self._end = match.span(1)
+        self._token = match[2]
+        self._start, self._end = match.span(2)
         return taken
 
     def _accept(self, token: str) -> bool:
@@ -307,13 +309,15 @@ class _Parser:
 
     def _members(self) -> dict[str, Field]:
         members: dict[str, Field] = {}
+        repeats: dict[str, int] = {}
         self._open()
         while not self._close():
             # Qt's tracegen puts two semicolons after an array of floats.
             for name, field in [] if self._token == ";" or self._alias() else self._declarators():
-                key = name.removeprefix("_")
-                while key in members:  # such as `x` and `_x`
-                    key += "_"
+                key = name = name.removeprefix("_")
+                while key in members:  # such as `x` and `_x`, which become `x` and `x_`; a third is `x_2`
+                    count = repeats[name] = repeats.get(name, 0) + 1
+                    key = f"{name}_{count if count > 1 else ''}"
                 members[key] = field
             self._expect(";")
         return members
@@ -342,7 +346,7 @@ class _Parser:
         integer = self._type() if self._accept(":") else self._named("int")
         if not isinstance(integer, Integer):
             raise SchemaError("an enum's type is not an integer")
-        labels: dict[str, Ranges] = {}
+        ranges: dict[str, list[tuple[int, int]]] = {}
         high = -1
         self._expect("{")
         while not self._accept("}"):
@@ -350,9 +354,10 @@ class _Parser:
             low = high = self._number() if self._accept("=") else high + 1
             if self._accept("..."):
                 high = self._number()
-            labels[label] = (*labels.get(label, ()), (low, high))
+            ranges.setdefault(label, []).append((low, high))
             if self._token != "}":
                 self._expect(",")
+        labels: dict[str, Ranges] = {label: tuple(each) for label, each in ranges.items()}
         return replace(integer, labels=labels, is_character=False)
 
 
