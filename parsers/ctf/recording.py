@@ -11,6 +11,7 @@ from ..kernel.recorder import Events, Recorder, Recording, Texts
 from ..model import MAX_TIME_NS, Array, Thread
 from .batches import Batch, StreamDecoder
 from .columns import Columns
+from .containers import BY_CPU, STATE_DUMPS, Host
 from .functions import CALLS, LOADS, CallRecorder, Functions
 from .schema import EventClass, Scope, is_text
 from .streams import Run
@@ -22,6 +23,7 @@ _MAX_TEXT_BYTES = 1 << 14
 class Recorded(NamedTuple):
     recording: Recording
     functions: Functions
+    host: Host
 
 
 class Payloads:
@@ -52,7 +54,9 @@ class Payloads:
         return next((self.texts(name) for name, field in self._event.payload.members.items() if is_text(field)), None)
 
 
-def record(runs: list[Run], declared: set[str], window_bytes: int, out: Sink) -> Recorded:
+def record(runs: list[Run], declared: set[str], host: Host | None, window_bytes: int, out: Sink) -> Recorded:
+    """`host` is what the kernel's streams have told, if they were read first."""
+    found = Host()
     recorder = Recorder(out, declared)
     calls = CallRecorder(recorder)
     has_files = not declared.isdisjoint(LOADS) and not declared.isdisjoint(CALLS)
@@ -63,7 +67,9 @@ def record(runs: list[Run], declared: set[str], window_bytes: int, out: Sink) ->
                 continue
             columns = batch.time, batch.locator, batch.cpu
             time, locator, cpu = columns if len(rows) == len(batch.time) else (column[rows] for column in columns)
-            threads = _Threads(recorder, run, batch)
+            if run.schema.is_kernel:
+                found.cover(time)
+            threads = _Threads(recorder, run, batch, host)
             all_events = threads.from_context(Events(time, locator, cpu, cpu), rows)
             for event, places in batch.by_class(rows):
                 own = rows.take(places)
@@ -75,13 +81,25 @@ def record(runs: list[Run], declared: set[str], window_bytes: int, out: Sink) ->
                 if has_files and event.name in LOADS:
                     loads = zip(np.abs(events.thread).tolist(), batch.decode(own, Scope.PAYLOAD), strict=True)
                     calls.functions.loads += loads
+                if event.name in STATE_DUMPS:
+                    found.add_dump(payloads)
+                elif event.name == "sched_process_fork" and "vtids" in event.payload.members and _has_levels(payloads):
+                    for fork in batch.decode(own, Scope.PAYLOAD):
+                        found.add_fork(fork)
+                found.has_switches |= event.name == "sched_switch"
                 recorder.add(event.name, events, payloads, run.schema.is_kernel)
-    return Recorded(recorder.finish(), calls.functions)
+    return Recorded(recorder.finish(), calls.functions, found)
+
+
+def _has_levels(forks: Payloads) -> bool:
+    """Whether some child may have ids in more than one namespace."""
+    levels = forks.numbers("_vtids_length")
+    return levels is None or bool((levels > 1).any())
 
 
 class _Threads:
-    def __init__(self, recorder: Recorder, run: Run, batch: Batch) -> None:
-        self._threads, self._run, self._batch = recorder.threads, run, batch
+    def __init__(self, recorder: Recorder, run: Run, batch: Batch, host: Host | None) -> None:
+        self._threads, self._run, self._batch, self._host = recorder.threads, run, batch, host
 
     def from_context(self, events: Events, rows: Array, event: EventClass | None = None) -> Events:
         """By the context that all events have, or else the one that those of class `event` have."""
@@ -92,7 +110,10 @@ class _Threads:
 
         # A thread has many events in a row, and only the last of them need be looked at.
         keys = context.integers(key) if (key := tid or pid) else events.cpu
-        _, lasts = run_edges(keys, events.cpu)
+        programs = Texts([""], np.zeros(len(rows), np.int8))
+        if self._host and tid == "vtid" and context.has_text("procname"):  # a vtid alone may be that of several
+            programs = Texts(*context.texts("procname", _MAX_TEXT_BYTES))
+        (firsts, lasts), all_rows = run_edges(keys, events.cpu, programs.places), rows
         rows, keys, time, cpu = rows[lasts], keys[lasts], events.time[lasts], events.cpu[lasts]
         pids = self._batch.columns(rows, scope, event).integers(pid) if pid else None
         if not pid and isinstance(only_pid := environment.get("vpid"), int) and 0 < only_pid < 1 << 32:
@@ -106,10 +127,38 @@ class _Threads:
             return [str(name)] * len(wanted)
 
         thread = self._threads.of(keys, cpu) if tid else self._stand_ins(pids, cpu)
+        if tid == "vtid":
+            if self._host:
+                tids = self._host.translate(keys, programs.take(lasts), events.time[firsts], time)
+            else:
+                tids = np.where(np.isin(keys, self._switched_vtids(all_rows)), BY_CPU, keys)
+            if len(inner := np.flatnonzero(tids != keys)):
+                thread[inner] = self._in_containers(keys[inner], tids[inner], cpu[inner])
+                if pids is not None:
+                    pids[inner] = 0  # that is not the kernel's either
         if pids is not None:
             self._threads.place(thread, pids)
         self._threads.name(thread, time, names, sure=context.has_text("procname"))
         return events._replace(thread=np.repeat(thread, np.diff(lasts, prepend=-1)))
+
+    def _switched_vtids(self, rows: Array) -> Array:
+        """In the kernel's own stream, a switch has both ids of the thread that leaves. Returns those that differ."""
+        classes = self._run.stream_class.events
+        for id in (id for id, event in classes.items() if event.name == "sched_switch"):
+            switches = rows.compress(self._batch.id.take(rows) == id)
+            context = self._batch.columns(switches, Scope.COMMON_CONTEXT)
+            if len(switches) and context.has_integer("vtid"):
+                vtid, tid = context.integers("vtid"), Payloads(self._batch, classes[id], switches).numbers("prev_tid")
+                if tid is not None and tid.ndim == 1:
+                    return vtid.compress(vtid != tid)
+        return rows[:0]
+
+    def _in_containers(self, vtid: Array, tid: Array, cpu: Array) -> Array:
+        distinct, places = np.unique(vtid, return_inverse=True)
+        thread = self._threads.on_cpu([Thread(None, f"vtid {key}") for key in distinct.tolist()]).take(places)
+        if len(known := np.flatnonzero(tid != BY_CPU)):
+            thread[known] = self._threads.of(tid[known], cpu[known])
+        return thread
 
     def from_event(self, events: Events, rows: Array, event: EventClass, payloads: Payloads) -> Events:
         """barectf can put a tid in an event's own context, and perf puts it in the payload."""

@@ -1,18 +1,22 @@
 """Reading all the traces under a folder onto one timeline."""
 
+from itertools import compress
+
 from ..contract import Sink, Work
 from ..errors import TraceError
 from ..kernel.replay import replay
 from ..model import Problem
 from ..source import Input
 from .args import save_places
+from .containers import Host
 from .functions import list_files
 from .reader import is_metadata
-from .recording import TIDS, record
+from .recording import TIDS, Recorded, record
 from .schema import Schema
 from .streams import Folder, Run, find_runs, stream_files
 
 CUT_METADATA = Problem("truncated", "A metadata file ends part-way; the events that it declares in full were read.")
+SEVERAL_HOSTS = Problem("several_hosts", "Traces of several machines have thread ids in common; open each by itself.")
 
 _NOTES = {"hostname": "host", "host": "host", "kernel_release": "kernel", "release": "kernel", "trace_name": "session"}
 _NO_THREADS = "not recorded, so a span breaks if its thread moves; next time run: lttng add-context -u -t vpid -t vtid"
@@ -30,9 +34,21 @@ def read_session(input: Input, work: Work) -> bytes:
     runs = find_runs(input, folders, work)
     if not runs:
         raise TraceError(f"no file in {input.name} holds a packet that fits the metadata beside it")
-    tasks = _tasks(runs, work.piece_bytes)
-    sizes = [sum(run.size for run in task) for task in tasks]
-    recorded = work.map(lambda task, out: record(task, declared, work.chunk_bytes, out), tasks, sizes)
+
+    def record_runs(runs: list[Run], host: Host | None) -> list[Recorded]:
+        tasks = _tasks(runs, work.piece_bytes)
+        sizes = [sum(run.size for run in task) for task in tasks]
+        return work.map(lambda task, out: record(task, declared, host, work.chunk_bytes, out), tasks, sizes)
+
+    # What a program's vtid stands for is in the kernel's trace, so that is read first.
+    has_kernel = any(schema.is_kernel for schema in schemas)
+    waits = [has_kernel and not run.schema.is_kernel and "vtid" in run.stream_class.context.members for run in runs]
+    recorded = record_runs([run for run, later in zip(runs, waits, strict=True) if not later], None)
+    if any(waits):
+        host = Host()
+        for each in recorded:
+            host.update(each.host, each.recording.census)
+        recorded += record_runs(list(compress(runs, waits)), host)
     census = replay(work, [each.recording for each in recorded])
     list_files([each.functions for each in recorded], census, work.out)
     _describe(schemas, declared, work.out)
@@ -65,5 +81,7 @@ def _describe(schemas: list[Schema], declared: set[str], out: Sink) -> None:
         lacks_tids = any(stream.context.members.keys().isdisjoint(TIDS) for stream in schema.streams.values())
         if environment.get("tracer_name") == "lttng-ust" and lacks_tids and "sched_switch" not in declared:
             out.note("tids", _NO_THREADS)
+    if len({str(schema.environment["hostname"]) for schema in schemas if "hostname" in schema.environment}) > 1:
+        out.problem(SEVERAL_HOSTS, None)
     if tracers:
         out.note("tracer", ", ".join(tracers))
