@@ -21,6 +21,7 @@ from ..capture.recorders.on_board import record_on
 from ..capture.recorders.recorder import Recorder
 from ..capture.recorders.session import Outcome, Session
 from ..capture.recorders.shell import Shell
+from ..index.new_files import new_file
 from ..index.requests import Request
 from ..parsers.errors import TraceError
 from .opening import notice, open_request
@@ -97,7 +98,8 @@ def _reserved(recorder: Recorder, output: str | None) -> Iterator[Path]:
     """A new empty file or folder, which goes again if nothing is put into it."""
     path = _free_name(recorder, output)
     if recorder.suffix:
-        path.touch(0o600, exist_ok=False)
+        with new_file(path, whole=False):
+            pass
     else:
         path.mkdir(0o700)
     try:
