@@ -22,7 +22,7 @@ from .origin import local_origin, remote_address
 from .receiver import STOPPED, Arrived, Feed, Receiver
 from .requests import Request
 from .saving import check_new, save_trace
-from .store import Index
+from .store import Index, UnusableIndex
 from .work import Progress, Report
 
 FIRST_PREVIEW_BYTES = 1 << 20
@@ -273,8 +273,13 @@ class _Build:
         self._tell(Update("live" if live else "partial", str(path)))
         self._snapshots.append(path)
         if len(self._snapshots) > 2:
-            oldest = self._snapshots.pop(0)
-            with Index(oldest) as gone, Index(self._snapshots[0]) as kept:
-                if gone.header.sealed_file not in ("", kept.header.sealed_file):
-                    (self._folder / gone.header.sealed_file).unlink(missing_ok=True)
-            oldest.unlink()
+            self._snapshots.pop(0).unlink(missing_ok=True)
+            self._delete_unused_sealed_files()
+
+    def _delete_unused_sealed_files(self) -> None:
+        unused = set(self._folder.glob(f"{SEALED_PREFIX}*"))
+        for snapshot in self._snapshots:
+            with suppress(UnusableIndex), Index(snapshot) as index:
+                unused.discard(self._folder / index.header.sealed_file)
+        for path in unused:
+            path.unlink()

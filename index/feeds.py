@@ -48,22 +48,28 @@ class FileFeed(Feed):
 
     def _follow(self, folder: Path) -> None:
         seen: dict[str, tuple[int, SourceFile]] = {}
+        touched: set[str] = set()
         in_place = sum(file.size for file in self.origin.files if not self._is_compressed(file))
         is_full = self.limit(folder, exempt_bytes=in_place)
         while not is_full():
             began = time.process_time()
             try:
-                files = [replace(file, modified_ns=None) for file in (local_origin(self._request) or self.origin).files]
+                files = (local_origin(self._request) or self.origin).files
                 for name in self.files.keys() - {file.name for file in files}:
                     self.discard(name)
                 for file in files:
                     inode = os.stat(file.path).st_ino  # noqa: PTH116
                     inode_before, before = seen.get(file.name, (inode, file))
-                    if inode != inode_before or not has_only_grown(before):
+                    is_touched = file.size == before.size and file.modified_ns != before.modified_ns
+                    if is_touched and file.name not in touched:  # an append moves the time just before the size
+                        touched.add(file.name)
+                        continue
+                    touched.discard(file.name)
+                    if inode != inode_before or is_touched or not has_only_grown(_growing(before)):
                         self.discard(file.name)
                         self.notices.append(f"{file.name} was cut or replaced; reading it from the start")
                     seen[file.name] = inode, file
-                    self._take(file, folder, is_full)
+                    self._take(_growing(file), folder, is_full)
                 self.trouble = ""
             except (TraceError, FileNotFoundError) as error:  # one that is being replaced is missing or short a while
                 if seen and all(os.path.lexists(file.path) and has_only_grown(file) for _, file in seen.values()):
@@ -87,6 +93,10 @@ class FileFeed(Feed):
 
     def _is_compressed(self, file: SourceFile) -> bool:
         return may_be_compressed(file.name, self.origin.is_folder) and is_compressed(_source(file).read(0, MAGIC_BYTES))
+
+
+def _growing(file: SourceFile) -> SourceFile:
+    return replace(file, modified_ns=None)
 
 
 def _source(file: SourceFile) -> Source:

@@ -1,34 +1,24 @@
-"""Remembering what a reader made of a growing file's pieces, so that only the new part is read.
+"""Going on with a reader that has only `read`, by running it from the top each time.
 
-A reader runs from the top for each snapshot. Its first `Work.scan` is given the pieces that were whole last time, as
-long as the reader has looked at the same bytes on its way there: those are all that its function can depend on.
+Its first `Work.scan` goes on from where it stopped, as long as the reader has looked at the same bytes on its way
+there: those are all that its function can depend on.
 """
 
-import pickle
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
+from ..parsers.contract import Cursor, Piece, Reader, Scanned, Sink, StartOver
 from ..parsers.source import Input, Source
-from .sink import Harvest
+from .work import Workshop
 
-_MARGIN_BYTES = 1 << 14
-_MIN_PIECE_BYTES = 1 << 19
-_MAX_MISSES = 8
+T = TypeVar("T")
+U = TypeVar("U")
 
 
-class Whole(NamedTuple):
-    """A piece that later bytes cannot change."""
-
-    end: int
-    pickled: bytes
-    """The reader may alter the value that it is given."""
-    harvest: Harvest
-
-    @property
-    def value(self) -> Any:
-        return pickle.loads(self.pickled)
+class _ReadAhead(BaseException):
+    """Ends a reader's run once all that can be remembered has been read."""
 
 
 @dataclass(frozen=True)
@@ -46,56 +36,51 @@ class _Watched(Source):
 
 
 class Recall:
-    """Runs and stashes of whole pieces are written in `folder`."""
+    """Stands in for the reader, and for the `Work` that the reader is given."""
 
-    def __init__(self, folder: Path, piece_bytes: int) -> None:
-        self.folder = folder
-        self.wholes: list[Whole] = []
-        self.misses = 0
-        """How many times running the work on a piece was in vain."""
-        self._piece_bytes = min(piece_bytes, _MIN_PIECE_BYTES)
-        self._margin = min(piece_bytes, _MARGIN_BYTES)
+    def __init__(self, reader: type[Reader], input: Input) -> None:
+        self._reader, self.format = reader, reader.format
         self._looks: object = None
-        self._watched: _Watched | None = None
-        self._patient_until = 0
+        self._values: list[Any] = []
+        self.grow(input)
 
-    @property
-    def end(self) -> int:
-        return self.wholes[-1].end if self.wholes else 0
+    def grow(self, input: Input) -> None:
+        self._file = _Watched(input.file.name, input.file.path, input.file.size, input.file, [])
+        self._input = replace(input, files=(self._file,))
 
-    def watch(self, input: Input) -> Input:
-        """The input to give the reader. In a folder, one file's locators may follow from the sizes of the others."""
-        if input.is_folder:
-            return input
-        self._watched = _Watched(input.file.name, input.file.path, input.file.size, input.file, [])
-        return replace(input, files=(self._watched,))
+    def advance(self, shop: Workshop) -> None:
+        with suppress(_ReadAhead):
+            self.read(shop)
 
-    def begin(self, source: Source | None, start: int = 0) -> bool:
-        """Called as the reader first asks for work, with the source if that is a scan. Whether pieces are recalled."""
-        file = self._watched  # the source may be a view of it that grows in step
-        looks = (type(source), source.size - file.size, start, file.looks.copy()) if file and source else None
-        if looks is None or (looks != self._looks and self.wholes):
-            self.wholes = []
-            self.miss(source.size if source else 0)
-        self._looks = looks
-        return looks is not None
+    def settle(self, shop: Workshop) -> None:
+        pass
 
-    def safe_stop(self, position: int, size: int) -> int:
-        """Where pieces from `position` should stop if they are to be remembered; `position` if that is not worth it."""
-        stop = size - self._margin
-        return stop if stop - position >= self._piece_bytes and size >= self._patient_until else position
+    def read(self, shop: Workshop) -> bytes:
+        self._shop, self._has_scanned = shop, False
+        self.out, self.is_growing = shop.out, shop.is_growing
+        self.piece_bytes, self.chunk_bytes = shop.piece_bytes, shop.chunk_bytes
+        saved = self._reader(self._input).read(self)
+        if not self._has_scanned:
+            raise StartOver
+        return saved
 
-    def offer(self, end: int | None, size: int, value: object, harvest: Harvest) -> bool:
-        """Remember the next piece, if its last record ends well before the bytes do."""
-        if end is None or end > size - self._margin // 2:
-            self.miss(size)
-            return False
-        if self.wholes:
-            self.misses = 0
-        self.wholes.append(Whole(end, pickle.dumps(value, pickle.HIGHEST_PROTOCOL), harvest))
-        return True
+    def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
+        if not self._has_scanned:
+            raise StartOver
+        return self._shop.map(run, tasks, sizes)
 
-    def miss(self, size: int) -> None:
-        self.misses += 1
-        if self.misses >= _MAX_MISSES:
-            self._patient_until = 2 * size
+    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int | Cursor = 0) -> list[U]:
+        if self._has_scanned:
+            return self._shop.scan(source, run, start)
+        self._has_scanned = True
+        looks = type(source), source.size - self._file.size, start, self._file.looks.copy()
+        if self._looks is None:
+            self._looks, self._cursor = looks, start if isinstance(start, Cursor) else Cursor(start)
+        elif looks == self._looks:
+            self._shop.discard_own()  # the first run said the same
+        else:
+            raise StartOver
+        self._values += self._shop.scan(source, run, self._cursor)
+        if self.is_growing:
+            raise _ReadAhead
+        return self._values

@@ -4,9 +4,10 @@
     [a][b]  [c]       |     [e][f]                [g] [h
     [main.............|.................................     open, so held too
 
-A *seal* runs pass 2 over the pieces that have become whole, and sets a *fence* on each track some way behind its
-newest event. What ends before the fence is written for good. The rest is *held*: it goes back into runs, a span that
-crosses the fence with its lane and the time of its sealed children. A snapshot is pass 2 over the held and the new.
+A *seal* runs pass 2 over the runs that have been settled since the last, and sets a *fence* on each track some way
+behind its newest event. What ends before the fence is written for good. The rest is *held*: it goes back into runs, a
+span that crosses the fence with its lane and the time of its sealed children. A snapshot is pass 2 over the held and
+the new.
 
 Producers write parents after their children, so a new event can fall behind a fence. That is `Late`: seals are
 undone, newest first, until it fits.
@@ -15,7 +16,8 @@ undone, newest first, until it fits.
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,20 +32,20 @@ from .columns import column, length, sort_order
 from .lanes import PILE
 from .layout import SEALED_PREFIX, Origin
 from .nesting import Late
-from .recall import Whole
 from .runs import Run, Stored
 from .sink import EDGES, UNFINISHED, Harvest, SpillSink
 from .work import Workshop
 from .writer import NESTED_KINDS, Blocks, Holding, IndexFile, Sealed, pair_edges, write_blocks, write_index
 
 _MIN_HELD_SAMPLES = 2
+_MAX_SETBACKS = 20
 
 
 class _Seal(NamedTuple):
     """How things stand after one seal."""
 
-    pieces: int
-    last_piece: Whole | None
+    used_runs: dict[Kind | str, int]
+    """How many of the settled runs of each table have gone into it."""
     sealed: Sealed
     carried: Harvest
     """The held runs, and the problems and times that pass 2 has found so far."""
@@ -55,7 +57,7 @@ class _Seal(NamedTuple):
     folder: Path | None
 
 
-_NOTHING = _Seal(0, None, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [], None)
+_NOTHING = _Seal({}, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [], None)
 
 
 class Seals:
@@ -64,95 +66,106 @@ class Seals:
     def __init__(self, folder: Path, spill: Path) -> None:
         self._folder, self._spill = folder, spill
         self._seals = [_NOTHING]
-        self._setbacks = self._due_rows = 0
+        self._next_seal_rows = 0
+        """The next seal is due half a block after this many rows have been settled."""
+        self._setbacks = 0
+        """How often seals have been undone since one last held."""
 
-    def write_snapshot(self, path: Path, shop: Workshop, reader: Reader, origin: Origin, wholes: list[Whole]) -> None:
-        """`shop` has the harvest of all that was read, `wholes` included."""
-        everything, scratch = shop.collect(), shop.folder
-        while (last := self._seals[-1]).pieces and not any(whole is last.last_piece for whole in wholes):
-            self._undo(1)
-        settled = {id(run) for whole in wholes for run in _runs(whole.harvest)}
-        unsettled = {kind: [run for run in runs if id(run) not in settled] for kind, runs in everything.runs.items()}
-        rows = sum(run.rows.count for whole in wholes for run in _runs(whole.harvest))
-        step, undo = shop.budget.block_rows // 2, 1
-        may_seal = rows >= self._due_rows + step and sum(r.rows.count for rs in unsettled.values() for r in rs) < rows
+    def write_snapshot(self, path: Path, settled: Harvest, shop: Workshop, reader: Reader, origin: Origin) -> None:
+        """`settled` has only grown since the last call. The harvest of `shop` is for this snapshot alone.
+
+        After any number of seals, each settled row is in exactly one place: in the sealed blocks of the newest, held
+        by it, or in a run that it has not used. So a snapshot can be written from whichever seal is the newest, and
+        from `_NOTHING`, which has no fences, it cannot fail.
+        """
+        provisional = shop.collect()
+
+        def write() -> None:
+            last = self._seals[-1]
+            paired = _pair(last, shop, _unused(settled, last), provisional)
+            write_index(path, paired, reader, origin, last.sealed)
+
+        rows, step = _rows(settled), shop.budget.block_rows // 2
+        try:
+            if rows >= self._next_seal_rows + step and rows > _rows(provisional):
+                self._seals.append(self._seal(settled, shop))
+                # A seal goes through all that is held, so wait for at least half as many new rows.
+                self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
+                write()
+                self._setbacks = 0
+            else:
+                write()
+        except Late:
+            # A producer that is always late must not make every snapshot a rebuild: wait twice as long each time.
+            self._next_seal_rows = rows + step * (2**self._setbacks - 1)
+            self._setbacks = min(self._setbacks + 1, _MAX_SETBACKS)
+            self._undo_until_written(path, write)
+
+    def _undo_until_written(self, path: Path, write: Callable[[], None]) -> None:
+        """Undo one seal, then two, then four, so that all the tries cost about twice the last."""
+        count = 1
         while True:
+            path.unlink(missing_ok=True)
+            for _ in range(min(count, len(self._seals) - 1)):
+                if folder := self._seals.pop().folder:
+                    shutil.rmtree(folder)
             try:
-                if may_seal:
-                    self._seals.append(self._seal(shop, wholes))
-                    self._due_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
-                shop.folder = scratch
-                self._resume(shop, wholes, unsettled)
-                shop.harvest.add(replace(everything, runs=Harvest().runs))
-                write_index(path, shop, reader, origin, self._seals[-1].sealed)
-                self._setbacks *= not may_seal
-                return
+                return write()
             except Late:
-                path.unlink(missing_ok=True)
                 if len(self._seals) == 1:
                     raise
-                self._undo(undo)
-                self._setbacks += undo == 1  # a producer that is always late must not make every snapshot a rebuild
-                self._due_rows = rows + step * ((1 << min(self._setbacks - 1, 20)) - 1)
-                may_seal, undo = False, undo * 2
-            finally:
-                shop.folder = scratch
+            count *= 2
 
-    def _undo(self, count: int) -> None:
-        for _ in range(min(count, len(self._seals) - 1)):
-            if folder := self._seals.pop().folder:
-                shutil.rmtree(folder)
-
-    def _resume(self, shop: Workshop, wholes: list[Whole], unsettled: dict[Kind | str, list[Run]]) -> list[Run]:
-        """Give `shop` what is held and what is new, paired and checked. Returns the new runs of edges."""
+    def _seal(self, settled: Harvest, scratch: Workshop) -> _Seal:
         last = self._seals[-1]
-        new = Harvest()
-        for whole in wholes[last.pieces :]:
-            new.add(Harvest(whole.harvest.runs, first_ns=whole.harvest.first_ns, last_ns=whole.harvest.last_ns))
-        for kind, runs in unsettled.items():
-            new.runs[kind] += runs
-        _check_edges(new.runs[EDGES], last.last_edges)
-        shop.harvest = Harvest()
-        shop.harvest.add(last.carried)
-        shop.harvest.add(new)
-        pair_edges(shop)
-        for kind, fence in last.fences.items():
-            for run in shop.harvest.runs[kind]:
-                _check_events(run.rows.read(0, run.rows.count), fence, last.reach)
-        return new.runs[EDGES]
-
-    def _seal(self, shop: Workshop, wholes: list[Whole]) -> _Seal:
-        last = self._seals[-1]
-        edges = self._resume(shop, wholes, {})
-        tracks = len(shop.tables.values["tracks"])
+        new = _unused(settled, last)
+        times = Harvest(new.runs, first_ns=new.first_ns, last_ns=new.last_ns)  # the rest is added to each snapshot
+        paired = _pair(last, scratch, times).harvest
+        tracks, held_rows = len(scratch.tables.values["tracks"]), scratch.budget.block_rows // 4
         fences = {
-            kind: _advance(
-                _by_track(last.fences.get(kind), tracks), shop.harvest.runs[kind], shop.budget.block_rows // 4
-            )
-            for kind in Kind
+            kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
         }
-        shop.folder = folder = Path(tempfile.mkdtemp(dir=self._spill))
+        folder = Path(tempfile.mkdtemp(dir=self._spill))
+        shop = scratch.with_harvests(paired, folder=folder)
         name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
         with os.fdopen(os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as opened:
             file = IndexFile(opened.fileno(), os.fstat(opened.fileno()).st_size)
-            outlasting = min(shop.harvest.last_ns + 1, MAX_TIME_NS)
-            blocks = write_blocks(file, shop, outlasting, last.sealed.blocks, Holding(fences, partial(_sift, fences)))
+            outlasting, holding = min(paired.last_ns + 1, MAX_TIME_NS), Holding(fences, partial(_sift, fences))
+            try:
+                blocks = write_blocks(file, shop, outlasting, last.sealed.blocks, holding)
+            except Late:
+                shutil.rmtree(folder)
+                raise
             file.pad()
         reach = fences[Kind.SPAN].copy()
         for run in shop.harvest.runs[Kind.SPAN]:
             held = run.rows.read(0, run.rows.count)
             crossing = (column(held, "kept_lane") > 0) & (column(held, "brevity") != UNFINISHED)
             np.maximum.at(reach, column(held, "track")[crossing], (held["start"] - column(held, "brevity"))[crossing])
-        last_edges = last.last_edges + [_last_edges(run, folder) for run in edges]
-        return _Seal(len(wholes), wholes[-1], Sealed(name, blocks), shop.harvest, fences, reach, last_edges, folder)
+        last_edges = last.last_edges + [_last_edges(run, folder) for run in new.runs[EDGES]]
+        used_runs = {table: len(runs) for table, runs in settled.runs.items()}
+        return _Seal(used_runs, Sealed(name, blocks), shop.harvest, fences, reach, last_edges, folder)
 
 
-def _runs(harvest: Harvest) -> Iterable[Run]:
-    return (run for runs in harvest.runs.values() for run in runs)
+def _unused(settled: Harvest, seal: _Seal) -> Harvest:
+    """All that is settled, less the runs that have gone into a seal."""
+    runs = {table: runs[seal.used_runs.get(table, 0) :] for table, runs in settled.runs.items()}
+    return replace(settled, runs=defaultdict(list, runs))
+
+
+def _pair(seal: _Seal, scratch: Workshop, *new: Harvest) -> Workshop:
+    """A shop with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
+    _check_edges([run for harvest in new for run in harvest.runs[EDGES]], seal.last_edges)
+    shop = scratch.with_harvests(seal.carried, *new)
+    pair_edges(shop)
+    for kind, fence in seal.fences.items():
+        for run in shop.harvest.runs[kind]:
+            _check_events(run.rows.read(0, run.rows.count), fence, seal.reach)
+    return shop
 
 
 def _rows(harvest: Harvest) -> int:
-    return sum(run.rows.count for run in _runs(harvest))
+    return sum(run.rows.count for runs in harvest.runs.values() for run in runs)
 
 
 def _by_track(times: Array | None, tracks: int) -> Array:
@@ -178,7 +191,7 @@ def _advance(fence: Array, runs: Sequence[Run], held_rows: int) -> Array:
 def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
     """The rows to seal. The others go back to the sink."""
     fence, start = fences[kind][table["track"]], table["start"]
-    is_sealed = start + column(table, "duration") < fence
+    is_sealed = start + column(table, "duration") - column(table, "overrun") < fence
     if kind in NESTED_KINDS:
         is_piled = table["lane"] == PILE
         is_sealed |= is_piled & (start < fence) & (column(table, "unfinished") == 0)
@@ -187,7 +200,7 @@ def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink)
     if kind in NESTED_KINDS:
         is_open, scope, brevity = column(held, "open") > 0, column(held, "scope"), -held["duration"]
         brevity[column(held, "unfinished") > 0] = UNFINISHED
-        for name in ("duration", "unfinished", "lane", "depth", "open", "was_open", "scope"):
+        for name in ("duration", "overrun", "unfinished", "lane", "depth", "open", "was_open", "scope"):
             held.pop(name, None)
         begins = np.flatnonzero(is_open)
         out.add(EDGES, **take(held | {"scope": scope}, begins), edge=Edge.BEGIN, was_open=1)

@@ -92,7 +92,7 @@ class SpillSink(Sink):
     """One process's sink. `ask` reaches the coordinator's `Tables`."""
 
     def __init__(self, folder: Path, block_rows: int, ask: Callable[..., Any]) -> None:
-        self._folder, self._block_rows, self._ask = folder, block_rows, ask
+        self.folder, self._block_rows, self._ask = folder, block_rows, ask
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
         self._pending: defaultdict[Kind | str, list[Columns]] = defaultdict(list)
         self._harvest = Harvest()
@@ -220,7 +220,7 @@ class SpillSink(Sink):
             self._flush(kind)
 
     def _flush(self, kind: Kind | str) -> None:
-        path = self._folder / f"{kind}.{os.getpid()}.run"
+        path = self.folder / f"{kind}.{os.getpid()}.run"
         self._harvest.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
 
     def describe(
@@ -255,7 +255,7 @@ class SpillSink(Sink):
         self._harvest.notes[key] = text
 
     def stash(self, columns: dict[str, Array]) -> _Stash:
-        path = self._folder / f"{os.getpid()}.stash"
+        path = self.folder / f"{os.getpid()}.stash"
         with path.open("ab") as file:
             offset = file.tell()
             file.writelines(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data for values in columns.values())

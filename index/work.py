@@ -6,11 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..parsers.contract import Piece, Scanned, Sink
+from ..parsers.contract import Cursor, Piece, Scanned, Sink
 from ..parsers.source import SMALL_BYTES, Source
 from .budget import Budget
 from .interning import Tables
-from .recall import Recall
 from .sink import Harvest, SpillSink
 from .workers import Link, run_here, run_tasks
 
@@ -18,6 +17,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MIN_PIECE_BYTES = 1 << 20
+_MARGIN_BYTES = 1 << 14
+"""The end of a growing file is not read for good: a record there may be cut short, or be written again."""
 
 
 class Progress(NamedTuple):
@@ -31,43 +32,43 @@ class Progress(NamedTuple):
 Report = Callable[[Progress], None]
 
 
-class ReadAhead(BaseException):
-    """Ends a reader's run once all that can be remembered has been read."""
-
-
 class Workshop:
     """The `Work` that readers are given. `harvest` gathers all that their sinks took."""
 
-    def __init__(
-        self,
-        folder: Path,
-        budget: Budget,
-        input_bytes: int,
-        report: Report,
-        tables: Tables,
-        recall: Recall | None = None,
-        ahead: bool = False,
-    ) -> None:
+    def __init__(self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables) -> None:
         self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
-        self.tables, self._recall, self._ahead = tables, recall, ahead
+        self.tables, self.services = tables, tables.services
+        self.is_growing = False
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
-        self.services = self.tables.services
         self.harvest = Harvest()
         self._own = SpillSink(folder, budget.block_rows, lambda service, *args: self.services[service](*args))
         self.out: Sink = self._own
         self.chunk_bytes = budget.chunk_bytes
-        self.piece_bytes = self._piece_bytes(input_bytes // 16)
+        self.piece_bytes = self._scan_bytes = self._piece_bytes(input_bytes // 16)
         self._read_bytes = 0
 
+    def resume(self, input_bytes: int, report: Report, is_growing: bool) -> None:
+        """Get ready for more of the same input."""
+        self.piece_bytes = self._piece_bytes(input_bytes // 16)
+        self._scan_bytes = self._piece_bytes((input_bytes - self._read_bytes) // 4)
+        self.input_bytes, self.report, self.is_growing = input_bytes, report, is_growing
+
+    def with_harvests(self, *harvests: Harvest, folder: Path | None = None) -> "Workshop":
+        """Another like it, which starts with these and leaves them as they are."""
+        other = Workshop(folder or self.folder, self.budget, self.input_bytes, self.report, self.tables)
+        other.disposable = self.disposable
+        for harvest in harvests:
+            other.harvest.add(harvest)
+        return other
+
     def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
-        def advance(task: int) -> None:
-            self._advance(sizes[task] if sizes else 0)
+        def count(task: int) -> None:
+            self._count_read(sizes[task] if sizes else 0)
 
-        self._take_recall(None)
-        return self.each(lambda task, out, _: run(tasks[task], out), len(tasks), advance)
+        return self.each(lambda task, out, _: run(tasks[task], out), len(tasks), count)
 
-    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int = 0) -> list[U]:
+    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int | Cursor = 0) -> list[U]:
         def attempt(piece: Piece, out: Sink) -> Scanned[U] | None:
             try:
                 return run(piece, out)
@@ -79,42 +80,33 @@ class Workshop:
         def repeat(piece: Piece, _task: int, out: Sink, _link: Link) -> Scanned[U]:
             return run(piece, out)
 
-        values: list[U] = []
-        step, safe = self.piece_bytes, start
-        if recall := self._take_recall(source, start):
-            for whole in recall.wholes:
-                self.harvest.add(whole.harvest)
-                values.append(whole.value)
-            start = max(start, recall.end)
-            step, safe = self._piece_bytes((source.size - start) // 4), recall.safe_stop(start, source.size)
-            self._advance(start)
-        end = safe if self._ahead else max(source.size, safe + 1)
-        cuts = [*range(start, safe, step), *range(safe, end, step), end]
-        pieces = [Piece(first, stop, first == start) for first, stop in pairwise(cuts)]
-        folders = [recall.folder if recall and piece.stop <= safe else self.folder for piece in pieces]
+        cursor = start if isinstance(start, Cursor) else Cursor(start)
+        if cursor.position is None or (self.is_growing and source.size < cursor.retry_size):
+            return []
+        margin = min(_MARGIN_BYTES, self.budget.piece_bytes)
+        end = source.size - margin if self.is_growing else max(source.size, cursor.position + 1)
+        cuts = [*range(cursor.position, end, self._scan_bytes), end]
+        pieces = [Piece(first, stop, first == cursor.position) for first, stop in pairwise(cuts)]
         results = self._run(
             lambda task, out, _: attempt(pieces[task], out),
             len(pieces),
-            lambda task: self._advance(pieces[task].stop - pieces[task].start),
-            folders,
+            lambda task: self._count_read(pieces[task].stop - pieces[task].start),
         )
-        position: int | None = start
-        for piece, folder, (scanned, harvest) in zip(pieces, folders, results, strict=True):
-            if position is None:
+        values: list[U] = []
+        for piece, (scanned, harvest) in zip(pieces, results, strict=True):
+            if (position := cursor.position) is None:
                 break
             if position >= piece.stop:
                 continue
             if not scanned or not (piece.proved or scanned.first == position):
-                again = Piece(position, piece.stop, True)
-                [(scanned, harvest)] = self._run(partial(repeat, again), 1, folders=[folder])
+                [(scanned, harvest)] = self._run(partial(repeat, Piece(position, piece.stop, True)), 1)
                 assert scanned
-            if recall and not (piece.stop <= safe and recall.offer(scanned.end, source.size, scanned.value, harvest)):
-                recall = None
+            if self.is_growing and (scanned.end is None or scanned.end > source.size - margin // 2):
+                cursor.retry_size = 2 * source.size - position  # doubling keeps the wasted work linear
+                break
             self.harvest.add(harvest)
             values.append(scanned.value)
-            position = scanned.end
-        if self._ahead:
-            raise ReadAhead
+            cursor.position = scanned.end
         return values
 
     def each(
@@ -131,24 +123,39 @@ class Workshop:
         self.harvest.add(self._own.harvest())
         return self.harvest
 
+    def discard_own(self) -> None:
+        """Drop what `out` has taken since the last call for work."""
+        self._own.harvest()
+
+    def run_in_copy(self, run: Callable[["Workshop"], U], folder: Path) -> tuple[U, Harvest]:
+        """What `run` returns and emits in a forked process, which spills to `folder`. Only new ids stay behind."""
+
+        def in_copy(_task: int, link: Link) -> tuple[U, Harvest]:
+            self._ask_through(link)
+            self.folder = self._own.folder = folder
+            self.harvest, self.report = Harvest(), partial(link.ask, "report")
+            return run(self), self.collect()
+
+        self.collect()
+        [(_, result)] = run_tasks(in_copy, 1, 1, self.services | {"report": self.report})
+        return result
+
     def _run(
-        self,
-        run: Callable[[int, SpillSink, Link], U],
-        count: int,
-        finished: Callable[[int], None] | None = None,
-        folders: Sequence[Path] = (),
+        self, run: Callable[[int, SpillSink, Link], U], count: int, finished: Callable[[int], None] | None = None
     ) -> list[tuple[U, Harvest]]:
-        sinks: dict[Path, SpillSink] = {}  # each worker fills its own copy
+        """The sink is empty as each task starts, so its harvest afterwards is that task's alone."""
+
+        def here(task: int, link: Link) -> tuple[U, Harvest]:
+            return run(task, self._own, link), self._own.harvest()
 
         def in_worker(task: int, link: Link) -> tuple[U, Harvest]:
-            folder = folders[task] if folders else self.folder
-            out = sinks.setdefault(folder, SpillSink(folder, self.budget.block_rows, link.ask))
-            return run(task, out, link), out.harvest()
+            self._ask_through(link)
+            return here(task, link)
 
         self.collect()
         results: list[Any] = [None] * count
         if self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
-            done = run_here(in_worker, count, self.services)
+            done = run_here(here, count, self.services)
         else:
             done = run_tasks(in_worker, count, self.budget.jobs, self.services)
         for task, result in done:
@@ -157,18 +164,13 @@ class Workshop:
                 finished(task)
         return results
 
-    def _take_recall(self, source: Source | None, start: int = 0) -> Recall | None:
-        """Only a reader's first call is recalled: what later ones do may depend on all of its results."""
-        recall, self._recall = self._recall, None
-        if recall and recall.begin(source, start):
-            return recall
-        if self._ahead:
-            raise ReadAhead
-        return None
+    def _ask_through(self, link: Link) -> None:
+        """In a forked process: the tables are the coordinator's."""
+        self.services = {name: partial(link.ask, name) for name in self.services}
 
     def _piece_bytes(self, bytes_at_once: int) -> int:
         return min(max(bytes_at_once // self.budget.jobs, _MIN_PIECE_BYTES), self.budget.piece_bytes)
 
-    def _advance(self, size: int) -> None:
+    def _count_read(self, size: int) -> None:
         self._read_bytes = min(self._read_bytes + size, self.input_bytes)
         self.report(Progress("reading", self._read_bytes, self.input_bytes))

@@ -3,20 +3,26 @@
 A reader turns bytes into columns and hands them to a `Sink`, in any order. Sorting, pairing, nesting, overlap,
 unfinished spans and self time are decided afterwards, in `index`, for every format alike.
 
-`Reader.read` runs in the coordinating process and spreads the heavy work over workers through `Work`. Workers are
-forked for each call, so the function may be a closure over any state; what it returns is pickled, and must be small.
+A reader runs in the coordinating process and spreads the heavy work over workers through `Work`. Workers are forked
+for each call, so the function may be a closure over any state; what it returns is pickled, and must be small.
 Small input is read without workers, so the function must not change what the reader uses afterwards.
 A reader whose events depend on what came before goes round twice:
 
-    found = work.scan(source, self.decode)      # each piece stashes its columns and returns its few state changes
-    tables = join(found)                        # here, in order
-    work.map(lambda piece, out: emit(piece, tables, out), found)
+    def advance(self, work):    # each new piece stashes its columns and returns its few state changes
+        self._found += work.scan(self.input.file, self._decode, self._cursor)
 
+    def finish(self, work):
+        tables = join(self._found)
+        work.map(lambda piece, out: emit(piece, tables, out), self._found)
+
+A whole trace gets one `advance` and then `finish`. A growing file gets `advance` again and again, and its snapshots
+come from finishing a forked copy of the reader: that may treat the trace as cut short, and leaves nothing behind.
 The first screen of a large trace comes from running the same reader on the first few megabytes of each file.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 import msgspec
@@ -215,11 +221,27 @@ class Scanned(NamedTuple, Generic[T]):
     value: T
 
 
+@dataclass
+class Cursor:
+    """How far `Work.scan` has come in one source. A reader keeps it from one `advance` to the next."""
+
+    position: int | None = 0
+    """Where the next record starts; None once no more follow."""
+    retry_size: int = 0
+    """A record reached the end of a growing source, which is left alone until it has this size."""
+
+
+class StartOver(Exception):
+    """New bytes contradict what a reader has given. All of that is dropped, and a new reader starts from the top."""
+
+
 class Work(Protocol):
     """Runs a reader's functions in parallel."""
 
     out: Sink
-    """For what the coordinating process itself has to say."""
+    """The same object for as long as the reader lives. In a task it is that task's sink, so it may be kept."""
+    is_growing: bool
+    """Whether more bytes may follow. It is False for the `advance` before `finish`."""
     piece_bytes: int
     """About how much input one call should take."""
     chunk_bytes: int
@@ -229,11 +251,15 @@ class Work(Protocol):
         """Run each task in a worker. `sizes`, in bytes of input, move the progress bar."""
         ...
 
-    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int = 0) -> list[U]:
+    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int | Cursor = 0) -> list[U]:
         """Cover `source` from `start` with pieces, and return their values in order.
 
         A guessed start is proved by the piece before ending there. If it does not, all that the piece gave its sink
         is thrown away and it is run again from the right place.
+
+        A cursor is moved past the pieces. While the source is growing, its last few kilobytes are left for a later
+        call, and so is any piece whose last record reaches them or ends the trace. Otherwise there is at least one
+        piece, if only an empty one.
         """
         ...
 
@@ -248,16 +274,34 @@ class Reader(ABC):
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         self.input = with_line_feeds(input)
         self.saved = saved
-        """What `read` returned."""
+        """What `finish` returned."""
 
     @classmethod
     @abstractmethod
     def detect(cls, input: Input) -> bool:
         """Whether the content is this format. Quick; may raise `TraceError` for a close relative it cannot read."""
 
-    @abstractmethod
+    def grow(self, input: Input) -> None:
+        """Take the same file with more bytes. Its first `HEAD_BYTES` were there already."""
+        self.input = with_line_feeds(input)
+
+    def advance(self, work: Work) -> None:  # noqa: B027
+        """Take in the bytes that are new. What is given to sinks stays, so it must hold whatever follows."""
+
+    def settle(self, work: Work) -> None:  # noqa: B027
+        """After an `advance` on a followed file: do that part of `finish` which later bytes should not change.
+
+        It keeps `finish` short. If they do change it, raise `StartOver` from the call that meets them.
+        """
+
+    def finish(self, work: Work) -> bytes:
+        """Give all remaining events to sinks. Returns whatever `args` will need besides the input and a locator."""
+        return b""
+
     def read(self, work: Work) -> bytes:
-        """Give all events to sinks. Returns whatever `args` will need besides the input and a locator."""
+        """Read to the end of the trace."""
+        self.advance(work)
+        return self.finish(work)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         """The args at each locator, which come in rising order. Use `Source.read` here, never a window."""

@@ -114,6 +114,16 @@ def test_a_followed_file_grows_shrinks_and_is_replaced(tmp_path):
     assert list((tmp_path / "cache").iterdir()) == []
 
 
+def test_a_followed_file_that_is_rewritten_in_its_middle_is_read_again(tmp_path):
+    (path := tmp_path / "trace").write_bytes(data := ticks(3000))
+    with watching(path, follow=True) as watcher:
+        watcher.live_with(3000)
+        with path.open("r+b") as file:
+            file.seek(data.index(b"tick", len(data) // 2))
+            file.write(b"tock")
+        assert {row["name"]: row["count"] for row in watcher.until("live").stats()} == {"tick": 2999, "tock": 1}
+
+
 def test_a_followed_file_that_is_missing_is_trouble_until_it_is_back(tmp_path):
     (path := tmp_path / "trace").write_bytes(ticks(3))
     with watching(path, follow=True) as watcher:
