@@ -1,14 +1,17 @@
 """Shares and order follow the period; `self` and `total` count samples."""
 
 import json
+import shlex
 from collections import Counter
 from random import Random
 
 import pytest
 from test_perf_data import PERIOD, USER, Recording
 
+from tracedive.analysis.profiles.advice import advice
 from tracedive.analysis.profiles.branches import around, heaviest, roots
 from tracedive.analysis.profiles.call_tree import call_tree
+from tracedive.analysis.profiles.top import Top
 from tracedive.analysis.scope import Scope
 
 UNEVEN = [("main;poll_input", 10_000)] * 8 + [("main;decode_frame", 460_000)] * 2
@@ -121,7 +124,7 @@ def test_one_event_on_two_kinds_of_core(cli, saved, little, big):
     trace = saved("trace", script(samples))
     result = cli("top", trace, "--json")
     assert shares(json.loads(result.stdout)) == [("work", 4, 80), ("idle", 6, 20)]
-    advised = result.stderr.split("--where '")[1].split("'")[0]
+    advised = shlex.split(result.stderr.split("--where ")[1].splitlines()[0])[0]
     assert shares(json.loads(cli("top", trace, "--json", "--where", advised).stdout)) == [("other", 8, 100)]
 
 
@@ -133,3 +136,17 @@ def test_devices_with_one_event_name_stay_apart(load):
 def test_fractions_in_folded_stacks(load):
     rows = load(b"a;b 0.4\na;c .4\na;d 1.6\n").top()
     assert [(row["name"], row["total"]) for row in rows] == [("d", 1.6), ("b", 0.4), ("c", 0.4), ("a", 2.4)]
+
+
+@pytest.mark.parametrize("command", [["export", "--to", "chrome"], ["cut", "--range", "0ms..1s"]])
+def test_a_copy_keeps_counts_weights_and_units(cli, load, saved, tmp_path, command):
+    assert cli(command[0], saved("uneven", script(UNEVEN)), *command[1:], "-o", tmp_path / "copy.json").returncode == 0
+    copy = load(tmp_path / "copy.json")
+    assert shares(copy.top()) == [("decode_frame", 2, 92), ("poll_input", 8, 8), ("main", 0, 0)]
+    assert copy.index.header.weight_units == {"cycles:P": "cycles"}
+
+
+def test_advice_can_name_the_commands_of_the_explorer(load):
+    trace = load(script([("[unknown]", 1, "cycles")] * 2 + [("f", 1, "faults")]))
+    text = " ".join(advice(Top(trace.profile, Scope()), ":"))
+    assert (":where name=faults" in text, ":symbols FILE or :sysroot DIR" in text, "--" in text) == (True, True, False)

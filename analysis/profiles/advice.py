@@ -1,6 +1,7 @@
 """What a reader of a profile should be told: which samples were left out or have no name, and what to do about it."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,8 +18,8 @@ from .top import Top
 _MAX_LISTED = 5
 
 
-def advice(top: Top) -> Iterator[str]:
-    """Sentences, the most important first. They name options of the command line."""
+def advice(top: Top, option_prefix: str = "--") -> Iterator[str]:
+    """Sentences, the most important first. They name options of the command line, or with `:` the explorer's."""
     if not top.profile.has_samples:
         return
     yield from top.profile.warnings
@@ -28,16 +29,18 @@ def advice(top: Top) -> Iterator[str]:
         example = (
             f"name~{quote(re.escape(first[first.index('/') :]) + '$')}" if on_other_cores else f"name={quote(first)}"
         )
-        yield f"these are the samples of {top.samples.event}; for {listed}, filter by name: --where '{example}'"
+        example = shlex.quote(example) if option_prefix == "--" else example
+        yield f"these are the samples of {top.samples.event}; for {listed}, filter by name: {option_prefix}where {example}"
     if stackless := top.leaves.counts[0]:
         yield f"{_samples(stackless)} no stack"
     if top.leaves.stacks > 1 and top.leaves.deepest <= 1:
         yield "this profile has no call stacks, so total equals self"
-    yield from _unnamed(top)
+    yield from _unnamed(top, option_prefix)
     yield from _moved_code(top)
 
 
-def _unnamed(top: Top) -> Iterator[str]:
+def _unnamed(top: Top, option_prefix: str) -> Iterator[str]:
+    symbols = "pass --symbols" if option_prefix == "--" else f"{option_prefix}symbols"
     profile, weights = top.profile, top.leaves.counts
     functions = profile.functions
     own = add_up(profile.frame_functions, weights, len(functions))
@@ -49,18 +52,18 @@ def _unnamed(top: Top) -> Iterator[str]:
         reason = profile.failures.get(module)
         if module == KERNEL or functions.kind[id] == FrameKind.KERNEL:
             reason = reason if module == KERNEL else None
-            remedy = "pass --symbols with a copy of that machine's /proc/kallsyms"
+            remedy = f"{symbols} with a copy of that machine's /proc/kallsyms"
         elif module in FILELESS:
             addresses, inside = profile.index.frames["address"], (profile.frame_functions == id) & (weights != 0)
             if last := addresses.max(where=inside, initial=0):
                 module += " at " + "..".join(map(hex, dict.fromkeys((addresses.min(where=inside, initial=last), last))))
-            remedy = "pass --symbols with a JIT map, or with FILE@OFFSET" if last else ""
+            remedy = f"{symbols} with a JIT map, or with FILE@OFFSET" if last else ""
         elif module.startswith("["):
             reason, remedy = None, ""
         else:
-            remedy = "pass --symbols FILE or --sysroot DIR" if reason else ""
+            remedy = f"{symbols} FILE or {option_prefix}sysroot DIR" if reason else ""
         subject = f"{_samples(own[id])} no symbol in {module}" if own[id] else f"callers have no symbol in {module}"
-        yield subject + f": {reason}" * bool(reason) + f"; {remedy}" * bool(remedy)
+        yield "; ".join(filter(None, (f"{subject}: {reason}" if reason else subject, remedy)))
     if rest := unknown[_MAX_LISTED:]:
         yield f"{_samples(own[rest].sum())} no symbol in {_some([functions.module_of(id) for id in rest])}"
 
@@ -93,4 +96,5 @@ def _samples(weight: float) -> str:
 
 
 def _some(items: list[str]) -> str:
-    return ", ".join(items[:_MAX_LISTED]) + f" and {len(items) - _MAX_LISTED} more" * (len(items) > _MAX_LISTED)
+    listed = ", ".join(items[:_MAX_LISTED])
+    return f"{listed} and {len(items) - _MAX_LISTED} more" if len(items) > _MAX_LISTED else listed

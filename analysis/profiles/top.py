@@ -197,4 +197,6 @@ def _picker(names: list[str]) -> Names:
 
 
 def _hex(values: Array, known: Array) -> Array:
-    return np.array([hex(value) * has for value, has in zip(values.tolist(), known.tolist(), strict=True)], object)
+    return np.array(
+        [hex(value) if has else "" for value, has in zip(values.tolist(), known.tolist(), strict=True)], object
+    )

@@ -204,7 +204,7 @@ class Naming:
         if not len(table.starts):
             self._warn(f"symbol file {file.path} is stripped: it names no functions")
         elif (self.symbol[rows] < 0).all() and not isinstance(file.content, KallsymsFile):
-            hint = "; if its code was loaded at an offset, give FILE@OFFSET" * (file.offset is None)
+            hint = "; if its code was loaded at an offset, give FILE@OFFSET" if file.offset is None else ""
             self._warn(f"symbol file {file.path} matches no module and no unnamed address{hint}")
 
     def _name_from_local_jit_maps(self) -> None:

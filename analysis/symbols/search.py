@@ -75,10 +75,12 @@ def check_build(elf: Elf, build_id: str) -> None:
 
 
 def is_this_machine(notes: dict[str, str]) -> bool:
-    """Whether a trace says that it was recorded here. Sysprof gives no host name, but the kernel's whole version."""
+    """Whether a trace says that it was recorded here. Without a host name, the kernel's whole version must do."""
     here = os.uname()
-    if "host" in notes:
-        return notes["host"] == here.nodename and notes.get("architecture", here.machine) == here.machine
+    if host := notes.get("host") or notes.get("hostname"):
+        return host == here.nodename and here.machine == (
+            notes.get("architecture") or notes.get("uname.machine", here.machine)
+        )
     recorded = [notes.get(f"uname.{key}") for key in ("release", "version", "machine")]
     return recorded == [here.release, here.version, here.machine]
 
