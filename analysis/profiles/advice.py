@@ -30,7 +30,8 @@ def advice(top: Top, option_prefix: str = "--") -> Iterator[str]:
             f"name~{quote(re.escape(first[first.index('/') :]) + '$')}" if on_other_cores else f"name={quote(first)}"
         )
         example = shlex.quote(example) if option_prefix == "--" else example
-        yield f"these are the samples of {top.samples.event}; for {listed}, filter by name: {option_prefix}where {example}"
+        remedy = f"filter by name: {option_prefix}where {example}"
+        yield f"these are the samples of {top.samples.event}; for {listed}, {remedy}"
     if stackless := top.leaves.counts[0]:
         yield f"{_samples(stackless)} no stack"
     if top.leaves.stacks > 1 and top.leaves.deepest <= 1:

@@ -17,7 +17,7 @@ from ..address_maps import AddressMaps
 from ..call_chains import Chains, chain_stacks, with_link_registers
 from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
 from ..errors import TraceError
-from ..model import TRUNCATED, Array
+from ..model import TRUNCATED, Array, Thread
 from ..recent_ids import RecentIds
 from ..source import Input, Source
 from .compression import Rereader, unpack_aside
@@ -26,7 +26,7 @@ from .header import BYTE_ORDERS, Event, Header, read_header
 from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
 from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband, report_losses
-from .threads import ThreadHistory
+from .threads import Names, ThreadHistory, describe_threads
 
 _CHUNKS_IN_BATCH = 6
 _ARGS_BATCH_BYTES = 1 << 20
@@ -92,8 +92,9 @@ class PerfDataReader(Reader):
         threads = ThreadHistory(naming for sideband in sidebands for naming in sideband.namings)
         context = _Context(header, decoder, maps, threads, RecentIds())
         tasks = [(stream, batch) for stream, batches, _ in pieces for batch in batches]
-        work.map(lambda task, out: _emit(out, context, *task), tasks)
+        seen = work.map(lambda task, out: _emit(out, context, *task), tasks)
 
+        describe_threads(out, {thread: names for part in seen for thread, names in part.items()})
         report_losses(out, sidebands)
         for problem, offset in header.problems:
             out.problem(problem, offset)
@@ -161,7 +162,9 @@ def _find_records(work: Work, header: Header, stream: _Stream) -> list[tuple[_St
     return [(stream, *found) for found in work.scan(source, scan, stream.start)]
 
 
-def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> None:
+def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> dict[Thread, Names]:
+    """Returns the threads that have samples."""
+    seen: dict[Thread, Names] = {}
     header, decoder, maps, threads, recent = context
     starts = batch.positions.load()["starts"].astype(np.int64)
     skipped = np.ones(len(starts), bool)
@@ -184,7 +187,7 @@ def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> Non
                 chain_stacks(out, maps, chains, recent=recent),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
-                track=threads.tracks(out, pids, tids, clock),
+                track=threads.tracks(out, pids, tids, clock, seen),
                 name=out.string(event.name),
                 category=out.string("perf"),
                 locator=locators,
@@ -195,6 +198,7 @@ def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> Non
                 out.problem(NOT_UNWOUND, None if stream.first_locator else locators[0], count)
     if skipped.any():
         out.problem(SHORT_RECORD, None if stream.first_locator else batch.start + starts[skipped][0], skipped.sum())
+    return seen
 
 
 def _aligned_words(data: memoryview, positions: Array, order: str) -> tuple[Array, Array]:

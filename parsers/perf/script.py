@@ -28,7 +28,7 @@ from .script_lines import (
     split_untimed,
 )
 from .script_shapes import shapes_of, with_digits
-from .threads import Sighting, add_sighting, describe_sighted, named_thread
+from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 
 _CHUNKS_IN_BATCH = 8
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
@@ -60,7 +60,7 @@ class PerfScriptReader(Reader):
         for piece in pieces:
             for thread, sighting in piece.items():
                 add_sighting(seen, thread, sighting)
-        describe_sighted(work.out, seen)
+        describe_threads(work.out, names_of_sighted(seen))
         for label, text in _HEADER_FACT.findall(self.input.file.head.decode(errors="replace")):
             work.out.note(_HEADER_NOTES[label], text)
         return b""

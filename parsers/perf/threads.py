@@ -26,6 +26,12 @@ class Naming(NamedTuple):
     parent: int | None = None
 
 
+class Names(NamedTuple):
+    thread: str
+    process: str
+    process_serial: int
+
+
 class ThreadHistory:
     """From the records of perf.data. Changes are numbered by tid and then time; change 0 stands for none."""
 
@@ -47,8 +53,8 @@ class ThreadHistory:
         changes = self._keys.searchsorted((tids << 32) + moments) - 1
         return np.where(self._keys[changes] >> 32 == tids, changes, 0)
 
-    def tracks(self, out: Sink, pids: Array, tids: Array, times: Array) -> Array:
-        """Each sample's track."""
+    def tracks(self, out: Sink, pids: Array, tids: Array, times: Array, seen: dict[Thread, Names]) -> Array:
+        """Each sample's track. Their threads are added to `seen`."""
         moments = self._times.searchsorted(times, "right")
         own, main = self._changes_at(tids, moments), self._changes_at(pids, moments)
         firsts, places = distinct(scramble(pids << 32 | tids & 0xFFFFFFFF).view(np.int64) ^ (own << 32 | main))
@@ -56,7 +62,7 @@ class ThreadHistory:
         for pid, tid, *changes in np.stack([pids, tids, own, main], 1)[firsts].tolist():
             (name, serial), (process_name, process_serial) = map(self._changes.__getitem__, changes)
             threads.append(Thread(pid, tid, process_serial << 31 | serial))
-            _describe(out, threads[-1], name, process_serial, process_name)
+            seen[threads[-1]] = Names(name, process_name, process_serial)
         return out.own_tracks(threads).take(places)
 
 
@@ -77,7 +83,7 @@ def add_sighting(seen: dict[Thread, Sighting], thread: Thread, sighting: Sightin
     seen[thread] = Sighting(known.name, min(known.first, sighting.first), max(known.last, sighting.last))
 
 
-def describe_sighted(out: Sink, seen: dict[Thread, Sighting]) -> None:
+def names_of_sighted(seen: dict[Thread, Sighting]) -> dict[Thread, Names]:
     """The text names only the thread of each sample. Each name of the thread whose tid is the pid is a process.
 
     An exec ends all other threads, so one of those is in the process with its own name, or else in the first that
@@ -88,14 +94,19 @@ def describe_sighted(out: Sink, seen: dict[Thread, Sighting]) -> None:
         if thread.tid == thread.pid:
             processes[thread.pid].append(seen[thread])
     serials = {(pid, each.name): serial for pid, mains in processes.items() for serial, each in enumerate(mains)}
+    found = {}
     for thread, (name, first, _) in seen.items():
         mains = processes[thread.pid] or [Sighting("", 0, 0)]
         if (serial := serials.get((thread.pid, name))) is None:
             serial = next((place for place, main in enumerate(mains) if main.last > first), len(mains) - 1)
-        _describe(out, thread, name, serial, mains[serial].name)
+        found[thread] = Names(name, mains[serial].name, serial)
+    return found
 
 
-def _describe(out: Sink, thread: Thread, name: str, process_serial: int, process_name: str) -> None:
-    own, process = out.threads([thread, Thread(thread.pid, None, process_serial)]).tolist()
-    out.describe(own, name=name, process=process)
-    out.describe(process, name=process_name)
+def describe_threads(out: Sink, threads: dict[Thread, Names]) -> None:
+    processes = out.threads([Thread(thread.pid, None, names.process_serial) for thread, names in threads.items()])
+    for id, process, names in zip(
+        out.threads(list(threads)).tolist(), processes.tolist(), threads.values(), strict=True
+    ):
+        out.describe(id, name=names.thread, process=process)
+        out.describe(process, name=names.process)
