@@ -9,7 +9,7 @@ import numpy as np
 from ..address_maps import ANONYMOUS
 from ..arrays import distinct, run_lengths, unique
 from ..contract import Args, Reader, Sink, Work
-from ..lines import Chunks, line_start, scan_lines
+from ..lines import Chunks, line_start, read_lines, scan_lines
 from ..model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
 from ..numbering import floats, integers, number
 from ..rows import first_rows
@@ -72,7 +72,7 @@ class PerfScriptReader(Reader):
             if (end := held.find(b"\n", locator - start)) < 0:
                 start, held = (
                     locator,
-                    source.read(locator, line_start(source, locator + (1 << 14))).rstrip(b"\n") + b"\n",
+                    read_lines(source, locator, line_start(source, locator + (1 << 14)))[0].rstrip(b"\n") + b"\n",
                 )
                 end = held.find(b"\n")
             lines.append(held[locator - start : end + 1])
