@@ -152,7 +152,7 @@ class Connection:
         stderr: int | IO[bytes] | None,
     ) -> "subprocess.Popen[bytes]":
         try:
-            ssh = shlex.split(os.environ.get("TRACEDIVE_SSH", "")) or ["ssh"]
+            ssh = [*map(os.path.expanduser, shlex.split(os.environ.get("TRACEDIVE_SSH", "")))] or ["ssh"]
             arguments = [*ssh, *self._sharing, *options, "--", self.host, *command]
             return subprocess.Popen(arguments, stdin=stdin, stdout=stdout, stderr=stderr)
         except (OSError, ValueError) as error:

@@ -58,3 +58,10 @@ def test_a_script_never_logs_in_by_itself(board):
         with pytest.raises(ConnectionLost):
             connection.run("true")
     assert board.connections == 1
+
+
+def test_the_home_folder_is_expanded_in_the_ssh_command(board, monkeypatch):
+    monkeypatch.setenv("HOME", str(board.folder))
+    monkeypatch.setenv("TRACEDIVE_SSH", "ssh -F ~/ssh_config")
+    with Connection("board") as connection:
+        assert connection.run("echo here") == b"here\n"

@@ -85,6 +85,14 @@ def test_info_counts_where_one_name_is_on_several_threads(load):
     assert "overlap 3 times" in load(bytes(capture_of(rows))).info()["notes"]["overlap"]
 
 
+def test_names_past_the_limit_are_counted_and_the_common_ones_still_kept_apart(load):
+    rows = in_group((0, 50, "Draw"), (10, 50, "Update"), (100, 50, "Draw"), (110, 10, "Update"))
+    rows += in_group(*((1000 + 10 * n, 15, f"load {n}") for n in range(600)))
+    trace = load(bytes(capture_of(rows)))
+    assert paths(trace)["Update",] == 2
+    assert [problem["kind"] for problem in trace.info()["problems"]] == ["uncompared_marks"]
+
+
 def fork(capture, parent, child, time):
     capture.frame(FORK, capture.pack("i", child), pid=parent, time=time)
 

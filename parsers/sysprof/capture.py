@@ -68,6 +68,8 @@ class SysprofReader(Reader):
             note_metadata(work.out, key, value)
         processes = Processes(setting.changes, setting.first_map_ns)
         processes.describe(work.out)
+        for each in (setting, *(found.setting for found in pieces)):
+            each.changes.clear()  # a build of many short processes has tens of megabytes of them
         emit_marks([batch for found in pieces for batch in found.marks], processes, work)
         _read_waiting(capture, [found.waiting for found in pieces if found.waiting], setting, processes, work)
         return b""

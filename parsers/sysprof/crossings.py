@@ -17,9 +17,11 @@ from ..numbering import integers
 
 MAX_OPEN = 256
 """Where more spans than this are open on average, each is compared only with the last so many that start within it."""
+MAX_NAMES = 512
+RARE = (1 << 31) - 1
+"""Stands for any name but the `MAX_NAMES` commonest. It gets no track."""
 _SELDOM = 0.1
 _PAIRS_AT_ONCE = 1 << 17
-_MAX_CONTAINMENTS = 1 << 12
 
 
 class Spans(NamedTuple):
@@ -53,9 +55,14 @@ class Relations:
             names, overruns = spans.name[outers] << 32 | inner.name[inners], inner.end[inners] > spans.end[outers]
             rows = np.flatnonzero(overruns)
             crossing = _count_pairs(names[rows[inner.start[inners[rows]] > spans.start[outers[rows]]]])
-            found.crossing.update(pair for pair in crossing if pair[0] != pair[1])
-            found.crossing_namesakes += sum(count for pair, count in crossing.items() if pair[0] == pair[1])
-            found.within.update(_count_pairs(names[~overruns], _MAX_CONTAINMENTS))
+            for pair, count in crossing.items():
+                if RARE in pair:
+                    found.uncompared += count
+                elif pair[0] == pair[1]:
+                    found.crossing_namesakes += count
+                else:
+                    found.crossing.add(pair)
+            found.within.update({pair: n for pair, n in _count_pairs(names[~overruns]).items() if RARE not in pair})
         return found
 
     def add(self, other: "Relations") -> None:
@@ -146,10 +153,7 @@ def _pairs(firsts: Array, counts: Array) -> Iterator[tuple[Array, Array]]:
         yield np.repeat(part, counts[part]), ranges(firsts[part], counts[part])
 
 
-def _count_pairs(keys: Array, limit: int | None = None) -> dict[tuple[int, int], int]:
-    """The commonest first."""
+def _count_pairs(keys: Array) -> dict[tuple[int, int], int]:
     firsts, places = distinct(keys)
-    counts = np.bincount(places)
-    order = np.argsort(-counts, kind="stable")[:limit]
-    found = zip(keys[firsts[order]].tolist(), counts[order].tolist(), strict=True)
+    found = zip(keys[firsts].tolist(), np.bincount(places).tolist(), strict=True)
     return {divmod(key, 1 << 32): count for key, count in found}

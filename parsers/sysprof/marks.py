@@ -15,14 +15,14 @@ import numpy as np
 from ..arrays import Columns, concatenate, distinct, group_order, run_starts, take, unique
 from ..contract import Sink, Stash, Work
 from ..model import MAX_TIME_NS, Array, Problem, Role, Track
-from .crossings import MAX_OPEN, Relations, Spans, track_numbers
+from .crossings import MAX_NAMES, MAX_OPEN, RARE, Relations, Spans, track_numbers
 from .processes import Processes, owner, threads_in
 
 NEGATIVE_DURATION = Problem("negative_duration", "A mark that ends before it starts became an instant at its start.")
 BAD_COUNTER_VALUE = Problem("bad_counter_value", "A counter value that is not a finite number was skipped.")
 UNCOMPARED = Problem(
     "uncompared_marks",
-    f"Over {MAX_OPEN} marks of a group are open at once, so some may nest under a mark from another thread.",
+    f"Past {MAX_OPEN} open marks in a group or {MAX_NAMES} names, some marks may nest under another thread's.",
 )
 
 _MARK_BYTES = 128
@@ -50,6 +50,9 @@ class Stashed(NamedTuple):
     times: Array
     """Every so many of the starts, from the earliest."""
     last_ns: int
+    names: Array
+    counts: Array
+    """Of the marks that have each of `names`."""
 
 
 def process_name(command_line: str) -> str:
@@ -86,7 +89,11 @@ def stash_marks(
     columns = {"start": start, "end": end, "locator": locator[rows]}
     stash = out.stash(columns | {key: values.astype(np.int32) for key, values in ids.items()})
     owners = {id: (each.pid, each.group or "Marks") for id, each in zip(groups.tolist(), labels, strict=True)}
-    return [Stashed(stash, owners, start[::_TIMES_STEP].copy(), int(end.max()))]
+    return [
+        Stashed(
+            stash, owners, start[::_TIMES_STEP].copy(), int(end.max()), names, np.bincount(label, minlength=len(labels))
+        )
+    ]
 
 
 def emit_marks(batches: Sequence[Stashed], processes: Processes, work: Work) -> None:
@@ -96,11 +103,15 @@ def emit_marks(batches: Sequence[Stashed], processes: Processes, work: Work) -> 
     times = np.sort(np.concatenate([batch.times for batch in batches]))
     cuts = unique(times[:: max(work.piece_bytes // (_MARK_BYTES * _TIMES_STEP), 1)])
     windows = list(pairwise([*cuts.tolist(), MAX_TIME_NS + 1]))
+    counts = np.bincount(*(np.concatenate(each) for each in zip(*((b.names, b.counts) for b in batches), strict=True)))
+    common = np.argsort(-counts, kind="stable")[:MAX_NAMES]
+    compared = np.full(len(counts), RARE)
+    compared[common] = common
 
     def compare(window: tuple[int, int], out: Sink) -> dict[int, Relations]:
         found = {}
         for group, marks in _groups_in(batches, *window):
-            spans = _spans(marks)[1]
+            spans = _spans(marks, compared)[1]
             found[group] = Relations.find(spans, int(spans.start.searchsorted(window[0])))
             out.problem(UNCOMPARED, None, found[group].uncompared)
         return found
@@ -120,7 +131,7 @@ def emit_marks(batches: Sequence[Stashed], processes: Processes, work: Work) -> 
         for group, marks in _groups_in(batches, *window):
             marks["number"] = np.zeros(len(marks["start"]), np.int64)
             if tracks[group]:
-                rows, spans = _spans(marks)
+                rows, spans = _spans(marks, compared)
                 marks["number"][rows] = track_numbers(spans, tracks[group])
             own = slice(marks["start"].searchsorted(window[0]), None)
             _emit_group(*owners[group], take(marks, own), processes, out)
@@ -142,9 +153,10 @@ def _groups_in(batches: Sequence[Stashed], first_ns: int, stop_ns: int) -> Itera
         yield int(marks["group"][rows[0]]), take(marks, rows)
 
 
-def _spans(marks: Columns) -> tuple[Array, Spans]:
+def _spans(marks: Columns, compared: Array) -> tuple[Array, Spans]:
+    """`compared` gives each name's own id, or `RARE`."""
     rows = np.flatnonzero(marks["end"] > marks["start"])
-    return rows, Spans(marks["start"][rows], marks["end"][rows], marks["name"][rows].astype(np.int64))
+    return rows, Spans(marks["start"][rows], marks["end"][rows], compared[marks["name"][rows]])
 
 
 def _emit_group(pid: int, group: str, marks: Columns, processes: Processes, out: Sink) -> None:
