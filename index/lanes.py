@@ -5,6 +5,8 @@ come first, and keep the lane they were given; the others have lane -1.
 
 A start and a duration that are rounded apart can put an end one unit late. So a span that overruns its parent, or runs
 into the next span, by no more than one unit of their times stays in its lane, and nests as if it ended there.
+A duration that is printed to a fixed number of digits, as function_graph does, is coarser than those of its children:
+they may overrun it by its last digit.
 """
 
 from bisect import bisect_left
@@ -25,6 +27,7 @@ PILE = MAX_ASYNC_LANES
 """The lane for spans that found no other. Only there may the spans of a row overlap; nothing nests in them."""
 _UNITS_NS = (1, 10, 100, 1000)
 """Times that are all multiples of something larger are more likely made up than rounded."""
+_SIGNIFICANT_DIGITS = 6
 
 
 def crossing(start: Array, end: Array) -> Array:
@@ -46,13 +49,18 @@ def crossing(start: Array, end: Array) -> Array:
 
 def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[Array, Array]:
     """Put each span in the first lane where it nests. Also gives how far its end lies past where it does so."""
+    last_digit = np.zeros_like(unit)
+    for each in _UNITS_NS[1:]:
+        is_long = np.flatnonzero((end - start >= each * 10 ** (_SIGNIFICANT_DIGITS - 1)) & (unit > 0))
+        last_digit[is_long[(end[is_long] - start[is_long]) % each == 0]] = each
     # Rounding can only matter to a span if another ends just after its start, or just before its end.
-    ends = np.sort(end)
+    ends, margin = np.sort(end), np.maximum(unit, last_digit.max(initial=0))
     is_near = ends.searchsorted(start, "right") < ends.searchsorted(start + unit, "right")
-    is_near |= ends.searchsorted(end - unit) < ends.searchsorted(end)
+    is_near |= ends.searchsorted(end - margin) < ends.searchsorted(end)
     may_nest = is_near | np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1])[: len(end)]
     hosts = {0: list(range(MAX_OVERLAP_LANES))}
-    rounding = _Rounding(start.tolist(), unit.tolist(), is_near.tolist()) if is_near.any() else None
+    reach = end + last_digit
+    rounding = _Rounding(start.tolist(), unit.tolist(), reach.tolist(), is_near.tolist()) if is_near.any() else None
     lanes, ends = _first_fit(start, end, given, MAX_OVERLAP_LANES, np.where(may_nest, 0, -1), hosts, rounding)
     return lanes, end - ends
 
@@ -68,6 +76,8 @@ def rounding_unit(start: Array, duration: Array) -> Array:
 class _Rounding(NamedTuple):
     starts: list[int]
     units: list[int]
+    reaches: list[int]
+    """Each span's own end, plus its duration's last digit."""
     is_near: list[bool]
 
     def fit(self, row: int, stack: list[int], ends: list[int]) -> bool:
@@ -76,7 +86,7 @@ class _Rounding(NamedTuple):
         while depth:
             other = stack[depth - 1]
             slack = min(self.units[row], self.units[other])
-            if ends[row] <= ends[other] + slack:  # its parent
+            if ends[row] <= max(ends[other] + slack, self.reaches[other]):  # its parent
                 ends[row] = min(ends[row], ends[other])
                 break
             if ends[other] > start + slack:

@@ -33,6 +33,12 @@ class Span:
         """What its times may have been rounded to."""
         return max(unit for unit in (1, 10, 100, 1000) if self.start % unit == self.end % unit == 0)
 
+    @property
+    def reach(self):
+        """How far a child may run if the duration was cut to six digits or more."""
+        digits = [unit for unit in (10, 100, 1000) if self.inside() % unit == 0 and self.inside() >= unit * 10**5]
+        return self.end + max(digits, default=0) if self.key is None else self.end
+
     def touches(self, low, high):
         return low <= self.start <= high if self.start == self.end else self.start < high and self.end > low
 
@@ -107,7 +113,7 @@ def _make_room(lane, span):
     kept = list(lane)
     while kept:
         slack = min(span.unit, kept[-1].unit) if span.key is None else 0
-        if span.end <= kept[-1].nesting_end + slack:
+        if span.end <= max(kept[-1].nesting_end + slack, kept[-1].reach):
             span.overrun = max(span.end - kept[-1].nesting_end, 0)
             break
         if kept.pop().nesting_end > span.start + slack:

@@ -50,6 +50,26 @@ def test_a_gecko_marker_stays_a_child(load):
     assert depths(load(profile)) == {"parent": 0, "child": 1}
 
 
+def test_a_function_graph_keeps_children_that_outlast_a_duration_cut_to_seven_digits(load):
+    lines = [
+        "# tracer: function_graph",
+        " 100.000100 |  0)               |  parent() {",
+        " 100.000100 |  0) # 5000.064 us |    first();",
+        " 100.005100 |  0)               |    second() {",
+        " 100.005100 |  0) # 5000.062 us |      inner();",
+        " 100.010100 |  0) # 5000.064 us |    }",
+        " 100.010100 |  0) * 10000.12 us |  }",
+        " 100.010100 |  0)   1.000 us    |  next();",
+    ]
+    assert depths(load("\n".join([*lines, ""]).encode())) == {
+        "parent": 0,
+        "first": 1,
+        "second": 1,
+        "inner": 2,
+        "next": 0,
+    }
+
+
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("rounded", [round, int])
 def test_calls_keep_their_depth_when_their_times_are_rounded(load, seed, rounded):
@@ -74,7 +94,7 @@ def test_calls_keep_their_depth_when_their_times_are_rounded(load, seed, rounded
 @pytest.mark.parametrize("seed", range(40))
 def test_any_overlaps_match_the_naive_model(load, seed):
     random = Random(seed)
-    events = random_events(random, 300, random.choice([[1], [0.001], [1, 1, 0.1]]))
+    events = random_events(random, 300, random.choice([[1], [0.001], [1, 1, 0.1], [500, 500, 0.001]]))
     first = min(event["ts"] for event in events)
     events = [event | {"ts": round(event["ts"] - first, 3)} for event in events]
     found = [e for e in load(events, block_rows=random.choice([7, 50, 700])).events(args=False) if e.kind == "span"]
