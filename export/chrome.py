@@ -38,7 +38,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
             used.update(filter(None, np.unique(occupants(events)).tolist()))
         if events.kind is Kind.SAMPLE:
             frames.add(events["key"])
-    stand_ins = StandIns(index, sorted(used, key=abs))
+    stand_ins = StandIns(index, sorted(used, key=abs), scope.has_range or bool(scope.where))
     low, high = np.clip(scope.limits(index), index.header.start_ns, index.header.end_ns).tolist()
     legend = Legend(
         stand_ins.legend,

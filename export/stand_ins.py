@@ -44,7 +44,9 @@ def _process_of(info: ThreadInfo) -> Thread:
 class StandIns:
     """Ids for some seats. Threads keep their own wherever viewers can take them."""
 
-    def __init__(self, index: Index, used: list[int]) -> None:
+    def __init__(self, index: Index, used: list[int], is_part: bool) -> None:
+        """A span's lane depends on the spans before it. So in part of a trace each lane becomes a track of its own."""
+        self._is_part = is_part
         self._catalog = catalog = index.catalog
         taken = {id for thread in catalog.threads for id in (thread.pid, thread.tid)}
         self._fresh: Iterator[int] = (id for id in count(_FIRST_STAND_IN) if id not in taken)
@@ -68,7 +70,9 @@ class StandIns:
             return self._thread(track.thread)
         parts = [info.label if info.tid is not None else "", "state" if track.role is Role.STATE else track.name]
         parts.append("overlapping" + f" {lane}" * (lane != PILE) if lane else "")
-        place = Place(self._identity(track.thread), track.role, track.name, info.name)
+        is_apart = self._is_part and track.role is Role.THREAD
+        name = ": ".join(filter(None, parts[1:])) if is_apart else track.name
+        place = Place(self._identity(track.thread), track.role, name, info.name)
         return self._stand_in(info, place, ": ".join(filter(None, parts)))
 
     def _identity(self, thread: int) -> Thread:

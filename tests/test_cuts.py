@@ -10,7 +10,7 @@ from test_contract import each
 from test_export import PROFILES, QUICK, X, by_name
 
 from tracedive.analysis.explain.explanation import explain
-from tracedive.analysis.scope import Scope, select
+from tracedive.analysis.scope import Scope, select, time_inside
 from tracedive.parsers.chrome.legend import cut_range
 from tracedive.parsers.model import Kind
 
@@ -56,6 +56,13 @@ def test_a_cut_of_a_kernel_trace_is_as_wide_as_its_range_and_names_who_had_the_c
     assert (app["running_ns"], app["runnable_ns"], app["switches"]) == (30 * MS, 20 * MS, 1)
 
 
+def test_spans_that_partly_overlap_nest_in_a_cut_as_they_did(load, tmp_path):
+    """`early` pushes `outer` into a second lane, so that `inner`, which takes the first again, is not its child."""
+    load([X("early", 0, 20), X("outer", 10, 90), X("inner", 50, 10)]).cut(tmp_path / "cut.json", range="30us..")
+    spans = [(event.name, event.depth, event.self_ns) for event in load(tmp_path / "cut.json").events()]
+    assert spans == [("outer", 0, 90_000), ("inner", 0, 10_000)]
+
+
 def explained(trace, scope):
     """Of some spans that lie wholly inside, their parts and who is to blame for each."""
     spans = []
@@ -70,6 +77,15 @@ def explained(trace, scope):
             {key: sorted((p.label, p.this.amount) for p in parts if p.this.amount) for key, parts in sections.items()}
         )
     return found
+
+
+def nesting(trace, scope):
+    """Each span's depth, and its self time inside the range."""
+    found = []
+    for events in select(trace.index, scope, [Kind.SPAN]):
+        columns = (events["start"], events["end"], events["depth"], time_inside(events, scope)[1])
+        found += zip(trace.index.strings(events["name"]), *(column.tolist() for column in columns), strict=True)
+    return sorted(found)
 
 
 def on_devices(trace, scope):
@@ -102,6 +118,7 @@ def test_every_trace_and_its_cuts_agree_inside_the_range(load, path, tmp_path):
     cut = load(tmp_path / "cut.json")
     assert cut_range(cut.index.header.notes) == (low, high)
     assert by_name(cut.stats("states")) == by_name(trace.stats("states", range=range))
+    assert nesting(cut, scope) == nesting(trace, scope)
     assert by_name(cut.stats("instants")) == by_name(trace.stats("instants", range=range))
     assert by_name(cut.top()) == by_name(row | {"address": ""} for row in trace.top(range=range))
     assert on_devices(cut, scope) == on_devices(trace, scope)
