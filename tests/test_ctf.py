@@ -290,3 +290,21 @@ def test_many_fields_of_one_name_get_short_keys(ctf):
     [event] = trace.events()
     assert len(event.args) == 5000
     assert [event.args[key] for key in ("id", "id_", "id_2", "id_4999")] == [0, 1, 2, 249]
+
+
+def test_a_variant_of_many_options(ctf):
+    labels = ", ".join(f"a{n}" for n in range(3000))
+    options = "".join(f"u{8 << n % 2} a{n};" for n in range(3000))
+    fields = f"enum : u16 {{ {labels} }} x; variant <x> {{ {options} }} v;"
+    metadata = f"{TYPES} event {{ name = e; fields := struct {{ {fields} }}; }};"
+    trace = ctf(metadata, stream=struct.pack("<HHHB", 2999, 500, 1000, 7))
+    assert [event.args for event in trace.events()] == [{"x": "a2999", "v": 500}, {"x": "a1000", "v": 7}]
+
+
+def test_an_event_of_far_more_fields_than_bits_is_skipped(ctf):
+    sequences = "".join(f"u8 a{n}[n];" for n in range(100))
+    trace = ctf(
+        f"{TYPES} event {{ name = e; fields := struct {{ u8 n; {sequences} }}; }};", stream=b"\1" * 101 + bytes(9)
+    )
+    assert len(times(trace)) == 1
+    assert ("bad_event", 1) in [(kind, count) for kind, count, _ in problems(trace)]

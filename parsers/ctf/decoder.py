@@ -18,7 +18,6 @@ from .schema import (
     String,
     Struct,
     Variant,
-    within,
 )
 
 Values = dict[str, Any]
@@ -57,6 +56,8 @@ class Decoder:
         """The last integer read for each purpose, and its size in bits."""
         self._open: list[Values] = []
         self._elements = 0
+        self.field_count = 0
+        """How many have been read."""
 
     def get(self, purpose: Purpose, default: int) -> int:
         return self.found[purpose][0] if purpose in self.found else default
@@ -76,6 +77,7 @@ class Decoder:
         return event
 
     def _read(self, field: Field) -> Any:
+        self.field_count += 1
         if type(field) is Integer:
             return self._integer(field)
         match field:
@@ -168,9 +170,8 @@ class Decoder:
         if not field.selector:
             raise Undecodable("has a variant with no tag")
         selector = self._look_up(field.selector)
-        for ranges, option in field.choices(selector.labels if isinstance(selector, Enumerated) else None):
-            if within(selector, ranges):
-                return self._read(option)
+        if option := field.choose(selector, selector.labels if isinstance(selector, Enumerated) else None):
+            return self._read(option)
         if not field.is_optional:
             raise Undecodable("has a variant with no option for its tag")
         return None

@@ -1,8 +1,10 @@
 """What a trace's metadata declares, whichever of the two languages it is written in. Sizes are in bits."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 MAX_DEPTH = 48
@@ -147,6 +149,8 @@ class Variant(Field):
     options: list[Option]
     is_optional: bool = False
     """Whether it is simply absent when no option fits."""
+    _sorted: dict[int, list[tuple[int, int, Field]]] = field(init=False, default_factory=dict)
+    """For the `id` of a selector's labels, the ranges that choose each option, by their start."""
 
     def parts(self) -> list[Field]:
         return [option.field for option in self.options]
@@ -155,6 +159,14 @@ class Variant(Field):
         """Each option with the values that choose it, given the selector's labels."""
         known = {name.removeprefix("_"): ranges for name, ranges in (labels or {}).items()} | (labels or {})
         return [(known.get(by, ()) if isinstance(by, str) else by, option) for by, option in self.options]
+
+    def choose(self, value: int, labels: dict[str, Ranges] | None) -> Field | None:
+        if id(labels) not in self._sorted:
+            found = ((*ends, option) for ranges, option in self.choices(labels) for ends in ranges)
+            self._sorted[id(labels)] = sorted(found, key=itemgetter(0))
+        ranges = self._sorted[id(labels)]
+        earlier = reversed(range(bisect_right(ranges, value, key=itemgetter(0))))
+        return next((ranges[place][2] for place in earlier if value <= ranges[place][1]), None)
 
 
 EMPTY = Struct(members={}, align=1)

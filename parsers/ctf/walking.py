@@ -22,6 +22,8 @@ Step: TypeAlias = int | Callable[[bytes, int], int]
 
 _MAX_PHASES = 32
 _MAX_VARYING_PARTS = 40
+_MAX_EMPTY_FIELDS = 64
+"""Fields that take no room would otherwise let a small stream take hours."""
 _CODES = dict(zip(WHOLE_BYTES, "BHIQ", strict=True))
 
 
@@ -76,6 +78,8 @@ class Walker:
                 decoder.event(self.stream)
                 if decoder.position == position:
                     raise Undecodable("takes no room")
+                if decoder.field_count > decoder.position - position + _MAX_EMPTY_FIELDS:
+                    raise Undecodable(f"has over {_MAX_EMPTY_FIELDS} more fields than bits")
             except Undecodable as undecodable:
                 error = undecodable.with_traceback(None)  # a cycle through this frame would never be collected
                 break
