@@ -37,31 +37,41 @@ def problems(trace):
     return {problem["kind"]: problem["count"] for problem in trace.info()["problems"]}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_states_agree_with_a_plain_simulation(load, seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_states_agree_with_a_plain_simulation(load, seed, monkeypatch):
     """Switches are random, as if many were lost, and times often tie."""
+    monkeypatch.setattr("tracedive.parsers.kernel.pages._PAGE_ROWS", [8, 1000][seed % 2])
     random, lines, now = Random(seed), [], 0
-    current, sums = {}, defaultdict(Counter)
+    current, on_cpu, last_cpu, woken, early, sums = {}, {}, {}, {}, set(), defaultdict(Counter)
 
     def change(tid, state):
         if tid:
             before, since = current.get(tid, (None, now))
+            if state == "running" and tid in early:
+                before = "runnable"
             sums[tid][f"{before}_ns"] += (now - since) * 1000
             current[tid] = state, now
+            early.discard(tid)
+            if woken.pop(tid, -9999) >= now - 1000 and state in ("sleeping", "blocked"):
+                early.add(tid)
 
     for _ in range(300):
-        now += random.choice([0, 0, 1, 7])
+        now += random.choice([0, 0, 1, 7, 400])
         one, other = random.sample(range(7), 2)
         if random.random() < 0.5:
-            letter, state = random.choice([("R+", "runnable"), ("S", "sleeping"), ("D", "blocked"), ("Z", None)])
-            lines.append(line(now, switch(one, letter, other), one, random.randrange(3)))
+            letter, state = random.choice([("R+", "runnable"), ("S", "sleeping"), ("D", "blocked"), ("x", None)])
+            lines.append(line(now, switch(one, letter, other), one, cpu := random.randrange(3)))
+            if (displaced := on_cpu.get(cpu, one)) != one and last_cpu[displaced] == cpu:
+                change(displaced, None)
             change(one, state)
             change(other, "running")
+            on_cpu[cpu], last_cpu[one], last_cpu[other] = other, None, cpu
             sums[one]["switches"] += 1
         else:
             lines.append(line(now, f"sched_waking: comm=t pid={other} prio=120 target_cpu=000", one))
             if current.get(other, [None])[0] not in ("running", "runnable"):
                 change(other, "runnable")
+            woken[other] = now
     for tid in list(current):
         change(tid, None)
     rows = load("".join(lines).encode(), **SMALL_PIECES).stats("states")

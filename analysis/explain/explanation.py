@@ -137,6 +137,11 @@ class Explanation:
             "typical_ns": self.typical and self.typical.duration,
             "extra_ns": self.extra_ns,
             **{section: self.rows(section, top) if section in self.sections else [] for section in SECTIONS},
+            "left_out": {
+                section: len(parts) - top
+                for section, parts in self.sections.items()
+                if top is not None and len(parts) > top + 1
+            },
             "missing": self.missing,
         }
 

@@ -1,5 +1,6 @@
 """Ways to divide up the time of one span."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,13 +12,18 @@ from ...index.events import Events
 from ...index.pages import ids_at, row_ordinals, search_rows
 from ...index.store import Index
 from ...parsers.arrays import Columns, constant, run_starts, take
+from ...parsers.kernel.scheduler import BY_THREAD
 from ...parsers.model import Array, Kind, Role
-from ..flows import flow_points, other_end, owner
-from ..navigation import longest_between
+from ..flows import flow_points, other_end
+from ..navigation import events_at, longest_between
 from ..scope import Scope, select, time_inside
 
 ITSELF = "(itself)"
 UNKNOWN = "unknown"
+_INTERRUPT = re.compile(
+    r"irq_handler|softirq|ipi|x86_irq_vectors_\w+|local_timer|reschedule|call_function(?:_single)?|irq_work|x86_platform_ipi"
+)
+"""The names of the kernel's spans that are interrupts."""
 
 
 class Share(NamedTuple):
@@ -132,10 +138,26 @@ def culprit(index: Index, state_id: int) -> str:
     points = flow_points(index, state_id, forward=False)
     if not points or (source := other_end(index, points[0], forward=False)) is None:
         return ""
-    event = None if (id := owner(index, source)) is None else index.events(id)
-    if event and index.string(int(event["category"][0])) == "irq":
-        return "woken by " + " ".join(index.string(int(event[key][0])) for key in ("name", "detail")).rstrip()
-    return f"woken by {index.catalog.threads[index.events(source)['thread'][0]].label}"
+    return f"woken by {_waker(index, index.events(source))}"
+
+
+def _waker(index: Index, wake: Events) -> str:
+    """An interrupt runs on whichever thread has the CPU, which then has nothing to do with the wake."""
+    thread, context = int(wake["thread"][0]), index.string(int(wake["detail"][0]))
+    waker = index.catalog.threads[thread]
+    if context == BY_THREAD and waker.tid != 0:
+        return waker.label
+    rows = np.flatnonzero((index.rows.kind == Kind.SPAN) & (index.rows.track == wake["track"][0]))
+    around = events_at(index, rows, int(wake["start"][0]))
+    spans = zip(around["depth"].tolist(), index.strings(around["name"]), index.strings(around["detail"]), strict=True)
+    handlers = [(name, detail) for _, name, detail in sorted(spans) if _INTERRUPT.fullmatch(name)]
+    # Times can tie, so where the event's own flags tell the kind of interrupt, a span of another kind is not the one.
+    if handlers and context in ("", "softirq" if handlers[-1][0] == "softirq" else "hardirq"):
+        return f"an interrupt ({' '.join(handlers[-1]).rstrip()})"
+    if context in ("softirq", "NMI"):
+        return f"an interrupt ({context})"
+    is_timer = any(name.endswith("hrtimer_expire") for name in index.strings(around["name"]))
+    return "an interrupt" if context or is_timer or waker.tid == 0 else waker.label
 
 
 def _rivals(index: Index, thread: int, start: int, end: int) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..kernel.recorder import Fields, Texts
-from ..kernel.threads import Census
+from ..kernel.sightings import Evidence
 from ..model import MAX_TIME_NS, Array
 from .decoder import Values
 
@@ -45,15 +45,16 @@ class Host:
             case {"vtids": [*_, int(vtid)], "child_tid": int(tid)}:
                 self.add([vtid], [tid])
 
-    def update(self, other: "Host", census: Census) -> None:
+    def update(self, other: "Host", evidence: Evidence) -> None:
         """Take what one task has found."""
         for vtid, tids in other.tids.items():
             self.tids[vtid] |= tids
         self.first_ns, self.last_ns = min(self.first_ns, other.first_ns), max(self.last_ns, other.last_ns)
         self.has_switches |= other.has_switches
-        for thread, key in census.keys.items():
+        names = evidence.last_names()
+        for thread, key in evidence.keys.items():
             if isinstance(key.tid, int):
-                self.names[key.tid] = name = census.name(thread) or self.names.get(key.tid, "")
+                self.names[key.tid] = name = names.get(thread) or self.names.get(key.tid, "")
                 self._known_names.add(name)
 
     def translate(self, vtid: Array, procnames: Texts, first_ns: Array, last_ns: Array) -> Array:

@@ -137,7 +137,7 @@ class _Threads:
                 if pids is not None:
                     pids[inner] = 0  # that is not the kernel's either
         if pids is not None:
-            self._threads.place(thread, pids)
+            self._threads.place(thread, pids, time)
         self._threads.name(thread, time, names, sure=context.has_text("procname"))
         return events._replace(thread=np.repeat(thread, np.diff(lasts, prepend=-1)))
 
@@ -170,7 +170,7 @@ class _Threads:
         if tid is not None and tid.ndim == 1:
             events = events._replace(thread=self._threads.of(tid, events.cpu))
             if pid is not None and pid.ndim == 1:
-                self._threads.place(events.thread, pid)
+                self._threads.place(events.thread, pid, events.time)
         return events
 
     def _stand_ins(self, pid: Array | None, cpu: Array) -> Array:

@@ -47,7 +47,7 @@ def read_session(input: Input, work: Work) -> bytes:
     if any(waits):
         host = Host()
         for each in recorded:
-            host.update(each.host, each.recording.census)
+            host.update(each.host, each.recording.evidence)
         recorded += record_runs(list(compress(runs, waits)), host)
     census = replay(work, [each.recording for each in recorded])
     list_files([each.functions for each in recorded], census, work.out)

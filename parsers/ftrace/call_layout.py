@@ -16,7 +16,7 @@ from ..arrays import concatenate, group_order, run_numbers, run_starts, take
 from ..contract import EventFields, Sink, Stash, Work
 from ..kernel.lookup import thread_tracks
 from ..kernel.rows import Op, Rows, where
-from ..kernel.threads import CurrentThreads
+from ..kernel.threads import Census, CurrentThreads
 from ..model import MAX_TIME_NS, Array, Problem
 from ..running import running_max, totals_before
 from .graph import UNKNOWN, Step
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
     """For each CPU, the thread that the last banner puts on it."""
 
 
-def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int, int]) -> None:
+def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int, int], census: Census) -> None:
     """Each task takes a share of the threads."""
     shares = min(len(batches) // _BATCHES_A_TASK + 1, _MAX_TASKS)
     currents = [first_threads]
@@ -60,7 +60,7 @@ def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int,
         return where(rows, ~is_banner & (rows["thread"] // shares * shares + share == rows["thread"]))
 
     def lay_out(share: int, out: Sink) -> None:
-        measure, place, measured = _Measurer(), _Placer(out), []
+        measure, place, measured = _Measurer(), _Placer(out, census), []
         for first in reversed(range(0, len(batches), shares)):
             rows = concatenate([load(number, share) for number in range(first, min(first + shares, len(batches)))])
             if len(rows["step"]):
@@ -134,8 +134,8 @@ class _Measurer:
 
 
 class _Placer:
-    def __init__(self, out: Sink) -> None:
-        self._out = out
+    def __init__(self, out: Sink, census: Census) -> None:
+        self._out, self._census = out, census
         self._tracks = thread_tracks(out, FUNCTIONS_TRACK)
         self._placed: list[Rows] = []
         """The latest child of each open call and of each thread, at its start; `inside` is what has yet to come."""
@@ -166,7 +166,7 @@ class _Placer:
                 detail=own["detail"],
                 locator=own["locator"],
                 category=category,
-                track=self._tracks(own["thread"]),
+                track=self._tracks(self._census.shown(own["thread"], own["time"])),
             )
             return start.take(some), own, fields
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import take
 from ..contract import Sink, Work
-from ..kernel.lookup import Lookup, last_rows
+from ..kernel.lookup import Lookup
 from ..kernel.notebook import Events, Recording, Texts
 from ..kernel.recorder import Recorder
 from ..kernel.replay import replay
@@ -59,8 +59,8 @@ def read_regions(work: Work, regions: list[tuple[Source, int]]) -> None:
         piece for source, start in regions for piece in scan_lines(work, source, decode, start, scale=_CHUNK_SCALE)
     ]
     first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
-    lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads)
-    replay(work, (piece.recording for piece in pieces))
+    census = replay(work, (piece.recording for piece in pieces))
+    lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, census)
 
 
 class Decoder:
@@ -107,8 +107,6 @@ class Decoder:
         events = Events(heads.time, lines.start[heads.line] + lines.chunk.to_offset, heads.cpu, thread)
         if len(counts := np.flatnonzero(heads.is_count)):
             out.problem(NO_UNIT, events.locator[counts[0]], len(counts))
-        busy = thread.compress(heads.tasks.column("tid") > 0)
-        out.list_threads(busy.take(last_rows(busy)).tolist())
         kinds = classify(heads.rest)
         form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernel.lookup import last_rows
+from ..arrays import unique
+from ..kernel.lookup import end_rows
 from ..kernel.notebook import Texts
 from ..kernel.scheduler import HARD_INTERRUPT, NMI, SOFT_INTERRUPT
-from ..kernel.threads import Threads
+from ..kernel.sightings import Threads
 from ..model import Array
 from ..numbering import integers
 from ..text import MAX_DIGITS, Layouts, number_places
@@ -90,11 +91,11 @@ class Tasks(NamedTuple):
     def threads(self, threads: Threads, cpu: Array, time: Array) -> Array:
         """The comm here is looked up when the file is printed, and may be cut short, so it yields to any other name."""
         thread = threads.of(self.column("tid"), cpu)
-        rows = np.sort(last_rows(self.places))
-        threads.place(thread[rows], self._replace(places=self.places[rows]).column("tgid"))
+        rows = unique(*end_rows(self.places))
+        threads.place(thread[rows], self._replace(places=self.places[rows]).column("tgid"), time[rows])
         rows = rows.compress(np.fromiter(map(bool, self.comms), bool, len(self.comms)).take(self.places[rows]))
         places = self.places[rows]
-        threads.name(thread[rows], time[rows], lambda some: Texts(self.comms, places[some]).each(), sure=False)
+        threads.name(thread[rows], time[rows], lambda some: Texts(self.comms, places[some]).each(), printed=True)
         return thread
 
 

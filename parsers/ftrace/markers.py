@@ -5,10 +5,11 @@ import re
 
 import numpy as np
 
-from ..arrays import distinct, scramble
-from ..kernel.notebook import Events, Texts
+from ..arrays import scramble
+from ..kernel.notebook import Events
 from ..kernel.recorder import Recorder
-from ..model import Array, Edge, Role, Thread, Track
+from ..kernel.rows import Family, Op
+from ..model import Array, Edge
 from ..numbering import integers
 from ..text import MAX_DIGITS
 from .chunk import Ranges
@@ -31,7 +32,7 @@ def add_markers(recorder: Recorder, events: Events, text: Ranges) -> None:
     known = ends
 
     if len(rows := np.flatnonzero(has_name & (letter == ord("B")))):
-        recorder.threads.place(events.thread[rows], pid[rows], sure=False)
+        recorder.threads.place(events.thread[rows], pid[rows], events.time[rows], sure=False)
         recorder.mark(events.take(rows), recorder.ids(rest.take(rows).texts()), category, edge=Edge.BEGIN)
         known[rows] = True
     if len(rows := np.flatnonzero(has_name & (letter == ord("C")))):
@@ -49,14 +50,9 @@ def _counters(recorder: Recorder, events: Events, pid: Array, rest: Ranges, cate
     value = _values(numbers.until(numbers.find(b"|")))
     whole: Array = np.isfinite(value)
     events, names = events.take(whole), rest.until(bar).take(whole).texts()
-    recorder.out.counters(
-        events.time,
-        value[whole],
-        track=_process_tracks(recorder, pid[whole], Role.COUNTER, names),
-        name=recorder.ids(names),
-        category=category,
-        locator=events.locator,
-    )
+    ids, bits = recorder.out.strings(names.distinct), value[whole].view(np.int64)
+    recorder.recording.counters.update(zip(ids.tolist(), names.distinct, strict=True))
+    recorder.put(Family.MARKS, Op.COUNTER, events, name=ids.take(names.places), category=category, a=pid[whole], b=bits)
     return whole
 
 
@@ -78,23 +74,6 @@ def _async_edges(recorder: Recorder, events: Events, pid: Array, rest: Ranges, i
     names = rest.until(bar).texts()
     texts, places = rest.texts()
     key = (scramble(pid).view(np.int64) ^ integers(list(map(hash, texts))).take(places)) >> 1
-    recorder.out.edges(
-        events.time,
-        is_end[whole],
-        scope=key,
-        key=key,
-        track=_process_tracks(recorder, pid, Role.ASYNC, Texts(["marker"], np.zeros_like(pid))),
-        name=recorder.ids(names),
-        category=category,
-        thread=events.thread,
-        locator=events.locator,
-    )
+    name, edge = recorder.ids(names), is_end[whole]
+    recorder.put(Family.MARKS, Op.ASYNC, events, name=name, category=category, a=pid, b=edge, c=key)
     return whole
-
-
-def _process_tracks(recorder: Recorder, pid: Array, role: Role, names: Texts) -> Array:
-    firsts, places = distinct(pid * len(names.distinct) + names.places)
-    processes = recorder.out.threads(list(map(Thread, pid[firsts].tolist()))).tolist()
-    labels = Texts(names.distinct, names.places[firsts]).each()
-    tracks = [Track(process, role, label) for process, label in zip(processes, labels, strict=True)]
-    return recorder.out.tracks(tracks).take(places)

@@ -16,6 +16,7 @@ from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
 from .notebook import Texts
 from .rows import Op, Rows, Timelines, where
+from .strangers import Strangers
 from .threads import Census
 
 NO_EXIT = Problem("call_without_exit", "The end of a system call was not recorded, so it is shown with no length.")
@@ -54,8 +55,9 @@ class Calls:
     """Within a window, a row's *moment* is its place in it."""
 
     def __init__(self, out: Sink, census: Census, file_tables: dict[int, int], has_faults: bool) -> None:
-        self._out = out
-        self._pids = census.column(lambda thread: pid if isinstance(pid := census.pid(thread), int) else -thread - 1)
+        self._out, self._execs = out, census.execs
+        self._strangers = Strangers(out, census)
+        self._pids = census.column(census.owner)
         self._living = Counter(self._pids.tolist())
         self._table_pids = Lookup(lambda addresses: [file_tables.get(address, 0) for address in addresses])
         self._descriptors = DescriptorTables()
@@ -114,7 +116,8 @@ class Calls:
             known[unknown] = self._unknown_files(calls["fd"].take(unknown))
             return known
 
-        calls["detail"][some] = files(asking)
+        calls["detail"][some] = details = files(asking)
+        self._strangers.add(found, asking | {"thread": calls["thread"].take(some)}, details, self._unknown_files)
         self._emit(calls)
         if self._faults:
             self._faults.add(self._map_changes(maps, others, files(maps)))
@@ -149,7 +152,7 @@ class Calls:
 
         # A call that is followed by another entry returned at some time that the trace does not tell.
         if len((cut := where(begins, is_open & enters))["open"]):
-            out, track = self._out, self._tracks(cut["slot"] >> 1)
+            out, track = self._out, self._shown_tracks(cut)
             fields = EventFields(track=track, name=cut["open"], detail=cut["detail"], locator=cut["locator"])
             fields["category"] = out.string("syscall")
             out.spans(cut["time"], 0, **fields)
@@ -163,12 +166,15 @@ class Calls:
             rows["time"],
             edge,
             scope=np.where(rows["slot"] & 1, ~track, track),
-            track=track,
+            track=self._shown_tracks(rows) if self._execs else track,
             name=rows["open"],
             category=self._out.string("syscall"),
             detail=rows["detail"],
             locator=rows["locator"],
         )
+
+    def _shown_tracks(self, calls: Rows) -> Array:
+        return self._tracks(self._execs.at(calls["slot"] >> 1, calls["time"]))
 
     def _returned(self, returns: Rows) -> Rows:
         """Calls that have returned, as `changes` takes them. Only a fork's own event tells when its child starts."""

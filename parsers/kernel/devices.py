@@ -31,7 +31,7 @@ class Devices:
         block = where(rows, rows["op"] == Op.BLOCK)
         self._out.instants(
             block["time"],
-            track=self._kernel_tracks(block["thread"]),
+            track=self._kernel_tracks(block["shown"]),
             name=block["name"],
             category=block["category"],
             detail=self._disk_names(block["a"]),
@@ -52,7 +52,7 @@ class Devices:
     def _pair_requests(self, rows: Rows) -> None:
         done: list[int] = []
         in_flight, issuing = self._in_flight, int(Edge.BEGIN)
-        columns = (rows[name].tolist() for name in ("time", "locator", "thread", "a", "b", "c"))
+        columns = (rows[name].tolist() for name in ("time", "locator", "shown", "a", "b", "c"))
         for time, locator, thread, device, sector, edge in zip(*columns, strict=True):
             if edge == issuing:
                 in_flight[device, sector] = time, locator, thread

@@ -15,7 +15,7 @@ from .rows import Op, Rows, where
 
 MAX_CHANGES = 30_000
 """After this many, the log of changes to maps starts again from what is mapped by then."""
-_FAULT_COLUMNS = ("time", "locator", "thread", "pid", "name", "category", "a")
+_FAULT_COLUMNS = ("time", "locator", "shown", "pid", "name", "category", "a")
 _ADDRESS_MASK = (1 << 64) - 1
 
 
@@ -61,7 +61,7 @@ class Faults:
             faults = stash.load()
             self._out.instants(
                 faults["time"],
-                track=self._tracks(faults["thread"]),
+                track=self._tracks(faults["shown"]),
                 name=faults["name"],
                 category=faults["category"],
                 detail=_files(maps, faults["pid"], faults["time"], faults["a"]),

@@ -61,6 +61,11 @@ def system_tracks(out: Sink, role: Role, name: Callable[[int], str]) -> Lookup:
     return Lookup(lambda numbers: out.tracks([Track(0, role, name(number)) for number in numbers]))
 
 
+def end_rows(ids: Array) -> tuple[Array, Array]:
+    """The first and the last row of each distinct id."""
+    return len(ids) - 1 - last_rows(ids[::-1].copy()), last_rows(ids)
+
+
 def last_rows(ids: Array) -> Array:
     """The last row of each distinct id. Ids are small and not negative."""
     last = np.full(int(ids.max(initial=0)) + 1, -1)

@@ -23,11 +23,14 @@ class Marks:
 
     def emit(self, rows: Mapping[str, Values]) -> None:
         """Rows of `Op.MARK`, whose threads are known. Any column but `time` and `thread` may be a single value."""
-        track, edge = self._tracks(np.asarray(rows["thread"]) * 2 + rows["a"]), np.asarray(rows["b"])
+        thread, edge = rows["thread"], np.asarray(rows["b"])
+        track = scope = self._tracks(np.asarray(shown := rows.get("shown", thread)) * 2 + rows["a"])
         marks: dict[str, Any] = {name: rows[name] for name in ("time", "name", "category", "detail", "locator")}
         marks["track"] = track
         if (is_instant := edge == INSTANT).any():
             self._out.instants(**where(marks, is_instant))
         if not is_instant.all():
-            scope = np.where(rows["c"], ~track, track) if np.any(rows["c"]) else track
+            if shown is not thread:  # a span may end after an exec
+                scope = self._tracks(np.asarray(thread) * 2 + rows["a"])
+            scope = np.where(rows["c"], ~scope, scope) if np.any(rows["c"]) else scope
             self._out.edges(**where(marks | {"edge": edge, "scope": scope}, ~is_instant))

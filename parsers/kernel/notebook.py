@@ -16,7 +16,8 @@ from .marks import Marks
 from .pages import Page, put_aside
 from .pairs import INSTANT
 from .rows import Family, Op, Rows, join, where
-from .threads import Census, Threads, valid_cpus
+from .sightings import Evidence, Threads
+from .threads import valid_cpus
 
 _PENDING_ROWS = 1 << 15
 _WORTH_A_CALL = 1 << 11
@@ -53,6 +54,10 @@ class Texts(NamedTuple):
         is_used[places] = True
         return Texts(list(compress(self.distinct, is_used.tolist())), (np.cumsum(is_used) - 1).take(places))
 
+    def rows_of(self, texts: Sequence[str]) -> Array:
+        is_wanted = [text in texts for text in self.distinct]
+        return np.flatnonzero(np.take(is_wanted, self.places) if any(is_wanted) else [])
+
     def each(self) -> list[str]:
         return list(map(self.distinct.__getitem__, self.places.tolist()))
 
@@ -80,7 +85,7 @@ class Fields(Protocol):
 class Recording:
     """What `replay` needs from one `Recorder`."""
 
-    census: Census = field(default_factory=Census)
+    evidence: Evidence = field(default_factory=Evidence)
     pages: defaultdict[Family, list[Page]] = field(default_factory=lambda: defaultdict(list))
     needs_switches: set[Family] = field(default_factory=set)
     """The families in which some event's thread is its CPU's."""
@@ -88,6 +93,8 @@ class Recording:
     """For each CPU, the time and locator of its first switch, and the thread that left."""
     pairable: dict[int, str] = field(default_factory=dict)
     """The names of the events that are `Op.PAIRABLE`, by string id."""
+    counters: dict[int, str] = field(default_factory=dict)
+    """Likewise those of `Op.COUNTER`."""
     interrupts: dict[int, str] = field(default_factory=dict)
     disks: dict[int, str] = field(default_factory=dict)
     file_tables: dict[int, int] = field(default_factory=dict)
@@ -96,13 +103,14 @@ class Recording:
     last_ns: int = -MAX_TIME_NS
 
     def update(self, later: "Recording") -> None:
-        self.census.update(later.census)
+        self.evidence.update(later.evidence)
         for family, pages in later.pages.items():
             self.pages[family] += pages
         for cpu, switch in later.first_switches.items():
             self.first_switches[cpu] = min(switch, self.first_switches.get(cpu, switch))
         self.needs_switches |= later.needs_switches
         self.pairable |= later.pairable
+        self.counters |= later.counters
         self.interrupts |= later.interrupts
         self.disks |= later.disks
         self.file_tables |= later.file_tables
@@ -111,12 +119,16 @@ class Recording:
 
 
 class Notebook:
-    """Collects rows. It emits the marks that need nothing from elsewhere, and puts the rest aside."""
+    """Collects rows. It emits the marks that need nothing from elsewhere, and puts the rest aside.
 
-    def __init__(self, out: Sink) -> None:
+    Where `tids_may_split`, into threads that used them in turn or programs before and after an exec, all marks wait.
+    """
+
+    def __init__(self, out: Sink, tids_may_split: bool) -> None:
+        self._tids_may_split = tids_may_split
         self.out = out
         self.threads = Threads(out)
-        self.recording = Recording(self.threads.census)
+        self.recording = Recording(self.threads.evidence)
         self._marks = Marks(out)
         self._pending: defaultdict[Family, list[tuple[int, dict[str, Values]]]] = defaultdict(list)
         self._counts: defaultdict[Family, int] = defaultdict(int)
@@ -139,7 +151,7 @@ class Notebook:
         Edges that are `apart` share their track with others, but pair only among themselves.
         """
         columns = {"name": name, "category": category, "detail": detail, "a": kernel, "b": edge, "c": apart}
-        if len(events.time) >= _WORTH_A_CALL and events.thread.min() > 0:
+        if not self._tids_may_split and len(events.time) >= _WORTH_A_CALL and events.thread.min() > 0:
             self.cover(events.time)
             self._marks.emit(events._asdict() | columns)
         else:
@@ -173,7 +185,7 @@ class Notebook:
         self._counts[family] = 0
         self.cover(rows["time"])
         rows["cpu"] = valid_cpus(rows["cpu"])
-        if family == Family.MARKS:
+        if family == Family.MARKS and not self._tids_may_split:
             is_ready = (rows["op"] == Op.MARK) & (rows["thread"] > 0)
             self._marks.emit(where(rows, is_ready))
             rows = where(rows, ~is_ready)

@@ -1,7 +1,7 @@
 """The rule for each event, by its name."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from functools import lru_cache, partial
 from itertools import compress
 
@@ -14,12 +14,15 @@ from .lookup import Lookup, labels, system_tracks
 from .notebook import Events, Fields, Notebook, Recording, Texts
 from .pairs import INSTANT, category_of, pairing, partners
 from .rows import Family, Op
-from .scheduler import State, states_after
+from .scheduler import DEAD_STATES, State, states_after
+from .sightings import Step
+from .threads import CLONE_CALLS, EXEC_CALLS
 
 __all__ = ["Events", "Fields", "Recorder", "Recording", "Texts", "has_rule"]
 
 SOFTIRQS = ("HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU")
 _MAX_ORDER = 32
+_MAX_COMM = 15
 _CALL_EXIT = re.compile(r"(?:compat_)?(?:syscall_exit_|sys_exit_(?!group$)|(?=exit_syscall$))(.+)")
 _CALL_ENTRY = re.compile(r"(?:compat_)?(?:syscall_entry_|sys_enter_|sys_)(.+)")
 _PAIR_FIELDS = {"pipe": "fildes", "pipe2": "fildes", "socketpair": "socket"}
@@ -32,8 +35,8 @@ class Recorder(Notebook):
     `declared` holds the names of all the trace's events, which decide what pairs; None means those that occur.
     """
 
-    def __init__(self, out: Sink, declared: Container[str] | None = None) -> None:
-        super().__init__(out)
+    def __init__(self, out: Sink, declared: Collection[str] | None = None) -> None:
+        super().__init__(out, declared is None or any(has_rule(name.rpartition(":")[2]) for name in declared))
         self._declared = declared
         self._is_zephyr = declared is not None and "thread_switched_in" in declared
         self._states = Lookup(lambda bits: states_after(np.array(bits)))
@@ -95,17 +98,42 @@ class Recorder(Notebook):
             name = self.ids(Texts(calls.distinct, calls.places[last]))
             self.mark(events.take(last), name, self.out.string("syscall"), kernel=True)
         self.put(Family.CALLS, Op.ENTER, events, **columns)
+        self._note_entries(calls, events, fields)
 
     def exit_calls(self, calls: Texts, events: Events, fields: Fields) -> None:
         array = next((_PAIR_FIELDS[call] for call in calls.distinct if call in _PAIR_FIELDS), None)
         ends = fields.numbers(array) if array else None
         reader, writer = ends.T if ends is not None and ends.shape[1:] == (2,) else (-1, -1)
         self.put(Family.CALLS, Op.EXIT, events, name=self.ids(calls), a=_either(fields, "ret"), b=reader, c=writer)
+        self._note_exits(calls, events, fields)
+
+    def _note_entries(self, calls: Texts, events: Events, fields: Fields) -> None:
+        """Calls that start or end a thread."""
+        thread, time, reach = events.thread, events.time, self.threads.reach
+        if len(rows := calls.rows_of(("clone",))):
+            reach(
+                Step.CLONE, thread[rows], time[rows], np.broadcast_to(_either(fields, "clone_flags"), len(time))[rows]
+            )
+        if len(rows := calls.rows_of(("fork", "vfork"))):
+            reach(Step.CLONE, thread[rows], time[rows], 0)
+        if len(rows := calls.rows_of(LAST_CALLS)):
+            reach(Step.EXIT, thread[rows], time[rows])
+
+    def _note_exits(self, calls: Texts, events: Events, fields: Fields) -> None:
+        clones, execs = calls.rows_of(CLONE_CALLS), calls.rows_of(EXEC_CALLS)
+        if len(clones) or len(execs):
+            result = np.broadcast_to(_either(fields, "ret"), len(events.time))
+            clones, execs = clones[result[clones] != 0], execs[result[execs] == 0]
+            child = self.threads.of(result[clones], 0)
+            self.threads.reach(Step.CLONE_RETURN, events.thread[clones], events.time[clones], child)
+            self.threads.reach(Step.EXEC_RETURN, events.thread[execs], events.time[execs])
 
     def _named(self, name: str) -> dict[str, Values]:
         return {"name": self.out.string(name), "category": self.out.string(category_of(name))}
 
-    def _threads(self, events: Events, tid: Array, fields: Fields, comm: str, sure: bool = True) -> Array:
+    def _threads(
+        self, events: Events, tid: Array, fields: Fields, comm: str, sure: bool = True, each: bool = False
+    ) -> Array:
         """The threads that a payload speaks of, which take their names from its field `comm`."""
 
         def names(rows: Array) -> list[str]:
@@ -113,43 +141,73 @@ class Recorder(Notebook):
             return [] if texts is None else texts.each()
 
         thread = self.threads.of(tid, events.cpu)
-        self.threads.name(thread, events.time, names, sure)
+        self.threads.name(thread, events.time, names, sure, each=each)
         return thread
+
+    def _name_each(self, thread: Array, time: Array, names: list[str], sure: bool = True) -> None:
+        self.threads.name(thread, time, lambda rows: [names[row] for row in rows.tolist()], sure, each=True)
 
     # Each rule returns whether it has dealt with the events in full.
 
     def _switch(self, name: str, events: Events, fields: Fields) -> bool:
-        state = self._states(_need(fields, "prev_state"))
+        state = self._states(bits := _need(fields, "prev_state"))
         leaving = self._threads(events, _need(fields, "prev_tid", "prev_pid"), fields, "prev_comm")
         arriving = self._threads(events, _need(fields, "next_tid", "next_pid"), fields, "next_comm")
         self.put(Family.SWITCHES, Op.SWITCH, events._replace(thread=leaving), a=arriving, b=state)
+        if len(dead := np.flatnonzero(bits & DEAD_STATES)):
+            self.threads.reach(Step.DEATH, leaving[dead], events.time[dead])
+            if last_names := fields.texts("prev_comm", dead):
+                self._name_each(leaving[dead], events.time[dead], last_names.each())
         return True
 
     def _wake(self, name: str, events: Events, fields: Fields) -> bool:
         woken = self._threads(events, _need(fields, "tid", "pid"), fields, "comm", sure=False)
-        self.put(Family.WAKES, Op.WAKE, events, a=woken)
+        self.put(Family.WAKES, Op.WAKE, events, a=woken, b=_either(fields, "common_flags"), c=name == "sched_wakeup")
+        if name == "sched_wakeup_new":
+            self.threads.reach(Step.FIRST_WAKE, woken, events.time)
         return False
 
     def _process_exit(self, name: str, events: Events, fields: Fields) -> bool:
-        thread = self.threads.of(_need(fields, "tid", "pid"), events.cpu)
+        thread = self._threads(events, _need(fields, "tid", "pid"), fields, "comm", each=True)
+        self.threads.reach(Step.EXIT, thread, events.time)
         self.put(Family.WAKES, Op.DYING, events, a=thread)
         self.put(Family.CALLS, Op.GONE, events, a=thread)
         return False
 
     def _fork(self, name: str, events: Events, fields: Fields) -> bool:
-        child = self._threads(events, _need(fields, "child_tid", "child_pid"), fields, "child_comm")
+        child = self._threads(events, _need(fields, "child_tid", "child_pid"), fields, "child_comm", each=True)
+        self.threads.reach(Step.FORK, child, events.time, events.thread)
         self.put(Family.CALLS, Op.FORK, events, a=child)
         _need(fields, "child_tid")  # without it, `child_pid` is a tid
-        self.threads.place(child, _need(fields, "child_pid"))
+        self.threads.place(child, _need(fields, "child_pid"), events.time)
+        return False
+
+    def _new_task(self, name: str, events: Events, fields: Fields) -> bool:
+        child = self._threads(events, _need(fields, "tid", "pid"), fields, "comm", sure=False, each=True)
+        self.threads.reach(Step.NEW_TASK, child, events.time, events.thread, _either(fields, "clone_flags"))
+        return False
+
+    def _rename(self, name: str, events: Events, fields: Fields) -> bool:
+        tid = _either(fields, "tid", "pid")  # some kernels leave it out
+        thread = events.thread if isinstance(tid, int) else self.threads.of(tid, events.cpu)
+        for comm, time in (("oldcomm", events.time - 1), ("newcomm", events.time)):
+            if names := fields.texts(comm):
+                self._name_each(thread, time, names.each())
         return False
 
     def _exec(self, name: str, events: Events, fields: Fields) -> bool:
         self.put(Family.CALLS, Op.EXEC, events)
+        thread = self.threads.of(_need(fields, "tid", "pid"), events.cpu)
+        old = _either(fields, "old_tid", "old_pid")
+        before = thread if isinstance(old, int) else np.where(old > 0, self.threads.of(old, events.cpu), thread)
+        self.threads.reach(Step.EXEC, thread, events.time, before)
+        if paths := fields.texts("filename"):
+            self._name_each(thread, events.time, [path.rpartition("/")[2][:_MAX_COMM] for path in paths.each()], False)
         return False
 
     def _process_state(self, name: str, events: Events, fields: Fields) -> bool:
         pid = _need(fields, "pid")
-        self.threads.place(self._threads(events, _need(fields, "tid"), fields, "name"), pid)
+        self.threads.place(self._threads(events, _need(fields, "tid"), fields, "name"), pid, events.time)
         self.recording.file_tables.update(zip(_need(fields, "file_table_address").tolist(), pid.tolist(), strict=True))
         return False
 
@@ -229,7 +287,7 @@ class Recorder(Notebook):
             return False
         thread = self._threads(events, _need(fields, "thread_id"), fields, "name")
         if name == "thread_ready":
-            self.put(Family.WAKES, Op.WAKE, events, a=thread)
+            self.put(Family.WAKES, Op.WAKE, events, a=thread, b=-1)
             return False
         nobody = np.zeros_like(thread)
         leaving, arriving = (nobody, thread) if name.endswith("_in") else (thread, nobody)
@@ -293,6 +351,8 @@ _KERNEL_RULES = _rules(
         "sched_waking sched_wakeup sched_wakeup_new": Recorder._wake,
         "sched_process_exit": Recorder._process_exit,
         "sched_process_fork": Recorder._fork,
+        "task_newtask": Recorder._new_task,
+        "task_rename": Recorder._rename,
         "sched_process_exec": Recorder._exec,
         "lttng_statedump_process_state": Recorder._process_state,
         "lttng_statedump_file_descriptor": Recorder._file_descriptor,

@@ -11,7 +11,10 @@ from ..contract import Values
 from ..model import Array
 
 Rows: TypeAlias = dict[str, Array]
-"""An int64 column for each of `COLUMNS`. `Op` says what `a`, `b` and `c` hold."""
+"""An int64 column for each of `COLUMNS`. `Op` says what `a`, `b` and `c` hold.
+
+In a replay `thread` stays the same across an exec, and a further column, `shown`, has the thread to put an event on.
+"""
 COLUMNS = ("time", "locator", "cpu", "thread", "op", "name", "category", "detail", "a", "b", "c")
 
 
@@ -29,7 +32,7 @@ class Op(IntEnum):
     SWITCH = 0
     """`thread` leaves the CPU in state `b`, and thread `a` takes it. Either may be 0, for nobody."""
     WAKE = 1
-    """`thread` wakes thread `a`."""
+    """`thread` wakes thread `a`; `b` is the event's `common_flags`, or -1; `c` is 1 for a wake's second half."""
     DYING = 2
     """Thread `a` is about to be switched out for good."""
     ENTER = 3
@@ -64,6 +67,14 @@ class Op(IntEnum):
     """The opposite of `MAP`."""
     GONE = 19
     """Thread `a` has exited."""
+    COUNTER = 20
+    """A point of a counter of pid `a`; `b` is the bits of a float."""
+    ASYNC = 21
+    """`Edge` `b` of an async span of pid `a`, whose key is `c`."""
+
+
+ABOUT_A_THREAD = (Op.SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
+"""Those whose `a` is a thread."""
 
 
 def where(rows: Rows, wanted: Array) -> Rows:

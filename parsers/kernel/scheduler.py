@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import group_order, run_edges, take
 from ..contract import Sink
 from ..model import THREAD_STATES, Array, FlowStep, Problem, Role
-from .lookup import system_tracks, thread_tracks
+from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
 from .rows import Op, Rows, Timelines, previous, where
 from .threads import NO_CPU, Census
@@ -17,6 +17,13 @@ MISSED_SWITCH = Problem(
 )
 HARD_INTERRUPT, SOFT_INTERRUPT, NMI = 0x08, 0x10, 0x40
 """Bits of an event's `common_flags`."""
+BY_THREAD = "thread"
+"""The detail of a wake's flow, if the wake is known to lie in no interrupt."""
+DEAD_STATES = 0x30
+"""The bits of `prev_state` that mean death in every kernel. 0x40 and 0x80 have also meant parked and idle."""
+_EARLY_WAKE_NS = 1_000_000
+"""A waker spins with interrupts off until its thread has left the CPU, so an older wake is not that of this sleep."""
+_WAKE_COLUMNS = ("waker", "flags", "wake_time", "wake_locator")
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -30,6 +37,19 @@ class State(IntEnum):
     BLOCKED = 4
     SLEEPING_OR_DEAD = 5
     """128 is an idle kernel thread since Linux 4.14, but some tracers still mean death by it."""
+
+
+class _Side(IntEnum):
+    """A thread's part in a switch or a wake."""
+
+    DISPLACED = 0
+    """The CPU ran it last, so the switch that took it off was missed, and its state is no longer known."""
+    LEAVING = 1
+    ARRIVING = 2
+    WOKEN = 3
+
+
+_STATES_BY_SIDE = np.array([State.NONE, State.NONE, State.RUNNING, State.RUNNABLE])
 
 
 def states_after(task_state: Array) -> Array:
@@ -46,25 +66,31 @@ def states_after(task_state: Array) -> Array:
 
 class ThreadStates:
     def __init__(self, out: Sink, census: Census) -> None:
-        self._out = out
+        self._out, self._execs = out, census.execs
         self._has_states = census.column(lambda thread: not census.is_idle(thread)) > 0
-        self._threads = Timelines(len(self._has_states), "time", "locator", "state", "waker")
-        self._dying_since = np.full(len(self._has_states), _NEVER)
+        count = len(self._has_states)
+        self._threads = Timelines(count, "time", "locator", "state", "cpu", *_WAKE_COLUMNS)
+        self._wakes = Timelines(count, "side", *_WAKE_COLUMNS)
+        """Unlike `_threads`, it also has the wakes that found their thread awake."""
+        self._cpus = Timelines(NO_CPU + 1, "a")
+        self._dying_since = np.full(count, _NEVER)
         self._names = out.strings(["", *THREAD_STATES])
+        self._contexts = labels(out, _context)
         self._tracks, self._kernel_tracks = thread_tracks(out, role=Role.STATE), thread_tracks(out, KERNEL_TRACK)
 
     def add(self, rows: Rows) -> None:
         changes = self._changes(rows)
         before = self._threads.advance(changes["thread"], changes)
         thread, time, state = changes["thread"], changes["time"], before["state"]
-        switched_out = (changes["state"] != State.RUNNING) & (changes["waker"] == 0)
+        woken = np.flatnonzero((changes["state"] == State.RUNNING) & (before["waker"] > 0))
+        state[woken] = State.RUNNABLE  # also where the wake came just before the switch out, and no other followed
+        switched_out = changes["side"] == _Side.LEAVING
         ran = switched_out & (state == State.RUNNING)
-        ended = before | {"thread": thread, "end": time, "key": ran}
-        self._emit(where(ended, ran | ((state != State.NONE) & (time > before["time"]))))
+        ended = {name: before[name] for name in ("time", "locator", "state")} | {"thread": thread, "end": time}
+        self._emit(where(ended | {"key": ran}, ran | ((state != State.NONE) & (time > before["time"]))))
         unseen = take(changes, np.flatnonzero(switched_out & ~ran))
         ones = np.ones_like(unseen["time"])
         self._emit(unseen | {"state": ones * State.RUNNING, "end": unseen["time"], "key": ones})
-        woken = np.flatnonzero((changes["state"] == State.RUNNING) & (before["waker"] > 0))
         self._link(take(before, woken), take(changes, woken))
 
     def finish(self, end_ns: int) -> None:
@@ -73,21 +99,75 @@ class ThreadStates:
         self._emit(last | {"end": np.maximum(last["time"], end_ns), "key": np.zeros_like(last["time"])})
 
     def _changes(self, rows: Rows) -> Rows:
-        """By thread and time. A switch makes two changes; a wake one, unless its thread can run already."""
-        op, count = rows["op"], len(rows["op"])
-        is_switch, is_wake = op == Op.SWITCH, op == Op.WAKE
-        thread, state = np.empty((2, count * 2), np.int64)
-        thread[0::2], thread[1::2] = rows["thread"] * is_switch, rows["a"] * (is_switch | is_wake)
-        state[0::2], state[1::2] = self._settle_deaths(rows), np.where(is_wake, State.RUNNABLE, State.RUNNING)
+        """By thread and time. A switch makes one for each `_Side`; a wake one, unless its thread can run already."""
+        is_switch, is_wake = rows["op"] == Op.SWITCH, rows["op"] == Op.WAKE
+        sides = [self._displaced(rows), rows["thread"] * is_switch, rows["a"] * is_switch, rows["a"] * is_wake]
+        thread = np.stack(sides, axis=1).ravel()
         kept = np.flatnonzero(self._has_states.take(thread))
         kept = kept.take(group_order(thread.take(kept)))
-        thread, state, row = thread.take(kept), state.take(kept), kept >> 1
+        row, side = kept >> 2, kept & 3
+        state = np.where(side == _Side.LEAVING, self._settle_deaths(rows).take(row), _STATES_BY_SIDE.take(side))
+        changes = {"thread": thread.take(kept), "side": side, "state": state, "row": row, "cpu": rows["cpu"].take(row)}
+        changes = where(changes, self._are_real(changes))
+
+        thread, state, row, wakes = (
+            changes["thread"],
+            changes["state"],
+            changes.pop("row"),
+            changes["side"] == _Side.WOKEN,
+        )
+        changes |= take({name: rows[name] for name in ("time", "locator")}, row)
+        changes |= {"waker": rows["shown"].take(row) * wakes, "flags": rows["b"].take(row)}
+        changes |= {"wake_time": changes["time"].copy(), "wake_locator": changes["locator"].copy()}
+        self._pass_on_wakes(changes, wakes & (rows["c"].take(row) > 0))
         firsts, _ = run_edges(thread)
         before = previous(state, firsts, self._threads.latest["state"][thread[firsts]])
-        wakes = is_wake.take(row)
-        changes = {"thread": thread, "state": state, "row": row, "waker": rows["thread"].take(row) * wakes}
-        changes = where(changes, ~(wakes & ((before == State.RUNNING) | (before == State.RUNNABLE))))
-        return changes | take({name: rows[name] for name in ("time", "locator")}, changes.pop("row"))
+        return where(changes, ~(wakes & ((before == State.RUNNING) | (before == State.RUNNABLE))))
+
+    def _displaced(self, rows: Rows) -> Array:
+        """For each switch, the thread that the CPU was last known to run, if that is not the one that leaves it."""
+        switches = _switches_by_cpu(rows)
+        current = self._cpus.advance(rows["cpu"].take(switches), {"a": rows["a"].take(switches)})["a"]
+        displaced = np.zeros_like(rows["thread"])
+        displaced[switches] = current * (current != rows["thread"].take(switches))
+        return displaced
+
+    def _are_real(self, changes: Rows) -> Array:
+        """A thread that a missed switch took off a CPU may have been seen on another since, and then stays as it is."""
+        side, thread, cpu = changes["side"], changes["thread"], changes["cpu"]
+        is_real: Array = side != _Side.DISPLACED
+        if len(doubtful := np.flatnonzero(~is_real)):
+            is_switched = (side == _Side.LEAVING) | (side == _Side.ARRIVING)
+            last = np.maximum.accumulate(np.arange(len(side)) * is_switched).take(doubtful)
+            own, latest = thread.take(doubtful), self._threads.latest
+            is_here = is_switched.take(last) & (thread.take(last) == own)
+            state, last_cpu = (
+                np.where(is_here, changes[key].take(last), latest[key].take(own)) for key in ("state", "cpu")
+            )
+            is_real[doubtful] = (state == State.RUNNING) & (last_cpu == cpu.take(doubtful))
+        return is_real
+
+    def _pass_on_wakes(self, changes: Rows, is_second_half: Array) -> None:
+        """A waker on another CPU can come just before its thread has left its own. The switch out then holds the wake.
+
+        So does a `sched_wakeup` just after that, which the kernel may run in an interrupt on the thread's CPU.
+        """
+        thread, time, (firsts, lasts) = changes["thread"], changes["time"], run_edges(changes["thread"])
+        carried = self._wakes.latest
+
+        def before(key: str) -> Array:
+            return previous(changes[key], firsts, carried[key][thread[firsts]])
+
+        is_asleep = (changes["state"] == State.SLEEPING) | (changes["state"] == State.BLOCKED)
+        side = before("side")
+        for takers in (is_asleep & (side == _Side.WOKEN), is_second_half & (side == _Side.LEAVING)):
+            if takers.any():
+                is_recent = (before("waker") > 0) & (time - before("wake_time") <= _EARLY_WAKE_NS)
+                rows = np.flatnonzero(takers & is_recent)
+                for key in _WAKE_COLUMNS:
+                    changes[key][rows] = before(key).take(rows)
+        for key, latest in carried.items():
+            latest[thread[lasts]] = changes[key][lasts]
 
     def _settle_deaths(self, rows: Rows) -> Array:
         """The state of each thread that is switched out."""
@@ -101,23 +181,39 @@ class ThreadStates:
         return state
 
     def _emit(self, states: Rows) -> None:
+        states = self._execs.divide(states)
         start, track, name = states["time"], self._tracks(states["thread"]), self._names.take(states["state"])
-        duration = states["end"] - start
-        self._out.activities(start, duration, track=track, name=name, locator=states["locator"], key=states["key"])
+        duration, key = states["end"] - start, states["key"] * states["is_last"]
+        self._out.activities(start, duration, track=track, name=name, locator=states["locator"], key=key)
 
     def _link(self, wakes: Rows, runs: Rows) -> None:
         name, category = self._out.strings(["wakeup", "sched"]).tolist()
-        for step, points, track in (
-            (FlowStep.OUT, wakes, self._kernel_tracks(wakes["waker"])),
-            (FlowStep.IN, runs, self._tracks(runs["thread"])),
+        key, detail = wakes["wake_locator"], self._contexts(wakes["flags"])
+        for step, time, locator, track in (
+            (FlowStep.OUT, wakes["wake_time"], key, self._kernel_tracks(wakes["waker"])),
+            (FlowStep.IN, runs["time"], runs["locator"], self._tracks(self._execs.at(runs["thread"], runs["time"]))),
         ):
-            time, locator, key = points["time"], points["locator"], wakes["locator"]
-            self._out.flows(time, step, track=track, name=name, category=category, locator=locator, key=key)
+            self._out.flows(
+                time, step, track=track, name=name, category=category, detail=detail, locator=locator, key=key
+            )
+
+
+def _context(flags: int) -> str:
+    """The detail of a wake's flow; empty if the trace does not say."""
+    if flags < 0:
+        return ""
+    names = {NMI: "NMI", HARD_INTERRUPT: "hardirq", SOFT_INTERRUPT: "softirq"}
+    return next((name for bit, name in names.items() if flags & bit), BY_THREAD)
+
+
+def _switches_by_cpu(rows: Rows) -> Array:
+    switches = np.flatnonzero(rows["op"] == Op.SWITCH)
+    return switches.take(group_order(rows["cpu"].take(switches)))
 
 
 class CpuTracks:
     def __init__(self, out: Sink, census: Census) -> None:
-        self._out = out
+        self._out, self._execs = out, census.execs
         self._is_busy = census.column(lambda thread: not census.is_idle(thread)) > 0
         self._names = np.zeros(len(self._is_busy), np.int64)
         self._names[list(census.keys)] = out.strings([census.name(t) or str(key.tid) for t, key in census.keys.items()])
@@ -125,8 +221,7 @@ class CpuTracks:
         self._tracks = system_tracks(out, Role.DEVICE, lambda cpu: f"CPU {cpu % NO_CPU}")
 
     def add(self, rows: Rows) -> None:
-        switches = np.flatnonzero(rows["op"] == Op.SWITCH)
-        switches = switches.take(group_order(rows["cpu"].take(switches)))
+        switches = _switches_by_cpu(rows)
         rows = take({name: rows[name] for name in ("time", "locator", "cpu", "thread", "a")}, switches)
         before = self._cpus.advance(rows["cpu"], rows)
         missed = (before["a"] != rows["thread"]) & (before["a"] > 0) & (rows["thread"] > 0)
@@ -138,8 +233,8 @@ class CpuTracks:
         self._emit(last | {"cpu": np.arange(NO_CPU + 1), "end": np.maximum(last["time"], end_ns)})
 
     def _emit(self, turns: Rows) -> None:
-        turns = where(turns, self._is_busy.take(turns["a"]))
-        start, thread, track = turns["time"], turns["a"], self._tracks(turns["cpu"])
+        turns = self._execs.divide(where(turns | {"thread": turns["a"]}, self._is_busy.take(turns["a"])))
+        start, thread, track = turns["time"], turns["thread"], self._tracks(turns["cpu"])
         name = self._names.take(thread)
         self._out.activities(
             start, turns["end"] - start, track=track, name=name, thread=thread, locator=turns["locator"]

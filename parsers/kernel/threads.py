@@ -2,56 +2,98 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
 
 import numpy as np
 
-from ..arrays import group_order, run_edges
+from ..arrays import group_order, ranges, run_edges, take, unique
 from ..contract import Sink, Values
-from ..model import Array, Id, Thread
-from .lookup import Lookup, last_rows
-from .rows import Op, Rows
+from ..model import MAX_TIME_NS, Array, Id, Thread
+from .rows import ABOUT_A_THREAD, Op, Rows
 
 MAX_CPUS = 1 << 13
 """Linux's own limit. A number past it, or a negative one, reads as `NO_CPU`."""
 NO_CPU = MAX_CPUS
 CLONE_CALLS = ("clone", "clone3", "fork", "vfork")
 EXEC_CALLS = ("execve", "execveat")
-_NAME = np.dtype([("rank", np.int8), ("time", np.int64), ("text", object)], align=True)
-"""The rank is 0 for no name, and 2 for one that is sure."""
+
+
+class Cuts:
+    """The moments from which threads go by other ids."""
+
+    def __init__(self, cuts: Sequence[tuple[int, int, int]] = ()) -> None:
+        """Each is a thread, a time, and its id from then on."""
+        from_the_start = [(thread, -MAX_TIME_NS, thread) for thread in {cut[0] for cut in cuts}]
+        rows = sorted([*from_the_start, *cuts], key=lambda cut: cut[:2])
+        thread, self._starts, self._ids = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+        self._times = unique(self._starts)
+        self._keys = self._key(thread, self._starts)
+        self._is_cut = np.zeros(thread.max(initial=0) + 2, bool)
+        self._is_cut[thread] = True
+
+    def __bool__(self) -> bool:
+        return len(self._ids) > 0
+
+    def at(self, thread: Array, time: Array) -> Array:
+        if self and len(rows := np.flatnonzero(self._is_cut.take(thread, mode="clip"))):
+            thread = thread.astype(np.int64)
+            thread[rows] = self._ids.take(self._latest(thread.take(rows), time.take(rows)))
+        return thread
+
+    def divide(self, rows: Rows) -> Rows:
+        """Intervals of a `thread` from `time` to `end`, in parts that have one id. `is_last` marks each last part."""
+        thread, start, end = rows["thread"], rows["time"], rows["end"]
+        if not len(some := np.flatnonzero(self._is_cut.take(thread, mode="clip"))):
+            return rows | {"is_last": np.ones(len(thread), bool)}
+        first, counts = np.full(len(thread), -1), np.ones(len(thread), np.int64)
+        first[some] = self._latest(thread[some], start[some])
+        counts[some] += self._latest(thread[some], np.maximum(end[some] - 1, start[some])) - first[some]
+        whole, cut = np.repeat(np.arange(len(thread)), counts), ranges(first, counts)
+        parts, is_last = take(rows, whole), np.diff(whole, append=-1) != 0
+        return parts | {
+            "thread": np.where(cut < 0, parts["thread"], self._ids[cut]),
+            "time": np.where(cut < 0, parts["time"], np.maximum(parts["time"], self._starts[cut])),
+            "end": np.where(is_last, parts["end"], self._starts.take(cut + 1, mode="clip")),
+            "is_last": is_last,
+        }
+
+    def _key(self, thread: Array, time: Array) -> Array:
+        """One number that sorts by thread and then by time."""
+        key: Array = thread * (len(self._times) + 1) + self._times.searchsorted(time, "right").clip(1)
+        return key
+
+    def _latest(self, thread: Array, time: Array) -> Array:
+        latest: Array = self._keys.searchsorted(self._key(thread, time), "right") - 1
+        return latest
 
 
 @dataclass
 class Census:
-    """What is known of each thread, by its id."""
+    """What is known of each thread, by its id. `lives` says what a task is."""
 
-    keys: dict[int, Thread] = field(default_factory=dict)
-    names: dict[int, tuple[bool, int, str]] = field(default_factory=dict)
-    """Whether the name is sure, when it was seen, and the name: the greatest wins."""
-    pids: dict[int, tuple[bool, int]] = field(default_factory=dict)
-    """Whether the pid is sure, and the pid."""
-
-    def add(self, out: Sink, keys: Sequence[Thread]) -> Array:
-        threads = out.threads(keys)
-        self.keys.update(zip(threads.tolist(), keys, strict=True))
-        return threads
-
-    def update(self, later: "Census") -> None:
-        self.keys |= later.keys
-        for thread, name in later.names.items():
-            self.names[thread] = max(name, self.names.get(thread, name))
-        self.place(later.pids)
-
-    def place(self, pids: dict[int, tuple[bool, int]]) -> None:
-        for thread, pid in pids.items():
-            if pid[0] >= self.pids.get(thread, pid)[0]:
-                self.pids[thread] = pid
+    keys: dict[int, Thread]
+    names: dict[int, str] = field(default_factory=dict)
+    processes: dict[int, Thread] = field(default_factory=dict)
+    owners: dict[int, int] = field(default_factory=dict)
+    placed: set[int] = field(default_factory=set)
+    reuses: Cuts = field(default_factory=Cuts)
+    """From the id that a reader gave a tid, to its task."""
+    execs: Cuts = field(default_factory=Cuts)
+    """From a task, to the thread that is shown."""
 
     def pid(self, thread: int) -> Id:
-        return self.pids[thread][1] if thread in self.pids else self.keys[thread].pid
+        return self.processes.get(thread, self.keys[thread]).pid
+
+    def owner(self, task: int) -> int:
+        """The same for all tasks that share descriptors and memory: their pid, unless that was used before."""
+        key = self.keys[task]
+        return self.owners.get(task, key.pid if isinstance(key.pid, int) and not key.serial else -task - 1)
+
+    def is_placed(self, task: int) -> bool:
+        """Whether the trace tells its process."""
+        return task in self.placed
 
     def name(self, thread: int) -> str:
-        return self.names[thread][2] if thread in self.names else ""
+        return self.names.get(thread, "")
 
     def is_idle(self, thread: int) -> bool:
         return thread not in self.keys or self.keys[thread].tid == 0
@@ -62,68 +104,28 @@ class Census:
         values[list(self.keys)] = list(map(value, self.keys))
         return values
 
+    def identify(self, rows: Rows) -> None:
+        """Turn the tids of rows into tasks, and add the column `shown`."""
+        time = rows["time"]
+        if self.reuses:
+            rows["thread"] = self.reuses.at(rows["thread"], time)
+            some = np.flatnonzero(np.isin(rows["op"], ABOUT_A_THREAD))
+            rows["a"][some] = self.reuses.at(rows["a"].take(some), time.take(some))
+        rows["shown"] = self.execs.at(rows["thread"], time)
+
+    def shown(self, thread: Array, time: Array) -> Array:
+        """The same for a column of the ids that a reader gave."""
+        return self.execs.at(self.reuses.at(thread, time), time)
+
     def describe(self, out: Sink) -> None:
         """A process takes the name of its first thread."""
         for thread, key in self.keys.items():
-            pid, name = self.pid(thread), self.name(thread)
+            process, name = self.processes.get(thread, Thread(key.pid)), self.name(thread)
             if key.tid == 0:
                 name = f"swapper/{key.serial}" if key.serial != NO_CPU else "swapper"
-            out.describe(thread, name=name, process=out.thread(Thread(pid)) if pid != key.pid else None)
-            if name and key.tid == pid:
-                out.describe(out.thread(Thread(pid)), name="idle" if key.tid == 0 else name)
-
-
-class Threads:
-    """Gives a reader the `thread` column of its events, and takes what it learns about them."""
-
-    def __init__(self, out: Sink) -> None:
-        self._out = out
-        self.census = census = Census()  # the lambda must not hold `self`: no collector runs to free a cycle
-        self._names = np.zeros(0, _NAME)
-        """By thread id."""
-        self._by_tid = Lookup(lambda tids: census.add(out, [Thread(t, t) if t > 0 else Thread(0, 0, -t) for t in tids]))
-
-    def of(self, tid: Array, cpu: Values) -> Array:
-        """The thread of each tid. Tid 0 is an idle thread, a separate one on each CPU."""
-        tid = np.asarray(tid).astype(np.int64, copy=False)
-        return self._by_tid(tid if tid.min(initial=1) > 0 else np.where(tid > 0, tid, -valid_cpus(cpu)))
-
-    def on_cpu(self, stand_ins: Sequence[Thread]) -> Array:
-        """For events with no tid: whichever thread their CPU is running, or the stand-in if it never switches."""
-        return -self.add(stand_ins)
-
-    def add(self, keys: Sequence[Thread]) -> Array:
-        """Threads that have no tid."""
-        return self.census.add(self._out, keys)
-
-    def name(self, thread: Array, time: Array, names: Callable[[Array], Sequence[str]], sure: bool = True) -> None:
-        """Name threads, whose rows are in time order. `names` is asked for only the last row of each.
-
-        The latest name wins, but any that is `sure` wins over the others. A stand-in takes the name itself.
-        """
-        rows, rank = last_rows(thread := np.abs(thread)), 1 + sure
-        if len(rows) and (missing := int(thread[rows[-1]]) + 1 - len(self._names)) > 0:
-            self._names = np.append(self._names, np.zeros(max(missing, len(self._names)), _NAME))
-        ranks, times = (self._names[column].take(thread.take(rows)) for column in ("rank", "time"))
-        rows = rows.compress((rank > ranks) | ((rank == ranks) & (time.take(rows) >= times)))
-        if not len(rows) or not len(texts := names(rows)):
-            return
-        found = np.fromiter(texts, object, len(texts))
-        rows, found = rows.compress(given := found.astype(bool)), found.compress(given)
-        for column, values in (("rank", rank), ("time", time.take(rows)), ("text", found)):
-            self._names[column][thread.take(rows)] = values
-
-    def finish(self) -> None:
-        """Enter the names in the census."""
-        named = np.flatnonzero(self._names["rank"])
-        for thread, (rank, time, text) in zip(named.tolist(), self._names[named].tolist(), strict=True):
-            self.census.names[thread] = rank > 1, time, text
-
-    def place(self, thread: Array, pid: Array, sure: bool = True) -> None:
-        """Put threads in processes. Otherwise a thread's pid is its tid. A pid below 1 says nothing."""
-        thread, pid = np.abs(thread[pid > 0]), pid[pid > 0]
-        rows = last_rows(thread)
-        self.census.place(dict(zip(thread[rows].tolist(), zip(repeat(sure), pid[rows].tolist()), strict=True)))
+            out.describe(thread, name=name, process=out.thread(process) if process != Thread(key.pid) else None)
+            if name and key.tid == process.pid:
+                out.describe(out.thread(process), name="idle" if key.tid == 0 else name)
 
 
 def valid_cpus(cpu: Values) -> Array:

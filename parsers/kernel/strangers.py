@@ -1,0 +1,37 @@
+"""Counting the calls whose file is unknown only because the trace does not say which threads share a process."""
+
+import numpy as np
+
+from ..arrays import take
+from ..contract import Sink
+from ..descriptors import Change, DescriptorTables, files_at
+from ..model import Array, Problem
+from .lookup import Lookup
+from .rows import Rows, where
+from .threads import Census
+
+UNKNOWN_PROCESS = Problem(
+    "unknown_process",
+    "A descriptor may be one that another thread opened, but the trace does not say which threads share a process;"
+    " record with options/record-tgid.",
+)
+
+
+class Strangers:
+    """Keeps one table of descriptors for all threads together."""
+
+    def __init__(self, out: Sink, census: Census) -> None:
+        self._out = out
+        self._is_stranger = census.column(lambda thread: not census.is_placed(thread)) > 0
+        self._table = DescriptorTables()
+
+    def add(self, changes: Rows, asking: Rows, files: Array, unknown_files: Lookup) -> None:
+        """What a window's calls do to tables; and the calls that use a descriptor, with the file found for each."""
+        asking = where(asking | {"file": files}, self._is_stranger.take(asking["thread"]))
+        asking = where(asking, asking["file"] == unknown_files(asking["fd"]))
+        changes = where(changes, (changes["change"] == Change.OPEN) | (changes["change"] == Change.CLOSE))
+        changes = take(changes | {"owner": np.ones_like(changes["owner"])}, np.argsort(changes["when"], kind="stable"))
+        everyone = np.ones_like(asking["fd"])
+        history = self._table.replay(**changes, asking=(everyone, asking["fd"]))
+        is_open = files_at(history, everyone, asking["moment"], asking["fd"]) > 0
+        self._out.problem(UNKNOWN_PROCESS, None, int(is_open.sum()))
