@@ -33,11 +33,12 @@ def refusal(result):
     return result.stderr
 
 
-def test_a_line_of_gigabytes_is_refused(capped, tmp_path):
+def test_a_line_of_gigabytes_is_skipped(capped, tmp_path):
     path = tmp_path / "trace"
     path.write_bytes(b"main;work 1\n" * 1000)
-    os.truncate(path, 2 << 30)
-    assert "longer than 128 MB" in refusal(capped(path, "--format=folded"))
+    os.truncate(path, 1 << 30)
+    result = capped(path, "--format=folded")
+    assert (result.returncode, json.loads(result.stdout)["counts"]["samples"]) == (0, 1000)
 
 
 def test_a_decompression_bomb_is_refused(capped, tmp_path):
