@@ -75,7 +75,7 @@ def other_end(index: Index, point_id: int, forward: bool) -> int | None:
 def owner(index: Index, point_id: int) -> int | None:
     """The event that a flow point belongs to."""
     exact = _starting_with(index, point_id)
-    return enclosing(index, point_id) if exact is None else exact
+    return _enclosing(index, point_id) if exact is None else exact
 
 
 def _starting_with(index: Index, point_id: int) -> int | None:
@@ -98,7 +98,7 @@ def _starting_with(index: Index, point_id: int) -> int | None:
     return int(events["id"][np.lexsort((distance, events["name"] != name, distance > 0))[0]])
 
 
-def enclosing(index: Index, point_id: int) -> int | None:
+def _enclosing(index: Index, point_id: int) -> int | None:
     """What the thread was in at a flow point, or for a `NEXT` point what it starts next."""
     point = index.events(point_id)
     thread, time, track = (int(point[key][0]) for key in ("thread", "start", "track"))
