@@ -15,9 +15,9 @@ undone, newest first, until it fits.
 
 import os
 import shutil
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,20 +30,33 @@ from ..parsers.contract import Reader
 from ..parsers.model import MAX_TIME_NS, Array, Edge, Kind
 from .columns import column, length, sort_order
 from .lanes import PILE
-from .layout import SEALED_PREFIX, Origin
+from .layout import SEALED_PREFIX, Origin, split_row_key
 from .nesting import Late
 from .runs import Run, Stored
 from .sink import EDGES, UNFINISHED, Harvest, SpillSink
 from .work import Workshop
-from .writer import NESTED_KINDS, Blocks, Holding, IndexFile, Sealed, pair_edges, write_blocks, write_index
+from .writer import (
+    NESTED_KINDS,
+    Blocks,
+    Directory,
+    Holding,
+    IndexFile,
+    Sealed,
+    ordered_pages,
+    pair_edges,
+    write_blocks,
+    write_index,
+)
 
 _MIN_HELD_SAMPLES = 2
 _MAX_SETBACKS = 20
+_RUNS_AFTER_DIRECTORY = 16
 
 
 class _Seal(NamedTuple):
     """How things stand after one seal."""
 
+    number: int
     used_runs: dict[Kind | str, int]
     """How many of the settled runs of each table have gone into it."""
     sealed: Sealed
@@ -54,10 +67,9 @@ class _Seal(NamedTuple):
     """By track: an open span that crosses the fence was taken to outlast the finished ones, which end by this time."""
     last_edges: list[tuple[int, Stored]]
     """When each scope had its last edge, in parts, each with the latest time in it."""
-    folder: Path | None
 
 
-_NOTHING = _Seal({}, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [], None)
+_NOTHING = _Seal(0, {}, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [])
 
 
 class Seals:
@@ -66,6 +78,8 @@ class Seals:
     def __init__(self, folder: Path, spill: Path) -> None:
         self._folder, self._spill = folder, spill
         self._seals = [_NOTHING]
+        """Those that can be gone back to. Their distances from the newest about double."""
+        self._directory = Directory()
         self._next_seal_rows = 0
         """The next seal is due half a block after this many rows have been settled."""
         self._setbacks = 0
@@ -83,12 +97,13 @@ class Seals:
         def write() -> None:
             last = self._seals[-1]
             paired = _pair(last, shop, _unused(settled, last), provisional)
-            write_index(path, paired, reader, origin, last.sealed)
+            write_index(path, paired, reader, origin, last.sealed._replace(directory=self._directory))
 
         rows, step = _rows(settled), shop.budget.block_rows // 2
         try:
             if rows >= self._next_seal_rows + step and rows > _rows(provisional):
-                self._seals.append(self._seal(settled, shop))
+                self._add(self._seal(settled, shop))
+                self._extend_directory(shop)
                 # A seal goes through all that is held, so wait for at least half as many new rows.
                 self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
                 write()
@@ -99,22 +114,46 @@ class Seals:
             # A producer that is always late must not make every snapshot a rebuild: wait twice as long each time.
             self._next_seal_rows = rows + step * (2**self._setbacks - 1)
             self._setbacks = min(self._setbacks + 1, _MAX_SETBACKS)
-            self._undo_until_written(path, write)
+            while True:
+                path.unlink(missing_ok=True)
+                self._undo()
+                with suppress(Late) if len(self._seals) > 1 else nullcontext():
+                    write()
+                    break
 
-    def _undo_until_written(self, path: Path, write: Callable[[], None]) -> None:
-        """Undo one seal, then two, then four, so that all the tries cost about twice the last."""
-        count = 1
-        while True:
-            path.unlink(missing_ok=True)
-            for _ in range(min(count, len(self._seals) - 1)):
-                if folder := self._seals.pop().folder:
-                    shutil.rmtree(folder)
-            try:
-                return write()
-            except Late:
-                if len(self._seals) == 1:
-                    raise
-            count *= 2
+    def _seal_folder(self, number: int) -> Path:
+        return self._spill / f"seal-{number}"
+
+    def _add(self, newest: _Seal) -> None:
+        """A seal stays for twice as many more as the greatest power of two in its number. Its pages stay for good."""
+        for seal in self._seals[1:]:
+            if newest.number - seal.number >= 2 * (seal.number & -seal.number):
+                for path in {run.rows.path for runs in seal.carried.runs.values() for run in runs}:
+                    Path(path).unlink()
+                self._seals = [other for other in self._seals if other is not seal]
+        self._seals.append(newest)
+
+    def _undo(self) -> None:
+        undone = self._seals.pop()
+        for number in range(self._seals[-1].number, undone.number):
+            shutil.rmtree(self._seal_folder(number + 1))
+        if self._directory.runs > len(self._seals[-1].sealed.blocks.pages):
+            self._directory = Directory()
+
+    def _extend_directory(self, shop: Workshop) -> None:
+        """Later pages of a row follow its sealed ones, except in a pile: a trace with one gets no directory."""
+        runs, block_rows = self._seals[-1].sealed.blocks.pages, shop.budget.block_rows
+        if len(runs) < self._directory.runs + _RUNS_AFTER_DIRECTORY:
+            return
+        (folder := self._spill / f"directory-{os.urandom(8).hex()}").mkdir()
+        out, parts, has_pile = shop.with_harvests(folder=folder).out, [], False
+        for pages in ordered_pages(runs, self._directory, block_rows):
+            has_pile |= bool((split_row_key(pages["row"])[2] == PILE).any())
+            size = -(-length(pages) // -(-length(pages) // block_rows))  # equal parts, of at most a block each
+            parts += [out.stash(take(pages, slice(first, first + size))) for first in range(0, length(pages), size)]
+        self._directory = Directory() if has_pile else Directory(len(runs), tuple(parts))
+        for older in set(self._spill.glob("directory-*")) - {folder}:
+            shutil.rmtree(older)
 
     def _seal(self, settled: Harvest, scratch: Workshop) -> _Seal:
         last = self._seals[-1]
@@ -125,7 +164,7 @@ class Seals:
         fences = {
             kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
         }
-        folder = Path(tempfile.mkdtemp(dir=self._spill))
+        (folder := self._seal_folder(last.number + 1)).mkdir()
         shop = scratch.with_harvests(paired, folder=folder)
         name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
         with os.fdopen(os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as opened:
@@ -144,7 +183,7 @@ class Seals:
             np.maximum.at(reach, column(held, "track")[crossing], (held["start"] - column(held, "brevity"))[crossing])
         last_edges = last.last_edges + [_last_edges(run, folder) for run in new.runs[EDGES]]
         used_runs = {table: len(runs) for table, runs in settled.runs.items()}
-        return _Seal(used_runs, Sealed(name, blocks), shop.harvest, fences, reach, last_edges, folder)
+        return _Seal(last.number + 1, used_runs, Sealed(name, blocks), shop.harvest, fences, reach, last_edges)
 
 
 def _unused(settled: Harvest, seal: _Seal) -> Harvest:

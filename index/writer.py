@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..parsers.arrays import Columns, run_starts, unique
-from ..parsers.contract import Reader
+from ..parsers.arrays import Columns, concatenate, run_starts, take, unique
+from ..parsers.contract import Reader, Stash
 from ..parsers.model import Array, Kind, Role
 from .blocks import Written, describe_pages, write_at, write_block
 from .columns import column, length
@@ -39,11 +39,19 @@ class Blocks(NamedTuple):
     pages: list[Run]
 
 
+class Directory(NamedTuple):
+    """The pages of the first few runs, put in order once so that each snapshot need only copy them."""
+
+    runs: int = 0
+    parts: tuple[Stash, ...] = ()
+
+
 class Sealed(NamedTuple):
     """Blocks that were written earlier, to another file."""
 
     file_name: str
     blocks: Blocks
+    directory: Directory = Directory()
 
 
 class Holding(NamedTuple):
@@ -98,13 +106,13 @@ def pair_edges(shop: Workshop) -> None:
 def write_index(path: Path, shop: Workshop, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
     """Turn all that `reader` emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
     harvest = shop.harvest
-    sealed_file, earlier = sealed or ("", Blocks([], []))
+    sealed_file, earlier, directory = sealed or Sealed("", Blocks([], []))
     start_ns, end_ns = (harvest.first_ns, harvest.last_ns) if harvest.first_ns <= harvest.last_ns else (0, 0)
 
     with open(path, "x+b", buffering=0, opener=partial(os.open, mode=0o600)) as opened:
         file = IndexFile(opened.fileno())
         blocks, pages = write_blocks(file, shop, end_ns, earlier)
-        row_keys = _write_pages(file, pages, shop.budget.block_rows)
+        row_keys = _write_pages(file, pages, directory, shop.budget.block_rows)
         _dispose(shop, "*.run")
         file.add("blocks", [np.array([block.record for block in blocks], "<i8").tobytes()])
         for name in Tables.FILES:
@@ -177,22 +185,40 @@ def write_blocks(
     )
 
 
-def _write_pages(file: IndexFile, runs: list[Run], block_rows: int) -> Array:
+def ordered_pages(runs: list[Run], directory: Directory, block_rows: int) -> Iterator[Columns]:
+    """All pages by row and time, in parts. In each row, those of `directory` must come before the others."""
+    merge, types = Merge(runs[directory.runs :], _PAGE_KEYS, block_rows), PAGE_FIELDS | {"row": "<i8"}
+    parts = (
+        {name: column(pages, name).astype(dtype, copy=False) for name, dtype in types.items()}
+        for pages in map(merge.load, range(len(merge)))
+    )
+    if not directory.parts:
+        yield from parts
+        return
+    new = concatenate([{name: np.zeros(0, dtype) for name, dtype in types.items()}, *parts])
+    for part in directory.parts:
+        old = part.load()
+        # The last row of a part may go on in the next, so its new pages wait.
+        count = length(new) if part is directory.parts[-1] else new["row"].searchsorted(old["row"][-1])
+        places = old["row"].searchsorted(new["row"][:count], "right")
+        yield {name: np.insert(old[name], places, new[name][:count]) for name in types}
+        new = take(new, slice(count, None))
+
+
+def _write_pages(file: IndexFile, runs: list[Run], directory: Directory, block_rows: int) -> Array:
     """Write the directory of pages and the table of rows. Returns the rows' keys."""
     total = sum(run.rows.count for run in runs)
     for name, dtype in PAGE_FIELDS.items():
         size = total * np.dtype(dtype).itemsize
         file.sections[f"pages.{name}"] = (file.reserve(size), size)
-    merge = Merge(runs, _PAGE_KEYS, block_rows)
     parts = [np.zeros((4, 0), np.int64)]
     done = 0
-    for block in range(len(merge)):
-        pages = merge.load(block)
-        for name, dtype in PAGE_FIELDS.items():
-            values = column(pages, name).astype(dtype)
+    for pages in ordered_pages(runs, directory, block_rows):
+        for name in PAGE_FIELDS:
+            values = np.ascontiguousarray(pages[name])
             write_at(file.descriptor, values.data, file.sections[f"pages.{name}"][0] + done * values.itemsize)
         firsts = run_starts(pages["row"])
-        sums = (np.add.reduceat(column(pages, name), firsts) for name in ("count", "busy"))
+        sums = (np.add.reduceat(pages[name], firsts, dtype=np.int64) for name in ("count", "busy"))
         parts.append(np.stack([pages["row"][firsts], firsts + done, *sums]))
         done += length(pages)
     keys, first_pages, counts, busy = np.concatenate(parts, axis=1)

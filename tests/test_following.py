@@ -13,8 +13,10 @@ from naive import spans_of
 from test_contract import everything
 
 from tracedive.analysis import Trace
+from tracedive.index import sealing
 from tracedive.index.budget import Budget
 from tracedive.index.growth import Growth
+from tracedive.index.layout import split_row_key
 from tracedive.index.origin import find_origin
 from tracedive.index.store import Index
 from tracedive.parsers.chrome.reader import ChromeReader
@@ -59,7 +61,8 @@ def snapshots(folder, data, sizes, budget):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TRACEDIVE_TEST_SEEDS", "4"))))
-def test_sealed_blocks_give_what_one_pass_gives(load, tmp_path, seed):
+def test_sealed_blocks_give_what_one_pass_gives(load, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(sealing, "_RUNS_AFTER_DIRECTORY", 2)
     random = Random(seed)
     events = recording(random, 1200, [0, 0.002, 0.01][seed % 3])
     first, *rest = (json.dumps(event).encode() + b"\n" for event in events)
@@ -74,6 +77,10 @@ def test_sealed_blocks_give_what_one_pass_gives(load, tmp_path, seed):
     assert sorted(map(repr, last.tree())) == sorted(map(repr, load(data).tree()))
     bounds, starts = last.index.rows.pages, last.index.pages["start"]
     assert set(np.flatnonzero(np.diff(starts) < 0) + 1) <= set(bounds)
+    row_of_page = np.repeat(last.index.rows.key, np.diff(bounds))
+    firsts = last.index.events(last.index.pages["event"])
+    assert (split_row_key(row_of_page)[0] == firsts["track"]).all() and (firsts["start"] == starts).all()
+    assert last.index.rows.count.sum() == last.index.pages["count"].sum() == sum(last.index.header.counts)
     assert seed % 3 or any(trace.index.header.sealed_blocks for trace in earlier)
 
 
