@@ -378,7 +378,7 @@ def test_sysprof_samples_through_a_private_bus(place, perf, app, program, cli, m
                     pytest.skip(f"{path} cannot run here")
         with running(program, *place.arguments("sysprof", "--", app, 0)) as (process, pid):
             deadline = time.monotonic() + TIMEOUT_S
-            while "compute" not in cli("top", "out", "--by", "function", "--top", "all").stdout:
+            while "compute" not in cli("top", "out", "--top", "all", "--sysroot", "/").stdout:
                 assert time.monotonic() < deadline
                 with pytest.raises(subprocess.TimeoutExpired):
                     process.wait(0.2)
