@@ -71,8 +71,13 @@ def test_no_more_threads_run_than_there_are_cpus(load, seed):
         one, other = (f"t-{tid}" for tid in random.sample(range(8), 2))
         tid, cpu = one[2:], random.randrange(cpus)
         rare = [fork(ms, other, tid), (ms, one, f"sched_process_exec: filename=/t pid={tid} old_pid={other[2:]}")]
+        rare += [
+            (ms, one, f"task_newtask: pid={other[2:]} comm=t clone_flags={random.choice(['10000', '0'])}"),
+            (ms, one, f"sched_process_exit: comm=u pid={tid} prio=120"),
+            (ms, one, f"tracing_mark_write: S|{other[2:]}|job|1"),
+        ]
         common = [switch(ms, one, random.choice("RSDZ"), other, cpu), wake(ms, one, other, cpu)]
-        lines.append(random.choice(rare + common * 5))
+        lines.append(random.choice(rare + common * 3))
     trace = load(trace_of(*lines), **SMALL_PIECES)
     for start in range(0, 100, 20):
         rows = trace.stats("states", range=f"{start}ms..{start + 20}ms")
@@ -251,3 +256,9 @@ def test_without_tgids_a_thread_shares_descriptors_if_its_start_says_so(load, st
     trace = load(trace_of(*lines, *opening(5, "app-7", "/db", 3), *reading(6, "app-8", 3), *reading(7, "app-8", 9)))
     read = named(trace, "read")[0]
     assert (read.pid, read.detail, problems(trace)) == (pid, file, expected)
+
+
+def test_explain_says_how_many_rows_it_folded(load):
+    marks = ["B|7|frame", *(mark for name in "abcd" for mark in (f"B|7|{name}", "E")), "E"]
+    trace = load(trace_of(*((ms, "app-7", f"tracing_mark_write: {mark}") for ms, mark in enumerate(marks))))
+    assert trace.explain("frame", top=2)["left_out"] == {"spans": 3}

@@ -45,7 +45,7 @@ class Part:
     def label(self) -> str:
         name = "waiting for a CPU" if self.is_state and self.name == "runnable" else self.name
         detail = f" in {self.detail}" if self.is_state else f" {self.detail}"
-        return name + detail * bool(self.detail) + f", {self.note}" * bool(self.note)
+        return name + (detail if self.detail else "") + (f", {self.note}" if self.note else "")
 
 
 @dataclass
@@ -82,11 +82,12 @@ class Explanation:
         if 2 * part.extra < self.extra_ns or part in self.sections["spans"][:1]:
             part = self.sections["spans"][0]
         label = f"{self.name} itself" if part.name == ITSELF else part.label
-        share = f"{format_duration(part.extra)} of the {'extra ' * bool(self.typical)}{format_duration(self.extra_ns)}"
-        counts = (
-            f", {part.this.events:,} time{'s' * (part.this.events != 1)} where the median has {part.typical.events:,}"
-        )
-        return f"{label}: {share}{counts * (bool(self.typical) and part.this.events != part.typical.events)}."
+        whole = "the extra" if self.typical else "the"
+        text = f"{label}: {format_duration(part.extra)} of {whole} {format_duration(self.extra_ns)}"
+        if self.typical and part.this.events != part.typical.events:
+            times = "time" if part.this.events == 1 else "times"
+            text += f", {part.this.events:,} {times} where the median has {part.typical.events:,}"
+        return f"{text}."
 
     def parts(self, section: str, top: int | None) -> list[Part]:
         """The first few, and one for all the others, so that they still add up."""
@@ -119,9 +120,11 @@ class Explanation:
     def cells(self, section: str, part: Part) -> list[str]:
         """A part as text: its label, this, typical, extra, and how many."""
         text = format_number if section == "functions" else format_duration
-        counts = f"{part.this.events:,}" + f"/{part.typical.events:,}" * bool(self.typical)
-        compared = [text(part.typical.amount), "+" * (part.extra > 0) + text(part.extra)] if self.typical else ["", ""]
-        return [part.label, text(part.this.amount), *compared, counts * (section != "functions")]
+        counts, compared = f"{part.this.events:,}", ["", ""]
+        if self.typical:
+            counts += f"/{part.typical.events:,}"
+            compared = [text(part.typical.amount), f"+{text(part.extra)}" if part.extra > 0 else text(part.extra)]
+        return [part.label, text(part.this.amount), *compared, "" if section == "functions" else counts]
 
     def as_dict(self, top: int | None = None) -> dict[str, Any]:
         thread = self.span.index.catalog.threads[self.span.thread]
@@ -167,7 +170,8 @@ def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) ->
                 Part(key[0], key[1], this.get(key, Share(0)), usual.get(key, Share(0)), section == "thread")
                 for key in this | usual
             ]
-            parts.sort(key=lambda p: (-p.this.amount if section == "functions" else -p.extra, p.name, p.detail))
+            if section != "functions":  # those come as `top` orders them, by the weight of their samples
+                parts.sort(key=lambda part: (-part.extra, part.name, part.detail))
             found.sections[section] = parts
         return bool(this)
 
@@ -206,7 +210,9 @@ def _by_function(profile: Profile, span: Span) -> Shares:
         functions, firsts = np.unique(profile.stacks.innermost(samples["key"]), return_index=True)
         evidence = dict(zip(functions.tolist(), samples["id"][firsts].tolist(), strict=True)) | evidence
     return {
-        (row["name"], row["module"] * (row["name"] == "[unknown]")): Share(row["self"], 0, evidence.get(function))
+        (row["name"], row["module"] if row["name"] == "[unknown]" else ""): Share(
+            row["self"], 0, evidence.get(function)
+        )
         for function, row in zip(table.groups.tolist(), table.rows(), strict=True)
         if row["self"]
     }

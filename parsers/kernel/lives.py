@@ -5,17 +5,21 @@ shown as a thread. A task goes by the id of its first life, and the first task o
 """
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..arrays import unique
 from ..contract import Sink
 from ..model import MAX_TIME_NS, Thread
 from .sightings import Evidence, Milestone, Sightings, Source, Step
 from .threads import Census, Cuts
 
 _CLONE_THREAD = 0x10000
+_WORTH_KEEPING = 32
 _BIRTHS = (Step.NEW_TASK, Step.FORK, Step.FIRST_WAKE)
 _START = attrgetter("start")
 
@@ -30,13 +34,15 @@ class _Seen(NamedTuple):
 @dataclass(slots=True, eq=False)
 class _Task:
     start: int
-    birth: Step | None = None
+    birth: int | None = None
     """The latest of the events that tell of its start."""
     parent: "_Task | None" = None
     flags: int = -1
     """Those that it was cloned with."""
     cloning: Milestone | None = None
     """The call to start another that it is in."""
+    is_referred_to: bool = False
+    """Whether it has started another, or has gone on under another tid."""
     first: "_Life | None" = None
     pid: int | None = None
 
@@ -54,19 +60,23 @@ class _Life:
 class _History:
     """The sightings of each tid, shared out among its lives."""
 
-    def __init__(self, sightings: Sightings) -> None:
+    def __init__(self, sightings: Sightings, tids: int) -> None:
         sightings.merge()
-        self._seen: defaultdict[int, list[_Seen]] = defaultdict(list)
-        for rows in sightings.parts:
-            columns = (rows[name].tolist() for name in _Seen._fields)
-            for tid, seen in zip(rows["thread"].tolist(), map(_Seen, *columns), strict=True):
-                self._seen[tid].append(seen)
+        rows = sightings.parts[0] if sightings.parts else dict.fromkeys(("thread", *_Seen._fields), np.zeros(0))
+        self._columns = [rows[name] for name in _Seen._fields]
+        self._bounds = rows["thread"].searchsorted(np.arange(tids + 1)).tolist()
         self._sorted: dict[int, list[list[tuple[int, Any]]]] = {}
+        self._passing = 0
+        """The one tid in `_sorted` whose sightings are too few to keep there."""
+
+    def _seen(self, tid: int) -> list[_Seen]:
+        start, stop = self._bounds[tid : tid + 2]
+        return list(map(_Seen, *(values[start:stop].tolist() for values in self._columns))) if stop > start else []
 
     def during(self, lives: list[_Life]) -> list[list[_Seen]]:
         """For each of the lives of one tid."""
         found: list[list[_Seen]] = [[] for _ in lives]
-        for seen in self._seen.get(lives[0].tid, ()):
+        for seen in self._seen(lives[0].tid):
             first, stop = (bisect_right(lives, time, key=_START) for time in (seen.first, seen.last))
             for place in range(max(first - 1, 0), stop):
                 found[place].append(seen)
@@ -78,7 +88,7 @@ class _History:
         return found
 
     def first_time(self, tid: int) -> int:
-        return min((seen.first for seen in self._seen.get(tid, ())), default=MAX_TIME_NS)
+        return self.next_time(tid, -MAX_TIME_NS)
 
     def next_time(self, tid: int, time: int) -> int:
         """When the tid is first seen from this time on; `MAX_TIME_NS` if it is not."""
@@ -98,9 +108,12 @@ class _History:
     def _series(self, tid: int) -> list[list[tuple[int, Any]]]:
         """Times and values in order, apart for each `Source`."""
         if tid not in self._sorted:
-            own = self._seen.get(tid, ())
-            series = [sorted((at, seen.value) for seen in own if seen.source == by for at in seen[:2]) for by in Source]
-            self._sorted[tid] = series
+            self._sorted.pop(self._passing, None)
+            series: list[list[tuple[int, Any]]] = [[] for _ in Source]
+            for first, last, source, value in (own := self._seen(tid)):
+                series[source] += (first, value), (last, value)
+            self._sorted[tid] = list(map(sorted, series))
+            self._passing = tid if len(own) < _WORTH_KEEPING else 0
         return self._sorted[tid]
 
 
@@ -118,9 +131,9 @@ class _Lives:
         self._vacant_from: dict[int, int] = {}
         """For a tid whose task has ended, when it is another's."""
         # System calls stand in for the scheduler's own events, where those were not recorded.
-        steps = {milestone.step for milestone in evidence.milestones}
+        steps = {step for part in evidence.milestones for step in unique(part[:, 1]).tolist()}
         self._has_execs, self._has_forks = Step.EXEC in steps, not steps.isdisjoint((Step.NEW_TASK, Step.FORK))
-        for milestone in sorted(evidence.milestones):
+        for milestone in evidence.milestones_in_order():
             if milestone.thread > 0 and evidence.keys[milestone.thread].tid and abs(milestone.time) < MAX_TIME_NS:
                 self._follow(milestone)
         for tid in list(self._vacant_from):
@@ -166,10 +179,12 @@ class _Lives:
     def _exec(self, tid: int, old_tid: int, time: int) -> None:
         task, lives = self._task(old_tid, time), self.by_tid[tid]
         if old_tid != tid:
-            if len(lives) > 1 and lives[-1].task.first is lives[-1] and not lives[-1].task.birth:
+            last = lives[-1].task
+            if len(lives) > 1 and last.first is lives[-1] and not (last.birth or last.is_referred_to):
                 # The tid's events since the leader died were this thread's already.
                 time = min(time, self._names.next_time(tid, lives.pop().start))
-            task.parent, task.flags = lives[-1].task, _CLONE_THREAD
+            _adopt(lives[-1].task, task, _CLONE_THREAD)
+            task.is_referred_to = True
             self._end(old_tid, time)
         self._add(_Life(tid, task, time))
 
@@ -181,11 +196,12 @@ def _life_of_new_task(tid: int, start: int) -> _Life:
 
 
 def _adopt(parent: _Task, child: _Task, flags: int) -> None:
+    parent.is_referred_to = True
     child.parent, child.flags = parent, parent.cloning.value if flags < 0 and parent.cloning else flags
 
 
 def take_census(evidence: Evidence, out: Sink) -> Census:
-    names, pids = _History(evidence.names), _History(evidence.pids)
+    names, pids = (_History(each, max(evidence.keys, default=0) + 1) for each in (evidence.names, evidence.pids))
     by_tid = _Lives(evidence, names).by_tid
     census = Census(dict(evidence.keys))
     later = {life: serial for lives in by_tid.values() for serial, life in enumerate(lives) if serial}
@@ -194,13 +210,14 @@ def take_census(evidence: Evidence, out: Sink) -> Census:
         life.id, census.keys[id] = id, key
     starts: dict[_Life, int] = {}
     for tid, lives in by_tid.items():
-        lives[0].id = tid
-        census.names.update(zip((life.id for life in lives), _names(names.during(lives)), strict=True))
-        for life, seen in zip(lives, pids.during(lives), strict=True):
+        lives[0].id, named, placed = tid, names.during(lives), pids.during(lives)
+        census.names.update(zip((life.id for life in lives), _names(lives, named), strict=True))
+        for life, seen in zip(lives, placed, strict=True):
             # What ftrace prints as the process is that of the last task with the tid.
             if seen and life.task.pid is None and (life.task is lives[-1].task or life.task.flags < 0):
                 life.task.pid = max(seen, key=lambda each: (each.source, each.last)).value
-            starts[life] = life.start if life is not lives[0] else min(names.first_time(tid), pids.first_time(tid))
+            starts[life] = life.start
+        starts[lives[0]] = min((seen.first for seen in chain(named[0], placed[0])), default=MAX_TIME_NS)
     _place(census, by_tid, starts)
 
     reuses, execs = [], []
@@ -211,17 +228,21 @@ def take_census(evidence: Evidence, out: Sink) -> Census:
         if life is not life.task.first:
             execs.append((life.task.first.id, life.start, life.id))
     census.reuses, census.execs = Cuts(reuses), Cuts(execs)
+    for life in starts:
+        life.task.first = life.task.parent = None  # no collector runs to free a cycle
     return census
 
 
-def _names(sightings: list[list[_Seen]]) -> list[str]:
+def _names(lives: list[_Life], sightings: list[list[_Seen]]) -> list[str]:
     """The name of each life of a tid. A program's name is set a little before its exec is recorded."""
     printed = max((seen for seen in sightings[-1] if seen.source == Source.PRINTED), default=None)
     names = []
-    for own, following in zip(sightings, [*sightings[1:], None], strict=True):
-        if following is not None and printed:
+    for place, own in enumerate(sightings):
+        is_last = place + 1 == len(lives)
+        following = sightings[place + 1] if not is_last and lives[place + 1].task is lives[place].task else []
+        if printed and not is_last:
             own = [seen for seen in own if seen.source != Source.PRINTED or seen.value != printed.value]
-        coming = {seen.value for seen in following or () if seen.source != Source.PRINTED}
+        coming = {seen.value for seen in following if seen.source != Source.PRINTED}
         ranked = [(seen.source == Source.SURE, seen.value not in coming, seen.last, seen.value) for seen in own]
         names.append(max(ranked)[-1] if ranked else "")
     return names

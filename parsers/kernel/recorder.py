@@ -61,7 +61,7 @@ class Recorder(Notebook):
                 return
         except _Lacking:
             pass
-        self.add_plain(_one(name, events), events, fields, kernel, f"{provider}:" * bool(provider))
+        self.add_plain(_one(name, events), events, fields, kernel, f"{provider}:" if provider else "")
 
     def add_plain(self, names: Texts, events: Events, fields: Fields, kernel: bool = True, prefix: str = "") -> None:
         """Instants or sides of pairs, of any names for which `has_rule` is false. `add` comes here too."""

@@ -1,9 +1,9 @@
 """What the first round learns about each tid: its names, its processes, and when it starts, execs and ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import chain, repeat
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class Step(IntEnum):
 
 class Milestone(NamedTuple):
     time: int
-    step: Step
+    step: int
     thread: int
     value: int
     extra: int
@@ -104,12 +104,17 @@ class Evidence:
     keys: dict[int, Thread] = field(default_factory=dict)
     names: Sightings = field(default_factory=Sightings)
     pids: Sightings = field(default_factory=Sightings)
-    milestones: list[Milestone] = field(default_factory=list)
+    milestones: list[Array] = field(default_factory=list)
+    """Tables with a row for each `Milestone`."""
 
     def add(self, out: Sink, keys: Sequence[Thread]) -> Array:
         threads = out.threads(keys)
         self.keys.update(zip(threads.tolist(), keys, strict=True))
         return threads
+
+    def milestones_in_order(self) -> Iterator[Milestone]:
+        table = np.concatenate([np.zeros((0, len(Milestone._fields)), np.int64), *self.milestones])
+        return (Milestone(*table[row].tolist()) for row in np.lexsort((table[:, 1], table[:, 0])))
 
     def last_names(self) -> dict[int, str]:
         """The surest of each thread, once `Threads.finish` has put them in order."""
@@ -167,8 +172,8 @@ class Threads:
 
     def reach(self, step: Step, thread: Array, time: Array, value: Values = -1, extra: Values = -1) -> None:
         """Note a step in the lives of these threads."""
-        times, *others = (np.broadcast_to(values, len(time)).tolist() for values in (time, thread, value, extra))
-        self.evidence.milestones += map(Milestone, times, repeat(step), *others)
+        if len(time):
+            self.evidence.milestones.append(np.stack(np.broadcast_arrays(time, step, thread, value, extra), axis=1))
 
     def finish(self) -> None:
         self.evidence.names.merge()

@@ -119,13 +119,16 @@ class Census:
 
     def describe(self, out: Sink) -> None:
         """A process takes the name of its first thread."""
-        for thread, key in self.keys.items():
-            process, name = self.processes.get(thread, Thread(key.pid)), self.name(thread)
+        processes = [self.processes.get(thread) or Thread(key.pid) for thread, key in self.keys.items()]
+        for (thread, key), process, id in zip(
+            self.keys.items(), processes, out.threads(processes).tolist(), strict=True
+        ):
+            name = self.name(thread)
             if key.tid == 0:
                 name = f"swapper/{key.serial}" if key.serial != NO_CPU else "swapper"
-            out.describe(thread, name=name, process=out.thread(process) if process != Thread(key.pid) else None)
+            out.describe(thread, name=name, process=id)
             if name and key.tid == process.pid:
-                out.describe(out.thread(process), name="idle" if key.tid == 0 else name)
+                out.describe(id, name="idle" if key.tid == 0 else name)
 
 
 def valid_cpus(cpu: Values) -> Array:
