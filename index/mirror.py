@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -90,38 +90,43 @@ class Mirror(Feed):
     def receive(self, folder: Path) -> None:
         self._adopt(folder)
         files: list[RemoteFile] | None = self._listing.files
-        failures, thorough, is_full = 0, True, None
+        failures, thorough = 0, True
+        is_full = self.limit(folder) if self._follow else lambda: False
         while True:
             before = self.received
             try:
                 if failures:
                     self._connection.open(prompt=False)  # the terminal may be the explorer's by now
-                self._catch_up(self._list() if files is None else files, folder, thorough)
-                is_full = is_full or self.limit(folder)
+                self._catch_up(self._list() if files is None else files, folder, thorough, is_full)
                 if not self._follow or is_full():
                     break
-                failures, thorough = 0, False
+                failures, thorough, self.trouble = 0, False, ""
                 time.sleep(_POLL_S)
             except ConnectionLost as error:
                 failures, thorough = 1 if self.received > before else failures + 1, True
                 if failures > len(RETRY_DELAYS_S) and not self._follow:
                     raise TraceError(f"{error}; the same command will go on from where it stopped") from error
+                self.trouble = f"{error}; connecting again"
                 if failures == 1:
-                    self.notices.append(f"{error}; connecting again")
+                    self.notices.append(self.trouble)
                 time.sleep(RETRY_DELAYS_S[min(failures, len(RETRY_DELAYS_S)) - 1])
-            except Changed:
+            except Changed as error:
                 for copy in self._copies.values():  # whatever came in place of the missing bytes must not be trusted
                     copy.stamp = ""
                 self._write_manifest(folder)
                 if not self._follow:
                     raise
-                thorough = True
+                self.trouble, thorough = str(error), True
                 time.sleep(_POLL_S)
             files = None
         for copy in self._copies.values():
             copy.arriving.finish()
             if copy.arriving.frames is not copy.raw:
                 copy.raw.delete()
+
+    def copied_bytes(self) -> int:
+        packed = (copy.raw for copy in self._copies.values() if copy.arriving.frames is not copy.raw)
+        return super().copied_bytes() + sum(raw.packed_size for raw in packed)
 
     def stop(self) -> None:
         self._connection.close()
@@ -158,7 +163,7 @@ class Mirror(Feed):
                             old.rename(new) if cache.is_interrupted(earlier) else shutil.copyfile(old, new)
                         self._copies[name] = _Copy(name, path, stamp, self.origin.is_folder)
 
-    def _catch_up(self, files: list[RemoteFile], folder: Path, thorough: bool) -> None:
+    def _catch_up(self, files: list[RemoteFile], folder: Path, thorough: bool, is_full: Callable[[], bool]) -> None:
         if thorough and any(file.is_fresh for file in files):
             time.sleep(1)  # a stamp holds only for bytes that are read once its second is over
         named = {text_of(file.name): file for file in files}
@@ -180,6 +185,9 @@ class Mirror(Feed):
         wanted = [Stretch(file, self._copies[name].size, file.size) for name, file in named.items()]
         for file, data in self._fetcher.fetch(sorted(wanted, key=lambda each: each.stop)):  # metadata comes early
             self._add(text_of(file.name), data)
+            self.trouble = ""
+            if is_full():
+                break
 
     def _write_manifest(self, folder: Path) -> None:
         manifest = {name: (copy.raw.path.name, copy.stamp) for name, copy in self._copies.items()}

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 STOPPED = Problem("cache_limit", "The input was stopped at the cache's limit; all before that was kept.")
+
+_MEASURE_SPACING = 100
+"""Measuring the folder takes a hundredth of the time."""
 
 
 class Arrived(NamedTuple):
@@ -88,14 +92,20 @@ class Feed(ABC):
     def limit(self, folder: Path, exempt_bytes: int = 0) -> Callable[[], bool]:
         """For input with no end: a test of whether its copies and their index have filled the cache. It then says so.
 
-        The index of the first `exempt_bytes` does not count.
+        The last index is estimated. Snapshots and the spill can take more, so the folder is measured too, unless the
+        index of the first `exempt_bytes` is not to count.
         """
         room = min(cache.size_limit(), shutil.disk_usage(folder).free * 3 // 4)
+        measured, next_measure = 0, 0.0
 
         def is_reached() -> bool:
+            nonlocal measured, next_measure
             if any(problem is STOPPED for problem, _ in self.problems):
                 return True
-            if self.copied_bytes() + cache.index_bytes(max(self._size() - exempt_bytes, 0)) < room:
+            if not exempt_bytes and (began := time.monotonic()) >= next_measure:
+                measured = _folder_bytes(folder)
+                next_measure = began + _MEASURE_SPACING * (time.monotonic() - began)
+            if max(measured, self.copied_bytes() + cache.index_bytes(max(self._size() - exempt_bytes, 0))) < room:
                 return False
             self.problems.append((STOPPED, self._size()))
             self.notices.append(
@@ -113,6 +123,15 @@ class Feed(ABC):
         problems = (*self.problems, *((DAMAGED_STREAM, offset) for offset in damage if offset is not None))
         notices = tuple(self.notices.pop(0) for _ in range(len(self.notices)))
         return Arrived(origin, finished, self.received, self.expected, generation, notices, problems, self.trouble)
+
+
+def _folder_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
 
 
 class Receiver:

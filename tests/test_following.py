@@ -156,7 +156,7 @@ def test_following_stops_once_the_index_of_what_was_added_fills_the_cache(tmp_pa
 
 
 @pytest.mark.parametrize("at_first", [10, 60_000])
-@pytest.mark.parametrize(("host", "pack"), [("", gzip.compress)])
+@pytest.mark.parametrize(("host", "pack"), [("", gzip.compress), ("board:", bytes), ("board:", gzip.compress)])
 def test_the_copy_of_a_followed_file_is_held_to_the_limit(tmp_path, monkeypatch, request, host, pack, at_first):
     if host:
         request.getfixturevalue("board")
@@ -170,6 +170,26 @@ def test_the_copy_of_a_followed_file_is_held_to_the_limit(tmp_path, monkeypatch,
         assert "cache_limit" in [problem["kind"] for problem in trace.info()["problems"]]
         assert 500_000 < sum(file.stat().st_size for file in (tmp_path / "cache").rglob("*")) < 2_500_000
         assert numbers(trace) == list(range(trace.info()["counts"]["spans"]))
+
+
+def test_all_that_following_keeps_in_the_cache_counts(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRACEDIVE_CACHE_SIZE", "2MB")
+    (path := tmp_path / "trace").write_bytes(gzip.compress(ticks(3)))
+    with watching(path, follow=True) as watcher:
+        (watcher.live_with(3).index.path.parent / "large.run").write_bytes(bytes(2_000_000))
+        assert "at the cache's limit" in watcher.until("notice")
+
+
+def test_a_lost_connection_is_trouble_until_it_is_back(tmp_path, board):  # noqa: F811
+    (path := tmp_path / "trace").write_bytes(ticks(3))
+    with watching(f"board:{path}", follow=True) as watcher:
+        watcher.live_with(3)
+        board.stays_down, board.cut_after = True, 0
+        assert "connecting again" in watcher.until("trouble")
+        append(path, ticks(2, 3))
+        board.is_down = False
+        assert watcher.until("trouble", lambda text: not text) == ""
+        assert numbers(watcher.live_with(5)) == list(range(5))
 
 
 def append(path, data):
