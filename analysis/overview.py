@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,6 +27,11 @@ def thread_order(thread: ThreadInfo) -> tuple[Any, ...]:
 
 
 def info(index: Index, scope: Scope) -> dict[str, Any]:
+    return info_with_ids(index, scope)[0]
+
+
+def info_with_ids(index: Index, scope: Scope) -> tuple[dict[str, Any], list[int]]:
+    """Also the id of each thread that is listed."""
     header, threads = index.header, index.catalog.threads
     counts: list[float] = list(header.counts)
     counts[Kind.SAMPLE] = header.sample_weight
@@ -39,49 +44,71 @@ def info(index: Index, scope: Scope) -> dict[str, Any]:
         listed = seen.tolist()
     start_ns, end_ns = scope.limits(index)
     keys = ("spans", "instants", "counter_points", "samples")
-    shown = (thread for thread, wanted in zip(threads, listed, strict=True) if wanted and thread.tid is not None)
-    return {
+    ids = [id for id, thread in enumerate(threads) if listed[id] and thread.tid is not None]
+    ids.sort(key=lambda id: thread_order(threads[id]))
+    found = {
         "format": header.format,
         "start_ns": start_ns,
         "end_ns": end_ns,
         "counts": {key: int(n) if n == int(n) else n for key, n in zip(keys, counts, strict=False)},
         "threads": [
             {"pid": thread.pid, "tid": thread.tid, "name": thread.name, "process": thread.process}
-            for thread in sorted(shown, key=thread_order)
+            for thread in map(threads.__getitem__, ids)
         ],
         "problems": msgspec.to_builtins(header.problems),
         "notes": dict(header.notes),
         "path": header.origin.name,
         "bytes": sum(file.size for file in header.origin.files),
     }
+    return found, ids
+
+
+class InfoLine(NamedTuple):
+    key: str
+    text: str
+    thread: int | None = None
+    """The place among the threads of the one that it names."""
+    problem: int | None = None
+    """The place among the problems of the one whose last line it is."""
 
 
 def describe(found: dict[str, Any], columns: int, top: int | None = None) -> Iterator[str]:
-    """The result of `info` as lines of text, with at most `top` threads."""
+    return (line.key + line.text for line in info_lines(found, columns, top))
+
+
+def info_lines(found: dict[str, Any], columns: int, top: int | None = None) -> Iterator[InfoLine]:
+    """The result of `info` in words, with at most `top` threads."""
     threads, problems = found["threads"], found["problems"]
-    processes = len({thread["pid"] for thread in threads})
+    by_process = [
+        (process, [place for place, _ in members])
+        for process, members in groupby(enumerate(threads), lambda pair: (pair[1]["pid"], pair[1]["process"]))
+    ]
     counts = [f"{format_number(count)} {key.replace('_', ' ')}" for key, count in found["counts"].items() if count]
     facts = [
-        ("trace", found["path"]),
-        ("format", f"{found['format']}, {format_bytes(found['bytes'])}"),
-        ("duration", format_duration(found["end_ns"] - found["start_ns"])),
-        ("events", ", ".join(counts) or "none"),
-        *found["notes"].items(),
-        *([] if problems else [("problems", "none")]),
+        InfoLine("trace", found["path"]),
+        InfoLine("format", f"{found['format']}, {format_bytes(found['bytes'])}"),
+        InfoLine("duration", format_duration(found["end_ns"] - found["start_ns"])),
+        InfoLine("events", ", ".join(counts) or "none"),
+        *(InfoLine(*note) for note in found["notes"].items()),
+        *([] if problems else [InfoLine("problems", "none")]),
     ]
-    for problem in problems:
-        place = "" if problem["first_offset"] is None else f", first at byte {problem['first_offset']:,}"
-        facts.append(("problem", f"{problem['count']:,} {problem['kind']}{place}. {problem['message']}"))
-    facts.append(("threads", f"{len(threads):,}, in {processes:,} process{'es' * (processes != 1)}"))
-    left = min(max(9, *(len(key) for key, _ in facts)), 24)
-    for key, text in facts:
-        line = printable(f"{key:<{left}} {text[:2000]}")
-        yield from textwrap.wrap(line, max(columns, 40), subsequent_indent=" " * (left + 1), break_on_hyphens=False)
-    for (pid, process), members in groupby(threads[:top], lambda thread: (thread["pid"], thread["process"])):
-        yield "  " + _named("system" if pid is None else pid, process)
-        yield from ("    " + _named(thread["tid"], thread["name"]) for thread in members)
+    for place, each in enumerate(problems):
+        first = "" if each["first_offset"] is None else f", first at byte {each['first_offset']:,}"
+        facts.append(InfoLine("problem", f"{each['count']:,} {each['kind']}{first}. {each['message']}", problem=place))
+    processes = f"{len(by_process):,} {'process' if len(by_process) == 1 else 'processes'}"
+    facts.append(InfoLine("threads", f"{len(threads):,}, in {processes}"))
+    left = min(max(9, *(len(fact.key) for fact in facts)), 24) + 1
+    for key, text, _, problem in facts:
+        parts = textwrap.wrap(printable(text[:2000]), max(columns, 40) - left, break_on_hyphens=False) or [""]
+        for number, part in enumerate(parts, 1):
+            lead = printable(key + " " if number == 1 else "").ljust(left)
+            yield InfoLine(lead, part, problem=problem if number == len(parts) else None)
+    for (pid, process), places in by_process:
+        if places := [place for place in places if top is None or place < top]:
+            yield InfoLine("  ", _named("system" if pid is None else pid, process))
+            yield from (InfoLine("    ", _named(threads[p]["tid"], threads[p]["name"]), p) for p in places)
     if top is not None and len(threads) > top:
-        yield f"  and {len(threads) - top:,} more (--top all)"
+        yield InfoLine("  ", f"and {len(threads) - top:,} more (--top all)")
 
 
 def _named(id: Id, name: str) -> str:

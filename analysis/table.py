@@ -21,7 +21,7 @@ _BATCH = 4096
 _CHUNK_ROWS = 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     groups: Array
     names: Callable[[Array], list[str]]

@@ -1,8 +1,10 @@
 """Text from a trace, made safe for a terminal."""
 
+import json
 import locale
 import os
 import re
+import shlex
 import unicodedata
 
 _ASCII_TERMINALS = re.compile(r"vt\d+.*|dumb|ansi")
@@ -14,6 +16,22 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def printable_json(text: str) -> str:
+    """The same JSON, with escapes for those characters. Only its strings may hold any."""
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
+
+
+def shell_word(text: str) -> str:
+    """Quoted for a shell. Those characters become octal escapes within `$'...'`, which bash, zsh and ash read."""
+    if text.isprintable():
+        return shlex.quote(text)
+    parts = (
+        each if each.isprintable() and each not in "\\'!" else "".join(f"\\{byte:03o}" for byte in os.fsencode(each))
+        for each in text
+    )
+    return f"$'{''.join(parts)}'"
 
 
 def to_ascii(text: str) -> str:

@@ -1,6 +1,7 @@
 """The explorer: its first screen, keys, searches, and what it sends."""
 
 import os
+import select
 import statistics
 import sys
 import time
@@ -13,8 +14,6 @@ from shapes import generated
 sys.path.append(str(HERE.parent / "tests"))
 from screen import explore
 from terminal import Terminal
-
-from tracedive.tui.encoder import Encoder
 
 EMPTY_APP = """
 from textual.app import App
@@ -38,25 +37,25 @@ def cold_first_screen(path):
         return first_screen(TRACEDIVE, path, env=env)
 
 
-def key_times(path, keys=600):
-    """From a key to the codes for its finished screen, at every zoom."""
-    screen, encoder, random, times = explore(path, size=(200, 50)).keys("zRw"), Encoder(), Random(1), []
-    for step in range(keys):
-        key = ("+" if step // 150 % 2 == 0 else "-") if step % 6 == 0 else random.choice("HLHLhlwbWBjjk")
-        start = time.perf_counter()
-        screen.explorer.press(key)
-        frame = screen.explorer.frame()
-        while screen.tab.jobs.wait() or screen.explorer.is_busy:
-            frame = screen.explorer.frame()
-        encoder.encode(frame, 200)
-        times.append((time.perf_counter() - start) * 1000)
+def key_times(path, keys=600, program=TRACEDIVE):
+    """From a key going into a pseudo-terminal to the last byte of its screen coming out, at every zoom."""
+    random, times = Random(1), []
+    with Terminal([program, path], size=(200, 50)) as terminal:
+        terminal.send("zRw")
+        terminal.wait_for("overview")
+        for step in range(keys):
+            start = end = time.perf_counter()
+            terminal.send(("+" if step // 150 % 2 == 0 else "-") if step % 6 == 0 else random.choice("HLHLhlwbWBjjk"))
+            while select.select([terminal.master], [], [], 0.1 if end == start else 0.03)[0]:
+                data, end = os.read(terminal.master, 1 << 20), time.perf_counter()
+                terminal.send("\x1b[50;1R" * data.count(b"\x1b[6n"))
+            if end > start:
+                times.append((end - start) * 1000)
     return statistics.median(times), statistics.quantiles(times, n=100)[98]
 
 
 def seconds_for(screen, keys):
-    start = time.perf_counter()
-    screen.keys(keys)
-    return time.perf_counter() - start
+    return screen.timed(keys)[1]
 
 
 def bytes_sent(path):
@@ -144,12 +143,7 @@ def run():
     report("A held key at 115200 baud", f"settles {seconds:.2f} s after release", "1.2 s", seconds <= 1.2)
 
     screen = explore(generated("50 names on 8 threads", 15_000_000)).keys("$/the only one")
-    start = time.perf_counter()
-    screen.explorer.press("enter")
-    while screen.explorer.is_busy:
-        screen.tab.jobs.wait()
-        screen.explorer.frame()
-    seconds = time.perf_counter() - start
+    seconds = seconds_for(screen, "<enter>")
     report("A name that occurs once in 15 million", f"{seconds * 1000:.0f} ms", "100 ms", seconds <= 0.1)
     rate = 15 / seconds_for(screen.keys("<escape>:range 1us..<enter>"), "S")
     report("Scoped statistics", f"{rate:.0f} million spans a second", "20", rate >= 20)

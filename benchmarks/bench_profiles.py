@@ -3,7 +3,6 @@
 import json
 import statistics
 import sys
-import time
 from itertools import accumulate
 from random import Random
 
@@ -43,12 +42,7 @@ def after_new_ranges(path, keys):
     """Seconds from `:range` to a finished screen, for ranges that hold nearly all samples."""
     screen, seconds = explore(path, size=(200, 50)).keys(keys), []
     for start_ms in range(1, 10):
-        began = time.perf_counter()
-        screen.explorer.command(f"range {start_ms}ms..{SAMPLES // THREADS - 9}ms")
-        screen.explorer.frame()
-        while screen.tab.jobs.wait():
-            screen.explorer.frame()
-        seconds.append(time.perf_counter() - began)
+        seconds.append(screen.burst(f":range {start_ms}ms..{SAMPLES // THREADS - 9}ms").timed("<enter>")[1])
     return statistics.median(seconds)
 
 

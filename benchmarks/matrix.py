@@ -113,13 +113,8 @@ def view_cost(path, what, words):
     gc.set_threshold(100_000)
     start = time.perf_counter()
     screen = explore(path, size=(200, 50)).keys(opening.format(**words))
-    opened, times = time.perf_counter() - start, []
-    for key in re.findall(r"<([a-z+]{2,})>|(.)", keys):
-        start = time.perf_counter()
-        screen.explorer.press("".join(key).replace("space", " "))
-        screen.explorer.frame()
-        times.append(time.perf_counter() - start)
-        screen.settle()
+    opened = time.perf_counter() - start
+    times = [screen.timed(key.replace("<space>", " "))[0] for key in re.findall(r"<[a-z+]{2,}>|.", keys)]
     return [opened, statistics.median(times), max(times)]
 
 

@@ -4,15 +4,16 @@ import gc
 import os
 import sys
 from argparse import Action, ArgumentParser, Namespace
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..analysis.text import wants_ascii
+from ..analysis.text import printable, wants_ascii
 from ..parsers.errors import TraceError
 from . import options as shared
 
 if TYPE_CHECKING:
     from ..index.requests import Request
-    from ..tui.tab import Settings
+    from ..tui.context import Settings
 
 EXAMPLES = """
   tracedive demo                          try it: ? lists the keys, q quits
@@ -82,7 +83,7 @@ def _has_keyboard() -> bool:
 
 
 def _settings(options: Namespace) -> "Settings":
-    from ..tui.tab import Settings
+    from ..tui.context import Settings
 
     return Settings(options.range or "", options.where or "", tuple(options.symbols), options.sysroot, options.base)
 
@@ -122,13 +123,17 @@ def _explore(requests: list["Request"], options: Namespace) -> None:
         try:
             error = app.run(mouse=not options.no_mouse)
         finally:
-            os.write(1, b"\x1b[m")
+            with suppress(OSError):  # after a hang-up
+                os.write(1, b"\x1b[m")
             os.dup2(errors, 2)
-            app.explorer.close()
+            app.session.close()
     finally:
         for build in builds:
             build.close()
-    if error:
-        raise TraceError(error)
+    report = app.session.tasks.report  # of a write that ended too late for it to be read on the screen
+    if error or (report and report.is_warning):
+        raise TraceError(error or (report and report.text))
+    if report:
+        print(printable(report.text), file=sys.stderr)
     if app.return_code:
         sys.exit(app.return_code)

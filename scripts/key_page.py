@@ -13,6 +13,11 @@ NOTES = """
 On the `:`, `/` and `&` lines Tab completes, Up and Down recall earlier lines, and Ctrl-W, Ctrl-U and Ctrl-K delete. A
 command can be shortened while it stays unique. `tracedive TRACE -c COMMAND` runs one at the start.
 
+## Writing
+
+`:w` and `:save` wait until the whole trace has been read, and go on whatever you press meanwhile; only Ctrl-C cancels
+them. Quitting waits for them. From a source that is still growing they write what has come, and say how much that is.
+
 ## Terminals
 
 The explorer is complete at 80x24 with no mouse and no colour. `--no-mouse` leaves the mouse to the terminal's own
@@ -20,13 +25,15 @@ selection. `NO_COLOR` is obeyed. `--ascii` sends only 7-bit characters, and is a
 `TERM` is a vt100 kind.
 
 `y` and `Y` copy with OSC 52, which works over ssh. tmux needs `set -g set-clipboard on`, and some terminals ignore it,
-so the text is shown as well.
+so the text is shown as well. `y` copies one line of JSON. Neither copies a control character: `Y` writes those as
+`$'\\033'`, which bash, zsh and BusyBox's ash read.
 
 ## Marks
 
 Marks are kept in `$XDG_DATA_HOME/tracedive/marks` (`~/.local/share/tracedive/marks` by default), apart from the cache:
-they survive `cache clear`, and follow a trace that is moved or grows. Each file is JSON with a `version`, now 1; every
-later release opens it, and no release overwrites a file of a newer version."""
+they survive `cache clear`, and go with a trace's content. They follow it when it is moved, copied or grows, and a new
+recording at the same path starts with none. Each file is JSON with a `version`, now 2; every later release opens it,
+and no release overwrites a file of a newer version."""
 
 
 def table(title, first, rows):

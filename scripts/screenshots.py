@@ -7,16 +7,14 @@ import tempfile
 from pathlib import Path
 
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.terminal_theme import TerminalTheme
-from rich.text import Text
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
 
-from screen import Loaded, explore  # noqa: E402
+from screen import explore  # noqa: E402
 
-from tracedive.tui import explorer  # noqa: E402
-from tracedive.tui.app import rich_style  # noqa: E402
 from tracedive.tui.styles import Theme  # noqa: E402
 
 DEMO, WEBKIT = "cli/demo.json.gz", "tests/traces/sysprof/wpe-webkit-real.syscap.gz"
@@ -54,8 +52,8 @@ COLOURS = TerminalTheme((24, 24, 27), (220, 220, 220), BASIC, [*BASIC[:7], (255,
 
 def save(name, screen):
     console = Console(record=True, width=screen.explorer.size[0], file=io.StringIO(), color_system="truecolor")
-    for line in screen.frame:
-        console.print(Text.assemble(*((text, rich_style(style)) for text, style in line)), no_wrap=True)
+    for strip in screen.strips:
+        console.print(Segments([*strip, Segment.line()]))
     svg = console.export_svg(title="tracedive", theme=COLOURS, unique_id=name)
     head, _, rest = svg.partition("    @font-face")  # they would load a font from the web
     svg = head + rest[rest.index(f"    .{name}-matrix") :].replace("Fira Code", "DejaVu Sans Mono")
@@ -66,9 +64,9 @@ def save(name, screen):
 if __name__ == "__main__":
     os.chdir(ROOT)
     (ROOT / "screenshots").mkdir(exist_ok=True)
-    explorer.Loading = Loaded
     with tempfile.TemporaryDirectory() as os.environ["TRACEDIVE_CACHE_DIR"]:
         for name, (trace, keys, options) in SHOTS.items():
             screen = explore(trace, **options)
-            screen.tab.index.header.origin.name = trace
+            screen.tab.context.trace.index.header.origin.name = trace
             save(name, screen.keys(keys))
+            screen.close()

@@ -23,6 +23,13 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
 
 
+@pytest.fixture(autouse=True)
+def closed_screens():
+    yield
+    if screen := sys.modules.get("screen"):
+        screen.close_all()
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Opens a path, bytes or a list of Chrome events, in a fresh cache. Keywords shrink the `Budget`."""

@@ -163,7 +163,7 @@ def test_in_the_explorer_and_on_the_command_line(tmp_path, cli):
     assert "It is not slower" in screen.keys("2bX").text
     screen.keys("uP:period 150ms<enter>")
     assert screen.lines[1].startswith("layout 3 periods · 1 over 150ms (33.3%) · 7.5/s")
-    window = screen.keys("<enter>").tab.timeline.viewport.window
+    window = screen.keys("<enter>").timeline.viewport.window
     assert window.start_ns == 0 < 200 * MS <= window.end_ns
     assert screen.keys("]q").event.start_ns == 200 * MS
     assert "layout: 10.0ms" in cli("explain", path, "frame").stdout

@@ -9,15 +9,10 @@ ms  0         40    60    80   100
 import json
 import shlex
 from pathlib import Path
-from random import Random
 
 import pytest
-from screen import Loaded, explore
-from test_explorer_walk import SEQUENCES
+from screen import explore
 
-from tracedive.analysis.text import width
-from tracedive.tui import explorer
-from tracedive.tui.canvas import plain_text
 from tracedive.tui.styles import Theme
 
 TRACES = Path(__file__).parent / "traces"
@@ -46,7 +41,7 @@ def rows(screen):
 
 
 def cursor(screen):
-    return screen.tab.view.subject().name
+    return screen.tab.subject().name
 
 
 def test_calls_opens_on_the_heavy_branches(screen):
@@ -135,7 +130,7 @@ def test_the_timeline_draws_stacks(screen):
 
 def test_enter_goes_to_a_functions_longest_run(screen):
     assert cursor(screen.keys("Co<enter>")) == "read"
-    assert screen.tab.current == "Timeline"
+    assert "[Timeline]" in screen.lines[0]
     assert screen.event.start_ns == pytest.approx(1_077_000_000, abs=2_000_000)
 
 
@@ -152,6 +147,23 @@ def test_folded_stacks_show_what_ran_on_their_last_line(tmp_path):
     screen = explore(tmp_path / "perf.txt")
     assert ["innermost:", "zo", "▏f0"] in [line.split() for line in screen.lines]
     assert (cursor(screen.keys("7j")), cursor(screen.keys("zo"))) == ("f0", "f22")
+
+
+def test_a_sample_has_no_details_to_split_by(screen):
+    assert screen.keys("d").status == "only spans and instants have details"
+    assert screen.keys(":kind functions<enter>").status.startswith("read")
+
+
+def test_counts_are_shown_and_periods_give_the_order(tmp_path):
+    lines = [("idle", 10)] * 4 + [("decode", 460)]
+    text = "".join(
+        f"app 7 1.00{n}000: {period} cycles:\n\t1000 {name} (/bin/app)\n\n" for n, (name, period) in enumerate(lines)
+    )
+    (tmp_path / "perf.txt").write_text(text)
+    screen = explore(tmp_path / "perf.txt")
+    assert words(screen.keys("C"), 2) == ["1 92.0%", "4 8.0%"]
+    assert screen.keys("F").lines[2].index("▏idle") == round(80 * 0.92)
+    assert words(screen.keys("S"), 3)[-2:] == words(screen.keys("ss"), 3)[-2:] == ["decode 1 92.0%", "idle 4 8.0%"]
 
 
 def test_stats_obeys_transforms(screen):
@@ -177,8 +189,7 @@ def test_spans_make_a_tree_too(tmp_path):
     assert "no samples" in screen.keys("Ct").status
 
 
-def compared(tmp_path, monkeypatch, old, new, **settings):
-    monkeypatch.setattr(explorer, "Loading", Loaded)
+def compared(tmp_path, old, new, **settings):
     for name, text in (("old", old), ("new", new)):
         (tmp_path / name).write_text(text)
     return explore(tmp_path / "new", base=str(tmp_path / "old"), **settings)
@@ -188,13 +199,13 @@ def words(screen, count):
     return [" ".join(line.split()[:count]) for line in screen.lines[2:-1] if line]
 
 
-def test_spans_are_compared_by_time(tmp_path, monkeypatch):
+def test_spans_are_compared_by_time(tmp_path):
     def trace(*spans):
         return json.dumps([{"ph": "X", "name": name, "ts": ts * 1000, "dur": dur * 1000} for name, ts, dur in spans])
 
     old = trace(("frame", 0, 20), ("layout", 0, 4), ("paint", 5, 8), ("gc", 14, 3))
     new = trace(("frame", 0, 30), ("layout", 0, 16), ("paint", 17, 6), ("load", 24, 1))
-    screen = compared(tmp_path, monkeypatch, old, new)
+    screen = compared(tmp_path, old, new)
     assert words(screen, 3) == [
         "layout +12.0ms +300%", "gc -3.00ms vanished", "frame +2.00ms +40%", "paint -2.00ms -25%", "load +1.00ms new",
     ]  # fmt: skip
@@ -209,8 +220,8 @@ def test_spans_are_compared_by_time(tmp_path, monkeypatch):
     assert words(screen.keys("S"), 3)[:2] == ["frame 1 20.0ms", "paint 1 8.00ms"]
 
 
-def test_samples_are_compared_by_share(tmp_path, monkeypatch):
-    screen = compared(tmp_path, monkeypatch, "a;b 5\na;c 5\n", "a;b 750\na;c 250\n")
+def test_samples_are_compared_by_share(tmp_path):
+    screen = compared(tmp_path, "a;b 5\na;c 5\n", "a;b 750\na;c 250\n")
     assert words(screen, 2) == ["b +25.0%", "c -25.0%", "a 0.0%"]
     assert words(screen.keys("F"), 4) == ["▏a", "▏▲b +25.0% ▏▼c -25.0%"]
     assert words(screen.keys("Cr"), 2) == ["750 +25.0%", "250 -25.0%"]
@@ -222,31 +233,3 @@ def test_js_and_native_frames_are_told_apart():
     for keys, is_js in (("J", True), ("J", False)):
         assert {line[66:69] == "JS " for line in screen.keys(keys + "zR").lines[2:-1] if line} == {is_js}
     assert "▏JS:" in screen.keys("JJF").text
-
-
-@pytest.mark.parametrize(
-    ("name", "base"),
-    [
-        ("samples/pie-and-library.data", "samples/zstd-records.data"),
-        ("samples/weights.folded", None),
-        ("gecko/raw-null-stacks-and-unsorted-times.json", "chrome/async-and-flows.json"),
-    ],
-)
-def test_a_random_walk_never_raises(name, base, monkeypatch, seed="", steps=250):
-    monkeypatch.setattr(explorer, "Loading", Loaded)
-    random, sysroot = Random(f"{name}{seed}"), str(TRACES / "samples/sysroot")
-    theme = Theme(random.choice([0, 16, 256]))
-    screen = explore(TRACES / name, theme=theme, sysroot=sysroot, base=base and str(TRACES / base))
-    typed = ["/a\n", "&thread:zzz\n", ":range 1ms..50ms\n", ":tree by x\n", ":tree spans\n", ":stacks only js\n", "90"]
-    for _ in range(steps):
-        chance, (columns, lines) = random.random(), screen.explorer.size
-        if chance < 0.02:
-            screen.resize(*random.choice([(80, 24), (131, 40), (20, 5), (1, 1)]))
-        elif chance < 0.1:
-            screen.mouse(random.choice(["down", "wheel_up", "wheel_down"]), *map(random.randrange, (columns, lines)))
-        else:
-            for key in random.choice(typed if chance < 0.14 else "CFCFTSUDsa" if chance < 0.35 else SEQUENCES):
-                screen.explorer.press({"\n": "enter", "{a-z}": "a"}.get(key, key))
-            if screen.settle().explorer.prompt:
-                screen.keys("<escape>")
-        assert [width(plain_text(line)) for line in screen.frame] == [screen.explorer.size[0]] * screen.explorer.size[1]

@@ -7,12 +7,14 @@ worker               [decode]                        ◆
 """
 
 import json
+import re
 import shlex
+import subprocess
+from pathlib import Path
 
 import pytest
 from screen import explore
 
-from tracedive.analysis.marks import load_marks
 from tracedive.tui.canvas import plain_text
 from tracedive.tui.styles import Theme
 
@@ -122,6 +124,11 @@ def test_first_screen(screen):
         ("2woEjT", "fps", 50),
         ("E/paint<enter>n", "paint", 72),
         ("EGk", "frame", 95),
+        ("EG1G", "frame", 0),
+        ("E/decode<enter>&!decode<enter>", "paint", 12),
+        ("E/decode<enter>&!decode !paint<enter>", "frame", 40),
+        ("?:instances layout<enter>", "layout", 41),
+        (":row 1/x/0/0/thread/<enter>", "frame", 0),
         ("E$hhs", "frame", 40),
         ("S<enter>jE", "frame", 0),
         ("&paint<enter>W", "paint", 12),
@@ -140,15 +147,15 @@ def test_keys_lead_to(screen, keys, name, start_ms):
     [("2we", 90), ("2wee", 100), ("2w%", 90), ("2w%%", 40), ("$", 100), ("<end><home>", 0), ("$0", 0), ("2wveo", 40)],
 )
 def test_keys_put_the_cursor_at(screen, keys, time_ms):
-    assert screen.keys(keys).tab.timeline.viewport.time_ns == time_ms * MS
+    assert screen.keys(keys).timeline.viewport.time_ns == time_ms * MS
 
 
 def test_zooming_and_panning(screen):
     def window():
-        return screen.tab.timeline.viewport.window
+        return screen.timeline.viewport.window
 
     whole = window()
-    assert screen.keys("2w+").tab.timeline.viewport.time_ns == 40 * MS
+    assert screen.keys("2w+").timeline.viewport.time_ns == 40 * MS
     assert window().step_ns == whole.step_ns // 2
     screen.keys("2=-zz")
     assert window().step_ns == pytest.approx(whole.step_ns / 4, abs=2)
@@ -158,7 +165,7 @@ def test_zooming_and_panning(screen):
     assert window().start_ns == before.time_of(before.cells // 2)
     screen.keys("H3l<left><right>h")
     assert window() == before
-    assert before.cell_of(screen.tab.timeline.viewport.time_ns) == before.cell_of(40 * MS) + 2
+    assert before.cell_of(screen.timeline.viewport.time_ns) == before.cell_of(40 * MS) + 2
     screen.keys("zw")
     assert window() == whole
     screen.keys("<enter>")
@@ -172,7 +179,7 @@ def test_a_jump_zooms_when_the_event_would_not_show(screen):
 
 
 def test_an_instance_fills_a_third_of_the_width(screen):
-    window = screen.keys("/decode<enter>").tab.timeline.viewport.window
+    window = screen.keys("/decode<enter>").timeline.viewport.window
     assert window.start_ns <= 25 * MS < 37 * MS <= window.end_ns <= window.start_ns + 3 * 12 * MS
 
 
@@ -180,12 +187,20 @@ def test_measuring_a_delay_between_threads(screen):
     assert screen.keys("ev}w").status.startswith("range 5.00ms")
     assert not screen.keys("<escape>").status.startswith("range")
     assert screen.keys("gv").status.startswith("range 5.00ms")
-    window = screen.keys("<enter>").tab.timeline.viewport.window
+    window = screen.keys("<enter>").timeline.viewport.window
     assert 19 * MS < window.start_ns < window.end_ns < 26 * MS
 
 
+def test_a_range_between_two_typed_times_is_exact(screen):
+    assert screen.keys(":30ms<enter>v:60ms<enter>").timeline.selection == (30 * MS, 60 * MS)
+
+
+def test_a_burst_loses_no_key(screen):
+    assert screen.burst("SGk").status.startswith("decode (4 of 5)")
+
+
 def test_a_range_snaps_to_edges(screen):
-    assert screen.keys("v12l").tab.timeline.selection == (0, 20 * MS)
+    assert screen.keys("v12l").timeline.selection == (0, 20 * MS)
 
 
 @pytest.mark.parametrize("keys", ["2wfS", "2wvefS", "2wveS", ":range 40ms..+50ms<enter>S"])
@@ -297,8 +312,8 @@ def test_details_and_help(screen):
 def test_a_search_counts_and_highlights(screen):
     assert screen.keys("/frame<enter>nn").status.endswith("3 of 3")
     assert screen.keys("n").status.endswith("1 of 3, wrapped")
-    assert any(style == screen.explorer.theme.match for _, style in screen.keys("zw").frame[4])
-    assert all(style != screen.explorer.theme.match for _, style in screen.keys("<escape>").frame[4])
+    assert any(style == screen.theme.match for _, style in screen.keys("zw").frame[4])
+    assert all(style != screen.theme.match for _, style in screen.keys("<escape>").frame[4])
     assert screen.keys("/nothing<enter>").status.startswith("no match")
 
 
@@ -328,25 +343,6 @@ def test_marks_outlive_the_cache_and_follow_a_moved_trace(path, cli):
     assert screen.keys("q'c").status == "mark c is not set"
 
 
-def test_marks_of_format_version_1_open_and_newer_ones_are_left_alone(path, tmp_path):
-    screen = explore(path).keys("ma")
-    mark = {
-        "time_ns": 25 * MS,
-        "view_start_ns": 0,
-        "view_length_ns": 50 * MS,
-        "group": "1/2",
-        "line": "span/0/0/thread/",
-    }
-    files = list((tmp_path / "data").rglob("*.json"))
-    for file in files:
-        file.write_text(json.dumps({"version": 1, "trace": "app.json", "marks": {"z": mark | {"name": "decode"}}}))
-    assert screen.keys("'z").event.name == "decode"
-    assert set(load_marks(screen.keys("my").tab.index)) == {"y", "z"}
-    files[0].write_text('{"version": 2}')
-    assert "newer tracedive" in screen.keys("mx").status
-    assert files[0].read_text() == '{"version": 2}'
-
-
 def test_copying(screen, path):
     assert json.loads(screen.keys("2woy").clipboard)["args"]["url"] == "b.example"
     words = shlex.split(screen.keys("&!paint<enter>:hide worker<enter>/table<enter>Y").clipboard)
@@ -357,17 +353,57 @@ def test_copying(screen, path):
     assert again.lines[1:] == screen.keys("q<escape>").lines[1:]
 
 
+@pytest.mark.parametrize(
+    "keys", ["Ss", "Slss", "S0ss", "Sts", "Sas", "E$hhss", "Es", "S<enter>s", "St<enter>", "Cs", "Fs", "3s", "jw2bX"]
+)
+def test_the_copied_command_brings_back_the_view(screen, path, keys):
+    lines, again = screen.keys(keys + "<escape>" * (keys[-1] == "s")).lines, explore(path)
+    for command in shlex.split(screen.keys("Y").clipboard)[3::2]:
+        again.burst(f":{command}<enter>")
+    assert again.lines[:-1] == lines[:-1]
+
+
+@pytest.mark.parametrize("keys", ["y", "Sy", "Cy", "Iy", "SfY", "CfY", "CcY", "PY", "XY", "fY"])
+def test_copied_text_has_no_control_characters(tmp_path, keys):
+    name = "a\x1b[201~\x15'!\\ id\n\x7f\x9b\u202e"
+    named = {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": name}}
+    (path := tmp_path / "odd.json").write_text(
+        json.dumps([span(name, 0, 5, args={name: name}), span(name, 9, 1), named])
+    )
+    copied = explore(path).keys(keys).clipboard
+    assert copied.isprintable()
+    if keys[-1] == "y":
+        assert json.dumps(name) in json.dumps(json.loads(copied))
+    elif keys != "fY":
+        words = subprocess.check_output(["bash", "-c", 'tracedive() { printf %s "$*"; }; ' + copied]).decode()
+        assert keys == "XY" or name in words.replace("\\\\", "\\")
+
+
+def test_enter_in_info_goes_to_that_thread():
+    screen = explore(Path(__file__).parent / "traces/ftrace/sched-and-markers.txt", size=(80, 60)).keys("I")
+    threads = [(n, line.split(maxsplit=1)) for n, line in enumerate(screen.lines) if re.match(r" {4}\S", line)]
+    assert len(threads) > 2
+    for place, (_, name) in threads:
+        screen.keys(f"I{place}G<enter>")
+        assert screen.timeline.groups.groups[screen.timeline.entry.group].name == name
+
+
+def test_thread_states_can_be_listed():
+    screen = explore(Path(__file__).parent / "traces/ftrace/sched-and-markers.txt").keys("&kind:state<enter>E")
+    assert screen.event.name in ("running", "runnable", "sleeping", "blocked")
+
+
 def test_mouse(screen):
     x = screen.lines[5].index("▏layout table") + 3
     assert screen.click(x, 5).event.detail == "table"
-    whole = screen.tab.timeline.viewport.window
-    zoomed = screen.mouse("wheel_up", x, 5).tab.timeline.viewport.window
+    whole = screen.timeline.viewport.window
+    zoomed = screen.mouse("wheel_up", x, 5).timeline.viewport.window
     assert zoomed.step_ns == whole.step_ns // 2
     screen.mouse("down", 50, 8).mouse("drag", 45, 8).mouse("up", 45, 8)
-    assert screen.tab.timeline.viewport.window.start_ns == zoomed.time_of(5)
-    assert screen.click(79, 1).tab.timeline.viewport.window.end_ns > 100 * MS
+    assert screen.timeline.viewport.window.start_ns == zoomed.time_of(5)
+    assert screen.click(79, 1).timeline.viewport.window.end_ns > 100 * MS
     screen.keys("zwggj").mouse("down", 17, 2).mouse("drag", 29, 2).mouse("up", 29, 2)
-    assert screen.tab.timeline.selection == (0, 20 * MS)
+    assert screen.timeline.selection == (0, 20 * MS)
     assert not screen.keys("<escape>").mouse("move", x, 5).status.startswith("layout")
     assert screen.keys(":hover<enter>").mouse("move", x, 5).status.startswith("layout table")
     assert "[Stats]" in screen.click(screen.lines[0].index("Stats"), 0).lines[0]
@@ -383,8 +419,8 @@ def test_tabs(path, tmp_path):
     assert screen.keys("q").event.name == "other"
 
 
-def test_terminal_keys(screen):
-    assert screen.keys("<ctrl+l><ctrl+z>").calls == ["redraw", "suspend"]
+def test_redrawing_and_quitting(screen):
+    assert screen.keys("<ctrl+l>").sent.startswith("\x1b[m\x1b[2J")
     assert screen.keys("<ctrl+c>").left == ""
 
 
@@ -418,7 +454,7 @@ def test_no_number_is_clipped_on_the_ruler_and_no_line_in_the_help(screen):
 
 
 def test_a_jump_zooms_out_when_little_of_the_event_would_show(screen):
-    window = screen.keys("j5wb").tab.timeline.viewport.window
+    window = screen.keys("j5wb").timeline.viewport.window
     assert window.start_ns <= 72 * MS < 87 * MS <= window.end_ns
 
 

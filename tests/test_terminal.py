@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,17 @@ from tracedive.tui.explorer import Explorer
 Explorer.do_help = lambda *_: 1 / 0
 run()
 """
+STALLING = """
+import mmap, os, time
+class Stalling(mmap.mmap):
+    def __new__(cls, descriptor, *args, offset=0, **options):
+        is_late = offset > 40e6 and os.readlink(f"/proc/self/fd/{{descriptor}}").endswith(".json")
+        while is_late and not os.path.exists("{gate}"):
+            open(os.path.dirname("{gate}") + "/stalled", "w").close()
+            time.sleep(0.01)
+        return super().__new__(cls, descriptor, *args, offset=offset, **options)
+mmap.mmap = Stalling
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,20 +39,38 @@ def large(tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def gate(tmp_path):
+    return tmp_path / "gate"
+
+
+@pytest.fixture
+def indexing(tmp_path, gate, monkeypatch):
+    """Starts a command whose workers stall in the second half of the trace until the file `gate` exists."""
+    (tmp_path / "sitecustomize.py").write_text(STALLING.format(gate=gate))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    @contextmanager
+    def start(command):
+        with Terminal([*command, "--jobs", "2"]) as terminal:
+            terminal.wait_until(lambda: "partial" in terminal.text and gate.with_name("stalled").exists())
+            yield terminal
+
+    return start
+
+
 @pytest.mark.parametrize("ending", ["q", "\x03", signal.SIGTERM])
-def test_ending_during_indexing_restores_the_terminal_and_leaves_nothing(program, large, tmp_path, ending):
-    with Terminal([program, large, "--jobs", "1"]) as terminal:
-        terminal.wait_until(lambda: "?:help" in terminal.text)
+def test_ending_during_indexing_restores_the_terminal_and_leaves_nothing(program, large, indexing, tmp_path, ending):
+    with indexing([program, large]) as terminal:
         terminal.send(ending) if isinstance(ending, str) else terminal.process.send_signal(ending)
         assert terminal.finish() == (0 if isinstance(ending, str) else 128 + ending)
         assert terminal.is_restored()
         assert terminal.family() == []
-    assert list((tmp_path / "cache").glob("building-*")) == []
+    assert [path for path in (tmp_path / "cache").iterdir() if path.is_dir()] == []
 
 
-def test_a_crash_restores_the_terminal(large):
-    with Terminal([sys.executable, "-c", CRASHING, large]) as terminal:
-        terminal.wait_until(lambda: "?:help" in terminal.text)
+def test_a_crash_restores_the_terminal(large, indexing):
+    with indexing([sys.executable, "-c", CRASHING, large]) as terminal:
         terminal.send("?")
         assert terminal.finish() == 1
         assert terminal.is_restored()
@@ -48,13 +78,13 @@ def test_a_crash_restores_the_terminal(large):
 
 
 @pytest.mark.parametrize("how", ["kill", "hang up"])
-def test_no_worker_outlives_the_program(program, large, how):
-    with Terminal([program, large]) as terminal:
-        terminal.wait_until(lambda: "?:help" in terminal.text)
+def test_no_worker_outlives_the_program(program, large, indexing, how):
+    with indexing([program, large]) as terminal:
+        assert len(terminal.family()) > 2
         terminal.read = lambda timeout_s: terminal.process.poll()
         terminal.process.kill() if how == "kill" else os.close(terminal.master)
         terminal.wait_until(lambda: not terminal.family())
-        assert terminal.process.wait() is not None
+        assert terminal.process.wait() in ((-signal.SIGKILL,) if how == "kill" else (0, 128 + signal.SIGHUP))
 
 
 def test_what_has_been_read_is_usable_and_says_that_it_is_partial(program, large):
@@ -65,11 +95,55 @@ def test_what_has_been_read_is_usable_and_says_that_it_is_partial(program, large
         assert 0 < int(re.search(r"step +([\d,]+)", terminal.text)[1].replace(",", "")) < 1_000_000
 
 
-def test_the_whole_trace_replaces_its_first_part(program, large):
-    with Terminal([program, large]) as terminal:
+def test_the_whole_trace_replaces_its_first_part(program, large, indexing, gate):
+    with indexing([program, large]) as terminal:
         terminal.send("S")
+        terminal.wait_for("spans by name")
+        assert 0 < int(re.search(r"step +([\d,]+)", terminal.text)[1].replace(",", "")) < 1_000_000
+        gate.touch()
         terminal.wait_for("1,000,000")
         assert "partial" not in terminal.text
+
+
+def test_a_write_waits_for_the_whole_trace_and_quitting_for_the_write(program, large, indexing, gate, tmp_path):
+    with indexing([program, large]) as terminal:
+        terminal.send(f":range 1.9s..\r:w {tmp_path}/cut.json\r:q\r")
+        terminal.wait_for("once all is read")
+        gate.touch()
+        assert terminal.finish() == 0
+        assert f"wrote 50,000 events to {tmp_path}/cut.json".encode() in terminal.received
+
+
+def test_a_write_that_fails_as_the_program_ends_is_reported(program, tmp_path):
+    with Terminal([program, TRACE, "-c", f"w {tmp_path}/missing/cut.json", "-c", "q"]) as terminal:
+        assert terminal.finish() == 2
+        assert re.search(rb"tracedive: .*missing/cut.json.*\r\n\Z", terminal.received)
+
+
+@pytest.mark.parametrize("ending", ["\x1b", signal.SIGTERM, signal.SIGHUP])
+def test_a_pattern_that_backtracks_can_be_stopped(program, tmp_path, ending):
+    (tmp_path / "trace").write_text(json.dumps([{"ph": "X", "name": "a" * 80 + "!", "ts": 0, "dur": 1}]))
+    with Terminal([program, tmp_path / "trace"]) as terminal:
+        terminal.send("&name~(a|aa)+$\r")
+        terminal.wait_until(lambda: "& name~" in terminal.text)
+        if isinstance(ending, str):
+            terminal.send(ending + "Uq")
+        else:
+            terminal.process.send_signal(ending)
+        assert terminal.finish() == (0 if isinstance(ending, str) else 128 + ending)
+
+
+def test_it_comes_back_after_a_suspension(program):
+    with Terminal([program, TRACE]) as terminal:
+        terminal.wait_for("overview")
+        terminal.send("\x1a")
+        terminal.wait_until(lambda: ") T " in Path(f"/proc/{terminal.process.pid}/stat").read_text())
+        terminal.wait_until(terminal.is_restored)
+        terminal.screen.reset()
+        terminal.process.send_signal(signal.SIGCONT)
+        terminal.wait_for("overview")
+        terminal.send("Sq")
+        assert terminal.finish() == 0
 
 
 def test_bytes_sent(program):
@@ -82,8 +156,8 @@ def test_bytes_sent(program):
             return len(terminal.received) - before
 
         terminal.wait_for("overview")
-        cost("/Layout\r")
-        terminal.wait_until(lambda: "[Timeline]" in terminal.text and not terminal.read(0.3))
+        terminal.send("/Layout\r")
+        terminal.wait_for(" 1 of ")
         assert max(cost(key) for key in "ljk%") <= 1000
         assert max(cost(keys) for keys in ["\x0c", *["-\x0c"] * 5, "zw\x0c"]) <= 6000
         while terminal.read(0.3):

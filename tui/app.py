@@ -1,189 +1,174 @@
-"""The Textual app around the explorer: it turns events into keys and clicks, and frames into output.
+"""The Textual app: keys and clicks go to the explorer, and its picture goes to the widgets that `app.tcss` lays out.
 
-On a terminal, frames go through our own `Encoder` and not Textual's compositor, which sends every cell of every line
-it touches. One frame is in flight at a time: each asks for the cursor's position, and the next waits for the answer,
-so a slow line shows the newest state and not a backlog. A terminal that has never answered is not waited for.
+What the compositor makes of them is sent through our own `Encoder`, one screen at a time. Each asks for the cursor's
+position, and the next waits for the answer, so a slow line shows the newest state and not a backlog. A terminal that
+has never answered is not waited for.
 """
 
 import asyncio
 import time
+from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
 
-from rich.segment import Segment
-from rich.style import Style as RichStyle
 from textual import events
-from textual.app import App, ComposeResult, SuspendNotSupported
-from textual.strip import Strip
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.screen import Screen
 from textual.widget import Widget
 
 from .canvas import Line
-from .driver import LineDriver
+from .context import Settings
 from .encoder import Encoder
 from .explorer import Explorer
+from .frame import draw
+from .line_input import LineInput
 from .loading import Loading
-from .styles import Style, Theme
-from .tab import Settings
+from .session import Session
+from .styles import PLAIN, Theme
+from .textual_hacks import DiffingApp, LineDriver
 from .view import Mouse
+from .widgets import Lines, TopBar, ViewPane, line_of
 
 _ANSWER_TIMEOUT_S = 3.0
 _UNANSWERED_INTERVAL_S = 1 / 30
 _CLOCK_S = 0.2
-_MOUSE = {
-    events.MouseDown: "down",
-    events.MouseUp: "up",
-    events.MouseScrollUp: "wheel_up",
-    events.MouseScrollDown: "wheel_down",
-}
 
 
-class Canvas(Widget):
-    """The frame as Textual sees it, for headless runs and screenshots."""
-
-    DEFAULT_CSS = "Canvas { width: 100%; height: 100%; }"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.lines: list[Line] = []
-
-    def render_line(self, y: int) -> Strip:
-        return Strip([Segment(text, rich_style(style)) for text, style in self.lines[y]] if y < len(self.lines) else [])
+class _Screen(Screen[None], inherit_bindings=False):
+    """Without Textual's keys for moving the focus and for copying."""
 
 
-@lru_cache(maxsize=256)
-def rich_style(style: Style) -> RichStyle:
-    fg, bg = (None if colour is None else f"color({colour})" for colour in style[:2])
-    return RichStyle(
-        color=fg, bgcolor=bg, bold=style.bold, dim=style.dim, underline=style.underline, reverse=style.reverse
-    )
-
-
-class TraceApp(App[str]):
+class TraceApp(DiffingApp, inherit_bindings=False):
     """Its result is an error message, if it ends with one."""
 
-    ENABLE_COMMAND_PALETTE = False
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
 
     def __init__(self, theme: Theme, loadings: list[Loading], settings: Settings) -> None:
         super().__init__(driver_class=LineDriver, ansi_color=True)
         self.animation_level = "none"
+        self._top, self._view = TopBar(theme.ascii, self._choose_view), ViewPane(theme.ascii, self._point)
+        self._details, self._hints, self._sign, self._status = (
+            Lines(theme.ascii, id) for id in ("details", "hints", "sign", "status")
+        )
+        self._input = LineInput(theme.ascii)
+        self._bottom = Widget(self._sign, self._input, self._status, id="bottom")
+        self._view_edges: list[int] = []
         self._events_loop: asyncio.AbstractEventLoop | None = None
-        self._canvas, self._encoder = Canvas(), Encoder()
-        self._timer: asyncio.TimerHandle | None = None
-        self._stale = self._ever_answered = False
-        self._sent_at = 0.0
-        self._unanswered = 0
+        self._scheduled: dict[Callable[[], None], asyncio.TimerHandle] = {}
+        self._encoder = Encoder()
+        self._sent_at, self._unanswered, self._ever_answered = 0.0, 0, False
         self._leaving: str | None = None
-        self.explorer = Explorer(self, theme, loadings, settings)
+        self.session = Session(self, theme, loadings, settings)
+        self.explorer = Explorer(self.session, self._input)
+
+    def get_default_screen(self) -> Screen[None]:
+        return _Screen()
 
     def compose(self) -> ComposeResult:
-        yield self._canvas
+        yield from (self._top, self._view, self._details, self._hints, self._bottom)
 
     def on_mount(self) -> None:
         self._events_loop = asyncio.get_running_loop()
         self.app_resume_signal.subscribe(self, lambda _: self.redraw())
-        self.wake()
+        self.explorer.size = self.size
+        self.update()
 
-    async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.CursorPosition):
-            self._unanswered, self._ever_answered = max(self._unanswered - 1, 0), True
-            self._schedule(0)
-            return
-        if not isinstance(event, events.InputEvent | events.Paste):
-            await super().on_event(event)
-        elif self._leaving is not None:
-            return
-        elif isinstance(event, events.Key):
-            key = event.character if event.character and event.is_printable else event.key
-            self.explorer.press("enter" if key == "ctrl+j" else key)  # as Enter arrives if it is typed ahead
-        elif isinstance(event, events.Paste):
-            for character in event.text:
-                self.explorer.press("enter" if character in "\r\n" else character)
-        elif isinstance(event, events.MouseMove):
-            self.explorer.mouse(Mouse("drag" if event.button else "move", event.screen_x, event.screen_y))
-        elif isinstance(event, events.MouseEvent) and (what := _MOUSE.get(type(event))):
-            self.explorer.mouse(Mouse(what, event.screen_x, event.screen_y))
-        if isinstance(event, events.Resize):
-            self.explorer.size = (event.size.width, event.size.height)
-            self._encoder.forget()
-        if isinstance(event, events.InputEvent | events.Paste | events.Resize):
-            self._changed()
+    # Input
 
-    def _display(self, screen: Any, renderable: Any) -> None:
-        if self.is_headless:
-            super()._display(screen, renderable)
+    def on_key(self, event: events.Key) -> None:
+        key = event.character if event.character and event.is_printable else event.key
+        if self._leaving is None:
+            self.explorer.press("enter" if key == "ctrl+j" else key, event.time)  # as Enter arrives if typed ahead
+            self._soon(self.update)
 
-    # Frames
+    def on_paste(self, event: events.Paste) -> None:
+        for character in event.text:
+            self.on_key(events.Key("enter", None) if character in "\r\n" else events.Key(character, character))
 
-    def _changed(self) -> None:
-        self._stale = True
-        self._schedule(0)
+    def on_resize(self, event: events.Resize) -> None:
+        self.explorer.size = event.size
+        self._encoder.forget()
+        self._soon(self.update)
 
-    def _schedule(self, delay_s: float) -> None:
-        if self._timer:
-            self._timer.cancel()
+    def _point(self, mouse: Mouse) -> None:
+        self.explorer.mouse(mouse)
+        self._soon(self.update)
+
+    def _choose_view(self, x: int) -> None:
+        if (place := bisect_right(self._view_edges, x)) < len(self._view_edges):
+            self.explorer.choose_view(place)
+            self._soon(self.update)
+
+    # Output
+
+    def _soon(self, step: Callable[[], None], delay_s: float = 0) -> None:
+        """Once, after the input that has come, however often it is asked for."""
+        if timer := self._scheduled.pop(step, None):
+            timer.cancel()
         if self._events_loop:
-            self._timer = self._events_loop.call_later(delay_s, self.call_later, self._paint)
+            self._scheduled[step] = self._events_loop.call_later(delay_s, self.call_later, step)
 
-    def _paint(self) -> None:
+    def update(self) -> None:
+        self.explorer.advance()
+        picture, prompt = draw(self.explorer), self.explorer.prompt
+        self._view_edges = picture.top.edges
+        self._top.show([picture.top.line])
+        self._view.show(picture.view)
+        self._details.show(picture.details)
+        self._hints.show(picture.hints)
+        self._status.show([picture.status])
+        self._sign.show([[(prompt.sign if prompt else "", PLAIN)]])
+        self._bottom.set_class(bool(prompt), "prompting")
+        if self.session.jobs:  # their progress moves without anything waking the app
+            self._soon(self.update, _CLOCK_S)
+
+    def screen_lines(self) -> list[Line]:
+        return list(map(line_of, self.strips()))
+
+    def on_cursor_position(self) -> None:
+        self._unanswered, self._ever_answered = max(self._unanswered - 1, 0), True
+        if self.composed in self._scheduled:
+            self.composed()
+
+    def composed(self) -> None:
         patience = _ANSWER_TIMEOUT_S if self._ever_answered else _UNANSWERED_INTERVAL_S
         if self._unanswered and (wait := self._sent_at + patience - time.monotonic()) > 0:
-            self._schedule(wait)
+            self._soon(self.composed, wait)
             return
+        if timer := self._scheduled.pop(self.composed, None):
+            timer.cancel()
         if self._ever_answered and self._unanswered:
             self._unanswered, self._ever_answered = 0, False
         if self._leaving is not None:  # only now, or the last answer would be typed into the shell
             self.exit(self._leaving)
-        elif self._stale or self.explorer.needs_clock:
-            self._stale = False
-            self._show(self.explorer.frame())
-            if self.explorer.needs_clock:
-                self._schedule(_CLOCK_S)
+        elif codes := self._encoder.encode(self.screen_lines()):
+            asks = not self.is_headless and (self._ever_answered or self._unanswered < 3)
+            self.send(codes + "\x1b[6n" if asks else codes)
+            self._sent_at, self._unanswered = time.monotonic(), self._unanswered + asks
 
-    def _show(self, frame: list[Line]) -> None:
-        if self.is_headless:
-            self._canvas.lines = frame
-            self._canvas.refresh()
-        elif self._driver and (codes := self._encoder.encode(frame, self.explorer.size[0])):
-            ask = self._ever_answered or self._unanswered < 3
-            self._driver.write(codes + "\x1b[6n" * ask)
-            self._driver.flush()
-            self._sent_at, self._unanswered = time.monotonic(), self._unanswered + ask
-
-    # The explorer's Terminal
+    # The session's Terminal
 
     def wake(self) -> None:
         if self._events_loop:
             with suppress(RuntimeError):  # the loop has closed
-                self._events_loop.call_soon_threadsafe(self._changed)
+                self._events_loop.call_soon_threadsafe(self._soon, self.update)
 
     def leave(self, error: str = "") -> None:
         self._leaving = error
-        self.wake()
-
-    def to_clipboard(self, text: str) -> None:
-        self.copy_to_clipboard(text)
-
-    def report_motion(self, wanted: bool) -> None:
-        if isinstance(self._driver, LineDriver):
-            self._driver.set_motion(wanted)
+        self._soon(self.composed)
 
     def redraw(self) -> None:
         self._encoder.forget()
         self._unanswered = 0
-        self.wake()
+        self._soon(self.composed)
 
     def stop_process(self) -> None:
-        self._reset_style()
+        self.send("\x1b[m")
         self.action_suspend_process()
 
     def lend(self, until: Callable[[], object]) -> None:
-        self._reset_style()
+        self.send("\x1b[m")
         with suppress(SuspendNotSupported), self.suspend():
             until()
         self.redraw()
-
-    def _reset_style(self) -> None:
-        if isinstance(self._driver, LineDriver):
-            self._driver.write("\x1b[m")

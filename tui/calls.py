@@ -17,10 +17,11 @@ from ..analysis.watch import checkpoint
 from ..parsers.model import FrameKind
 from .canvas import Line
 from .changes import signed
+from .context import Subject
 from .styles import BOLD, DIM, HEADING, PLAIN, REVERSE
 from .tree_search import Trail
-from .trees import Folds, TreeView
-from .view import Mouse, scrolled
+from .trees import Folds, TreeState, TreeView
+from .view import Jump, Mouse, ShowCallers, clamp, scrolled
 
 _OPEN_SHARE = 0.1
 _OPEN_ALL_SHARE = 0.001
@@ -95,19 +96,41 @@ class _Rows:
         return 0
 
 
+class _Layout(NamedTuple):
+    shown: list[Branch]
+    numbers: list[str]
+    """The titles of the columns of numbers, and then each row's numbers."""
+    indents: list[int]
+    shift: int
+    """The depth that has no indent."""
+    name_cells: int
+    module_cells: int
+
+
 class CallsView(TreeView):
-    _arrows: dict[int, int]
-    """For each line of the screen, the cell of its fold mark."""
+    title = "Calls"
+
+    @property
+    def sorts(self) -> list[str]:
+        return [sort for sort in SORTS if sort != "calls" or self.tree.source == "spans"]
+
+    def show_callers(self, subject: Subject, by: str) -> None:
+        source = "spans" if subject.module is None else "samples"
+        self.state = TreeState(source, by, self.state.inverted, around=subject.label)
 
     @property
     def rows(self) -> _Rows:
         state, zoomed = self.state, self.zoomed
         tops = [_Stretch(zoomed.siblings, zoomed.place, zoomed.place + 1)] if zoomed else []
         tops = tops or [_Stretch(section, 0, len(section)) for section in self.sections]
-        glimpse = max(self.tab.full_height // 2 - 2, 1) * bool(state.around)
+        glimpse = self._glimpse if state.around else 0
         opens = partial(_opens_from, state.all_open, bool(state.around))
         key = (*tops, state.folds, state.all_open, glimpse)
-        return self.tab.jobs.need("unfolding", key, partial(_Rows, tops, opens, state.folds, glimpse), patient=True)
+        return self.queries.need("unfolding", key, partial(_Rows, tops, opens, state.folds, glimpse), patient=True)
+
+    @property
+    def _glimpse(self) -> int:
+        return max(self.context.full_height // 2 - 2, 1)
 
     def opens_from(self, siblings: Branches) -> float:
         return _opens_from(self.state.all_open, bool(self.state.around), siblings)
@@ -115,51 +138,57 @@ class CallsView(TreeView):
     def shown(self) -> list[Branches]:
         return list(dict.fromkeys(stretch.siblings for stretch in self.rows.stretches))
 
-    def go_to(self, target: Branch | Trail) -> None:
-        super().go_to(target)
+    def reveal(self, target: Branch | Trail) -> None:
+        super().reveal(target)
         branch = self.locate(self.state.cursor)
         if self.state.around and branch and branch.siblings.depth and branch.siblings.upward:
             centre, caller = branch.lineage()[:2]
-            self.set_open([centre] * (caller.place >= max(self.tab.full_height // 2 - 2, 1)), True)
+            if caller.place >= self._glimpse:
+                self.set_open([centre], True)
 
-    def draw_tree(self, width: int, height: int) -> list[Line]:
-        branch, rows, room = self.branch, self.rows, max(height - 1, 1)
+    def scroll(self) -> None:
+        branch, rows = self.branch, self.rows
         cursor = rows.find(branch)
-        top = scrolled(self.state.top, cursor, room, len(rows))
+        top = scrolled(self.state.top, cursor, max(self.context.height - 1, 1), len(rows))
         self.update(top=top, cursor=self.trail(rows[cursor]) if rows[cursor] != branch else self.state.cursor)
-        shown = [rows[row] for row in range(top, min(top + room, len(rows)))]
-        titles = ["total", "%", "self", *["calls"] * (self.tree.source == "spans")]
+
+    def _lay_out(self) -> _Layout:
+        rows, top, width = self.rows, self.state.top, self.context.width
+        shown = [rows[row] for row in range(top, min(top + max(self.context.height - 1, 1), len(rows)))]
+        titles = ["total", "%", "self", *(["calls"] if self.tree.source == "spans" else [])]
         titles = ["total", "Δ total", "self", "Δ self"] if self.difference else titles
-        titles = [title + self.theme.glyphs.down * (title == self.state.sort) for title in titles]
-        numbers = [self._numbers(each) for each in shown]
-        widths = [max(6, *map(len, column)) for column in zip(titles, *numbers, strict=True)]
-        has_modules = width >= 72 and self.tree.functions.has_modules
-        module_cells = max(_MODULE_CELLS, width // 6) * has_modules
-        left = sum(widths) + len(widths)
-        name_cells = max(width - left - module_cells, 4)
+        titles = [title + self.theme.glyphs.down if title == self.state.sort else title for title in titles]
+        texts = [titles, *map(self._numbers, shown)]
+        widths = [max(6, *map(len, column)) for column in zip(*texts, strict=True)]
+        numbers = ["".join(text.rjust(n) + " " for text, n in zip(line, widths, strict=True)) for line in texts]
+        module_cells = max(_MODULE_CELLS, width // 6) if width >= 72 and self.tree.functions.has_modules else 0
+        name_cells = max(width - len(numbers[0]) - module_cells, 4)
 
         # Deep stacks would push names off the screen, so the indent of the rows in view starts from a later depth.
         step = 2 if width >= _WIDE else 1
         most, depths = name_cells * 2 // 5 // step, [each.siblings.depth for each in shown]
         base = self.zoomed.siblings.depth if self.zoomed else 0
-        shift = max(base, min(max(depths) - most, depths[cursor - top]))
-        title = self.title + f", from depth {shift}" * bool(shift)
-        heading = _aligned(titles, widths) + crop(" " + shorten(title, name_cells - 2), name_cells)
+        shift = max(base, min(max(depths) - most, self.branch.siblings.depth))
+        indents = [step * clamp(depth - shift, 0, most) for depth in depths]
+        return _Layout(shown, numbers, indents, shift, name_cells, module_cells)
+
+    def draw_tree(self) -> list[Line]:
+        shown, numbers, indents, shift, name_cells, module_cells = self._lay_out()
+        rows, branch = self.rows, self.branch
+        caption = f"{self.caption}, from depth {shift}" if shift else self.caption
+        heading = numbers[0] + crop(" " + shorten(caption, name_cells - 2), name_cells)
         lines: list[Line] = [[(heading + crop("module", module_cells), HEADING)]]
-        self._arrows = {}
-        for row, (each, texts) in enumerate(zip(shown, numbers, strict=True), top):
-            indent = step * max(min(each.siblings.depth - shift, most), 0)
-            self._arrows[len(lines)] = left + indent
+        for each, figures, indent in zip(shown, numbers[1:], indents, strict=True):
             name = crop(" " * indent + self._name(each, rows, name_cells - indent - 1), name_cells)
             module = crop(self._module(each, module_cells), module_cells)
             is_centre = bool(self.state.around and not each.siblings.parent)
-            style = REVERSE if row == cursor else BOLD if is_centre else DIM if each.siblings.depth < shift else PLAIN
-            lines.append([(_aligned(texts, widths) + name, style), (module, style if row == cursor else DIM)])
+            style = REVERSE if each == branch else BOLD if is_centre else DIM if each.siblings.depth < shift else PLAIN
+            lines.append([(figures + name, style), (module, style if each == branch else DIM)])
         return lines
 
     def _numbers(self, branch: Branch) -> list[str]:
-        own, calls = branch.siblings.own[branch.place], branch.siblings.calls[branch.place]
-        texts = [self.amount(branch.total), self.share(branch.total), self.amount(own) * bool(own)]
+        own, calls = branch.own_count, branch.siblings.calls[branch.place]
+        texts = [self.amount(branch.total_count), self.share(branch.total), self.amount(own) if own else ""]
         if difference := self.difference:
             change, source = difference.change(branch), self.tree.source
             return [
@@ -168,7 +197,7 @@ class CallsView(TreeView):
                 texts[2],
                 signed(change.own, source),
             ]
-        return texts + [format_number(calls)] * (self.tree.source == "spans")
+        return [*texts, format_number(calls)] if self.tree.source == "spans" else texts
 
     def _name(self, branch: Branch, rows: _Rows, cells: int) -> str:
         glyphs, siblings, offset = self.theme.glyphs, branch.siblings, self.state.name_offset
@@ -183,10 +212,10 @@ class CallsView(TreeView):
 
     def _module(self, branch: Branch, cells: int) -> str:
         functions = self.tree.functions
-        module = functions.module_of(branch.function)
+        module = "" if (known := functions.module_of(branch.function)) == UNKNOWN else known
         if functions.kind[branch.function] == FrameKind.JS:
-            return "JS " + shorten(module.rpartition("/")[2] * (module != UNKNOWN), cells - 3)
-        return shorten(module * (module != UNKNOWN), cells)
+            return "JS " + shorten(module.rpartition("/")[2], cells - 3)
+        return shorten(module, cells)
 
     def hints(self) -> list[str]:
         return ["c: whole tree"] if self._is_on_centre() else ["o: hot path", *super().hints()]
@@ -194,35 +223,28 @@ class CallsView(TreeView):
     def _is_on_centre(self) -> bool:
         return bool(self.state.around) and not (len(self.sections[0]) and self.branch.siblings.parent)
 
-    def move(self, rows: int) -> None:
+    def do_down(self, count: int) -> None:
         branch, shown = self.branch, self.rows
-        self.update(cursor=self.trail(shown[max(min(shown.find(branch) + rows, len(shown) - 1), 0)]))
-        self.touched = True
+        self.update(cursor=self.trail(shown[clamp(shown.find(branch) + count, 0, len(shown) - 1)]))
+        self.context.touched = True
 
     def do_right(self, count: int) -> None:
         branch = self.branch
+        if count < 0:
+            return self.do_fold(1) if branch in self.rows.open and count == -1 else self.do_parent(-count)
         if branch not in self.rows.open or branch in self.rows.cut_short:
             self.set_open([branch], True)
             count -= 1
         while count and len(branch.children):
             branch, count = branch.children[0], count - 1
-        self.go_to(branch)
+        return self.go_to(branch)
 
-    def do_left(self, count: int) -> None:
-        if self.branch in self.rows.open and count == 1:
-            self.do_fold(1)
-        else:
-            self.do_parent(count)
-
-    def do_enter(self, count: int) -> None:
-        self.show_instances()
-
-    def do_callers(self, count: int) -> None:
-        if self._is_on_centre():
-            self.touched = True
-            self.reshape(around="")
-        else:
-            self.tab.do_callers(count)
+    def do_callers(self, count: int) -> Jump | None:
+        if not self._is_on_centre():
+            return ShowCallers(self.need_subject())
+        self.context.touched = True
+        self.reshape(around="")
+        return None
 
     def do_zoom_in(self, count: int) -> None:
         self.zoom_to(self.branch)
@@ -230,26 +252,18 @@ class CallsView(TreeView):
 
     def do_unfold_all(self, count: int) -> None:
         if not _is_small(self.sections[0]):
-            self.tab.say(f"opened all over {_OPEN_ALL_SHARE:.1%}", beside=True)
+            self.context.say(f"opened all over {_OPEN_ALL_SHARE:.1%}", beside=True)
         super().do_unfold_all(count)
 
-    def do_sort(self, count: int) -> None:
-        self.sort_by_next(tuple(sort for sort in SORTS if sort != "calls" or self.tree.source == "spans"), count)
-
-    def mouse(self, mouse: Mouse) -> None:
-        if mouse.what.startswith("wheel"):
-            self.move(-3 if mouse.what == "wheel_up" else 3)
-        elif mouse.what == "down" and mouse.y == 0:
+    def mouse(self, mouse: Mouse) -> Jump | None:
+        if mouse.action == "down" and mouse.y == 0:
             self.do_sort(1)
-        elif mouse.what == "down" and mouse.y in getattr(self, "_arrows", ()):
+        elif mouse.action == "down" and len(self.sections[0]) and mouse.y <= len((layout := self._lay_out()).shown):
             steps = self.state.top + mouse.y - 1 - self.rows.find(self.branch)
-            self.move(steps)
-            if not steps or abs(mouse.x - self._arrows[mouse.y]) <= 1:
+            self.do_down(steps)
+            if not steps or abs(mouse.x - len(layout.numbers[0]) - layout.indents[mouse.y - 1]) <= 1:
                 self.do_toggle_fold(1)
-
-
-def _aligned(texts: list[str], widths: list[int]) -> str:
-    return "".join(text.rjust(cells) + " " for text, cells in zip(texts, widths, strict=True))
+        return super().mouse(mouse)
 
 
 def _opens_from(all_open: bool | None, has_centre: bool, siblings: Branches) -> float:

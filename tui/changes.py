@@ -1,30 +1,16 @@
-"""What Stats, Calls and Flame show when there is a base trace."""
-
-from typing import TYPE_CHECKING
+"""How Stats, Calls and Flame show a change from a base trace."""
 
 import numpy as np
 
-from ..analysis.comparison import MEASURES, Side, biggest_first, change_cells, measure_title
+from ..analysis.comparison import MEASURES, biggest_first, change_cells, measure_title
 from ..analysis.profiles.difference import Change
 from ..analysis.table import Order, Table, by_column
 from ..analysis.units import format_value
 from .styles import REVERSE, Style, Theme
 
-if TYPE_CHECKING:
-    from .tab import Tab
-
 _STEPS = (0.05, 0.2, 0.5)
 """The relative changes at which a box takes each shade."""
 _GREW, _SHRANK, _STEADY = (224, 217, 203), (189, 153, 75), 252
-
-
-def shown_side(tab: "Tab") -> Side:
-    return tab.base.side() if tab.base and tab.base.shown == "old" else Side(tab.profile, tab.scope)
-
-
-def compared_side(tab: "Tab") -> Side | None:
-    """The base, while the difference is shown."""
-    return tab.base.side() if tab.base and tab.base.shown == "difference" else None
 
 
 def signed(amount: float, source: str) -> str:

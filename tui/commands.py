@@ -1,56 +1,65 @@
-"""The `:` commands, and completion for every prompt."""
+"""The `:` commands."""
 
-import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from functools import partial
+from typing import NamedTuple
 
-from ..analysis.filter_syntax import KEYS, parse_filter, quote
+from ..analysis.filter_syntax import parse_filter
 from ..analysis.grouping import GROUPINGS
 from ..analysis.marks import load_marks
 from ..analysis.naming_hint import common_names
 from ..analysis.profiles.transforms import Transform
 from ..analysis.statistics import SPAN_COLUMNS
 from ..analysis.units import format_time, parse_duration
-from ..analysis.watch import checkpoint
-from ..index.saving import save_trace
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind
+from .completion import complete_filter, file_name, files
+from .context import SIDES, Subject
 from .details import pair_lines
-from .saving import write_cut
-from .stats import StatsView
-from .tab import VIEWS, Tab
-from .tables import TableView
-from .view import Subject
+from .groups import LINE_NAME
+from .pages import help_lines
+from .session import Session
+from .stats import StatsState
+from .tab import VIEW_NAMES, Tab
+from .view import Jump, ListInstances, ShowGroup, ShowTime
 
-if TYPE_CHECKING:
-    from .explorer import Explorer
-    from .trees import TreeView
+_LISTED_KINDS = {
+    "instant": Kind.INSTANT,
+    "counter": Kind.COUNTER,
+    "sample": Kind.SAMPLE,
+    "state": Kind.ACTIVITY,
+    "device": Kind.ACTIVITY,
+}
 
 
 class Command(NamedTuple):
     usage: str
     help: str
-    run: Callable[["Explorer", str], None]
+    run: Callable[[Session, str], Jump | None]
     choices: Callable[[Tab, str], list[str]] = lambda tab, word: []
+    run_with_bang: Callable[[Session, str], Jump | None] | None = None
 
 
-def run_command(explorer: "Explorer", text: str) -> None:
-    name, _, argument = text.strip().partition(" ")
-    if name[:1].isdigit() or name[:1] == ".":
-        explorer.tab.show_time(explorer.tab.index.header.start_ns + parse_duration(text))
-    elif name:
-        force = name.endswith("!")
-        matching = [known for known in COMMANDS if known.startswith(name.rstrip("!"))]
-        matching = [name.rstrip("!")] if name.rstrip("!") in COMMANDS else ["q"] if name == "quit" else matching
-        if len(matching) != 1:
-            raise TraceError(
-                f"{name} could be {' or '.join(matching)}" if matching else f"no command {name}; ? lists them"
-            )
-        COMMANDS[matching[0]].run(explorer, "! " * (force and matching[0] == "w") + argument.strip())
+def run_command(session: Session, text: str) -> Jump | None:
+    word, _, argument = text.strip().partition(" ")
+    if word[:1].isdigit() or word[:1] == ".":
+        return ShowTime(session.tab.context.trace.index.header.start_ns + parse_duration(text))
+    if not (name := "q" if word == "quit" else word.removesuffix("!")):
+        return None
+    matching = [name] if name in COMMANDS else [known for known in COMMANDS if known.startswith(name)]
+    if len(matching) != 1:
+        raise TraceError(f"{word} could be {' or '.join(matching)}" if matching else f"no command {word}; ? lists them")
+    command = COMMANDS[matching[0]]
+    return ((word.endswith("!") and command.run_with_bang) or command.run)(session, argument.strip())
+
+
+def toggle_help(tab: Tab) -> None:
+    if tab.pager:
+        tab.pager = None
+    else:
+        tab.show_page("help", partial(help_lines, tab.view.keys, command_help()))
 
 
 def command_help() -> list[tuple[str, str]]:
@@ -63,7 +72,7 @@ def command_help() -> list[tuple[str, str]]:
 def complete_command(tab: Tab, text: str) -> tuple[int, list[str]]:
     name, space, argument = text.partition(" ")
     if not space:
-        return 0, [known + " " * bool(each.usage) for known, each in COMMANDS.items() if known.startswith(name)]
+        return 0, [known + " " if each.usage else known for known, each in COMMANDS.items() if known.startswith(name)]
     if name in ("where", "instances"):
         start, choices = complete_filter(tab, argument)
         return len(name) + 1 + start, choices
@@ -72,188 +81,174 @@ def complete_command(tab: Tab, text: str) -> tuple[int, list[str]]:
     return len(text) - len(word), [choice for choice in choices if choice.lstrip("'").lower().startswith(word.lower())]
 
 
-def complete_filter(tab: Tab, text: str) -> tuple[int, list[str]]:
-    word = re.split(r"[\s!:=~]", text)[-1]
-    after_key = text[: len(text) - len(word)].endswith((":", "=", "~"))
-    if text[: len(text) - len(word)].endswith(("thread:", "thread=")):
-        names = [thread.name for thread in tab.index.catalog.threads]
+def _range(session: Session, text: str) -> None:
+    tab = session.tab
+    try:
+        start, end = tab.context.parse_range(text)
+    except TraceError as error:
+        if session.slot.loading.stage != "partial":
+            raise
+        tab.waiting_range = text
+        tab.context.say(f"to be tried again as more is read: {error}")
     else:
-        names = common_names(tab.index)
-    keys = [] if after_key else [key + (">" if key in ("dur", "self") else ":") for key in KEYS if key.startswith(word)]
-    return len(text) - len(word), keys + sorted(
-        {quote(name) for name in names if name and name.lower().startswith(word.lower())}
-    )
+        tab.narrow(start_ns=start, end_ns=end, range_text=text)
+        tab.waiting_range = ""
 
 
-def files(tab: Tab, word: str) -> list[str]:
-    folder, slash, _ = word.rpartition("/")
-    with suppress(OSError, ValueError, RuntimeError):
-        return sorted(
-            folder + slash + path.name + "/" * path.is_dir() for path in Path(folder + slash).expanduser().iterdir()
-        )
-    return []
+def _zoom(session: Session, text: str) -> None:
+    header, (start, end) = session.tab.context.trace.index.header, session.tab.context.parse_range(text)
+    start, end = header.start_ns if start is None else start, header.end_ns if end is None else end
+    (timeline := session.tab.to_timeline()).show_time(start)
+    timeline.update(start_ns=start, length_ns=max(end - start, 1) if text else None)
 
 
-def file_name(argument: str) -> str:
-    if not argument:
-        raise TraceError("give a file's name")
-    with suppress(RuntimeError):
-        return str(Path(argument).expanduser()) if argument[0] == "~" else argument
-    return argument
-
-
-def _range(explorer: "Explorer", text: str) -> None:
-    start, end = explorer.tab.parse_range(text)
-    explorer.tab.narrow(start_ns=start, end_ns=end, range_text=text)
-
-
-def _zoom(explorer: "Explorer", text: str) -> None:
-    tab = explorer.tab
-    start, end = tab.parse_range(text)
-    start = tab.index.header.start_ns if start is None else start
-    tab.show_time(start)
-    length = None if end is None and not text else max((tab.index.header.end_ns if end is None else end) - start, 1)
-    tab.timeline.state = replace(tab.timeline.state, start_ns=start, length_ns=length)
+def _matching(tab: Tab, pattern: str) -> list[str]:
+    if not (paths := tab.context.trace.groups.matching(pattern)):
+        raise TraceError(f"no thread or process is called {pattern}")
+    return paths
 
 
 def _paths(tab: Tab, text: str) -> frozenset[str]:
     """The groups that some patterns mean; with none, the one under the timeline's cursor."""
     try:
-        patterns = shlex.split(text)
+        paths = [path for pattern in shlex.split(text) for path in _matching(tab, pattern)]
     except ValueError as error:
         raise TraceError(str(error).lower()) from error
-    for pattern in patterns:
-        if not tab.groups.matching(pattern):
-            raise TraceError(f"no thread or process is called {pattern}")
-    paths = [path for pattern in patterns for path in tab.groups.matching(pattern)]
-    return frozenset(paths or [tab.timeline.outline.path_of(tab.timeline.entry.group)])
+    return frozenset(paths or [tab.views.timeline.outline.path_of(tab.views.timeline.entry.group)])
+
+
+def _hide(session: Session, text: str) -> None:
+    session.tab.narrow(hidden=session.tab.context.spec.hidden | _paths(session.tab, text))
 
 
 def _labels(tab: Tab, word: str) -> list[str]:
-    return sorted({shlex.quote(each.label) for listed in (tab.groups.groups, tab.groups.processes) for each in listed})
+    groups = tab.context.trace.groups
+    return sorted({shlex.quote(each.label) for listed in (groups.groups, groups.processes) for each in listed})
 
 
-def _row(explorer: "Explorer", text: str) -> None:
-    found = re.fullmatch(r"(.+?)(?: ([a-z]+/\d+/\d+/.*))?", text)
-    if not found or not (paths := explorer.tab.groups.matching(found[1])):
-        raise TraceError(f"no thread or process is called {text}")
-    explorer.tab.show_group(paths[0], found[2] or "")
+def _names(tab: Tab, word: str) -> list[str]:
+    return common_names(tab.context.trace.index)
 
 
-def _view(explorer: "Explorer", name: str) -> None:
-    if name.title() not in VIEWS:
-        raise TraceError(f"the views are {', '.join(VIEWS).lower()}")
-    explorer.tab.switch(name.title())
+def _row(session: Session, text: str) -> Jump:
+    line = LINE_NAME.search(text)
+    return ShowGroup(
+        _matching(session.tab, text[: line.start()].rstrip() if line else text)[0], line[0] if line else ""
+    )
 
 
-def _stats(explorer: "Explorer") -> StatsView:
-    return cast(StatsView, explorer.tab.switch("Stats"))
+def _view(session: Session, name: str) -> None:
+    if name.lower() not in VIEW_NAMES:
+        raise TraceError(f"the views are {', '.join(VIEW_NAMES)}")
+    session.tab.switch(session.tab.views[VIEW_NAMES.index(name.lower())])
 
 
-def _kind(explorer: "Explorer", kind: str) -> None:
-    if kind not in (stats := _stats(explorer)).kinds:
+def _by(session: Session, key: str) -> None:
+    session.tab.switch(stats := session.tab.views.stats)
+    stats.group_by(key)
+
+
+def _kind(session: Session, kind: str) -> None:
+    if kind not in (stats := session.tab.views.stats).kinds:
         raise TraceError(f"this trace has {', '.join(stats.kinds)}")
-    stats.do_kind(stats.kinds.index(kind) - stats.kinds.index(stats.kind))
+    session.tab.switch(stats)
+    stats.state = StatsState(kind=kind)
 
 
-def _sort(explorer: "Explorer", title: str) -> None:
-    if not isinstance(view := explorer.tab.view, TableView):
-        raise TraceError("this view is not a table")
-    content = view.content()
-    titles = {"name": content.columns[0].title} | {column.title: column.title for column in content.columns[1:]}
-    if title not in titles:
-        raise TraceError(f"the columns are {', '.join(titles)}")
-    if titles[title] != content.sorted_by:
-        view.sort_by(titles[title])
+def _sort(session: Session, key: str, reverse: bool = False) -> None:
+    session.tab.pager = None
+    session.tab.in_view(partial(session.tab.view.sort_by, key, reverse))
 
 
-def _instances(explorer: "Explorer", where: str) -> None:
-    clauses = parse_filter(where)
-    explorer.tab.list_instances(Subject(clauses[0][0].value if len(clauses) == 1 else where, where), Kind.SPAN)
+def _instances(session: Session, where: str) -> Jump:
+    session.tab.context.check_filter(where)
+    terms = [clause[0] for clause in parse_filter(where)]
+    kinds = {
+        term: _LISTED_KINDS.get(term.value, Kind.SPAN) for term in terms if term.key == "kind" and not term.negated
+    }
+    names = [term.value for term in terms if term not in kinds]
+    return ListInstances(Subject(names[0] if len(names) == 1 else where, where), next(iter(kinds.values()), Kind.SPAN))
 
 
-def _base(explorer: "Explorer", text: str) -> None:
-    explorer.tab.compare_with(text and file_name(text))
-    explorer.tab.switch("Stats" if text else explorer.tab.current)
+def _base(session: Session, text: str) -> None:
+    session.tab.switch(session.tab.views.stats if text else session.tab.current)
+    session.compare_with(text and file_name(text), session.slot)
 
 
-def _write(explorer: "Explorer", text: str) -> None:
-    write_cut(explorer, file_name(text.removeprefix("! ")), force=text.startswith("! "))
+def _diff(session: Session, side: str) -> None:
+    if not session.tab.context.base or side not in SIDES:
+        raise TraceError(f"with a base trace, choose from {', '.join(SIDES)}")
+    session.tab.context.side = side
 
 
-def _save(explorer: "Explorer", text: str) -> None:
-    index, name = explorer.tab.index, file_name(text)
-    explorer.tab.jobs.need("saving", (name, explorer.command_number), lambda: save_trace(index, name, checkpoint))
-    explorer.say(f"saved {name}")
+def _stacks(session: Session, text: str) -> None:
+    context = session.tab.context
+    context.narrow(transforms=(*context.spec.transforms, Transform.parse(text)) if text else ())
 
 
-def _stacks(explorer: "Explorer", text: str) -> None:
-    tab = explorer.tab
-    tab.narrow(transforms=(*tab.focus.transforms, Transform.parse(text)) if text else ())
+def _tree(session: Session, text: str) -> None:
+    tab = session.tab
+    view = tab.views.flame if tab.current is tab.views.flame and not text.startswith("callers") else tab.views.calls
+    tab.switch(view)
+    view.command(text)
 
 
-def _tree(explorer: "Explorer", text: str) -> None:
-    tab = explorer.tab
-    is_flame = tab.current == "Flame" and not text.startswith("callers")
-    cast("TreeView", tab.switch("Flame" if is_flame else "Calls")).command(text)
+def _symbols(session: Session, text: str) -> None:
+    settings = session.tab.context.trace.settings
+    session.use_symbols(settings._replace(symbols=(*settings.symbols, file_name(text))))
 
 
-def _symbols(explorer: "Explorer", text: str) -> None:
-    settings = explorer.tab.settings
-    explorer.tab.use_symbols(settings._replace(symbols=(*settings.symbols, file_name(text))))
+def _sysroot(session: Session, text: str) -> None:
+    session.use_symbols(session.tab.context.trace.settings._replace(sysroot=file_name(text)))
 
 
-def _sysroot(explorer: "Explorer", text: str) -> None:
-    explorer.tab.use_symbols(explorer.tab.settings._replace(sysroot=file_name(text)))
+def _period(session: Session, text: str) -> None:
+    session.tab.do_view(1, "periods")
+    view = session.tab.views.periods
+    name, budget = text, view.state.budget_ns
+    with suppress(TraceError):
+        name, budget = text.rpartition(" ")[0], parse_duration(text.rpartition(" ")[2])
+    view.update(name=name or view.state.name, budget_ns=budget, cursor=0)
 
 
-def _period(explorer: "Explorer", text: str) -> None:
-    explorer.tab.do_view(1, "Periods")
-    view, (name, _, last) = explorer.tab.view, text.rpartition(" ")
-    try:
-        budget = parse_duration(last)
-    except TraceError:
-        name, budget = text, view.state.budget_ns
-    view.state = replace(view.state, name=name or view.state.name, budget_ns=budget, cursor=0)
+def _explain(session: Session, name: str) -> None:
+    session.tab.explain(Subject(name, "") if name else session.tab.subject())
 
 
-def _marks(explorer: "Explorer", _: str) -> None:
-    index = explorer.tab.index
+def _marks(session: Session, _: str) -> None:
+    index = session.tab.context.trace.index
     marks = sorted(load_marks(index).items())
     pairs = [(letter, f"{format_time(m.time_ns - index.header.start_ns)}  {m.group}  {m.name}") for letter, m in marks]
-    explorer.tab.show_page("marks", lambda width: pair_lines(pairs or [("", "None yet: ma sets mark a.")], width))
+    session.tab.show_page("marks", partial(pair_lines, pairs or [("", "None yet: ma sets mark a.")]))
+
+
+def _hover(session: Session, _: str) -> None:
+    session.is_hovering, session.tab.views.timeline.hovered = not session.is_hovering, None
+    session.terminal.report_motion(session.is_hovering)
+    session.tab.context.say(f"details on mouseover are {'on' if session.is_hovering else 'off'}")
 
 
 COMMANDS = {
     "range": Command("A..B", "scope: 1.5s..2s, 41s..+200ms, ..@firstPaint; alone, all", _range),
-    "where": Command("FILTER", "scope: the same as &", lambda e, text: e.tab.narrow(where=text)),
+    "where": Command("FILTER", "scope: the same as &", lambda session, text: session.tab.narrow(where=text)),
     "threads": Command(
-        "NAME...", "scope: only these; alone, this one", lambda e, text: e.tab.narrow(only=_paths(e.tab, text)), _labels
+        "NAME...", "scope: only these; alone, this one", lambda s, text: s.tab.narrow(only=_paths(s.tab, text)), _labels
     ),
-    "hide": Command(
-        "NAME...",
-        "scope: not these",
-        lambda e, text: e.tab.narrow(hidden=e.tab.focus.hidden | _paths(e.tab, text)),
-        _labels,
-    ),
+    "hide": Command("NAME...", "scope: not these", _hide, _labels),
     "zoom": Command("A..B", "show this range on the timeline", _zoom),
     "row": Command(
-        "NAME", "go to this thread on the timeline", _row, lambda tab, _: [group.label for group in tab.groups.groups]
+        "NAME", "go to this thread on the timeline", _row, lambda t, _: [g.label for g in t.context.trace.groups.groups]
     ),
-    "view": Command("NAME", "go to this view", _view, lambda *_: [name.lower() for name in VIEWS]),
-    "by": Command(
-        "KEY",
-        "group statistics, also by args.KEY",
-        lambda e, by: _stats(e).group_by(by),
-        lambda *_: [*GROUPINGS, "args."],
+    "view": Command("NAME", "go to this view", _view, lambda *_: VIEW_NAMES),
+    "by": Command("KEY", "group statistics, also by args.KEY", _by, lambda *_: [*GROUPINGS, "args."]),
+    "kind": Command("KIND", "statistics of spans, instants and so on", _kind, lambda tab, _: tab.views.stats.kinds),
+    "sort": Command(
+        "COLUMN",
+        "sort the table; :sort! reverses",
+        _sort,
+        lambda *_: ["name", "start", "duration", *SPAN_COLUMNS],
+        partial(_sort, reverse=True),
     ),
-    "kind": Command(
-        "KIND",
-        "statistics of spans, instants and so on",
-        _kind,
-        lambda tab, _: cast(StatsView, tab.views["Stats"]).kinds,
-    ),
-    "sort": Command("COLUMN", "sort the table", _sort, lambda *_: ["name", "start", "duration", *SPAN_COLUMNS]),
     "stacks": Command(
         "CHANGE",
         "scope: focus, hide or remove NAME; only js; alone, undo all",
@@ -267,25 +262,27 @@ COMMANDS = {
         lambda *_: ["samples", "spans", "inverted", "top-down", "by ", "callers "],
     ),
     "instances": Command("FILTER", "list these spans, slowest first", _instances),
-    "period": Command(
-        "NAME [BUDGET]", "the time from each NAME to the next", _period, lambda tab, _: common_names(tab.index)
-    ),
-    "explain": Command(
-        "NAME",
-        "explain the slowest of this name",
-        lambda e, name: e.tab.explain(Subject(name, "")),
-        lambda tab, _: common_names(tab.index),
-    ),
+    "period": Command("NAME [BUDGET]", "the time from each NAME to the next", _period, _names),
+    "explain": Command("NAME", "explain the slowest of this name; alone, this one", _explain, _names),
     "marks": Command("", "list the marks", _marks),
-    "e": Command("FILE", "open another trace in a new tab", lambda e, text: e.open(file_name(text)), files),
+    "e": Command("FILE", "open another trace in a new tab", lambda session, text: session.open(file_name(text)), files),
     "base": Command("FILE", "compare with this trace; alone, stop", _base, files),
-    "w": Command("FILE", "cut the selected range, or the scope, as Chrome JSON; :w! replaces", _write, files),
-    "save": Command("FILE", "keep a copy of a trace that came from a pipe or over ssh", _save, files),
+    "diff": Command("SIDE", "with a base trace: difference, new or old", _diff, lambda *_: list(SIDES)),
+    "w": Command(
+        "FILE",
+        "cut the selected range, or the scope, as Chrome JSON; :w! replaces",
+        lambda session, text: session.write_cut(file_name(text), force=False),
+        files,
+        lambda session, text: session.write_cut(file_name(text), force=True),
+    ),
+    "save": Command(
+        "FILE", "keep a copy of a trace that came from a pipe or over ssh", lambda s, t: s.save(file_name(t)), files
+    ),
     "symbols": Command("FILE[@OFFSET]", "name addresses from an ELF file, kallsyms or a JIT map", _symbols, files),
     "sysroot": Command("DIR", "find the traced machine's files here", _sysroot, files),
-    "follow": Command("", "follow the file as it grows, or stop", lambda e, _: e.toggle_follow()),
-    "hover": Command("", "show what is under the mouse, or stop", lambda e, _: e.toggle_hover()),
-    "help": Command("", "the keys", lambda e, _: e.do_help(1)),
-    "q": Command("", "close this trace", lambda e, _: e.close_tab()),
-    "qa": Command("", "quit", lambda e, _: e.quit()),
+    "follow": Command("", "follow the file as it grows, or stop", lambda session, _: session.toggle_follow()),
+    "hover": Command("", "show what is under the mouse, or stop", _hover),
+    "help": Command("", "the keys", lambda session, _: toggle_help(session.tab)),
+    "q": Command("", "close this trace", lambda session, _: session.close_current()),
+    "qa": Command("", "quit", lambda session, _: session.quit()),
 }

@@ -1,10 +1,9 @@
 """One event in words: on the status line, and in full."""
 
-import shlex
+from typing import Any
 
 import msgspec
 
-from ..analysis.filter_syntax import quote
 from ..analysis.flows import flow_points
 from ..analysis.profiles.chart import stack_lines
 from ..analysis.profiles.profile import Profile
@@ -19,15 +18,9 @@ from ..parsers.errors import TraceError
 from ..parsers.model import Kind
 from .canvas import Line, facts
 from .styles import BOLD, DIM, PLAIN
-from .view import Subject
 
 _MAX_LINES = 5000
 _MAX_ARGS_BYTES = 1 << 20
-
-
-def event_subject(index: Index, id: int) -> Subject:
-    name = index.string(int(index.events(id)["name"][0]))
-    return Subject(name, f"name={quote(name)}", id)
 
 
 def event_record(index: Index, id: int) -> Event:
@@ -39,8 +32,8 @@ def event_status(index: Index, id: int, width: int, precision_ns: int = 1000) ->
     if event.kind == "counter":
         first = f"= {format_number(event.value or 0)}"
     elif event.kind in ("span", "activity"):
-        first = format_duration(event.duration_ns) + " unfinished" * event.unfinished
-        first += f" (self {format_duration(event.self_ns)})" * (event.self_ns < event.duration_ns)
+        first = format_duration(event.duration_ns) + (" unfinished" if event.unfinished else "")
+        first += f" (self {format_duration(event.self_ns)})" if event.self_ns < event.duration_ns else ""
     else:
         first = event.kind
     first += f" at {format_time(event.start_ns - index.header.start_ns, min(precision_ns, 10**6))}"
@@ -50,7 +43,7 @@ def event_status(index: Index, id: int, width: int, precision_ns: int = 1000) ->
     others = [
         shorten(event.category.removeprefix("disabled-by-default-"), max(width // 4, 12)),
         *among[:1],
-        f"flows {' '.join(linked)}" * bool(linked),
+        f"flows {' '.join(linked)}" if linked else "",
         printable(thread.label[:200]),
         *among[1:],
     ]
@@ -74,32 +67,35 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> lis
     thread, origin = index.catalog.threads[columns["thread"][0]], index.header.start_ns
     stack = stack_lines(profile, id) if profile and event.kind == "sample" else []
     try:
-        args = _flatten(encoded_args(columns)[0])
+        args = _args(encoded_args(columns)[0])
     except TraceError as error:
         args = [("args", str(error))]
     times, size = format_time(event.start_ns - origin, 1), ("", "")
     if columns["kind"][0] in (Kind.SPAN, Kind.ACTIVITY):
-        times += f" to {format_time(int(columns['end'][0]) - origin, 1)}" + ", unfinished" * event.unfinished
+        times += f" to {format_time(int(columns['end'][0]) - origin, 1)}" + (", unfinished" if event.unfinished else "")
         among = _among_its_name(index, id) if event.kind == "span" else []
         size = (
             "duration",
             ", ".join([format_time(event.duration_ns, 1), f"self {format_time(event.self_ns, 1)}", *among]),
         )
     elif event.value is not None:
-        size = ("value" if event.kind == "counter" else "weight", repr(event.value))
+        size = ("value" if event.kind == "counter" else "count", repr(event.value))
     place = thread.label if thread.tid is None else f"{thread.label}, in {thread.process_label}"
     before = [("stack", "\n".join(stack)), ("name", event.name), ("detail", event.detail)]
     after = [size, ("time", times), ("category", event.category), ("thread", place)]
     return [*(pair for pair in before if pair[1]), *args, *(pair for pair in after if pair[1])]
 
 
-def _flatten(json: bytes) -> list[tuple[str, str]]:
+def _args(json: bytes) -> list[tuple[str, str]]:
     """With the keys that a filter takes."""
     if len(json) > _MAX_ARGS_BYTES:
         return [("args", f"{format_bytes(len(json))}, which begin\n{json[:_MAX_ARGS_BYTES].decode(errors='ignore')}")]
-    args = decode_json(json)
+    return flatten({f"args.{key}": value for key, value in decode_json(json).items()})
+
+
+def flatten(record: dict[str, Any]) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
-    pending: list[tuple[str, object]] = [(f"args.{key}", value) for key, value in reversed(args.items())]
+    pending: list[tuple[str, object]] = list(reversed(record.items()))
     while pending and len(pairs) < _MAX_LINES:
         key, value = pending.pop()
         if isinstance(value, dict) and value:
@@ -123,14 +119,4 @@ def pair_lines(pairs: list[tuple[str, str]], width: int) -> list[Line]:
                 head = crop(part[: 2 * room], room).rstrip(" ") or part[:1]
                 lines.append([(crop(shorten(key, left - 2), left), DIM), (head, PLAIN)])
                 key, part = "", part[len(head) :]
-    return lines + [[("y copies all of it", DIM)]] * (len(lines) >= _MAX_LINES)
-
-
-def command_lines(command: str, width: int) -> list[Line]:
-    """A shell command broken between its words, so that it can be selected and pasted."""
-    lines = [""]
-    for word in map(printable, map(shlex.quote, shlex.split(command))):
-        if lines[-1] and len(lines[-1]) + len(word) + 2 > width:
-            lines[-1:] = [lines[-1] + "\\", ""]
-        lines[-1] += word + " "
-    return [[(line[start : start + width], PLAIN)] for line in lines for start in range(0, len(line.rstrip()), width)]
+    return lines if len(lines) < _MAX_LINES else [*lines, [("y copies all of it", DIM)]]

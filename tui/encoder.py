@@ -1,9 +1,9 @@
-"""Frames to terminal codes: only the cells that changed, and only the parts of a style that changed."""
+"""Screens to terminal codes: only the cells that changed, and only the parts of a style that changed."""
 
 from functools import lru_cache
 
 from ..analysis.text import width
-from .canvas import Line
+from .canvas import Line, line_width
 from .styles import PLAIN, Style
 
 _Row = tuple[str, list[Style]]
@@ -18,23 +18,24 @@ class Encoder:
         self._style = PLAIN
 
     def forget(self) -> None:
-        """The screen's contents are unknown: the next frame is sent whole."""
+        """The screen's contents are unknown: the next screen is sent whole."""
         self._shown = []
 
-    def encode(self, frame: list[Line], columns: int) -> str:
-        """Every line is `columns` wide."""
+    def encode(self, screen: list[Line]) -> str:
+        """All lines are equally wide."""
+        columns = line_width(screen[0]) if screen else 0
         out: list[str] = []
-        if len(frame) != len(self._shown) or columns != self._columns:
+        if len(screen) != len(self._shown) or columns != self._columns:
             out.append("\x1b[m\x1b[2J")
-            self._shown, self._columns, self._style = [[(" " * columns, PLAIN)]] * len(frame), columns, PLAIN
-        for y, (old, new) in enumerate(zip(self._shown, frame, strict=True)):
+            self._shown, self._columns, self._style = [[(" " * columns, PLAIN)]] * len(screen), columns, PLAIN
+        for y, (old, new) in enumerate(zip(self._shown, screen, strict=True)):
             if old != new:
                 before, after = _cells(old), _cells(new)
                 if before and after:
                     self._patch(out, y, before, after)
                 else:
                     self._rewrite(out, y, new)
-        self._shown = frame
+        self._shown = screen
         return "".join(out)
 
     def _patch(self, out: list[str], y: int, before: _Row, after: _Row) -> None:

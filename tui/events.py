@@ -2,31 +2,30 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..analysis.distribution import histogram, percentiles
-from ..analysis.listing import Listing, list_events
+from ..analysis.filter_syntax import search_filter
+from ..analysis.listing import Listing
 from ..analysis.records import records, summary_row
 from ..analysis.scope import LISTED_KINDS, Scope, restrict
 from ..analysis.text import crop
 from ..analysis.units import format_duration, format_number, format_time
-from ..index.store import Index
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
 from .bars import columns
 from .canvas import Line, facts, overlay, restyle
+from .context import Context, Subject
 from .details import event_status
 from .styles import BOLD, DIM, Theme
 from .tables import Column, Content, TableState, TableView
-from .view import Subject
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .view import ShowEvent
 
 _STRETCH = 2048
 _ORDERS = {"start": "time", "duration": "duration", "self": "self"}
+_KIND_TERMS = {Kind.INSTANT: "instant", Kind.COUNTER: "counter", Kind.SAMPLE: "sample"}
+_LASTING = ((Kind.SPAN,), (Kind.ACTIVITY,))
 _HISTOGRAM_ROWS = 3
 
 
@@ -39,44 +38,41 @@ class EventsState(TableState):
     reverse: bool = False
 
 
-def counted(index: Index, scope: Scope, order: str, kinds: tuple[Kind, ...]) -> Listing:
-    """A listing whose one long pass has been made."""
-    listing = list_events(index, scope, order, kinds)
-    len(listing)
-    return listing
+class EventsView(TableView[EventsState]):
+    title = "Events"
 
-
-class EventsView(TableView):
-    state: EventsState
-
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab, EventsState())
-        self._wanted: Subject | None = None
-
-    def reindexed(self) -> None:
-        self._wanted = None
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, EventsState())
 
     @property
     def scope(self) -> Scope:
-        return self.tab.scope.narrowed(self.state.of.term) if self.state.of else self.tab.scope
+        return self.context.scope.narrowed(self.state.of.term) if self.state.of else self.context.scope
 
     def listing(self) -> Listing:
-        tab, key = self.tab, (self.scope, _ORDERS[self.state.sort], self.state.kinds)
-        listing = tab.jobs.need("listing", key, partial(counted, tab.index, *key), patient=True)
-        if wanted := self._wanted:
-            id = wanted.event if wanted.event is not None else tab.searching.match(wanted.term, None, 0, 1, quiet=True)
-            if id is not None:
-                self._go_to(listing, id)
-            self._wanted = None
-        return listing
+        return self.context.listing("listing", self.scope, _ORDERS[self.state.sort], self.state.kinds)
 
-    def _go_to(self, listing: Listing, id: int) -> None:
-        place = self.tab.jobs.need("looking", (listing, id), partial(listing.place_of, id))
-        self.update(cursor=max(len(listing) - 1 - place, 0) if self.state.reverse else place)
+    def place_of(self, subject: Subject) -> int | None:
+        if (id := self.context.event_of(subject)) is not None:
+            return self._place_of(id)
+        return (first := self.context.match(subject.term, None, 0)) and self._place_of(first[0])
+
+    def _place_of(self, id: int) -> int:
+        """For an event that is not listed, that of the next; by time, of the nearer of its neighbours."""
+        listing, by_time = self.listing(), self.state.sort == "start"
+
+        def nearest() -> int:
+            place = listing.place_of(id)
+            if by_time and place and id not in (around := listing.ids(place - 1, place + 1)):
+                starts = listing.index.events(np.append(around, id))["start"]
+                place += int(np.abs(starts[:-1] - starts[-1]).argmin()) - 1
+            return place
+
+        place = self.queries.need("looking", (listing, id), nearest)
+        return len(listing) - 1 - place if self.state.reverse else place
 
     def ids(self, first: int, stop: int) -> Array:
         """Long stretches are fetched, and the next before it is reached, so that scrolling does not wait."""
-        listing, jobs = self.listing(), self.tab.jobs
+        listing, queries = self.listing(), self.queries
         if self.state.reverse:
             first, stop = len(listing) - stop, len(listing) - first
 
@@ -84,17 +80,16 @@ class EventsView(TableView):
             return "paging", (listing, number), partial(listing.ids, number * _STRETCH, (number + 2) * _STRETCH)
 
         number, offset = divmod(max(first, 0), _STRETCH)
-        ids = jobs.need(*fetch(number), patient=True)[offset : offset + stop - first]
+        ids = queries.need(*fetch(number), patient=True)[offset : offset + stop - first]
         if 0 <= (nearest := number + (1 if offset > _STRETCH // 2 else -1)) <= len(listing) // _STRETCH:
-            jobs.prepare(*fetch(nearest))
+            queries.prepare(*fetch(nearest))
         return ids[::-1] if self.state.reverse else ids
 
-    def item(self) -> int | None:
-        cursor = self.cursor_in(size := len(self.listing()))
-        return int(self.ids(cursor, cursor + 1)[0]) if size else None
+    def item(self) -> ShowEvent | None:
+        return next(map(ShowEvent, self.ids(self.state.cursor, self.state.cursor + 1).tolist()), None)
 
     def content(self) -> Content:
-        index, listing, state = self.tab.index, self.listing(), self.state
+        index, listing, state = self.index, self.listing(), self.state
 
         def rows(first: int, stop: int) -> list[list[str]]:
             events = [
@@ -113,7 +108,7 @@ class EventsView(TableView):
             ]
 
         start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
-        thread = Column("thread", max(self.tab.size[0] // 5, 8), is_text=True)
+        thread = Column("thread", max(self.context.width // 5, 8), is_text=True)
         return Content(
             [
                 Column("name", is_text=True),
@@ -126,82 +121,67 @@ class EventsView(TableView):
             rows,
             state.sort,
             state.reverse != (state.sort == "start"),
-            self._heading(listing) if state.of and len(listing) else (),
+            self._heading(listing, state.of) if state.of and len(listing) else (),
             "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
             name_cells=24,
         )
 
-    def _heading(self, listing: Listing) -> list[Line]:
-        assert self.state.of
-        tab, width = self.tab, self.tab.size[0]
-        count = f"× {format_number(len(listing))}"
-        if self.state.kinds not in ((Kind.SPAN,), (Kind.ACTIVITY,)):
-            return [facts(self.state.of.name, count, ["E: all events"], width, BOLD)]
-        key = (self.scope, "duration", self.state.kinds)
-        longest_first = tab.jobs.need("listing", key, partial(counted, tab.index, *key))
-        ranking = longest_first.ranking
-        (edges, counts), (p99, p50) = tab.jobs.need(
+    def _heading(self, listing: Listing, of: Subject) -> list[Line]:
+        count, width = f"× {format_number(len(listing))}", self.context.width
+        if self.state.kinds not in _LASTING:
+            return [facts(of.name, count, ["E: all events"], width, BOLD)]
+        ranking = self.context.listing("listing", self.scope, "duration", self.state.kinds).ranking
+        (edges, counts), (p99, p50) = self.queries.need(
             "histogram",
             (ranking, width),
             lambda: (histogram(ranking, max(width - 2, 2)), percentiles(ranking, (99, 50))),
         )
         figures = [f"p50 {format_duration(p50)}", f"p99 {format_duration(p99)}", "Enter: timeline", "E: all events"]
-        id = self.item()
-        current = None if id is None else int(tab.index.events(id)["duration"][0])
-        return [
-            facts(self.state.of.name, count, figures, width, BOLD),
-            *draw_histogram(edges, counts, current, self.theme),
-        ]
+        current = (item := self.item()) and int(self.index.events(item.id)["duration"][0])
+        return [facts(of.name, count, figures, width, BOLD), *draw_histogram(edges, counts, current, self.theme)]
 
     def status(self, width: int) -> Line:
-        if (id := self.item()) is None:
+        if not (item := self.item()):
             return []
-        size = len(self.listing())
-        place = f"{self.cursor_in(size) + 1:,}/{size:,} "
-        return [(place, DIM), *event_status(self.tab.index, id, width - len(place))]
+        place = f"{self.state.cursor + 1:,}/{len(self.listing()):,} "
+        return [(place, DIM), *event_status(self.index, item.id, width - len(place))]
 
     def list_instances(self, subject: Subject, kind: Kind) -> None:
-        sort = "duration" if kind in (Kind.SPAN, Kind.ACTIVITY) else "start"
-        self.state, self._wanted, self.touched = (
-            EventsState(of=subject._replace(event=None), kinds=(kind,), sort=sort),
-            None,
-            True,
-        )
+        sort = "duration" if (kind,) in _LASTING else "start"
+        self.state = EventsState(of=subject._replace(spot=None), kinds=(kind,), sort=sort)
+        self.context.touched = True
 
     def list_all(self) -> None:
         """From the instances of a name to their surroundings."""
         if self.state.of:
-            subject = self.subject()
-            self.tab.history.remember()
-            self.state, self._wanted = EventsState(), subject
+            self.state, self.context.jumped = EventsState(wanted=self.settled().subject()), True
 
     def arrive(self, subject: Subject | None) -> None:
-        self._wanted, of = subject, self.state.of
-        if subject and of:
-            event = None if subject.event is None else self.tab.index.events(subject.event)
-            is_listed = subject.term == of.term or (
-                event is not None and "args" not in of.term and len(restrict(event, self.scope))
-            )
-            self.state = self.state if is_listed else EventsState()
+        if subject and self.state.of and subject.term != self.state.of.term:
+            id = self.context.event_of(subject)
+            if id is None or not len(restrict(self.index.events(id), self.scope)):
+                self.state = EventsState()
+        self.update(wanted=subject)
 
     def find(self, text: str, count: int) -> None:
-        listing, state = self.listing(), self.state
-        where = f"{state.of.term} {text}" if state.of else text
-        found = self.tab.searching.match(
-            where, self.item(), 0, -count if state.reverse else count, _ORDERS[state.sort], state.kinds
-        )
-        if found is not None:
-            self._go_to(listing, found)
-            self.touched = True
+        state, item, where = self.state, self.item(), search_filter(text)
+        where = f"{state.of.term} {where}" if state.of else where
+        count = -count if state.reverse else count
+        found = self.context.match(where, item and item.id, 0, count, _ORDERS[state.sort], state.kinds)
+        self.do_down(self._place_of(self.context.announce(found)) - state.cursor)
 
-    def sort_by(self, title: str) -> None:
-        if title not in _ORDERS:
+    def sort_by_column(self, key: str, reverse: bool | None) -> None:
+        if key not in _ORDERS:
             raise TraceError("events sort by start, duration or self")
-        self.update(sort=title, reverse=title == self.state.sort and not self.state.reverse, cursor=0)
+        turned = key == self.state.sort and not self.state.reverse
+        self.update(sort=key, reverse=turned if reverse is None else reverse, cursor=0)
 
     def commands(self) -> list[str]:
         state = self.state
-        return [*([f"instances {state.of.term}"] if state.of else []), f"sort {state.sort}"]
+        listed = f"instances {state.of.term}" if state.of else "view events"
+        if state.of and state.kinds != (Kind.SPAN,) and (kind := _KIND_TERMS.get(state.kinds[0])):
+            listed += f" kind:{kind}"
+        return [listed, f"sort{'!' if state.reverse else ''} {state.sort}"]
 
 
 def draw_histogram(edges: Array, counts: Array, current: int | None, theme: Theme) -> list[Line]:

@@ -3,28 +3,29 @@
 import textwrap
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from ..analysis.explain.explanation import SECTIONS, Explanation, explain
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope import Scope
 from ..analysis.text import printable
+from ..analysis.units import exact_time
 from ..parsers.errors import TraceError
 from .canvas import Line
+from .context import Context, Subject
 from .details import event_status
 from .groups import Spot
-from .styles import BOLD, DIM, HEADING, PLAIN, Style
+from .styles import BOLD, DIM, PLAIN
 from .tables import Column, Content, TableState, TableView
-from .view import Subject
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from .tab import Tab
+from .view import ShowEvent
 
 _ROWS = 6
-_Lines = list[tuple[list[str], int | None]]
-"""The cells of each, and the event that it leads to."""
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    evidence: int | None = None
+    is_title: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,30 +35,31 @@ class ExplainState(TableState):
     """Without one, the slowest of the name."""
 
 
-class ExplainView(TableView):
-    state: ExplainState
+class ExplainView(TableView[ExplainState]):
+    title = "Explain"
 
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab, ExplainState())
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, ExplainState())
 
     def explain(self, subject: Subject) -> None:
-        self.state = ExplainState(
-            name=subject.name, spot=None if subject.event is None else self.tab.groups.spot_of(subject.event)
-        )
+        self.state = ExplainState(name=subject.name, spot=subject.spot)
 
-    def _explained(self) -> tuple[Explanation, _Lines]:
-        tab, state = self.tab, self.state
+    def _explained(self) -> tuple[Explanation, list[_Row]]:
+        context, state = self.context, self.state
         if not state.name:
             raise TraceError("Put the cursor on a span and press X.")
         # The scope is often the span itself; what is typical is then found outside it.
-        scope = replace(tab.scope, start_ns=None, end_ns=None) if state.spot else tab.scope
-        id = state.spot and tab.groups.event_at(state.spot)
-        return tab.jobs.need(
-            "explaining", (scope, state.name, id), partial(_explain, tab.profile, scope, state.name, id), patient=True
+        scope = replace(context.scope, start_ns=None, end_ns=None) if state.spot else context.scope
+        id = state.spot and self.groups.event_at(state.spot)
+        return self.queries.need(
+            "explaining",
+            (scope, state.name, id),
+            partial(_explain, context.trace.profile, scope, state.name, id),
+            patient=True,
         )
 
     def content(self) -> Content:
-        (found, lines), width = self._explained(), max(self.tab.size[0], 8)
+        (found, rows), width = self._explained(), max(self.context.width, 8)
         texts = [(found.headline, PLAIN), (found.cause, BOLD), *((text, DIM) for text in found.missing)]
         heading = [
             [(part, style)]
@@ -65,34 +67,33 @@ class ExplainView(TableView):
             for part in textwrap.wrap(printable(text[:600]), width, max_lines=3)
         ]
         columns = [Column(SECTIONS["spans"], is_text=True), *map(Column, ("this", "typical", "extra", "count"))]
-        return Content(
-            columns, len(lines), lambda first, stop: [cells for cells, _ in lines[first:stop]], heading=heading
-        )
+        cells, titles = [row.cells for row in rows], {place for place, row in enumerate(rows) if row.is_title}
+        return Content(columns, len(rows), lambda first, stop: cells[first:stop], heading=heading, titles=titles)
 
-    def row_style(self, row: "Sequence[str]") -> Style:
-        return PLAIN if row[0][:1] == " " else HEADING
-
-    def item(self) -> int | None:
-        lines = self._explained()[1]
-        return lines[self.cursor_in(len(lines))][1]
+    def item(self) -> ShowEvent | None:
+        rows = self._explained()[1][self.state.cursor :]
+        return ShowEvent(rows[0].evidence) if rows and rows[0].evidence is not None else None
 
     def status(self, width: int) -> Line:
-        if (id := self.item()) is None:
+        if not (item := self.item()):
             return [("Enter on a line shows its evidence · q: back", DIM)]
-        return [("Enter: ", DIM), *event_status(self.tab.index, id, width - 7)]
+        return [("Enter: ", DIM), *event_status(self.index, item.id, width - 7)]
 
     def commands(self) -> list[str]:
-        return [f"explain {self.state.name}"]
+        if not (spot := self.state.spot):
+            return [f"explain {self.state.name}".strip()]
+        return [exact_time(spot.start_ns - self.index.header.start_ns), f"row {spot.group} {spot.line}", "explain"]
 
 
-def _explain(profile: Profile, scope: Scope, name: str, id: int | None) -> tuple[Explanation, _Lines]:
-    found, lines = explain(profile, scope, name, id), _Lines()
+def _explain(profile: Profile, scope: Scope, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:
+    found, rows = explain(profile, scope, name, id), list[_Row]()
     for section in found.sections:
-        lines += [([SECTIONS[section], "", "", "", ""], None)] * bool(lines)
+        if rows:
+            rows.append(_Row([SECTIONS[section], "", "", "", ""], is_title=True))
         for part in found.parts(section, _ROWS):
             label, *cells = found.cells(section, part)
             evidence = part.typical.evidence if part.this.evidence is None else part.this.evidence
-            lines.append(([f" {label}", *cells], evidence))
+            rows.append(_Row([f" {label}", *cells], evidence))
     if found.typical:
-        lines.append(([" (go to the median instance)", "", "", "", ""], found.typical.id))
-    return found, lines
+        rows.append(_Row([" (go to the median instance)", "", "", "", ""], found.typical.id))
+    return found, rows

@@ -1,226 +1,202 @@
-"""The explorer as a plain object: keys, clicks and loaded traces go in, and frames come out."""
+"""From keys and clicks to actions. They act in order: one that waits for a result holds up those typed with it."""
 
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from math import inf
 
 from ..analysis.filter_syntax import FilterError
-from ..index.origin import remote_address
-from ..index.requests import STANDARD_INPUT, Request, group_requests
 from ..parsers.errors import TraceError
-from .canvas import Line
-from .commands import command_help, complete_command, complete_filter, run_command
-from .details import command_lines, describe_event, pair_lines
-from .frame import Framer
+from .commands import complete_command, run_command, toggle_help
+from .completion import complete_filter
+from .context import Message
+from .copying import command_lines, reopening_command, subject_json
+from .details import describe_event, flatten, pair_lines
 from .jobs import Pending
 from .keys import EVERYWHERE, KeyReader, Stroke
-from .loading import Loading
-from .pages import help_lines
-from .prompt import Completer, Prompt
-from .styles import Style, Theme
-from .tab import Settings, Tab
-from .top_row import view_at
-from .view import Mouse
+from .prompt import Completer, Editor, Prompt
+from .session import Session
+from .view import Jump, Mouse
 
+_TOGETHER_S = 0.02
+"""Keys this close together were pasted, or held back by the line. No one types so fast."""
 _PATIENCE_S = 0.5
-_NEEDING_NO_TRACE = ("close", "interrupt", "next_tab", "previous_tab", "suspend", "redraw")
-
-
-class Terminal(Protocol):
-    """What the explorer needs of the program around it."""
-
-    def wake(self) -> None:
-        """Draw again soon. Called from any thread."""
-
-    def leave(self, error: str = "") -> None: ...
-    def to_clipboard(self, text: str) -> None: ...
-    def report_motion(self, wanted: bool) -> None: ...
-    def redraw(self) -> None: ...
-    def stop_process(self) -> None: ...
-    def lend(self, until: Callable[[], object]) -> None:
-        """Give the terminal back while this runs, for ssh to ask for a password."""
-
-
-@dataclass
-class Slot:
-    """A trace on the command line. It has a tab once some of it has been indexed."""
-
-    loading: Loading
-    tab: Tab | None = None
-    reported: bool = False
+"""A key that comes this long after one that is still waiting takes its place."""
+_NEEDING_NO_TRACE = ("close", "interrupt", "next_tab", "suspend", "redraw")
 
 
 class Explorer:
-    def __init__(self, terminal: Terminal, theme: Theme, loadings: list[Loading], settings: Settings) -> None:
-        self.terminal, self.theme, self.settings = terminal, theme, settings
-        self.wake = terminal.wake
-        self.slots: list[Slot] = []
-        for loading in loadings:
-            self._add(loading)
-        self.slot = self.slots[0]
-        self.size = (80, 24)
+    def __init__(self, session: Session, editor: Editor) -> None:
+        self.session, self._editor = session, editor
+        self.size: tuple[int, int] = (80, 24)
         self.prompt: Prompt | None = None
-        self.last_search = ""
-        self.command_number = 0
-        """Rises with each input: in a job's key, it makes a command that is typed again run again."""
-        self.details_open = self.hovering = False
-        self.reader = KeyReader()
+        self.details_open = False
+        self.keys = KeyReader()
         self._histories: defaultdict[str, list[str]] = defaultdict(list)
-        self._inputs: deque[Callable[[], None]] = deque()
-        self._waiting: Callable[[], None] | None = None
-        self._waiting_since = 0.0
-        self.message: tuple[str, Style, bool] | None = None
-        self._frame: list[Line] = []
+        self._steps: deque[Callable[[], None]] = deque()
+        """The first is tried until it does not raise `Pending`. It may put the next one right behind itself."""
+        self._last_key_at = self._waiting_since = -inf
 
-    @property
-    def tab(self) -> Tab:
-        if not self.slot.tab:
-            raise Pending
-        return self.slot.tab
+    def press(self, key: str, now: float) -> None:
+        together, self._last_key_at = now - self._last_key_at < _TOGETHER_S, now
+        self.session.tasks.dismiss(now)
+        if not self.prompt and (key == "ctrl+c" or (key == "escape" and not together)) and self._interrupt(key):
+            return
+        if not together and not self._may_queue(key, now):
+            self._steps.clear()
+        self._waiting_since = self._waiting_since if self._steps else now
+        self._steps.append(partial(self._read_key, key))
+        self.advance()
 
-    # Input. It acts in order: what waits for a result holds up what was typed with it.
+    def _may_queue(self, key: str, now: float) -> bool:
+        return now - self._waiting_since < _PATIENCE_S if self.session.slot.tab else key != "q" or len(self._steps) > 1
 
-    def press(self, key: str) -> None:
-        if self._waiting and (key in ("escape", "ctrl+c") or not self._may_queue(key)):
-            self._waiting = None
-            self._inputs.clear()
-        self._inputs.append(partial(self._read_key, key))
-        self._advance()
-
-    def _may_queue(self, key: str) -> bool:
-        if not self.slot.tab:
-            return key != "q" or len(self._inputs) > 0
-        return time.monotonic() - self._waiting_since < _PATIENCE_S
+    def _interrupt(self, key: str) -> bool:
+        """Stop whatever waits. Returns whether that was work, and so all that the key is for."""
+        tab, tasks = self.session.slot.tab, self.session.tasks
+        self._steps.clear()
+        if key == "ctrl+c" and any(not job.cancelled for job in tasks.running):
+            tasks.cancel()
+        elif tab and tab.context.queries.running:
+            tab.context.queries.cancel()
+            self.session.message = Message("cancelled" if key == "escape" else "cancelled; Ctrl-C again quits")
+        else:
+            return False
+        return True
 
     def mouse(self, mouse: Mouse) -> None:
-        if not self._waiting and not self.prompt and self.slot.tab and (mouse.what != "move" or self.hovering):
-            self.message = None
-            self.run(partial(self._point, mouse))
+        if mouse.action != "move" or self.session.is_hovering:
+            self._point(lambda: self.session.tab.in_view(partial(self.session.tab.view.mouse, mouse)))
+
+    def choose_view(self, place: int) -> None:
+        self._point(lambda: self.session.tab.switch(self.session.tab.views[place]))
+
+    def _point(self, action: Callable[[], Jump | None]) -> None:
+        if not self._steps and not self.prompt and self.session.slot.tab:
+            self.session.message = None
+            self._steps.append(partial(self._act, action))
+            self.advance()
 
     def command(self, text: str) -> None:
         """Run a `:` command once the whole trace has been read."""
 
-        def run() -> None:
-            if self.slot.loading.stage in ("starting", "partial") or self.tab.opening_range:
+        def step() -> None:
+            if self.session.slot.loading.stage in ("starting", "partial") or self.session.tab.waiting_range:
                 raise Pending
-            run_command(self, text)
+            self._act(partial(run_command, self.session, text))
 
-        self.run(run)
-
-    def run(self, action: Callable[[], None]) -> None:
-        self._inputs.append(lambda: setattr(self, "_waiting", action))
-        self._advance()
+        self._steps.append(step)
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self._waiting)
+    def is_waiting(self) -> bool:
+        return bool(self._steps)
 
-    def _advance(self) -> None:
-        self._take_indexes()
-        while self._waiting or self._inputs:
-            if not self._waiting:
-                self._waiting_since = time.monotonic()
-                self.command_number += 1
-                self._inputs.popleft()()
-                continue
+    def advance(self) -> None:
+        """Take in what has been read or worked out since, and go on with the actions that were waiting."""
+        self.session.update()
+        while self._steps:
+            self._resize()
             try:
-                self._resize()
-                self._waiting()
+                self._steps[0]()
             except Pending:
-                return
+                break
             except TraceError as error:
-                self.message = (str(error), self.theme.warning, False)
-            self._waiting = None
+                self.session.warn(str(error))
+            self._steps.popleft()
+        self._resize()
+
+    def _resize(self) -> None:
+        if tab := self.session.slot.tab:
+            context, others = tab.context, 3 if self.session.slot.loading.trouble else 2
+            context.width, context.full_height = max(self.size[0], 1), max(self.size[1] - others, 1)
+            context.height = max(context.full_height - self.pane_height, 1)
+
+    def _act(self, action: Callable[[], Jump | None]) -> None:
+        tab = self.session.tab
+        tab.act(action)
+        self.session.message, tab.context.message = tab.context.message or self.session.message, None
 
     def _read_key(self, key: str) -> None:
-        self.message = None
-        if self.slot.tab:
-            self.tab.jobs.forget_cancelled()
+        tab = self.session.slot.tab
+        if not tab and key not in ("q", "ctrl+c", "ctrl+z", "g", "t", "T"):
+            raise Pending
+        self.session.message = None
+        if tab:
+            tab.context.queries.forget_cancelled()
         if self.prompt:
             self._edit(self.prompt, key)
-        elif not self.slot.tab and key not in ("q", "ctrl+c", "ctrl+z", "g", "t", "T") and not self.slot.loading.error:
-            self._waiting = partial(self._read_when_loaded, key)
-        elif stroke := self.reader.read(key, self.tab.view.keys if self.slot.tab else EVERYWHERE):
-            self._waiting = partial(self._dispatch, stroke)
+        elif stroke := self.keys.read(key, tab.view.keys if tab else EVERYWHERE):
+            if tab:
+                self._steps.insert(1, partial(self._act, partial(self._dispatch, stroke)))
+            elif stroke.action in _NEEDING_NO_TRACE:
+                self._steps.insert(1, partial(getattr(self, f"do_{stroke.action}"), stroke.times))
 
-    def _read_when_loaded(self, key: str) -> None:
-        if not self.slot.tab:
-            raise Pending
-        self._inputs.appendleft(partial(self._read_key, key))
-
-    def _dispatch(self, stroke: Stroke) -> None:
-        if not self.slot.tab and stroke.action not in _NEEDING_NO_TRACE:
-            return
-        for target in (self.tab.view, *self.tab.parts, self) if self.slot.tab else (self,):
-            if action := getattr(target, f"do_{stroke.action}", None):
-                action(stroke.times or 1, *[stroke.argument] * bool(stroke.argument))
-                return
+    def _dispatch(self, stroke: Stroke) -> Jump | None:
+        tab, arguments = self.session.tab, (stroke.times, stroke.argument) if stroke.argument else (stroke.times,)
+        for target in (tab.view, tab, self):
+            if method := getattr(target, f"do_{stroke.action}", None):
+                action: Callable[[], Jump | None] = partial(method, *arguments)
+                return tab.in_view(action) if target is tab.view else action()
         raise TraceError("that key does nothing in this view; ? lists the keys")
-
-    def _point(self, mouse: Mouse) -> None:
-        if mouse.y == 0 and mouse.what == "down":
-            if self._frame and (name := view_at(self._frame[0], mouse.x)):
-                self.tab.switch(name)
-        elif mouse.what != "down" or mouse.y <= self.tab.size[1]:
-            self.tab.view.mouse(mouse._replace(y=mouse.y - 1))
 
     # Prompts
 
-    def _ask(self, sign: str, complete: Completer, submit: Callable[[str], None], text: str = "") -> None:
-        self.prompt = Prompt(sign, text, self._histories[sign], complete, submit)
+    def _ask(self, sign: str, complete: Completer, submit: Callable[[str], Jump | None], text: str = "") -> None:
+        self.prompt = Prompt(self._editor, sign, self._histories[sign], complete, submit)
+        self.prompt.editor.fill(text)
 
     def _edit(self, prompt: Prompt, key: str) -> None:
         if key in ("escape", "ctrl+c") or (key == "backspace" and not prompt.text):
             self.prompt = None
         elif key == "enter":
             prompt.keep()
-            self.prompt, self._waiting = None, partial(self._submit, prompt)
+            self.prompt = None
+            self._steps.insert(1, partial(self._submit, prompt))
         else:
-            prompt.edit(key)
+            prompt.press(key)
 
     def _submit(self, prompt: Prompt) -> None:
         try:
-            prompt.submit(prompt.text)
+            self._act(partial(prompt.submit, prompt.text))
         except FilterError as error:
             if (start := prompt.text.find(error.text)) < 0:
                 raise
-            self.prompt, prompt.error, prompt.cursor = prompt, error.reason, start + error.position
+            self.prompt = prompt
+            prompt.point_at(start + error.position, error.reason)
 
     def do_command(self, count: int) -> None:
-        self._ask(":", partial(complete_command, self.tab), partial(run_command, self))
+        self._ask(":", partial(complete_command, self.session.tab), partial(run_command, self.session))
 
     def do_filter(self, count: int) -> None:
-        tab = self.tab
-        self._ask("&", partial(complete_filter, tab), lambda text: tab.narrow(where=text.strip()), tab.focus.where)
+        tab = self.session.tab
+        self._ask(
+            "&", partial(complete_filter, tab), lambda text: tab.narrow(where=text.strip()), tab.context.spec.where
+        )
 
     def do_search(self, count: int) -> None:
+        tab = self.session.tab
+
         def submit(text: str) -> None:
-            self.last_search = text or self.last_search
-            self.do_next_match(count)
+            tab.context.search = text or tab.context.search
+            tab.do_match(count)
 
-        self._ask("/", partial(complete_filter, self.tab), submit)
-
-    def do_next_match(self, count: int) -> None:
-        if not self.last_search:
-            raise TraceError("nothing has been searched for yet; / starts")
-        self.tab.searching.search(self.last_search, count)
-
-    def do_previous_match(self, count: int) -> None:
-        self.do_next_match(-count)
+        self._ask("/", partial(complete_filter, tab), submit)
 
     # Panes
 
-    def do_help(self, count: int) -> None:
-        if self.tab.pager:
-            self.tab.pager = None
-        else:
-            self.tab.show_page("help", partial(help_lines, self.tab.view.keys, command_help()))
+    @property
+    def pane_height(self) -> int:
+        return (self.size[1] - 2) * 2 // 5 if self.details_open and not self.session.tab.pager else 0
+
+    def details(self) -> list[tuple[str, str]]:
+        context, view = self.session.tab.context, self.session.tab.current.settled()
+        if (id := context.event_of(view.subject()) if view.hovered is None else view.hovered) is None:
+            return flatten(view.record() or {"": "Nothing is under the cursor."})
+        describe = partial(describe_event, view.index, id, context.trace.profile)
+        return context.queries.need("reading args", id, describe, patient=True)
 
     def do_details(self, count: int) -> None:
-        tab = self.tab
+        tab = self.session.tab
         if tab.pager:
             tab.pager, self.details_open = None, False
         elif self.details_open and len(pair_lines(pairs := self.details(), self.size[0])) >= self.pane_height:
@@ -228,179 +204,52 @@ class Explorer:
         else:
             self.details_open = not self.details_open
 
-    def details(self) -> list[tuple[str, str]]:
-        tab = self.tab
-        subject, hovered = tab.view.subject(), getattr(tab.view, "hovered", None)
-        if (id := hovered if hovered is not None else subject.event if subject else None) is not None:
-            return tab.jobs.need("reading args", id, partial(describe_event, tab.index, id, tab.profile), patient=True)
-        rows = (subject.text or subject.name).split("\n") if subject else ["Nothing is under the cursor."]
-        return [(key, value) if value else ("", key) for key, _, value in (row.partition("\t") for row in rows)]
+    def do_help(self, count: int) -> None:
+        toggle_help(self.session.tab)
 
-    @property
-    def pane_height(self) -> int:
-        return (self.size[1] - 2) * 2 // 5 if self.details_open and not self.tab.pager else 0
+    def do_copy(self, count: int) -> None:
+        self._copy(subject_json(self.session.tab))
 
-    def toggle_hover(self) -> None:
-        self.hovering, self.tab.timeline.hovered = not self.hovering, None
-        self.terminal.report_motion(self.hovering)
-        self.say(f"details on mouseover are {'on' if self.hovering else 'off'}")
+    def do_copy_command(self, count: int) -> None:
+        words = reopening_command(self.session.tab, self.session.slot.loading.request)
+        self._copy(command := " ".join(words))
+        if len(command) + 8 > self.size[0]:  # not every terminal takes OSC 52
+            self.session.tab.show_page("copied", partial(command_lines, words))
+            self.session.tab.context.message = None
+
+    def _copy(self, text: str) -> None:
+        self.session.terminal.copy_to_clipboard(text)
+        self.session.tab.context.say(f"copied: {text[:500]}")
 
     def do_cancel(self, count: int) -> None:
-        tab = self.tab
-        if tab.jobs.progress and tab.jobs.cancel():
-            self.say("cancelled")
-        elif tab.current == "Timeline" and not tab.pager and tab.timeline.take_range():
-            pass
-        elif not self._close_pane():
-            tab.highlight = ""
+        tab = self.session.tab
+        if not (tab.view is tab.views.timeline and tab.views.timeline.take_range()) and not self._close_pane():
+            tab.context.highlight = ""
 
     def _close_pane(self) -> bool:
-        tab = self.slot.tab
+        tab = self.session.slot.tab
         if tab and tab.pager:
             tab.pager = None
-        elif self.details_open:
+        elif tab and self.details_open:
             self.details_open = False
-        elif tab and tab.current == "Explain":
-            tab.history.do_back(1)
+        elif tab and tab.current is tab.views.explain:
+            tab.do_back(1)
         else:
             return False
         return True
 
     def do_close(self, count: int) -> None:
         if not self._close_pane():
-            self.close_tab()
+            self.session.close_current()
 
     def do_interrupt(self, count: int) -> None:
-        if self.slot.tab and self.tab.jobs.progress and self.tab.jobs.cancel():
-            self.say("cancelled; Ctrl-C again quits")
-        else:
-            self.quit()
-
-    def do_suspend(self, count: int) -> None:
-        self.terminal.stop_process()
-
-    def do_redraw(self, count: int) -> None:
-        self.terminal.redraw()
-
-    def say(self, text: str, beside: bool = False) -> None:
-        self.message = (text, self.theme.accent, beside)
-
-    def copy(self, text: str) -> None:
-        self.terminal.to_clipboard(text)
-        if len(text) + 8 > self.size[0] and text.startswith("tracedive "):  # not every terminal takes OSC 52
-            self.tab.show_page("copied", partial(command_lines, text))
-        else:
-            self.say(f"copied: {text[:500]}")
-
-    # Traces
-
-    def _add(self, loading: Loading) -> Slot:
-        loading.wake = self.wake
-        self.slots.append(Slot(loading))
-        return self.slots[-1]
-
-    def load(self, request: Request) -> Loading:
-        loading = Loading(request)
-        loading.wake = self.wake
-        if remote_address(request):
-            self.terminal.lend(loading.opened.wait)
-        return loading
-
-    def open(self, path: str) -> None:
-        if path in STANDARD_INPUT:
-            raise TraceError("standard input can be opened only from the command line")
-        self.slot = self._add(self.load(group_requests([path], None, self.slot.loading.request.jobs, False, None)[0]))
-
-    def toggle_follow(self) -> None:
-        old = self.slot.loading
-        if old.stage == "live" or old.request.follow:
-            old.paused = not old.paused
-        elif old.request.path in STANDARD_INPUT:
-            raise TraceError("a pipe is followed for as long as it is open")
-        else:
-            self.slot.loading = self.load(old.request._replace(follow=True, save=None))
-            old.build.close()
+        self.session.terminal.leave()
 
     def do_next_tab(self, count: int) -> None:
-        self.slot = self.slots[(self.slots.index(self.slot) + count) % len(self.slots)]
+        self.session.next_slot(count)
 
-    def do_previous_tab(self, count: int) -> None:
-        self.do_next_tab(-count)
+    def do_suspend(self, count: int) -> None:
+        self.session.terminal.stop_process()
 
-    def close_tab(self, error: str = "") -> None:
-        if len(self.slots) == 1:
-            self.quit(error)
-            return
-        slot, place = self.slot, self.slots.index(self.slot)
-        self.slots.remove(slot)
-        self.slot = self.slots[max(place - 1, 0)]
-        if slot.tab:
-            slot.tab.close()
-        slot.loading.build.close()
-
-    def quit(self, error: str = "") -> None:
-        self._inputs.clear()
-        self.terminal.leave(error)
-
-    def close(self) -> None:
-        """End every job and indexer."""
-        for slot in self.slots:
-            if slot.tab:
-                slot.tab.close()
-            slot.loading.build.close()
-
-    def _take_indexes(self) -> None:
-        for slot in list(self.slots):
-            loading = slot.loading
-            while loading.notices:
-                self.say(loading.notices.pop(0))
-            if (index := loading.newest) and not slot.tab:
-                slot.tab = Tab(self, loading.request, index)
-            elif index and slot.tab and index is not slot.tab.index and not loading.paused:
-                is_live = loading.stage == "live"  # it must not keep restarting a question that takes a while
-                if not (is_live and slot.tab.jobs.progress):
-                    slot.tab.reindex(index, following=is_live)
-            if slot.tab and slot.tab.opening_range:
-                self._apply_range(slot.tab, final=loading.stage != "partial")
-            if slot.tab and slot.tab.base and (error := slot.tab.base.loading.error):
-                slot.tab.compare_with("")
-                self.message = (error, self.theme.warning, False)
-            if loading.error and not slot.reported:
-                slot.reported, self.message = True, (loading.error, self.theme.warning, False)
-                if not slot.tab:
-                    current, self.slot = self.slot, slot
-                    self.close_tab(loading.error)
-                    self.slot = current if current in self.slots else self.slot
-
-    def _apply_range(self, tab: Tab, final: bool) -> None:
-        """`--range` may lie beyond what has been read so far."""
-        try:
-            start, end = tab.parse_range(tab.opening_range)
-        except Pending:
-            return
-        except TraceError as error:
-            if not final:
-                return
-            self.message = (str(error), self.theme.warning, False)
-        else:
-            tab.focus = replace(tab.focus, start_ns=start, end_ns=end, range_text=tab.opening_range)
-        tab.opening_range = ""
-
-    # Drawing
-
-    def _resize(self) -> None:
-        if tab := self.slot.tab:
-            tab.full_height = max(self.size[1] - 2, 1)
-            tab.size = (max(self.size[0], 1), max(tab.full_height - self.pane_height, 1))
-
-    @property
-    def needs_clock(self) -> bool:
-        """Whether the screen shows progress, which moves without anything waking it."""
-        return bool(self.slot.tab and self.tab.jobs.progress)
-
-    def frame(self) -> list[Line]:
-        """Exactly `size`."""
-        self._advance()
-        self._resize()
-        self._frame = Framer(self).frame()
-        return self._frame
+    def do_redraw(self, count: int) -> None:
+        self.session.terminal.redraw()

@@ -18,7 +18,7 @@ from .frames import frame_label
 from .jobs import Pending
 from .styles import BOLD, DIM, PLAIN
 from .trees import Folds, TreeView
-from .view import Mouse, scrolled
+from .view import Jump, Mouse, scrolled
 
 _DEPTHS_AT_ONCE = 8
 
@@ -37,6 +37,12 @@ class _Box(NamedTuple):
 
 
 class FlameView(TreeView):
+    title = "Flame"
+
+    @property
+    def sorts(self) -> list[str]:
+        return ["total", "name"]
+
     @property
     def _base(self) -> int:
         """The depth of the first line."""
@@ -46,28 +52,32 @@ class FlameView(TreeView):
         """At least this many lines, if the tree has them."""
         step = max(_DEPTHS_AT_ONCE, 1 << count.bit_length() >> 2)
         count = -(-count // step) * step
-        key = (self.zoomed or self.sections[0], self.tab.size[0], count, self.state.folds, self.state.all_open)
-        return self.tab.jobs.need("drawing", key, partial(_lay_out, *key), patient=True)
+        key = (self.zoomed or self.sections[0], self.context.width, count, self.state.folds, self.state.all_open)
+        return self.queries.need("drawing", key, partial(_lay_out, *key), patient=True)
 
     def _box_of(self, branch: Branch) -> _Box:
         """Also of one that is too narrow to be drawn."""
-        start, scale = 0.0, _scale(self.zoomed or self.sections[0], self.tab.size[0])
+        start, scale = 0.0, _scale(self.zoomed or self.sections[0], self.context.width)
         for siblings, place in branch.lineage()[self._base + bool(self.zoomed) :]:
             start += siblings.before.item(place) * scale if place else 0
-        start = min(start, self.tab.size[0] - 1)
+        start = min(start, self.context.width - 1)
         return _Box(start, start + branch.total * scale, branch)
 
-    def draw_tree(self, width: int, height: int) -> list[Line]:
-        branch, room = self.branch, max(height - 1, 1)
+    def scroll(self) -> None:
+        branch, room = self.branch, max(self.context.height - 1, 1)
         if self.zoomed and self.zoomed not in branch.lineage():
-            self.go_to(branch)
+            self.reveal(branch)
+        cursor = branch.siblings.depth - self._base
+        depths = len(self._levels(max(self.state.top, cursor) + room + 1))
+        self.update(top=scrolled(self.state.top, cursor, room, max(depths, cursor + 1)))
+
+    def draw_tree(self) -> list[Line]:
+        branch, top, width, room = self.branch, self.state.top, self.context.width, max(self.context.height - 1, 1)
         cursor, matching = branch.siblings.depth - self._base, None
-        levels = self._levels(max(self.state.top, cursor) + room + 1)
-        top = scrolled(self.state.top, cursor, room, max(len(levels), cursor + 1))
-        self.update(top=top)
-        if self.tab.highlight and self.tab.explorer.last_search:
+        levels = self._levels(max(top, cursor) + room + 1)
+        if self.context.highlight and self.context.search:
             with suppress(Pending):
-                matching = self.search.functions_holding(self.tab.explorer.last_search)
+                matching = self.functions_holding(self.context.search)
         lines = [self._heading(width, top, len(levels) > top + room)]
         for depth in range(top, top + room):
             line = self._line(levels[depth] if depth < len(levels) else [], width, matching)
@@ -78,16 +88,16 @@ class FlameView(TreeView):
 
     def _heading(self, width: int, top: int, goes_on: bool) -> Line:
         zoomed, glyphs = self.zoomed, self.theme.glyphs
-        weight = zoomed.total if zoomed else self.tree.total[0]
+        count = zoomed.total_count if zoomed else self.tree.total_count[0]
         caller = zoomed.siblings.parent if zoomed else None
         others = [
-            f"zoomed to {self.share(weight)}, - widens" * bool(zoomed),
-            f"{glyphs.up} grew, {glyphs.down} shrank; D: new, old" * bool(self.difference),
-            f"{top} above" * bool(top),
-            "more below" * goes_on,
+            f"zoomed to {self.share(zoomed.total)}, - widens" if zoomed else "",
+            f"{glyphs.up} grew, {glyphs.down} shrank; D: new, old" if self.difference else "",
+            f"{top} above" if top else "",
+            "more below" if goes_on else "",
             f"under {shorten(self.tree.functions.label(caller.function), width // 3)}" if caller else "",
         ]
-        subject, *rest = facts(self.title, SEPARATOR.lstrip() + self.amount(weight), others, width, BOLD)
+        subject, *rest = facts(self.caption, SEPARATOR.lstrip() + self.amount(count), others, width, BOLD)
         return [subject, *((text, DIM) for text, _ in rest)]
 
     def _line(self, boxes: list[_Box], width: int, matching: Array | None) -> Line:
@@ -97,7 +107,7 @@ class FlameView(TreeView):
             start, stop = max(box.cells[0], x), min(box.cells[1], width)
             if stop <= start:
                 continue
-            line += [(" " * (start - x), PLAIN)] * (start > x)
+            line.append((" " * (start - x), PLAIN))
             if box.branch:
                 text, style = frame_label(tree.functions, box.branch.function, self.theme)
                 if difference:
@@ -117,14 +127,14 @@ class FlameView(TreeView):
     def hints(self) -> list[str]:
         return ["Enter: instances" if self.branch == self.zoomed else "Enter: zoom", *super().hints()]
 
-    def move(self, rows: int) -> None:
+    def do_down(self, count: int) -> None:
         """Down is to the heaviest callee."""
         branch = self.branch
-        if rows < 0:
+        if count < 0:
             lineage = branch.lineage()
-            branch = lineage[max(len(lineage) - 1 + rows, min(self._base, len(lineage) - 2), 0)]
-        while rows > 0 and len(children := branch.children):
-            branch, rows = children[int(children.total.argmax())], rows - 1
+            branch = lineage[max(len(lineage) - 1 + count, min(self._base, len(lineage) - 2), 0)]
+        while count > 0 and len(children := branch.children):
+            branch, count = children[int(children.total.argmax())], count - 1
         self.go_to(branch)
 
     def do_right(self, count: int) -> None:
@@ -137,11 +147,11 @@ class FlameView(TreeView):
         found = others[min(count, len(others)) - 1] if count > 0 else others[max(count, -len(others))]
         self.go_to(found.branch or branch)
 
-    def do_left(self, count: int) -> None:
-        self.do_right(-count)
-
-    def do_enter(self, count: int) -> None:
-        self.show_instances() if self.branch == self.zoomed else self.zoom_to(self.branch)
+    def do_enter(self, count: int) -> Jump | None:
+        if self.branch == self.zoomed:
+            return super().do_enter(count)
+        self.zoom_to(self.branch)
+        return None
 
     def do_zoom_in(self, count: int) -> None:
         """To the next box on the way to the cursor that is narrower."""
@@ -151,19 +161,16 @@ class FlameView(TreeView):
             zoomed = next((each for each in lineage if each.total < whole), lineage[-1])
         self.zoom_to(zoomed)
 
-    def do_sort(self, count: int) -> None:
-        self.sort_by_next(("total", "name"), count)
-
     def mouse(self, mouse: Mouse) -> None:
         depth = self.state.top + mouse.y - 1
-        if mouse.what == "wheel_down" or (mouse.what == "down" and mouse.y == 0):
+        if mouse.turn > 0 or (mouse.action == "down" and mouse.y == 0):
             self.do_zoom_out(1)
-        elif mouse.what in ("down", "wheel_up") and mouse.y > 0:
+        elif mouse.action in ("down", "wheel") and mouse.y > 0:
             for box in (box for level in self._levels(depth + 1)[depth : depth + 1] for box in level):
                 if box.branch and box.cells[0] <= mouse.x < box.cells[1]:
                     again = box.branch == self.branch
                     self.go_to(box.branch)
-                    if mouse.what == "wheel_up":
+                    if mouse.action == "wheel":
                         self.do_zoom_in(1)
                     elif again:
                         self.zoom_to(box.branch)

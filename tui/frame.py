@@ -1,87 +1,89 @@
-"""Putting a frame together: the top row, the view, the details pane and the status line."""
+"""The lines of each part of the screen. Nothing here changes the explorer."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import NamedTuple
 
-from ..analysis.text import printable, shorten, to_ascii
+from ..analysis.text import printable, shorten
 from ..parsers.errors import TraceError
 from .canvas import Line, fit, line_width, sentence
+from .context import Message
 from .details import pair_lines
+from .explorer import Explorer
 from .jobs import Pending
-from .styles import BOLD, DIM, PLAIN
-from .tab import Tab
-from .top_row import top_row
-
-if TYPE_CHECKING:
-    from .explorer import Explorer
+from .styles import BOLD, DIM, PLAIN, Style, Theme
+from .top_row import TopRow, top_row
 
 
-class Framer:
-    def __init__(self, _explorer: "Explorer") -> None:
-        self._explorer = _explorer
+class Picture(NamedTuple):
+    top: TopRow
+    view: list[Line]
+    details: list[Line]
+    hints: list[Line]
+    status: Line
 
-    def frame(self) -> list[Line]:
-        """Exactly `size`."""
-        columns, rows = self._explorer.size
-        loading = self._explorer.slot.loading
-        title = (
-            f"{self._explorer.slots.index(self._explorer.slot) + 1}/{len(self._explorer.slots)} "
-            * (len(self._explorer.slots) > 1)
-            + loading.request.title
-        )
-        if tab := self._explorer.slot.tab:
-            body = self._body(tab)
-            lines = [top_row(tab, title, loading.label, columns), *body]
-        else:
-            lines = [[(shorten(title, columns), BOLD)], *sentence(f"{loading.progress}; q quits", columns)]
-        above, last = (
-            self._explorer.prompt.draw(columns, self._explorer.theme.warning)
-            if self._explorer.prompt
-            else ([], self._status())
-        )
-        lines = [*lines, *[[]] * rows][: max(rows - 1 - bool(above), 0)]
-        lines = [*lines, *[above] * bool(above), last][-rows:] if rows else []
-        if self._explorer.theme.ascii:
-            lines = [[(to_ascii(text), style) for text, style in line] for line in lines]
-        return [fit(line, columns) for line in lines]
 
-    def _body(self, tab: Tab) -> list[Line]:
-        columns, height = tab.size
-        lines = self._attempt(lambda: tab.view.draw(columns, height))
-        if not (pane_height := self._explorer.pane_height):
-            return lines[:height]
-        pane = self._attempt(lambda: pair_lines(self._explorer.details(), columns))
-        hint = " K: all of it · q: close " if len(pane) >= pane_height else " q: close "
-        rule = self._explorer.theme.glyphs.rule
-        return [
-            *[*lines, *[[]] * height][:height],
-            [(rule * max(columns - len(hint) - 1, 0) + hint + rule, DIM)],
-            *pane[: pane_height - 1],
-        ]
+def draw(explorer: Explorer) -> Picture:
+    session, width = explorer.session, explorer.size[0]
+    loading, tab, theme = session.slot.loading, session.slot.tab, session.theme
+    title = loading.request.title
+    if len(session.slots) > 1:
+        title = f"{session.slots.index(session.slot) + 1}/{len(session.slots)} {title}"
+    if not tab:
+        waiting = sentence(f"{loading.progress}; q quits", width)
+        return Picture(TopRow([(shorten(title, width), BOLD)], []), waiting, [], [], _status(explorer, lambda _: []))
+    settled = cache(tab.view.settled)
+    view = _attempt(lambda: settled().draw(), width)
+    hints = [[(shorten(loading.trouble, width), theme.warning)]] if loading.trouble else []
+    if (report := session.tasks.report) and (explorer.prompt or session.message):
+        hints.append([(shorten(report.text, width), _style(report, theme))])
+    if explorer.prompt and (hint := explorer.prompt.hint(width, theme.warning)):
+        hints.append(hint)
+    details, status = _details(explorer), _status(explorer, lambda room: settled().status(room))
+    return Picture(top_row(tab, title, loading.label, width), view, details, hints, status)
 
-    def _attempt(self, draw: Callable[[], list[Line]]) -> list[Line]:
-        try:
-            return draw()
-        except Pending:
-            return sentence("Working…", self._explorer.size[0])
-        except TraceError as error:
-            return sentence(str(error), self._explorer.size[0], PLAIN)
 
-    def _status(self) -> Line:
-        columns, tab = self._explorer.size[0], self._explorer.slot.tab
-        notes: Line = []
-        if self._explorer.message:
-            text, style, beside = self._explorer.message
-            if not beside:
-                return [(shorten(text, columns), style)]
-            notes.append(("  " + printable(text), style))
-        if tab and (progress := tab.jobs.progress):
-            notes.append((f"  {progress[0]} {progress[1]:.0%}, Esc cancels", self._explorer.theme.warning))
-        notes += [(" " + printable(self._explorer.reader.pending), BOLD)] * bool(self._explorer.reader.pending)
-        line: Line = []
-        room = max(columns - line_width(notes), 0)
-        if tab:
-            with suppress(Pending, TraceError):
-                line = tab.view.status(room)
-        return fit(line, room) + notes
+def _attempt(lines: Callable[[], list[Line]], width: int) -> list[Line]:
+    try:
+        return lines()
+    except Pending:
+        return sentence("Working…", width)
+    except TraceError as error:
+        return sentence(str(error), width, PLAIN)
+
+
+def _details(explorer: Explorer) -> list[Line]:
+    width, height = explorer.size[0], explorer.pane_height
+    if not height:
+        return []
+    lines = _attempt(lambda: pair_lines(explorer.details(), width), width)
+    hint = " K: all of it · q: close " if len(lines) >= height else " q: close "
+    rule = explorer.session.theme.glyphs.rule
+    return [[(rule * max(width - len(hint) - 1, 0) + hint + rule, DIM)], *lines, *[[]] * height][:height]
+
+
+def _status(explorer: Explorer, of_view: Callable[[int], Line]) -> Line:
+    session, width, theme = explorer.session, explorer.size[0], explorer.session.theme
+    notes: Line = []
+    if message := session.message or session.tasks.report:
+        if not message.beside:
+            return [(shorten(message.text, width), _style(message, theme))]
+        notes.append(("  " + printable(message.text), theme.accent))
+    line: Line = []
+    if tasks := session.tasks.running:
+        is_waiting = session.slot.loading.stage in ("starting", "partial")
+        progress = "once all is read" if is_waiting else f"{tasks[0].fraction:.0%}"
+        notes.append((f"  {shorten(tasks[0].label, width // 3)} {progress}, Ctrl-C cancels", theme.warning))
+    elif queries := session.jobs:
+        notes.append((f"  {queries[0].label} {queries[0].fraction:.0%}, Esc cancels", theme.warning))
+    if explorer.keys.pending:
+        notes.append((" " + printable(explorer.keys.pending), BOLD))
+    room = max(width - line_width(notes), 0)
+    with suppress(Pending, TraceError):
+        line = of_view(room)
+    return fit(line, room) + notes
+
+
+def _style(message: Message, theme: Theme) -> Style:
+    return theme.warning if message.is_warning else theme.accent

@@ -1,8 +1,9 @@
 """Tracks as the timeline lists them: a *group* is a thread with all its tracks, or one track of a process."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from ..index.store import Index
 from ..parsers.arrays import unique
 from ..parsers.model import Array, Kind, Role
 from ..parsers.numbering import integers
+
+LINE_NAME = re.compile(rf"({'|'.join(kind.name.lower() for kind in Kind)})/(\d{{1,5}})/(\d{{1,5}})/(\w+)/(.*)", re.S)
+"""Of a row, within its group: its kind, lane and depth, and its track's role and name. Marks hold these."""
 
 
 class Group(NamedTuple):
@@ -75,10 +79,10 @@ class Groups:
                 path = f"{self.processes[processes[thread.process_key]].path}/{thread.tid if whole_thread else label}"
                 uses[path] += 1
                 role = Role.THREAD if whole_thread else track.role
-                rank = (role, thread.rank, id_order(thread.tid), len(label) * (role is Role.DEVICE), label)
+                rank = (role, thread.rank, id_order(thread.tid), len(label) if role is Role.DEVICE else 0, label)
                 self.groups.append(
                     Group(
-                        path + f"#{uses[path]}" * (uses[path] > 1),
+                        f"{path}#{uses[path]}" if uses[path] > 1 else path,
                         label,
                         thread.name or str(thread.tid) if whole_thread else label,
                         processes[thread.process_key],
@@ -97,16 +101,25 @@ class Groups:
         self.track_places = np.zeros_like(self.of_track)
         """Within a group, its tracks are shown in this order."""
         self.track_places[used] = np.arange(len(used))
-        self.ranks = cache(self._ranks)
+        self._ranks: dict[bool, tuple[Array, Array]] = {}
+        self._events: dict[Spot, int | None] = {}
 
-    def _ranks(self, by_name: bool) -> tuple[Array, Array]:
+    @cached_property
+    def thread_paths(self) -> dict[int, str]:
+        """By a thread's id, its group; of several, the first."""
+        tracks = self.index.catalog.tracks
+        return {tracks[each.tracks[0]].thread: each.path for each in sorted(self.groups, key=lambda g: -g.role)}
+
+    def ranks(self, by_name: bool) -> tuple[Array, Array]:
         """The place of each group, and of each process, in the trace's own order or by name."""
 
         def ranks(items: Sequence[Group | Process]) -> Array:
-            keys = [(item.label.lower() * by_name, item.order) for item in items]
+            keys = [(item.label.lower() if by_name else "", item.order) for item in items]
             return np.argsort(integers(sorted(range(len(keys)), key=keys.__getitem__)))
 
-        return ranks(self.groups), ranks(self.processes)
+        if by_name not in self._ranks:
+            self._ranks[by_name] = ranks(self.groups), ranks(self.processes)
+        return self._ranks[by_name]
 
     def rows_of(self, group: int) -> Array:
         """Those that are drawn, from the top."""
@@ -135,9 +148,9 @@ class Groups:
         return f"{kind}/{rows.lane[row]}/{rows.depth[row]}/{track.role.name.lower()}/{track.name}"
 
     def row_named(self, group: str, line: str) -> int | None:
-        if group not in self.by_path or line.count("/") < 4:
+        if group not in self.by_path or not (found := LINE_NAME.fullmatch(line)):
             return None
-        kind, lane, depth, role, name = line.split("/", 4)
+        kind, lane, depth, role, name = found.groups()
         for id in self.groups[self.by_path[group]].tracks:
             track = self.index.catalog.tracks[id]
             if (track.role.name.lower(), track.name) == (role, name):
@@ -152,6 +165,11 @@ class Groups:
         return Spot(group.path, self.line_name(int(event["row"][0])), int(event["start"][0]), nth)
 
     def event_at(self, spot: Spot) -> int | None:
+        if spot not in self._events:  # each frame asks for the same one many times
+            self._events = {spot: self._find(spot)}
+        return self._events[spot]
+
+    def _find(self, spot: Spot) -> int | None:
         if (row := self.row_named(spot.group, spot.line)) is None:
             return None
         ordinal = search_rows(self.index, np.array([row]), spot.start_ns) + spot.nth

@@ -16,7 +16,10 @@ _LETTER = "{a-z}"
 class Binding(NamedTuple):
     where: str
     actions: dict[str, str]
-    """From keys, with aliases after spaces, to an action: `do_NAME(count)` of the view, the tab or the explorer."""
+    """From keys, with aliases after spaces, to an action: `do_NAME(count)` of the view, the tab or the explorer.
+
+    A minus before the name negates the count. A word after it is a second argument.
+    """
     help: str
 
 
@@ -27,44 +30,44 @@ def _section(where: str, *rows: tuple[dict[str, str], str]) -> list[Binding]:
 BINDINGS = [
     *_section(
         EVERYWHERE,
-        ({key: f"view {name}" for key, name in VIEW_KEYS.items()}, ", ".join(VIEW_KEYS.values())),
-        ({"Tab": "next_view", "Shift-Tab": "previous_view"}, "next, previous view"),
+        ({key: f"view {name.lower()}" for key, name in VIEW_KEYS.items()}, ", ".join(VIEW_KEYS.values())),
+        ({"Tab": "next_view", "Shift-Tab": "-next_view"}, "next, previous view"),
         ({"Enter": "enter"}, "drill down: a name, its instances, the timeline"),
-        ({"u Ctrl-O": "back", "Ctrl-R": "forward"}, "back, forward through jumps and scopes"),
-        ({"j Down": "down", "k Up": "up"}, "down, up a row"),
+        ({"u Ctrl-O": "back", "Ctrl-R": "-back"}, "back, forward through jumps and scopes"),
+        ({"j Down": "down", "k Up": "-down"}, "down, up a row"),
         ({"gg": "top", "G": "bottom"}, "first, last row"),
-        ({"Ctrl-D": "half_down", "Ctrl-U": "half_up"}, "down, up half a page"),
-        ({"PgDn Ctrl-F": "page_down", "PgUp Ctrl-B": "page_up"}, "down, up a page"),
-        ({"/": "search", "n": "next_match", "N": "previous_match"}, "search (text or a filter); next, previous match"),
-        ({"*": "next_same", "#": "previous_same"}, "next, previous event of this name"),
+        ({"Ctrl-D": "half_page", "Ctrl-U": "-half_page"}, "down, up half a page"),
+        ({"PgDn Ctrl-F": "page", "PgUp Ctrl-B": "-page"}, "down, up a page"),
+        ({"/": "search", "n": "match", "N": "-match"}, "search (text or a filter); next, previous match"),
+        ({"*": "same", "#": "-same"}, "next, previous event of this name"),
         ({"&": "filter"}, "filter, such as: Layout dur>16ms thread:main"),
         ({"f": "focus", "x": "hide", "U": "reset_scope"}, "make this the scope; hide this; reset the scope"),
-        ({"]q": "next_item", "[q": "previous_item"}, "next, previous row of the last list"),
+        ({"]q": "item", "[q": "-item"}, "next, previous row of the last list"),
         ({"K": "details"}, "details and args; again for more room"),
         ({"X": "explain"}, "explain why this span is slow"),
         ({"D": "difference"}, "with a base trace: difference, new, old"),
         ({f"m{_LETTER}": "set_mark", f"'{_LETTER}": "go_to_mark"}, "set a mark, kept with the trace; go to it"),
         ({"y": "copy", "Y": "copy_command"}, "copy this; copy the command that reopens this view"),
-        ({"gt": "next_tab", "gT": "previous_tab"}, "next, previous trace"),
+        ({"gt": "next_tab", "gT": "-next_tab"}, "next, previous trace"),
         ({":": "command", "?": "help"}, "command line; this help"),
         ({"Esc": "cancel", "q": "close", "Ctrl-C": "interrupt"}, "cancel; close or quit; cancel work, else quit"),
         ({"Ctrl-Z": "suspend", "Ctrl-L": "redraw"}, "suspend; redraw"),
     ),
     *_section(
         TIMELINE,
-        ({"w": "next", "b": "previous"}, "next, previous event on this row"),
-        ({"W": "next_anywhere", "B": "previous_anywhere"}, "next, previous event on any track"),
+        ({"w": "next", "b": "-next"}, "next, previous event on this row"),
+        ({"W": "next_anywhere", "B": "-next_anywhere"}, "next, previous event on any track"),
         ({"^": "parent", "o": "child"}, "parent; longest child (in a range: swap its ends)"),
         ({"Enter": "enter"}, "fit the span or the range"),
         ({"+ =": "zoom_in", "-": "zoom_out"}, "zoom in, out at the cursor"),
         ({"zw": "zoom_whole", "zz": "centre"}, "show the whole scope; centre the cursor"),
-        ({"h Left": "left", "l Right": "right"}, "one cell"),
-        ({"H": "far_left", "L": "far_right"}, "pan half a screen"),
+        ({"h Left": "-right", "l Right": "right"}, "one cell"),
+        ({"H": "-far_right", "L": "far_right"}, "pan half a screen"),
         ({"0 Home": "first", "$ End": "last"}, "start, end of the scope"),
         ({"e": "end", "%": "other_end"}, "end of the span; its other end"),
         ({"v": "select", "gv": "reselect"}, "select a range (a gap: e v w); the last one again"),
-        ({"]f": "next_flow", "[f": "previous_flow"}, "follow a flow or wake-up on, back (2]f: the second)"),
-        ({"{": "previous_group", "}": "next_group"}, "previous, next thread"),
+        ({"]f": "flow", "[f": "-flow"}, "follow a flow or wake-up on, back (2]f: the second)"),
+        ({"{": "-next_group", "}": "next_group"}, "previous, next thread"),
         ({"Space za": "toggle_fold", "zo": "unfold", "zc": "fold"}, "toggle, open, fold this thread or process"),
         ({"zR": "unfold_all", "zM": "fold_all"}, "open, fold all"),
         ({"f": "focus"}, "scope: the range or span; on a heading, the track"),
@@ -73,9 +76,9 @@ BINDINGS = [
     ),
     *_section(
         TABLES,
-        ({"h Left": "left", "l Right": "right"}, "previous, next column"),
+        ({"h Left": "-right", "l Right": "right"}, "previous, next column"),
         ({"0 Home": "first", "$ End": "last"}, "first, last column"),
-        ({"H": "far_left", "L": "far_right"}, "scroll a long name"),
+        ({"H": "-far_right", "L": "far_right"}, "scroll a long name"),
         ({"s": "sort"}, "sort by this column; again to reverse"),
         ({"a": "group"}, "group by name, detail, category or thread"),
         ({"t": "kind"}, "spans, functions, instants, counters or states"),
@@ -83,14 +86,14 @@ BINDINGS = [
     ),
     *_section(
         TREES,
-        ({"h Left": "left", "l Right": "right"}, "fold, unfold; in Flame, the neighbour"),
-        ({"w": "next", "b": "previous"}, "next, previous sibling"),
+        ({"h Left": "-right", "l Right": "right"}, "fold, unfold; in Flame, the neighbour"),
+        ({"w": "next", "b": "-next"}, "next, previous sibling"),
         ({"^": "parent", "o": "child"}, "parent; follow the hot path"),
         ({"Enter": "enter"}, "instances; in Flame, zoom to the box"),
         ({"+ =": "zoom_in", "-": "zoom_out", "zw": "zoom_whole"}, "zoom in, out, to the whole"),
         ({"Space za": "toggle_fold", "zo": "unfold", "zc": "fold"}, "toggle, open, fold"),
         ({"zR": "unfold_all", "zM": "fold_all"}, "open, fold all"),
-        ({"H": "far_left", "L": "far_right"}, "scroll a long name"),
+        ({"H": "-far_right", "L": "far_right"}, "scroll a long name"),
         ({"s": "sort", "a": "group"}, "sort; group by"),
         ({"c": "callers", "r": "invert"}, "callers and callees; invert"),
         ({"R": "fold_recursion", "d": "remove"}, "fold recursion; remove this frame"),
@@ -101,7 +104,7 @@ BINDINGS = [
 
 class Stroke(NamedTuple):
     action: str
-    times: int | None
+    times: int
     argument: str = ""
 
 
@@ -113,7 +116,7 @@ def _sequence(keys: str) -> tuple[str, ...]:
     return (_NAMED[keys],) if keys in _NAMED else tuple(keys)
 
 
-_TABLES = {
+SEQUENCES = {
     where: {
         _sequence(alias): action
         for binding in BINDINGS
@@ -140,18 +143,20 @@ class KeyReader:
         if not self._keys and len(key) == 1 and key in "0123456789" and (self._digits or key != "0"):
             self._digits = str(min(int(self._digits + key), MAX_COUNT))
             return None
-        table, keys = _TABLES[where], (*self._keys, key)
+        table, keys = SEQUENCES[where], (*self._keys, key)
         if any(len(known) > len(keys) and known[: len(keys)] == keys for known in table):
             self._keys = keys
             return None
         count, abandoned = int(self._digits) if self._digits else None, key == "escape" and self.pending
         self._digits, self._keys = "", ()
         if len(keys) == 2 and len(key) == 1 and "a" <= key <= "z" and (keys[0], _LETTER) in table:
-            return Stroke(table[keys[0], _LETTER], count, key)
+            return Stroke(table[keys[0], _LETTER], 1, key)
         if keys not in table or abandoned:
             return None
         action, _, argument = table[keys].partition(" ")
-        return Stroke(action, count, argument)
+        if action == "bottom" and count:  # 7G is row 7
+            action = "top"
+        return Stroke(action.lstrip("-"), (-1 if action[0] == "-" else 1) * (count or 1), argument)
 
 
 def key_rows(where: str, aliases: bool) -> list[tuple[list[str], str]]:

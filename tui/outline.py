@@ -42,50 +42,58 @@ class Outline:
         self._groups, self._folds = groups, dict(arrangement.folds)
         table = groups.index.rows
         rows = np.flatnonzero(table.kind != Kind.FLOW)
-        rows = rows if tracks is None else rows[np.isin(table.track[rows], list(tracks))]
-        owner = groups.of_track[table.track[rows]]
-        self._rows, self._owners = rows, owner
-        sequence, self.pinned_groups = self._sequence(rows, owner, arrangement)
-        listed, place = sequence[sequence >= 0], np.zeros(len(groups.groups), np.int64)
-        place[listed] = np.flatnonzero(sequence >= 0)
-        row, level = np.repeat(rows, levels[rows]), ranges(np.zeros_like(rows), levels[rows])
-        group = np.repeat(owner, levels[rows])
+        self._rows = rows = rows if tracks is None else rows[np.isin(table.track[rows], list(tracks))]
+        self._owners = groups.of_track[table.track[rows]]
+        sequence, self.pinned_groups = self._sequence(rows, self._owners, arrangement)
+        listed = sequence[sequence >= 0]
 
+        # Every line that there would be with nothing folded, in the index's order.
+        row, level = np.repeat(rows, levels[rows]), ranges(np.zeros_like(rows), levels[rows])
+        group = np.repeat(self._owners, levels[rows])
+        self.sizes = np.bincount(group, minlength=len(groups.groups))
         crowded = len(row) + len(sequence) - len(listed) > height and len(listed) > 1
         glimpse = max(height // min(len(listed), 3) - 2, 2) if crowded and arrangement.all_folded is None else len(row)
-        limit = np.zeros(len(groups.groups), np.int64)
-        limit[listed] = 0 if arrangement.all_folded else glimpse
-        for path, folded in arrangement.folds:
-            if (number := groups.by_path.get(path, -1)) in listed:
-                limit[number] = 0 if folded else len(row)
+        limit = self._limits(listed, 0 if arrangement.all_folded else glimpse)
+
+        # A group keeps its first `limit` lines of each track and kind. A single line is never left out, as saying
+        # so would take as much room.
         starts = run_starts(table.track[row], table.kind[row])
         kept = ranges(np.zeros_like(starts), run_lengths(starts, len(row))) < limit[group]
         kept |= ((np.bincount(group[~kept], minlength=len(limit)) == 1) & (limit > 0))[group]
         self.left_out = np.bincount(group[~kept], minlength=len(limit))
-        self.sizes = np.bincount(group, minlength=len(limit))
-        kept |= (self.sizes[group] == 1) & np.isin(group, listed)
-        has_rows = sequence >= 0
-        has_rows[has_rows] = (limit[listed] > 0) | (self.sizes[listed] == 1)
-        single = np.flatnonzero(~has_rows)
-        self.left_out[self.sizes == 1] = 0
 
-        order = np.lexsort(
-            (
-                np.concatenate([groups.track_places[table.track[row[kept]]], np.zeros_like(single)]),
-                np.concatenate([place[group[kept]], single]),
-            )
-        )
-        self.group = np.concatenate([group[kept], sequence[single]])[order]
-        self.row = np.concatenate([row[kept], np.full(len(single), -1)])[order]
-        self.level = np.concatenate([level[kept], np.zeros_like(single)])[order]
+        # A heading, and a group that keeps no line, has one line with no row. All lines then go in order of
+        # `sequence`, and within a group in order of track.
+        bare = np.flatnonzero((sequence < 0) | (limit[sequence.clip(0)] == 0))
+        place = np.zeros(len(limit), np.int64)
+        place[listed] = np.flatnonzero(sequence >= 0)
+        tracks_in_order = np.append(groups.track_places[table.track[row[kept]]], np.zeros_like(bare))
+        order = np.lexsort((tracks_in_order, np.append(place[group[kept]], bare)))
+        self.group = np.append(group[kept], sequence[bare])[order]
+        self.row = np.append(row[kept], np.full(len(bare), -1))[order]
+        self.level = np.append(level[kept], np.zeros_like(bare))[order]
         self.starts = run_starts(self.group)
         self.pinned_lines = int(np.isin(self.group, self.pinned_groups).sum())
+
+    def _limits(self, listed: Array, usual: int) -> Array:
+        """How many lines of each track a group may show: none if it is folded, or in a process that is."""
+        limit = np.zeros_like(self.sizes)
+        limit[listed] = usual
+        for path, folded in self._folds.items():
+            if (group := self._groups.by_path.get(path, -1)) in listed:
+                limit[group] = 0 if folded else self.sizes[group]
+        limit[listed[self.sizes[listed] == 1]] = 1
+        return limit
 
     def __len__(self) -> int:
         return len(self.group)
 
     def __getitem__(self, line: int) -> Entry:
         return Entry(int(self.group[line]), int(self.row[line]), int(self.level[line]))
+
+    def first_line(self, line: int) -> int:
+        """Of the group that has this line."""
+        return int(self.starts[np.searchsorted(self.starts, line, "right") - 1])
 
     def path_of(self, group: int) -> str:
         return self._groups.groups[group].path if group >= 0 else self._groups.processes[-1 - group].path

@@ -3,21 +3,22 @@
 import textwrap
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..analysis.filter_syntax import Term
-from ..analysis.overview import describe, info
+from ..analysis.overview import info_lines, info_with_ids
+from ..analysis.scope import Scope
 from ..analysis.text import crop, printable
 from ..analysis.units import format_time
 from ..parsers.errors import TraceError
 from .canvas import Line, plain_text
+from .context import Context
+from .groups import Groups
 from .keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
 from .styles import BOLD, DIM, HEADING, PLAIN, REVERSE
-from .view import Mouse, Subject, View, scrolled
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .view import Jump, Mouse, ShowGroup, ShowTime, View, clamp, scrolled
 
 MOUSE_HELP = (
     ("click", "select; on a selected row of a table, drill down"),
@@ -31,114 +32,112 @@ FILTER_HELP = (
     ("dur>16ms self<1us", "also depth, value, and args.KEY when it is a number"),
     ("!kind:async", "! negates; kinds: span async instant counter sample unfinished"),
     ("inside:Layout", "within a span that passes this filter, on the same thread"),
-    ("a or b", "either; all other terms must hold together"),
+    ("a or (b c)", "either; all other terms must hold together"),
 )
 
 
-class TextView(View):
-    """Its state is the cursor and the first line shown."""
+@dataclass(frozen=True)
+class TextState:
+    cursor: int = 0
+    top: int = 0
 
-    has_cursor = False
 
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab)
-        self.state = (0, 0)
+class TextView(View[TextState]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, TextState())
 
     @abstractmethod
     def lines(self) -> list[Line]: ...
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        lines, (cursor, top) = self.lines(), self.state
-        cursor = max(min(cursor, len(lines) - (1 if self.has_cursor else height)), 0)
-        top = scrolled(top, cursor, height, len(lines)) if self.has_cursor else cursor
-        self.state = (cursor, top)
-        shown = lines[top : top + height]
-        if self.has_cursor and shown:
-            shown[cursor - top] = [(crop(plain_text(lines[cursor]), width), REVERSE)]
-        return shown
+    def draw(self) -> list[Line]:
+        return self.lines()[self.state.top : self.state.top + self.context.height]
 
-    def move(self, rows: int) -> None:
-        self.state = (max(self.state[0] + rows, 0), self.state[1])
+    def do_down(self, count: int) -> None:
+        self.update(cursor=max(self.state.cursor + count, 0))
 
     def find(self, text: str, count: int) -> None:
-        test, cursor = Term("name", ":", text).text_test(), self.state[0]
+        test, cursor = Term("name", ":", text).text_test(), self.state.cursor
         hits = [place for place, line in enumerate(self.lines()) if test(plain_text(line))]
         if not hits:
             raise TraceError(f"no line holds {text}")
         passed = sum(hit <= cursor if count > 0 else hit < cursor for hit in hits)
-        self.move(hits[(passed + count - (count > 0)) % len(hits)] - cursor)
-
-    def mouse(self, mouse: Mouse) -> None:
-        if mouse.what.startswith("wheel"):
-            self.move(-3 if mouse.what == "wheel_up" else 3)
-        elif mouse.what == "down" and self.has_cursor:
-            self.move(self.state[1] + mouse.y - self.state[0])
+        self.update(cursor=hits[(passed + count - (count > 0)) % len(hits)])
 
 
 class Pager(TextView):
-    """Covers the current view until it is closed."""
+    """Its cursor is its first line."""
 
-    def __init__(self, tab: "Tab", title: str, lines: Callable[[int], list[Line]]) -> None:
-        super().__init__(tab)
-        self.title, self._lines = title, lru_cache(1)(lines)
+    title = "Page"
+
+    def __init__(self, context: Context, name: str, lines: Callable[[int], list[Line]]) -> None:
+        super().__init__(context)
+        self._name, self._lines = name, lru_cache(1)(lines)
 
     def lines(self) -> list[Line]:
-        return self._lines(self.tab.size[0])
+        return self._lines(self.context.width)
+
+    def settle(self) -> None:
+        top = clamp(self.state.cursor, 0, len(self.lines()) - self.context.height)
+        self.state = TextState(top, top)
 
     def status(self, width: int) -> Line:
-        more = self.state[1] + self.tab.size[1] < len(self.lines())
-        return [(self.title, BOLD), (f"  {'j k PgDn: more · ' * more}/: search · q: close", DIM)]
-
-    def subject(self) -> Subject | None:
-        return self.tab.views[self.tab.current].subject()
+        more = "j k PgDn: more · " if self.state.top + self.context.height < len(self.lines()) else ""
+        return [(self._name, BOLD), (f"  {more}/: search · q: close", DIM)]
 
 
-class _Page(NamedTuple):
+class _Info(NamedTuple):
+    found: dict[str, Any]
     lines: list[Line]
-    actions: list[Callable[[], None] | None]
-    """What Enter does on each line."""
+    jumps: dict[int, Jump]
+    """Where Enter leads, by line."""
 
 
 class InfoView(TextView):
-    has_cursor = True
+    title = "Info"
 
-    def _content(self) -> "_Page":
-        tab = self.tab
-        found = tab.jobs.need("counting", tab.scope, partial(info, tab.index, tab.scope), patient=True)
-        return tab.jobs.need(
-            "describing", (tab.scope, tab.size[0]), partial(self._describe, found, tab.size[0]), patient=True
-        )
-
-    def _describe(self, found: dict[str, Any], width: int) -> "_Page":
-        tab = self.tab
-        lines: list[tuple[str, Callable[[], None] | None]] = []
-        threads = iter(found["threads"])
-        for text in describe(found, width):
-            if text.startswith("threads "):
-                for problem in tab.index.header.problems:
-                    for time in problem.times_ns[:20]:
-                        place = format_time(time - tab.index.header.start_ns)
-                        lines.append((f"          {problem.kind} at {place}", partial(tab.show_time, time)))
-            thread = next(threads, None) if len(text) - len(text.lstrip(" ")) == 4 else None
-            lines.append((printable(text), thread and partial(tab.show_group, f"{thread['pid']}/{thread['tid']}")))
-        parts = (text.partition(" ") for text, _ in lines)
-        return _Page(
-            [[(key, DIM), (space + text, PLAIN)] for key, space, text in parts], [action for _, action in lines]
-        )
+    def _content(self) -> _Info:
+        key = (self.groups, self.context.scope, self.context.width)
+        return self.queries.need("counting", key, partial(_describe, *key), patient=True)
 
     def lines(self) -> list[Line]:
         return self._content().lines
 
+    def settle(self) -> None:
+        cursor = clamp(self.state.cursor, 0, len(self.lines()) - 1)
+        self.state = TextState(cursor, scrolled(self.state.top, cursor, self.context.height, len(self.lines())))
+
+    def draw(self) -> list[Line]:
+        lines, place = super().draw(), self.state.cursor - self.state.top
+        lines[place] = [(crop(plain_text(lines[place]), self.context.width), REVERSE)]
+        return lines
+
     def status(self, width: int) -> Line:
         return [("Enter: show this thread or place on the timeline", DIM)]
 
-    def subject(self) -> Subject | None:
-        return Subject("", "", text="\n".join(map(plain_text, self.lines())))
+    def record(self) -> dict[str, Any]:
+        return self._content().found
 
-    def do_enter(self, count: int) -> None:
-        actions = self._content().actions
-        if action := actions[min(self.state[0], len(actions) - 1)]:
-            action()
+    def do_enter(self, count: int) -> Jump | None:
+        return self._content().jumps.get(self.state.cursor)
+
+    def mouse(self, mouse: Mouse) -> Jump | None:
+        if mouse.action == "down":
+            self.update(cursor=self.state.top + mouse.y)
+        return super().mouse(mouse)
+
+
+def _describe(groups: Groups, scope: Scope, width: int) -> _Info:
+    header, (found, ids) = groups.index.header, info_with_ids(groups.index, scope)
+    info = _Info(found, [], {})
+    for key, text, thread, problem in info_lines(found, width):
+        if thread is not None and (path := groups.thread_paths.get(ids[thread])):
+            info.jumps[len(info.lines)] = ShowGroup(path)
+        info.lines.append([(key, DIM), (printable(text), PLAIN)])
+        for time in () if problem is None else header.problems[problem].times_ns[:20]:
+            info.jumps[len(info.lines)] = ShowTime(time)
+            place = f"{header.problems[problem or 0].kind} at {format_time(time - header.start_ns)}"
+            info.lines.append([(" " * len(key) + place, PLAIN)])
+    return info
 
 
 def help_lines(first: str, commands: list[tuple[str, str]], width: int) -> list[Line]:
@@ -153,7 +152,7 @@ def help_lines(first: str, commands: list[tuple[str, str]], width: int) -> list[
     ]
     for title, rows in sections.items():
         left = min(max(len(keys) for keys, _ in rows) + 2, 26)
-        lines.append([(title, HEADING), ("  (counts work: 12w)" * (title == first), DIM)])
+        lines.append([(title, HEADING), ("  (counts work: 12w)" if title == first else "", DIM)])
         for keys, text in rows:
             parts = textwrap.wrap(text, max(width - left - 1, 10))
             parts = ["", *parts] if len(keys) >= left else parts

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,11 @@ from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind, Role
 from .bars import draw_bars, graph
 from .canvas import Line, restyle
+from .context import Context
 from .frames import frame_label
 from .jobs import Pending
 from .outline import Entry, Outline
 from .styles import BOLD, DIM, PLAIN, Style
-
-if TYPE_CHECKING:
-    from .tab import Tab
 
 
 class Painted(NamedTuple):
@@ -37,8 +35,8 @@ class Painted(NamedTuple):
 
 
 class Painter:
-    def __init__(self, tab: "Tab") -> None:
-        self._tab, self._index, self._theme = tab, tab.index, tab.theme
+    def __init__(self, context: Context) -> None:
+        self._context, self._index, self._theme = context, context.trace.index, context.theme
         self._painted: dict[Entry, Painted] = {}
         self._painted_for: object = None
         self._text = lru_cache(maxsize=4096)(self._index.string)
@@ -49,12 +47,13 @@ class Painter:
             self.levels[sampled] = stack_depths(self._index)[rows.track[sampled]]
         self._stack_cells = lru_cache(maxsize=32)(stack_cells)
 
-    def paint(self, outline: Outline, entries: list[Entry], window: Window, highlight: str) -> list[Painted]:
-        where = self._tab.scope.where
-        if (key := (outline, window, where, highlight, self._tab.focus.transforms)) != self._painted_for:
+    def paint(self, outline: Outline, entries: list[Entry], window: Window, exact: bool = False) -> list[Painted]:
+        """While a filter or the names of functions are being worked out, lines are drawn without, unless `exact`."""
+        spec, highlight = self._context.spec, self._context.highlight
+        if (key := (outline, window, spec.where, highlight, spec.transforms)) != self._painted_for:
             self._painted, self._painted_for = {}, key
         missing = [entry for entry in entries if entry not in self._painted]
-        fresh, final = self._paint(outline, missing, window, where, highlight) if missing else ({}, True)
+        fresh, final = self._paint(outline, missing, window, exact) if missing else ({}, True)
         if final:
             self._painted |= fresh
         return [fresh.get(entry) or self._painted[entry] for entry in entries]
@@ -62,7 +61,7 @@ class Painter:
     def label(self, outline: Outline, line: int, cells: int) -> tuple[str, Style]:
         """The text left of a line."""
         group, row, level = outline[line]
-        groups, glyphs, rows = self._tab.groups, self._theme.glyphs, self._index.rows
+        groups, glyphs, rows = self._context.trace.groups, self._theme.glyphs, self._index.rows
         arrow = glyphs.folded if outline.is_folded(group) else glyphs.open
         if group < 0:
             return f"{arrow} {shorten(groups.processes[-1 - group].label, cells - 3)}", self._theme.accent
@@ -91,12 +90,21 @@ class Painter:
         return "  " + shorten(text, cells - 3), DIM
 
     def _paint(
-        self, outline: Outline, entries: list[Entry], window: Window, where: str, highlight: str
+        self, outline: Outline, entries: list[Entry], window: Window, exact: bool
     ) -> tuple[dict[Entry, Painted], bool]:
+        """Also whether that is how they will stay."""
+        where, highlight = self._context.spec.where, self._context.highlight
         behind = [outline.rows_behind(entry) for entry in entries]
         rows = unique(np.concatenate(behind))
-        cells = self._filtered(rows, window, where) if where else None
-        matches = self._filtered(rows, window, f"{where} {highlight}", "highlighting") if highlight else None
+        cells = matches = None
+        if where and exact:
+            cells = self._filtered("filtering a row", rows, window, where)
+        elif where:
+            with suppress(Pending):
+                cells = self._filtered("filtering", rows, window, where)
+        if highlight and not exact:
+            with suppress(Pending, TraceError):
+                matches = self._filtered("highlighting", rows, window, f"{where} {highlight}")
         waiting = bool(where) and not cells
         cells = cells or row_cells(self._index, rows, window)
         counters = rows[self._index.rows.kind[rows] == Kind.COUNTER]
@@ -119,7 +127,7 @@ class Painter:
             )
             own = Cells(*(values[pick] for values in cells))
             if entry.row >= 0 and self._index.rows.kind[entry.row] == Kind.SAMPLE:
-                if not waiting and self.has_names():
+                if not waiting and self.has_names(exact):
                     painted[entry] = self._stacks(entry, window, where, own.event, self.is_cut(outline, entry))
                     continue
                 unnamed = True
@@ -134,11 +142,12 @@ class Painter:
             painted[entry] = Painted(line, own.event, own.wide)
         return painted, not waiting and not unnamed and (bool(matches) or not highlight)
 
-    def has_names(self) -> bool:
-        """Whether the functions of samples are known yet. Until then, their rows are only shaded."""
-        tab, transforms = self._tab, self._tab.focus.transforms
-        with suppress(Pending, TraceError):
-            return tab.jobs.need("reading stacks", transforms, partial(_prepare, tab.profile, transforms), patient=True)
+    def has_names(self, exact: bool = True) -> bool:
+        """Whether the functions of samples are known. Until then, their rows are only shaded."""
+        context, transforms = self._context, self._context.spec.transforms
+        with suppress(TraceError) if exact else suppress(TraceError, Pending):
+            prepare = partial(_prepare, context.trace.profile, transforms)
+            return context.queries.need("reading stacks", transforms, prepare, patient=True)
         return False
 
     def is_cut(self, outline: Outline, entry: Entry) -> bool:
@@ -147,30 +156,27 @@ class Painter:
         return bool(has_more) and entry.level == outline.level[outline.row == entry.row].max()
 
     def _stacks(self, entry: Entry, window: Window, where: str, events: Array, is_cut: bool) -> Painted:
-        tab, theme = self._tab, self._theme
+        context, theme = self._context, self._theme
         track = int(self._index.rows.track[entry.row])
-        chart = self._stack_cells(tab.profile, track, window, where, tab.focus.transforms)
+        chart = self._stack_cells(context.trace.profile, track, window, where, context.spec.transforms)
         function, boxes = np.zeros(window.cells, np.int64), np.full(window.cells, -1)
         if is_cut or entry.level < len(chart.function):
             function, opens = chart.innermost() if is_cut else (chart.function[entry.level], chart.opens[entry.level])
             boxes = np.where(function > 0, np.cumsum(opens), -1)
-        shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not tab.focus.transforms))
+        shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not context.spec.transforms))
         line = draw_bars(
             boxes,
             np.where(shown, 0, -1),
             np.full(window.cells, 0.3),
-            lambda cell: frame_label(tab.profile.functions, int(function[cell]), theme),
+            lambda cell: frame_label(context.trace.profile.functions, int(function[cell]), theme),
             lambda _: PLAIN,
             theme,
         )
         return Painted(line, np.where(shown, chart.event, -1), shown, boxes)
 
-    def _filtered(self, rows: Array, window: Window, where: str, slot: str = "filtering") -> Cells | None:
-        with suppress(Pending, TraceError):
-            return self._tab.jobs.need(
-                slot, (rows.tobytes(), window, where), partial(row_cells, self._index, rows, window, where)
-            )
-        return None
+    def _filtered(self, label: str, rows: Array, window: Window, where: str) -> Cells:
+        compute = partial(row_cells, self._index, rows, window, where)
+        return self._context.queries.need(label, (rows.tobytes(), window, where), compute)
 
     def _bars(self, entry: Entry, cells: Cells, details: Array) -> Line:
         rows, theme = self._index.rows, self._theme

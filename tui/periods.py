@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..analysis.distribution import histogram
 from ..analysis.periods import Periods, summary_lines
@@ -10,13 +10,11 @@ from ..analysis.units import exact_time, format_duration, format_time
 from ..parsers.errors import TraceError
 from ..parsers.model import Array
 from .canvas import Line, facts
+from .context import Context, Subject
 from .events import draw_histogram
 from .styles import BOLD, DIM
 from .tables import Column, Content, TableState, TableView
-from .view import Subject
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .view import ShowEvent
 
 _LISTED = 100_000
 
@@ -27,14 +25,14 @@ class PeriodsState(TableState):
     budget_ns: int | None = None
 
 
-class PeriodsView(TableView):
-    state: PeriodsState
+class PeriodsView(TableView[PeriodsState]):
+    title = "Periods"
 
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab, PeriodsState())
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, PeriodsState())
 
     def arrive(self, subject: Subject | None) -> None:
-        if subject and subject.term.startswith("name=") and subject.name != self.state.name:
+        if subject and subject.is_by_name and subject.name != self.state.name:
             self.state = PeriodsState(name=subject.name, budget_ns=self.state.budget_ns)
 
     def periods(self) -> Periods:
@@ -42,21 +40,21 @@ class PeriodsView(TableView):
             raise TraceError(
                 "Put the cursor on a frame, a tick or any event that repeats, and press P. Or type :period NAME 16.7ms."
             )
-        key = (self.tab.scope, self.state.name, _LISTED)
-        return self.tab.jobs.need("periods", key, partial(Periods, self.tab.index, *key), patient=True)
+        key = (self.context.scope, self.state.name, _LISTED)
+        return self.queries.need("periods", key, partial(Periods, self.index, *key), patient=True)
 
     def content(self) -> Content:
         periods, budget, width, origin = (
             self.periods(),
             self.state.budget_ns,
-            self.tab.size[0],
-            self.tab.index.header.start_ns,
+            self.context.width,
+            self.index.header.start_ns,
         )
 
         def figures() -> tuple[dict[str, Any], tuple[Array, Array]]:
             return periods.summary(budget), histogram(periods.longest_first, max(width - 2, 2))
 
-        summary, (edges, counts) = self.tab.jobs.need("histogram", (periods, budget, width), figures)
+        summary, (edges, counts) = self.queries.need("histogram", (periods, budget, width), figures)
         first, second = summary_lines(summary)
         limit = summary["p50_ns"] if budget is None else budget
 
@@ -72,7 +70,7 @@ class PeriodsView(TableView):
                 for over in [row["period_ns"] - limit]
             ]
 
-        current = int(periods.lengths[self.cursor_in(len(periods.lengths))])
+        current = int(periods.lengths[min(self.state.cursor, len(periods.lengths) - 1)])
         heading = [
             facts(periods.name, first[0], first[1:], width, BOLD),
             facts("", second[0], second[1:], width),
@@ -86,20 +84,11 @@ class PeriodsView(TableView):
         place = f"{self.state.cursor + 1:,}/{self.periods().longest_first.count:,}"
         return [(place, BOLD), (" Enter: timeline, then ]q for the next · :period 16.7ms sets a budget", DIM)]
 
-    def item(self) -> int | None:
-        periods = self.periods()
-        place = self.cursor_in(len(periods.lengths))
-        return self.tab.jobs.need("looking", (periods, place), partial(periods.opener, place), patient=True)
-
-    def item_length(self) -> int | None:
-        lengths = self.periods().lengths
-        return int(lengths[self.cursor_in(len(lengths))])
-
-    def subject(self) -> Subject | None:
-        return super().subject() if self.state.name else None
+    def item(self) -> ShowEvent | None:
+        periods, place = self.periods(), self.state.cursor
+        id = self.queries.need("looking", (periods, place), partial(periods.opener, place), patient=True)
+        return ShowEvent(id, int(periods.lengths[place]))
 
     def commands(self) -> list[str]:
         budget = self.state.budget_ns
-        return [f"period {self.state.name} {'' if budget is None else exact_time(budget)}".strip()] * bool(
-            self.state.name
-        )
+        return [f"period {self.state.name} {'' if budget is None else exact_time(budget)}".strip()]

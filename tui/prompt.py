@@ -1,68 +1,65 @@
-"""The line editor for `:`, `/` and `&`, with history and completion."""
+"""The `:`, `/` and `&` lines: their history and completion. Textual's `Input` does the editing."""
 
 from collections.abc import Callable
 from os.path import commonprefix
+from typing import Protocol
 
 from ..analysis.text import printable, width
-from .canvas import Line, cut, line_width
+from .canvas import Line
 from .styles import DIM, PLAIN, REVERSE, Style
+from .view import Jump, clamp
 
 Completer = Callable[[str], tuple[int, list[str]]]
 """From the text before the cursor to where the word starts, and what it could be."""
 
 
+class Editor(Protocol):
+    def contents(self) -> tuple[str, str]:
+        """The text before the cursor, and after it."""
+
+    def fill(self, before: str, after: str = "") -> None: ...
+    def edit(self, key: str) -> None: ...
+
+
 class Prompt:
     def __init__(
-        self, sign: str, text: str, history: list[str], complete: Completer, submit: Callable[[str], None]
+        self, editor: Editor, sign: str, history: list[str], complete: Completer, submit: Callable[[str], Jump | None]
     ) -> None:
-        self.sign, self.text, self.cursor = sign, text, len(text)
-        self.submit = submit
-        self.error = ""
-        self._history, self._recalled, self._draft = history, len(history), text
+        self.editor, self.sign, self.submit = editor, sign, submit
+        self._error = ""
+        self._history, self._recalled, self._draft = history, len(history), ""
         self._complete = complete
         self._choices: list[str] = []
         self._choice = self._word_start = -1
 
-    def edit(self, key: str) -> None:
-        before, after = self.text[: self.cursor], self.text[self.cursor :]
-        self.error = ""
+    @property
+    def text(self) -> str:
+        return "".join(self.editor.contents())
+
+    def press(self, key: str) -> None:
+        self._error = ""
         if key in ("tab", "shift+tab"):
-            before = self._completed(before, 1 if key == "tab" else -1)
+            before, after = self.editor.contents()
+            self.editor.fill(self._completed(before, 1 if key == "tab" else -1), after)
+            return
+        self._choices = []
+        if key in ("up", "down", "ctrl+p", "ctrl+n"):
+            self.editor.fill(self._recall(-1 if key in ("up", "ctrl+p") else 1))
         else:
-            self._choices = []
-        if len(key) == 1:
-            before += key
-        elif key in ("backspace", "ctrl+h"):
-            before = before[:-1]
-        elif key in ("delete", "ctrl+d"):
-            after = after[1:]
-        elif key == "ctrl+w":
-            before = before[: before.rstrip().rfind(" ") + 1]
-        elif key == "ctrl+u":
-            before = ""
-        elif key == "ctrl+k":
-            after = ""
-        elif key in ("up", "down", "ctrl+p", "ctrl+n"):
-            before, after = self._recall(-1 if key in ("up", "ctrl+p") else 1), ""
-        moves = {
-            "left": len(before) - 1,
-            "right": len(before) + 1,
-            "home": 0,
-            "ctrl+b": 0,
-            "end": 1 << 30,
-            "ctrl+e": 1 << 30,
-        }
-        self.text = before + after
-        self.cursor = max(min(moves.get(key, len(before)), len(self.text)), 0)
+            self.editor.edit(key)
 
     def keep(self) -> None:
         if self.text:
             self._history[:] = [*(text for text in self._history if text != self.text), self.text]
 
+    def point_at(self, position: int, error: str) -> None:
+        self.editor.fill(self.text[:position], self.text[position:])
+        self._error = error
+
     def _recall(self, step: int) -> str:
         if self._recalled >= len(self._history):
             self._draft = self.text
-        self._recalled = max(min(self._recalled + step, len(self._history)), 0)
+        self._recalled = clamp(self._recalled + step, 0, len(self._history))
         return [*self._history, self._draft][self._recalled]
 
     def _completed(self, before: str, step: int) -> str:
@@ -76,24 +73,12 @@ class Prompt:
         self._choice = (self._choice + step) % len(self._choices)
         return before[: self._word_start] + self._choices[self._choice]
 
-    def draw(self, cells: int, warning: Style) -> tuple[Line, Line]:
-        """The line above the prompt, if it has something to say, and the prompt."""
-        before, at, after = (
-            self.text[: self.cursor],
-            self.text[self.cursor : self.cursor + 1],
-            self.text[self.cursor + 1 :],
-        )
-        line: Line = [
-            (self.sign + printable(before), PLAIN),
-            (printable(at) or " ", REVERSE),
-            (printable(after), PLAIN),
-        ]
-        shift = max(line_width(line[:2]) - cells, 0)
-        above: Line = []
-        if self.error:
-            column = width(line[0][0]) - shift
-            text = printable(self.error)
-            above = [(" " * column + "v " + text if column + 2 + width(text) <= cells else text, warning)]
+    def hint(self, cells: int, warning: Style) -> Line:
+        """What is wrong at the cursor, or what the word before it could be."""
+        if self._error:
+            column, text = width(self.sign + self.editor.contents()[0]), printable(self._error)
+            return [(" " * column + "v " + text if column + 2 + width(text) <= cells else text, warning)]
+        line: Line = []
         for place, choice in list(enumerate(self._choices))[max(self._choice - 2, 0) :][:40]:
-            above += [(printable(choice), REVERSE if place == self._choice else DIM), ("  ", PLAIN)]
-        return above, cut(line, shift, shift + cells)
+            line += [(printable(choice), REVERSE if place == self._choice else DIM), ("  ", PLAIN)]
+        return line

@@ -1,10 +1,8 @@
 """The Stats view."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,17 +23,17 @@ from ..index.store import Index
 from ..parsers.errors import TraceError
 from ..parsers.model import Kind, Role
 from .canvas import Line, facts
-from .changes import change_order, change_titles, compared_side, shown_side, sort_title
+from .changes import change_order, change_titles, sort_title
+from .context import Context, Subject
 from .styles import BOLD, DIM
 from .tables import Column, Content, TableState, TableView
-from .view import Subject
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .view import Jump, ListInstances, ShowCallers, ShowEvent, cycled
 
 _FIRST_WHEN_NARROW = ("count", "total_ns", "self_ns", "p99_ns", "max_ns", "p50_ns", "p90_ns", "mean_ns", "min_ns")
 _FUNCTION_COLUMNS = ("self", "self_percent", "total", "total_percent", "module")
 _FUNCTION_GROUPINGS = ("name", "module", "address", "thread", "process")
+_BY_SHARE = {"self": "self_percent", "total": "total_percent"}
+"""Samples are in order of their weights, which their counts need not follow."""
 _WIDE = 112
 _MAX_ROWS = 100_000
 _SORTS = DEFAULT_SORTS | {"functions": "self"}
@@ -57,18 +55,16 @@ class StatsState(TableState):
     reverse: bool = False
 
 
-class StatsView(TableView):
-    state: StatsState
+class StatsView(TableView[StatsState]):
+    title = "Stats"
 
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab, StatsState())
-        self._wanted: Subject | None = None
-        self._drawn: tuple[Scope, int, Subject | None] | None = None
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, StatsState())
 
     @property
     def kinds(self) -> list[str]:
-        index = self.tab.index
-        present = [*kinds_in(index), *["functions"] * bool(index.header.counts[Kind.SAMPLE])]
+        index = self.index
+        present = [*kinds_in(index), *(["functions"] if index.header.counts[Kind.SAMPLE] else [])]
         return [kind for kind in _EVENT_KINDS if kind in present] or ["spans"]
 
     @property
@@ -76,24 +72,25 @@ class StatsView(TableView):
         return self.state.kind or self.kinds[0]
 
     def table(self) -> tuple[Table, Grouping]:
-        tab, state, kind = self.tab, self.state, self.kind
-        side, base = shown_side(tab), compared_side(tab)
-        key = (side, base, kind, state.by, tab.focus.transforms * (kind == "functions"))
-        table, grouping = tab.jobs.need("statistics", key, partial(_compute, *key), patient=True)
+        context, state, kind = self.context, self.state, self.kind
+        side, base = context.shown_side, context.compared_side
+        key = (side, base, kind, state.by, context.spec.transforms if kind == "functions" else ())
+        table, grouping = self.queries.need("statistics", key, partial(_compute, *key), patient=True)
         if (sort := (self._sort(table), state.reverse)) != (sort_title(kind, "") if base else _SORTS[kind], False):
-            order = change_order(kind, *sort) if base else by_column(*sort)
-            again = partial(_compute, *key, order) if table.left_out else partial(_sorted, table, grouping, order)
-            table, grouping = tab.jobs.need("sorting", (*key, *sort), again)
-        if self._drawn and self._drawn[0] != tab.scope and self._drawn[1] == state.cursor and not self._wanted:
-            self._wanted, self._drawn = self._drawn[2], None  # the same name stays under the cursor
-        if wanted := self._wanted:
-            wanted = wanted._replace(event=None) if base or side.index is not tab.index else wanted
-            place = tab.jobs.need(
-                "looking", (id(table), wanted), partial(_place_of, tab.index, table, grouping, kind, wanted)
+            order = (
+                change_order(kind, *sort)
+                if base
+                else by_column(_BY_SHARE.get(sort[0], sort[0]) if kind == "functions" else sort[0], sort[1])
             )
-            self._wanted = None
-            self.update(cursor=state.cursor if place is None else place)
+            again = partial(_compute, *key, order) if table.left_out else partial(_sorted, table, grouping, order)
+            table, grouping = self.queries.need("sorting", (*key, *sort), again)
         return table, grouping
+
+    def place_of(self, subject: Subject) -> int | None:
+        table, grouping = self.table()
+        is_own = not self.context.base or self.context.side == "new"
+        key = (self.index, table, grouping, self.kind, subject, self.context.event_of(subject) if is_own else None)
+        return self.queries.need("looking", key, partial(_place_of, *key))
 
     def _sort(self, table: Table) -> str:
         """A column that this table has: the one chosen may be of the difference, or only of one trace."""
@@ -108,7 +105,7 @@ class StatsView(TableView):
         keys = change_titles(kind) if is_difference else list(table.columns)
         if kind == "functions" and not is_difference:
             keys = sorted(keys, key=lambda key: _FUNCTION_COLUMNS.index(key) if key in _FUNCTION_COLUMNS else 99)
-        if kind == "spans" and not is_difference and self.tab.size[0] < _WIDE:
+        if kind == "spans" and not is_difference and self.context.width < _WIDE:
             keys = [*_FIRST_WHEN_NARROW, *(key for key in keys if key not in _FIRST_WHEN_NARROW)]
 
         def rows(first: int, stop: int) -> list[list[str]]:
@@ -125,23 +122,26 @@ class StatsView(TableView):
         sort = self._sort(table)
         return Content(
             [
-                Column(self._name_title, is_text=True),
-                *(Column(key, 14, True) if key == "module" else Column(_title(key)) for key in keys),
+                Column(self._name_title, is_text=True, key="name"),
+                *(
+                    Column(key, 14, True) if key == "module" else Column(_title(key), key=key.removesuffix("_ns"))
+                    for key in keys
+                ),
             ],
             len(table),
             rows,
             self._name_title if sort == "name" else _title(sort),
             self.state.reverse != (sort == "name"),
-            [[(shorten(text, self.tab.size[0]), DIM)] for text in self._advice()[:1]],
+            [[(shorten(text, self.context.width), DIM)] for text in self._advice()[:1]],
             why_empty=f"This trace has no {kind}."
-            if self.tab.scope == Scope()
+            if self.context.scope == Scope()
             else f"No {kind} are in scope. U resets it.",
         )
 
     def _advice(self) -> list[str]:
         if self.kind != "functions":
             return []
-        return self.tab.jobs.need("symbols", side := shown_side(self.tab), partial(_advice, side), patient=True)
+        return self.queries.need("symbols", side := self.context.shown_side, partial(_advice, side), patient=True)
 
     @property
     def _name_title(self) -> str:
@@ -152,7 +152,7 @@ class StatsView(TableView):
         table, grouping = self.table()
         if not len(table):
             return None
-        place = self.cursor_in(len(table))
+        place = self.state.cursor
         [row] = table.take(slice(place, place + 1)).rows()
         if "change" in row:
             return self._changed_row(row, grouping)
@@ -163,7 +163,7 @@ class StatsView(TableView):
                 f" pid={quote(str(row['pid']))}" if row["pid"] is not None else ""
             )
         if self.kind == "states":
-            return row, Grouping(shown_side(self.tab).index, "thread").term(int(table.groups[place])) + " kind:state"
+            return row, Grouping(self.context.shown_side.index, "thread").term(int(table.groups[place])) + " kind:state"
         return row, grouping.term(int(table.groups[place]))
 
     def _changed_row(self, row: Row, grouping: Grouping) -> tuple[Row, str]:
@@ -171,7 +171,7 @@ class StatsView(TableView):
         by, name = self.state.by, row["name"]
         if self.kind == "functions" and by in ("name", "address"):
             function, _, module = name.rpartition(" in ")
-            is_qualified = function and module in self.tab.profile.functions.module_names
+            is_qualified = function and module in self.context.trace.profile.functions.module_names
             return row | ({"name": function, "module": module} if is_qualified else {"module": ""}), ""
         if self.kind == "functions" and by == "module":
             return row, ""
@@ -182,100 +182,83 @@ class StatsView(TableView):
         if not (found := self._row()):
             return []
         table = self.table()[0]
-        more = f", and {format_number(table.left_out)} more" * bool(table.left_out)
+        more = f", and {format_number(table.left_out)} more" if table.left_out else ""
         place = f"({self.state.cursor + 1:,} of {format_number(len(table))}{more})"
         hints = [
             "Enter: callers" if self.kind == "functions" else "Enter: instances",
-            "&!kind:async hides async"
-            * (self.kind == "spans" and self._has_async and "async" not in self.tab.scope.where),
+            "&!kind:async hides async" if self._shows_async else "",
             "s: sort",
             "a: group",
-            "d: by detail" * (self.kind == "spans"),
-            f"t: {self._next_kind(1)}" * (len(self.kinds) > 1),
+            "d: by detail" if self.kind == "spans" else "",
+            f"t: {cycled(self.kinds, self.kind, 1)}" if len(self.kinds) > 1 else "",
         ]
-        self._drawn = (self.tab.scope, self.state.cursor, self.subject()) if self.touched else None
         return facts(found[0]["name"] or "(none)", place, hints, width, BOLD)
 
     @property
-    def _has_async(self) -> bool:
-        return Role.ASYNC in self.tab.index.track_roles
+    def _shows_async(self) -> bool:
+        return self.kind == "spans" and Role.ASYNC in self.index.track_roles and "async" not in self.context.spec.where
 
     def subject(self) -> Subject | None:
         if not (found := self._row()):
             return None
-        notes = [("note", text) for text in self._advice()]
-        return Subject(
-            found[0]["name"],
-            found[1],
-            text="\n".join(f"{key}\t{value}" for key, value in (*found[0].items(), *notes)),
-            module=found[0].get("module", "" if (self.kind, self.state.by) == ("functions", "module") else None),
-        )
+        (row, term), by = found, self.state.by
+        module = row.get("module", "" if (self.kind, by) == ("functions", "module") else None)
+        return Subject(row["name"], term, module=module, is_by_name=by == "name" and self.kind != "states")
+
+    def record(self) -> Row | None:
+        notes = {"note": "\n".join(lines)} if (lines := self._advice()) else {}
+        return (found := self._row()) and found[0] | notes
 
     def arrive(self, subject: Subject | None) -> None:
-        self._wanted = subject
+        self.update(wanted=subject)
 
     def find(self, text: str, count: int) -> None:
         table = self.table()[0]
-        hits = self.tab.jobs.need(
-            "searching", (id(table), text), partial(table.holding, Term("name", ":", text).text_test())
+        hits = self.queries.need(
+            "searching", (table, text), partial(table.holding, Term("name", ":", text).text_test())
         )
         if not hits:
-            raise TraceError(
-                f"no row holds {text}" + f" among the first {len(table):,}; & filters all" * bool(table.left_out)
-            )
+            among = f" among the first {len(table):,}; & filters all" if table.left_out else ""
+            raise TraceError(f"no row holds {text}{among}")
         place = (
             int(np.searchsorted(hits, self.state.cursor, "right" if count > 0 else "left")) + count - (count > 0)
         ) % len(hits)
-        self.move(hits[place] - self.state.cursor)
-        self.tab.say(f"match {place + 1:,} of {len(hits):,}", beside=True)
+        self.do_down(hits[place] - self.state.cursor)
+        self.context.say(f"match {place + 1:,} of {len(hits):,}", beside=True)
 
-    def sort_by(self, title: str) -> None:
-        sort = "name" if title == self._name_title else title.replace("%", "_percent")
-        again = sort == self._sort(self.table()[0])
-        self.update(sort=sort, reverse=again and not self.state.reverse, cursor=0)
+    def sort_by_column(self, key: str, reverse: bool | None) -> None:
+        turned = key == self._sort(self.table()[0]) and not self.state.reverse
+        self.update(sort=key, reverse=turned if reverse is None else reverse, cursor=0)
 
     def group_by(self, by: str) -> None:
         if self.kind != "functions":
-            Grouping(self.tab.index, by)
-        self.tab.history.remember()
-        self.update(by=by, cursor=0, sort="" if self.state.sort in ("pid", "tid") else self.state.sort)
+            Grouping(self.index, by)
+        self.context.jumped = True
+        self.update(by=by, cursor=0, wanted=None, sort="" if self.state.sort in ("pid", "tid") else self.state.sort)
 
     def do_group(self, count: int) -> None:
-        choices = _FUNCTION_GROUPINGS if self.kind == "functions" else GROUPINGS
-        place = choices.index(self.state.by) if self.state.by in choices else -1
-        self.group_by(choices[(place + count) % len(choices)])
-
-    def _next_kind(self, count: int) -> str:
-        kinds = self.kinds
-        return kinds[((kinds.index(self.kind) if self.kind in kinds else 0) + count) % len(kinds)]
+        self.group_by(cycled(_FUNCTION_GROUPINGS if self.kind == "functions" else GROUPINGS, self.state.by, count))
 
     def do_kind(self, count: int) -> None:
-        self.state = StatsState(kind=self._next_kind(count))
+        self.state = StatsState(kind=cycled(self.kinds, self.kind, count))
 
-    def do_enter(self, count: int) -> None:
-        if (subject := self.subject()) and subject.module is not None:
-            self.tab.in_calls("callers")
-        else:
-            self.tab.list_instances(self.tab.need_subject(), _EVENT_KINDS[self.kind])
+    def do_enter(self, count: int) -> Jump:
+        subject = self.need_subject()
+        return ListInstances(subject, _EVENT_KINDS[self.kind]) if subject.module is None else ShowCallers(subject)
 
-    def do_focus(self, count: int) -> None:
-        self.tab.in_calls("focus") if getattr(self.subject(), "module", None) is not None else self.tab.do_focus(count)
-
-    def do_hide(self, count: int) -> None:
-        self.tab.in_calls("hide") if getattr(self.subject(), "module", None) is not None else self.tab.do_hide(count)
-
-    def item(self) -> int | None:
+    def item(self) -> ShowEvent | None:
         """The slowest instance of the row under the cursor."""
         if not (subject := self.subject()) or not subject.term:
             return None
-        key = (self.tab.scope.narrowed(subject.term), "duration", (_EVENT_KINDS[self.kind],))
-        listing = list_events(self.tab.index, *key)
-        return next(map(int, self.tab.jobs.need("looking", key, lambda: listing.ids(0, 1))), None)
+        key = (self.context.scope.narrowed(subject.term), "duration", (_EVENT_KINDS[self.kind],))
+        listing = list_events(self.index, *key)
+        return next(map(ShowEvent, self.queries.need("looking", key, lambda: listing.ids(0, 1).tolist())), None)
 
     def commands(self) -> list[str]:
         state = self.state
-        chosen = (("kind", state.kind), ("by", state.by * (state.by != "name")), ("sort", state.sort))
-        return [f"{command} {value}" for command, value in chosen if value]
+        chosen = {"view": "stats", "kind": state.kind, "by": "" if state.by == "name" else state.by}
+        chosen["sort!" if state.reverse else "sort"] = state.sort
+        return [f"{command} {value}" for command, value in chosen.items() if value]
 
 
 def _title(key: str) -> str:
@@ -283,8 +266,7 @@ def _title(key: str) -> str:
 
 
 def _advice(side: Side) -> list[str]:
-    """In the explorer's terms."""
-    return [re.sub(r"pass --|--(?=sysroot)", ":", text) for text in advice(Top(side.profile, side.scope))]
+    return list(advice(Top(side.profile, side.scope), ":"))
 
 
 def _compute(
@@ -305,11 +287,13 @@ def _sorted(table: Table, grouping: Grouping, order: Order) -> tuple[Table, Grou
     return order(table, None), grouping
 
 
-def _place_of(index: Index, table: Table, grouping: Grouping, kind: str, subject: Subject) -> int | None:
-    if subject.event is None or kind == "functions":
+def _place_of(
+    index: Index, table: Table, grouping: Grouping, kind: str, subject: Subject, id: int | None
+) -> int | None:
+    if id is None or kind == "functions":
         rows = table.holding(subject.name.__eq__)
         modules = table.columns.get("module")
         return min(rows, key=lambda row: modules is not None and modules[row] != subject.module, default=None)
-    event = index.events(subject.event)
+    event = index.events(id)
     group = event["track"] if kind == "counters" else event["thread"] if kind == "states" else grouping.of(event)
     return next(map(int, np.flatnonzero(table.groups == group[0])), None)

@@ -1,18 +1,17 @@
 """What all tables share: a cursor, columns that scroll, and one wide column of text."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
 
 from ..analysis.text import crop, printable, shorten, width
+from ..parsers.errors import TraceError
 from .canvas import Line, cut, plain_text, sentence
-from .details import event_subject
-from .styles import BOLD, HEADING, PLAIN, REVERSE, Style
-from .view import Mouse, Subject, View, scrolled
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .context import Subject
+from .styles import BOLD, HEADING, PLAIN, REVERSE
+from .view import Jump, Mouse, ShowEvent, View, clamp, scrolled
 
 NAME_CELLS = 36
 
@@ -22,6 +21,8 @@ class Column(NamedTuple):
     cells: int = 7
     """The least; it grows to hold any number on the screen."""
     is_text: bool = False
+    key: str = ""
+    """What it is sorted by, if that is not its title."""
 
 
 class Content(NamedTuple):
@@ -35,6 +36,8 @@ class Content(NamedTuple):
     heading: Sequence[Line] = ()
     why_empty: str = "Nothing is in scope. U resets it."
     name_cells: int = NAME_CELLS
+    titles: Container[int] = ()
+    """The rows that head a section."""
 
 
 @dataclass(frozen=True)
@@ -45,78 +48,56 @@ class TableState:
     """The title of the column under the cursor; by default the one sorted by."""
     first_column: int = 1
     name_offset: int = 0
+    wanted: Subject | None = None
+    """What the cursor should go to, once the content is known."""
 
 
-class TableView(View):
-    def __init__(self, tab: "Tab", state: TableState) -> None:
-        super().__init__(tab)
-        self.state = state
-        self._first_line = 1
-        self._edges: list[tuple[int, str]] = []
+class _Layout(NamedTuple):
+    content: Content
+    heading: Sequence[Line]
+    rows: Sequence[Sequence[str]]
+    """Those on the screen."""
+    columns: list[tuple[int, int]]
+    """The place and the width of each column on the screen."""
+
+
+State = TypeVar("State", bound=TableState)
+
+
+class TableView(View[State]):
+    _layout: _Layout
+    """As `settle` found it."""
 
     @abstractmethod
     def content(self) -> Content: ...
 
-    def sort_by(self, title: str) -> None:
-        self.tab.say("this table has one order")
+    def place_of(self, subject: Subject) -> int | None:
+        """The row for something that was chosen elsewhere."""
+        return None
 
-    def item(self) -> int | None:
+    def item(self) -> ShowEvent | None:
         """The event that the row under the cursor leads to."""
         return None
 
-    def item_length(self) -> int | None:
-        """How much time to show from that event's start, if not its own."""
-        return None
-
     def subject(self) -> Subject | None:
-        return None if (id := self.item()) is None else event_subject(self.tab.index, id)
+        return (item := self.item()) and self.context.subject_of(item.id)
 
-    def do_enter(self, count: int) -> None:
-        if (id := self.item()) is not None:
-            length, self.tab.last_list = self.item_length(), self
-            self.tab.show_on_timeline(id, length)
-
-    def update(self, **changes: Any) -> None:
-        self.state = replace(self.state, **changes)
-
-    def cursor_in(self, size: int) -> int:
-        cursor: int = max(min(self.state.cursor, size - 1), 0)
-        return cursor
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        content = self.content()
-        if not content.size:
-            return sentence(content.why_empty, width)
+    def settle(self) -> None:
+        if self.state.wanted and (place := self.place_of(self.state.wanted)) is not None:
+            self.update(cursor=place)
+        content, state, height = self.content(), self.state, self.context.height
+        cursor = clamp(state.cursor, 0, content.size - 1)
         heading = content.heading if height - len(content.heading) > 5 else ()
-        room, cursor = max(height - len(heading) - 1, 1), self.cursor_in(content.size)
-        top = scrolled(self.state.top, cursor, room, content.size)
-        self.update(cursor=cursor, top=top)
-        self._first_line = len(heading) + 1
-        rows = content.rows(top, min(top + room, content.size))
-        shown = self._lay_out(content, rows, width)
-        current = self._column(content)
-        arrow = self.theme.glyphs.up if content.ascending else self.theme.glyphs.down
-        header: Line = []
-        self._edges = []
-        for place, cells in shown:
-            column = content.columns[place]
-            title = column.title + arrow * (column.title == content.sorted_by)
-            style = HEADING._replace(reverse=place == current)
-            self._edges.append((sum(len(text) for text, _ in header), column.title))
-            header += [(crop(title, cells) if column.is_text else title.rjust(cells), style), (" ", HEADING)]
-        more = "<" * (self.state.first_column > 1) + ">" * (shown[-1][0] + 1 < len(content.columns))
-        header[-1] = (more[-1:] or " ", BOLD)
-        body = [
-            [(self._row_text(content, row, shown), REVERSE if place == cursor else self.row_style(row))]
-            for place, row in enumerate(rows, top)
-        ]
-        return [*heading, header, *body]
+        room = max(height - len(heading) - 1, 1)
+        top = scrolled(state.top, cursor, room, content.size)
+        rows = content.rows(top, min(top + room, content.size)) if content.size else []
+        first, columns = self._fit_columns(content, rows)
+        self._layout = _Layout(content, heading, rows, columns)
+        self.update(cursor=cursor, top=top, first_column=first, wanted=None)
 
-    def row_style(self, row: Sequence[str]) -> Style:
-        return PLAIN
-
-    def _lay_out(self, content: Content, rows: Sequence[Sequence[str]], room: int) -> list[tuple[int, int]]:
-        """The columns to show, and their widths."""
+    def _fit_columns(self, content: Content, rows: Sequence[Sequence[str]]) -> tuple[int, list[tuple[int, int]]]:
+        """The first column to show after the name, which keeps the cursor's in view; and `_Layout.columns`."""
+        room = self.context.width
         widths = [
             max(column.cells, len(column.title) + 1, *(0 if column.is_text else len(row[place]) for row in rows))
             for place, column in enumerate(content.columns)
@@ -131,9 +112,31 @@ class TableView(View):
             first += 1
         while first > 1 and len(widths) - 1 in fitting(first - 1):
             first -= 1
-        self.update(first_column=first)
         others = [(place, widths[place]) for place in fitting(first)]
-        return [(0, max(room - sum(cells + 1 for _, cells in others) - 1, 1)), *others]
+        return first, [(0, max(room - sum(cells + 1 for _, cells in others) - 1, 1)), *others]
+
+    def _column(self, content: Content) -> int:
+        titles, wanted = [column.title for column in content.columns], self.state.column or content.sorted_by
+        return titles.index(wanted) if wanted in titles else 0
+
+    def draw(self) -> list[Line]:
+        content, heading, rows, columns = self._layout
+        if not content.size:
+            return sentence(content.why_empty, self.context.width)
+        arrow = self.theme.glyphs.up if content.ascending else self.theme.glyphs.down
+        header: Line = []
+        for place, cells in columns:
+            column = content.columns[place]
+            title = column.title + arrow if column.title == content.sorted_by else column.title
+            style = HEADING._replace(reverse=place == self._column(content))
+            header += [(crop(title, cells) if column.is_text else title.rjust(cells), style), (" ", HEADING)]
+        goes_on = columns[-1][0] + 1 < len(content.columns)
+        header[-1] = (">" if goes_on else "<" if self.state.first_column > 1 else " ", BOLD)
+        lines = [*heading, header]
+        for place, row in enumerate(rows, self.state.top):
+            style = REVERSE if place == self.state.cursor else HEADING if place in content.titles else PLAIN
+            lines.append([(self._row_text(content, row, columns), style)])
+        return lines
 
     def _row_text(self, content: Content, row: Sequence[str], shown: list[tuple[int, int]]) -> str:
         texts = []
@@ -146,21 +149,24 @@ class TableView(View):
                 texts.append(crop(shorten(text, cells), cells) if content.columns[place].is_text else text.rjust(cells))
         return " ".join(texts) + " "
 
-    def _column(self, content: Content) -> int:
-        titles, wanted = [column.title for column in content.columns], self.state.column or content.sorted_by
-        return titles.index(wanted) if wanted in titles else 0
+    def step(self, count: int) -> ShowEvent | None:
+        """Go on through the list from another view."""
+        self.settle()
+        if (cursor := clamp(self.state.cursor + count, 0, self._layout.content.size - 1)) == self.state.cursor:
+            raise TraceError(f"this is the {'last' if count > 0 else 'first'} of the list")
+        self.update(cursor=cursor)
+        return self.item()
 
-    def move(self, rows: int) -> None:
-        self.update(cursor=max(self.state.cursor + rows, 0))
-        self.touched = True
-        self.tab.last_list = self
+    def do_enter(self, count: int) -> Jump | None:
+        return self.item()
+
+    def do_down(self, count: int) -> None:
+        self.update(cursor=clamp(self.state.cursor + count, 0, self._layout.content.size - 1))
+        self.context.touched = True
 
     def do_right(self, count: int) -> None:
-        content = self.content()
-        self.update(column=content.columns[max(min(self._column(content) + count, len(content.columns) - 1), 0)].title)
-
-    def do_left(self, count: int) -> None:
-        self.do_right(-count)
+        content = self._layout.content
+        self.update(column=content.columns[clamp(self._column(content) + count, 0, len(content.columns) - 1)].title)
 
     def do_first(self, count: int) -> None:
         self.do_right(-99)
@@ -169,27 +175,34 @@ class TableView(View):
         self.do_right(99)
 
     def do_far_right(self, count: int) -> None:
-        content = self.content()
-        rows = content.rows(self.state.top, min(self.state.top + self.tab.size[1], content.size))
-        longest = max((len(row[0]) for row in rows), default=0)
-        self.update(name_offset=max(min(self.state.name_offset + count * NAME_CELLS // 2, longest), 0))
+        longest = max((len(row[0]) for row in self._layout.rows), default=0)
+        self.update(name_offset=clamp(self.state.name_offset + count * NAME_CELLS // 2, 0, longest))
 
-    def do_far_left(self, count: int) -> None:
-        self.do_far_right(-count)
+    def sort_by_column(self, key: str, reverse: bool | None) -> None:
+        """With no `reverse`, the column that is sorted by already is turned round."""
+        raise TraceError("this table has one order")
+
+    def sort_by(self, key: str, reverse: bool) -> None:
+        keys = {column.key or column.title: column for column in self._layout.content.columns}
+        titled = {column.title: key for key, column in keys.items()}
+        if key not in keys | titled:
+            raise TraceError(f"the columns are {', '.join(keys)}")
+        self.sort_by_column(key if key in keys else titled[key], reverse)
 
     def do_sort(self, count: int) -> None:
-        content = self.content()
-        self.sort_by(content.columns[self._column(content)].title)
+        column = self._layout.content.columns[self._column(self._layout.content)]
+        self.sort_by_column(column.key or column.title, None)
 
-    def mouse(self, mouse: Mouse) -> None:
-        if mouse.what.startswith("wheel"):
-            self.move(-3 if mouse.what == "wheel_up" else 3)
-        elif mouse.what == "down" and mouse.y == self._first_line - 1 and self._edges:
-            self.update(column=max(edge for edge in self._edges if edge[0] <= mouse.x)[1])
+    def mouse(self, mouse: Mouse) -> Jump | None:
+        content, heading, _, columns = self._layout
+        if mouse.action != "down" or mouse.y < len(heading):
+            return super().mouse(mouse)
+        if mouse.y == len(heading):
+            passed = sum(edge <= mouse.x for edge in accumulate(cells + 1 for _, cells in columns[:-1]))
+            self.update(column=content.columns[columns[passed][0]].title)
             self.do_sort(1)
-        elif mouse.what == "down" and mouse.y >= self._first_line:
-            row = self.state.top + mouse.y - self._first_line
-            if row == self.state.cursor:
-                self.do_enter(1)
-            else:
-                self.move(row - self.state.cursor)
+        elif steps := self.state.top + mouse.y - len(heading) - 1 - self.state.cursor:
+            self.do_down(steps)
+        else:
+            return self.do_enter(1)
+        return None

@@ -3,34 +3,29 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..analysis import flows, navigation
+from ..analysis.filter_syntax import search_filter
 from ..analysis.marks import Mark
+from ..analysis.profiles.runs import Run
 from ..analysis.scope import Scope, possible_tracks, restrict
 from ..analysis.units import exact_time
 from ..index.pages import ids_at, row_ordinals, search_rows
 from ..parsers.errors import TraceError
 from ..parsers.model import Array, Kind
-from .canvas import Line
+from .context import Subject
 from .outline import ORDERS
-from .timeline_mouse import TimelineMouse
 from .timeline_screen import TOP_LINES, TimelineScreen
-from .view import Mouse, Subject
+from .view import Mouse, clamp, cycled
 from .viewport import TimelineState, Viewport
-
-if TYPE_CHECKING:
-    from .tab import Tab
 
 
 class TimelineView(TimelineScreen):
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab)
-        self._last_range: tuple[int, int] | None = None
-        self._wanted: Subject | None = None
-        self._mouse = TimelineMouse(self)
+    _grabbed: tuple[Mouse, TimelineState] | None = None
+    """Where the mouse's button went down, and the state then."""
 
     # Arriving at events
 
@@ -41,97 +36,137 @@ class TimelineView(TimelineScreen):
         length_ns: int | None = None,
     ) -> None:
         """Put the cursor on an event, opening whatever hides it. `length_ns` stands in for its duration."""
-        tab, event = self.tab, self.tab.index.events(id)
-        tab.widen_for(id)
-        spot, row = tab.groups.spot_of(id), int(event["row"][0])
-        if row not in self.rows or self.entry.row >= 0:
+        groups, event, spot = self.groups, self.index.events(id), self.groups.spot_of(id)
+        self.context.widen(spot.start_ns, int(event["end"][0]), spot.group)
+        row = int(event["row"][0])
+        if not len(self.outline) or row not in self.rows or self.entry.row >= 0:
             level = self.state.level if (self.state.group, self.state.line) == (spot.group, spot.line) else 0
-            self.state = replace(self.state, group=spot.group, line=spot.line, level=level)
-            for path in (
-                tab.groups.processes[tab.groups.groups[tab.groups.by_path[spot.group]].process].path,
-                spot.group,
-            ):
+            self.update(group=spot.group, line=spot.line, level=level)
+            for path in (groups.processes[groups.groups[groups.by_path[spot.group]].process].path, spot.group):
                 if self.entry.row != row:
                     self._set_fold(path, False)
         if how is Viewport.framing and self.entry.row == row:  # what ran inside it is wanted too
             self._set_fold(spot.group, False)
-            room = tab.size[1] - TOP_LINES
+            room = self.context.height - TOP_LINES
             if self.line not in self.visible[: room * 2 // 3]:
-                self.state = replace(self.state, top=max(self.line - self.outline.pinned_lines - room // 3, 0))
+                self.update(top=max(self.line - self.outline.pinned_lines - room // 3, 0))
         self.state = how(self.viewport, spot.start_ns, spot.start_ns + (length_ns or int(event["duration"][0])))
-        tab.chosen, self.touched, self._wanted = id, True, None
+        self.update(chosen=spot, is_by_cell=False)
+        self.context.touched = True
+
+    def _choose(self, id: int | None) -> None:
+        self.update(chosen=None if id is None else self.groups.spot_of(id))
 
     def arrive(self, subject: Subject | None) -> None:
-        if subject and subject.event is not None and subject.event != self.event:
-            self.show(subject.event)
-        elif (
-            subject and subject.event is None and subject.term and subject.name != getattr(self.subject(), "name", None)
-        ):
-            self._wanted = subject
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        if self._wanted:
-            found = self.tab.searching.match(self._wanted.term, None, self.viewport.window.start_ns, 1, quiet=True)
-            self._wanted = None
-            if found is not None:
-                self.show(found, Viewport.following)
-        return super().draw(width, height)
+        if not subject:
+            return
+        here = self.subject()
+        if subject.spot and (id := self.context.event_of(subject)) is not None:
+            if not here or here.spot != subject.spot:
+                self.show(id)
+        elif subject.term and (not here or here.name != subject.name):
+            found = self.context.match(subject.term, None, self.viewport.window.start_ns)
+            if found:
+                self.show(found[0], Viewport.following)
 
     def find(self, text: str, count: int) -> None:
-        try:
-            found = self.tab.searching.match(text, self.tab.chosen, self.viewport.time_ns, count)
-        except TraceError:
-            if self.find_function(self.tab.explorer.last_search, count):
-                return
-            raise
-        if found is not None:
-            self.tab.history.remember()
-            self.show(found, Viewport.revealing_start if self.selection else Viewport.framing)
+        found = self.context.match(search_filter(text), self.chosen, self.viewport.time_ns, count)
+        if found or not self._find_function(text, count):
+            self.show(self.context.announce(found), Viewport.revealing_start if self.selection else Viewport.framing)
+        self.context.jumped = True
+
+    def do_same(self, count: int) -> None:
+        if not (function := self.function_of(self._current())) or not self._find_function(function, count):
+            self.context.search = self.context.highlight = self.need_subject().term
+            self._choose(self._current())
+            self.find(self.context.search, count)
+
+    def _find_function(self, wanted: int | str, count: int) -> bool:
+        """Go `count` runs of a sampled function on or back, if there are any."""
+        if not self.context.trace.profile.has_samples or not len(runs := self.runs_of(wanted)):
+            return False
+        if len(here := np.flatnonzero(runs.event == self.chosen)):
+            place = int(here[0]) + count
+        else:
+            place = int(np.searchsorted(runs.start_ns, self.viewport.time_ns)) + count - (count > 0)
+        self._show_run(runs[place % len(runs)], f"{place % len(runs) + 1:,} of {len(runs):,}")
+        return True
+
+    def show_longest_run(self, function: int) -> None:
+        if not len(runs := self.runs_of(function)):
+            raise TraceError("no sample in scope has this function")
+        self._show_run(runs[int(runs.count.argmax())], f"longest of {len(runs):,}")
+
+    def _show_run(self, run: Run, which: str) -> None:
+        self.show(run.event)
+        self.state = replace(self.viewport.framing(run.start_ns, run.end_ns), level=run.depth)
+        inside = min(run.start_ns + self.viewport.window.step_ns, (run.start_ns + run.end_ns) // 2)
+        self.state = self.viewport.revealing(inside)  # the first cell may show what ran before
+        self.context.jumped = True
+        self.context.say(which, beside=True)
 
     def go_to_time(self, time_ns: int) -> None:
-        self.state, self.tab.chosen, self.touched = self.viewport.revealing(time_ns), None, True
+        self.state = replace(self.viewport.revealing(time_ns), chosen=None, is_by_cell=False)
+        self.context.touched = True
 
-    def rise_to_an_event(self) -> None:
-        """From a row that is empty here to the deepest above it that is not, with the top of its thread in view."""
+    def go_to_line(self, line: int) -> None:
+        if len(outline := self.outline):
+            group, row, level = outline[clamp(line, 0, len(outline) - 1)]
+            self.update(group=outline.path_of(group), line=self.groups.line_name(row) if row >= 0 else "", level=level)
+            rows = self.rows if row >= 0 and not self.context.spec.where else self.rows[:0]
+            self._choose(next(map(int, navigation.events_at(self.index, rows, self.viewport.time_ns)["id"]), None))
+            self.context.touched = True
+
+    def show_group(self, path: str, line: str) -> None:
+        self.context.widen(self.viewport.time_ns, self.viewport.time_ns, path)
+        row = self.groups.row_named(path, line)
+        self.update(group=path, line=line, level=0)
+        if row is not None and self.entry.row != row:
+            self._set_fold(path.partition("/")[0], False)
+            self._set_fold(path, False)
+        self.go_to_line(self.line)
+
+    def show_time(self, time_ns: int) -> None:
+        """From a row that is empty there, go to the deepest above it that is not, with its thread's top in view."""
+        self.context.widen(time_ns, time_ns)
+        self.go_to_time(time_ns)
         if not len(self.outline):
             return
         outline, line = self.outline, self.line
-        first = int(outline.starts[np.searchsorted(outline.starts, line, "right") - 1])
+        first = outline.first_line(line)
         rows = outline.row[first : line + 1]
-        held = navigation.events_at(self.tab.index, rows[rows >= 0], self.viewport.time_ns)
+        held = navigation.events_at(self.index, rows[rows >= 0], self.viewport.time_ns)
         if len(held) and self.event is None:
             self.go_to_line(first + int(np.flatnonzero(rows == held["row"][-1])[0]))
-            self.state = replace(self.state, top=min(self.state.top, max(first - outline.pinned_lines, 0)))
+            self.update(top=min(self.state.top, max(first - outline.pinned_lines, 0)))
 
     def mark(self) -> Mark:
         viewport, entry, subject = self.viewport, self.entry, self.subject()
-        line = self.tab.groups.line_name(entry.row) if entry.row >= 0 else ""
+        line = self.groups.line_name(entry.row) if entry.row >= 0 else ""
         start, length = viewport.window.start_ns, viewport.window.end_ns - viewport.window.start_ns
         return Mark(
             viewport.time_ns, start, length, self.outline.path_of(entry.group), line, subject.name if subject else ""
         )
 
     def go_to_mark(self, mark: Mark) -> None:
-        row = self.tab.groups.row_named(mark.group, mark.line)
-        self.tab.widen(mark.time_ns, mark.time_ns, mark.group)
-        self.state = replace(self.state, group=mark.group, line=mark.line, level=0)
-        if row is not None and self.entry.row != row:
-            self._set_fold(mark.group.partition("/")[0], False)
-            self._set_fold(mark.group, False)
-        self.state = replace(self.state, start_ns=mark.view_start_ns, length_ns=mark.view_length_ns)
-        self.state = self.viewport.revealing(mark.time_ns)
-        self.go_to_line(self.line)
+        self.context.widen(mark.time_ns, mark.time_ns, mark.group)
+        self.update(start_ns=mark.view_start_ns, length_ns=mark.view_length_ns)
+        self.go_to_time(mark.time_ns)
+        self.show_group(mark.group, mark.line)
 
     def commands(self) -> list[str]:
         if not len(self.outline):
-            return []
-        mark, origin = self.mark(), self.tab.index.header.start_ns
+            return super().commands()
+        mark, origin = self.mark(), self.index.header.start_ns
         start, end, time = (
             exact_time(max(t - origin, 0))
             for t in (mark.view_start_ns, mark.view_start_ns + mark.view_length_ns, mark.time_ns)
         )
+        order = self.state.arrangement.order
         return [
-            *[f"zoom {start}..{end}"] * (self.state.length_ns is not None),
+            *(super().commands() if self.context.base else []),
+            *([] if order == ORDERS[0] else [f"sort {order}"]),
+            *([] if self.state.length_ns is None else [f"zoom {start}..{end}"]),
             time,
             f"row {mark.group} {mark.line}".strip(),
         ]
@@ -148,25 +183,19 @@ class TimelineView(TimelineScreen):
         else:
             self._step(rows if len(rows) else self._rows_in_scope(), count, "here")
 
-    def do_previous(self, count: int) -> None:
-        self.do_next(-count)
-
     def do_next_anywhere(self, count: int) -> None:
         self._step(self._rows_in_scope(), count, "in scope")
 
-    def do_previous_anywhere(self, count: int) -> None:
-        self.do_next_anywhere(-count)
-
     def _rows_in_scope(self) -> Array:
-        rows, tracks = self.tab.index.rows, possible_tracks(self.tab.index, self.tab.scope)
+        rows, tracks = self.index.rows, possible_tracks(self.index, self.context.scope)
         return np.flatnonzero((rows.kind != Kind.FLOW) & (tracks is None or np.isin(rows.track, list(tracks))))
 
     def _step(self, rows: Array, count: int, where: str) -> None:
-        tab, time, current = self.tab, self.viewport.time_ns, self.tab.chosen
-        if current is not None and tab.index.events(current)["start"][0] != time:
+        scope, time, current = self.context.scope, self.viewport.time_ns, self.chosen
+        if current is not None and self.index.events(current)["start"][0] != time:
             current = None  # inside a span, b goes to its start
-        compute = partial(navigation.step, tab.index, rows, time, current, count, tab.scope)
-        found = tab.jobs.need("looking", (rows.tobytes(), time, current, count, tab.scope), compute, patient=True)
+        compute = partial(navigation.step, self.index, rows, time, current, count, scope)
+        found = self.queries.need("looking", (rows.tobytes(), time, current, count, scope), compute, patient=True)
         if found is None:
             raise TraceError(f"no {'later' if count > 0 else 'earlier'} event {where}")
         self.show(found, Viewport.revealing_start if self.selection else Viewport.following)
@@ -177,7 +206,7 @@ class TimelineView(TimelineScreen):
         return id
 
     def _extent(self, id: int) -> tuple[int, int]:
-        event = self.tab.index.events(id)
+        event = self.index.events(id)
         return self.box or (int(event["start"][0]), int(event["end"][0]))
 
     def do_end(self, count: int) -> None:
@@ -193,7 +222,7 @@ class TimelineView(TimelineScreen):
 
     def _to_edge(self, id: int, edge: int) -> None:
         self.go_to_time(self._extent(id)[edge])
-        self.tab.chosen = id
+        self._choose(id)
 
     def do_parent(self, count: int) -> None:
         self._climb(navigation.parent, count, "this is an outermost event")
@@ -211,37 +240,34 @@ class TimelineView(TimelineScreen):
             if not (steps := -min(count, self.entry.level) if relative is navigation.parent else min(count, room)):
                 raise TraceError(otherwise)
             self._set_fold(self.state.group or self.outline.path_of(self.entry.group), False)
-            self.move(steps)
+            self.do_down(steps)
             return
         start = id = self._current()
-        while count and (further := relative(self.tab.index, id)) is not None:
+        while count and (further := relative(self.index, id)) is not None:
             id, count = further, count - 1
         if id == start:
             raise TraceError(otherwise)
-        self.tab.history.remember()
+        self.context.jumped = True
         self.show(id, Viewport.keeping)
 
-    def do_next_flow(self, count: int, forward: bool = True) -> None:
-        index = self.tab.index
+    def do_flow(self, count: int) -> None:
+        index, forward, count = self.index, count > 0, abs(count)
         points = flows.flow_points(index, self._current(), forward)
         if not points:
             raise TraceError(f"no flow {'leaves' if forward else 'enters'} this event")
         point = points[min(count, len(points)) - 1]
-        other = self.tab.jobs.need("following", (point, forward), partial(flows.other_end, index, point, forward))
+        other = self.queries.need("following", (point, forward), partial(flows.other_end, index, point, forward))
         if other is None or (id := flows.owner(index, other)) is None:
             raise TraceError("the other end of this flow is not in the trace")
-        self.tab.history.remember()
+        self.context.jumped = True
         self.show(id, Viewport.revealing_start if self.selection else Viewport.following)
         if len(points) > 1:
-            self.tab.say(f"flow {min(count, len(points))} of {len(points)}", beside=True)
-
-    def do_previous_flow(self, count: int) -> None:
-        self.do_next_flow(count, forward=False)
+            self.context.say(f"flow {min(count, len(points))} of {len(points)}", beside=True)
 
     # The cursor and the window
 
-    def move(self, rows: int) -> None:
-        self.go_to_line(self.line + rows)
+    def do_down(self, count: int) -> None:
+        self.go_to_line(self.line + count)
 
     def do_next_group(self, count: int) -> None:
         outline = self.outline
@@ -252,19 +278,13 @@ class TimelineView(TimelineScreen):
             place = int(np.searchsorted(starts, self.line, "right" if count > 0 else "left")) + count - (count > 0)
             self.go_to_line(starts[max(min(place, len(starts) - 1), 0)])
 
-    def do_previous_group(self, count: int) -> None:
-        self.do_next_group(-count)
-
     def do_right(self, count: int) -> None:
         viewport = self.viewport
         self.go_to_cell(viewport.window.cell_of(viewport.time_ns) + count)
 
-    def do_left(self, count: int) -> None:
-        self.do_right(-count)
-
     def go_to_cell(self, cell: int) -> None:
         """While a range is open, the cursor snaps to an event's edge in that cell."""
-        window, index = self.viewport.window, self.tab.index
+        window, index = self.viewport.window, self.index
         time = max(min(window.time_of(cell), self.viewport.high_ns), self.viewport.low_ns)
         if self.selection and len(self.outline) and len(rows := self.rows):
             after = search_rows(index, rows, time)
@@ -276,6 +296,7 @@ class TimelineView(TimelineScreen):
             edges = edges[(edges >= time) & (edges < time + window.step_ns)]
             time = int(edges.min()) if len(edges) else time
         self.go_to_time(time)
+        self.update(is_by_cell=True)
 
     def do_first(self, count: int) -> None:
         self.go_to_time(self.viewport.low_ns)
@@ -284,10 +305,7 @@ class TimelineView(TimelineScreen):
         self.go_to_time(self.viewport.high_ns)
 
     def do_far_right(self, count: int) -> None:
-        self.state, self.tab.chosen = self.viewport.panned(count * max(self.viewport.cells // 2, 1)), None
-
-    def do_far_left(self, count: int) -> None:
-        self.do_far_right(-count)
+        self.state = replace(self.viewport.panned(count * max(self.viewport.cells // 2, 1)), chosen=None)
 
     def do_zoom_in(self, count: int) -> None:
         time = self.viewport.time_ns
@@ -297,8 +315,8 @@ class TimelineView(TimelineScreen):
         self.do_zoom_in(-count)
 
     def do_zoom_whole(self, count: int) -> None:
-        self.tab.history.remember()
-        self.state = replace(self.state, length_ns=None, time_ns=self.viewport.time_ns)
+        self.context.jumped = True
+        self.update(length_ns=None, time_ns=self.viewport.time_ns)
 
     def do_centre(self, count: int) -> None:
         time = self.viewport.time_ns
@@ -312,57 +330,54 @@ class TimelineView(TimelineScreen):
             return
         id = None if self.selection else self._current()
         start, end = self.take_range() or self._extent(self._current())
-        self.tab.history.remember()
-        self.state, self.tab.chosen = replace(self.viewport.fitting(start, end), time_ns=start), id
+        self.context.jumped = True
+        self.state = replace(self.viewport.fitting(start, end), time_ns=start)
+        self._choose(id)
 
     # Ranges and scope
 
     def do_select(self, count: int) -> None:
         if not self.take_range():
-            viewport = self.viewport
-            self.state = replace(self.state, anchor_ns=viewport.time_ns)
-            if self.tab.chosen is None:
-                self.go_to_cell(viewport.window.cell_of(viewport.time_ns))
-                self.state = replace(self.state, anchor_ns=self.viewport.time_ns)
+            self.update(anchor_ns=self.viewport.time_ns)
+            if self.state.is_by_cell and not self.state.chosen:
+                self.do_right(0)  # it snaps, now that a range is open
+                self.update(anchor_ns=self.viewport.time_ns)
 
     def do_reselect(self, count: int) -> None:
-        if not self._last_range:
+        if not (last := self.state.last_range):
             raise TraceError("no range has been selected yet; v starts one")
-        self.state = replace(self.state, anchor_ns=self._last_range[0])
-        self.go_to_time(self._last_range[1])
+        self.update(anchor_ns=last[0])
+        self.go_to_time(last[1])
 
     def take_range(self) -> tuple[int, int] | None:
         """Close the range being selected, if there is one."""
         if selection := self.selection:
-            self._last_range, self.state = selection, replace(self.state, anchor_ns=None)
+            self.update(last_range=selection, anchor_ns=None)
         return selection
 
     def do_focus(self, count: int) -> None:
         id, entry = self.event, self.entry
         extent = self.take_range() or (self._extent(id) if id is not None and entry.row >= 0 else None)
         if extent and extent[0] < extent[1]:
-            self.tab.narrow(start_ns=extent[0], end_ns=extent[1])
-            self.state = replace(self.state, length_ns=None)
-            if self.tab.scope.tracks is None and len(self.tab.groups.groups) > 1:
-                self.tab.say("on all threads; :threads keeps to this one", beside=True)
+            self.context.narrow(start_ns=extent[0], end_ns=extent[1])
+            self.update(length_ns=None)
+            if self.context.scope.tracks is None and len(self.groups.groups) > 1:
+                self.context.say("on all threads; :threads keeps to this one", beside=True)
         else:
-            self.tab.narrow(only=frozenset([self.outline.path_of(entry.group)]))
+            self.context.narrow(only=frozenset([self.outline.path_of(entry.group)]))
 
     def do_hide(self, count: int) -> None:
-        line = (
-            int(self.outline.starts[np.searchsorted(self.outline.starts, self.line, "right") - 1])
-            if len(self.outline)
-            else 0
-        )
-        self.tab.narrow(hidden=self.tab.focus.hidden | {self.outline.path_of(self.entry.group)})
+        path, line = self.outline.path_of(self.entry.group), self.outline.first_line(self.line)
+        self.context.narrow(hidden=self.context.spec.hidden | {path})
+        self.update(chosen=None)
         self.go_to_line(line)
 
     # Tracks
 
     def _arrange(self, **changes: Any) -> None:
         if len(self.outline):
-            self.state = replace(self.state, group=self.state.group or self.outline.path_of(self.entry.group))
-        self.state = replace(self.state, arrangement=replace(self.state.arrangement, **changes))
+            self.update(group=self.state.group or self.outline.path_of(self.entry.group))
+        self.update(arrangement=replace(self.state.arrangement, **changes))
 
     def _set_fold(self, path: str, folded: bool) -> None:
         self._arrange(folds=tuple((dict(self.state.arrangement.folds) | {path: folded}).items()))
@@ -377,7 +392,7 @@ class TimelineView(TimelineScreen):
     def do_fold(self, count: int) -> None:
         outline, group = self.outline, self.entry.group
         if group >= 0 and (outline.is_folded(group) or outline.sizes[group] == 1):
-            group = -1 - self.tab.groups.groups[group].process
+            group = -1 - self.groups.groups[group].process
         self._set_fold(outline.path_of(group), True)
 
     def do_unfold_all(self, count: int) -> None:
@@ -392,9 +407,61 @@ class TimelineView(TimelineScreen):
         path, pinned = self.outline.path_of(group), self.state.arrangement.pinned
         self._arrange(pinned=tuple(other for other in pinned if other != path) if path in pinned else (*pinned, path))
 
+    def sort_by(self, key: str, reverse: bool) -> None:
+        if key not in ORDERS or reverse:
+            raise TraceError(f"tracks are in order of {' or '.join(ORDERS)}")
+        self._arrange(order=key)
+
     def do_sort(self, count: int) -> None:
-        self._arrange(order=ORDERS[(ORDERS.index(self.state.arrangement.order) + count) % len(ORDERS)])
-        self.tab.say(f"tracks by {self.state.arrangement.order}")
+        self._arrange(order=cycled(ORDERS, self.state.arrangement.order, count))
+        self.context.say(f"tracks by {self.state.arrangement.order}")
+
+    # The mouse
 
     def mouse(self, mouse: Mouse) -> None:
-        self._mouse.handle(mouse)
+        viewport, on_label = self.viewport, mouse.x < self.label_cells
+        cell = clamp(mouse.x - self.label_cells, 0, viewport.cells - 1)
+        line = dict(enumerate(self.visible, TOP_LINES)).get(mouse.y)
+        match mouse.action:
+            case "wheel" if on_label:
+                self.do_down(3 * mouse.turn)
+            case "wheel":
+                self.state = viewport.zoomed(2.0**mouse.turn, viewport.window.time_of(cell))
+            case "move":
+                self.hovered = None if line is None or on_label else self.event_in(self.outline[line], cell)
+            case "down":
+                self._grabbed = (mouse, self.state)
+                self._press(mouse, cell, line)
+            case "drag" if self._grabbed and self._grabbed[0].x >= self.label_cells:
+                self._drag(*self._grabbed, mouse, cell)
+            case "up":
+                self._grabbed = None
+
+    def _press(self, mouse: Mouse, cell: int, line: int | None) -> None:
+        if line is not None:
+            self.go_to_line(line)
+        if mouse.x < self.label_cells:
+            if line is not None and mouse.x < 3:
+                self.do_toggle_fold(1)
+        elif mouse.y == 0:
+            self.context.jumped = True
+            self._centre_on_overview(cell)
+        else:
+            self.take_range()
+            self.go_to_cell(cell)
+
+    def _drag(self, start: Mouse, state: TimelineState, mouse: Mouse, cell: int) -> None:
+        if start.y == 0:
+            self._centre_on_overview(cell)
+        elif start.y == 1:
+            if not self.selection:
+                self.do_select(1)
+            self.go_to_cell(cell)
+        else:
+            moved = replace(self.viewport, state=state).panned(start.x - mouse.x)
+            self.update(start_ns=moved.start_ns, length_ns=moved.length_ns)
+
+    def _centre_on_overview(self, cell: int) -> None:
+        time = min(self.viewport.whole.time_of(cell), self.viewport.high_ns)
+        self.state = self.viewport.fitting(time, time)
+        self.go_to_time(time)

@@ -1,11 +1,11 @@
 """What Calls and Flame share: one call tree, a cursor in it, and the keys that change the stacks."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from math import inf
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,22 +14,20 @@ from ..analysis.filter_syntax import quote
 from ..analysis.profiles.branches import Branch, Branches, around, roots
 from ..analysis.profiles.call_tree import GROUPINGS, CallTree, call_tree
 from ..analysis.profiles.difference import Difference
-from ..analysis.profiles.functions import UNKNOWN, Key, label
+from ..analysis.profiles.functions import UNKNOWN, Key
 from ..analysis.profiles.transforms import Transform, Transforms
 from ..analysis.scope import Scope
-from ..analysis.units import format_duration, format_number
+from ..analysis.units import counted, format_duration, format_number
 from ..parsers.errors import TraceError
-from ..parsers.model import FrameKind, Kind
+from ..parsers.model import Array, FrameKind, Kind
 from .canvas import Line, facts, sentence
-from .changes import compared_side, shown_side, signed
+from .changes import signed
+from .context import Context, Subject
 from .frames import kind_word
 from .keys import TREES
 from .styles import BOLD
-from .tree_search import Trail, TreeSearch
-from .view import Subject, View
-
-if TYPE_CHECKING:
-    from .tab import Tab
+from .tree_search import Match, Trail, among_calls, step
+from .view import Jump, ListInstances, ShowLongestRun, View, clamp, cycled
 
 _FRAME_CHOICES = ("", "js", "native")
 _NAME_STEP = 18
@@ -53,58 +51,62 @@ class TreeState:
     all_open: bool | None = None
     top: int = 0
     name_offset: int = 0
+    wanted: Subject | None = None
+    """What the cursor should go to, once the tree is known."""
 
 
-class TreeView(View):
+class TreeView(View[TreeState]):
     keys = TREES
-    state: TreeState
 
-    def __init__(self, tab: "Tab") -> None:
-        super().__init__(tab)
-        self.search = TreeSearch(self)
-        self.state = TreeState()
-        self.is_newer = False
-        """Whether it was drawn after the other tree view."""
-        self._wanted: Subject | None = None
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, TreeState())
         self._located: dict[tuple[Branches, Trail], Branch] = {}
 
     @abstractmethod
-    def draw_tree(self, width: int, height: int) -> list[Line]: ...
+    def draw_tree(self) -> list[Line]: ...
 
-    def update(self, **changes: Any) -> None:
-        self.state = replace(self.state, **changes)
+    @abstractmethod
+    def scroll(self) -> None:
+        """Bring the cursor into view."""
+
+    @property
+    @abstractmethod
+    def sorts(self) -> list[str]: ...
 
     def reshape(self, **changes: Any) -> None:
         """Go to another tree, with the cursor on the same function."""
-        wanted = self.subject()
-        self.tab.history.remember()
-        self.update(**{"cursor": Trail(), "zoom": Trail(), "folds": (), "all_open": None, "top": 0} | changes)
-        self._wanted = wanted if self.touched else None
+        wanted, self.context.jumped = self.subject() if self.context.touched else None, True
+        self.update(cursor=Trail(), zoom=Trail(), folds=(), all_open=None, top=0, wanted=wanted, **changes)
+
+    def take_shape(self, other: TreeState) -> None:
+        """Show the tree that the other view of it showed last."""
+        cursor = Trail() if other.around else other.cursor
+        self.update(source=other.source, by=other.by, inverted=other.inverted, around="", cursor=cursor)
 
     # The tree and the cursor
 
     @property
     def tree(self) -> CallTree:
-        key = (shown_side(self.tab), self.tab.focus.transforms, self.state.source or None, self.state.by or None)
-        return self.tab.jobs.need("call tree", key, partial(_ready_tree, *key), patient=True)
+        key = (self.context.shown_side, self.context.spec.transforms, self.state.source or None, self.state.by or None)
+        return self.queries.need("call tree", key, partial(_ready_tree, *key), patient=True)
 
     @property
     def difference(self) -> Difference | None:
-        if not (base := compared_side(self.tab)):
+        if not (base := self.context.compared_side):
             return None
-        state, jobs, sections = self.state, self.tab.jobs, self.sections
-        key = (base, self.tab.focus.transforms, self.tree.source, state.by or None)
-        old = jobs.need("call tree of the base", key, partial(_ready_tree, *key), patient=True)
+        state, sections = self.state, self.sections
+        key = (base, self.context.spec.transforms, self.tree.source, state.by or None)
+        old = self.queries.need("call tree of the base", key, partial(_ready_tree, *key), patient=True)
 
         def compare() -> Difference:
             return Difference(sections, _sections(old, state.inverted, state.around, "total"))
 
-        return jobs.need("comparing calls", (old, *sections), compare, patient=True)
+        return self.queries.need("comparing calls", (old, *sections), compare, patient=True)
 
     @property
     def sections(self) -> list[Branches]:
         key = (self.tree, self.state.inverted, self.state.around, self.state.sort)
-        return self.tab.jobs.need("sorting calls", key, partial(_sections, *key), patient=True)
+        return self.queries.need("sorting calls", key, partial(_sections, *key), patient=True)
 
     def locate(self, trail: Trail) -> Branch | None:
         """That branch, or its nearest ancestor that is still in the tree."""
@@ -121,7 +123,9 @@ class TreeView(View):
 
     def _remember(self, key: tuple[Branches, Trail], branch: Branch) -> None:
         """Following a trail of thousands takes several frames."""
-        self._located = dict(list(self._located.items())[-3:]) | {key: branch}
+        self._located[key] = branch
+        if len(self._located) > 4:
+            del self._located[next(iter(self._located))]
 
     def trail(self, branch: Branch) -> Trail:
         top = branch.lineage()[0].siblings
@@ -134,12 +138,6 @@ class TreeView(View):
         """The one under the cursor."""
         if not len(first := self.sections[0]):
             raise TraceError(self._why_empty())
-        if wanted := self._wanted:
-            here = self.locate(self.state.cursor)
-            trails = self.search.matches(self.search.named(wanted), 1)[0]
-            if trails and not (here and self.tree.functions.name(here.function) == wanted.name):
-                self.go_to(trails[0])
-            self._wanted = None
         return self.locate(self.state.cursor) or self.zoomed or first[0]
 
     @property
@@ -147,7 +145,11 @@ class TreeView(View):
         return self.locate(self.state.zoom)
 
     def go_to(self, target: Branch | Trail) -> None:
-        """Opens what hides it, and zooms out as far as needed."""
+        self.reveal(target)
+        self.context.touched = True
+
+    def reveal(self, target: Branch | Trail) -> None:
+        """Put the cursor there, open what hides it, and zoom out as far as needed."""
         trail = self.trail(target) if isinstance(target, Branch) else target
         zoom = self.state.zoom
         pairs = zip(zoom.keys, trail.keys, strict=False) if zoom.section == trail.section else ()
@@ -155,7 +157,6 @@ class TreeView(View):
         branch = self.locate(trail)
         self.update(cursor=trail, zoom=zoom)
         self.set_open(self._closed(branch.lineage()[:-1] if branch else []), True)
-        self.touched = True
 
     def is_open(self, branch: Branch) -> bool:
         return not self._closed([branch])
@@ -179,31 +180,34 @@ class TreeView(View):
             self.update(folds=tuple((dict(self.state.folds) | {each.fold_key: is_open for each in branches}).items()))
 
     def _why_empty(self) -> str:
-        tab, counts = self.tab, shown_side(self.tab).index.header.counts
+        context, counts = self.context, self.context.shown_side.index.header.counts
         if not counts[Kind.SAMPLE] and not counts[Kind.SPAN]:
             return "This trace has no samples and no spans, so it has no call tree."
         if self.state.around:
             return f"{self.state.around} is not in scope. c shows the whole tree, and U resets the scope."
-        if tab.scope == Scope() and not tab.focus.transforms:
-            return "This trace's samples have no stacks." + " t shows its spans." * bool(counts[Kind.SPAN])
+        if context.scope == Scope() and not context.spec.transforms:
+            return "This trace's samples have no stacks." + (" t shows its spans." if counts[Kind.SPAN] else "")
         return f"No {self.tree.source} are in scope. U resets it."
 
     # The view's contract
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        for view in self._tree_views():
-            view.is_newer = view is self
-        return self.draw_tree(width, height) if len(self.sections[0]) else sentence(self._why_empty(), width)
+    def settle(self) -> None:
+        if not len(self.sections[0]):
+            return
+        if wanted := self.state.wanted:
+            functions, here = self.tree.functions, self.locate(self.state.cursor)
+            if not (here and functions.name(here.function) == wanted.name):
+                find = partial(functions.named, wanted.label)
+                if match := self._match(self.queries.need("looking", (functions, wanted), find, patient=True), 1):
+                    self.reveal(match.trail)
+            self.update(wanted=None)
+        self.scroll()
 
-    def _tree_views(self) -> list["TreeView"]:
-        return [view for view in self.tab.views.values() if isinstance(view, TreeView)]
+    def draw(self) -> list[Line]:
+        return self.draw_tree() if len(self.sections[0]) else sentence(self._why_empty(), self.context.width)
 
     def arrive(self, subject: Subject | None) -> None:
-        for other in self._tree_views():
-            if other.is_newer and other is not self:
-                shared = {name: getattr(other.state, name) for name in ("source", "by", "inverted")}
-                self.update(**shared, around="", cursor=Trail() if other.state.around else other.state.cursor)
-        self._wanted = subject
+        self.update(wanted=subject)
 
     def reindexed(self) -> None:
         self._located = {}
@@ -211,37 +215,38 @@ class TreeView(View):
     def subject(self) -> Subject | None:
         if not len(self.sections[0]):
             return None
-        row, tree = self.branch.row(), self.tree
-        text = "\n".join(f"{key}\t{value}" for key, value in row.items())
-        callers = (tree.functions.label(each.function) for each in reversed(self.branch.lineage()[:-1]))
-        text += "".join(f"\n{'' if place else 'from'}\t{name}" for place, name in enumerate(callers))
-        if tree.source == "samples":
-            return Subject(row["name"], "", text=text, module=row["module"])
-        return Subject(row["name"], f"{self.state.by or 'name'}={quote(row['name'])}", text=text)
+        row, by = self.branch.row(), self.state.by or "name"
+        if self.tree.source == "samples":
+            return Subject(row["name"], "", module=row["module"], is_by_name=False)
+        return Subject(row["name"], f"{by}={quote(row['name'])}", is_by_name=by == "name")
+
+    def record(self) -> dict[str, Any]:
+        callers = [self.tree.functions.label(each.function) for each in reversed(self.branch.lineage()[:-1])]
+        return self.branch.row() | ({"from": "\n".join(callers)} if callers else {})
 
     def status(self, width: int) -> Line:
         branch, tree = self.branch, self.tree
-        functions, id, own = tree.functions, branch.function, branch.siblings.own[branch.place]
+        functions, id, own = tree.functions, branch.function, branch.own_count
         name, offset, calls = functions.name(id), self.state.name_offset, branch.siblings.calls.item(branch.place)
         change = difference.change(branch) if (difference := self.difference) else None
         others = [
             *(["new" if change.is_new else signed(change.total, tree.source) or "unchanged"] if change else ()),
-            f"self {self.amount(own)}" * bool(own),
-            f"{calls:,} call{'s' * (calls != 1)}" * (tree.source == "spans"),
+            f"self {self.amount(own)}" if own else "",
+            counted(calls, "call") if tree.source == "spans" else "",
             kind_word(functions, id),
             functions.place(id),
-            ":symbols FILE names it" * (name == UNKNOWN),
+            ":symbols FILE names it" if name == UNKNOWN else "",
             *self.hints(),
         ]
-        unit = "" if tree.source == "spans" else " sample" if branch.total == 1 else " samples"
-        first = f"{self.amount(branch.total)}{unit} {self.share(branch.total)}"
+        unit = "" if tree.source == "spans" else " sample" if branch.total_count == 1 else " samples"
+        first = f"{self.amount(branch.total_count)}{unit} {self.share(branch.total)}"
         return facts("…" + name[offset:] if 0 < offset < len(name) else name, first, others, width, BOLD)
 
     def hints(self) -> list[str]:
         return ["c: callers", "r: invert", "f: focus"]
 
-    def amount(self, weight: float) -> str:
-        return format_number(weight) if self.tree.calls is None else format_duration(weight)
+    def amount(self, count: float) -> str:
+        return format_number(count) if self.tree.calls is None else format_duration(count)
 
     def share(self, weight: float) -> str:
         """Of the whole; among callers and callees, of the function that they are around."""
@@ -249,15 +254,17 @@ class TreeView(View):
         return f"{weight / (whole or 1):.1%}"
 
     @property
-    def title(self) -> str:
+    def caption(self) -> str:
         tree, state = self.tree, self.state
-        what = f"{tree.event} {tree.source * (tree.source != tree.event)}".strip() + f" by {state.by}" * bool(state.by)
-        return f"{what}, inverted" if state.inverted and not state.around else what
+        words = [*dict.fromkeys(filter(None, (tree.event, tree.source))), *(["by", state.by] if state.by else [])]
+        return " ".join(words) + (", inverted" if state.inverted and not state.around else "")
 
     def commands(self) -> list[str]:
         state = self.state
-        words = [state.source, f"by {state.by}" * bool(state.by), "inverted" * state.inverted]
-        return [f"tree {word}" for word in (*words, f"callers {state.around}" * bool(state.around)) if word]
+        words = [state.source, state.by and f"by {state.by}", "inverted" if state.inverted else ""]
+        words.append(state.around and f"callers {state.around}")
+        sort = [f"sort {state.sort}"] if state.sort != "total" and state.sort in self.sorts else []
+        return [*super().commands(), *(f"tree {word}" for word in words if word), *sort]
 
     def command(self, text: str) -> None:
         word, _, argument = text.partition(" ")
@@ -271,22 +278,38 @@ class TreeView(View):
         }
         if not (changes := choices.get(word)):
             raise TraceError("choose from samples, spans, inverted, top-down, by KEY, callers NAME")
-        self.tab.history.remember()
-        self.state = replace(self.state, cursor=Trail(), zoom=Trail(), **changes)
+        self.context.jumped = True
+        self.update(cursor=Trail(), zoom=Trail(), **changes)
 
     # Searching
 
+    def functions_holding(self, text: str) -> Array:
+        functions = self.tree.functions
+        return self.queries.need("searching", (functions, text), partial(functions.holding, text), patient=True)
+
     def find(self, text: str, count: int) -> None:
-        self.search.step_through(self.search.functions_holding(text), count, text)
+        self._step_through(self.functions_holding(text), count, text)
 
-    def do_next_same(self, count: int) -> None:
-        function = self.branch.function
-        self.search.step_through(
-            np.arange(len(self.tree.functions)) == function, count, self.tree.functions.name(function)
-        )
+    def do_same(self, count: int) -> None:
+        function, functions = self.branch.function, self.tree.functions
+        self._step_through(np.arange(len(functions)) == function, count, functions.name(function))
 
-    def do_previous_same(self, count: int) -> None:
-        self.do_next_same(-count)
+    def _step_through(self, functions: Array, count: int, text: str) -> None:
+        if not (match := self._match(functions, count, self.branch)):
+            raise TraceError(f"no {'row that is shown' if self.state.around else 'call in scope'} holds {text}")
+        self.go_to(match.trail)
+        self.context.jumped = True
+        self.context.say(f"match {match.place + 1:,} of {match.total:,}", beside=True)
+
+    def _match(self, functions: Array, count: int, after: Branch | None = None) -> Match | None:
+        """The one `count` on from a branch. Unless the tree is top-down, only the calls that can be seen match."""
+        if not (self.state.inverted or self.state.around):
+            return among_calls(self.tree, functions, count, after)
+        found = [each[int(place)] for each in self.shown() for place in np.flatnonzero(functions[each.function])]
+        if not found:
+            return None
+        place = step(found.index(after) if after and after in found else None, count, len(found))
+        return Match(self.trail(found[place]), place, len(found))
 
     def shown(self) -> list[Branches]:
         return self.sections
@@ -295,12 +318,9 @@ class TreeView(View):
 
     def do_next(self, count: int) -> None:
         siblings, place = self.branch
-        if (target := max(min(place + count, len(siblings) - 1), 0)) == place:
+        if (target := clamp(place + count, 0, len(siblings) - 1)) == place:
             raise TraceError(f"this is the {'last' if count > 0 else 'first'} of its siblings")
         self.go_to(siblings[target])
-
-    def do_previous(self, count: int) -> None:
-        self.do_next(-count)
 
     def do_parent(self, count: int) -> None:
         if len(lineage := self.branch.lineage()) == 1:
@@ -309,9 +329,9 @@ class TreeView(View):
 
     def do_child(self, count: int) -> None:
         branch = self.branch
-        if len(path := self.tab.jobs.need("hot path", branch, branch.hot_path)) == 1:
+        if len(path := self.queries.need("hot path", branch, branch.hot_path)) == 1:
             raise TraceError("nothing is below this")
-        self.tab.history.remember()
+        self.context.jumped = True
         self.go_to(path[-1])
 
     def do_toggle_fold(self, count: int) -> None:
@@ -335,7 +355,7 @@ class TreeView(View):
 
     def zoom_to(self, branch: Branch | None) -> None:
         cursor = self.trail(self.branch)
-        self.tab.history.remember()
+        self.context.jumped = True
         self.update(zoom=self.trail(branch) if branch else Trail(), cursor=cursor, top=0)
 
     def do_zoom_out(self, count: int) -> None:
@@ -352,25 +372,18 @@ class TreeView(View):
 
     def do_far_right(self, count: int) -> None:
         longest = len(self.tree.functions.name(self.branch.function)) - _NAME_STEP
-        self.update(name_offset=max(min(self.state.name_offset + count * _NAME_STEP, longest), 0))
+        self.update(name_offset=clamp(self.state.name_offset + count * _NAME_STEP, 0, longest))
 
-    def do_far_left(self, count: int) -> None:
-        self.do_far_right(-count)
-
-    def show_instances(self) -> None:
+    def do_enter(self, count: int) -> Jump | None:
         """Of a span, the list. Of a function, the timeline where it was on the stack for longest."""
-        tab, function = self.tab, self.branch.function
+        function = self.branch.function
         if self.tree.source == "spans":
-            tab.list_instances(tab.need_subject(), Kind.SPAN)
-            return
-        if shown_side(tab).profile is not tab.profile:
+            return ListInstances(self.need_subject(), Kind.SPAN)
+        if self.context.shown_side.index is not self.index:
             raise TraceError("the timeline is that of the new trace; D goes back to it")
-        if self.state.by or tab.index.header.start_ns == tab.index.header.end_ns:
+        if self.state.by or self.index.header.is_untimed:
             raise TraceError("a module has no instances" if self.state.by else "these samples have no times")
-        runs = tab.timeline.runs_of(function)
-        tab.show_on_timeline((run := runs[int(runs.count.argmax())]).event)
-        tab.timeline.fit_run(run)
-        tab.say(f"longest of {len(runs):,}", beside=True)
+        return ShowLongestRun(function)
 
     # Other trees
 
@@ -379,68 +392,51 @@ class TreeView(View):
 
     def do_kind(self, count: int) -> None:
         other = "spans" if self.tree.source == "samples" else "samples"
-        if not self.tab.index.header.counts[Kind.SPAN if other == "spans" else Kind.SAMPLE]:
+        if not self.index.header.counts[Kind.SPAN if other == "spans" else Kind.SAMPLE]:
             raise TraceError(f"this trace has no {other}")
         self.reshape(source=other, by="", around="", sort="total")
 
     def do_group(self, count: int) -> None:
-        choices = ("", *GROUPINGS[self.tree.source][1:])
-        place = choices.index(self.state.by) if self.state.by in choices else 0
-        self.reshape(source=self.tree.source, by=choices[(place + count) % len(choices)], around="")
+        by = cycled(("", *GROUPINGS[self.tree.source][1:]), self.state.by, count)
+        self.reshape(source=self.tree.source, by=by, around="")
 
-    def sort_by_next(self, choices: tuple[str, ...], count: int) -> None:
-        place = choices.index(self.state.sort) if self.state.sort in choices else 0
-        cursor = self.trail(self.branch) if self.touched else Trail()
-        self.update(sort=choices[(place + count) % len(choices)], cursor=cursor)
-        self.tab.say(f"by {self.state.sort}", beside=True)
+    def sort_by(self, key: str, reverse: bool) -> None:
+        if key not in self.sorts or reverse:
+            raise TraceError(f"calls are in order of {' or '.join(self.sorts)}")
+        self.update(sort=key, cursor=self.trail(self.branch) if self.context.touched else Trail())
 
-    def act_on(self, action: str, subject: Subject) -> None:
-        """`callers`, `focus`, `hide` or `remove`, for a function or a span that was chosen in any view."""
-        tab, name = self.tab, label(subject.name, subject.module or "")
-        if action != "callers":
-            tab.narrow(transforms=(*tab.focus.transforms, Transform.parse(f"{action} {name}")))
-            return
-        from_tree = isinstance(tab.view, TreeView)
-        if tab.view is self:
-            tab.history.remember()
-        tab.switch("Calls")
-        source = "spans" if subject.module is None else "samples"
-        self.state = TreeState(source, self.state.by * from_tree, self.state.inverted, around=name)
-        self._wanted = None
-
-    def _transform(self, action: str, cursor: Trail) -> None:
-        if not (subject := self.subject()):
-            raise TraceError(self._why_empty())
-        around = self.state.around if action != "focus" else ""
-        self.act_on(action, subject)
-        self.update(cursor=cursor, zoom=Trail(), around=around)
+    def do_sort(self, count: int) -> None:
+        self.sort_by(cycled(self.sorts, self.state.sort, count), False)
+        self.context.say(f"by {self.state.sort}", beside=True)
 
     def do_focus(self, count: int) -> None:
-        self._transform("focus", Trail())
+        self.context.transform(Transform("focus", self.tree.functions.label(self.branch.function)))
+        self.update(cursor=Trail(), zoom=Trail(), around="")
 
-    def do_hide(self, count: int) -> None:
-        self._transform("hide", self.state.cursor)
+    def do_hide(self, count: int, action: Literal["hide", "remove"] = "hide") -> None:
+        self.context.transform(Transform(action, self.tree.functions.label(self.branch.function)))
+        self.update(zoom=Trail())
 
     def do_remove(self, count: int) -> None:
-        self._transform("remove", self.state.cursor)
+        self.do_hide(count, "remove")
 
     def do_fold_recursion(self, count: int) -> None:
-        transforms, fold = self.tab.focus.transforms, Transform("fold-recursion")
-        self._set_transforms((*(each for each in transforms if each != fold), *[fold] * (fold not in transforms)))
+        transforms, fold = self.context.spec.transforms, Transform("fold-recursion")
+        others = tuple(each for each in transforms if each != fold)
+        self._set_transforms(others if fold in transforms else (*others, fold))
 
     def do_frames(self, count: int) -> None:
-        if not (self.tree.source == "samples" and FrameKind.JS in shown_side(self.tab).profile.functions.kind):
+        if not (self.tree.source == "samples" and FrameKind.JS in self.context.shown_side.profile.functions.kind):
             raise TraceError("there are no JS frames here")
-        transforms = self.tab.focus.transforms
+        transforms = self.context.spec.transforms
         now = next((each.subject for each in transforms if each.action == "only"), "")
-        kind = _FRAME_CHOICES[(_FRAME_CHOICES.index(now) + count) % len(_FRAME_CHOICES)]
-        kept = (each for each in transforms if each.action != "only")
-        self._set_transforms((*kept, *[Transform("only", kind)] * bool(kind)))
+        kind = cycled(_FRAME_CHOICES, now, count)
+        others = tuple(each for each in transforms if each.action != "only")
+        self._set_transforms((*others, Transform("only", kind)) if kind else others)
 
-    def _set_transforms(self, transforms: tuple[Transform, ...]) -> None:
-        wanted = self.subject() if self.touched else None
-        self.tab.narrow(transforms=transforms)
-        self._wanted = wanted
+    def _set_transforms(self, transforms: Transforms) -> None:
+        self.update(wanted=self.subject() if self.context.touched else None)
+        self.context.narrow(transforms=transforms)
 
 
 def _ready_tree(side: Side, transforms: Transforms, source: str | None, by: str | None) -> CallTree:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from ..analysis.timeline import Window
+from .groups import Spot
 from .outline import Arrangement
 
 _READABLE_CELLS = 10
@@ -14,12 +15,17 @@ class TimelineState:
     length_ns: int | None = None
     """None while the whole scope is shown, however that changes."""
     time_ns: int | None = None
+    is_by_cell: bool = False
+    """Whether the cursor was put on a cell, and not at some exact time in it."""
+    chosen: Spot | None = None
+    """The event that the cursor was put on."""
     group: str = ""
     line: str = ""
     level: int = 0
     top: int = 0
     anchor_ns: int | None = None
     """The other end of the range being selected."""
+    last_range: tuple[int, int] | None = None
     arrangement: Arrangement = field(default_factory=Arrangement)
 
 
