@@ -9,13 +9,12 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from board import board, sshd  # noqa: F401
-from terminal import TIMEOUT_S, Terminal
+from terminal import Terminal
 
 from tracedive.capture.recorders import on_board, shell
 from tracedive.capture.recorders.fetching import fetch_files
@@ -350,7 +349,7 @@ def test_on_a_terminal_it_counts_down_and_then_explores(place, strace, app, prog
 
 @only_here
 def test_sysprof_samples_through_a_private_bus(place, perf, app, program, cli, monkeypatch):
-    """Sysprof 3 starts the command before its sampler, so the command has to last until it has been sampled."""
+    """Sysprof is told to sample only our program. On a busy machine its sampler may take seconds to start."""
     services = {
         "org.gnome.Sysprof3": "/usr/libexec/sysprofd",
         "org.freedesktop.PolicyKit1": "/usr/lib/polkit-1/polkitd",
@@ -376,14 +375,13 @@ def test_sysprof_samples_through_a_private_bus(place, perf, app, program, cli, m
             while subprocess.run(ping, capture_output=True).returncode:
                 if service.poll() is not None:
                     pytest.skip(f"{path} cannot run here")
-        with running(program, *place.arguments("sysprof", "--", app, 0)) as (process, pid):
-            deadline = time.monotonic() + TIMEOUT_S
-            while "compute" not in cli("top", "out", "--top", "all", "--sysroot", "/").stdout:
-                assert time.monotonic() < deadline
-                with pytest.raises(subprocess.TimeoutExpired):
-                    process.wait(0.2)
-            os.kill(pid, signal.SIGTERM)
-            assert process.wait() == 0
+        _, pid = stack.enter_context(running(app, "0"))
+        for duration in ("1s", "4s", "16s"):
+            options = ["--force", "--duration", duration, "--pid", pid, f"--flags=--pid={pid}"]
+            subprocess.run([program, *place.arguments("sysprof", *options)], check=duration == "16s")
+            if "compute" in cli("top", "out", "--top", "all").stdout:
+                break
+    assert [row["pid"] for row in json.loads(cli("top", "out", "--by", "process", "--json").stdout)] == [pid]
     assert rows(cli, "top")["compute"]["self"] > 0
     assert Path("out").stat().st_mode & 0o777 == 0o600
 
