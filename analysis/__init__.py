@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..parsers.errors import TraceError
+    from ..core.errors import TraceError
+    from .api import Trace
+    from .events.records import Event
     from .opening import open_trace
-    from .records import Event
-    from .trace import Trace
 
 __all__ = ["Event", "Trace", "TraceError", "open_trace"]
 
@@ -15,6 +15,7 @@ def __getattr__(name: str) -> Any:
     """Importing one light module of this package must not import numpy."""
     if name not in __all__:
         raise AttributeError(name)
-    from . import opening, records
+    from . import opening
+    from .events import records
 
     return getattr(records if name == "Event" else opening, name)

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..index.background import BackgroundBuild, Update
+from ..core.errors import TraceError
+from ..index.building.background import BackgroundBuild, Update
 from ..index.origin import cached_index
+from ..index.reading.store import Index
 from ..index.requests import Request
-from ..index.store import Index
-from ..parsers.errors import TraceError
-from .trace import Trace
+from .api import Trace
 
 
 def open_trace(
@@ -34,7 +34,7 @@ def open_trace(
 
 def _build(request: Request) -> Index:
     if threading.active_count() == 1:
-        from ..index.build import build_index
+        from ..index.building.coordinator import build_index
 
         return build_index(request, tell=_log)
     with closing(BackgroundBuild(*request, snapshots=False)) as build:  # forking is not safe beside threads

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from ..core.model import Id, Kind
+from ..core.text import printable
+from ..core.units import format_bytes, format_duration, format_number
 from ..index.layout import ThreadInfo
-from ..index.store import Index
-from ..parsers.model import Id, Kind
-from .scope import LISTED_KINDS, Scope, select
-from .text import printable
-from .units import format_bytes, format_duration, format_number
+from ..index.reading.store import Index
+from .scope.selection import LISTED_KINDS, Scope, select
 
 
 def id_order(id: Id) -> tuple[int, Any]:

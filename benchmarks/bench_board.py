@@ -17,9 +17,9 @@ import harness
 from harness import HERE, INPUTS, TRACEDIVE, cold, empty_cache, made, report, timed, tool, uftrace_json
 
 from tracedive.analysis import Trace
-from tracedive.index.args import encoded_args
-from tracedive.index.background import BackgroundBuild
-from tracedive.index.store import Index, UnusableIndex
+from tracedive.index.building.background import BackgroundBuild
+from tracedive.index.reading.args import encoded_args
+from tracedive.index.reading.store import Index, UnusableIndex
 
 FOLLOW_SECONDS = float(os.environ.get("TRACEDIVE_BENCH_FOLLOW_SECONDS", "60"))
 EVENTS_PER_SECOND = 50_000
@@ -117,7 +117,7 @@ def compressed(path):
 
 
 def over_ssh(path):
-    sys.path.append(str(HERE.parent / "tests"))
+    sys.path.append(str(HERE.parent / "tests/support"))
     from board import MISSING, running_board
 
     if MISSING:

@@ -85,8 +85,8 @@ def run():
         f"{cold('index', packed, rounds=1).wall / cold('index', plain, rounds=1).wall:.1f}x the plain file's time",
     )
     from tracedive.analysis import open_trace
-    from tracedive.index.args import encoded_args
-    from tracedive.index.pages import page_events
+    from tracedive.index.reading.args import encoded_args
+    from tracedive.index.reading.search import page_events
 
     index = open_trace(packed).index
     last = index.events(page_events(index, index.pages["last"].argmax(keepdims=True))[-1])

@@ -7,7 +7,7 @@ from random import Random
 
 from harness import HERE, Missing, cold, empty_cache, made, peak_megabytes, report, timed, tool, usual_event, warm
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 from lttng_session import can_record, record
 
 KERNEL_EVENTS = 4_000_000

@@ -11,7 +11,7 @@ from bench_chrome import chromium_json
 from harness import HERE, TRACEDIVE, empty_cache, family_megabytes, report, uftrace_json, warm
 from shapes import generated
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 from screen import explore
 from terminal import Terminal
 

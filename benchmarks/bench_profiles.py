@@ -8,7 +8,7 @@ from random import Random
 
 from harness import HERE, made, report, timed, uftrace_json, warm
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 from screen import explore
 
 SAMPLES, THREADS, STACKS, FUNCTIONS = 2_000_000, 4, 75_000, 5000

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from harness import HERE, INPUTS, TRACEDIVE, empty_cache, measured
 
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 
 # A command, the same through the API, and the kind of event that it needs. `half` and `little` are ranges.
 QUESTIONS = {
@@ -75,8 +75,8 @@ class Cost(NamedTuple):
 def facts(path):
     """What the questions are about, and the kinds of event that the trace has."""
     from tracedive.analysis import open_trace
-    from tracedive.analysis.filter_syntax import quote
-    from tracedive.analysis.statistics import kinds_in
+    from tracedive.analysis.scope.filter_syntax import quote
+    from tracedive.analysis.tables.statistics import kinds_in
 
     with open_trace(path) as trace:
         info, commonest = trace.info(), trace.stats(sort="count", top=1)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
 
 MAGIC_BYTES = 6
 MAX_EXPANSION = 2000

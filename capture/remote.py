@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
 from .compression import Unpacker
 from .ssh import Connection, ConnectionLost, shell_path
 

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple, Self
 
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
 
 _ADDRESS = re.compile(r"(?P<user>[^/:]+@)?(?:\[(?P<literal>[^]/]+)\]|(?P<host>[^/:@[]+)):(?P<path>.*)", re.DOTALL)
 _HOST = re.compile(r"(?:\w[\w.@+\\-]*@)?[\w:][\w.:%+-]*")  # ssh hands these to a shell, in ProxyCommand

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from ..analysis.text import printable
-from ..index.stopping import insist_on_stopping
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
+from ..core.stopping import insist_on_stopping
+from ..core.text import printable
 from .options import settle_top
 
 # Each is a module here with EXAMPLES, add_arguments(parser) and run(options); only the one in use is imported.
@@ -42,7 +42,7 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser(command: str | None) -> argparse.ArgumentParser:
     """The parser of one command, or with None that of the explorer."""
-    module = import_module(f".{command or 'explore'}", __package__)
+    module = import_module(f".commands.{command or 'explore'}", __package__)
     listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog=f"tracedive {command}" if command else "tracedive",

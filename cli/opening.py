@@ -3,14 +3,14 @@
 import sys
 from argparse import Namespace
 
-from ..analysis.filter_syntax import parse_filter
-from ..analysis.scope import Scope, compiled, occurs
-from ..analysis.text import printable
-from ..analysis.trace import make_scope
-from ..index.columns import reuse_freed_memory
+from ..analysis.api import make_scope
+from ..analysis.scope.filter_syntax import parse_filter
+from ..analysis.scope.selection import Scope, compiled, occurs
+from ..core.columns import reuse_freed_memory
+from ..core.text import printable
 from ..index.origin import cached_index, local_origin, remote_address
+from ..index.reading.store import Index
 from ..index.requests import STANDARD_INPUT, Request
-from ..index.store import Index
 from .progress import ProgressBar
 
 
@@ -29,7 +29,7 @@ def check_early(options: Namespace) -> None:
     parse_filter(getattr(options, "where", None) or "")
     if options.output not in (None, "-"):
         from ..analysis.symbols.files import split_offset
-        from ..index.new_files import check_destination
+        from ..core.new_files import check_destination
 
         inputs = ["/dev/stdin" if path in STANDARD_INPUT else path for path in _traces(options)]
         symbols = [split_offset(argument)[0] for argument in options.symbols]
@@ -60,8 +60,8 @@ def open_request(request: Request, quiet: bool = False) -> Index:
     reuse_freed_memory()
     index = cached_index(request)
     if not index:
-        from ..index.background import Update
-        from ..index.build import build_index
+        from ..index.building.background import Update
+        from ..index.building.coordinator import build_index
 
         def tell(update: Update) -> None:
             if update.what == "notice":

@@ -13,12 +13,12 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from ..analysis.table import Row
-from ..analysis.text import printable, shorten, to_ascii, wants_ascii, width
-from ..analysis.units import format_value
-from ..analysis.watch import watching
+from ..analysis.tables.table import Row
+from ..core.progress import watching
+from ..core.text import printable, shorten, to_ascii, wants_ascii, width
+from ..core.units import format_value
 from ..export.destination import open_destination
-from ..index.store import Index
+from ..index.reading.store import Index
 from .progress import ProgressBar
 
 _MIN_TEXT_CELLS = 24

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import Self
 
-from ..analysis.units import format_bytes
+from ..core.units import format_bytes
 
 _DELAY_S = 0.3
 _INTERVAL_S = 0.1

@@ -13,17 +13,17 @@ from pathlib import Path
 
 from ..analysis.symbols.beside import KALLSYMS, symbols_folder
 from ..analysis.symbols.needs import Needs
-from ..analysis.text import printable
-from ..analysis.units import format_bytes
 from ..capture.recorders.fetching import fetch_files, fetch_kallsyms
 from ..capture.recorders.machines import Board, Here
 from ..capture.recorders.on_board import record_on
 from ..capture.recorders.recorder import Recorder
 from ..capture.recorders.session import Outcome, Session
 from ..capture.recorders.shell import Shell
-from ..index.new_files import new_file
+from ..core.errors import TraceError
+from ..core.new_files import new_file
+from ..core.text import printable
+from ..core.units import format_bytes
 from ..index.requests import Request
-from ..parsers.errors import TraceError
 from .opening import notice, open_request
 from .progress import ProgressBar
 

@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from ..analysis.overview import describe, info
-from ..analysis.statistics import statistics
+from ..analysis.tables.statistics import statistics
+from ..core.model import Kind
 from ..index.requests import Request
-from ..parsers.model import Kind
 from .opening import open_request, scope_of, with_symbols
 from .output import open_output
 
@@ -20,7 +20,7 @@ def print_report(request: Request, options: Namespace) -> None:
         if counts[Kind.SAMPLE] and not counts[Kind.SPAN]:
             from ..analysis.profiles.profile import Profile
             from ..analysis.profiles.top import Top
-            from .top import print_overview
+            from .commands.top import print_overview
 
             print_overview(out, Top(Profile(index, options.symbols, options.sysroot), scope), rows=_ROWS)
         else:

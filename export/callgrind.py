@@ -14,11 +14,11 @@ from ..analysis.profiles.call_tree import CallTree
 from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import Functions
 from ..analysis.profiles.paths import add_up
-from ..analysis.text import printable
-from ..analysis.watch import checkpoint
-from ..index.columns import concat, length, sort_table
-from ..parsers.arrays import Columns, run_lengths, run_starts, unique
-from ..parsers.model import Array
+from ..core.arrays import Columns, run_lengths, run_starts, unique
+from ..core.columns import concat, length, sort_table
+from ..core.model import Array
+from ..core.progress import checkpoint
+from ..core.text import printable
 
 CYCLES_ADVICE = "KCachegrind groups functions that call each other; turn off its cycle detection for exact totals"
 

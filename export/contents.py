@@ -9,11 +9,11 @@ import numpy as np
 from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import UNKNOWN
 from ..analysis.profiles.profile import Profile
-from ..analysis.scope import Scope, restrict
-from ..index.events import Events
-from ..index.pages import ids_at, row_ordinals, search_rows
-from ..index.store import Index
-from ..parsers.model import Array, Kind
+from ..analysis.scope.selection import Scope, restrict
+from ..core.model import Array, Kind
+from ..index.reading.events import Events
+from ..index.reading.search import ids_at, row_ordinals, search_rows
+from ..index.reading.store import Index
 
 
 def counters_at_start(index: Index, scope: Scope) -> Events:

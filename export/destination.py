@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from ..analysis.symbols.beside import symbols_folder
 from ..analysis.symbols.files import Files, split_offset
-from ..index.new_files import check_destination, mode_from, new_file
-from ..index.store import Index
+from ..core.new_files import check_destination, mode_from, new_file
+from ..index.reading.store import Index
 
 
 def open_destination(

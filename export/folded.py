@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import BinaryIO
 
 from ..analysis.profiles.call_tree import CallTree
-from ..analysis.text import printable
+from ..core.text import printable
 
 
 def write_folded(stream: BinaryIO, tree: CallTree) -> None:

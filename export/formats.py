@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from ..analysis.profiles.profile import Profile
-from ..analysis.scope import Scope
-from ..index.new_files import is_stream
-from ..parsers.errors import TraceError
+from ..analysis.scope.selection import Scope
+from ..core.errors import TraceError
+from ..core.new_files import is_stream
 from .destination import open_destination
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def export(
 
             count = write_sqlite(Path(file.name), profile, scope)
         elif to == "chrome":
-            from .chrome import write_chrome
+            from .chrome.writer import write_chrome
 
             with _packed(file, name) as stream:
                 count = write_chrome(stream.write, profile, scope, jobs)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.listing import list_for_export
+from ..analysis.events.listing import list_for_export
+from ..analysis.events.rendering import STRETCH
 from ..analysis.profiles.profile import Profile
-from ..analysis.rendering import STRETCH
-from ..analysis.scope import Scope
-from ..index.args import encoded_args
-from ..index.events import Events
-from ..parsers.errors import TraceError
-from ..parsers.model import Array, FlowStep, Id, Kind
+from ..analysis.scope.selection import Scope
+from ..core.errors import TraceError
+from ..core.model import Array, FlowStep, Id, Kind
+from ..index.reading.args import encoded_args
+from ..index.reading.events import Events
 from .contents import Frames, counters_at_start
 
 _SCHEMA = """

@@ -21,10 +21,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
+from ..core.user_folders import chosen_folder, user_folder
 from .layout import FILE_NAME, MAGIC, TRAILER
-from .store import Index, UnusableIndex
-from .user_folders import chosen_folder, user_folder
+from .reading.store import Index, UnusableIndex
 
 _NAME = re.compile(r"([0-9a-f]{24})-[0-9a-f]{16}|building-([0-9a-f]{24})")
 _OLD_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}|building-\w{8}")

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from ..parsers.model import Array, Id, Kind, Mapping, Role
+from ..core.model import Array, Id, Kind, Mapping, Role
 
 VERSION = 7
 FILE_NAME = "index"

@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..parsers.errors import TraceError
+from ..core.errors import TraceError
 from ..parsers.registry import find_reader
 from ..parsers.source import FramedSource, Input, Source
 from .cache import entry_folder, open_entry
 from .layout import VERSION, Origin, SourceFile
+from .reading.store import Index
 from .requests import STANDARD_INPUT
 from .requests import Request as Request
-from .store import Index
 
 if TYPE_CHECKING:
     from ..capture.ssh import Address

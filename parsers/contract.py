@@ -27,9 +27,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, Ty
 
 import msgspec
 
-from .line_ends import with_line_feeds
-from .model import Array, Mapping, Problem, Thread, Track
+from ..core.model import Array, Mapping, Problem, Thread, Track
 from .source import Input, Source
+from .text.line_ends import with_line_feeds
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
+from ..core.errors import TraceError
 from .contract import Reader
-from .errors import TraceError
-from .line_ends import with_line_feeds
 from .source import Input
+from .text.line_ends import with_line_feeds
 
 # Detection tries these in order: signatures first, loose text formats last. Modules are imported only when reached.
 READERS = {
@@ -18,9 +18,9 @@ READERS = {
     "ftrace": "ftrace.reader:FtraceReader",
     "strace": "strace.reader:StraceReader",
     "perf-script": "perf.script:PerfScriptReader",
-    "oprofile": "oprofile:OprofileReader",
-    "folded": "folded:FoldedReader",
-    "addresses": "addresses:AddressesReader",
+    "oprofile": "lists.oprofile:OprofileReader",
+    "folded": "lists.folded:FoldedReader",
+    "addresses": "lists.addresses:AddressesReader",
 }
 _BINARY = ("perf-data", "sysprof", "ctf")  # not worth importing for a file of text
 

@@ -17,7 +17,7 @@ from types import ModuleType
 
 import numpy as np
 
-from .errors import TraceError
+from ..core.errors import TraceError
 
 HEAD_BYTES = 1 << 16
 SMALL_BYTES = 1 << 20

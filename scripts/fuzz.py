@@ -97,7 +97,7 @@ def mutate(data: bytes, _max_size: int, seed: int) -> bytes:
 
 def question(path: Path, format: str | None = None, symbols: tuple[Path, ...] = ()) -> None:
     from tracedive.analysis import Trace, TraceError
-    from tracedive.index.build import build_index
+    from tracedive.index.building.coordinator import build_index
     from tracedive.index.requests import Request
 
     index = build_index(Request(str(path), format, jobs=1))

@@ -1,8 +1,8 @@
 """Print docs/keys.md from the explorer's own tables: `uv run scripts/key_page.py > docs/keys.md`."""
 
-from tracedive.tui.commands import command_help
-from tracedive.tui.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
-from tracedive.tui.pages import MOUSE_HELP
+from tracedive.tui.input.commands import command_help
+from tracedive.tui.input.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
+from tracedive.tui.views.text import MOUSE_HELP
 
 INTRODUCTION = """# Keys
 

@@ -11,13 +11,13 @@ from rich.segment import Segment, Segments
 from rich.terminal_theme import TerminalTheme
 
 ROOT = Path(__file__).parents[1]
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 
 from screen import explore  # noqa: E402
 
-from tracedive.tui.styles import Theme  # noqa: E402
+from tracedive.tui.draw.styles import Theme  # noqa: E402
 
-DEMO, WEBKIT = "cli/demo.json.gz", "tests/traces/sysprof/wpe-webkit-real.syscap.gz"
+DEMO, WEBKIT = "cli/commands/demo.json.gz", "tests/traces/sysprof/wpe-webkit-real.syscap.gz"
 SLOWEST = "S/FireAnimationFrame<enter><enter><enter><escape>"
 SHOTS = {
     "timeline": (DEMO, SLOWEST + "o", {"size": (110, 28)}),

@@ -11,7 +11,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from tracedive.analysis import Trace
 from tracedive.cli.main import main
 from tracedive.index.budget import Budget
-from tracedive.index.build import build_index
+from tracedive.index.building.coordinator import build_index
 from tracedive.index.origin import Request
 
 

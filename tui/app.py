@@ -16,17 +16,17 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.screen import Screen
 from textual.widget import Widget
 
-from .canvas import Line
-from .context import Settings
-from .encoder import Encoder
-from .explorer import Explorer
-from .frame import draw
+from .draw.line import Line
+from .draw.styles import PLAIN, Theme
+from .input.explorer import Explorer
 from .line_input import LineInput
-from .loading import Loading
-from .session import Session
-from .styles import PLAIN, Theme
-from .textual_hacks import DiffingApp, LineDriver
-from .view import Mouse
+from .picture import draw
+from .state.loading import Loading
+from .state.session import Session
+from .terminal.encoder import Encoder
+from .terminal.textual_hacks import DiffingApp, LineDriver
+from .views.context import Settings
+from .views.view import Mouse
 from .widgets import Lines, TopBar, ViewPane, line_of
 
 _ANSWER_TIMEOUT_S = 3.0

@@ -4,7 +4,7 @@ from rich.highlighter import Highlighter
 from rich.text import Text
 from textual.widgets import Input
 
-from ..analysis.text import to_ascii
+from ..core.text import to_ascii
 
 _EDITS = {
     "backspace": Input.action_delete_left,

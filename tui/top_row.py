@@ -3,11 +3,11 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..analysis.text import printable, shorten, width
-from ..analysis.units import counted, format_duration, format_time
-from .canvas import SEPARATOR, Line, line_width
-from .styles import BOLD, DIM, PLAIN, REVERSE
-from .tab import Tab
+from ..core.text import printable, shorten, width
+from ..core.units import counted, format_duration, format_time
+from .draw.line import SEPARATOR, Line, line_width
+from .draw.styles import BOLD, DIM, PLAIN, REVERSE
+from .state.tab import Tab
 
 
 class TopRow(NamedTuple):

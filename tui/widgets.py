@@ -10,10 +10,10 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ..analysis.text import to_ascii
-from .canvas import Line
-from .styles import PLAIN, Style
-from .view import Mouse, MouseAction
+from ..core.text import to_ascii
+from .draw.line import Line
+from .draw.styles import PLAIN, Style
+from .views.view import Mouse, MouseAction
 
 
 class Lines(Widget):

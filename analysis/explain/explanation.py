@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ...index.events import BlockEvents
-from ...index.store import Index
-from ...parsers.arrays import unique
-from ...parsers.errors import TraceError
-from ...parsers.model import Kind, Role
-from ..filter_syntax import quote
-from ..naming_hint import no_such_name
+from ...core.arrays import unique
+from ...core.errors import TraceError
+from ...core.model import Kind, Role
+from ...core.units import format_duration, format_number, format_time
+from ...index.reading.events import BlockEvents
+from ...index.reading.store import Index
 from ..profiles.profile import Profile
-from ..scope import Scope, restrict, select
-from ..statistics import named_statistics
-from ..table import Row
-from ..units import format_duration, format_number, format_time
+from ..scope.filter_syntax import quote
+from ..scope.naming_hint import no_such_name
+from ..scope.selection import Scope, restrict, select
+from ..tables.statistics import named_statistics
+from ..tables.table import Row
 from .parts import ITSELF, UNKNOWN, Share, Shares, Span, by_descendant, by_state, by_system_call, culprit
 
 SECTIONS = {

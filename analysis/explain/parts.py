@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...index.blocks import first_of_greatest
-from ...index.columns import concat, sort_table
-from ...index.events import Events
-from ...index.pages import ids_at, row_ordinals, search_rows
-from ...index.store import Index
-from ...parsers.arrays import Columns, constant, run_starts, take
+from ...core.arrays import Columns, constant, run_starts, take
+from ...core.columns import concat, sort_table
+from ...core.model import Array, Kind, Role
+from ...index.building.blocks import first_of_greatest
+from ...index.reading.events import Events
+from ...index.reading.search import ids_at, row_ordinals, search_rows
+from ...index.reading.store import Index
 from ...parsers.kernel.scheduler import BY_THREAD
-from ...parsers.model import Array, Kind, Role
-from ..flows import flow_points, other_end
-from ..navigation import events_at, longest_between
-from ..scope import Scope, select, time_inside
+from ..scope.selection import Scope, select, time_inside
+from ..timeline.flows import flow_points, other_end
+from ..timeline.navigation import events_at, longest_between
 
 ITSELF = "(itself)"
 UNKNOWN = "unknown"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...parsers.model import Array, FrameKind
-from ..filter_syntax import quote
+from ...core.model import Array, FrameKind
+from ...core.units import format_number
+from ..scope.filter_syntax import quote
 from ..symbols.files import FILELESS, KERNEL, split_offset
-from ..units import format_number
 from .functions import UNKNOWN
 from .paths import add_up
 from .stacks import indexed_stacks

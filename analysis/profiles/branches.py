@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...index.columns import sort_order
-from ...parsers.arrays import ranges, run_starts
-from ...parsers.model import Array
-from ..table import Row
-from ..watch import checkpoint
+from ...core.arrays import ranges, run_starts
+from ...core.columns import sort_order
+from ...core.model import Array
+from ...core.progress import checkpoint
+from ..tables.table import Row
 from .call_tree import CallTree
 from .functions import Key
 from .packed_names import PackedNames

@@ -5,9 +5,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, Kind
-from ..scope import Scope, select
+from ...core.errors import TraceError
+from ...core.model import Array, Kind
+from ..scope.selection import Scope, select
 from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up
 from .profile import Profile, Samples

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...index.columns import sort_order
-from ...parsers.arrays import ranges
-from ...parsers.model import Array
+from ...core.arrays import ranges
+from ...core.columns import sort_order
+from ...core.model import Array
 from .paths import Paths
 
 

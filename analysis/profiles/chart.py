@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.arrays import run_starts
+from ...core.model import Array, FrameKind, Kind
 from ...index.layout import row_key
-from ...index.pages import ids_at, page_events, row_ordinals, search_rows
-from ...index.store import Index, kept_on_index
-from ...parsers.arrays import run_starts
-from ...parsers.model import Array, FrameKind, Kind
-from ..scope import Scope, compiled, select
-from ..timeline import Window, row_cells
+from ...index.reading.search import ids_at, page_events, row_ordinals, search_rows
+from ...index.reading.store import Index, kept_on_index
+from ..scope.selection import Scope, compiled, select
+from ..timeline.cells import Window, row_cells
 from .functions import UNKNOWN
 from .profile import Profile
 from .stacks import indexed_stacks

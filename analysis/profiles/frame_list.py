@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.arrays import run_starts
+from ...core.model import Array
 from ...index.budget import mapped_allowance
-from ...parsers.arrays import run_starts
-from ...parsers.model import Array
 
 _WINDOW_BITS = 22
 _TAKEN_AT_ONCE = 1 << 20

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from ...index.columns import sort_order
-from ...index.store import Index
-from ...parsers.arrays import distinct, run_numbers, run_starts, scramble
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, FrameKind
-from ..filter_syntax import Term
+from ...core.arrays import distinct, run_numbers, run_starts, scramble
+from ...core.columns import sort_order
+from ...core.errors import TraceError
+from ...core.model import Array, FrameKind
+from ...core.progress import checkpoint
+from ...index.reading.store import Index
+from ..scope.filter_syntax import Term
 from ..symbols.demangling import demangled, look_alikes
 from ..symbols.files import FILELESS
-from ..watch import checkpoint
 from .packed_names import PackedNames
 
 if TYPE_CHECKING:

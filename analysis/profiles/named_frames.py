@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...index.store import Index
-from ...parsers.arrays import Columns
-from ...parsers.model import Array
+from ...core.arrays import Columns
+from ...core.model import Array
+from ...index.reading.store import Index
 from ..symbols.files import Files, split_offset, state_of
 from .functions import Functions, functions_of_frames
 from .packed_names import PackedNames

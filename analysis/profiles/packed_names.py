@@ -8,9 +8,9 @@ from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from ...parsers.arrays import group_order, run_numbers, run_starts
-from ...parsers.model import Array
-from ..watch import checkpoint
+from ...core.arrays import group_order, run_numbers, run_starts
+from ...core.model import Array
+from ...core.progress import checkpoint
 
 _BATCH = 1 << 14
 

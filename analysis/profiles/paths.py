@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ...index.columns import sort_order
-from ...parsers.arrays import ranges, run_lengths, run_starts
-from ...parsers.model import Array
-from ..watch import checkpoint
+from ...core.arrays import ranges, run_lengths, run_starts
+from ...core.columns import sort_order
+from ...core.model import Array
+from ...core.progress import checkpoint
 from .frame_list import FrameList
 from .stacks import Stacks
 

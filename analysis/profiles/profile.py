@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...index.events import BlockEvents
-from ...index.store import Index
-from ...parsers.arrays import Columns, is_constant, unique
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, FrameKind, Kind
+from ...core.arrays import Columns, is_constant, unique
+from ...core.errors import TraceError
+from ...core.model import Array, FrameKind, Kind
+from ...index.reading.events import BlockEvents
+from ...index.reading.store import Index
 from ...parsers.perf.events import on_any_core
-from ..scope import Scope, select
+from ..scope.selection import Scope, select
 from ..symbols.beside import symbols_beside
 from .functions import Functions
 from .named_frames import NamedFrames, named_frames

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...index.columns import concat, length, sort_order, sort_table
-from ...index.events import BlockEvents
-from ...index.interning import HashIds
-from ...index.store import Index
-from ...parsers.arrays import Columns, distinct, run_starts, scramble, take, unique
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, Kind
-from ..grouping import Grouping
-from ..scope import Scope, restrict, time_inside
-from ..watch import checkpoint
+from ...core.arrays import Columns, distinct, run_starts, scramble, take, unique
+from ...core.columns import concat, length, sort_order, sort_table
+from ...core.errors import TraceError
+from ...core.model import Array, Kind
+from ...core.progress import checkpoint
+from ...index.building.interning import HashIds
+from ...index.reading.events import BlockEvents
+from ...index.reading.store import Index
+from ..scope.selection import Scope, restrict, time_inside
+from ..tables.grouping import Grouping
 from .frame_list import FrameList
 from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up, merge_paths

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...index.columns import sort_order
-from ...index.store import Index
-from ...parsers.arrays import ranges
-from ...parsers.model import Array
-from ..watch import checkpoint
+from ...core.arrays import ranges
+from ...core.columns import sort_order
+from ...core.model import Array
+from ...core.progress import checkpoint
+from ...index.reading.store import Index
 from .frame_list import FrameList, is_short
 
 BATCH_FRAMES = 1 << 17

@@ -10,10 +10,10 @@ from hashlib import blake2b
 import msgspec
 import numpy as np
 
+from ...core.arrays import Columns
+from ...core.model import Array, Kind
 from ...index.layout import VERSION
-from ...index.store import Index
-from ...parsers.arrays import Columns
-from ...parsers.model import Array, Kind
+from ...index.reading.store import Index
 
 MIN_SAMPLES = 1000
 """Fewer are added up as quickly as a file is written."""

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...parsers.arrays import Columns, run_numbers, run_starts
-from ...parsers.errors import TraceError
-from ...parsers.model import Array
-from ...parsers.numbering import number
-from ..scope import Scope
-from ..table import Table
+from ...core.arrays import Columns, run_numbers, run_starts
+from ...core.errors import TraceError
+from ...core.model import Array
+from ...core.numbering import number
+from ..scope.selection import Scope
+from ..tables.table import Table
 from .paths import add_up
 from .profile import COUNT_DECIMALS, Profile, Samples
 from .stacks import Stacks, indexed_stacks

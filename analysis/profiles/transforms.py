@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...parsers.arrays import group_order, run_lengths, run_starts
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, FrameKind
+from ...core.arrays import group_order, run_lengths, run_starts
+from ...core.errors import TraceError
+from ...core.model import Array, FrameKind
 from .calls import Calls, calls_in_batches
 from .functions import Functions
 from .paths import Paths, merge_paths

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...parsers.model import Array
-from ...parsers.symbol_tables import alias_precedence, next_start
+from ...core.model import Array
+from ...parsers.common.symbol_tables import alias_precedence, next_start
 from .table import SymbolTable
 
 MAGIC = b"\x7fELF"

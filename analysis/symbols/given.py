@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from .elf import MAGIC, Elf, UnusableFile
 from .files import split_offset
 from .search import open_elf

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...index.columns import sort_order
+from ...core.arrays import ranges, unique
+from ...core.columns import sort_order
+from ...core.errors import TraceError
+from ...core.model import Array, FrameKind, Mapping
 from ...index.layout import Header
-from ...parsers.arrays import ranges, unique
-from ...parsers.errors import TraceError
-from ...parsers.model import Array, FrameKind, Mapping
 from .elf import Elf, UnusableFile, same_build, symbol_values
 from .files import FILELESS, KERNEL
 from .given import SymbolFile, open_symbol_file

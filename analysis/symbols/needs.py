@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...index.store import Index
-from ...parsers.model import FrameKind, Kind
+from ...core.model import FrameKind, Kind
+from ...index.reading.store import Index
 from .elf import UnusableFile
 from .files import FILELESS
 from .search import Search

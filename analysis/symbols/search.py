@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from ...parsers.model import Mapping
+from ...core.model import Mapping
 from .elf import Elf, UnusableFile, build_id_in, same_build
 from .files import Files
 

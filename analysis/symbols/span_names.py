@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...index.interning import FRAME
-from ...index.name_statistics import has_statistics, span_names
-from ...index.store import Index
-from ...parsers.model import Kind
+from ...core.model import Kind
+from ...index.building.interning import FRAME
+from ...index.reading.name_statistics import has_statistics, span_names
+from ...index.reading.store import Index
 from ..profiles.profile import Profile
-from ..scope import Scope, select
+from ..scope.selection import Scope, select
 from .demangling import demangled
 from .naming import Naming
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...parsers.model import Array
+from ...core.model import Array
 
 
 class Symbol(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...parsers.symbol_tables import parse_kallsyms
+from ...parsers.common.symbol_tables import parse_kallsyms
 from .elf import UnusableFile
 from .table import SymbolTable, moved
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from ..compression import Unpacker
 from ..remote import FIND_PACKER, Fetcher, RemoteFile, Stretch, list_path
 from ..ssh import Connection

@@ -3,7 +3,7 @@
 import secrets
 import shlex
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from .recorder import Job, Recorder, Target
 from .shell import Shell
 

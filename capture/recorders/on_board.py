@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from ..ssh import ConnectionLost
 from .fetching import Progress, fetch_recording
 from .machines import Board

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from ...parsers.perf.events import is_tracepoint
 from .recorder import Job, Recorder, Target
 from .shell import Shell

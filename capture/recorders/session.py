@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from math import ceil, inf
 from typing import NamedTuple
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from .recorder import Recorder, Target
 from .shell import Shell
 

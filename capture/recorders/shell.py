@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from ..ssh import ConnectionLost
 from .machines import Board, Here
 

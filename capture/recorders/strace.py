@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from ...parsers.errors import TraceError
+from ...core.errors import TraceError
 from .recorder import Job, Recorder, Target
 from .shell import Shell
 

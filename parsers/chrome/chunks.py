@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..errors import TraceError
-from ..json_layout import MAX_VALUE_BYTES
+from ...core.errors import TraceError
+from ..json.layout import MAX_VALUE_BYTES
 from ..source import Source
 from .decoding import Decoded, Decoder, Undecodable
 from .framing import Form, next_event

@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from ...core.model import Array
+from ...core.numbering import floats, integers, numbering
 from ..contract import decode_json
-from ..model import Array
-from ..numbering import floats, integers, numbering
 
 _ABSENT_US = -(1 << 52)
 ABSENT = _ABSENT_US * 1000

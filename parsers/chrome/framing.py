@@ -4,8 +4,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ..json_layout import Layout, Members, Text, Walk, openings
-from ..json_repair import Failure, Object, read_object
+from ..json.layout import Layout, Members, Text, Walk, openings
+from ..json.repair import Failure, Object, read_object
 from ..source import HEAD_BYTES, Source
 
 _ARRAY = re.compile(rb"\[[\s,]*+(?:\{\s*+\}[\s,]*+)*(?:(\{)(?!\s*+\})|\]?\s*+\Z)")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...core.model import MAX_TIME_NS, Array, Role, Thread
+from ...core.numbering import integers
 from ..contract import EventFields, Sink
-from ..model import MAX_TIME_NS, Array, Role, Thread
-from ..numbering import integers
 from ..source import Source
 
 NAME = "tracedive_legend"

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import distinct, scramble
+from ...core.arrays import distinct, scramble
+from ...core.model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
+from ...core.numbering import floats, integers, number
 from ..contract import EventFields, Sink, Values
-from ..json_values import as_text, identifier
-from ..model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
-from ..numbering import floats, integers, number
+from ..json.values import as_text, identifier
 from .decoding import ABSENT, Decoded
 from .legend import Legend, Place
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import msgspec
 
+from ...core.errors import TraceError
+from ...core.model import Id
 from ..contract import Args, Piece, Reader, Scanned, Sink, Work
-from ..errors import TraceError
-from ..json_layout import Members
-from ..json_values import decode_args
-from ..model import Id
+from ..json.layout import Members
+from ..json.values import decode_args
 from ..source import Input
 from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
 from .decoding import Decoded, Decoder, split_args, split_events

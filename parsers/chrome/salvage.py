@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from ..json_layout import Members, Text
-from ..json_repair import DECIMAL_COMMA, Failure, Object, mend_object
-from ..json_values import is_valid
-from ..model import TRUNCATED, Problem
+from ...core.model import TRUNCATED, Problem
+from ..json.layout import Members, Text
+from ..json.repair import DECIMAL_COMMA, Failure, Object, mend_object
+from ..json.values import is_valid
 from ..source import Source
 from .framing import Form, is_event, walk_members
 

@@ -13,10 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 import numpy as np
 
-from ..arrays import scramble
+from ...core.arrays import scramble
+from ...core.model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
+from ...core.numbering import integers, number
 from ..contract import Sink, Stash, Work
-from ..json_layout import Extent, Members
-from ..json_values import (
+from ..json.layout import Extent, Members
+from ..json.values import (
     Damage,
     Document,
     as_array,
@@ -28,8 +30,6 @@ from ..json_values import (
     numbers,
     whole,
 )
-from ..model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
-from ..numbering import integers, number
 from ..source import Source
 from .decoding import ABSENT
 from .phases import Batch, id_key, thread_of

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...core.errors import TraceError
+from ...core.model import Array
 from ..contract import Sink
-from ..errors import TraceError
-from ..json_layout import MAX_VALUE_BYTES, Members
-from ..model import Array
+from ..json.layout import MAX_VALUE_BYTES, Members
 from ..source import HEAD_BYTES, Source
 from .chunks import BATCH_EVENTS, MAX_NAMES, ReadChunk, chunk_text, read_chunk
 from .decoding import Decoder, split_events

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from ...core.model import Problem
 from ..contract import Work
-from ..json_layout import Extent
-from ..model import Problem
+from ..json.layout import Extent
 from ..source import HEAD_BYTES, Source
 from .phases import UNSUPPORTED
 

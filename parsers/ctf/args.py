@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.model import Array
 from ..contract import Args
-from ..model import Array
 from ..source import Input
 from .batches import MAX_EVENT_BYTES, Batch, Stretch
 from .columns import Columns

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Problem
+from ...core.numbering import integers
 from ..contract import Sink
-from ..model import MAX_TIME_NS, TRUNCATED, Array, Problem
-from ..numbering import integers
 from .clock import nanoseconds, unwind
 from .columns import PADDING, Columns, wrapped
 from .decoder import Decoder, Overrun, Undecodable, Values, only_id

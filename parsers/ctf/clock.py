@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..model import MAX_TIME_NS, Array
+from ...core.model import MAX_TIME_NS, Array
 from .columns import wrapped
 from .schema import Clock
 

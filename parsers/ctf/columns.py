@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model import Array
-from ..numbering import number
-from ..slices import Slices
+from ...core.model import Array
+from ...core.numbering import number
+from ..text.slices import Slices
 from .decoder import Values, decode_text
 from .layout import WHOLE_BYTES, Part, Sizing
 from .schema import Integer, Repeat, is_text

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...core.model import MAX_TIME_NS, Array
 from ..kernel.recorder import Fields, Texts
 from ..kernel.sightings import Evidence
-from ..model import MAX_TIME_NS, Array
 from .decoder import Values
 
 BY_CPU = -1

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...core.model import Array, Edge, Id, Mapping
 from ..contract import Sink
 from ..kernel.lookup import Lookup, last_rows
 from ..kernel.recorder import Events, Fields, Recorder
 from ..kernel.threads import Census
-from ..model import Array, Edge, Id, Mapping
 from .decoder import Values
 
 _PROVIDERS = ("lttng_ust_cyg_profile", "lttng_ust_cyg_profile_fast")

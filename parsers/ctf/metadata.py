@@ -2,7 +2,7 @@
 
 import struct
 
-from ..errors import TraceError
+from ...core.errors import TraceError
 from ..source import Source
 from .ctf2 import parse_fragments
 from .schema import Schema, SchemaError

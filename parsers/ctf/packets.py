@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...core.model import TRUNCATED, Array, Problem
 from ..contract import Sink
-from ..model import TRUNCATED, Array, Problem
 from ..source import Source
 from .decoder import Decoder, Overrun, Undecodable, Values
 from .schema import Integer, Purpose, Schema, Scope

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ...core.errors import TraceError
 from ..contract import Args, Reader, Work
-from ..errors import TraceError
 from ..source import Input, Source
 
 if TYPE_CHECKING:

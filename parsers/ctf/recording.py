@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import run_edges
+from ...core.arrays import run_edges
+from ...core.model import MAX_TIME_NS, Array, Thread
 from ..contract import Sink
 from ..kernel.recorder import Events, Recorder, Recording, Texts
-from ..model import MAX_TIME_NS, Array, Thread
 from .batches import Batch, StreamDecoder
 from .columns import Columns
 from .containers import BY_CPU, STATE_DUMPS, Host

@@ -2,10 +2,10 @@
 
 from itertools import compress
 
+from ...core.errors import TraceError
+from ...core.model import Problem
 from ..contract import Sink, Work
-from ..errors import TraceError
 from ..kernel.replay import replay
-from ..model import Problem
 from ..source import Input
 from .args import save_places
 from .containers import Host

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import MAX_TIME_NS, Array, Problem
 from ..contract import Sink, Work
-from ..model import MAX_TIME_NS, Array, Problem
 from ..source import Input, Source
 from .clock import nanoseconds
 from .metadata import read_schema

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..model import Array
-from ..numbering import integers
+from ...core.model import Array
+from ...core.numbering import integers
 from .decoder import Decoder, Undecodable, Values, only_id, read_bits
 from .layout import WHOLE_BYTES, Form, Part, Sizing, header_of, parts_of, places
 from .schema import Integer, Purpose, Scope, StreamClass, within

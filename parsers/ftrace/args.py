@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from ...core.model import Array
 from ..contract import Args
-from ..model import Array
 from ..source import Source
 from .chunk import MAX_LINE_BYTES, Chunk, Ranges, groups
 from .events import Form, classify

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import concatenate, group_order, run_numbers, run_starts, take
+from ...core.arrays import concatenate, group_order, run_numbers, run_starts, take
+from ...core.model import MAX_TIME_NS, Array, Problem
+from ...core.running import running_max, totals_before
 from ..contract import EventFields, Sink, Stash, Work
 from ..kernel.lookup import thread_tracks
 from ..kernel.rows import Op, Rows, where
 from ..kernel.threads import Census, CurrentThreads
-from ..model import MAX_TIME_NS, Array, Problem
-from ..running import running_max, totals_before
 from .graph import UNKNOWN, Step
 
 FUNCTIONS_TRACK = "functions"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import group_order, run_edges
+from ...core.arrays import group_order, run_edges
+from ...core.model import Array
 from ..kernel.notebook import Texts
-from ..model import Array
-from ..text import HEX_VALUES, MARGIN, Places, Text, moved
+from ..text.columns import HEX_VALUES, MARGIN, Places, Text, moved
 
 MAX_LINE_BYTES = 1 << 14
 """The kernel prints at most two pages for an event. What lies beyond this is ignored."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import take
+from ...core.arrays import take
+from ...core.model import BAD_LINE, TRUNCATED, Array, Problem, Thread
+from ...core.numbering import integers
 from ..contract import Sink, Work
 from ..kernel.lookup import Lookup
 from ..kernel.notebook import Events, Recording, Texts
@@ -13,11 +15,9 @@ from ..kernel.recorder import Recorder
 from ..kernel.replay import replay
 from ..kernel.rows import Rows
 from ..kernel.threads import NO_CPU, valid_cpus
-from ..lines import Chunks, scan_lines
-from ..model import BAD_LINE, TRUNCATED, Array, Problem, Thread
-from ..numbering import integers
 from ..source import Source
-from ..text import StringIds
+from ..text.columns import StringIds
+from ..text.lines import Chunks, scan_lines
 from .call_layout import Batch, lay_out_calls
 from .chunk import Chunk, Ranges, decoded, groups
 from .events import Form, classify

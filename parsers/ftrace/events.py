@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.model import Array
+from ...core.numbering import integers
 from ..kernel.recorder import has_rule
-from ..model import Array
-from ..numbering import integers
 from .chunk import Ranges
 from .markers import MARKER
 

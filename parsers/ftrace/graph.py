@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Array
-from ..text import Layouts, number_places
+from ...core.model import Array
+from ..text.columns import Layouts, number_places
 from .chunk import Ranges
 from .heads import Tasks
 from .syntax import GRAPH_TASK

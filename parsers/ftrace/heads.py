@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import Array
+from ...core.numbering import integers
 from ..kernel.lookup import end_rows
 from ..kernel.notebook import Texts
 from ..kernel.scheduler import HARD_INTERRUPT, NMI, SOFT_INTERRUPT
 from ..kernel.sightings import Threads
-from ..model import Array
-from ..numbering import integers
-from ..text import MAX_DIGITS, Layouts, number_places
+from ..text.columns import MAX_DIGITS, Layouts, number_places
 from .chunk import Ranges
 from .syntax import FLAGS, NO_NAME, TASK
 

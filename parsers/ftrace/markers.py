@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 
-from ..arrays import scramble
+from ...core.arrays import scramble
+from ...core.model import Array, Edge
+from ...core.numbering import integers
 from ..kernel.notebook import Events
 from ..kernel.recorder import Recorder
 from ..kernel.rows import Family, Op
-from ..model import Array, Edge
-from ..numbering import integers
-from ..text import MAX_DIGITS
+from ..text.columns import MAX_DIGITS
 from .chunk import Ranges
 
 MARKER = "tracing_mark_write"

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..descriptor_calls import O_CLOEXEC
+from ...core.model import Array
+from ..common.descriptor_calls import O_CLOEXEC
 from ..kernel.calls import ARGUMENTS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
 from ..kernel.notebook import Texts
 from ..kernel.threads import CLONE_CALLS, EXEC_CALLS
-from ..model import Array
 from .chunk import Ranges
 
 ERRORS_32 = range((1 << 32) - 4095, 1 << 32)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ...core.errors import TraceError
 from ..contract import Args, Reader, Work
-from ..errors import TraceError
 from ..source import Input, Source
 from .syntax import FIRST_EVENT
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..arrays import Columns, distinct, take
+from ...core.arrays import Columns, distinct, take
+from ...core.model import Array, FrameKind, Id, Mapping
 from ..contract import Sink, Stash
-from ..json_values import function_line, indexes
-from ..model import Array, FrameKind, Id, Mapping
+from ..json.values import function_line, indexes
 from .locations import LABELS, UNNAMED, Locations, blank_frames, lib_mapping, parse_name, put_frames
 from .outline import Entry
 

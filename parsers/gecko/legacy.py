@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from ...core.model import BAD_LINE, TRUNCATED, Thread, Track
+from ...core.numbering import integers, number
 from ..contract import Sink, Stash, Work
-from ..json_layout import Extent
-from ..json_values import as_array, as_object, as_text, numbers, whole
-from ..lines import Chunks, line_start, scan_lines
-from ..model import BAD_LINE, TRUNCATED, Thread, Track
-from ..numbering import integers, number
+from ..json.layout import Extent
+from ..json.values import as_array, as_object, as_text, numbers, whole
 from ..source import Source
+from ..text.lines import Chunks, line_start, scan_lines
 from .locations import UNNAMED, Locations, frame_ids
 from .outline import Entry
 from .samples import NO_STACK

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, unique
+from ...core.arrays import Columns, unique
+from ...core.model import Array, FrameKind, Id, Mapping
+from ...core.numbering import integers
+from ..common.symbol_tables import find_ranges
 from ..contract import Sink
-from ..json_values import as_text, function_line, natural
-from ..model import Array, FrameKind, Id, Mapping
-from ..numbering import integers
-from ..symbol_tables import find_ranges
+from ..json.values import as_text, function_line, natural
 from .strings import Strings
 
 LABELS = Mapping("[label]")

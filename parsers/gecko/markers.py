@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ..arrays import distinct
+from ...core.arrays import distinct
+from ...core.model import Array, Edge, Problem
+from ...core.numbering import integers, number
 from ..contract import EventFields, Sink
-from ..json_layout import Extent
-from ..json_values import indexes, numbers, whole
-from ..model import Array, Edge, Problem
-from ..numbering import integers, number
+from ..json.layout import Extent
+from ..json.values import indexes, numbers, whole
 from .locations import UNNAMED
 from .outline import Entry
 from .strings import Strings

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from ...core.model import MAX_TIME_NS, Id, Thread, Track
 from ..contract import Sink
-from ..json_layout import Extent, Members
-from ..json_values import UNREADABLE, Document, as_array, as_object, as_text, identifier, natural, numbers
-from ..model import MAX_TIME_NS, Id, Thread, Track
+from ..json.layout import Extent, Members
+from ..json.values import UNREADABLE, Document, as_array, as_object, as_text, identifier, natural, numbers
 from ..source import Source
 from .strings import Strings
 from .tables import Table

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..contract import decode_json
-from ..json_layout import Extent, Layout
+from ..json.layout import Extent, Layout
 from ..source import Source
 from .outline import Sheet, load_strings
 from .strings import Strings

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from ...core.errors import TraceError
+from ...core.model import TRUNCATED, Problem
 from ..contract import Sink, Stash, Work
-from ..errors import TraceError
-from ..json_values import Damage, as_object, as_text
-from ..model import TRUNCATED, Problem
+from ..json.values import Damage, as_object, as_text
 from ..source import Source
 from . import payloads
 from .frames import has_return_addresses, read_frames

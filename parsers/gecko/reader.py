@@ -10,11 +10,11 @@ from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING
 
+from ...core.errors import TraceError
+from ...core.model import BAD_LINE
 from ..contract import Args, Reader, Work
-from ..errors import TraceError
-from ..json_layout import Layout, Members, openings
-from ..json_values import decode_args
-from ..model import BAD_LINE
+from ..json.layout import Layout, Members, openings
+from ..json.values import decode_args
 from ..source import Input, Source
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import Array, Problem, Role, Thread, Track
 from ..contract import Sink, Stash
-from ..json_layout import Extent, Members
-from ..json_values import as_text, identifier, indexes
-from ..model import Array, Problem, Role, Thread, Track
+from ..json.layout import Extent, Members
+from ..json.values import as_text, identifier, indexes
 from .outline import Entry, Profile
 from .stacks import Tree, stack_ids
 from .tables import BAD_ROW, Table, nanoseconds, running_sum

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, distinct, take, unique
+from ...core.arrays import Columns, distinct, take, unique
+from ...core.model import Array
 from ..contract import Sink, Stash
-from ..json_values import indexes
-from ..model import Array
+from ..json.values import indexes
 from .locations import frame_ids
 from .outline import Entry
 

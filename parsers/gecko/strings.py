@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..json_values import as_text, natural
-from ..model import Array
-from ..numbering import integers
-from ..text import HEX_VALUES
+from ...core.model import Array
+from ...core.numbering import integers
+from ..json.values import as_text, natural
+from ..text.columns import HEX_VALUES
 
 _MAX_DIGITS = 16
 _KEPT_DIGITS = (np.tri(_MAX_DIGITS + 1, _MAX_DIGITS, -1, np.uint8)[:, ::-1] * np.uint8(255)).copy().view("V16").ravel()

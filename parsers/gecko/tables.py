@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ..json_layout import Extent
-from ..json_values import Document, as_object, natural, numbers
-from ..model import MAX_TIME_NS, Array, Problem
+from ...core.model import MAX_TIME_NS, Array, Problem
+from ..json.layout import Extent
+from ..json.values import Document, as_object, natural, numbers
 
 BAD_ROW = Problem("bad_event", "A sample, marker or counter point with no usable time or value was skipped.")
 

@@ -5,12 +5,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..address_maps import ANONYMOUS
-from ..arrays import concatenate, group_order, take
+from ...core.arrays import concatenate, group_order, take
+from ...core.model import Array, Edge, Problem
+from ..common.address_maps import ANONYMOUS
+from ..common.descriptor_calls import (
+    ALWAYS,
+    CALLS,
+    CLONE_FILES,
+    CLOSE_ON_EXEC,
+    COMMANDS,
+    O_CLOEXEC,
+    Action,
+    changes,
+    pair_of,
+)
+from ..common.descriptors import DescriptorTables, files_at
 from ..contract import EventFields, Sink, Values
-from ..descriptor_calls import ALWAYS, CALLS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, O_CLOEXEC, Action, changes, pair_of
-from ..descriptors import DescriptorTables, files_at
-from ..model import Array, Edge, Problem
 from .faults import Faults
 from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...core.model import Edge, Role, Track
+from ...core.numbering import integers
 from ..contract import Sink
-from ..model import Edge, Role, Track
-from ..numbering import integers
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
 from .rows import Op, Rows, where

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..address_maps import AddressMaps, MapLog
-from ..arrays import run_starts
+from ...core.arrays import run_starts
+from ...core.model import Array
+from ...core.numbering import integers
+from ..common.address_maps import AddressMaps, MapLog
 from ..contract import Sink, Stash
-from ..model import Array
-from ..numbering import integers
 from .lookup import thread_tracks
 from .marks import KERNEL_TRACK
 from .rows import Op, Rows, where

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import MAX_TIME_NS, Thread
 from ..contract import Sink
-from ..model import MAX_TIME_NS, Thread
 from .sightings import Evidence, Milestone, Sightings, Source, Step
 from .threads import Census, Cuts
 

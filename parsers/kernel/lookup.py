@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..arrays import distinct
+from ...core.arrays import distinct
+from ...core.model import Array, Role, Track
 from ..contract import Sink
-from ..model import Array, Role, Track
 
 _MIN_SLOTS = 1 << 12
 _MAX_SLOTS = 1 << 16

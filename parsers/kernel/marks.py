@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.model import Role, Track
 from ..contract import Sink, Values
-from ..model import Role, Track
 from .lookup import Lookup
 from .pairs import INSTANT
 from .rows import where

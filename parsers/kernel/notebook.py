@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import pick, take
+from ...core.arrays import pick, take
+from ...core.model import MAX_TIME_NS, Array
 from ..contract import Sink, Values
-from ..model import MAX_TIME_NS, Array
 from .lookup import last_rows
 from .marks import Marks
 from .pages import Page, put_aside

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import pick, take, unique
+from ...core.arrays import pick, take, unique
+from ...core.model import Array
 from ..contract import Sink, Stash
-from ..model import Array
 from .rows import COLUMNS, Rows
 
 _PAGE_ROWS = 1 << 13

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 
-from ..model import Edge
+from ...core.model import Edge
 
 INSTANT = -1
 """In place of an `Edge`."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import distinct
+from ...core.arrays import distinct
+from ...core.model import Array, Role, Thread, Track
 from ..contract import Sink
-from ..model import Array, Role, Thread, Track
 from .lookup import Lookup
 from .rows import Op, Rows, where
 from .threads import Census

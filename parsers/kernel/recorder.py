@@ -7,8 +7,8 @@ from itertools import compress
 
 import numpy as np
 
+from ...core.model import Array, Edge, Role
 from ..contract import Sink, Values
-from ..model import Array, Edge, Role
 from .calls import LAST_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
 from .notebook import Events, Fields, Notebook, Recording, Texts

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import run_edges, take
+from ...core.arrays import run_edges, take
+from ...core.model import Array
 from ..contract import Values
-from ..model import Array
 
 Rows: TypeAlias = dict[str, Array]
 """An int64 column for each of `COLUMNS`. `Op` says what `a`, `b` and `c` hold.

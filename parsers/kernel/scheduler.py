@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from ..arrays import group_order, run_edges, take
+from ...core.arrays import group_order, run_edges, take
+from ...core.model import THREAD_STATES, Array, FlowStep, Problem, Role
 from ..contract import Sink
-from ..model import THREAD_STATES, Array, FlowStep, Problem, Role
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
 from .rows import Op, Rows, Timelines, previous, where

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, run_starts, take
+from ...core.arrays import Columns, concatenate, run_starts, take
+from ...core.model import Array, Thread
 from ..contract import Sink, Values
-from ..model import Array, Thread
 from .lookup import Lookup, end_rows
 from .threads import valid_cpus
 

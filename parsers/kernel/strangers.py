@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import take
+from ...core.arrays import take
+from ...core.model import Array, Problem
+from ..common.descriptors import Change, DescriptorTables, files_at
 from ..contract import Sink
-from ..descriptors import Change, DescriptorTables, files_at
-from ..model import Array, Problem
 from .lookup import Lookup
 from .rows import Rows, where
 from .threads import Census

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import group_order, ranges, run_edges, take, unique
+from ...core.arrays import group_order, ranges, run_edges, take, unique
+from ...core.model import MAX_TIME_NS, Array, Id, Thread
 from ..contract import Sink, Values
-from ..model import MAX_TIME_NS, Array, Id, Thread
 from .rows import ABOUT_A_THREAD, Op, Rows
 
 MAX_CPUS = 1 << 13

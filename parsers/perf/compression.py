@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.errors import TraceError
+from ...core.model import Problem
 from ..contract import Sink, Stash
-from ..errors import TraceError
-from ..model import Problem
 from ..source import Source, zstd
 
 BAD_COMPRESSION = Problem("bad_record", "A compressed record is damaged, so the rest could not be read or counted.")

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..address_maps import AddressMaps
-from ..call_chains import Chains, chain_stacks, with_link_registers
+from ...core.errors import TraceError
+from ...core.model import TRUNCATED, Array, Thread
+from ...core.recent_ids import RecentIds
+from ..common.address_maps import AddressMaps
+from ..common.call_chains import Chains, chain_stacks, with_link_registers
 from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
-from ..errors import TraceError
-from ..model import TRUNCATED, Array, Thread
-from ..recent_ids import RecentIds
 from ..source import Input, Source
 from .compression import Rereader, unpack_aside
 from .events import period_unit

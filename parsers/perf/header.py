@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import TraceError
-from ..model import TRUNCATED, Problem
+from ...core.errors import TraceError
+from ...core.model import TRUNCATED, Problem
 from ..source import Source
 from .records import MAX_RECORD_BYTES, Type, text_at, walk
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import TRUNCATED, Array, Problem
-from ..numbering import integers
+from ...core.model import TRUNCATED, Array, Problem
+from ...core.numbering import integers
 from ..source import Source
 
 MAX_RECORD_BYTES = 1 << 16

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model import Array
+from ...core.model import Array
 from .header import Event, Header
 from .records import field
 

@@ -6,27 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..address_maps import ANONYMOUS
-from ..arrays import distinct, run_lengths, unique
+from ...core.arrays import distinct, run_lengths, unique
+from ...core.model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
+from ...core.numbering import floats, integers, number
+from ..common.address_maps import ANONYMOUS
 from ..contract import Args, Reader, Sink, Work
-from ..lines import Chunks, line_start, read_lines, scan_lines
-from ..model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
-from ..numbering import floats, integers, number
-from ..rows import first_rows
-from ..slices import Slices
 from ..source import Input, Source
+from ..text.lines import Chunks, line_start, read_lines, scan_lines
+from ..text.rows import first_rows
+from ..text.slices import Slices
 from .events import period_unit
-from .script_lines import (
-    Frame,
-    Head,
-    Line,
-    Tail,
-    find_stamps,
-    parse_head,
-    parse_line,
-    parse_tail,
-    split_untimed,
-)
+from .script_lines import Frame, Head, Line, Tail, find_stamps, parse_head, parse_line, parse_tail, split_untimed
 from .script_shapes import shapes_of, with_digits
 from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..address_maps import KERNEL, mapping_of
-from ..model import Array, FrameKind, Mapping
+from ...core.model import Array, FrameKind, Mapping
+from ..common.address_maps import KERNEL, mapping_of
 from .events import is_tracepoint
 
 _CACHED_LINES = 40_000

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Array
-from ..slices import Slices
-from ..text import MARGIN, Text
+from ...core.model import Array
+from ..text.columns import MARGIN, Text
+from ..text.slices import Slices
 
 _PLACEHOLDER = 0xFEDCBA97
 _DIGITS = np.frombuffer(b"%x" % _PLACEHOLDER, np.uint8)

@@ -5,10 +5,10 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 
-from ..address_maps import KERNEL_PID, MapLog
-from ..call_chains import Mode
+from ...core.model import Problem
+from ..common.address_maps import KERNEL_PID, MapLog
+from ..common.call_chains import Mode
 from ..contract import Sink
-from ..model import Problem
 from .records import Type, text_at
 from .threads import Naming
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import distinct, scramble
+from ...core.arrays import distinct, scramble
+from ...core.model import Array, Thread
+from ...core.numbering import integers
 from ..contract import Sink
-from ..model import Array, Thread
-from ..numbering import integers
 
 
 class Naming(NamedTuple):

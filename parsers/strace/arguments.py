@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import Array
 from ..contract import Args
-from ..lines import read_lines
-from ..model import Array
-from ..text import MARGIN, Text
+from ..text.columns import MARGIN, Text
+from ..text.lines import read_lines
 from .logs import Logs, record_start
 from .points import PREFIXES
 from .syntax import Body, Records, unescape

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, group_order, run_edges, run_numbers, take
+from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, take
+from ...core.model import Array, Problem
+from ...core.numbering import integers
+from ...core.running import running_max, totals_before
+from ..common.descriptor_calls import Action
 from ..contract import Sink
-from ..descriptor_calls import Action
-from ..model import Array, Problem
-from ..numbering import integers
-from ..running import running_max, totals_before
 from .decoding import FAILED, NO_RETURN
 from .syntax import Body
 

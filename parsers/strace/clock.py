@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..model import Array
+from ...core.model import Array
 from .syntax import SECOND_NS, Heads
 
 _DAY_NS = 24 * 3600 * SECOND_NS

@@ -6,11 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from ..arrays import Columns
+from ...core.arrays import Columns
+from ...core.model import BAD_LINE, TRUNCATED, Array
+from ..common.descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
 from ..contract import Sink
-from ..descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
-from ..model import BAD_LINE, TRUNCATED, Array
-from ..text import MARGIN, Places, StringIds, moved
+from ..text.columns import MARGIN, Places, StringIds, moved
 from .points import PREFIXES, read_point
 from .syntax import Body, Records, unescape
 from .syscalls import SAME_PROCESS, Effect, Subject, syscall

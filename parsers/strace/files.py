@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, take
+from ...core.arrays import Columns, concatenate, take
+from ..common.descriptor_calls import Action, changes
+from ..common.descriptors import DescriptorTables, distinct_questions, files_at
 from ..contract import Sink, Stash
-from ..descriptor_calls import Action, changes
-from ..descriptors import DescriptorTables, distinct_questions, files_at
 from .syntax import Body
 
 _SAMPLE_STEP = 1 << 8

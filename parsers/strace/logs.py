@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
-from ..lines import line_start
 from ..source import Input, Source
+from ..text.lines import line_start
 from .syntax import CUT
 
 _GAP = CUT + b"\n"

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, take
+from ...core.arrays import Columns, concatenate, take
+from ...core.errors import TraceError
+from ...core.model import Array, Edge, Problem
+from ..common.descriptor_calls import Action
 from ..contract import Args, EventFields, Reader, Sink, Stash, Work
-from ..descriptor_calls import Action
-from ..errors import TraceError
-from ..lines import Chunks, scan_lines
-from ..model import Array, Edge, Problem
 from ..source import Input, Source
-from ..text import StringIds, Text
+from ..text.columns import StringIds, Text
+from ..text.lines import Chunks, scan_lines
 from .arguments import ArgsReader
 from .calls import Joiner
 from .clock import Clock

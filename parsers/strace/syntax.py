@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Array
-from ..text import Layouts, Places, Text, moved, number_places
+from ...core.model import Array
+from ..text.columns import Layouts, Places, Text, moved, number_places
 
 SECOND_NS = 10**9
 CUT = b"\0"

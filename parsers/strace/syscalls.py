@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..descriptor_calls import ALWAYS, CALLS, CLOSE_ON_EXEC, OTHER_CALL, Action
+from ..common.descriptor_calls import ALWAYS, CALLS, CLOSE_ON_EXEC, OTHER_CALL, Action
 
 
 class Subject(IntEnum):

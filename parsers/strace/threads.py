@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, run_edges
+from ...core.arrays import Columns, run_edges
+from ...core.model import Array, Thread, Track
+from ..common.descriptor_calls import Action
 from ..contract import Sink
-from ..descriptor_calls import Action
-from ..model import Array, Thread, Track
 from .syntax import Body
 from .syscalls import SAME_PROCESS, Effect
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model import Array
-from ..text import MAX_DIGITS, Places, Text, moved, packed
+from ...core.model import Array
+from ..text.columns import MAX_DIGITS, Places, Text, moved, packed
 
 _MAX_NUMBER_DIGITS = 18
 

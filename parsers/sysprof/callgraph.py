@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import unique
+from ...core.arrays import unique
+from ...core.model import Array, FrameKind, Thread
+from ...core.numbering import integers
 from ..contract import Sink
-from ..model import Array, FrameKind, Thread
-from ..numbering import integers
 from .blocks import Blocks, BlockText
 from .marks import process_name
 from .symbols import SAMPLE_NAME, known_name

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..arrays import run_starts
+from ...core.arrays import run_starts
+from ...core.errors import TraceError
+from ...core.model import Problem
+from ...core.numbering import integers
+from ...core.recent_ids import RecentIds
 from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
-from ..errors import TraceError
-from ..model import Problem
-from ..numbering import integers
-from ..recent_ids import RecentIds
 from ..source import Input
 from . import events
 from .frames import HEADER_BYTES, Capture, Frames, Type

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import distinct, ranges
-from ..model import Array
-from ..numbering import integers
+from ...core.arrays import distinct, ranges
+from ...core.model import Array
+from ...core.numbering import integers
 
 MAX_OPEN = 256
 """Where more spans than this are open on average, each is compared only with the last so many that start within it."""

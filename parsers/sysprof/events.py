@@ -6,13 +6,13 @@ from struct import unpack_from
 import msgspec
 import numpy as np
 
-from ..address_maps import AddressMaps
-from ..arrays import distinct, ranges, scramble
-from ..call_chains import Chains, Mode, chain_stacks
+from ...core.arrays import distinct, ranges, scramble
+from ...core.model import Array, Problem, Track
+from ...core.numbering import integers
+from ...core.recent_ids import RecentIds
+from ..common.address_maps import AddressMaps
+from ..common.call_chains import Chains, Mode, chain_stacks
 from ..contract import Args, Sink
-from ..model import Array, Problem, Track
-from ..numbering import integers
-from ..recent_ids import RecentIds
 from .dbus import header_fields
 from .frames import Frames, Type
 from .marks import Label, Stashed, emit_counters, stash_marks

@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import distinct, scramble
+from ...core.arrays import distinct, scramble
+from ...core.model import TRUNCATED, Array, Problem
+from ...core.numbering import integers
 from ..contract import Sink
-from ..model import TRUNCATED, Array, Problem
-from ..numbering import integers
-from ..slices import Slices
 from ..source import Source
+from ..text.slices import Slices
 
 ByteOrder = Literal["little", "big"]
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Columns, concatenate, distinct, group_order, run_starts, take, unique
+from ...core.arrays import Columns, concatenate, distinct, group_order, run_starts, take, unique
+from ...core.model import MAX_TIME_NS, Array, Problem, Role, Track
 from ..contract import Sink, Stash, Work
-from ..model import MAX_TIME_NS, Array, Problem, Role, Track
 from .crossings import MAX_NAMES, MAX_OPEN, RARE, Relations, Spans, track_numbers
 from .processes import Processes, owner, threads_in
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..address_maps import MapLog
+from ...core.model import Array, Thread
+from ...core.numbering import integers
+from ..common.address_maps import MapLog
 from ..contract import Sink
-from ..model import Array, Thread
-from ..numbering import integers
 from .frames import Type
 
 _COMM_CHARACTERS = 15

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..address_maps import AddressMaps, MapLog
+from ..common.address_maps import AddressMaps, MapLog
 from ..contract import Sink
 from .frames import Frames, Type, text
 from .marks import Label, process_name

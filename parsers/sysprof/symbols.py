@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..address_maps import AddressMaps
-from ..arrays import distinct
-from ..call_chains import ChainFrames
+from ...core.arrays import distinct
+from ...core.model import MAX_TIME_NS, Array, FrameKind, Problem
+from ..common.address_maps import AddressMaps
+from ..common.call_chains import ChainFrames
+from ..common.symbol_tables import find_ranges, parse_kallsyms
 from ..contract import Sink
-from ..model import MAX_TIME_NS, Array, FrameKind, Problem
-from ..symbol_tables import find_ranges, parse_kallsyms
 from .frames import ByteOrder, Capture, text
 
 SAMPLE_NAME = "sample"

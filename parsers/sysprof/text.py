@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import distinct
+from ...core.arrays import distinct
+from ...core.errors import TraceError
+from ...core.model import BAD_LINE, TRUNCATED, Array, Problem
 from ..contract import Reader, Sink, Work
-from ..errors import TraceError
-from ..lines import Chunks, chunks, scan_lines
-from ..model import BAD_LINE, TRUNCATED, Array, Problem
 from ..source import HEAD_BYTES, Input, Source
-from ..text import MARGIN
+from ..text.columns import MARGIN
+from ..text.lines import Chunks, chunks, scan_lines
 from .blocks import Blocks, BlockText
 from .callgraph import Nodes, OpenNodes, emit_nodes, joined
 from .marks import Label, Stashed, emit_counters, emit_marks, stash_marks

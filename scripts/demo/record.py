@@ -39,6 +39,6 @@ if __name__ == "__main__":
             browser.terminate()
         events = json.loads(trace.read_text())["traceEvents"]  # the other keys describe the recording machine
     lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in of_the_page(events))
-    (HERE.parents[1] / "cli/demo.json.gz").write_bytes(
+    (HERE.parents[1] / "cli/commands/demo.json.gz").write_bytes(
         gzip.compress(f'{{"traceEvents":[\n{lines}]}}\n'.encode(), mtime=0)
     )

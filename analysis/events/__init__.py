@@ -1,0 +1,1 @@
+"""Events one by one: in order, as records and as text."""

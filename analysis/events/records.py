@@ -1,0 +1,81 @@
+"""Events one by one, as scripts and the `events` command see them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...core.model import Id, Kind
+from ...core.units import format_duration, format_number, format_time
+from ...index.reading.args import encoded_args
+from ...index.reading.events import Events
+from ...parsers.contract import decode_json
+
+_BATCH = 1 << 14
+
+
+class Event(msgspec.Struct, gc=False):
+    kind: str
+    """`span`, `instant`, `counter`, `sample`, or `activity` for a thread's state or what ran on a device."""
+    name: str
+    category: str
+    detail: str
+    pid: Id
+    tid: Id
+    thread: str
+    start_ns: int
+    duration_ns: int
+    self_ns: int
+    depth: int
+    unfinished: bool
+    value: float | None
+    """A counter's value, or a sample's weight."""
+    args: dict[str, Any]
+
+
+def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
+    """In the same order, some thousands at a time. Each has args of its own, which its user may change."""
+    if with_args:
+        return _records(events, lambda part, _: map(decode_json, encoded_args(part)))
+    return _records(events, lambda part, _: [{} for _ in range(len(part))])
+
+
+def json_lines(events: Events) -> Iterator[bytes]:
+    """The same records with their args, as JSON, one a line."""
+    args = encoded_args(events)
+    return map(msgspec.json.Encoder().encode_lines, _records(events, lambda _, rows: map(msgspec.Raw, args[rows])))
+
+
+def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> Iterator[list[Event]]:
+    index = events.index
+    kinds = np.array([kind.name.lower() for kind in Kind], object)
+    for first in range(0, len(events), _BATCH):
+        rows = slice(first, first + _BATCH)
+        part = index.events(events["id"][rows])
+        valued = (part["kind"] == Kind.COUNTER) | (part["kind"] == Kind.SAMPLE)
+        yield list(
+            map(
+                Event,
+                kinds[part["kind"]].tolist(),
+                *(index.strings(part[key]) for key in ("name", "category", "detail")),
+                *(values[part["thread"]].tolist() for values in index.thread_facts.values()),
+                *(part[key].tolist() for key in ("start", "duration", "self", "depth")),
+                part["unfinished"].astype(bool).tolist(),
+                np.where(valued, part["value"], None).tolist() if valued.any() else [None] * len(part),  # type: ignore[call-overload]
+                args(part, rows),
+            )
+        )
+
+
+def summary_row(event: Event, origin_ns: int) -> dict[str, str]:
+    """An event as text for a table, with its start counted from `origin_ns`."""
+    duration = format_duration(event.duration_ns) + ("+" if event.unfinished else "")
+    extent = duration if event.kind in ("span", "activity") else event.kind
+    value = f" = {format_number(event.value)}" if event.kind == "counter" and event.value is not None else ""
+    return {
+        "start": format_time(event.start_ns - origin_ns),
+        "duration": extent,
+        "thread": event.thread or str(next((id for id in (event.tid, event.pid) if id is not None), "")),
+        "name": f"{event.name}{value}  {event.detail}".rstrip(),
+    }

@@ -1,0 +1,1 @@
+"""The user's marks, and telling which trace they belong to."""

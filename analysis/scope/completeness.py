@@ -1,0 +1,29 @@
+"""Whether a trace holds all that happened in a scope."""
+
+from ...core.model import Kind
+from ...core.units import format_duration
+from ...index.reading.store import Index
+from .selection import Scope, select
+
+# Kinds of problem.
+_CUT_SHORT = ("truncated", "cache_limit", "unfinished_recording")
+_GAPS = ("lost_events", "discarded_events", "lost_packets", "bad_packet", "bad_record", "damaged_frame")
+
+
+def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | None:
+    """What is missing, to follow "the trace". Spans that pass a filter in `whole_spans` are needed up to their ends."""
+    header = index.header
+    problems = {problem.kind: problem for problem in header.problems}
+    if gap := next((problems[kind] for kind in _GAPS if kind in problems), None):
+        return f"has gaps ({gap.count:,} {gap.kind})"
+    if not (cut := next((kind for kind in _CUT_SHORT if kind in problems), None)):
+        return None
+    if header.is_untimed:
+        return f"is cut short ({cut})"
+    ending = f"is cut short ({cut}) after {format_duration(header.end_ns - header.start_ns)}"
+    if scope.end_ns is None or scope.end_ns >= header.end_ns:
+        return f"{ending}, and the range does not end before that"
+    for where in whole_spans:
+        if any(select(index, scope.narrowed(f"{where} kind:unfinished"), [Kind.SPAN])):
+            return f"{ending}, before the end of a span with {where}"
+    return None

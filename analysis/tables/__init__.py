@@ -1,0 +1,1 @@
+"""Answers that are tables: statistics, periods, differences and rules."""

@@ -1,0 +1,153 @@
+"""The time from each event of a name to the next on the same track: frames, main loop turns, control cycles."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Columns, run_edges, take
+from ...core.columns import concat, length, sort_order, sort_table
+from ...core.errors import TraceError
+from ...core.model import Array, Kind
+from ...core.units import format_duration, format_short
+from ...index.reading.ranking import Ranking
+from ...index.reading.store import Index
+from ..scope.filter_syntax import quote
+from ..scope.naming_hint import no_such_name
+from ..scope.selection import Scope, select
+from .distribution import histogram, percentiles
+from .table import Row
+
+_KINDS = (Kind.SPAN, Kind.INSTANT)
+
+
+class Periods:
+    """The figures cover every period; the `keep` slowest are also kept one by one."""
+
+    def __init__(self, index: Index, scope: Scope, name: str, keep: int | None) -> None:
+        if index.header.is_untimed:
+            raise TraceError("this profile has no times, so it has no periods")
+        self.index, self.name, self._scope = index, name, scope.narrowed(f"name={quote(name)}")
+        self.longest_first = Ranking(index.path.parent)
+        self._sum, self._squares, self._tracks = 0, 0.0, set[int]()
+        self._origin: int | None = None  # squares are taken about one period, to keep their precision
+        kept, self._events = [np.zeros((3, 0), np.int64)], 0
+        for tracks, starts in self._in_order():
+            firsts, lasts = run_edges(tracks)
+            lengths, openers = np.diff(starts), None
+            if len(firsts) > 1:
+                openers = np.delete(np.arange(len(starts)), lasts)
+                lengths = lengths.take(openers)
+            if not len(lengths):
+                continue
+            self.longest_first.add(-lengths)
+            self._origin = int(lengths[0]) if self._origin is None else self._origin
+            self._sum += sum((starts[lasts] - starts[firsts]).tolist())
+            self._squares += float(np.square(lengths - self._origin, dtype=np.float64).sum())
+            self._tracks.update(tracks[firsts[firsts < lasts]].tolist())
+            slow = np.flatnonzero(lengths >= (kept[0][0, -1] if keep and kept[0].shape[1] == keep else 0))
+            rows = slow if openers is None else openers[slow]
+            kept.append(np.stack([lengths[slow], starts[rows], tracks[rows]]))
+            kept = kept if keep is None else [_slowest(kept, keep)]
+        self.lengths, self.starts, self.tracks = _slowest(kept, keep)
+        if not self._events:
+            raise no_such_name(index, scope, name)
+        if not self.longest_first.count:
+            raise TraceError(f"{name} never occurs twice on one thread in scope, so it has no period")
+
+    def summary(self, budget_ns: int | None = None) -> dict[str, Any]:
+        """Jitter is the standard deviation."""
+        count = self.longest_first.count
+        mean = self._sum / count
+        figures = zip(
+            ("max", "p99", "p90", "p50", "min"), percentiles(self.longest_first, (100, 99, 90, 50, 0)), strict=True
+        )
+        return {
+            "name": self.name,
+            "count": count,
+            "threads": len(self._tracks),
+            "rate_hz": 1e9 / mean if mean else None,
+            "mean_ns": (2 * self._sum + count) // (2 * count),
+            "jitter_ns": round(math.sqrt(max(self._squares / count - (mean - (self._origin or 0)) ** 2, 0))),
+            **{f"{key}_ns": value for key, value in reversed(list(figures))},
+            "budget_ns": budget_ns,
+            "over_budget": None if budget_ns is None else self.longest_first.span_of(-budget_ns)[0],
+        }
+
+    def as_dict(self, budget_ns: int | None = None, buckets: int = 10) -> dict[str, Any]:
+        edges, counts = (values.tolist() for values in histogram(self.longest_first, buckets))
+        bars = [
+            {"from_ns": low, "to_ns": high, "count": n} for low, high, n in zip(edges, edges[1:], counts, strict=False)
+        ]
+        bars = [bar for bar in bars if bar["from_ns"] < bar["to_ns"]]
+        left_out = self.longest_first.count - len(self.lengths)
+        return self.summary(budget_ns) | {"histogram": bars, "periods": list(self.rows()), "left_out": left_out}
+
+    def rows(self, first: int = 0, stop: int | None = None) -> Iterator[Row]:
+        """Slowest first."""
+        catalog = self.index.catalog
+        for period, start, track in zip(
+            *(values[first:stop].tolist() for values in (self.lengths, self.starts, self.tracks)), strict=True
+        ):
+            thread = catalog.threads[catalog.tracks[track].thread]
+            yield {"period_ns": period, "start_ns": start, "pid": thread.pid, "tid": thread.tid, "thread": thread.label}
+
+    def opener(self, place: int) -> int:
+        """The event that starts one of the kept periods."""
+        start, scope = (
+            int(self.starts[place]),
+            Scope(tracks=frozenset([int(self.tracks[place])]), where=self._scope.where),
+        )
+        return int(next(select(self.index, scope, _KINDS, starting=(start, start)))["id"][0])
+
+    def _in_order(self) -> Iterator[tuple[Array, Array]]:
+        """Tracks and starts in order, in stretches that overlap by one; the last stretch first.
+
+        A span is in the block where it ends, so only the latest start of the blocks still to come is known.
+        """
+        index, scope = self.index, self._scope
+        limits = list(zip(index.blocks["last_track"].tolist(), index.blocks["last"].tolist(), strict=True))
+        starting = scope.limits(index) if scope.has_range else None
+        waiting: list[Columns] = []
+        following: Columns = {}
+        for events in chain(select(index, scope, _KINDS, starting, lambda block: [-n for n in limits[block]]), [None]):
+            ready = []
+            for place, table in enumerate(waiting):
+                cut = _place_after(table, *limits[events.block]) if events else 0
+                ready.append(take(table, slice(cut, None)))
+                waiting[place] = take(table, slice(cut))
+            waiting = list(filter(length, waiting))
+            if any(map(length, ready)):
+                table = sort_table(concat([*ready, following]), "track", "start")
+                following = take(table, slice(1))
+                yield table["track"], table["start"]
+            if events:
+                self._events += len(events)
+                waiting.append(sort_table({name: events[name] for name in ("track", "start")}, "track", "start"))
+
+
+def _place_after(table: Columns, track: int, start: int) -> int:
+    first, stop = (bisect(table["track"], track) for bisect in (bisect_left, bisect_right))
+    return bisect_right(table["start"], start, first, stop)
+
+
+def _slowest(parts: list[Array], keep: int | None) -> Array:
+    periods = np.concatenate(parts, axis=1)
+    slowest: Array = periods[:, sort_order(-periods[0], periods[1])][:, :keep]
+    return slowest
+
+
+def summary_lines(summary: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """A summary as two lists of short phrases."""
+    first = [f"{summary['count']:,} periods" + f" on {summary['threads']:,} threads" * (summary["threads"] > 1)]
+    if summary["budget_ns"] is not None:
+        share = summary["over_budget"] / summary["count"]
+        first.append(f"{summary['over_budget']:,} over {format_duration(summary['budget_ns'])} ({share:.1%})")
+    first += [f"{format_short(summary['rate_hz'] or 0)}/s"] * bool(summary["rate_hz"])
+    first.append(f"jitter {format_duration(summary['jitter_ns'])}")
+    return first, [
+        f"{key} {format_duration(summary[f'{key}_ns'])}" for key in ("min", "mean", "p50", "p90", "p99", "max")
+    ]

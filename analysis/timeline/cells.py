@@ -1,0 +1,209 @@
+"""What each cell of a timeline shows.
+
+A page narrower than a cell stands for its events, and only the others are opened. A row has at most one such page for
+each cell, so the cost follows the screen and not the trace. Under a filter every page in view is opened.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import ranges, run_starts
+from ...core.columns import joint_clock
+from ...core.model import Array, Kind
+from ...core.progress import checkpoint
+from ...index.building.blocks import first_of_greatest
+from ...index.building.lanes import PILE
+from ...index.reading.events import lookup
+from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
+from ...index.reading.store import Index
+from ..scope.selection import Scope, compiled
+
+_PAGES_AT_ONCE = 4096
+
+
+class Window(NamedTuple):
+    """Cell `c` covers `step_ns` from `start_ns + c * step_ns`."""
+
+    start_ns: int
+    step_ns: int
+    cells: int
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + self.step_ns * self.cells
+
+    def cell_of(self, time_ns: int) -> int:
+        return (time_ns - self.start_ns) // self.step_ns
+
+    def time_of(self, cell: int) -> int:
+        return self.start_ns + cell * self.step_ns
+
+
+class Cells(NamedTuple):
+    """Each has a line for each row and a column for each cell."""
+
+    event: Array
+    """The event that fills most of the cell, or one of those in it; -1 where there is none."""
+    name: Array
+    busy: Array
+    """From 0 to 1."""
+    wide: Array
+    """Whether that event is at least a cell long and fills half of this one."""
+
+
+class _Pieces(NamedTuple):
+    """Events, and pages that stand for theirs, by line and time."""
+
+    line: Array
+    start: Array
+    end: Array
+    busy: Array
+    peak: Array
+    event: Array
+    page: Array
+    """-1 for an event."""
+
+
+def row_cells(index: Index, rows: Array, window: Window, where: str = "") -> Cells:
+    size = len(rows) * window.cells
+    event, page = np.full(size, -1), np.full(size, -1)
+    busy, score, wide = np.zeros(size), np.full(size, -1), np.zeros(size, bool)
+    pages, lines = pages_between(index, rows, window.start_ns, window.end_ns - 1)
+    at_once = _PAGES_AT_ONCE if where else max(len(pages), 1)
+    for first in range(0, len(pages), at_once):
+        checkpoint(first / len(pages))
+        pieces = _pieces(index, pages[first : first + at_once], lines[first : first + at_once], window, where)
+        if len(pieces.line) and (index.rows.lane[rows] == PILE).any():
+            pieces = _without_overlap(pieces)
+        which, cell, inside = _spread(pieces, window)
+        if not len(which):
+            continue
+        starts = run_starts(cell)
+        length = (pieces.end - pieces.start).take(which)
+        share = np.add.reduceat(pieces.busy.take(which) * (inside / np.maximum(length, 1)), starts)
+        weight = np.minimum(inside, pieces.peak.take(which))
+        best = np.maximum.reduceat(weight, starts)
+        winner, cell = which[first_of_greatest(weight, starts, best)], cell[starts]
+        busy[cell] += share / window.step_ns
+        better = best > score[cell]
+        winner, cell, best = winner[better], cell[better], best[better]
+        event[cell], page[cell], score[cell] = pieces.event[winner], pieces.page[winner], best
+        wide[cell] = (pieces.peak[winner] >= window.step_ns) & (best * 2 >= window.step_ns) & (pieces.page[winner] < 0)
+    name = np.zeros(size, np.int64)
+    filled = np.flatnonzero(event >= 0)
+    name[filled] = np.where(page[filled] >= 0, index.pages["name"][page[filled]], index.gather("name", event[filled]))
+    return Cells(*(values.reshape(len(rows), window.cells) for values in (event, name, busy.clip(0, 1), wide)))
+
+
+def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str = "", exact: bool = False) -> _Pieces:
+    """Unless `exact`, a narrow page may stand for its events even where it lies across the edge of a cell."""
+    directory = index.pages
+    start, reach = directory["start"].take(pages), directory["reach"].take(pages)
+    opened = (reach - start >= window.step_ns) | (start < window.start_ns) | (reach >= window.end_ns) | bool(where)
+    if exact:
+        opened |= (start - window.start_ns) // window.step_ns != (reach - window.start_ns) // window.step_ns
+    if not where and len(wide := np.flatnonzero(opened)) > (limit := 2 * window.cells + 4):
+        opened[wide[limit:][lines[wide[limit:]] == lines[wide[:-limit]]]] = False  # on a pile, every page can be wide
+    sums = {
+        "start": start,
+        "reach": reach,
+        "busy": directory["busy"].take(pages),
+        "peak": directory["peak"].take(pages),
+    }
+    if not where and not exact:  # zoomed far out, a cell holds many whole pages: they become one piece
+        first, last = ((times - window.start_ns) // window.step_ns for times in (start, reach))
+        alone = opened | (first != last)
+        leads = np.flatnonzero(
+            np.append(True, alone[1:] | alone[:-1] | (first[1:] != first[:-1]) | (lines[1:] != lines[:-1]))
+        )
+        peak = np.maximum.reduceat(sums["peak"], leads)
+        pages, lines, opened = pages[first_of_greatest(sums["peak"], leads, peak)], lines[leads], opened[leads]
+        sums = {
+            "start": start[leads],
+            "reach": np.maximum.reduceat(reach, leads),
+            "busy": np.add.reduceat(sums["busy"], leads),
+            "peak": peak,
+        }
+    counts = np.where(opened, directory["count"].take(pages), 1)
+    is_event = np.repeat(opened, counts)
+    ids = ranges(directory["event"].take(pages), counts)
+    line, page = np.repeat(lines, counts), np.repeat(np.where(opened, -1, pages), counts)
+    if where:
+        events = compiled(index, where).apply(index.events(ids))
+        kept = np.isin(ids, events["id"]) if len(events) < len(ids) else is_event
+        duration = events["duration"]
+        return _Pieces(line[kept], events["start"], events["end"], duration, duration, events["id"], page[kept])
+    start, duration = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.int64)
+    events = index.events(ids[is_event])
+    start[is_event], duration[is_event] = events["start"], events["duration"]
+    end, busy, peak = start + duration, duration, duration.copy()
+    places = np.flatnonzero(~is_event)
+    for values, field in ((start, "start"), (end, "reach"), (busy, "busy"), (peak, "peak")):
+        values[places] = sums[field][~opened]
+    return _Pieces(line, start, end, busy, peak, ids, page)
+
+
+def _without_overlap(pieces: _Pieces) -> _Pieces:
+    """Each piece keeps only what sticks out past those before it."""
+    start, end = joint_clock(pieces.line, pieces.start, pieces.end)
+    covered = np.maximum.accumulate(end)
+    sticks_out = np.flatnonzero(np.append(True, (end[1:] > covered[:-1]) | (start[1:] >= covered[:-1])))
+    pieces = _Pieces(*(values[sticks_out] for values in pieces))
+    before = np.where(np.append(False, pieces.line[1:] == pieces.line[:-1]), np.roll(pieces.end, 1), pieces.start)
+    start = np.maximum(pieces.start, before)
+    return pieces._replace(start=start, busy=np.minimum(pieces.busy, pieces.end - start))
+
+
+def _spread(pieces: _Pieces, window: Window) -> tuple[Array, Array, Array]:
+    """An entry for each cell that each piece touches: the piece, the cell counted through all lines, the time in it."""
+    start = np.maximum(pieces.start, window.start_ns) - window.start_ns
+    end = np.minimum(pieces.end, window.end_ns) - window.start_ns
+    first = start // window.step_ns
+    counts = np.maximum(end - 1, start) // window.step_ns - first + 1
+    counts[(first >= window.cells) | ((end <= 0) & (pieces.start < window.start_ns))] = 0
+    which, cell = np.repeat(np.arange(len(counts)), counts), ranges(first, counts)
+    edge = cell * window.step_ns
+    inside = np.minimum(end.take(which), edge + window.step_ns) - np.maximum(start.take(which), edge)
+    return which, pieces.line.take(which) * window.cells + cell, inside
+
+
+def counter_levels(index: Index, rows: Array, window: Window) -> Array:
+    """For each row and cell, the greatest value that the counter holds there; NaN before its first point."""
+    edges = np.tile(window.start_ns + window.step_ns * np.arange(window.cells), len(rows))
+    of_cell = np.repeat(rows, window.cells)
+    before = search_rows(index, of_cell, edges, "right") - 1
+    held = before >= row_ordinals(index, of_cell)[0]
+    levels = np.full(len(edges), np.nan)
+    levels[held] = index.events(ids_at(index, before[held]))["value"]
+    pages, lines = pages_between(index, rows, window.start_ns, window.end_ns - 1)
+    if len(pages):
+        pieces = _pieces(index, pages, lines, window, exact=True)
+        which, cell, _ = _spread(pieces, window)
+        peaks = pieces.peak.view(np.float64)
+        peaks[pieces.page < 0] = index.events(pieces.event[pieces.page < 0])["value"]
+        np.fmax.at(levels, cell, peaks[which])
+    return levels.reshape(len(rows), window.cells)
+
+
+def counter_limits(index: Index, row: int) -> tuple[float, float]:
+    pages = slice(*index.rows.pages[row : row + 2])
+    return float(index.pages["busy"][pages].view("<f8").min()), float(index.pages["peak"][pages].view("<f8").max())
+
+
+def activity(index: Index, scope: Scope, window: Window) -> Array:
+    """About how many events start in each cell, on the scope's tracks."""
+    shown = index.rows.kind != Kind.FLOW
+    if scope.tracks is not None:
+        shown &= np.isin(index.rows.track, list(scope.tracks))
+    directory = index.pages
+    in_view = (directory["last"] >= window.start_ns) & (directory["start"] < window.end_ns)
+    pages = np.flatnonzero(in_view & lookup(shown, np.repeat(np.arange(len(shown)), np.diff(index.rows.pages))))
+    widest = np.zeros(len(pages), bool)
+    widest[np.argsort(directory["start"][pages] - directory["last"][pages])[:1024]] = True
+    times = np.concatenate(
+        [index.gather("start", page_events(index, pages[widest])), directory["start"][pages[~widest]]]
+    )
+    weights = np.concatenate([np.ones(len(times) - (~widest).sum()), directory["count"][pages[~widest]]])
+    seen = (times >= window.start_ns) & (times < window.end_ns)
+    return np.bincount((times[seen] - window.start_ns) // window.step_ns, weights[seen], window.cells)

@@ -1,0 +1,125 @@
+"""Following flows and wake-ups from an event to the one that it caused, or back."""
+
+import numpy as np
+
+from ...core.arrays import ranges
+from ...core.model import Array, FlowStep, Kind, Role
+from ...index.reading.events import Events
+from ...index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
+from ...index.reading.store import Index
+from ..scope.selection import Scope, select
+from .navigation import events_at, step
+
+_MAX_POINTS = 4096
+_MAX_CHECKED = 16
+
+
+def flow_points(index: Index, id: int, forward: bool) -> list[int]:
+    """Where flows leave an event, or enter it, on its thread: its own first, then those of what ran inside it."""
+    if not index.header.counts[Kind.FLOW]:
+        return []
+    event = index.events(id)
+    thread, start, end = (int(event[key][0]) for key in ("thread", "start", "end"))
+    if index.catalog.tracks[event["track"][0]].role is Role.STATE and not forward:
+        start = end = _next_running(index, id)
+    rows = _rows_of(index, thread, Kind.FLOW)
+    spans = _rows_of(index, thread, Kind.SPAN)
+    before = search_rows(index, spans, start) - 1
+    earlier = index.gather("start", ids_at(index, before[before >= row_ordinals(index, spans)[0]]))
+    since = int(earlier.max()) + 1 if len(earlier) else index.header.start_ns
+    is_instant = event["kind"][0] == Kind.INSTANT
+    since = start if forward or is_instant else min(since, start)
+    points = _starting(index, rows, since, end)
+    leads_here = (points["start"] >= start) | (points["step"] & FlowStep.NEXT > 0)
+    points = points.where(leads_here & (points["step"] & (FlowStep.OUT if forward else FlowStep.IN) > 0))
+    ids: list[int] = points["id"][np.lexsort((points["start"], ~_is_own(points, event)))].tolist()
+    # A point before the event, or at an instant, may belong to another event.
+    unsure = set(points["id"][(points["start"] < start) | is_instant][:_MAX_CHECKED].tolist())
+    return [point for point in ids if point not in unsure or owner(index, point) == id]
+
+
+def _next_running(index: Index, state_id: int) -> int:
+    """When the thread runs after this state, which is where its wake-up arrives."""
+    first = ordinal_of(index, state_id)
+    stop = min(first + 3, int(row_ordinals(index, index.events(state_id)["row"])[1][0]))  # asleep, runnable, running
+    states = index.events(ids_at(index, np.arange(first, stop)))
+    names = index.strings(states["name"])
+    return int(states["start"][names.index("running") if "running" in names else 0])
+
+
+def _is_own(points: Events, event: Events) -> Array:
+    """Whether each point lies outside the event's children."""
+    index = event.index
+    if not event["inner"][0] or not len(points):
+        return np.ones(len(points), bool)
+    below = np.repeat(event["row"] + 1, len(points))
+    before = np.maximum(search_rows(index, below, points["start"], "right") - 1, row_ordinals(index, below)[0])
+    children = index.events(ids_at(index, before))
+    own: Array = (children["start"] > points["start"]) | (children["end"] <= points["start"])
+    return own
+
+
+def other_end(index: Index, point_id: int, forward: bool) -> int | None:
+    """The flow point that this one leads to, or comes from."""
+    point = index.events(point_id)
+    sign, wanted = (1, FlowStep.IN) if forward else (-1, FlowStep.OUT)
+    time = int(point["start"][0])
+    found: list[tuple[int, int]] = []
+    for points in select(index, Scope(time) if forward else Scope(None, time), [Kind.FLOW]):
+        points = points.where(points["key"] == point["key"][0])
+        points = points.where((points["step"] & wanted > 0) & (points["id"] != point_id))
+        found += zip((sign * points["start"]).tolist(), points["id"].tolist(), strict=True)
+    return min(found)[1] if found else None
+
+
+def owner(index: Index, point_id: int) -> int | None:
+    """The event that a flow point belongs to."""
+    exact = _starting_with(index, point_id)
+    return _enclosing(index, point_id) if exact is None else exact
+
+
+def _starting_with(index: Index, point_id: int) -> int | None:
+    """The event of its thread that starts at a flow point and owns it, if there is one.
+
+    That is the one that carries the flow; else one of the flow's name; else the instant nearest in the file.
+    """
+    point = index.events(point_id)
+    thread, time, track, name, locator = (int(point[key][0]) for key in ("thread", "start", "track", "name", "locator"))
+    if index.catalog.tracks[track].role is Role.STATE:
+        return None
+    # Async events and process-wide instants lie on tracks that are not their thread's.
+    rows = np.flatnonzero(np.isin(index.rows.kind, [Kind.SPAN, Kind.INSTANT]))
+    events = _starting(index, rows, time, time)
+    events = events.where(events["thread"] == thread)
+    events = events.where((events["kind"] == Kind.INSTANT) | (events["name"] == name) | (events["locator"] == locator))
+    if not len(events):
+        return None
+    distance = np.abs(events["locator"] - locator)
+    return int(events["id"][np.lexsort((distance, events["name"] != name, distance > 0))[0]])
+
+
+def _enclosing(index: Index, point_id: int) -> int | None:
+    """What the thread was in at a flow point, or for a `NEXT` point what it starts next."""
+    point = index.events(point_id)
+    thread, time, track = (int(point[key][0]) for key in ("thread", "start", "track"))
+    spans = _rows_of(index, thread, Kind.SPAN)
+    if point["step"][0] & FlowStep.NEXT:
+        return step(index, spans, time, None, 1, Scope())
+    if index.catalog.tracks[track].role is Role.STATE:
+        candidates = [_rows_of(index, thread, Kind.ACTIVITY)]
+    else:
+        candidates = [spans, _rows_of(index, thread, Kind.INSTANT), _rows_of(index, thread, Kind.ACTIVITY)]
+    for rows in candidates:
+        if len(holding := events_at(index, rows, time)):
+            return int(holding["id"][np.lexsort((-holding["depth"], holding["duration"]))[0]])
+    return step(index, spans, time, None, 1 if point["step"][0] & FlowStep.IN else -1, Scope())
+
+
+def _starting(index: Index, rows: Array, first_ns: int, last_ns: int) -> Events:
+    first = search_rows(index, rows, first_ns)
+    counts = np.minimum(search_rows(index, rows, last_ns, "right") - first, _MAX_POINTS)
+    return index.events(ids_at(index, ranges(first, counts)))
+
+
+def _rows_of(index: Index, thread: int, kind: Kind) -> Array:
+    return np.flatnonzero((index.rows.kind == kind) & (index.track_threads[index.rows.track] == thread))

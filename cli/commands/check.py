@@ -1,0 +1,47 @@
+"""A gate for CI: exit 1 if a statistic breaks a rule. A name that matches nothing, or missing input, is exit 2."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from .. import options as shared
+
+EXAMPLES = """
+  tracedive check trace.json --rule 'max(Frame) < 50ms' 'count(GC) <= 3'
+  tracedive check new.json --base old.json --rule 'p99(Layout) <= base + 10%'
+  tracedive check run.syscap --rule 'period_p99(DidRenderFrame) < 20ms'
+  tracedive check perf.data --rule 'self(memcpy) < 5%'"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_trace(parser)
+    parser.add_argument("--base", metavar="OLD", help="the trace that `base` in a rule stands for")
+    parser.add_argument("--rule", required=True, nargs="+", action="extend", help="STATISTIC(NAME) < LIMIT")
+    parser.add_argument("--allow-missing", action="store_true", help="check a trace that is cut short or has gaps")
+    shared.add_scope(parser)
+    shared.add_output(parser, top=None)
+
+
+def run(options: Namespace) -> int:
+    from ...analysis.tables.rules import check, figures_text, parse_rule
+    from ..output import open_output
+    from .diff import open_side
+
+    rules = list(map(parse_rule, options.rule))
+    trace = open_side(options, options.trace)
+    base = open_side(options, options.base) if options.base else None
+    with suppress(BrokenPipeError), open_output(options, trace.index, *([base.index] if base else [])) as out:
+        results = check(rules, trace, base, options.allow_missing)
+        shown = results[: options.top]
+        if out.style == "table":
+            rows = [
+                {"result": "ok" if row["passed"] else "FAILED", "rule": row["rule"]} | figures_text(row)
+                for row in shown
+            ]
+            out.table(
+                rows,
+                ["result", "rule", "value", "limit", *(["base"] if base else [])],
+                right=("value", "limit", "base"),
+            )
+        else:
+            out.rows(shown, list(results[0]))
+    return int(not all(row["passed"] for row in results))

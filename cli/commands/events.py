@@ -1,0 +1,48 @@
+"""Events one by one. As JSON, one object a line, with times on the trace's own clock."""
+
+from argparse import ArgumentParser, Namespace
+
+from .. import options as shared
+
+EXAMPLES = """
+  tracedive events trace.json --name Layout --sort duration --top 5
+  tracedive events trace.json --range 2s..+10ms --where thread:main
+  tracedive events trace.json --where 'args.url~example' --json | jq .args"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_trace(parser)
+    parser.add_argument("--name", metavar="EXACT", help="only events of exactly this name")
+    parser.add_argument("--sort", choices=("time", "duration", "self"), default="time")
+    shared.add_scope(parser)
+    shared.add_output(parser, top=None)
+
+
+def run(options: Namespace) -> None:
+    from msgspec import Raw
+    from msgspec.structs import asdict
+
+    from ...analysis.events.listing import list_events
+    from ...analysis.events.records import Event, json_lines, records, summary_row
+    from ...analysis.events.rendering import render_listing
+    from ...core.model import Kind
+    from ..opening import notice_nothing, open_index, scope_of
+    from ..output import open_output
+
+    index = open_index(options)
+    with open_output(options, index) as out:
+        scope = scope_of(index, options, options.name)
+        listing = list_events(index, scope, options.sort)
+        batches = (batch for events in listing.batches(options.top) for batch in records(events, out.style != "table"))
+        if out.style == "json":
+            render_listing(
+                listing, json_lines, lambda text: out.json_lines([Raw(text[:-1])]), stop=options.top, jobs=options.jobs
+            )
+        elif out.style == "csv":
+            out.csv((asdict(event) for batch in batches for event in batch), Event.__struct_fields__)
+        else:
+            rows = (summary_row(event, index.header.start_ns) for batch in batches for event in batch)
+            out.table(rows, ("start", "duration", "thread", "name"), right=("start", "duration"))
+    if not len(listing):
+        advice = "states and devices are listed with kind:state or kind:device"
+        notice_nothing(index, scope, "events", advice if index.header.counts[Kind.ACTIVITY] else "")

@@ -1,0 +1,63 @@
+"""Convert a trace, or part of it: to Chrome JSON for Perfetto and Qt Creator, to SQLite, to callgrind for KCachegrind,
+or to folded stacks for flame graph tools. A name that ends in .gz is compressed."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from ...core.errors import TraceError
+from .. import options as shared
+from ..stack_options import add_source, add_transforms, transforms_of
+
+if TYPE_CHECKING:
+    from ...analysis.profiles.transforms import Transforms
+    from ...index.reading.store import Index
+
+EXAMPLES = """
+  tracedive export lttng-session/ --to chrome -o trace.json.gz
+  tracedive export capture.syscap --to sqlite -o capture.db
+  tracedive export perf.data --to callgrind --range 2s..3s -o callgrind.out
+  tracedive export perf.data --to folded -o - | flamegraph.pl > flame.svg"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_trace(parser)
+    parser.add_argument("--to", required=True, choices=("chrome", "sqlite", "callgrind", "folded"))
+    shared.add_scope(parser)
+    shared.add_destination(parser, required=True)
+    add_source(parser)
+    add_transforms(parser)
+
+
+def run(options: Namespace) -> None:
+    from ..opening import notice, open_index
+
+    if options.to in ("chrome", "sqlite") and (options.source or options.transforms):
+        raise TraceError("--from and changes to the stacks go with --to callgrind or --to folded; try --where")
+    write(open_index(options), options, options.to, transforms_of(options), options.source)
+    if options.to == "callgrind":
+        from ...export.callgrind import CYCLES_ADVICE
+
+        notice(CYCLES_ADVICE)
+
+
+def write(
+    index: "Index", options: Namespace, to: str, transforms: "Transforms" = (), source: str | None = None
+) -> None:
+    from ...analysis.profiles.profile import Profile
+    from ...core.progress import watching
+    from ...export.formats import STANDARD_OUTPUT, export
+    from ..opening import notice, scope_of
+    from ..progress import ProgressBar
+
+    profile, name = Profile(index, options.symbols, options.sysroot), options.output
+    with ProgressBar() as bar, watching(lambda part: None if part is None else bar.show_fraction("writing", part)):
+        scope = scope_of(index, options)
+        count = export(
+            profile, scope, to, name, force=options.force, transforms=transforms, source=source, jobs=options.jobs
+        )
+    for warning in profile.warnings if profile.has_samples else ():
+        notice(warning)
+    if name != STANDARD_OUTPUT:
+        notice(
+            f"wrote {count:,} {'event' if to in ('chrome', 'sqlite') else 'call path'}{'s' * (count != 1)} to {name}"
+        )

@@ -1,0 +1,33 @@
+"""Build a trace's index and exit. Every other command builds it when it is needed."""
+
+from argparse import ArgumentParser, Namespace
+
+from .. import options as shared
+
+EXAMPLES = """
+  tracedive index big.json
+  tracedive index big.json.gz --jobs 1     leave the other cores alone"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_trace(parser)
+    shared.add_style(parser)
+
+
+def run(options: Namespace) -> None:
+    from ...core.units import format_bytes
+    from ..opening import open_index
+    from ..output import open_output
+
+    index = open_index(options)
+    size = sum(file.stat().st_size for file in index.path.parent.iterdir())
+    row = {"format": index.header.format, "events": sum(index.header.counts), "bytes": size, "index": str(index.path)}
+    with open_output(options, index) as out:
+        if options.style == "table":
+            out.lines(
+                [f"{options.trace}: {row['format']}, {row['events']:,} events, {format_bytes(size)} in the cache"]
+            )
+        elif options.style == "json":
+            out.json(row)
+        else:
+            out.csv([row], list(row))

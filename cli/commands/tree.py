@@ -1,0 +1,83 @@
+"""The call tree, from samples or from nested spans. It shows the calls with the greatest totals."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from .. import options as shared
+from ..stack_options import add_source, add_transforms, check_transforms, transforms_of
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from ...analysis.profiles.branches import Branch
+    from ..output import Output
+
+EXAMPLES = """
+  tracedive tree perf.data --top 100
+  tracedive tree perf.data --invert --range 1.5s..2s
+  tracedive tree perf.data --callers memcpy
+  tracedive tree profile.json --only js --fold-recursion
+  tracedive tree trace.json --from spans --focus Layout --where thread:main"""
+
+_MAX_INDENT = 24
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_trace(parser)
+    direction = parser.add_mutually_exclusive_group()
+    direction.add_argument("--invert", action="store_true", help="start from what ran, and list its callers")
+    direction.add_argument("--callers", metavar="NAME", help="start from this function, and list its callers")
+    add_source(parser)
+    parser.add_argument(
+        "--by", metavar="KEY", help="for samples, function or module; for spans, name, detail, category or args.KEY"
+    )
+    add_transforms(parser)
+    shared.add_scope(parser)
+    shared.add_output(parser)
+
+
+def run(options: Namespace) -> None:
+    from ...analysis.profiles.advice import advice
+    from ...analysis.profiles.branches import around, heaviest, roots
+    from ...analysis.profiles.call_tree import call_tree
+    from ...analysis.profiles.profile import Profile
+    from ...analysis.profiles.top import Top
+    from ...core.model import Kind
+    from ..opening import notice, notice_nothing, open_index, scope_of
+    from ..output import open_output
+
+    index = open_index(options)
+    profile, transforms = Profile(index, options.symbols, options.sysroot), transforms_of(options)
+    with open_output(options, index) as out:
+        scope = scope_of(index, options)
+        tree = call_tree(profile, scope, transforms, options.source, options.by)
+        check_transforms(profile.functions if tree.source == "samples" else tree.functions, transforms)
+        if options.callers is None:
+            top = roots(tree, options.invert)
+        else:
+            top = around(tree, tree.functions.require(options.callers), upward=True)
+        _print(out, heaviest(top, options.top), tree.source, tree.functions.has_modules)
+        sentences = list(advice(Top(profile, scope))) if tree.source == "samples" else []
+    if not len(top):
+        what = "such calls" if transforms or options.callers else options.source or "stacks and no spans"
+        notice_nothing(index, scope, what)
+    elif not options.source and tree.source == "samples" and index.header.counts[Kind.SPAN]:
+        notice("this is the tree of samples; --from spans shows that of spans")
+    for sentence in sentences:
+        notice(sentence)
+
+
+def _print(out: "Output", branches: "Iterable[Branch]", source: str, has_modules: bool) -> None:
+    rows = (branch.row() for branch in branches)
+    numbers = ["total", "self"] if source == "samples" else ["total_ns", "self_ns", "count"]
+    modules = ["module"] if source == "samples" else []
+    if out.style != "table":
+        out.rows(rows, ["name", "depth", *modules, *numbers, "total_percent"])
+        return
+    shown = (row | {"name": _indent(row["depth"]) + row["name"], "%": f"{row['total_percent']:.1f}%"} for row in rows)
+    out.table(shown, [numbers[0], "%", *numbers[1:], *(modules if has_modules else []), "name"], right=("%",))
+
+
+def _indent(depth: int) -> str:
+    """Deep stacks would push names off the screen, so past a point the indent starts again, after the depth."""
+    return "  " * depth if depth < _MAX_INDENT else f"{depth:<6}" + "  " * (depth % _MAX_INDENT)

@@ -1,0 +1,168 @@
+"""Joining, sorting and narrowing tables of int64 columns. A column that is absent is all zeros."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .arrays import Columns, constant, group_order, is_constant, pick, run_lengths, run_starts, take
+from .model import Array
+
+NUMPY_WIDTHS = (0, 1, 2, 4, 8)
+
+
+def reuse_freed_memory() -> None:
+    """Freeing one large block makes glibc keep freed arrays for reuse, instead of faulting in new pages for each."""
+    bytes(16 << 20)
+
+
+def length(table: Columns) -> int:
+    return len(next(iter(table.values()))) if table else 0
+
+
+def column(table: Columns, name: str) -> Array:
+    return table[name] if name in table else constant(0, length(table))
+
+
+def concat(tables: Sequence[Columns]) -> Columns:
+    filled = [table for table in tables if length(table)]
+    if len(filled) <= 1:
+        return dict(filled[0] if filled else tables[0] if tables else {})
+    counts = [length(table) for table in filled]
+    joined = {}
+    for name in dict.fromkeys(name for table in filled for name in table):
+        parts = [table[name] if name in table else constant(0, n) for table, n in zip(filled, counts, strict=True)]
+        first = parts[0][0]
+        if all((is_constant(part) or (len(part) < 256 and not np.ptp(part))) and part[0] == first for part in parts):
+            joined[name] = constant(first, sum(counts))
+        else:
+            joined[name] = np.concatenate(parts, dtype=np.int64)
+    return joined
+
+
+def bounds(values: Array) -> tuple[int, int]:
+    if is_constant(values):
+        return int(values[0]), int(values[0])
+    return int(values.min()), int(values.max())
+
+
+def width_for(spread: int, widths: Sequence[int] = NUMPY_WIDTHS) -> int:
+    """The bytes needed for values from 0 to `spread`."""
+    return next(width for width in widths if spread < 1 << 8 * width)
+
+
+def widen(stored: Array, base: int) -> Array:
+    """Undo `values - base`, stored unsigned; both steps wrap round."""
+    values = stored.astype(np.int64)
+    if base:
+        values += base
+    return values
+
+
+def sort_order(*keys: Array) -> Array | slice:
+    """The stable order by the first key, then the second, and so on; `slice(None)` if it is the present one.
+
+    Sorting plain int64 is ten times as fast as `argsort` and twenty times as fast as `lexsort`. So the leading bits
+    of the keys are packed above the row number, and only rows that tie on those bits are sorted again by the rest.
+    """
+    count = len(keys[0])
+    if count < 2 or _is_sorted(keys):
+        return slice(None)
+    keys = tuple(key for key in keys if not is_constant(key))
+    if len(keys) == 1 and (limits := bounds(keys[0]))[1] - limits[0] < 1 << 16:
+        return group_order(keys[0] - limits[0])
+    row_bits = count.bit_length()
+    room = 63 - row_bits
+    packed = np.zeros(count, np.int64)
+    rest: list[Array] = []
+    for key in keys:
+        if not room:
+            rest.append(key)
+            continue
+        low, high = bounds(key)
+        bits = (high - low).bit_length()
+        if not bits:
+            continue
+        part = np.subtract(key, low, dtype=np.int64)
+        if bits > room:
+            rest.append(key)
+            part = (part.view(np.uint64) >> np.uint64(bits - room)).view(np.int64)
+            bits = room
+        room -= bits
+        part <<= room + row_bits
+        packed |= part
+    packed |= np.arange(count)
+    packed.sort()
+    order = packed & ((1 << row_bits) - 1)
+    if rest:
+        packed >>= row_bits
+        same = packed[1:] == packed[:-1]
+        if same.any():
+            _sort_ties(order, same, rest)
+    return order
+
+
+def _sort_ties(order: Array, same_as_next: Array, keys: list[Array]) -> None:
+    follows = np.concatenate([[False], same_as_next])
+    tied = np.flatnonzero(follows | np.concatenate([same_as_next, [False]]))
+    rows = order[tied]
+    opens = ~follows[tied]
+    group = np.cumsum(opens) - 1
+    first, *others = (pick(key, rows) for key in keys)
+    # Within a tie the first key differs only in the bits that were cut off: drop the others, so that sorting ends.
+    first = first - np.minimum.reduceat(first, np.flatnonzero(opens))[group]
+    order[tied] = rows[sort_order(group, first, *others)]
+
+
+def _is_sorted(keys: Sequence[Array]) -> bool:
+    undecided: Array | None = None
+    for key in keys:
+        if is_constant(key):
+            continue
+        before, after = key[:-1], key[1:]
+        falls, ties = before > after, before == after
+        if undecided is not None:
+            falls &= undecided
+            ties &= undecided
+        if falls.any():
+            return False
+        if not ties.any():
+            return True
+        undecided = ties
+    return True
+
+
+def sorted_narrow(*parts: Array) -> tuple[Array, int]:
+    """All their values in order, as `widen` takes them. Four bytes sort twice as fast as eight."""
+    limits = [limit for part in parts if len(part) for limit in bounds(part)] or [0]
+    low, done = min(limits), 0
+    stored = np.empty(sum(map(len, parts)), f"u{max(width_for(max(limits) - low), 4)}")
+    for part in parts:
+        np.subtract(part, low, out=stored[done : (done := done + len(part))], casting="unsafe")
+    stored.sort()
+    return stored, low
+
+
+def sort_table(table: Columns, *names: str) -> Columns:
+    keys = [table[name] for name in names if name in table]
+    varying = [name for name, values in table.items() if not is_constant(values)]
+    if len(varying) == 1 and varying[0] in names and not _is_sorted(keys):
+        return table | {varying[0]: widen(*sorted_narrow(table[varying[0]]))}
+    return take(table, sort_order(*keys)) if keys else table
+
+
+def joint_clock(groups: Array, *times: Array) -> list[Array]:
+    """Each column of times, moved onto one clock on which every group comes after the one before.
+
+    Order and equality within a group are kept, so one search or sort serves thousands of tracks. `groups` ascends.
+    """
+    if groups[0] == groups[-1]:
+        return list(times)
+    starts = run_starts(groups)
+    lengths = run_lengths(starts, len(groups))
+    low = np.minimum.reduce([np.minimum.reduceat(values, starts) for values in times])
+    spread = np.maximum.reduce([np.maximum.reduceat(values, starts) for values in times]) - low + 1
+    if spread.sum(dtype=np.float64) >= 2.0**62:
+        ranks = np.unique(np.concatenate(times), return_inverse=True)[1]
+        return joint_clock(groups, *np.split(ranks, len(times)))
+    shift = np.repeat(np.cumsum(spread) - spread - low, lengths)
+    return [values + shift for values in times]

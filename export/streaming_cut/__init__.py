@@ -1,0 +1,1 @@
+"""Cutting a trace that has no room for its index."""

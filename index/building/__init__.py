@@ -1,0 +1,1 @@
+"""From bytes to an index file. `coordinator` is the way in."""

@@ -1,0 +1,91 @@
+"""Writing one block of the index, and describing its pages."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Columns, pick, ranges, run_lengths, run_starts
+from ...core.columns import NUMPY_WIDTHS, bounds, column, length, width_for
+from ...core.model import Array, Kind
+from ...core.workers import Link
+from ..layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, WIDTHS, row_key
+
+
+class Written(NamedTuple):
+    record: list[int]
+    threads: list[int]
+    """Those named by events rather than by their tracks."""
+    weight: float
+
+
+def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Written:
+    """`table` is in order of row and time."""
+    count = length(table)
+    if not count:
+        return Written([kind] + [0] * (len(BLOCK_FIELDS) - 1 + 3 * len(COLUMNS)), [], 0.0)
+    limits = [bounds(column(table, name)) for name in COLUMNS]
+    widths = [width_for(high - low, WIDTHS) for low, high in limits]
+    sizes = [-(-width * count // 8) * 8 for width in widths]
+    data = np.zeros(sum(sizes), np.uint8)
+    at = link.ask("reserve", len(data))
+    reach = int((table["start"] + column(table, "duration")).max())
+    record = [kind, count, *limits[0], reach, *limits[COLUMNS.index("track")]]
+    offset = 0
+    for name, (low, _), width, size in zip(COLUMNS, limits, widths, sizes, strict=True):
+        if width not in NUMPY_WIDTHS:
+            stored, values = np.frombuffer(data, f"<u4,<u{width - 4}", count, offset), table[name] - low
+            stored["f0"], stored["f1"] = values, values >> 32
+        elif width:
+            np.subtract(table[name], low, out=np.frombuffer(data, f"<u{width}", count, offset), casting="unsafe")
+        record += [at + offset, width, low]
+        offset += size
+    write_at(descriptor, data.data, at)
+    threads = np.flatnonzero(np.bincount(table["thread"])).tolist() if "thread" in table else []
+    weight = float(column(table, "value").view(np.float64).sum()) if kind is Kind.SAMPLE else 0.0
+    return Written(record, threads, weight)
+
+
+def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
+    rest = memoryview(data).cast("B")
+    while rest:
+        written = os.pwrite(descriptor, rest, offset)
+        rest, offset = rest[written:], offset + written
+
+
+def describe_pages(block: int, kind: Kind, table: Columns) -> Columns:
+    count = length(table)
+    places = [column(table, name) for name in ("track", "lane", "depth")]
+    rows = run_starts(*places)
+    per_row = -(-run_lengths(rows, count) // PAGE_EVENTS)
+    firsts = np.repeat(rows, per_row) + ranges(np.zeros_like(rows), per_row) * PAGE_EVENTS
+    counts = run_lengths(firsts, count)
+    track, lane, depth = (values[firsts] for values in places)
+    start = table["start"]
+    pages = {
+        "row": row_key(track, int(kind), lane, depth),
+        "start": start[firsts],
+        "last": start[firsts + counts - 1],
+        "event": firsts + (block << 32),
+        "count": counts,
+    }
+    longest = firsts
+    pages["reach"] = pages["last"]
+    if "duration" in table:
+        duration = table["duration"]
+        pages["reach"] = np.maximum.reduceat(start + duration, firsts)
+        pages["busy"] = np.add.reduceat(duration, firsts)
+        pages["peak"] = np.maximum.reduceat(duration, firsts)
+        longest = first_of_greatest(duration, firsts, pages["peak"])
+    elif kind is Kind.COUNTER:
+        values = column(table, "value").view(np.float64)
+        pages["busy"] = np.minimum.reduceat(values, firsts).view(np.int64)
+        pages["peak"] = np.maximum.reduceat(values, firsts).view(np.int64)
+    return pages | {"name": pick(column(table, "name"), longest)}
+
+
+def first_of_greatest(values: Array, starts: Array, greatest: Array) -> Array:
+    """The position of the first value in each run that equals the run's `greatest`."""
+    hits = np.flatnonzero(values == np.repeat(greatest, run_lengths(starts, len(values))))
+    firsts: Array = hits[np.searchsorted(hits, starts)]
+    return firsts

@@ -1,0 +1,157 @@
+"""Indexing a trace once, or again and again as its bytes arrive.
+
+    | settled: what `Reader.advance` and `settle` gave | provisional: the last bytes, and all that is still open |
+
+One reader stays with a growing file, and what it gives is kept. For a snapshot, a forked copy of it is told that the
+trace ends here. What the copy gives is in that snapshot alone, so nothing ever has to be taken back.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ...core.errors import TraceError
+from ...core.model import Problem
+from ...parsers.contract import Reader, StartOver
+from ...parsers.registry import find_reader
+from ...parsers.source import HEAD_BYTES, Input
+from ..budget import Budget
+from ..layout import FILE_NAME, Origin
+from ..origin import open_input
+from .interning import Tables
+from .recall import Recall
+from .sealing import Seals
+from .sink import Harvest
+from .tasks import Report, Workshop
+from .writer import pair_edges, write_index
+
+Problems = Iterable[tuple[Problem, int]]
+
+_MIN_ADVANCE_BYTES = 1 << 16
+_MAX_REREAD_BYTES = 1 << 20
+
+
+class _Reading(NamedTuple):
+    """A reader on its way through a growing file. The shop's harvest is all that is settled."""
+
+    reader: Reader | Recall
+    shop: Workshop
+    seals: Seals
+
+
+class Growth:
+    """Each origin that it is given holds all the bytes of the one before. Indexes are written in `folder`."""
+
+    def __init__(self, folder: Path, format: str | None, budget: Budget, grows: bool) -> None:
+        self._folder, self._format, self._budget, self._grows = folder, format, budget, grows
+        self._spill = Path(tempfile.mkdtemp(prefix="spill-", dir=folder))
+        self._tables = Tables(self._spill)
+        self._reading: _Reading | None = None
+        self._has_started_over = False
+        self._advanced_bytes = self._reread_bytes = 0
+
+    def close(self) -> None:
+        shutil.rmtree(self._spill)
+
+    def recognise(self, origin: Origin) -> type[Reader]:
+        return find_reader(open_input(origin, self._folder), self._format)
+
+    def unread_bytes(self, origin: Origin) -> int:
+        """How much reading ahead would spare the final index; 0 once that has been in vain."""
+        return 0 if self._has_started_over else self._new_bytes(open_input(origin, self._folder))
+
+    def read_ahead(self, origin: Origin) -> None:
+        self._advance(open_input(origin, self._folder), lambda _: None, settle=False)
+
+    def snapshot(self, origin: Origin, problems: Problems, path: Path, report: Report, live: bool = False) -> None:
+        """An index of a trace that goes on. A `live` one shares its older blocks with the next."""
+        input = open_input(origin, self._folder)
+        # Each advance leaves runs that are kept track of for good, so a few new bytes are read again instead.
+        self._reread_bytes += (new := self._new_bytes(input))
+        if new >= min(_MIN_ADVANCE_BYTES, self._budget.piece_bytes) and self._reread_bytes >= self._max_reread_bytes:
+            self._advance(input, report, settle=live)
+        with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
+            shop = Workshop(Path(scratch), self._budget, input.size, report, self._tables)
+            reader = self._read_rest(input, problems, shop, is_last=False)
+            if live:
+                seals = self._reading.seals if self._reading else Seals(self._folder, shop.folder)
+                seals.write_snapshot(path, self._settled(), shop, reader, origin)
+            else:
+                self._write(path, shop, reader, origin)
+
+    def finish(self, origin: Origin, problems: Problems, report: Report) -> None:
+        """The index of the whole trace. The spill is deleted as soon as it has been used."""
+        input = open_input(origin, self._folder)
+        shop = Workshop(self._spill, self._budget, input.size, report, self._tables)
+        reader = self._read_rest(input, problems, shop, is_last=True)
+        shop.disposable = self._spill
+        self._write(self._folder / FILE_NAME, shop, reader, origin)
+
+    @property
+    def _max_reread_bytes(self) -> int:
+        return min(_MAX_REREAD_BYTES, self._budget.piece_bytes)
+
+    def _new_bytes(self, input: Input) -> int:
+        """Readers choose by a file's head. In a folder, one file's locators may follow from the sizes of the others."""
+        can_advance = self._grows and not input.is_folder and input.size >= HEAD_BYTES
+        return input.size - self._advanced_bytes if can_advance else 0
+
+    def _settled(self) -> Harvest:
+        return self._reading.shop.collect() if self._reading else Harvest()
+
+    def _advance(self, input: Input, report: Report, settle: bool) -> None:
+        try:
+            reader_type = find_reader(input, self._format)
+            if not self._reading:
+                folder = Path(tempfile.mkdtemp(dir=self._spill))
+                self._reading = _Reading(
+                    reader_type(input) if reader_type.read is Reader.read else Recall(reader_type, input),
+                    Workshop(folder, self._budget, 0, report, self._tables),
+                    Seals(self._folder, folder),
+                )
+            reader, shop, _ = _resume(self._reading, reader_type, input, report, is_growing=True)
+            reader.advance(shop)
+            if settle:
+                reader.settle(shop)
+            self._advanced_bytes, self._reread_bytes = input.size, 0
+        except (StartOver, TraceError, FileNotFoundError):  # an error that still holds is met again by `_read_rest`
+            self._start_over()
+
+    def _read_rest(self, input: Input, problems: Problems, shop: Workshop, is_last: bool) -> Reader:
+        """Give `shop` all that is not settled. Returns a reader that can tell the offsets of locators."""
+        reader_type, saved = find_reader(input, self._format), b""
+        if self._reading:
+            try:
+                reader, own, _ = _resume(self._reading, reader_type, input, shop.report, is_growing=False)
+                if is_last:
+                    saved = reader.read(own)
+                else:
+                    saved, shop.harvest = own.run_in_copy(reader.read, shop.folder)
+            except StartOver:
+                self._start_over()
+        if not self._reading:
+            saved = reader_type(input).read(shop)
+        for problem, offset in problems:
+            shop.out.problem(problem, offset)
+        return reader_type(input, saved)
+
+    def _write(self, path: Path, shop: Workshop, reader: Reader, origin: Origin) -> None:
+        shop = shop.with_harvests(self._settled(), shop.collect())
+        pair_edges(shop)
+        write_index(path, shop, reader, origin)
+
+    def _start_over(self) -> None:
+        if self._reading:
+            shutil.rmtree(self._reading.shop.folder)
+        self._reading, self._has_started_over = None, True
+        self._advanced_bytes = 0
+
+
+def _resume(reading: _Reading, reader_type: type[Reader], input: Input, report: Report, is_growing: bool) -> _Reading:
+    if reading.reader.format != reader_type.format:
+        raise StartOver
+    reading.reader.grow(input)
+    reading.shop.resume(input.size, report, is_growing)
+    return reading

@@ -1,0 +1,142 @@
+"""Spans to rows: lane, depth and the time spent in children.
+
+    lane 0, depth 0   [a..........][d...]        a.inner = b + c
+    lane 0, depth 1    [b..][c..]
+    lane 1, depth 0            [e.....]          starts inside a and ends after it
+
+A span is written with the block in which it ends, so that its children are all known by then. One whose end is late
+through rounding (see `lanes`) keeps its duration, and nests as if it ended `overrun` sooner.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Columns, constant, pick, take, unique
+from ...core.columns import column, concat, joint_clock, length, sort_order
+from ...core.external_sort import Merge
+from ...core.model import MAX_TIME_NS, Array, Problem
+from ...core.workers import Link
+from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, PILE, async_lanes, crossing, overlap_lanes, rounding_unit
+from .sink import UNFINISHED, SpillSink
+
+MAX_DEPTH = (1 << 16) - 1
+NEVER_ENDED = Problem("unfinished", "A span never ended; it runs to the end of the trace.")
+PILED = Problem(
+    "too_crowded",
+    f"Past {MAX_OVERLAP_LANES} overlapping lanes, {MAX_ASYNC_LANES} async lanes or depth {MAX_DEPTH}, spans share one "
+    "last row and nothing nests in them; they keep their durations.",
+)
+
+
+class Late(Exception):
+    """An event contradicts what was taken as settled when blocks were sealed."""
+
+
+class _Nest(NamedTuple):
+    order: Array
+    """Spans by track, lane, depth and time."""
+    depth: Array
+    families: Array
+    """Where in `order` each root and each run of siblings starts."""
+    parents: Array
+    """Each family's parent, or -1."""
+
+
+def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Link, fence: Array | None) -> Columns:
+    """The spans that end in this block, in order of row and time.
+
+    With a `fence`, a time for each track, only children that end before it count towards `inner`; see `sealing`.
+    """
+    table = spans.load(block)
+    brevity = table.pop("brevity")
+    table["duration"] = -brevity
+    if (unfinished := brevity == UNFINISHED).any():
+        table["unfinished"] = unfinished.astype(np.int64)
+        table["duration"][unfinished] = end_ns - table["start"][unfinished]
+    if end_ns == MAX_TIME_NS:
+        np.minimum(table["duration"], end_ns - table["start"], out=table["duration"])
+    table["lane"] = table.pop("kept_lane") - 1 if "kept_lane" in table else constant(-1, length(table))
+    if block:
+        table = concat([link.take_baton(), table])
+
+    track = table["track"]
+    table["lane"], table["overrun"], nest = _arrange(table, is_async)
+    end = table["start"] + table["duration"] - table["overrun"]
+    closed_time, order = table["duration"], nest.order
+    if fence is not None:
+        closed_time = np.where(end < fence[track], closed_time, 0)
+    following = spans.first_key(block + 1)
+    if following:
+        goes_on = (end > following[1]) & (track == following[0]) & (table["lane"] != PILE)
+        closed_time = np.where(goes_on, 0, closed_time)
+    table["inner"] = inner = column(table, "inner").copy()
+    children = nest.parents >= 0
+    inner[nest.parents[children]] += np.add.reduceat(closed_time.take(order), nest.families)[children]
+    np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more than their parent
+    if following:
+        link.pass_baton(take(table, np.flatnonzero(goes_on)))
+        order = order[~goes_on.take(order)]
+    return take(table | {"depth": nest.depth}, order)
+
+
+def count_oddities(nested: Columns, out: SpillSink) -> None:
+    out.located_problem(NEVER_ENDED, nested["locator"][column(nested, "unfinished") > 0])
+    out.located_problem(PILED, nested["locator"][nested["lane"] == PILE])
+
+
+def _arrange(table: Columns, is_async: Array) -> tuple[Array, Array, _Nest]:
+    """Each span's lane and overrun, and how they nest."""
+    track, given, count = table["track"], table["lane"], length(table)
+    start, end = joint_clock(track, table["start"], table["start"] + table["duration"])
+    on_async = is_async[track] if is_async[track[0] : track[-1] + 1].any() else np.zeros(count, bool)
+    lane = overrun = constant(0, count)
+    nest = None if on_async.any() or given.max() > 0 else _nest(track, lane, start, end)
+    if not nest:
+        lane, overrun = np.zeros((2, count), np.int64)
+        rows = np.flatnonzero(on_async)
+        lane[rows] = async_lanes(start[rows], end[rows], given[rows], column(table, "key")[rows])
+        rows = np.flatnonzero(~on_async)
+        rows = unique(rows[crossing(start[rows], end[rows])], rows[given[rows] > 0])
+        unit = rounding_unit(table["start"][rows], table["duration"][rows])
+        unit[end[rows] - start[rows] != table["duration"][rows]] = 0  # the joint clock had no room for distances
+        lane[rows], overrun[rows] = overlap_lanes(start[rows], end[rows], given[rows], unit)
+        end = end - overrun
+        nest = _nest(track, lane, start, end)
+    if not nest:  # only lanes that were given can clash
+        raise Late
+    if nest.depth.max() > MAX_DEPTH:
+        lane = np.where(nest.depth > MAX_DEPTH, PILE, lane)
+        nest = _nest(track, lane, start, end)
+        assert nest
+    return lane, overrun, nest
+
+
+def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:
+    """None if two spans of a lane partly overlap."""
+    count = len(start)
+    group, by_lane = track, sort_order(track, lane)
+    if lane.max():
+        end = np.where(lane == PILE, start, end)
+        group = pick(track, by_lane) * (PILE + 1) + lane[by_lane]
+        start, end = joint_clock(group, start[by_lane], end[by_lane])
+    lasting = end > start
+    depth = np.cumsum(lasting) - lasting - np.searchsorted(np.sort(end[lasting]), start, "right")
+    order = np.arange(count)[sort_order(group, depth)]
+
+    # In time order a first child follows its parent; in row order siblings follow it.
+    leads = depth == 0
+    leads[1:] |= depth[1:] > depth[:-1]
+    families = np.flatnonzero(leads.take(order))
+    firsts = order.take(families)
+    parents = np.where(depth.take(firsts) > 0, firsts - 1, -1)
+    row_start, row_end, row_depth = start.take(order), end.take(order), depth.take(order)
+    if ((row_end[:-1] > row_start[1:]) & (row_depth[:-1] == row_depth[1:])).any():
+        return None
+    if ((row_end.take(np.append(families[1:], count) - 1) > end.take(parents)) & (parents >= 0)).any():
+        return None
+    if isinstance(by_lane, slice):
+        return _Nest(order, depth, families, parents)
+    own_depth = np.empty_like(depth)
+    own_depth[by_lane] = depth
+    return _Nest(by_lane[order], own_depth, families, np.where(parents >= 0, by_lane[parents], -1))

@@ -1,0 +1,117 @@
+"""Begins and ends to spans."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ...core.arrays import is_constant, pick, take
+from ...core.columns import column, concat, length, sort_order
+from ...core.external_sort import Merge
+from ...core.model import Array, Edge, Kind, Problem
+from ...core.workers import Link
+from .sink import UNFINISHED, SpillSink
+
+MAX_OPEN = 1 << 17
+UNMATCHED_END = Problem("unmatched_end", "An end with no open begin was dropped; normal as a recording starts.")
+END_AS_INSTANT = Problem("unmatched_end", "An end with no open begin is shown as an instant.")
+UNWOUND = Problem("missing_end", "A span had no end of its own, and was closed with the span around it.")
+TOO_MANY_OPEN = Problem("too_many_open", f"Over {MAX_OPEN} spans were open at once; the oldest were left unfinished.")
+
+
+def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
+    """Pair one block of edges. Begins still open in its last scope go on to the next block."""
+    table = edges.load(block)
+    if block:
+        table = concat([link.take_baton(), table])
+    kinds, scopes = column(table, "edge"), table["scope"]
+    closers, unwound = find_closers(scopes, kinds, column(table, "name"))
+    begins = np.flatnonzero(kinds == Edge.BEGIN)
+    if following := edges.first_key(block + 1):
+        still_open = np.flatnonzero((closers[begins] < 0) & (pick(scopes, begins) == following[0]))
+        out.located_problem(TOO_MANY_OPEN, pick(table["locator"], begins[still_open[:-MAX_OPEN]]))
+        link.pass_baton(take(table, begins[still_open[-MAX_OPEN:]]))
+        begins = np.delete(begins, still_open[-MAX_OPEN:])
+
+    ends = closers[begins]
+    fields = {name: values for name, values in table.items() if name not in ("edge", "scope")}
+    spans = take(fields, begins)
+    spans["brevity"] = spans["start"] - pick(table["start"], ends)
+    spans["to_end"] = pick(table["locator"], ends) - spans["locator"]
+    never_closed = np.flatnonzero(ends < 0)
+    spans["brevity"][never_closed], spans["to_end"][never_closed] = UNFINISHED, 0
+    if len(never_closed):  # a followed trace may yet bring their ends; see `sealing`
+        spans["open"], spans["scope"] = np.zeros((2, len(begins)), np.int64)
+        spans["open"][never_closed], spans["scope"][never_closed] = 1, pick(scopes, begins[never_closed])
+    spans["to_end"][np.searchsorted(begins, unwound)] = 0
+    out.add(Kind.SPAN, **spans)
+    out.located_problem(UNWOUND, pick(table["locator"], unwound))
+
+    unused = kinds != Edge.BEGIN
+    unused[ends[ends >= 0]] = False
+    strays = np.flatnonzero(unused)
+    kept = pick(kinds, strays) == Edge.END_OR_INSTANT
+    out.located_problem(UNMATCHED_END, pick(table["locator"], strays[~kept]))
+    out.located_problem(END_AS_INSTANT, pick(table["locator"], strays[kept]))
+    if length(instants := take(fields, strays[kept])):
+        out.add(Kind.INSTANT, **instants)
+
+
+def find_closers(scopes: Array, kinds: Array, names: Array) -> tuple[Array, Array]:
+    """For each begin the row of its end, or -1; and the begins that were closed only by unwinding.
+
+    Rows are in order of scope and time. Among the edges at one level of nesting, an end follows its begin directly.
+    """
+    is_begin = kinds == Edge.BEGIN
+    levels = np.cumsum(is_begin.astype(np.int64) * 2 - 1) - is_begin
+    order = sort_order(levels)
+    order = np.arange(len(levels)) if isinstance(order, slice) else order
+    begin_here, levels = is_begin.take(order), levels.take(order)
+    pairs = np.flatnonzero(begin_here[:-1] & ~begin_here[1:] & (levels[:-1] == levels[1:]))
+    begins, ends = order.take(pairs), order.take(pairs + 1)
+    if not is_constant(scopes) and scopes[0] != scopes[-1]:
+        together = scopes[begins] == scopes[ends]
+        begins, ends = begins[together], ends[together]
+    closers = np.full(len(kinds), -1)
+    closers[begins] = ends
+
+    end_names = pick(names, ends)
+    named = np.flatnonzero(end_names)
+    crossed = named[end_names[named] != pick(names, begins[named])]
+    if not len(crossed):
+        return closers, crossed
+    rows = np.flatnonzero(np.isin(scopes, scopes[ends[crossed]]))
+    closers[rows] = -1
+    by_name, unwound = _pair_by_name(rows, scopes[rows], kinds[rows], names[rows])
+    closers[list(by_name)] = list(by_name.values())
+    return closers, np.array(unwound, np.int64)
+
+
+def _pair_by_name(rows: Array, scopes: Array, kinds: Array, names: Array) -> tuple[dict[int, int], list[int]]:
+    """For scopes in which some end names another span than the innermost."""
+    closers: dict[int, int] = {}
+    unwound: list[int] = []
+    open_rows: defaultdict[int, list[int]] = defaultdict(list)  # by name, and all under 0; closed rows leave lazily
+    current, unwinding = None, int(Edge.UNWINDING_END)
+    for row, scope, kind, name in zip(rows.tolist(), scopes.tolist(), kinds.tolist(), names.tolist(), strict=True):
+        if scope != current:
+            current = scope
+            open_rows.clear()
+        if not kind:
+            open_rows[0].append(row)
+            if name:
+                open_rows[name].append(row)
+            continue
+        candidates = open_rows[name]
+        while candidates and candidates[-1] in closers:
+            candidates.pop()
+        if not candidates:
+            continue
+        begin = candidates.pop()
+        closers[begin] = row
+        if kind == unwinding:
+            everything = open_rows[0]
+            while everything and everything[-1] >= begin:
+                if (inner := everything.pop()) not in closers:
+                    closers[inner] = row
+                    unwound.append(inner)
+    return closers, unwound

@@ -1,0 +1,279 @@
+"""Snapshots of a growing trace whose cost follows its newest part: older events are sealed into blocks that stay.
+
+    sealed          fence   held                  new
+    [a][b]  [c]       |     [e][f]                [g] [h
+    [main.............|.................................     open, so held too
+
+A *seal* runs pass 2 over the runs that have been settled since the last, and sets a *fence* on each track some way
+behind its newest event. What ends before the fence is written for good. The rest is *held*: it goes back into runs, a
+span that crosses the fence with its lane and the time of its sealed children. A snapshot is pass 2 over the held and
+the new.
+
+Producers write parents after their children, so a new event can fall behind a fence. That is `Late`: seals are
+undone, newest first, until it fits.
+"""
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Columns, run_lengths, run_starts, take
+from ...core.columns import column, length, sort_order
+from ...core.external_sort import Run, Stored
+from ...core.model import MAX_TIME_NS, Array, Edge, Kind
+from ...parsers.contract import Reader
+from ..layout import SEALED_PREFIX, Origin, split_row_key
+from .lanes import PILE
+from .nesting import Late
+from .sink import EDGES, UNFINISHED, Harvest, SpillSink
+from .tasks import Workshop
+from .writer import (
+    NESTED_KINDS,
+    Blocks,
+    Directory,
+    Holding,
+    IndexFile,
+    Sealed,
+    ordered_pages,
+    pair_edges,
+    write_blocks,
+    write_index,
+)
+
+_MIN_HELD_SAMPLES = 2
+_MAX_SETBACKS = 20
+_RUNS_AFTER_DIRECTORY = 16
+
+
+class _Seal(NamedTuple):
+    """How things stand after one seal."""
+
+    number: int
+    used_runs: dict[Kind | str, int]
+    """How many of the settled runs of each table have gone into it."""
+    sealed: Sealed
+    carried: Harvest
+    """The held runs, and the problems and times that pass 2 has found so far."""
+    fences: dict[Kind, Array]
+    reach: Array
+    """By track: an open span that crosses the fence was taken to outlast the finished ones, which end by this time."""
+    last_edges: list[tuple[int, Stored]]
+    """When each scope had its last edge, in parts, each with the latest time in it."""
+
+
+_NOTHING = _Seal(0, {}, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [])
+
+
+class Seals:
+    """Sealed blocks go to a file in `folder`, and what is held to `spill`."""
+
+    def __init__(self, folder: Path, spill: Path) -> None:
+        self._folder, self._spill = folder, spill
+        self._seals = [_NOTHING]
+        """Those that can be gone back to. Their distances from the newest about double."""
+        self._directory = Directory()
+        self._next_seal_rows = 0
+        """The next seal is due half a block after this many rows have been settled."""
+        self._setbacks = 0
+        """How often seals have been undone since one last held."""
+
+    def write_snapshot(self, path: Path, settled: Harvest, shop: Workshop, reader: Reader, origin: Origin) -> None:
+        """`settled` has only grown since the last call. The harvest of `shop` is for this snapshot alone.
+
+        After any number of seals, each settled row is in exactly one place: in the sealed blocks of the newest, held
+        by it, or in a run that it has not used. So a snapshot can be written from whichever seal is the newest, and
+        from `_NOTHING`, which has no fences, it cannot fail.
+        """
+        provisional = shop.collect()
+
+        def write() -> None:
+            last = self._seals[-1]
+            paired = _pair(last, shop, _unused(settled, last), provisional)
+            write_index(path, paired, reader, origin, last.sealed._replace(directory=self._directory))
+
+        rows, step = _rows(settled), shop.budget.block_rows // 2
+        try:
+            if rows >= self._next_seal_rows + step and rows > _rows(provisional):
+                self._add(self._seal(settled, shop))
+                self._extend_directory(shop)
+                # A seal goes through all that is held, so wait for at least half as many new rows.
+                self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
+                write()
+                self._setbacks = 0
+            else:
+                write()
+        except Late:
+            # A producer that is always late must not make every snapshot a rebuild: wait twice as long each time.
+            self._next_seal_rows = rows + step * (2**self._setbacks - 1)
+            self._setbacks = min(self._setbacks + 1, _MAX_SETBACKS)
+            while True:
+                path.unlink(missing_ok=True)
+                self._undo()
+                with suppress(Late) if len(self._seals) > 1 else nullcontext():
+                    write()
+                    break
+
+    def _seal_folder(self, number: int) -> Path:
+        return self._spill / f"seal-{number}"
+
+    def _add(self, newest: _Seal) -> None:
+        """A seal stays for twice as many more as the greatest power of two in its number. Its pages stay for good."""
+        for seal in self._seals[1:]:
+            if newest.number - seal.number >= 2 * (seal.number & -seal.number):
+                for path in {run.rows.path for runs in seal.carried.runs.values() for run in runs}:
+                    Path(path).unlink()
+                self._seals = [other for other in self._seals if other is not seal]
+        self._seals.append(newest)
+
+    def _undo(self) -> None:
+        undone = self._seals.pop()
+        for number in range(self._seals[-1].number, undone.number):
+            shutil.rmtree(self._seal_folder(number + 1))
+        if self._directory.runs > len(self._seals[-1].sealed.blocks.pages):
+            self._directory = Directory()
+
+    def _extend_directory(self, shop: Workshop) -> None:
+        """Later pages of a row follow its sealed ones, except in a pile: a trace with one gets no directory."""
+        runs, block_rows = self._seals[-1].sealed.blocks.pages, shop.budget.block_rows
+        if len(runs) < self._directory.runs + _RUNS_AFTER_DIRECTORY:
+            return
+        (folder := self._spill / f"directory-{os.urandom(8).hex()}").mkdir()
+        out, parts, has_pile = shop.with_harvests(folder=folder).out, [], False
+        for pages in ordered_pages(runs, self._directory, block_rows):
+            has_pile |= bool((split_row_key(pages["row"])[2] == PILE).any())
+            size = -(-length(pages) // -(-length(pages) // block_rows))  # equal parts, of at most a block each
+            parts += [out.stash(take(pages, slice(first, first + size))) for first in range(0, length(pages), size)]
+        self._directory = Directory() if has_pile else Directory(len(runs), tuple(parts))
+        for older in set(self._spill.glob("directory-*")) - {folder}:
+            shutil.rmtree(older)
+
+    def _seal(self, settled: Harvest, scratch: Workshop) -> _Seal:
+        last = self._seals[-1]
+        new = _unused(settled, last)
+        times = Harvest(new.runs, first_ns=new.first_ns, last_ns=new.last_ns)  # the rest is added to each snapshot
+        paired = _pair(last, scratch, times).harvest
+        tracks, held_rows = len(scratch.tables.values["tracks"]), scratch.budget.block_rows // 4
+        fences = {
+            kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
+        }
+        (folder := self._seal_folder(last.number + 1)).mkdir()
+        shop = scratch.with_harvests(paired, folder=folder)
+        name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
+        with os.fdopen(os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as opened:
+            file = IndexFile(opened.fileno(), os.fstat(opened.fileno()).st_size)
+            outlasting, holding = min(paired.last_ns + 1, MAX_TIME_NS), Holding(fences, partial(_sift, fences))
+            try:
+                blocks = write_blocks(file, shop, outlasting, last.sealed.blocks, holding)
+            except Late:
+                shutil.rmtree(folder)
+                raise
+            file.pad()
+        reach = fences[Kind.SPAN].copy()
+        for run in shop.harvest.runs[Kind.SPAN]:
+            held = run.rows.read(0, run.rows.count)
+            crossing = (column(held, "kept_lane") > 0) & (column(held, "brevity") != UNFINISHED)
+            np.maximum.at(reach, column(held, "track")[crossing], (held["start"] - column(held, "brevity"))[crossing])
+        last_edges = last.last_edges + [_last_edges(run, folder) for run in new.runs[EDGES]]
+        used_runs = {table: len(runs) for table, runs in settled.runs.items()}
+        return _Seal(last.number + 1, used_runs, Sealed(name, blocks), shop.harvest, fences, reach, last_edges)
+
+
+def _unused(settled: Harvest, seal: _Seal) -> Harvest:
+    """All that is settled, less the runs that have gone into a seal."""
+    runs = {table: runs[seal.used_runs.get(table, 0) :] for table, runs in settled.runs.items()}
+    return replace(settled, runs=defaultdict(list, runs))
+
+
+def _pair(seal: _Seal, scratch: Workshop, *new: Harvest) -> Workshop:
+    """A shop with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
+    _check_edges([run for harvest in new for run in harvest.runs[EDGES]], seal.last_edges)
+    shop = scratch.with_harvests(seal.carried, *new)
+    pair_edges(shop)
+    for kind, fence in seal.fences.items():
+        for run in shop.harvest.runs[kind]:
+            _check_events(run.rows.read(0, run.rows.count), fence, seal.reach)
+    return shop
+
+
+def _rows(harvest: Harvest) -> int:
+    return sum(run.rows.count for runs in harvest.runs.values() for run in runs)
+
+
+def _by_track(times: Array | None, tracks: int) -> Array:
+    """With room for tracks that have appeared since."""
+    known = np.zeros(0, np.int64) if times is None else times
+    return np.concatenate([known, np.full(max(tracks - len(known), 0), -MAX_TIME_NS)])
+
+
+def _advance(fence: Array, runs: Sequence[Run], held_rows: int) -> Array:
+    """Each track holds back its share of `held_rows`. A quiet one stays unsealed, so its late parents cost nothing."""
+    if runs:
+        track, start = np.concatenate([run.samples[:, :2] for run in runs]).T.copy()
+        order = sort_order(track, start)
+        track, start = track[order], start[order]
+        firsts = run_starts(track)
+        counts = run_lengths(firsts, len(track))
+        held = np.maximum(counts * held_rows // runs[0].stride // len(track), _MIN_HELD_SAMPLES)
+        places = (firsts + counts - held)[counts > held]
+        np.maximum.at(fence, track[places], start[places])
+    return fence
+
+
+def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
+    """The rows to seal. The others go back to the sink."""
+    fence, start = fences[kind][table["track"]], table["start"]
+    is_sealed = start + column(table, "duration") - column(table, "overrun") < fence
+    if kind in NESTED_KINDS:
+        is_piled = table["lane"] == PILE
+        is_sealed |= is_piled & (start < fence) & (column(table, "unfinished") == 0)
+        table = table | {"kept_lane": np.where((start < fence) & ~is_piled, table["lane"] + 1, 0)}
+    held = take(table, np.flatnonzero(~is_sealed))
+    if kind in NESTED_KINDS:
+        is_open, scope, brevity = column(held, "open") > 0, column(held, "scope"), -held["duration"]
+        brevity[column(held, "unfinished") > 0] = UNFINISHED
+        for name in ("duration", "overrun", "unfinished", "lane", "depth", "open", "was_open", "scope"):
+            held.pop(name, None)
+        begins = np.flatnonzero(is_open)
+        out.add(EDGES, **take(held | {"scope": scope}, begins), edge=Edge.BEGIN, was_open=1)
+        held = take(held | {"brevity": brevity}, np.flatnonzero(~is_open))
+    out.add(kind, **held)
+    return take(table, np.flatnonzero(is_sealed))
+
+
+def _check_events(table: Columns, fence: Array, reach: Array) -> None:
+    track, crosses = column(table, "track"), column(table, "kept_lane") > 0
+    tracks = int(track.max()) + 1
+    if ((table["start"] < _by_track(fence, tracks)[track]) & ~crosses).any():
+        raise Late
+    closed = take(table, np.flatnonzero(crosses & (column(table, "was_open") > 0) & (column(table, "open") == 0)))
+    if (closed["start"] - column(closed, "brevity") < reach[column(closed, "track")]).any():
+        raise Late
+
+
+def _last_edges(run: Run, folder: Path) -> tuple[int, Stored]:
+    edges = run.rows.read(0, run.rows.count)
+    scope = column(edges, "scope")
+    lasts = np.append(run_starts(scope)[1:], length(edges)) - 1
+    stored = Stored.write(folder / "last-edges", {"scope": scope[lasts], "start": edges["start"][lasts]})
+    return int(edges["start"].max()), stored
+
+
+def _check_edges(runs: list[Run], last_edges: list[tuple[int, Stored]]) -> None:
+    """An edge before one that has been paired in its scope would have changed the pairs."""
+    for run in runs if last_edges else ():
+        edges = run.rows.read(0, run.rows.count)
+        earliest, scope = int(edges["start"].min()), column(edges, "scope")
+        for latest, stored in last_edges:
+            if latest > earliest:
+                lasts = stored.read(0, stored.count)
+                places = np.searchsorted(column(lasts, "scope"), scope).clip(max=stored.count - 1)
+                if ((column(lasts, "scope")[places] == scope) & (lasts["start"][places] > edges["start"])).any():
+                    raise Late

@@ -1,0 +1,271 @@
+"""Pass 1's output: what readers emit is sorted into runs on disk, one table for each kind of event."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from ...core.arrays import Columns, constant, take
+from ...core.columns import bounds, concat, length
+from ...core.external_sort import Run, write_run
+from ...core.model import MAX_TIME_NS, Array, Kind, Mapping, Problem, Thread, Track
+from ...core.numbering import integers
+from ...parsers.contract import EventFields, Sink, Values
+from .interning import pack_strings
+from .stacks import intern_frames, intern_stacks, intern_tree
+
+EDGES = "edges"
+UNFINISHED = -(1 << 63) + 1
+"""Spans are sorted longest first, so they store `brevity`: minus their duration, or this."""
+KEYS: dict[Kind | str, tuple[str, ...]] = {
+    **dict.fromkeys(Kind, ("track", "start", "locator")),
+    **dict.fromkeys((Kind.SPAN, Kind.ACTIVITY), ("track", "start", "brevity", "locator")),
+    EDGES: ("scope", "start", "locator"),
+}
+BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
+
+_FLOOD = 1 << 13
+_MAX_CACHED = 1 << 16
+
+
+class Occurrence(NamedTuple):
+    problem: Problem
+    total: int
+    offset: int | None = None
+    locator: int | None = None
+    """Where only the reader can tell the offset."""
+    time_ns: int | None = None
+
+
+class Description(NamedTuple):
+    thread: int
+    name: str | None
+    process: int | None
+    rank: int | None
+    weak: bool
+
+
+@dataclass
+class Harvest:
+    """All that one task gave its sink. It counts only once it has been added to the build's."""
+
+    runs: defaultdict[Kind | str, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    problems: list[Occurrence] = field(default_factory=list)
+    descriptions: list[Description] = field(default_factory=list)
+    listed: set[int] = field(default_factory=set)
+    notes: dict[str, str] = field(default_factory=dict)
+    weight_units: dict[str, str] = field(default_factory=dict)
+    first_ns: int = MAX_TIME_NS
+    last_ns: int = -MAX_TIME_NS
+
+    def add(self, other: "Harvest") -> None:
+        for table, runs in other.runs.items():
+            self.runs[table] += runs
+        self.problems += other.problems
+        self.descriptions += other.descriptions
+        self.listed |= other.listed
+        self.notes |= other.notes
+        self.weight_units |= other.weight_units
+        self.first_ns, self.last_ns = min(self.first_ns, other.first_ns), max(self.last_ns, other.last_ns)
+
+
+class _Stash(NamedTuple):
+    path: Path
+    offset: int
+    layout: list[tuple[str, np.dtype[Any], tuple[int, ...]]]
+    """The name, type and shape of each column."""
+
+    def load(self) -> dict[str, Array]:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            columns = {name: np.empty(shape, dtype) for name, dtype, shape in self.layout}
+            for values in columns.values():
+                file.readinto(values.reshape(-1).view(np.uint8).data)
+        return columns
+
+
+class SpillSink(Sink):
+    """One process's sink. `ask` reaches the coordinator's `Tables`."""
+
+    def __init__(self, folder: Path, block_rows: int, ask: Callable[..., Any]) -> None:
+        self.folder, self._block_rows, self._ask = folder, block_rows, ask
+        self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
+        self._pending: defaultdict[Kind | str, list[Columns]] = defaultdict(list)
+        self._harvest = Harvest()
+        self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
+
+    def harvest(self) -> Harvest:
+        """Everything since the last harvest."""
+        for table in list(self._pending):
+            self._flush(table)
+        harvest, self._harvest = self._harvest, Harvest()
+        harvest.problems += self._problems.values()
+        self._problems = {}
+        return harvest
+
+    def strings(self, texts: Sequence[str]) -> Array:
+        def fetch(new: Sequence[str]) -> Array:
+            ids: Array = self._ask("strings", *pack_strings(new))
+            return ids
+
+        sample = texts[:: len(texts) // 256] if len(texts) >= _FLOOD else ()
+        if sample and len(set(sample) - self._ids["strings"].keys()) == len(sample):
+            return fetch(texts)  # all are new and distinct, so remembering them would be wasted
+        return self._intern("strings", texts, lambda new: fetch(new).tolist())
+
+    def threads(self, threads: Sequence[Thread]) -> Array:
+        return self._number("threads", threads)
+
+    def tracks(self, tracks: Sequence[Track]) -> Array:
+        return self._number("tracks", tracks)
+
+    def mappings(self, mappings: Sequence[Mapping]) -> Array:
+        return self._number("mappings", mappings)
+
+    def _number(self, table: str, values: Sequence[Hashable]) -> Array:
+        return self._intern(table, values, lambda new: self._ask("number", table, new))
+
+    def _intern(self, table: str, values: Sequence[Any], fetch: Callable[[list[Any]], list[int]]) -> Array:
+        known = self._ids[table]
+        try:
+            return integers(list(map(known.__getitem__, values)))
+        except KeyError:
+            if len(known) > _MAX_CACHED:
+                known.clear()
+        new = [value for value in dict.fromkeys(values) if value not in known]
+        known.update(zip(new, fetch(new), strict=True))
+        return integers(list(map(known.__getitem__, values)))
+
+    def frames(self, name: Values, mapping: Values, kind: Values, address: Values = 0, line: Values = 0) -> Array:
+        return intern_frames(self._ask, name=name, mapping=mapping, kind=kind, address=address, line=line)
+
+    def stacks(self, frames: Array, lengths: Array) -> Array:
+        return intern_stacks(self._ask, frames, lengths)
+
+    def stack_tree(self, frames: Array, parents: Array) -> Array:
+        return intern_tree(self._ask, frames, parents)
+
+    def spans(
+        self,
+        start: Values,
+        duration: Values,
+        *,
+        unfinished: Values = 0,
+        end_locator: Values | None = None,
+        **fields: Unpack[EventFields],
+    ) -> None:
+        to_end = 0 if end_locator is None else np.subtract(end_locator, fields.get("locator", 0))
+        self.add(Kind.SPAN, start=start, brevity=_brevity(duration, unfinished), to_end=to_end, **fields)
+
+    def activities(
+        self, start: Values, duration: Values, *, unfinished: Values = 0, **fields: Unpack[EventFields]
+    ) -> None:
+        self.add(Kind.ACTIVITY, start=start, brevity=_brevity(duration, unfinished), **fields)
+
+    def edges(self, time: Values, edge: Values, *, scope: Values | None = None, **fields: Unpack[EventFields]) -> None:
+        self.add(EDGES, start=time, edge=edge, scope=fields["track"] if scope is None else scope, **fields)
+
+    def instants(self, time: Values, **fields: Unpack[EventFields]) -> None:
+        self.add(Kind.INSTANT, start=time, **fields)
+
+    def counters(self, time: Values, value: Array | Sequence[float], **fields: Unpack[EventFields]) -> None:
+        self.add(Kind.COUNTER, start=time, value=_bits(value), **fields)
+
+    def samples(
+        self,
+        time: Values,
+        stack: Values,
+        weight: Array | float = 1.0,
+        count: Array | float | None = None,
+        **fields: Unpack[EventFields],
+    ) -> None:
+        value = _bits(weight if count is None else count)
+        self.add(Kind.SAMPLE, start=time, key=stack, value=value, weight=_bits(weight), **fields)
+
+    def weight_unit(self, event: str, unit: str) -> None:
+        self._harvest.weight_units[event] = unit
+
+    def flows(self, time: Values, step: Values, **fields: Unpack[EventFields]) -> None:
+        self.add(Kind.FLOW, start=time, step=step, **fields)
+
+    def add(self, kind: Kind | str, **columns: Any) -> None:
+        """Rows for a table, as it stores them. The sink keeps the arrays: they must not change afterwards."""
+        arrays = {name: np.asarray(values).astype(np.int64, copy=False) for name, values in columns.items()}
+        count = next((len(values) for values in arrays.values() if values.ndim), 1)
+        if not count:
+            return
+        table = {
+            name: values if values.ndim else constant(int(values), count)
+            for name, values in arrays.items()
+            if values.ndim or values or name == "start"
+        }
+        first, last = bounds(table["start"])
+        if first <= -MAX_TIME_NS or last >= MAX_TIME_NS:
+            good = (table["start"] > -MAX_TIME_NS) & (table["start"] < MAX_TIME_NS)
+            self.problem(BAD_TIME, None, count - int(good.sum()))
+            self.add(kind, **take(table, np.flatnonzero(good)))
+            return
+        if "brevity" in table:
+            ends = table["start"] - np.where(table["brevity"] == UNFINISHED, 0, table["brevity"])
+            last = min(int(ends.max()), MAX_TIME_NS)
+        if kind not in (EDGES, Kind.FLOW):
+            self.cover(first, last)
+        pending = self._pending[kind]
+        pending.append(table)
+        if len(pending) > 1024 or sum(map(length, pending)) >= self._block_rows:
+            self._flush(kind)
+
+    def _flush(self, kind: Kind | str) -> None:
+        path = self.folder / f"{kind}.{os.getpid()}.run"
+        self._harvest.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
+
+    def describe(
+        self,
+        thread: int,
+        *,
+        name: str | None = None,
+        process: int | None = None,
+        rank: int | None = None,
+        weak: bool = False,
+    ) -> None:
+        self._harvest.descriptions.append(Description(int(thread), name, process, rank, weak))
+
+    def list_threads(self, threads: Sequence[int]) -> None:
+        self._harvest.listed.update(map(int, threads))
+
+    def cover(self, first_ns: int, last_ns: int) -> None:
+        self._harvest.first_ns = min(self._harvest.first_ns, int(first_ns))
+        self._harvest.last_ns = max(self._harvest.last_ns, int(last_ns))
+
+    def problem(self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None) -> None:
+        if count:
+            offset, time_ns = (None if value is None else int(value) for value in (offset, time_ns))
+            known = self._problems.get((problem, time_ns), Occurrence(problem, 0, offset, None, time_ns))
+            self._problems[problem, time_ns] = known._replace(total=known.total + int(count))
+
+    def located_problem(self, problem: Problem, locators: Array) -> None:
+        if len(locators):
+            self._harvest.problems.append(Occurrence(problem, len(locators), locator=int(locators.min())))
+
+    def note(self, key: str, text: str) -> None:
+        self._harvest.notes[key] = text
+
+    def stash(self, columns: dict[str, Array]) -> _Stash:
+        path = self.folder / f"{os.getpid()}.stash"
+        with path.open("ab") as file:
+            offset = file.tell()
+            file.writelines(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data for values in columns.values())
+        return _Stash(path, offset, [(name, values.dtype, values.shape) for name, values in columns.items()])
+
+
+def _bits(values: Array | Sequence[float] | float) -> Array:
+    return np.asarray(values, np.float64).view(np.int64)
+
+
+def _brevity(duration: Values, unfinished: Values) -> Array:
+    brevity: Array = -np.minimum(np.asarray(duration).astype(np.int64, copy=False), MAX_TIME_NS - 1)
+    return np.where(unfinished, UNFINISHED, brevity) if np.any(unfinished) else brevity

@@ -1,0 +1,63 @@
+"""The stacks of an index being built: a prefix tree whose nodes each hold a run of frames. Workers write it.
+
+Deep samples bring tens of millions of frames, too many to pass through one process or to remember. A node that was
+forgotten, or that two workers meet at once, is stored twice. That costs only space, since stacks are always merged
+by function before they are shown.
+"""
+
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ...core.errors import TraceError
+from ...core.model import Array
+from ...core.recent_ids import RecentIds
+
+STACK = np.dtype([("parent", "<u4"), ("start", "<u4"), ("length", "<i4"), ("depth", "<i4")])
+"""A node: its parent's stack, then `length` frame ids from `start` in `stack_frames`, which makes `depth` in all.
+
+Id 0 is the empty stack. It starts at 1, after frame 0, so that it too has a last frame.
+"""
+STACK_FRAME = np.dtype("<u4")
+
+_MAX_FRAMES = (1 << 32) - 1
+_inherited: "WeakValueDictionary[Path, StackFiles]" = WeakValueDictionary()
+
+
+class StackFiles:
+    NAMES = ("stacks", "stack_frames")
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.recent = RecentIds()
+        """By the hash of a stack's frames."""
+        self.recent_frames = RecentIds(slot_bits=18)
+        self._nodes = self._frames = 1
+        for name in self.NAMES:
+            (folder / name).touch()
+        self.write(0, 0, np.array([(0, 1, 0, 0)], STACK), np.zeros(1, STACK_FRAME))
+        _inherited[folder] = self
+
+    @staticmethod
+    def of(folder: Path) -> "StackFiles":
+        """The one that this process, or the one it was forked from, made in that folder."""
+        return _inherited[folder]
+
+    def stack_folder(self) -> Path:
+        return self._folder
+
+    def reserve_stacks(self, nodes: int, frames: int) -> tuple[int, int]:
+        """Where the caller may write so many of each. Only the coordinator keeps count."""
+        places = self._nodes, self._frames
+        self._nodes, self._frames = self._nodes + nodes, self._frames + frames
+        if self._frames > _MAX_FRAMES:
+            raise TraceError(f"the distinct stacks of this trace have over {_MAX_FRAMES:,} frames")
+        return places
+
+    def write(self, first_node: int, first_frame: int, nodes: Array, frames: Array) -> None:
+        parts = (first_node, nodes), (first_frame, np.ascontiguousarray(frames, STACK_FRAME))
+        for name, (first, values) in zip(self.NAMES, parts, strict=True):
+            with (self._folder / name).open("r+b") as file:
+                file.seek(first * values.itemsize)
+                file.write(values.data)

@@ -1,0 +1,176 @@
+"""Running a reader's tasks, and the index's own, in workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from ...core.workers import Link, run_here, run_tasks
+from ...parsers.contract import Cursor, Piece, Scanned, Sink
+from ...parsers.source import SMALL_BYTES, Source
+from ..budget import Budget
+from .interning import Tables
+from .sink import Harvest, SpillSink
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_MIN_PIECE_BYTES = 1 << 20
+_MARGIN_BYTES = 1 << 14
+"""The end of a growing file is not read for good: a record there may be cut short, or be written again."""
+
+
+class Progress(NamedTuple):
+    stage: str
+    """`receiving`, `unpacking`, `reading` or `indexing`."""
+    done: int
+    total: int | None
+    """Both in bytes of input."""
+
+
+Report = Callable[[Progress], None]
+
+
+class Workshop:
+    """The `Work` that readers are given. `harvest` gathers all that their sinks took."""
+
+    def __init__(self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables) -> None:
+        self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
+        self.tables, self.services = tables, tables.services
+        self.is_growing = False
+        self.disposable: Path | None = None
+        """The folder of the spill, if no later index will need it."""
+        self.harvest = Harvest()
+        self._own = SpillSink(folder, budget.block_rows, lambda service, *args: self.services[service](*args))
+        self.out: Sink = self._own
+        self.chunk_bytes = budget.chunk_bytes
+        self.piece_bytes = self._scan_bytes = self._piece_bytes(input_bytes // 16)
+        self._read_bytes = 0
+
+    def resume(self, input_bytes: int, report: Report, is_growing: bool) -> None:
+        """Get ready for more of the same input."""
+        self.piece_bytes = self._piece_bytes(input_bytes // 16)
+        self._scan_bytes = self._piece_bytes((input_bytes - self._read_bytes) // 4)
+        self.input_bytes, self.report, self.is_growing = input_bytes, report, is_growing
+
+    def with_harvests(self, *harvests: Harvest, folder: Path | None = None) -> "Workshop":
+        """Another like it, which starts with these and leaves them as they are."""
+        other = Workshop(folder or self.folder, self.budget, self.input_bytes, self.report, self.tables)
+        other.disposable = self.disposable
+        for harvest in harvests:
+            other.harvest.add(harvest)
+        return other
+
+    def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
+        def count(task: int) -> None:
+            self._count_read(sizes[task] if sizes else 0)
+
+        return self.each(lambda task, out, _: run(tasks[task], out), len(tasks), count)
+
+    def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int | Cursor = 0) -> list[U]:
+        def attempt(piece: Piece, out: Sink) -> Scanned[U] | None:
+            try:
+                return run(piece, out)
+            except Exception:  # a wrong guess can read as anything; the second run, from a proved start, reports it
+                if piece.proved:
+                    raise
+                return None
+
+        def repeat(piece: Piece, _task: int, out: Sink, _link: Link) -> Scanned[U]:
+            return run(piece, out)
+
+        cursor = start if isinstance(start, Cursor) else Cursor(start)
+        if cursor.position is None or (self.is_growing and source.size < cursor.retry_size):
+            return []
+        margin = min(_MARGIN_BYTES, self.budget.piece_bytes)
+        end = source.size - margin if self.is_growing else max(source.size, cursor.position + 1)
+        cuts = [*range(cursor.position, end, self._scan_bytes), end]
+        pieces = [Piece(first, stop, first == cursor.position) for first, stop in pairwise(cuts)]
+        results = self._run(
+            lambda task, out, _: attempt(pieces[task], out),
+            len(pieces),
+            lambda task: self._count_read(pieces[task].stop - pieces[task].start),
+        )
+        values: list[U] = []
+        for piece, (scanned, harvest) in zip(pieces, results, strict=True):
+            if (position := cursor.position) is None:
+                break
+            if position >= piece.stop:
+                continue
+            if not scanned or not (piece.proved or scanned.first == position):
+                [(scanned, harvest)] = self._run(partial(repeat, Piece(position, piece.stop, True)), 1)
+                assert scanned
+            if self.is_growing and (scanned.end is None or scanned.end > source.size - margin // 2):
+                cursor.retry_size = 2 * source.size - position  # doubling keeps the wasted work linear
+                break
+            self.harvest.add(harvest)
+            values.append(scanned.value)
+            cursor.position = scanned.end
+        return values
+
+    def each(
+        self, run: Callable[[int, SpillSink, Link], U], count: int, finished: Callable[[int], None] | None = None
+    ) -> list[U]:
+        """Run tasks by number, and keep what they emit."""
+        results = self._run(run, count, finished)
+        for _, harvest in results:
+            self.harvest.add(harvest)
+        return [value for value, _ in results]
+
+    def collect(self) -> Harvest:
+        """Everything so far, the coordinator's own included."""
+        self.harvest.add(self._own.harvest())
+        return self.harvest
+
+    def discard_own(self) -> None:
+        """Drop what `out` has taken since the last call for work."""
+        self._own.harvest()
+
+    def run_in_copy(self, run: Callable[["Workshop"], U], folder: Path) -> tuple[U, Harvest]:
+        """What `run` returns and emits in a forked process, which spills to `folder`. Only new ids stay behind."""
+
+        def in_copy(_task: int, link: Link) -> tuple[U, Harvest]:
+            self._ask_through(link)
+            self.folder = self._own.folder = folder
+            self.harvest, self.report = Harvest(), partial(link.ask, "report")
+            return run(self), self.collect()
+
+        self.collect()
+        [(_, result)] = run_tasks(in_copy, 1, 1, self.services | {"report": self.report})
+        return result
+
+    def _run(
+        self, run: Callable[[int, SpillSink, Link], U], count: int, finished: Callable[[int], None] | None = None
+    ) -> list[tuple[U, Harvest]]:
+        """The sink is empty as each task starts, so its harvest afterwards is that task's alone."""
+
+        def here(task: int, link: Link) -> tuple[U, Harvest]:
+            return run(task, self._own, link), self._own.harvest()
+
+        def in_worker(task: int, link: Link) -> tuple[U, Harvest]:
+            self._ask_through(link)
+            return here(task, link)
+
+        self.collect()
+        results: list[Any] = [None] * count
+        if self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
+            done = run_here(here, count, self.services)
+        else:
+            done = run_tasks(in_worker, count, self.budget.jobs, self.services)
+        for task, result in done:
+            results[task] = result
+            if finished:
+                finished(task)
+        return results
+
+    def _ask_through(self, link: Link) -> None:
+        """In a forked process: the tables are the coordinator's."""
+        self.services = {name: partial(link.ask, name) for name in self.services}
+
+    def _piece_bytes(self, bytes_at_once: int) -> int:
+        return min(max(bytes_at_once // self.budget.jobs, _MIN_PIECE_BYTES), self.budget.piece_bytes)
+
+    def _count_read(self, size: int) -> None:
+        self._read_bytes = min(self._read_bytes + size, self.input_bytes)
+        self.report(Progress("reading", self._read_bytes, self.input_bytes))

@@ -1,0 +1,239 @@
+"""Pass 2: sorted runs to an index file."""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...core.arrays import Columns, concatenate, run_starts, take, unique
+from ...core.columns import column, length
+from ...core.external_sort import Merge, Run, write_run
+from ...core.model import Array, Kind, Role
+from ...core.workers import Link
+from ...parsers.contract import Reader, Stash
+from ..layout import MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, split_row_key, stamp_ns
+from ..reading.name_statistics import store_statistics
+from ..reading.store import Index
+from .blocks import Written, describe_pages, write_at, write_block
+from .catalog import count_problems, make_catalog
+from .interning import Tables
+from .nesting import count_oddities, nest_block
+from .pairing import pair_block
+from .sink import EDGES, KEYS, SpillSink
+from .tasks import Progress, Workshop
+
+NESTED_KINDS = (Kind.SPAN, Kind.ACTIVITY)
+
+_PAGE_KEYS = ("row", "start", "event")
+
+
+class Blocks(NamedTuple):
+    written: list[Written]
+    pages: list[Run]
+
+
+class Directory(NamedTuple):
+    """The pages of the first few runs, put in order once so that each snapshot need only copy them."""
+
+    runs: int = 0
+    parts: tuple[Stash, ...] = ()
+
+
+class Sealed(NamedTuple):
+    """Blocks that were written earlier, to another file."""
+
+    file_name: str
+    blocks: Blocks
+    directory: Directory = Directory()
+
+
+class Holding(NamedTuple):
+    """What keeps the newest events out of blocks that are being sealed."""
+
+    fences: dict[Kind, Array]
+    sift: Callable[[Kind, Columns, SpillSink], Columns]
+
+
+class IndexFile:
+    """An index file being written. Workers inherit the descriptor, and ask for room."""
+
+    def __init__(self, descriptor: int, size: int = 0) -> None:
+        self.descriptor = descriptor
+        self.sections: dict[str, tuple[int, int]] = {}
+        self._size = size
+
+    def reserve(self, size: int) -> int:
+        offset = self._size
+        self._size += -(-size // 8) * 8
+        return offset
+
+    def add(self, name: str, parts: Iterable[bytes | memoryview]) -> None:
+        end = self._size
+        for part in parts:
+            write_at(self.descriptor, part, end)
+            end += memoryview(part).nbytes
+        size = end - self._size
+        self.sections[name] = (self.reserve(size), size)
+        self.pad()
+
+    def pad(self) -> None:
+        os.ftruncate(self.descriptor, self._size + 8)  # readers load eight bytes at a time
+
+    def finish(self, header: Header) -> None:
+        data = msgspec.json.encode(header)
+        checksum = zlib.crc32(data)
+        write_at(self.descriptor, data + TRAILER.pack(MAGIC, VERSION, checksum, len(data)), self._size + 8)
+        os.utime(self.descriptor, ns=(stamp_ns(checksum),) * 2)
+        if not header.origin.partial:
+            os.fsync(self.descriptor)
+
+
+def pair_edges(shop: Workshop) -> None:
+    """Turn the harvest's begins and ends into spans."""
+    _dispose(shop, "*.stash")
+    edges = Merge(shop.collect().runs.pop(EDGES, []), KEYS[EDGES], shop.budget.block_rows)
+    shop.each(partial(pair_block, edges), len(edges), lambda task: _report(shop, task / len(edges) / 2))
+    _dispose(shop, f"{EDGES}.*.run")
+
+
+def write_index(path: Path, shop: Workshop, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
+    """Turn all that `reader` emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
+    harvest = shop.harvest
+    sealed_file, earlier, directory = sealed or Sealed("", Blocks([], []))
+    start_ns, end_ns = (harvest.first_ns, harvest.last_ns) if harvest.first_ns <= harvest.last_ns else (0, 0)
+
+    with open(path, "x+b", buffering=0, opener=partial(os.open, mode=0o600)) as opened:
+        file = IndexFile(opened.fileno())
+        blocks, pages = write_blocks(file, shop, end_ns, earlier)
+        row_keys = _write_pages(file, pages, directory, shop.budget.block_rows)
+        _dispose(shop, "*.run")
+        file.add("blocks", [np.array([block.record for block in blocks], "<i8").tobytes()])
+        for name in Tables.FILES:
+            with (shop.tables.folder / name).open("rb") as table:
+                file.add(name, iter(partial(table.read, 1 << 20), b""))
+        file.add("saved", [reader.saved])
+        tracks = unique(split_row_key(row_keys)[0]).tolist()
+        threads = harvest.listed.union(*(block.threads for block in blocks))
+        file.add("catalog", [msgspec.json.encode(make_catalog(shop.tables, harvest.descriptions, tracks, threads))])
+
+        counts = [sum(block.record[1] for block in blocks if block.record[0] == kind) for kind in Kind]
+        weight = sum(block.weight for block in blocks)
+        # Turning a locator into an offset can take a reader longer than all the rest of a snapshot.
+        met = [each._replace(locator=None) for each in harvest.problems] if origin.partial else harvest.problems
+        problems = count_problems(met, reader)
+        header = Header(reader.format, origin, start_ns, end_ns, counts, weight, problems, harvest.notes, file.sections)
+        header.weight_units = harvest.weight_units
+        header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
+        if not sealed:
+            with Index(path, header) as index, _flushing(path, not origin.partial):
+                store_statistics(index, file.add)
+        file.finish(header)
+
+
+@contextmanager
+def _flushing(path: Path, wanted: bool) -> Iterator[None]:
+    """Let the disk catch up meanwhile, so that the final `fsync` has little to wait for. That one reports errors."""
+
+    def flush() -> None:
+        with suppress(OSError), path.open("rb") as own:
+            os.fsync(own.fileno())
+
+    thread = threading.Thread(target=flush if wanted else None)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
+def write_blocks(
+    file: IndexFile, shop: Workshop, end_ns: int, earlier: Blocks, holding: Holding | None = None
+) -> Blocks:
+    """The earlier blocks, and new ones for the harvest's runs."""
+    block_rows = shop.budget.block_rows
+    merges = {kind: Merge(shop.harvest.runs.pop(kind, []), KEYS[kind], block_rows) for kind in Kind}
+    tasks = [(kind, number) for kind, merge in merges.items() for number in range(len(merge))]
+    is_async = np.array([role == Role.ASYNC for _, role, _ in shop.tables.values["tracks"]], bool)
+
+    def lay_out(block: int, out: SpillSink, link: Link) -> tuple[Written, Run | None]:
+        kind, number = tasks[block]
+        if kind in NESTED_KINDS:
+            table = nest_block(merges[kind], number, is_async, end_ns, link, holding.fences[kind] if holding else None)
+        else:
+            table = merges[kind].load(number)
+        if holding:
+            table = holding.sift(kind, table, out)
+        if kind in NESTED_KINDS:
+            count_oddities(table, out)
+        written = write_block(file.descriptor, kind, table, link)
+        if not length(table):
+            return written, None
+        pages = describe_pages(len(earlier.written) + block, kind, table)
+        return written, write_run(shop.folder / f"pages.{os.getpid()}.run", pages, _PAGE_KEYS, block_rows)
+
+    shop.services["reserve"] = file.reserve
+    results = shop.each(lay_out, len(tasks), lambda task: _report(shop, 0.5 + task / len(tasks) / 2))
+    return Blocks(
+        earlier.written + [written for written, _ in results], earlier.pages + [run for _, run in results if run]
+    )
+
+
+def ordered_pages(runs: list[Run], directory: Directory, block_rows: int) -> Iterator[Columns]:
+    """All pages by row and time, in parts. In each row, those of `directory` must come before the others."""
+    merge, types = Merge(runs[directory.runs :], _PAGE_KEYS, block_rows), PAGE_FIELDS | {"row": "<i8"}
+    parts = (
+        {name: column(pages, name).astype(dtype, copy=False) for name, dtype in types.items()}
+        for pages in map(merge.load, range(len(merge)))
+    )
+    if not directory.parts:
+        yield from parts
+        return
+    new = concatenate([{name: np.zeros(0, dtype) for name, dtype in types.items()}, *parts])
+    for part in directory.parts:
+        old = part.load()
+        # The last row of a part may go on in the next, so its new pages wait.
+        count = length(new) if part is directory.parts[-1] else new["row"].searchsorted(old["row"][-1])
+        places = old["row"].searchsorted(new["row"][:count], "right")
+        yield {name: np.insert(old[name], places, new[name][:count]) for name in types}
+        new = take(new, slice(count, None))
+
+
+def _write_pages(file: IndexFile, runs: list[Run], directory: Directory, block_rows: int) -> Array:
+    """Write the directory of pages and the table of rows. Returns the rows' keys."""
+    total = sum(run.rows.count for run in runs)
+    for name, dtype in PAGE_FIELDS.items():
+        size = total * np.dtype(dtype).itemsize
+        file.sections[f"pages.{name}"] = (file.reserve(size), size)
+    parts = [np.zeros((4, 0), np.int64)]
+    done = 0
+    for pages in ordered_pages(runs, directory, block_rows):
+        for name in PAGE_FIELDS:
+            values = np.ascontiguousarray(pages[name])
+            write_at(file.descriptor, values.data, file.sections[f"pages.{name}"][0] + done * values.itemsize)
+        firsts = run_starts(pages["row"])
+        sums = (np.add.reduceat(pages[name], firsts, dtype=np.int64) for name in ("count", "busy"))
+        parts.append(np.stack([pages["row"][firsts], firsts + done, *sums]))
+        done += length(pages)
+    keys, first_pages, counts, busy = np.concatenate(parts, axis=1)
+    firsts = run_starts(keys)
+    rows = {"key": keys[firsts], "pages": np.append(first_pages[firsts], total)}
+    rows |= {"count": np.add.reduceat(counts, firsts), "busy": np.add.reduceat(busy, firsts)}
+    for name, values in rows.items():
+        file.add(f"rows.{name}", [values.astype("<i8").tobytes()])
+    return np.asarray(rows["key"])
+
+
+def _report(shop: Workshop, fraction: float) -> None:
+    shop.report(Progress("indexing", int(shop.input_bytes * fraction), shop.input_bytes))
+
+
+def _dispose(shop: Workshop, pattern: str) -> None:
+    for path in shop.disposable.rglob(pattern) if shop.disposable else ():
+        path.unlink()

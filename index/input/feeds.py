@@ -1,0 +1,149 @@
+"""The ways in for a trace's bytes. Here are local files and pipes; `mirror` has files over ssh."""
+
+import os
+import select
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...capture.compression import MAGIC_BYTES, is_compressed
+from ...core.errors import TraceError
+from ...parsers.source import Source
+from .. import cache
+from ..layout import Origin, SourceFile
+from ..origin import entry_for, has_only_grown, local_origin
+from ..requests import STANDARD_INPUT, Request
+from .receiver import Feed
+from .saving import create
+from .zstd_frames import FRAME_BYTES, Arriving, FrameWriter, chunks_of, may_be_compressed, new_frames_path
+
+_POLL_S = 0.03
+
+
+class FileFeed(Feed):
+    """Local files. Plain ones are read where they are."""
+
+    stage = "unpacking"
+
+    def __init__(self, request: Request, origin: Origin) -> None:
+        super().__init__(origin, entry_for(origin, request.format))
+        self._request = request
+
+    def is_in_place(self) -> bool:
+        return not self._request.follow and not any(map(self._is_compressed, self.origin.files))
+
+    def receive(self, folder: Path) -> None:
+        if self._request.follow:
+            self._follow(folder)
+        else:
+            self.expected = sum(file.size for file in self.origin.files)
+            for file in self.origin.files:
+                self._take(file, folder, lambda: False)
+        for arriving in self.files.values():
+            if isinstance(arriving, Arriving):
+                arriving.finish()
+
+    def _follow(self, folder: Path) -> None:
+        seen: dict[str, tuple[int, SourceFile]] = {}
+        touched: set[str] = set()
+        in_place = sum(file.size for file in self.origin.files if not self._is_compressed(file))
+        is_full = self.limit(folder, exempt_bytes=in_place)
+        while not is_full():
+            began = time.process_time()
+            try:
+                files = (local_origin(self._request) or self.origin).files
+                for name in self.files.keys() - {file.name for file in files}:
+                    self.discard(name)
+                for file in files:
+                    inode = os.stat(file.path).st_ino  # noqa: PTH116
+                    inode_before, before = seen.get(file.name, (inode, file))
+                    is_touched = file.size == before.size and file.modified_ns != before.modified_ns
+                    if is_touched and file.name not in touched:  # an append moves the time just before the size
+                        touched.add(file.name)
+                        continue
+                    touched.discard(file.name)
+                    if inode != inode_before or is_touched or not has_only_grown(_growing(before)):
+                        self.discard(file.name)
+                        self.notices.append(f"{file.name} was cut or replaced; reading it from the start")
+                    seen[file.name] = inode, file
+                    self._take(_growing(file), folder, is_full)
+                self.trouble = ""
+            except (TraceError, FileNotFoundError) as error:  # one that is being replaced is missing or short a while
+                if seen and all(os.path.lexists(file.path) and has_only_grown(file) for _, file in seen.values()):
+                    raise
+                self.trouble = str(error)
+            time.sleep(_POLL_S + min(4 * (time.process_time() - began), 1))
+
+    def _take(self, file: SourceFile, folder: Path, is_full: Callable[[], bool]) -> None:
+        held = self.files.get(file.name)
+        if not isinstance(held, Arriving):
+            if not self._is_compressed(file):
+                self.received += file.size - (held.size if held else 0)
+                self.files[file.name] = file
+                return
+            held = self.files[file.name] = Arriving(file.name, FrameWriter(new_frames_path(folder)))
+        for data in chunks_of(_source(file), held.received):
+            if is_full():
+                break
+            held.write(data)
+            self.received += len(data)
+
+    def _is_compressed(self, file: SourceFile) -> bool:
+        return may_be_compressed(file.name, self.origin.is_folder) and is_compressed(_source(file).read(0, MAGIC_BYTES))
+
+
+def _growing(file: SourceFile) -> SourceFile:
+    return replace(file, modified_ns=None)
+
+
+def _source(file: SourceFile) -> Source:
+    return Source(file.name, Path(os.fsdecode(file.path)), file.size)
+
+
+class PipeFeed(Feed):
+    """Bytes that can be read only once, and may never end."""
+
+    is_pipe = True
+
+    def __init__(self, name: str, stream: AbstractContextManager[Iterator[bytes]], save: str | None) -> None:
+        super().__init__(Origin(name, False, []), cache.passing_entry())
+        self._stream, self._save = stream, save
+
+    def receive(self, folder: Path) -> None:
+        name = Path(self.origin.name).name
+        arriving = self.files[name] = Arriving(name, FrameWriter(new_frames_path(folder)))
+        is_full = self.limit(folder)
+        with ExitStack() as stack:
+            copy = None
+            for data in stack.enter_context(self._stream):
+                if self._save:
+                    copy = copy or stack.enter_context(create(self._save))
+                    copy(data)
+                arriving.write(data)
+                self.received = arriving.received
+                if is_full():
+                    break
+        arriving.finish()
+
+
+@contextmanager
+def open_pipe(request: Request) -> Iterator[PipeFeed]:
+    """Waits for the first byte: until then the writer may be an ssh that is asking for a password."""
+    is_standard = request.path in STANDARD_INPUT
+    name = "standard input" if is_standard else request.path
+    with open(0 if is_standard else request.path, "rb", buffering=0, closefd=not is_standard) as pipe:
+        if pipe.isatty():
+            raise TraceError(f"{name} is a terminal; pipe a trace into it, or name a file")
+
+        def read() -> bytes:
+            while (data := pipe.read(FRAME_BYTES)) is None:  # the writer's shell may have left it non-blocking
+                select.select([pipe], [], [])
+            return data
+
+        select.select([pipe], [], [])
+        feed = PipeFeed(name, nullcontext(iter(read, b"")), request.save)
+        feed.origin.local_paths.append(os.path.realpath(b"/dev/fd/%d" % pipe.fileno()))  # `<` may have given a file
+        yield feed

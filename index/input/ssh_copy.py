@@ -1,0 +1,225 @@
+"""A trace on another machine, copied into the cache. What an earlier run fetched is not fetched again."""
+
+import hashlib
+import os
+import posixpath
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from ...capture.compression import MAGIC_BYTES, is_compressed
+from ...capture.remote import Changed, Fetcher, Listing, RemoteFile, Stretch, list_path, md5
+from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
+from ...core.errors import TraceError
+from .. import cache
+from ..layout import VERSION, Origin
+from ..origin import CTF_METADATA, CTF_STREAM_MAGICS, check_file_count, is_kernel_file, text_of
+from ..requests import Request
+from .feeds import PipeFeed
+from .receiver import Feed
+from .zstd_frames import FRAME_BYTES, Arriving, FrameWriter, chunks_of, frame_files, may_be_compressed, new_frames_path
+
+RETRY_DELAYS_S = (1, 1, 2, 4, 8, 15)
+"""Never at once: a hang-up ends ssh a moment before it ends us."""
+
+_POLL_S = 0.1
+_SAMPLE_BYTES = 1 << 12
+_MANIFEST = "copies.json"
+_Manifest = dict[str, tuple[str, str]]
+"""By each remote file's name: the frames that hold its first bytes, and its stamp when they were read."""
+
+
+@contextmanager
+def open_remote(request: Request, address: Address) -> Iterator[Feed]:
+    name, path = text_of(request.path), address.path
+    with Connection(address.host) as connection:
+        listing = list_path(connection, path)
+        if listing.kind == "pipe" or (listing.kind == "file" and is_kernel_file(path)):
+            yield PipeFeed(name, connection.stream(f"exec cat {shell_path(path)}"), request.save)
+            return
+        if listing.kind == "file" and not request.format and _is_part_of_ctf(connection, path):
+            path = posixpath.dirname(path)
+            listing = list_path(connection, path)
+        check_file_count(len(listing.files), name)
+        yield Mirror(request, connection, path, listing)
+
+
+def _is_part_of_ctf(connection: Connection, path: str) -> bool:
+    metadata, file = shell_path(posixpath.join(posixpath.dirname(path), "metadata")), shell_path(path)
+    heads = connection.run(f"[ -f {metadata} ] && dd if={file} bs=4 count=1 && dd if={metadata} bs=4096 count=1; true")
+    is_part = posixpath.basename(path) == "metadata" or heads.startswith(CTF_STREAM_MAGICS)
+    return is_part and bool(CTF_METADATA.match(heads[4:]))
+
+
+class _Copy:
+    """The first bytes of one remote file as they are there and, if they are compressed, unpacked as well."""
+
+    def __init__(self, name: str, path: Path, stamp: str, in_folder: bool) -> None:
+        self.stamp = stamp
+        self.raw = FrameWriter(path)
+        self.size = self.raw.size
+        self.arriving = Arriving(name, self.raw, unpack=False)
+        self._undecided = may_be_compressed(name, in_folder)
+
+    def write(self, data: bytes) -> None:
+        self.raw.write(data)
+        self.size += len(data)
+        if self.arriving.frames is not self.raw:
+            self.arriving.write(data)
+        elif self._undecided and self.size >= MAGIC_BYTES:
+            self._undecided = False
+            if is_compressed((source := self.raw.source()).read(0, MAGIC_BYTES)):
+                self.arriving = Arriving(self.arriving.name, FrameWriter(new_frames_path(self.raw.path.parent)))
+                for earlier in chunks_of(source):
+                    self.arriving.write(earlier)
+
+
+class Mirror(Feed):
+    def __init__(self, request: Request, connection: Connection, path: str, listing: Listing) -> None:
+        identity = repr((VERSION, [(file.name, file.stamp) for file in listing.files]))
+        entry = cache.entry_folder(repr((connection.host, path, request.format)).encode(), identity.encode())
+        super().__init__(Origin(text_of(f"{connection.host}:{path}"), listing.kind == "folder", []), entry)
+        self._connection, self._path, self._listing, self._follow = connection, path, listing, request.follow
+        self._fetcher = Fetcher(connection, listing.packer)
+        self._copies: dict[str, _Copy] = {}
+
+    def receive(self, folder: Path) -> None:
+        self._adopt(folder)
+        files: list[RemoteFile] | None = self._listing.files
+        failures, thorough = 0, True
+        is_full = self.limit(folder) if self._follow else lambda: False
+        while True:
+            before = self.received
+            try:
+                if failures:
+                    self._connection.open(prompt=False)  # the terminal may be the explorer's by now
+                self._catch_up(self._list() if files is None else files, folder, thorough, is_full)
+                if not self._follow or is_full():
+                    break
+                failures, thorough, self.trouble = 0, False, ""
+                time.sleep(_POLL_S)
+            except ConnectionLost as error:
+                failures, thorough = 1 if self.received > before else failures + 1, True
+                if failures > len(RETRY_DELAYS_S) and not self._follow:
+                    raise TraceError(f"{error}; the same command will go on from where it stopped") from error
+                self.trouble = f"{error}; connecting again"
+                if failures == 1:
+                    self.notices.append(self.trouble)
+                time.sleep(RETRY_DELAYS_S[min(failures, len(RETRY_DELAYS_S)) - 1])
+            except Changed as error:
+                for copy in self._copies.values():  # whatever came in place of the missing bytes must not be trusted
+                    copy.stamp = ""
+                self._write_manifest(folder)
+                if not self._follow:
+                    raise
+                self.trouble, thorough = str(error), True
+                time.sleep(_POLL_S)
+            files = None
+        for copy in self._copies.values():
+            copy.arriving.finish()
+            if copy.arriving.frames is not copy.raw:
+                copy.raw.delete()
+
+    def copied_bytes(self) -> int:
+        packed = (copy.raw for copy in self._copies.values() if copy.arriving.frames is not copy.raw)
+        return super().copied_bytes() + sum(raw.packed_size for raw in packed)
+
+    def stop(self) -> None:
+        self._connection.close()
+        for copy in list(self._copies.values()):  # the next run goes on from what is on disk
+            copy.raw.flush()
+
+    def abandon(self, folder: Path) -> None:
+        """Keep what has come for the next run, unless that is next to nothing."""
+        manifest = _read_manifest(folder)
+        paths = [path for frames, _ in manifest.values() for path in frame_files(folder / frames) if path.exists()]
+        if sum(path.stat().st_size for path in paths) >= _SAMPLE_BYTES:
+            cache.keep_interrupted(self.entry, [*paths, folder / _MANIFEST])
+
+    def discard(self, name: str) -> None:
+        super().discard(name)
+        self._copies.pop(name).raw.delete()
+
+    def _list(self) -> list[RemoteFile]:
+        try:
+            return list_path(self._connection, self._path).files
+        except ConnectionLost:
+            raise
+        except TraceError as error:  # a file that is being replaced is missing for a moment
+            raise Changed(str(error)) from error
+
+    def _adopt(self, folder: Path) -> None:
+        """Take over the copies of an interrupted run, or else those of the trace's earlier contents."""
+        for earlier in cache.entries_beside(self.entry):
+            for name, (frames, stamp) in _read_manifest(earlier).items():
+                if name not in self._copies:
+                    path = new_frames_path(folder)
+                    with suppress(FileNotFoundError):
+                        for old, new in zip(frame_files(earlier / frames), frame_files(path), strict=True):
+                            old.rename(new) if cache.is_interrupted(earlier) else shutil.copyfile(old, new)
+                        self._copies[name] = _Copy(name, path, stamp, self.origin.is_folder)
+
+    def _catch_up(self, files: list[RemoteFile], folder: Path, thorough: bool, is_full: Callable[[], bool]) -> None:
+        if thorough and any(file.is_fresh for file in files):
+            time.sleep(1)  # a stamp holds only for bytes that are read once its second is over
+        named = {text_of(file.name): file for file in files}
+        for name, copy in list(self._copies.items()):
+            if name not in named or not self._is_start_of(copy, named[name], thorough):
+                if name in self.files:
+                    self.notices.append(f"{name} was cut or replaced; reading it from the start")
+                self.discard(name)
+        started = thorough or named.keys() != self._copies.keys()
+        for name, file in named.items():
+            if name not in self._copies:
+                self._copies[name] = _Copy(name, new_frames_path(folder), file.stamp, self.origin.is_folder)
+            self._copies[name].stamp = "" if file.is_fresh and not thorough else file.stamp
+            self._add(name, b"")
+        if started:
+            self._write_manifest(folder)
+        self.received = sum(copy.size for copy in self._copies.values())
+        self.expected = sum(file.size for file in files)
+        wanted = [Stretch(file, self._copies[name].size, file.size) for name, file in named.items()]
+        for file, data in self._fetcher.fetch(sorted(wanted, key=lambda each: each.stop)):  # metadata comes early
+            self._add(text_of(file.name), data)
+            self.trouble = ""
+            if is_full():
+                break
+
+    def _write_manifest(self, folder: Path) -> None:
+        manifest = {name: (copy.raw.path.name, copy.stamp) for name, copy in self._copies.items()}
+        (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+
+    def _add(self, name: str, data: bytes) -> None:
+        copy = self._copies[name]
+        copy.write(data)
+        self.files[name] = copy.arriving
+        self.received += len(data)
+
+    def _is_start_of(self, copy: _Copy, file: RemoteFile, thorough: bool) -> bool:
+        """Both ends of the copy are compared first, since the board has to read all that is compared."""
+        if copy.stamp == file.stamp or not copy.size:
+            return True
+        if copy.size > file.size:
+            return False
+        source, size = copy.raw.source(), copy.size
+        ends = [Stretch(file, 0, min(_SAMPLE_BYTES, size)), Stretch(file, max(size - _SAMPLE_BYTES, 0), size)]
+        is_rewritten = size == file.size and bool(copy.stamp)  # it has changed, and not by growing
+        for stretches in [ends, [Stretch(file, 0, size)]] if thorough or is_rewritten else [ends]:
+            digest = hashlib.md5(usedforsecurity=False)
+            for _, start, stop in stretches:
+                for offset in range(start, stop, FRAME_BYTES):
+                    digest.update(source.read(offset, min(offset + FRAME_BYTES, stop)))
+            if digest.hexdigest() != md5(self._connection, stretches):
+                return False
+        return True
+
+
+def _read_manifest(folder: Path) -> _Manifest:
+    with suppress(OSError, msgspec.DecodeError):
+        if folder.stat().st_uid == os.geteuid():
+            return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=_Manifest)
+    return {}

@@ -1,0 +1,1 @@
+"""Reading an index. `store.Index` is the way in."""

@@ -1,0 +1,61 @@
+"""Args stay in the trace. They are read again, by the format's own reader, when they are asked for."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...core.errors import TraceError
+from ...core.model import Array
+from ...parsers.contract import Args, Reader, decode_json
+from ...parsers.registry import reader_named
+from ..origin import check_unchanged, open_input
+from .events import Events
+from .store import Index, kept_on_index
+
+NO_ARGS = b"{}"
+
+_encode = msgspec.json.Encoder().encode
+
+
+def read_args(events: Events) -> list[Args]:
+    """Each event's args; a span's are its begin's, updated by its end's. They may be shared: do not change them."""
+    args: list[Args] = _read(events, lambda reader, locators: reader.args(locators), {}, dict.__or__).tolist()
+    return args
+
+
+def encoded_args(events: Events) -> Array:
+    """The same as an array of bytes, each a JSON object on one line. Args that are JSON already are not decoded."""
+    return _read(
+        events,
+        lambda reader, locators: reader.encoded_args(locators),
+        NO_ARGS,
+        lambda begin, end: _encode(decode_json(begin) | decode_json(end)),
+    )
+
+
+@kept_on_index(1)
+def _reader(index: Index) -> "tuple[Reader, threading.Lock]":
+    input = open_input(index.header.origin, index.path.parent)
+    return reader_named(index.header.format)(input, index.section("saved").tobytes()), threading.Lock()
+
+
+def _read(
+    events: Events, fetch: Callable[[Reader, list[int]], list[Any]], empty: object, merge: Callable[[Any, Any], Any]
+) -> Array:
+    index, locators, to_end = events.index, events["locator"], events["to_end"]
+    paired = np.flatnonzero(to_end)
+    wanted, places = np.unique(np.concatenate([locators, locators[paired] + to_end[paired]]), return_inverse=True)
+    check_unchanged(index.header.origin)
+    try:
+        reader, lock = _reader(index)
+        with lock:
+            found = np.fromiter(fetch(reader, wanted.tolist()), object, len(wanted))
+    except (OSError, ValueError, LookupError) as error:
+        raise TraceError(f"cannot read args from {index.header.origin.name}: has it changed? ({error})") from error
+    args, at_ends = found.take(places[: len(locators)]), found.take(places[len(locators) :])
+    for pair in np.flatnonzero(at_ends != np.array([empty], object)).tolist():
+        args[paired[pair]] = merge(args[paired[pair]], at_ends[pair])
+    return args

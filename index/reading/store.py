@@ -1,0 +1,354 @@
+"""Reading an index. Opening one maps the file and decodes its header; all else is touched when it is needed."""
+
+import fcntl
+import mmap
+import os
+import resource
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import msgspec
+import numpy as np
+
+from ...core.arrays import constant, run_starts, unique
+from ...core.columns import sort_order, widen, width_for
+from ...core.model import Array, Kind
+from ..budget import mapped_allowance, mapped_bytes
+from ..building.interning import FRAME
+from ..building.stack_files import STACK, STACK_FRAME
+from ..layout import (
+    BLOCK_FIELDS,
+    COLUMNS,
+    MAGIC,
+    PAGE_FIELDS,
+    TRAILER,
+    VERSION,
+    Catalog,
+    Header,
+    split_row_key,
+    stamp_ns,
+)
+from .events import Events, ScatteredEvents
+
+_MASKS = np.array([(1 << 8 * width) - 1 for width in range(9)], np.uint64).view(np.int64)
+_WINDOW_BITS = 24
+_FAULTS_UNCHECKED = 8  # one maps from 4 kB to 2 MB, as the page cache holds the file
+
+_STRINGS_AT_ONCE = 2048
+_SEARCHED_AT_ONCE = 1 << 16
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class UnusableIndex(Exception):
+    """Missing, damaged or of another version: build it again."""
+
+
+class Rows:
+    """The table of rows, as columns. Row `r` has the pages from `pages[r]` up to `pages[r + 1]`."""
+
+    def __init__(self, index: "Index") -> None:
+        self.key, self.pages, self.count, self.busy = (
+            index.section(f"rows.{name}", "<i8") for name in ("key", "pages", "count", "busy")
+        )
+        self.track, self.kind, self.lane, self.depth = split_row_key(self.key)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def find(self, keys: Any) -> Array:
+        """The row with each `row_key`, or -1."""
+        places = np.searchsorted(self.key, keys).clip(max=len(self.key) - 1)
+        return np.where(self.key[places] == keys, places, -1)
+
+
+class _Mapped:
+    """An open file of blocks. Its lock keeps the cache from dropping it."""
+
+    def __init__(self, path: Path, opened: ExitStack) -> None:
+        try:
+            self.file = opened.enter_context(path.open("rb", buffering=0))
+            self.map = mmap.mmap(self.file.fileno(), 0, prot=mmap.PROT_READ)
+            self.words = np.ndarray(len(self.map) - 7, "<i8", self.map, strides=(1,))
+        except (OSError, ValueError) as error:
+            raise UnusableIndex from error
+        with suppress(OSError):
+            fcntl.flock(self.file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            opened.callback(fcntl.flock, self.file, fcntl.LOCK_UN)  # the map would hold on to it
+
+
+class Index:
+    """Safe to read from several threads."""
+
+    def __init__(self, path: Path, header: Header | None = None) -> None:
+        """`header` stands in for that of a file still being written."""
+        self.path = path
+        with ExitStack() as opened:
+            self._own = self._sealed = _Mapped(path, opened)
+            self.header = header or _read_header(self._own.file.fileno())
+            if self.header.sealed_file:
+                self._sealed = _Mapped(path.with_name(self.header.sealed_file), opened)
+            self._opened = opened.pop_all()
+        self._map = self._own.map
+        self._faults, self._mapped_otherwise = 0, mapped_bytes()
+        self.allowance = mapped_allowance()
+        """How much of it may stay mapped. Processes that work together share one."""
+        self.kept: dict[object, Any] = {}
+        self.aliases: dict[int, str] = {}
+        """Texts that stand in for some strings: the functions at the addresses that spans are named by."""
+
+    def close(self) -> None:
+        """The map goes with the last array that looks at it."""
+        self._opened.close()
+        self.kept = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_opened"):
+            self.close()
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Differs between two builds, whose ids may differ even if their trace is the same."""
+        status = os.fstat(self._own.file.fileno())
+        return b"%d %d %d" % (status.st_ino, status.st_size, status.st_ctime_ns)
+
+    def section(self, name: str, dtype: Any = np.uint8) -> Array:
+        offset, size = self.header.sections[name]
+        return np.frombuffer(self._map, dtype, size // np.dtype(dtype).itemsize, offset)
+
+    def read_section(self, name: str, start: int, stop: int) -> bytes:
+        """Some of its bytes. Read, not mapped: they stay nowhere."""
+        offset, size = self.header.sections[name]
+        return os.pread(self._own.file.fileno(), min(stop, size) - start, offset + start)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return msgspec.json.decode(self.section("catalog").data, type=Catalog)
+
+    @cached_property
+    def track_threads(self) -> Array:
+        return np.array([track.thread for track in self.catalog.tracks], np.int64)
+
+    @cached_property
+    def track_roles(self) -> Array:
+        return np.array([track.role for track in self.catalog.tracks], np.int8)
+
+    @cached_property
+    def thread_facts(self) -> dict[str, Array]:
+        """Each thread's `pid`, `tid` and `name`, as arrays of objects."""
+        threads = self.catalog.threads
+        return {key: np.array([getattr(each, key) for each in threads], object) for key in ("pid", "tid", "name")}
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self)
+
+    @cached_property
+    def pages(self) -> dict[str, Array]:
+        """The directory, as the columns in `PAGE_FIELDS`."""
+        return {name: self.section(f"pages.{name}", dtype) for name, dtype in PAGE_FIELDS.items()}
+
+    @cached_property
+    def blocks(self) -> dict[str, Array]:
+        """The columns in `BLOCK_FIELDS`. Blocks of one kind are in order of track and time.
+
+        With `header.sealed_blocks` the tracks come round several times; each track's blocks are still in time order.
+        """
+        return dict(zip(BLOCK_FIELDS, self._block_records.T, strict=False))
+
+    @cached_property
+    def frames(self) -> Array:
+        return self.section("frames", FRAME)
+
+    @cached_property
+    def stacks(self) -> Array:
+        return self.section("stacks", STACK)
+
+    @cached_property
+    def stack_frames(self) -> Array:
+        return self.section("stack_frames", STACK_FRAME)
+
+    @property
+    def string_count(self) -> int:
+        return len(self._string_ends) - 1
+
+    def string(self, id: int) -> str:
+        return self.strings(np.array([id]))[0]
+
+    def strings(self, ids: Array) -> list[str]:
+        if len(ids) > 256 and len(distinct := unique(ids)) < len(ids) // 2:
+            texts = np.array(self.strings(distinct), object)[np.searchsorted(distinct, ids)]
+            return list(texts)
+        if len(ids) > _STRINGS_AT_ONCE:  # so that the pages they lie on can be let go of in between
+            return [
+                text for part in np.array_split(ids, len(ids) // _STRINGS_AT_ONCE + 1) for text in self.strings(part)
+            ]
+        faults = _faults()
+        base, data = self.header.sections["strings"][0], self._map
+        starts, ends = (self._string_ends[ids] + base).tolist(), (self._string_ends[ids + 1] + base).tolist()
+        found = [data[start:end].decode() for start, end in zip(starts, ends, strict=True)]
+        self._account(faults)
+        return list(map(self.aliases.get, ids.tolist(), found)) if self.aliases else found
+
+    def ids_of(self, text: str) -> list[int]:
+        """The strings that read as this text: one at most, apart from aliases."""
+        wanted, data = text.encode(errors="surrogatepass"), self.section("strings")
+        found = [id for id, alias in self.aliases.items() if alias == text]
+        for first in range(0, self.string_count, _SEARCHED_AT_ONCE):
+            faults, ends = _faults(), self._string_ends[first : first + _SEARCHED_AT_ONCE + 1]
+            ids = np.flatnonzero(np.diff(ends) == len(wanted))
+            for place in reversed(range(len(wanted))):  # strings are more alike at their starts
+                if len(ids) > 1:
+                    ids = ids[data[ends[ids] + place] == wanted[place]]
+            found += [first + id for id in ids.tolist() if self.string(first + id) == text]
+            self._account(faults)
+        return found
+
+    def events(self, ids: Any) -> Events:
+        """The events with these ids, in this order."""
+        return ScatteredEvents(self, np.atleast_1d(np.asarray(ids, np.int64)))
+
+    def find_blocks(
+        self,
+        kinds: Iterable[Kind],
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+        tracks: Array | None = None,
+    ) -> list[int]:
+        """The blocks of these kinds, in order, less those that cannot touch these times or this mask of tracks."""
+        blocks = self.blocks
+        wanted = np.isin(blocks["kind"], list(kinds)) & (blocks["count"] > 0)
+        if start_ns is not None:
+            wanted &= blocks["reach"] >= start_ns
+        if end_ns is not None:
+            wanted &= blocks["first"] <= end_ns
+        if tracks is not None:
+            before = np.concatenate([[0], np.cumsum(tracks)])
+            wanted &= before[blocks["last_track"] + 1] > before[blocks["first_track"]]
+        return list(map(int, np.flatnonzero(wanted)))
+
+    def read_column(self, block: int, name: str, positions: Array | None = None) -> Array:
+        """One block's column, or its values at ascending positions. Read, not mapped: it stays nowhere."""
+        offset, width, base = self._places[name][:, block].tolist()
+        count = int(self.blocks["count"][block]) if positions is None else len(positions)
+        if not width or not count:
+            return constant(base, count)
+        first, stop = (0, count) if positions is None else (int(positions[0]), int(positions[-1]) + 1)
+        file = (self._sealed if block < self.header.sealed_blocks else self._own).file
+        loaded = width_for(1 << 8 * width - 1)
+        data = os.pread(file.fileno(), (stop - first - 1) * width + loaded, offset + first * width)
+        stored: Array = np.ndarray(stop - first, f"<u{loaded}", data, strides=(width,))
+        values = widen(stored if positions is None else stored[positions - first], base * (loaded == width))
+        if loaded > width:
+            values &= _MASKS[width]
+            values += base
+        return values
+
+    def gather(self, name: str, ids: Array) -> Array:
+        """A column's values for events anywhere: eight bytes are loaded at each, and cut to its block's width."""
+        blocks = ids >> 32
+        offsets, widths, bases = self._places[name]
+        if not widths.any():
+            return np.asarray(bases.take(blocks))
+        places = offsets.take(blocks) + (ids & 0xFFFFFFFF) * widths.take(blocks)
+        if self.header.sealed_blocks:
+            is_sealed = blocks < self.header.sealed_blocks
+            values = self._load(self._own, places * ~is_sealed)
+            values[is_sealed] = self._load(self._sealed, places[is_sealed])
+        else:
+            values = self._load(self._own, places)
+        values &= _MASKS.take(widths).take(blocks)
+        values += bases.take(blocks)
+        return values
+
+    def _load(self, mapped: _Mapped, places: Array) -> Array:
+        """A window of the file at a time, since a few thousand places can bring in all of it."""
+        faults = _faults()
+        if len(mapped.map) <= self.allowance or len(places) <= _FAULTS_UNCHECKED or np.ptp(places) < 1 << _WINDOW_BITS:
+            values: Array = mapped.words[places]
+            self._account(faults)
+            return values
+        windows = places >> _WINDOW_BITS
+        order = np.arange(len(places))[sort_order(windows)]
+        values = np.empty(len(places), np.int64)
+        for start, stop in pairwise([*run_starts(windows[order]).tolist(), len(order)]):
+            faults, rows = _faults(), order[start:stop]
+            values[rows] = mapped.words[places[rows]]
+            self._account(faults)
+        return values
+
+    def _account(self, faults_before: int) -> None:
+        """Mapped pages count as resident memory, so let go of them now and then."""
+        self._faults += _faults() - faults_before
+        if self._faults > _FAULTS_UNCHECKED:
+            self._faults = 0
+            if mapped_bytes() - self._mapped_otherwise > self.allowance:
+                self.release_pages()
+
+    def release_pages(self) -> None:
+        for mapped in {self._own, self._sealed}:
+            mapped.map.madvise(mmap.MADV_DONTNEED)
+        self._mapped_otherwise = mapped_bytes()
+
+    @cached_property
+    def _string_ends(self) -> Array:
+        return self.section("string_ends", "<i8")
+
+    @cached_property
+    def _block_records(self) -> Array:
+        records: Array = self.section("blocks", "<i8").reshape(-1, len(BLOCK_FIELDS) + 3 * len(COLUMNS))
+        return records
+
+    @cached_property
+    def _places(self) -> dict[str, Array]:
+        places = self._block_records[:, len(BLOCK_FIELDS) :].T.reshape(len(COLUMNS), 3, len(self._block_records))
+        return dict(zip(COLUMNS, np.ascontiguousarray(places), strict=True))
+
+
+def _faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def kept_on_index(size: int) -> Callable[[Callable[Concatenate[Index, P], T]], Callable[Concatenate[Index, P], T]]:
+    """As `lru_cache`, but the results go with the index. They refer to it: clearing `kept` lets it go at once."""
+
+    def decorate(function: Callable[Concatenate[Index, P], T]) -> Callable[Concatenate[Index, P], T]:
+        def cached(index: Index, /, *args: P.args, **options: P.kwargs) -> T:
+            kept: Any = index.kept.get(function)  # once: another thread may clear them
+            if not kept:
+                kept = index.kept[function] = lru_cache(size)(partial(function, index))
+            result: T = kept(*args, **options)
+            return result
+
+        return cached
+
+    return decorate
+
+
+def _read_header(descriptor: int) -> Header:
+    status = os.fstat(descriptor)
+    if status.st_size < TRAILER.size:
+        raise UnusableIndex
+    end = status.st_size - TRAILER.size
+    magic, version, checksum, size = TRAILER.unpack(os.pread(descriptor, TRAILER.size, end))
+    if (magic, version) != (MAGIC, VERSION) or size > end or status.st_mtime_ns != stamp_ns(checksum):
+        raise UnusableIndex
+    data = os.pread(descriptor, size, end - size)
+    if zlib.crc32(data) != checksum:
+        raise UnusableIndex
+    try:
+        return msgspec.json.decode(data, type=Header)
+    except msgspec.DecodeError as error:
+        raise UnusableIndex from error

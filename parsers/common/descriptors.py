@@ -1,0 +1,264 @@
+"""Which file a descriptor named at a given moment.
+
+    tables = DescriptorTables()
+    history = tables.replay(when, owner, change, fd, value, asking=(owners, fds))  # the few calls that change a table
+    files = files_at(history, owners, whens, fds)                                  # any number of questions, anywhere
+
+An *owner* is any int64 for a process or a thread, and a *moment* any int64 that orders calls: a time or a file offset.
+A history covers one batch of changes and stands alone, so a long trace can stash one for each of its parts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...core.arrays import MIXER, distinct, group_order, scramble, unique
+from ...core.model import Array
+from ...core.numbering import integers
+from ..contract import Values
+
+History: TypeAlias = dict[str, Array]
+
+_FD_BITS = 32
+_MAX_EDITS = 8
+
+
+class Change(IntEnum):
+    """What a call does to its owner's table, and what `value` is."""
+
+    OPEN = 0
+    """`fd` names the file whose string id is `value`."""
+    CLOSE = 1
+    DUP = 2
+    """`fd` names the same file as descriptor `value`."""
+    CLOSE_RANGE = 3
+    """Closes from `fd` to `value`, both included."""
+    FLAG_RANGE = 4
+    """Sets close-on-exec, or clears it, from `fd` to `value`."""
+    FORK = 5
+    """The owner starts with a copy of the table of owner `value`."""
+    SHARE = 6
+    """The owner uses the very table of owner `value`."""
+    EXEC = 7
+    """The owner goes on with a table of its own, without the close-on-exec entries."""
+    EXIT = 8
+    """The owner is gone, which frees its memory here."""
+    UNSHARE = 9
+    """The owner goes on with a table of its own."""
+
+
+class _Edit(NamedTuple):
+    """A change to many descriptors at once."""
+
+    change: int
+    first: int
+    last: int
+    flag: int
+
+    def apply(self, fd: int, entry: int) -> int:
+        if self.change == Change.EXEC:
+            return 0 if entry & 1 else entry
+        if not self.first <= fd <= self.last:
+            return entry
+        return 0 if self.change == Change.CLOSE_RANGE else entry & ~1 | self.flag
+
+
+@dataclass(slots=True)
+class _Table:
+    """An entry is twice its file's id, plus 1 for close-on-exec; a closed descriptor has no file.
+
+    So that a fork need not copy them, most entries are `inherited`: many tables have that dict, and none changes it.
+    """
+
+    number: int
+    entries: dict[int, int] = field(default_factory=dict)
+    inherited: dict[int, int] = field(default_factory=dict)
+    edits: tuple[_Edit, ...] = ()
+    """What has since happened to the inherited entries."""
+    is_shared: bool = False
+
+    def get(self, fd: int) -> int:
+        if fd in self.entries:
+            return self.entries[fd]
+        entry = self.inherited.get(fd, 0)
+        for edit in self.edits:
+            entry = edit.apply(fd, entry)
+        return entry
+
+    def edit(self, edit: _Edit) -> None:
+        self._fold()
+        self.entries = {fd: edit.apply(fd, entry) for fd, entry in self.entries.items()}
+        if self.inherited:
+            self.edits += (edit,)
+
+    def copy(self, number: int) -> "_Table":
+        self._fold()
+        return _Table(number, dict(self.entries), self.inherited, self.edits)
+
+    def _fold(self) -> None:
+        """Keep what is not inherited small. The square root balances the cost of this against that of each copy."""
+        if len(self.entries) ** 2 > len(self.inherited) or len(self.edits) > _MAX_EDITS:
+            self.inherited = {fd: entry for fd in self.inherited | self.entries if (entry := self.get(fd)) > 1}
+            self.entries, self.edits = {}, ()
+
+
+class DescriptorTables:
+    """The tables of all living owners. An owner never seen before has an empty one."""
+
+    def __init__(self) -> None:
+        self._tables: dict[int, _Table] = {}
+        self._numbers = count(1)
+        self._rows: list[int] = []
+        """For each write to a whole table or a range: the changes it follows, the table, the descriptor, the entry."""
+        self._owners: list[int] = []
+        """Likewise three for each change of table: the step, the owner and the table."""
+        self._asked: defaultdict[int, list[int]] = defaultdict(list)
+        """The descriptors that each owner will ask about in this batch."""
+        self._watched: defaultdict[int, set[int]] = defaultdict(set)
+        """The same for each table, by its number."""
+
+    def replay(
+        self,
+        when: Array,
+        owner: Values,
+        change: Values,
+        fd: Values,
+        value: Values,
+        close_on_exec: Values = 0,
+        *,
+        asking: tuple[Array, Array],
+    ) -> History:
+        """Apply changes, whose moments must not fall. The history holds from the batch before up to the one after.
+
+        It answers only for the owners and descriptors in `asking`, so it does not grow with what children inherit.
+        """
+        owner, change, fd, value, flag = (
+            np.broadcast_to(np.asarray(column, np.int64), len(when))
+            for column in (owner, change, fd, value, np.not_equal(close_on_exec, 0))
+        )
+        firsts = distinct_questions(*asking)
+        for asker, asked in zip(*(column.take(firsts).tolist() for column in asking), strict=True):
+            self._asked[asker].append(asked)
+        for known in self._tables.keys() & {*self._asked, *unique(owner).tolist()}:
+            self._assign(0, known, self._tables[known])
+        step = np.arange(1, len(when) + 1)
+        plain = change <= Change.CLOSE
+        entry = np.where(change == Change.OPEN, 2 * value + flag, 0)
+        rows = _needed(plain, owner, fd)
+        columns = (step, owner, change, fd, np.where(plain, entry, value), flag)
+        copies = self._apply(zip(*(values.take(rows).tolist() for values in columns), strict=True))
+        is_copy = change == Change.DUP
+        entry[is_copy] = copies
+
+        history = {"when": np.asarray(when, np.int64)}
+        owner_step, owners, numbers = integers(self._owners).reshape(-1, 3).T
+        history |= _series("table", owners, owner_step, numbers, len(when) + 1)
+        own = step, _latest(history, "table", owner, step), fd, entry
+        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain | is_copy)
+        step, number, fd, entry = (np.append(some, more.take(rows)) for some, more in zip(written, own, strict=True))
+        for gathered in (self._rows, self._owners, self._asked, self._watched):
+            gathered.clear()
+        return history | _series("file", _slot(number, fd), step, entry >> 1, len(when) + 1)
+
+    def _apply(self, changes: Iterable[tuple[int, ...]]) -> list[int]:
+        """Returns the entry that each `DUP` makes. The kinds that can be most of a trace come first."""
+        tables, copies = self._tables, []
+        closing, copying, flagging = map(int, (Change.CLOSE, Change.DUP, Change.FLAG_RANGE))
+        for step, owner, change, fd, value, flag in changes:
+            table = tables.get(owner) or self._assign(step, owner, _Table(next(self._numbers)))
+            if change <= closing:
+                table.entries[fd] = value
+            elif change == copying:
+                table.entries[fd] = entry = table.get(value) & ~1 | flag if fd != value else table.get(fd)
+                copies.append(entry)
+            elif change == flagging and fd == value:
+                table.entries[fd] = table.get(fd) & ~1 | flag
+            else:
+                self._apply_rare(step, owner, _Edit(change, fd, value, flag))
+        return copies
+
+    def _apply_rare(self, step: int, owner: int, edit: _Edit) -> None:
+        table, change = self._tables[owner], edit.change
+        if change == Change.EXIT:
+            del self._tables[owner]
+            self._owners += (step, owner, 0)
+        elif change in (Change.FORK, Change.SHARE):
+            parent = self._tables.get(edit.last) or self._assign(step, edit.last, _Table(next(self._numbers)))
+            parent.is_shared |= change == Change.SHARE
+            self._assign(step, owner, parent if change == Change.SHARE else parent.copy(next(self._numbers)))
+        else:
+            if change in (Change.EXEC, Change.UNSHARE) and table.is_shared:
+                table = self._assign(step, owner, table.copy(next(self._numbers)))
+            if change != Change.UNSHARE:
+                watched = self._watched.get(table.number, ())
+                lost = [fd for fd in watched if (entry := table.get(fd)) > 1 >= edit.apply(fd, entry)]
+                table.edit(edit)
+                self._write(step, table, lost)
+
+    def _assign(self, step: int, owner: int, table: _Table) -> _Table:
+        self._tables[owner] = table
+        self._owners += (step, owner, table.number)
+        if owner in self._asked:
+            watched = self._watched[table.number]
+            self._write(step, table, [fd for fd in self._asked[owner] if fd not in watched])
+            watched.update(self._asked[owner])
+        return table
+
+    def _write(self, step: int, table: _Table, fds: list[int]) -> None:
+        for fd in fds:
+            self._rows += (step, table.number, fd, table.get(fd))
+
+
+def distinct_questions(owner: Array, fd: Array) -> Array:
+    """A row for each pair of an owner and a descriptor."""
+    return distinct(scramble(owner.astype(np.uint64)) + fd.astype(np.uint64))[0]
+
+
+def _needed(plain: Array, owner: Array, fd: Array) -> Array:
+    """The changes that the live tables need. Only other kinds read them, so most opens and closes can be left out.
+
+    Between two such, an owner's first use of a descriptor may give it a table, and its last decides the entry.
+    """
+    keys = scramble(np.cumsum(~plain).view(np.uint64) * MIXER + owner.astype(np.uint64)) + fd.astype(np.uint64)
+    needed = ~plain
+    keys[needed] = 0
+    needed[distinct(keys)[0]] = True
+    needed[len(keys) - 1 - distinct(keys[::-1].copy())[0]] = True
+    return np.flatnonzero(needed)
+
+
+def files_at(history: History, owner: Array, when: Array, fd: Array) -> Array:
+    """The string id of each descriptor's file, or 0 if unknown. A change counts only after its own moment."""
+    step = np.searchsorted(history["when"], when)
+    return _latest(history, "file", _slot(_latest(history, "table", owner, step), fd), step)
+
+
+def _slot(table: Array, fd: Array) -> Array:
+    """One key for a table and a descriptor, which is a C int."""
+    slot: Array = table << _FD_BITS | np.asarray(fd, np.int64) & ((1 << _FD_BITS) - 1)
+    return slot
+
+
+def _series(name: str, key: Array, step: Array, value: Array, steps: int) -> History:
+    """Values by key and step, as one sorted column of both."""
+    keys = unique(key)
+    rank, order = keys.searchsorted(key), np.argsort(step, kind="stable")
+    order = order.take(group_order(rank.take(order)))
+    place = rank * steps + step
+    return {f"{name}_keys": keys, f"{name}_places": place.take(order), f"{name}_values": value.take(order)}
+
+
+def _latest(history: History, name: str, key: Array, step: Array) -> Array:
+    """The last value written for each key up to each step, or 0."""
+    keys, places, values = (history[f"{name}_{column}"] for column in ("keys", "places", "values"))
+    if not len(keys):
+        return np.zeros(len(key), np.int64)
+    rank = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
+    first = rank * (len(history["when"]) + 1)
+    row = np.searchsorted(places, first + step, "right") - 1
+    return np.where((keys[rank] == key) & (row >= 0) & (places[row] >= first), values[row], 0)

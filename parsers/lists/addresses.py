@@ -1,0 +1,205 @@
+"""Lists of sampled addresses: `ADDRESS [COUNT]`, or CSV with titles. Addresses are hex, with or without `0x`."""
+
+import csv
+import re
+from collections.abc import Sequence
+from functools import reduce
+from itertools import compress, islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import distinct, scramble
+from ...core.model import Array, Mapping, Thread
+from ...core.numbering import integers, number
+from ..contract import Reader, Sink, Work
+from ..source import Input
+from ..text.columns import HEX_VALUES, MAX_DIGITS, Places, packed
+from ..text.lines import Chunks, scan_lines
+from ..text.row_columns import RowColumns
+from ..text.rows import first_rows, rows, skip_row
+from .address_rows import emit_addresses
+
+_ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
+_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[, ][0-9]{3}){1,5})(?:\.00?)?")
+"""Spreadsheets add thousands separators and decimals."""
+_NO_NAME = re.compile(r"NO SYMBOL|0x[0-9a-f]+|(?=[a-f]*[0-9])[0-9a-f]+", re.IGNORECASE)
+_OFFSET = re.compile(r"\+ ?0x[0-9a-f]+$", re.IGNORECASE)
+_TITLES = {
+    "address": r"address|addr|ip|pc|vma|cs:eip",
+    "count": r"count|hits|(?!.*%).*samples.*",
+    "pid": r"pid|process id",
+    "tid": r"tid|thread id",
+    "process": r"process|process name|comm",
+    "module": r"module|module name|image|dso",
+    "function": r"symbol.*|function.*",
+}
+_SURE_DIGITS = 6
+_ADDRESS_DIGITS, _COUNT_DIGITS = 16, 18
+
+Names = dict[tuple[int, int], str]
+
+
+class _Cells(NamedTuple):
+    """One column of some rows."""
+
+    texts: list[str]
+    places: Array
+
+    def numbers(self, default: Array | int | None = None) -> Array:
+        """-1 for what is not one. An empty cell has the default, if there is one."""
+        matches = map(_NUMBER.fullmatch, self.texts)
+        values = integers([int(match[1].replace(",", "").replace(" ", "")) if match else -1 for match in matches])[
+            self.places
+        ]
+        return (
+            values if default is None else np.where(integers(list(map(len, self.texts)))[self.places], values, default)
+        )
+
+
+class _Parsed(NamedTuple):
+    """CSV rows as columns."""
+
+    is_good: Array
+    address: Array
+    counts: Array
+    pid: Array
+    tid: Array
+    cells: dict[str, _Cells]
+
+
+class _Table:
+    """The meaning of CSV columns, from their titles."""
+
+    def __init__(self, title_row: str) -> None:
+        self.title_row = title_row
+        self._delimiter = max(",;\t", key=title_row.count)
+        titles = [_tidy(title).lower()[:100] for title in self._split(title_row)]
+        self.columns = {
+            name: places[0]
+            for name, pattern in _TITLES.items()
+            if (places := [place for place, title in enumerate(titles) if re.fullmatch(pattern, title)])
+        }
+        if titles[:1] == ["timer samples"]:  # AMD CodeAnalyst
+            self.columns.setdefault("address", 1)
+
+    def _split(self, row: str) -> list[str]:
+        if '"' not in row:
+            return row.split(self._delimiter)
+        try:
+            return next(csv.reader([row], delimiter=self._delimiter, skipinitialspace=True))
+        except csv.Error:
+            return []
+
+    def parse(self, texts: Sequence[str]) -> _Parsed:
+        """Each distinct text of a column is looked at once."""
+        width, cells = max(self.columns.values()) + 1, {}
+        columns = list(islice(zip_longest(*map(self._split, texts), fillvalue=""), width))
+        for name in _TITLES:
+            if (place := self.columns.get(name, width)) < len(columns):
+                found, places = number(columns[place])
+                cells[name] = _Cells(list(map(_tidy, found)), places)
+            else:
+                cells[name] = _Cells(["1" * (name == "count" and place == width)], np.zeros(len(texts), np.int64))
+        matches, places = list(map(_ADDRESS.fullmatch, cells["address"].texts)), cells["address"].places
+        address = np.array([int(match[1], 16) if match else 0 for match in matches], np.uint64)[places]
+        count, pid = cells["count"].numbers(), cells["pid"].numbers(0)
+        tid = cells["tid"].numbers(pid)
+        is_good = np.array(list(map(bool, matches)), bool)[places] & ((count | pid | tid) >= 0)
+        return _Parsed(is_good, address, count, pid, tid, cells)
+
+    def read(self, chunks: Chunks, out: Sink) -> Names:
+        names: Names = {}
+        for chunk in chunks:
+            if found := list(rows(*chunk)):
+                offsets, texts = zip(*found, strict=True)
+                parsed = self.parse(texts)
+                for offset, row in compress(found, ~parsed.is_good):
+                    if row.lstrip("\N{BYTE ORDER MARK}") != self.title_row:  # exports get appended
+                        skip_row(out, offset, *chunk)
+                _emit(out, integers(offsets), parsed, names)
+        return names
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(cell.split())
+
+
+def _emit(out: Sink, offsets: Array, parsed: _Parsed, names: Names) -> None:
+    good = np.flatnonzero(parsed.is_good)
+    process, module, function = (parsed.cells[name] for name in ("process", "module", "function"))
+    columns = np.stack([parsed.pid, parsed.tid, process.places, module.places])[:, good[::-1]]
+    lasts, places = distinct(reduce(lambda hashes, column: scramble(hashes) ^ column, columns.view(np.uint64)))
+    seats = columns[:, lasts].T.tolist()
+    names |= {(pid, tid): process.texts[name] for pid, tid, name, _ in reversed(seats) if process.texts[name]}
+    tracks = out.own_tracks([Thread(pid, tid) for pid, tid, _, _ in seats])
+    mappings = out.mappings([_mapping(module.texts[path], pid) for pid, _, _, path in seats])
+    texts = (_OFFSET.sub("", text).rstrip() for text in function.texts)
+    functions = out.strings(["" if _NO_NAME.fullmatch(text) else text for text in texts])
+    ids = tracks[places[::-1]], mappings[places[::-1]], functions[function.places[good]]
+    emit_addresses(out, offsets[good], parsed.address[good], parsed.counts[good], *ids)
+
+
+def _mapping(path: str, pid: int) -> Mapping:
+    module = path.replace("\\", "/").rpartition("/")[2]
+    is_known = module and not module.lower().startswith("unknown module")
+    return Mapping(module, path, addressing="value") if is_known else Mapping(pid=pid or None)
+
+
+def _find_table(first: list[str]) -> _Table | None:
+    return next((table for table in map(_Table, first[:10]) if "address" in table.columns), None)
+
+
+def _parse_plain(rows: RowColumns) -> tuple[Array, Array, Array]:
+    """Each row's address; its count, or -1 if it is no such row; and whether that can hardly be any other number."""
+    text, values = rows.text, np.frombuffer(rows.text.data.translate(HEX_VALUES), np.uint8)
+    has_prefix = (text[rows.first] == ord("0")) & (text[rows.first + 1] | ord(" ") == ord("x"))
+    start = rows.first + 2 * has_prefix
+    stop = Places(packed(values > 15)).next(start)
+    digits = np.lib.stride_tricks.sliding_window_view(values, _ADDRESS_DIGITS)[start].view("<u2")
+    nibbles = (digits << 4 | digits >> 8 & 15).astype(np.uint8).view(">u8")[:, 0]
+    addresses = nibbles >> (4 * (_ADDRESS_DIGITS - (stop - start)).clip(0)).view(np.uint64)
+
+    counts = np.ones(len(start), np.int64)
+    counted = np.flatnonzero(stop < rows.stop)
+    first, last = rows.non_blanks.next(stop[counted]), rows.stop[counted]
+    first = np.minimum(rows.non_blanks.next(first + (text[first] == ord(","))), last)
+    is_count = (stop[counted] < first) & (first < last) & (last - first <= _COUNT_DIGITS)
+    high = text.value(first, np.maximum(last - MAX_DIGITS, first)) * 10**MAX_DIGITS
+    counts[counted] = np.where(is_count & (text.non_digits.next(first) == last), high + text.value(first, last), -1)
+    counts[(stop == start) | (stop - start > _ADDRESS_DIGITS)] = -1
+    return addresses, counts, has_prefix | (stop - start >= _SURE_DIGITS)
+
+
+def _read_plain(chunks: Chunks, out: Sink) -> Names:
+    for chunk in chunks:
+        rows = RowColumns(*chunk)
+        addresses, counts, _ = _parse_plain(rows)
+        rows.skip(out, counts < 0)
+        emit_addresses(out, rows.offset, addresses, counts.clip(0), out.own_tracks([Thread(0, 0)]))
+    return {}
+
+
+class AddressesReader(Reader):
+    format = "addresses"
+
+    @classmethod
+    def detect(cls, input: Input) -> bool:
+        first = first_rows(input.file)
+        if table := _find_table(first):
+            first = first[first.index(table.title_row) + 1 :]
+            count = first.count(table.title_row) + int(table.parse(first).is_good.sum())
+        else:
+            _, counts, is_sure = _parse_plain(RowColumns(0, "\n".join(first).encode()))
+            count = int(np.count_nonzero(is_sure & (counts >= 0)))
+        return 2 * count >= len(first) > 0
+
+    def read(self, work: Work) -> bytes:
+        table = _find_table(first_rows(self.input.file))
+        pieces = scan_lines(work, self.input.file, table.read if table else _read_plain)
+        names = {thread: name for piece in pieces for thread, name in piece.items()}
+        processes = {Thread(pid): names.get((pid, pid), name) for (pid, _), name in names.items()}
+        named = {Thread(*ids): name for ids, name in names.items()} | processes
+        for thread, name in zip(work.out.threads(list(named)).tolist(), named.values(), strict=True):
+            work.out.describe(thread, name=name)
+        return b""

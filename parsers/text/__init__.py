@@ -1,0 +1,1 @@
+"""Reading formats that are lines of text, all the lines of a chunk at once."""

@@ -1,0 +1,93 @@
+"""Cutting text formats into chunks of whole lines."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from ...core.model import Problem
+from ..contract import Piece, Scanned, Sink, Work
+from ..source import Source
+
+T = TypeVar("T")
+
+MAX_LINE_BYTES = 4 << 20
+"""Of a longer line, such as the zeros that a crash leaves, readers see only the start and the end."""
+LONG_LINE = Problem("long_line", f"A line is over {MAX_LINE_BYTES >> 20} MB long; only its start and end were read.")
+Chunks = Iterator[tuple[int, bytes]]
+"""Each chunk's offset and bytes. Only the last of a file can lack a final newline; lines may end in CR LF."""
+
+_KEPT_END_BYTES = 1 << 15
+
+
+def line_start(source: Source, offset: int, stop: int | None = None) -> int:
+    """The first offset, from `offset` on, at which a line starts; `stop` or the source's size if there is none."""
+    if offset <= 0:
+        return 0
+    stop = source.size if stop is None else min(stop, source.size)
+    position, step = offset - 1, 1 << 12
+    while position < stop:
+        found = source.read(position, min(position + step, stop)).find(b"\n")
+        if found >= 0:
+            return position + found + 1
+        position += step
+        step = min(step * 4, 1 << 22)
+    return stop
+
+
+def read_lines(source: Source, start: int, stop: int, wanted_bytes: int = 0) -> tuple[bytes, int]:
+    """The lines from `start` to `stop`, and where they end.
+
+    They end sooner after one that had to be shortened, or once they are some megabytes longer than wanted.
+    """
+    data, line = source.read(start, min(stop, start + wanted_bytes + 2 * MAX_LINE_BYTES)), 0
+    while len(data) - line > MAX_LINE_BYTES:
+        if not (following := data.rfind(b"\n", line, line + MAX_LINE_BYTES) + 1):
+            end = line_start(source, start + line + MAX_LINE_BYTES, stop)
+            return data[: line + MAX_LINE_BYTES - _KEPT_END_BYTES] + source.read(end - _KEPT_END_BYTES, end), end
+        line = following
+    return (data, stop) if start + len(data) >= min(stop, source.size) else (data[:line], start + line)
+
+
+def chunks(
+    source: Source,
+    start: int,
+    stop: int,
+    chunk_bytes: int,
+    align: Callable[[Source, int], int] = line_start,
+    out: Sink | None = None,
+) -> Chunks:
+    """The text between two record starts, cut where `align` finds others. `out` is told of lines that are too long."""
+    if start == 0 and source.head.startswith(BOM_UTF8):
+        start = len(BOM_UTF8)
+    while start < stop:
+        cut = min(align(source, start + chunk_bytes), stop)
+        while start < cut:
+            data, end = read_lines(source, start, cut, chunk_bytes)
+            if out and len(data) < end - start:
+                out.problem(LONG_LINE, start + data.rfind(b"\n", 0, -1) + 1)
+            yield start, data
+            start = end
+
+
+def scan_lines(
+    work: Work,
+    source: Source,
+    run: Callable[[Chunks, Sink], T],
+    start: int = 0,
+    align: Callable[[Source, int], int] = line_start,
+    scale: int = 1,
+) -> list[T]:
+    """Run `run` on the chunks of each piece of a text, in parallel. For records of several lines, pass `align`.
+
+    Chunks are `scale` times the usual size, for a reader that makes many numpy calls for each.
+    """
+
+    def scan(piece: Piece, out: Sink) -> Scanned[T]:
+        if not piece.proved and line_start(source, piece.start, piece.stop) >= piece.stop:
+            # Only the piece in which a line starts looks for its end, however many pieces it covers.
+            return Scanned(None, None, run(iter(()), out))
+        first = piece.start if piece.proved else align(source, piece.start)
+        end = max(first, align(source, piece.stop))
+        return Scanned(first, end, run(chunks(source, first, end, scale * work.chunk_bytes, align, out), out))
+
+    return work.scan(source, scan, start)

@@ -1,0 +1,7 @@
+"""Where the tests find their files."""
+
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+ROOT = TESTS.parent
+TRACES = TESTS / "traces"

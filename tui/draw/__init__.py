@@ -1,0 +1,1 @@
+"""Styled lines, and the pieces that several views draw."""

@@ -1,0 +1,1 @@
+"""From keys, clicks and typed commands to actions."""

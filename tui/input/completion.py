@@ -1,0 +1,41 @@
+"""What a word on a prompt could be."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ...analysis.scope.filter_syntax import KEYS, quote
+from ...analysis.scope.naming_hint import common_names
+from ...core.errors import TraceError
+from ..state.tab import Tab
+
+
+def complete_filter(tab: Tab, text: str) -> tuple[int, list[str]]:
+    word = re.split(r"[\s!:=~]", text)[-1]
+    after_key = text[: len(text) - len(word)].endswith((":", "=", "~"))
+    if text[: len(text) - len(word)].endswith(("thread:", "thread=")):
+        names = [thread.name for thread in tab.context.trace.index.catalog.threads]
+    else:
+        names = common_names(tab.context.trace.index)
+    keys = [] if after_key else [key + (">" if key in ("dur", "self") else ":") for key in KEYS if key.startswith(word)]
+    return len(text) - len(word), keys + sorted(
+        {quote(name) for name in names if name and name.lower().startswith(word.lower())}
+    )
+
+
+def files(tab: Tab, word: str) -> list[str]:
+    folder, slash, _ = word.rpartition("/")
+    with suppress(OSError, ValueError, RuntimeError):
+        return sorted(
+            folder + slash + path.name + ("/" if path.is_dir() else "")
+            for path in Path(folder + slash).expanduser().iterdir()
+        )
+    return []
+
+
+def file_name(argument: str) -> str:
+    if not argument:
+        raise TraceError("give a file's name")
+    with suppress(RuntimeError):
+        return str(Path(argument).expanduser()) if argument[0] == "~" else argument
+    return argument

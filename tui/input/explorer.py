@@ -1,0 +1,255 @@
+"""From keys and clicks to actions. They act in order: one that waits for a result holds up those typed with it."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from functools import partial
+from math import inf
+
+from ...analysis.scope.filter_syntax import FilterError
+from ...core.errors import TraceError
+from ..draw.details import describe_event, flatten, pair_lines
+from ..state.jobs import Pending
+from ..state.session import Session
+from ..views.context import Message
+from ..views.view import Jump, Mouse
+from .commands import complete_command, run_command, toggle_help
+from .completion import complete_filter
+from .copying import command_lines, reopening_command, subject_json
+from .keys import EVERYWHERE, KeyReader, Stroke
+from .prompt import Completer, Editor, Prompt
+
+_TOGETHER_S = 0.02
+"""Keys this close together were pasted, or held back by the line. No one types so fast."""
+_PATIENCE_S = 0.5
+"""A key that comes this long after one that is still waiting takes its place."""
+_NEEDING_NO_TRACE = ("close", "interrupt", "next_tab", "suspend", "redraw")
+
+
+class Explorer:
+    def __init__(self, session: Session, editor: Editor) -> None:
+        self.session, self._editor = session, editor
+        self.size: tuple[int, int] = (80, 24)
+        self.prompt: Prompt | None = None
+        self.details_open = False
+        self.keys = KeyReader()
+        self._histories: defaultdict[str, list[str]] = defaultdict(list)
+        self._steps: deque[Callable[[], None]] = deque()
+        """The first is tried until it does not raise `Pending`. It may put the next one right behind itself."""
+        self._last_key_at = self._waiting_since = -inf
+
+    def press(self, key: str, now: float) -> None:
+        together, self._last_key_at = now - self._last_key_at < _TOGETHER_S, now
+        self.session.tasks.dismiss(now)
+        if not self.prompt and (key == "ctrl+c" or (key == "escape" and not together)) and self._interrupt(key):
+            return
+        if not together and not self._may_queue(key, now):
+            self._steps.clear()
+        self._waiting_since = self._waiting_since if self._steps else now
+        self._steps.append(partial(self._read_key, key))
+        self.advance()
+
+    def _may_queue(self, key: str, now: float) -> bool:
+        return now - self._waiting_since < _PATIENCE_S if self.session.slot.tab else key != "q" or len(self._steps) > 1
+
+    def _interrupt(self, key: str) -> bool:
+        """Stop whatever waits. Returns whether that was work, and so all that the key is for."""
+        tab, tasks = self.session.slot.tab, self.session.tasks
+        self._steps.clear()
+        if key == "ctrl+c" and any(not job.cancelled for job in tasks.running):
+            tasks.cancel()
+        elif tab and tab.context.queries.running:
+            tab.context.queries.cancel()
+            self.session.message = Message("cancelled" if key == "escape" else "cancelled; Ctrl-C again quits")
+        else:
+            return False
+        return True
+
+    def mouse(self, mouse: Mouse) -> None:
+        if mouse.action != "move" or self.session.is_hovering:
+            self._point(lambda: self.session.tab.in_view(partial(self.session.tab.view.mouse, mouse)))
+
+    def choose_view(self, place: int) -> None:
+        self._point(lambda: self.session.tab.switch(self.session.tab.views[place]))
+
+    def _point(self, action: Callable[[], Jump | None]) -> None:
+        if not self._steps and not self.prompt and self.session.slot.tab:
+            self.session.message = None
+            self._steps.append(partial(self._act, action))
+            self.advance()
+
+    def command(self, text: str) -> None:
+        """Run a `:` command once the whole trace has been read."""
+
+        def step() -> None:
+            if self.session.slot.loading.stage in ("starting", "partial") or self.session.tab.waiting_range:
+                raise Pending
+            self._act(partial(run_command, self.session, text))
+
+        self._steps.append(step)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._steps)
+
+    def advance(self) -> None:
+        """Take in what has been read or worked out since, and go on with the actions that were waiting."""
+        self.session.update()
+        while self._steps:
+            self._resize()
+            try:
+                self._steps[0]()
+            except Pending:
+                break
+            except TraceError as error:
+                self.session.warn(str(error))
+            self._steps.popleft()
+        self._resize()
+
+    def _resize(self) -> None:
+        if tab := self.session.slot.tab:
+            context, others = tab.context, 3 if self.session.slot.loading.trouble else 2
+            context.width, context.full_height = max(self.size[0], 1), max(self.size[1] - others, 1)
+            context.height = max(context.full_height - self.pane_height, 1)
+
+    def _act(self, action: Callable[[], Jump | None]) -> None:
+        tab = self.session.tab
+        tab.act(action)
+        self.session.message, tab.context.message = tab.context.message or self.session.message, None
+
+    def _read_key(self, key: str) -> None:
+        tab = self.session.slot.tab
+        if not tab and key not in ("q", "ctrl+c", "ctrl+z", "g", "t", "T"):
+            raise Pending
+        self.session.message = None
+        if tab:
+            tab.context.queries.forget_cancelled()
+        if self.prompt:
+            self._edit(self.prompt, key)
+        elif stroke := self.keys.read(key, tab.view.keys if tab else EVERYWHERE):
+            if tab:
+                self._steps.insert(1, partial(self._act, partial(self._dispatch, stroke)))
+            elif stroke.action in _NEEDING_NO_TRACE:
+                self._steps.insert(1, partial(getattr(self, f"do_{stroke.action}"), stroke.times))
+
+    def _dispatch(self, stroke: Stroke) -> Jump | None:
+        tab, arguments = self.session.tab, (stroke.times, stroke.argument) if stroke.argument else (stroke.times,)
+        for target in (tab.view, tab, self):
+            if method := getattr(target, f"do_{stroke.action}", None):
+                action: Callable[[], Jump | None] = partial(method, *arguments)
+                return tab.in_view(action) if target is tab.view else action()
+        raise TraceError("that key does nothing in this view; ? lists the keys")
+
+    # Prompts
+
+    def _ask(self, sign: str, complete: Completer, submit: Callable[[str], Jump | None], text: str = "") -> None:
+        self.prompt = Prompt(self._editor, sign, self._histories[sign], complete, submit)
+        self.prompt.editor.fill(text)
+
+    def _edit(self, prompt: Prompt, key: str) -> None:
+        if key in ("escape", "ctrl+c") or (key == "backspace" and not prompt.text):
+            self.prompt = None
+        elif key == "enter":
+            prompt.keep()
+            self.prompt = None
+            self._steps.insert(1, partial(self._submit, prompt))
+        else:
+            prompt.press(key)
+
+    def _submit(self, prompt: Prompt) -> None:
+        try:
+            self._act(partial(prompt.submit, prompt.text))
+        except FilterError as error:
+            if (start := prompt.text.find(error.text)) < 0:
+                raise
+            self.prompt = prompt
+            prompt.point_at(start + error.position, error.reason)
+
+    def do_command(self, count: int) -> None:
+        self._ask(":", partial(complete_command, self.session.tab), partial(run_command, self.session))
+
+    def do_filter(self, count: int) -> None:
+        tab = self.session.tab
+        self._ask(
+            "&", partial(complete_filter, tab), lambda text: tab.narrow(where=text.strip()), tab.context.spec.where
+        )
+
+    def do_search(self, count: int) -> None:
+        tab = self.session.tab
+
+        def submit(text: str) -> None:
+            tab.context.search = text or tab.context.search
+            tab.do_match(count)
+
+        self._ask("/", partial(complete_filter, tab), submit)
+
+    # Panes
+
+    @property
+    def pane_height(self) -> int:
+        return (self.size[1] - 2) * 2 // 5 if self.details_open and not self.session.tab.pager else 0
+
+    def details(self) -> list[tuple[str, str]]:
+        context, view = self.session.tab.context, self.session.tab.current.settled()
+        if (id := context.event_of(view.subject()) if view.hovered is None else view.hovered) is None:
+            return flatten(view.record() or {"": "Nothing is under the cursor."})
+        describe = partial(describe_event, view.index, id, context.trace.profile)
+        return context.queries.need("reading args", id, describe, patient=True)
+
+    def do_details(self, count: int) -> None:
+        tab = self.session.tab
+        if tab.pager:
+            tab.pager, self.details_open = None, False
+        elif self.details_open and len(pair_lines(pairs := self.details(), self.size[0])) >= self.pane_height:
+            tab.show_page("details", partial(pair_lines, pairs))
+        else:
+            self.details_open = not self.details_open
+
+    def do_help(self, count: int) -> None:
+        toggle_help(self.session.tab)
+
+    def do_copy(self, count: int) -> None:
+        self._copy(subject_json(self.session.tab))
+
+    def do_copy_command(self, count: int) -> None:
+        words = reopening_command(self.session.tab, self.session.slot.loading.request)
+        self._copy(command := " ".join(words))
+        if len(command) + 8 > self.size[0]:  # not every terminal takes OSC 52
+            self.session.tab.show_page("copied", partial(command_lines, words))
+            self.session.tab.context.message = None
+
+    def _copy(self, text: str) -> None:
+        self.session.terminal.copy_to_clipboard(text)
+        self.session.tab.context.say(f"copied: {text[:500]}")
+
+    def do_cancel(self, count: int) -> None:
+        tab = self.session.tab
+        if not (tab.view is tab.views.timeline and tab.views.timeline.take_range()) and not self._close_pane():
+            tab.context.highlight = ""
+
+    def _close_pane(self) -> bool:
+        tab = self.session.slot.tab
+        if tab and tab.pager:
+            tab.pager = None
+        elif tab and self.details_open:
+            self.details_open = False
+        elif tab and tab.current is tab.views.explain:
+            tab.do_back(1)
+        else:
+            return False
+        return True
+
+    def do_close(self, count: int) -> None:
+        if not self._close_pane():
+            self.session.close_current()
+
+    def do_interrupt(self, count: int) -> None:
+        self.session.terminal.leave()
+
+    def do_next_tab(self, count: int) -> None:
+        self.session.next_slot(count)
+
+    def do_suspend(self, count: int) -> None:
+        self.session.terminal.stop_process()
+
+    def do_redraw(self, count: int) -> None:
+        self.session.terminal.redraw()

@@ -1,0 +1,1 @@
+"""What is open, and the work that goes on for it."""

@@ -1,0 +1,143 @@
+"""A trace that is being indexed, or followed, by another process."""
+
+import gc
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from weakref import WeakSet
+
+from ...core.errors import TraceError
+from ...core.progress import checkpoint
+from ...core.units import format_bytes, format_duration
+from ...index.building.background import BackgroundBuild, Update
+from ...index.reading.store import Index, UnusableIndex
+from ...index.requests import Request
+
+_MAX_OPEN_SNAPSHOTS = 4
+_CANCEL_CHECK_S = 0.05
+
+
+class Loading:
+    """A thread keeps the newest of what the indexer has said; the explorer takes it when it next draws.
+
+    An index is never closed from here, as a query or a write may still be reading it. Its descriptors and its
+    deleted file go with the last reference to it.
+    """
+
+    def __init__(self, request: Request, build: BackgroundBuild | None = None) -> None:
+        self.request = request
+        self.build = build or BackgroundBuild(*request)
+        self.wake: Callable[[], None] = lambda: None
+        self.opened = threading.Event()
+        """The terminal is not needed for a password any more."""
+        self.answered = threading.Event()
+        """There is an index or an error."""
+        self.newest: Index | None = None
+        self.stage = "starting"
+        """`starting`, `partial`, `live`, `done` or `error`."""
+        self.error = ""
+        self.notices: list[str] = []
+        self.paused = False
+        self._progress = Update("progress", "reading")
+        self._indexer_trouble = self._own_trouble = ""
+        self._taken: Index | None = None
+        self._open_snapshots: WeakSet[Index] = WeakSet()
+        self._ended = threading.Event()
+        threading.Thread(target=self._listen, name="loading", daemon=True).start()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stage == "done"
+
+    @property
+    def trouble(self) -> str:
+        """Why new events are not being shown, for as long as that lasts."""
+        return self.error or self._own_trouble or self._indexer_trouble
+
+    @property
+    def progress(self) -> str:
+        _, stage, done, total = self._progress
+        amount = f" {done / total:.0%}" if total else f" {format_bytes(done)}" if done else ""
+        return self.trouble or stage + amount
+
+    @property
+    def label(self) -> str:
+        """How much of the trace is on the screen, unless that is all of it."""
+        if self.error or (self.is_whole and self.newest and _is_stopped(self.newest)):
+            return "stopped"
+        if self.stage == "live":
+            return "paused" if self.paused else "waiting" if self.trouble else "following"
+        return "" if self.is_whole else f"partial: {self.progress}"
+
+    def take(self) -> Index | None:
+        """The index to show from now on. A pause ends with the trace, as its snapshots can no longer give args."""
+        if self.newest is not self._taken and not (self._taken and self.paused and not self.is_whole):
+            if self._taken:
+                self._taken.kept.clear()  # these results refer back to it
+            self._taken = self.newest
+        return self._taken
+
+    def to_write(self) -> Index:
+        """Wait for the whole trace. A live source has no end to wait for, and gives what is on the screen."""
+        while self.stage in ("starting", "partial"):
+            checkpoint()
+            self._ended.wait(_CANCEL_CHECK_S)
+        if self.error:
+            raise TraceError(self.error)
+        index = self._taken if self.paused and self._taken and not self.is_whole else self.newest
+        assert index
+        return index
+
+    def close(self) -> None:
+        """End the indexer."""
+        self.build.close()
+
+    def _listen(self) -> None:
+        for update in self.build.updates():
+            try:
+                self._handle(update)
+            except Exception as error:  # this thread must go on, or the screen would freeze and say nothing
+                self._fail(update, error)
+            self.opened.set()
+            if self.newest or self.error:
+                self.answered.set()
+            self.wake()
+        self._ended.set()
+
+    def _handle(self, update: Update) -> None:
+        match update.what:
+            case "progress":
+                self._progress = update
+            case "notice":
+                self.notices.append(update.text)
+            case "trouble":
+                self._indexer_trouble = update.text
+            case "error":
+                self.error, self.stage = update.text, "error"
+            case "partial" | "live" | "done":
+                if len(self._open_snapshots) >= _MAX_OPEN_SNAPSHOTS:
+                    gc.collect()  # only reference cycles keep so many, and the collector does not count descriptors
+                self.newest = Index(Path(update.text))
+                self._open_snapshots.add(self.newest)
+                self.stage, self._own_trouble = update.what, ""
+
+    def _fail(self, update: Update, error: Exception) -> None:
+        cause = error.__cause__ if isinstance(error, UnusableIndex) else error
+        reason = cause.strerror if isinstance(cause, OSError) else repr(cause) if cause else "it is damaged"
+        if update.what == "done":
+            self.error, self.stage = f"cannot open the index: {reason}", "error"
+        else:
+            self._own_trouble = f"cannot show new events: {reason}"
+
+
+def extent(index: Index) -> str:
+    """How much of its trace an index holds; nothing if that is all of it."""
+    header = index.header
+    if not header.origin.partial and not _is_stopped(index):
+        return ""
+    size = format_bytes(sum(file.size for file in header.origin.files))
+    return f"the first {size}" + ("" if header.is_untimed else f" ({format_duration(header.end_ns - header.start_ns)})")
+
+
+def _is_stopped(index: Index) -> bool:
+    return any(problem.kind == "cache_limit" for problem in index.header.problems)

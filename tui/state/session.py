@@ -1,0 +1,232 @@
+"""The open traces: loading, following, writing and closing them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+from ...analysis.profiles.profile import Profile
+from ...analysis.scope.time_range import parse_range
+from ...core.errors import TraceError
+from ...core.new_files import FileExists, check_destination, is_stream
+from ...core.progress import checkpoint
+from ...core.units import counted
+from ...index.input.saving import save_trace
+from ...index.origin import remote_address
+from ...index.reading.store import Index
+from ...index.requests import STANDARD_INPUT, Request, group_requests
+from ..draw.styles import Theme
+from ..views.context import Base, Indexed, Message, Settings
+from .jobs import Job, Pending
+from .loading import Loading, extent
+from .tab import Tab
+from .tasks import Tasks
+
+_CLOSING_S = 1.0
+
+
+class Terminal(Protocol):
+    """What the explorer needs of the program around it."""
+
+    def wake(self) -> None:
+        """Draw again soon. Called from any thread."""
+
+    def leave(self, error: str = "") -> None: ...
+    def copy_to_clipboard(self, text: str) -> None: ...
+    def report_motion(self, wanted: bool) -> None: ...
+    def redraw(self) -> None: ...
+    def stop_process(self) -> None: ...
+    def lend(self, until: Callable[[], object]) -> None:
+        """Give the terminal back while this runs, for ssh to ask for a password."""
+
+
+@dataclass(eq=False)
+class Slot:
+    """A trace that was asked for. It has a tab once some of it has been indexed."""
+
+    loading: Loading
+    tab: Tab | None = None
+
+
+class Session:
+    def __init__(self, terminal: Terminal, theme: Theme, loadings: list[Loading], settings: Settings) -> None:
+        self.terminal, self.theme, self._settings = terminal, theme, settings
+        for loading in loadings:
+            loading.wake = terminal.wake
+        self.slots = list(map(Slot, loadings))
+        self.slot = self.slots[0]
+        self.tasks = Tasks(terminal.wake)
+        self.message: Message | None = None
+        self.is_hovering = False
+
+    @property
+    def tab(self) -> Tab:
+        if not self.slot.tab:
+            raise Pending
+        return self.slot.tab
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those whose progress is shown."""
+        return self.tasks.running or (self.slot.tab.context.queries.running if self.slot.tab else [])
+
+    def warn(self, text: str) -> None:
+        self.message = Message(text, is_warning=True)
+
+    # Opening
+
+    def _load(self, request: Request) -> Loading:
+        loading = Loading(request)
+        loading.wake = self.terminal.wake
+        if remote_address(request):
+            self.terminal.lend(loading.opened.wait)
+        return loading
+
+    def open(self, path: str) -> None:
+        if path in STANDARD_INPUT:
+            raise TraceError("standard input can be opened only from the command line")
+        self.slot = Slot(self._load(group_requests([path], None, self.slot.loading.request.jobs, False, None)[0]))
+        self.slots.append(self.slot)
+
+    def compare_with(self, path: str | None, slot: Slot) -> None:
+        """With no path, stop comparing."""
+        if tab := slot.tab:
+            request = Request(path, jobs=slot.loading.request.jobs) if path else None
+            tab.compare_with(request and Base(self._load(request), tab.context.trace.settings))
+
+    def use_symbols(self, settings: Settings) -> None:
+        """Names change; the index stays."""
+        context = self.tab.context
+        profile = partial(Profile, context.trace.index, settings.symbols, settings.sysroot)
+        warnings = context.queries.need("reading symbols", settings, lambda: profile().warnings)
+        self.tab.reindex(Indexed(context.trace.index, settings))
+        context.base = context.base and Base(context.base.loading, settings)
+        context.say("; ".join(warnings) or "symbols added")
+
+    def toggle_follow(self) -> None:
+        old = self.slot.loading
+        if old.stage == "live" or old.request.follow:
+            old.paused = not old.paused
+        elif old.request.path in STANDARD_INPUT:
+            raise TraceError("a pipe is followed for as long as it is open")
+        else:
+            self.slot.loading = self._load(old.request._replace(follow=True, save=None))
+            old.close()
+
+    def update(self) -> None:
+        """Take in what the indexers and the writes have done since."""
+        self.tasks.collect()
+        for slot in list(self.slots):
+            while slot.loading.notices:
+                self.message = Message(slot.loading.notices.pop(0))
+            try:
+                self._update(slot)
+            except TraceError as error:
+                self.warn(str(error))
+
+    def _update(self, slot: Slot) -> None:
+        loading, tab = slot.loading, slot.tab
+        is_live = loading.stage == "live"
+        if tab and is_live and tab.context.queries.running:
+            return  # each snapshot would start a question that takes a while again
+        is_partial, index = loading.stage == "partial", loading.take()
+        if not tab:
+            if index:
+                slot.tab = tab = Tab(index, self._settings, self.theme, self.terminal.wake)
+                self.compare_with(self._settings.base, slot)
+            else:
+                if error := loading.error:
+                    self.close_slot(slot, error)
+                    self.warn(error)
+                return
+        elif index and index is not tab.context.trace.index:
+            tab.reindex(Indexed(index, tab.context.trace.settings), following=is_live)
+        if tab.waiting_range:
+            tab.apply_waiting_range(is_final=not is_partial)
+        if tab.context.base and (error := tab.context.base.loading.error):
+            tab.compare_with(None)
+            self.warn(error)
+
+    # Writing
+
+    def write_cut(self, name: str, force: bool) -> None:
+        """The selected range, or else the scope, as Chrome JSON."""
+        from ...export.formats import STANDARD_OUTPUT, export
+
+        tab, loading = self.tab, self.slot.loading
+        spec, settings, waiting_range = tab.context.spec, tab.context.trace.settings, tab.waiting_range
+        if tab.current is tab.views.timeline and (selection := tab.views.timeline.selection):
+            spec, waiting_range = replace(spec, start_ns=selection[0], end_ns=selection[1]), ""
+        if name == STANDARD_OUTPUT or is_stream(name):
+            raise TraceError("give a file's name")
+
+        def write() -> str:
+            try:
+                check_destination(name, force)
+                trace = Indexed(loading.to_write(), settings)
+                scope = trace.scope_of(spec)
+                if waiting_range:
+                    start, end = parse_range(trace.index, waiting_range)
+                    scope = replace(scope, start_ns=start, end_ns=end)
+                count = export(trace.profile, scope, "chrome", name, force=force)
+            except FileExists as error:
+                raise TraceError(f"{name} exists; :w! replaces it") from error
+            return f"wrote {counted(count, 'event')} to {name}{_from_part(trace.index)}"
+
+        self.tasks.start(f"writing {name}", write)
+
+    def save(self, name: str) -> None:
+        loading = self.slot.loading
+
+        def write() -> str:
+            save_trace(index := loading.to_write(), name, checkpoint)
+            return f"saved {name}{_from_part(index)}"
+
+        self.tasks.start(f"saving {name}", write)
+
+    # Closing
+
+    def next_slot(self, count: int) -> None:
+        self.slot = self.slots[(self.slots.index(self.slot) + count) % len(self.slots)]
+
+    def close_current(self) -> None:
+        if self.tasks.running:
+            raise Pending
+        self.close_slot(self.slot)
+
+    def close_slot(self, slot: Slot, error: str = "") -> None:
+        if len(self.slots) == 1:
+            self.terminal.leave(error)
+            return
+        place = self.slots.index(slot)
+        self.slots.remove(slot)
+        self.slot = self.slots[max(place - 1, 0)] if slot is self.slot else self.slot
+        _end(slot)
+
+    def quit(self) -> None:
+        if self.tasks.running:
+            raise Pending
+        self.terminal.leave()
+
+    def close(self) -> None:
+        """End every job and indexer. A write has a moment to remove its half-written file."""
+        self.tasks.cancel()
+        for job in self.tasks.running:
+            job.done.wait(_CLOSING_S)
+        self.tasks.collect()
+        for slot in self.slots:
+            _end(slot)
+
+
+def _end(slot: Slot) -> None:
+    if slot.tab:
+        running = slot.tab.context.queries.running
+        slot.tab.context.queries.cancel()
+        for job in running:
+            job.done.wait(_CLOSING_S)
+        slot.tab.compare_with(None)
+    slot.loading.close()
+
+
+def _from_part(index: Index) -> str:
+    return f", from {part}" if (part := extent(index)) else ""

@@ -1,0 +1,320 @@
+"""One open trace: its views, the ways from one to another, and the history of those jumps."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ...analysis.marks.storage import load_marks, save_mark
+from ...analysis.profiles.transforms import Transform
+from ...analysis.scope.filter_syntax import parse_filter, search_filter
+from ...core.errors import TraceError
+from ...core.model import Kind
+from ...index.reading.store import Index
+from ..draw.line import Line
+from ..draw.styles import Theme
+from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject
+from ..views.tables.events import EventsView
+from ..views.tables.explain import ExplainView
+from ..views.tables.periods import PeriodsView
+from ..views.tables.stats import StatsState, StatsView
+from ..views.tables.table import TableView
+from ..views.text import InfoView, Pager
+from ..views.timeline.actions import TimelineView
+from ..views.trees.calls import CallsView
+from ..views.trees.flame import FlameView
+from ..views.trees.tree import TreeView
+from ..views.view import Jump, ListInstances, ShowCallers, ShowEvent, ShowGroup, ShowLongestRun, ShowTime, View, cycled
+from .jobs import Pending, Queries
+
+_MAX_HISTORY = 500
+
+
+class Views(NamedTuple):
+    info: InfoView
+    timeline: TimelineView
+    stats: StatsView
+    events: EventsView
+    calls: CallsView
+    flame: FlameView
+    periods: PeriodsView
+    explain: ExplainView
+
+
+VIEW_NAMES = list(Views._fields)
+
+
+class Place(NamedTuple):
+    """What history keeps."""
+
+    view: View[Any]
+    spec: ScopeSpec
+    states: tuple[object, ...]
+
+
+class Tab:
+    """Actions give its fields new values, and never change a value in place, so that they can be undone."""
+
+    def __init__(self, index: Index, settings: Settings, theme: Theme, wake: Callable[[], None]) -> None:
+        self.context = Context(Indexed(index, settings), Queries(wake), theme, ScopeSpec(where=settings.where))
+        self.waiting_range = settings.range
+        """A range that was asked for, until the part of the trace that it means has been read."""
+        kinds = (InfoView, TimelineView, StatsView, EventsView, CallsView, FlameView, PeriodsView, ExplainView)
+        self.views = views = Views._make(kind(self.context) for kind in kinds)
+        self.current: View[Any] = views.calls if index.header.is_untimed else views.timeline
+        if settings.base:
+            self.current = views.stats
+        self.pager: Pager | None = None
+        """It covers the current view until it is closed."""
+        self._carried: Subject | None = None
+        """What the user last chose, which goes along from view to view."""
+        self._last_list: TableView[Any] | None = None
+        self._past: tuple[Place, ...] = ()
+        self._future: tuple[Place, ...] = ()
+
+    @property
+    def view(self) -> View[Any]:
+        return self.pager or self.current
+
+    @property
+    def place(self) -> Place:
+        return Place(self.current, self.context.spec, tuple(view.state for view in self.views))
+
+    def act(self, action: Callable[[], Jump | None]) -> None:
+        """Do all of it, or if it raises, none."""
+        before, self.context.jumped = self.place, False
+        saved = [(part, vars(part).copy()) for part in (self, self.context, self.view, *self.views)]
+        try:
+            with self.context.queries.holding():
+                self._follow(action())
+        except (Pending, TraceError):
+            for part, fields in saved:
+                part.__dict__ = fields
+            raise
+        if self.context.jumped and self.place != before:
+            self._past, self._future = (*self._past[-_MAX_HISTORY:], before), ()
+
+    def in_view(self, action: Callable[[], Jump | None]) -> Jump | None:
+        """Run one of the view's own actions, which starts from what is on the screen."""
+        self.view.settle()
+        jump = action()
+        if isinstance(self.view, TableView) and (self.context.touched or jump):
+            self._last_list = self.view
+        return jump
+
+    def reindex(self, trace: Indexed, following: bool = False) -> None:
+        """Go on, at the same place, with more of the trace or other symbols."""
+        timeline = self.views.timeline
+        keeps_up = following and timeline.shows_the_end
+        self.context.queries.clear()
+        self.context.trace = trace
+        for view in self.views:
+            view.reindexed()
+        if keeps_up:
+            timeline.update(start_ns=trace.index.header.end_ns, time_ns=trace.index.header.end_ns)
+
+    def apply_waiting_range(self, is_final: bool) -> None:
+        with suppress(Pending):
+            try:
+                start, end = self.context.parse_range(self.waiting_range)
+            except TraceError:
+                if not is_final:
+                    return
+                self.waiting_range = ""
+                raise
+            self.context.spec = replace(self.context.spec, start_ns=start, end_ns=end, range_text=self.waiting_range)
+            self.waiting_range = ""
+
+    def compare_with(self, base: Base | None) -> None:
+        if self.context.base:
+            self.context.base.loading.close()
+        self.context.base, self.context.side = base, SIDES[0]
+
+    def subject(self) -> Subject:
+        return self.current.settled().need_subject()
+
+    def _named_subject(self) -> Subject:
+        """One whose like a filter can find."""
+        if not (subject := self.subject()).term:
+            raise TraceError("this has no events of its own; c shows its callers")
+        return subject
+
+    # From view to view
+
+    def _go(self, view: View[Any]) -> None:
+        if isinstance(self.current, TreeView) and view is not self.current:
+            other = self.views.flame if self.current is self.views.calls else self.views.calls
+            other.take_shape(self.current.state)
+        self.context.touched = self.context.touched and view is self.current
+        self.current, self.pager, self.context.jumped = view, None, True
+
+    def switch(self, view: View[Any], subject: Subject | None = None) -> None:
+        """Go to a view, taking along `subject`, or else whatever the user last chose."""
+        if self.current is self.views.timeline and self.views.timeline.selection:
+            self.views.timeline.do_focus(1)
+        if view is not self.current and self.context.touched:
+            with suppress(TraceError):
+                self._carried = self.current.settled().subject()
+        if view is not self.current or subject:
+            self._go(view)
+            view.arrive(subject or self._carried)
+        self.pager = None
+
+    def _follow(self, jump: Jump | None) -> None:
+        views = self.views
+        match jump:
+            case ListInstances(subject, kind):
+                self._go(views.events)
+                self._carried, self._last_list = subject, views.events
+                views.events.list_instances(subject, kind)
+            case ShowCallers(subject):
+                by = self.current.state.by if isinstance(self.current, TreeView) else ""
+                self.switch(views.calls)
+                self._go(views.calls)
+                views.calls.show_callers(subject, by)
+            case ShowEvent(id, length_ns):
+                self.to_timeline().show(id, length_ns=length_ns)
+            case ShowTime(time_ns):
+                self.to_timeline().show_time(time_ns)
+            case ShowGroup(path, line):
+                self.to_timeline().show_group(path, line)
+            case ShowLongestRun(function):
+                self.to_timeline().show_longest_run(function)
+
+    def to_timeline(self) -> TimelineView:
+        self._go(self.views.timeline)
+        self.views.timeline.settle()
+        return self.views.timeline
+
+    def show_page(self, title: str, lines: Callable[[int], list[Line]]) -> None:
+        self.pager = Pager(self.context, title, lines)
+
+    def do_view(self, count: int, name: str) -> None:
+        view, subject = self.views[VIEW_NAMES.index(name)], None
+        if view is self.view is self.views.events:
+            self.views.events.list_all()
+        elif view is self.views.periods is not self.current:
+            with suppress(TraceError):
+                subject = self.subject()
+        self.switch(view, subject)
+
+    def do_next_view(self, count: int) -> None:
+        self.switch(self.views[VIEW_NAMES.index(cycled(VIEW_NAMES[:-1], self.current.title.lower(), count))])
+
+    def do_difference(self, count: int) -> None:
+        if not self.context.base:
+            raise TraceError("there is nothing to compare with: use --base OLD, or :base FILE")
+        if self.is_comparing:
+            self.context.side = cycled(SIDES, self.context.side, count)
+        else:
+            self.switch(self.views.stats)
+
+    @property
+    def is_comparing(self) -> bool:
+        return bool(self.context.base) and isinstance(self.current, StatsView | TreeView)
+
+    def do_explain(self, count: int) -> None:
+        self.explain(self.subject())
+
+    def explain(self, subject: Subject) -> None:
+        self._go(self.views.explain)
+        self.views.explain.explain(subject)
+
+    def do_callers(self, count: int) -> Jump:
+        return ShowCallers(self.subject())
+
+    def do_split(self, count: int) -> None:
+        """One name's events by their detail: every GLib dispatch has the same name."""
+        subject, stats = self._named_subject(), self.views.stats
+        kind = stats.kind
+        if (id := self.context.event_of(subject)) is not None:
+            kind = Kind(self.context.trace.index.events(id)["kind"][0]).name.lower() + "s"
+        if kind not in ("spans", "instants"):
+            raise TraceError("only spans and instants have details")
+        self.context.narrow(where=self.context.scope.narrowed(subject.term).where)
+        self._go(stats)
+        stats.state = StatsState(kind=kind, by="detail")
+
+    def do_item(self, count: int) -> None:
+        if not (listed := self._last_list):
+            raise TraceError("no list has been used yet; S and Enter make one")
+        if (jump := listed.step(count)) and self.current is self.views.timeline:
+            self.views.timeline.settle()
+            self.views.timeline.show(jump.id, length_ns=jump.length_ns)
+        self.context.say(f"{listed.state.cursor + 1:,} of the list", beside=True)
+
+    def do_back(self, count: int) -> None:
+        places, here = (*self._past, self.place, *self._future), len(self._past)
+        if (there := max(min(here - count, len(places) - 1), 0)) == here:
+            raise TraceError(f"this is the {'oldest' if count > 0 else 'newest'} place")
+        self._past, self._future = places[:there], places[there + 1 :]
+        self.current, self.context.spec, states = places[there]
+        self.pager = self._carried = None
+        for view, state in zip(list[View[Any]](self.views), states, strict=True):
+            view.state = state
+
+    # The scope
+
+    def narrow(self, **changes: Any) -> None:
+        """What is under a table's cursor stays there, or else its nearest neighbour comes there."""
+        table, subject = self.current, None
+        if isinstance(table, StatsView | EventsView):
+            subject = table.state.wanted
+            if not subject and (self.context.touched or table.state.cursor):
+                with suppress(TraceError):
+                    subject = table.settled().subject()
+            table.update(wanted=subject)
+        self.context.narrow(**changes)
+        if changes.keys() & {"where", "hidden"} and self.context.jumped:
+            self.views.timeline.update(chosen=None)
+
+    def do_focus(self, count: int) -> None:
+        if (subject := self.subject()).module is not None:
+            self.context.transform(Transform("focus", subject.label))
+        else:
+            self.narrow(where=self.context.scope.narrowed(self._named_subject().term).where)
+
+    def do_hide(self, count: int) -> None:
+        if (subject := self.subject()).module is not None:
+            self.context.transform(Transform("hide", subject.label))
+        else:
+            self.narrow(where=self.context.scope.narrowed(_negated(self._named_subject().term)).where)
+
+    def do_reset_scope(self, count: int) -> None:
+        self.narrow(**vars(ScopeSpec()))
+
+    # Searching and marks
+
+    def do_match(self, count: int) -> None:
+        if not (text := self.context.search):
+            raise TraceError("nothing has been searched for yet; / starts")
+        self.context.check_filter(where := search_filter(text))
+        self.in_view(lambda: self.view.find(text, count))
+        self.context.highlight = where
+
+    def do_same(self, count: int) -> Jump | None:
+        context, subject = self.context, self._named_subject()
+        context.search = context.highlight = subject.term
+        self.pager = None
+        if self.current is self.views.events:
+            self.do_match(count)
+            return None
+        found = context.match(subject.term, context.event_of(subject), self.views.timeline.viewport.time_ns, count)
+        return ShowEvent(context.announce(found))
+
+    def do_set_mark(self, count: int, letter: str) -> None:
+        timeline = self.views.timeline
+        if self.current is not timeline and (id := self.context.event_of(self.current.settled().subject())) is not None:
+            timeline.show(id)
+        save_mark(self.context.trace.index, letter, timeline.mark())
+        self.context.say(f"mark {letter} set", beside=True)
+
+    def do_go_to_mark(self, count: int, letter: str) -> None:
+        if not (mark := load_marks(self.context.trace.index).get(letter)):
+            raise TraceError(f"mark {letter} is not set")
+        self.to_timeline().go_to_mark(mark)
+
+
+def _negated(where: str) -> str:
+    """Of a filter with no `or`."""
+    return " or ".join(str(term._replace(negated=not term.negated)) for [term] in parse_filter(where))

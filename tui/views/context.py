@@ -1,0 +1,261 @@
+"""What a view may know and change besides its own state: the trace, the scope, the search, and its size."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
+
+from ...analysis.events.listing import Listing, list_events
+from ...analysis.profiles.functions import label
+from ...analysis.profiles.profile import Profile
+from ...analysis.profiles.transforms import Transform, Transforms
+from ...analysis.scope.filter_syntax import quote
+from ...analysis.scope.selection import LISTED_KINDS, Scope, compiled, possible_tracks
+from ...analysis.scope.time_range import parse_range, range_text
+from ...analysis.symbols.span_names import name_spans
+from ...analysis.tables.comparison import Side
+from ...analysis.timeline.groups import Groups, Spot
+from ...core.errors import TraceError
+from ...core.model import Kind
+from ...index.reading.store import Index
+from ..draw.styles import Theme
+from ..state.jobs import Pending, Queries
+from ..state.loading import Loading
+
+SIDES = ("difference", "new", "old")
+
+
+class Settings(NamedTuple):
+    """From the command line."""
+
+    range: str = ""
+    where: str = ""
+    symbols: tuple[str, ...] = ()
+    sysroot: str | None = None
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class ScopeSpec:
+    """A scope in terms that outlast the index: tracks are paths of groups and processes."""
+
+    start_ns: int | None = None
+    end_ns: int | None = None
+    range_text: str = ""
+    """As it was typed, if it was: its anchors apply to a base trace on their own."""
+    where: str = ""
+    only: frozenset[str] = frozenset()
+    hidden: frozenset[str] = frozenset()
+    transforms: Transforms = ()
+
+
+class Subject(NamedTuple):
+    """The thing under the cursor, in terms that outlast the index."""
+
+    name: str
+    term: str
+    """A filter that keeps it and its like."""
+    spot: Spot | None = None
+    """Set for a single event."""
+    module: str | None = None
+    """Set for a sampled function, which has no filter term."""
+    is_by_name: bool = True
+    """Whether `name` is the name of events, and not their detail, thread or the like."""
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.module or "")
+
+
+class Message(NamedTuple):
+    """It lasts until the next key."""
+
+    text: str
+    beside: bool = False
+    """Whether it goes beside the status line, and not in its place."""
+    is_warning: bool = False
+
+
+class Indexed:
+    """An index, with the groups and the symbols that the explorer shows it by."""
+
+    def __init__(self, index: Index, settings: Settings) -> None:
+        self.index, self.settings = index, settings
+        with suppress(TraceError):  # the views that need symbols say what is wrong with them
+            name_spans(index, settings.symbols, settings.sysroot)
+        self.groups = Groups(index)
+        self.scope_of = lru_cache(maxsize=4)(partial(_scope_of, self.groups))
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(self.index, self.settings.symbols, self.settings.sysroot)
+
+
+def _scope_of(groups: Groups, spec: ScopeSpec) -> Scope:
+    tracks = None
+    if spec.only or spec.hidden:
+        shown = groups.under(spec.only) if spec.only else set(range(len(groups.groups)))
+        tracks = frozenset(id for group in shown - groups.under(spec.hidden) for id in groups.groups[group].tracks)
+    return Scope(spec.start_ns, spec.end_ns, tracks, spec.where)
+
+
+@dataclass
+class Base:
+    """The trace that a tab is compared with."""
+
+    loading: Loading
+    settings: Settings
+
+    @cached_property
+    def trace(self) -> Indexed:
+        if self.loading.error:
+            raise TraceError(self.loading.error)
+        if not self.loading.is_whole or not self.loading.newest:
+            raise Pending
+        return Indexed(self.loading.newest, self.settings)
+
+
+@dataclass
+class Context:
+    """Actions give its fields new values, and never change a value in place, so that they can be undone."""
+
+    trace: Indexed
+    queries: Queries
+    theme: Theme
+    spec: ScopeSpec
+    width: int = 80
+    height: int = 22
+    full_height: int = 22
+    """The height without the details pane."""
+    base: Base | None = None
+    side: str = SIDES[0]
+    """Which of `SIDES` the Stats, Calls and Flame views show, if there is a base."""
+    search: str = ""
+    """The last one, as it was typed."""
+    highlight: str = ""
+    touched: bool = False
+    """Whether the cursor has been moved in this view. Only then does its subject go on to the next."""
+    jumped: bool = False
+    """Set by an action that `u` should undo."""
+    message: Message | None = None
+
+    @property
+    def scope(self) -> Scope:
+        return self.trace.scope_of(self.spec)
+
+    def say(self, text: str, beside: bool = False) -> None:
+        self.message = Message(text, beside)
+
+    def subject_of(self, id: int) -> Subject:
+        name = self.trace.index.string(int(self.trace.index.events(id)["name"][0]))
+        return Subject(name, f"name={quote(name)}", self.trace.groups.spot_of(id))
+
+    def event_of(self, subject: Subject | None) -> int | None:
+        return self.trace.groups.event_at(subject.spot) if subject and subject.spot else None
+
+    # The scope
+
+    def check_filter(self, text: str) -> None:
+        """What a filter means, and so whether it is valid, can depend on the names in the trace."""
+        self.queries.need("reading the filter", text, partial(compiled, self.trace.index, text), patient=True)
+
+    def parse_range(self, text: str) -> tuple[int | None, int | None]:
+        if not text:
+            return None, None
+        return self.queries.need("anchoring", text, partial(parse_range, self.trace.index, text), patient=True)
+
+    def narrow(self, **changes: Any) -> None:
+        """Change fields of the `ScopeSpec`."""
+        if changes.get("where"):
+            self.check_filter(changes["where"])
+        if "start_ns" in changes:
+            changes.setdefault("range_text", "")
+        spec = replace(self.spec, **changes)
+        self.spec, self.jumped = spec, self.jumped or spec != self.spec
+
+    def transform(self, transform: Transform) -> None:
+        self.narrow(transforms=(*self.spec.transforms, transform))
+
+    def widen(self, start_ns: int, end_ns: int, path: str = "") -> None:
+        """Drop the parts of the scope that keep the timeline from showing this stretch of this group."""
+        index, groups, spec, scope = self.trace.index, self.trace.groups, self.spec, self.scope
+        low, high = scope.limits(index)
+        if scope.has_range and (end_ns < low or start_ns > high):
+            spec = replace(spec, start_ns=None, end_ns=None, range_text="")
+        if path in groups.by_path:
+            group = groups.groups[groups.by_path[path]]
+            if scope.tracks is not None and group.tracks[0] not in scope.tracks:
+                hidden = spec.hidden - {path, groups.processes[group.process].path}
+                spec = replace(spec, hidden=hidden, only=spec.only and spec.only | {path})
+            allowed = possible_tracks(index, Scope(where=spec.where))
+            if allowed is not None and not allowed.intersection(group.tracks):
+                spec = replace(spec, where="")
+        if spec != self.spec:
+            self.spec = spec
+            self.say("scope widened", beside=True)
+
+    # Comparing
+
+    @property
+    def shown_side(self) -> Side:
+        return self._base_side(self.base) if self.base and self.side == "old" else Side(self.trace.profile, self.scope)
+
+    @property
+    def compared_side(self) -> Side | None:
+        """The base, while the difference is shown."""
+        return self._base_side(self.base) if self.base and self.side == "difference" else None
+
+    def _base_side(self, base: Base) -> Side:
+        """The scope as it applies to the base: a range by its own text, and tracks by their names."""
+        old, own = base.trace, self.scope
+        start = end = tracks = None
+        if own.has_range:
+            key = (old.index, self.spec.range_text or range_text(self.trace.index, own))
+            start, end = self.queries.need("anchoring the base", key, partial(parse_range, *key))
+        if own.tracks is not None:
+            known = {group.name for group in self.trace.groups.groups}
+            shown = {group.name for group in self.trace.groups.groups if group.tracks[0] in own.tracks}
+            groups = [g for g in old.groups.groups if g.name in shown or not (g.name in known or self.spec.only)]
+            tracks = frozenset(track for group in groups for track in group.tracks)
+        return Side(old.profile, Scope(start, end, tracks, own.where))
+
+    # Searching
+
+    def listing(self, label: str, scope: Scope, order: str, kinds: tuple[Kind, ...]) -> Listing:
+        """One whose long first pass has been made."""
+        key = (self.trace.index, scope, order, kinds)
+        return self.queries.need(label, key, partial(_counted, *key), patient=True)
+
+    def match(
+        self,
+        where: str,
+        current: int | None,
+        time_ns: int,
+        count: int = 1,
+        order: str = "time",
+        kinds: tuple[Kind, ...] = (*LISTED_KINDS, Kind.ACTIVITY),
+    ) -> tuple[int, str] | None:
+        """The match `count` places on from an event, or else from a time, round the ends of the scope; and which."""
+        if not len(listing := self.listing("searching", self.scope.narrowed(where), order, kinds)):
+            return None
+        key = (listing, current, time_ns, count)
+        return self.queries.need("finding the next", key, partial(_match_from, *key), patient=True)
+
+    def announce(self, match: tuple[int, str] | None) -> int:
+        if not match:
+            raise TraceError(f"no match{'' if self.scope == Scope() else ' in scope'}; args:TEXT searches args")
+        self.say(match[1], beside=True)
+        return match[0]
+
+
+def _counted(index: Index, scope: Scope, order: str, kinds: tuple[Kind, ...]) -> Listing:
+    listing = list_events(index, scope, order, kinds)
+    len(listing)
+    return listing
+
+
+def _match_from(listing: Listing, current: int | None, time_ns: int, count: int) -> tuple[int, str]:
+    place = listing.count_below(time_ns) if current is None else listing.place_of(current)
+    on_a_match = current is not None and current in listing.ids(place, place + 1)
+    wraps, place = divmod(place + count - (count > 0 and not on_a_match), len(listing))
+    return int(listing.ids(place, place + 1)[0]), f"{place + 1:,} of {len(listing):,}{', wrapped' if wraps else ''}"

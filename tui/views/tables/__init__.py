@@ -1,0 +1,1 @@
+"""Stats, Events, Periods and Explain."""

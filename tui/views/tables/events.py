@@ -1,0 +1,205 @@
+"""The Events view: everything in scope by time, or the instances of a name under their histogram."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ....analysis.events.listing import Listing
+from ....analysis.events.records import records, summary_row
+from ....analysis.scope.filter_syntax import search_filter
+from ....analysis.scope.selection import LISTED_KINDS, Scope, restrict
+from ....analysis.tables.distribution import histogram, percentiles
+from ....core.errors import TraceError
+from ....core.model import Array, Kind
+from ....core.text import crop
+from ....core.units import format_duration, format_number, format_time
+from ...draw.bars import columns
+from ...draw.details import event_status
+from ...draw.line import Line, facts, overlay, restyle
+from ...draw.styles import BOLD, DIM, Theme
+from ..context import Context, Subject
+from ..view import ShowEvent
+from .table import Column, Content, TableState, TableView
+
+_STRETCH = 2048
+_ORDERS = {"start": "time", "duration": "duration", "self": "self"}
+_KIND_TERMS = {Kind.INSTANT: "instant", Kind.COUNTER: "counter", Kind.SAMPLE: "sample"}
+_LASTING = ((Kind.SPAN,), (Kind.ACTIVITY,))
+_HISTOGRAM_ROWS = 3
+
+
+@dataclass(frozen=True)
+class EventsState(TableState):
+    of: Subject | None = None
+    """Only the instances of this."""
+    kinds: tuple[Kind, ...] = LISTED_KINDS
+    sort: str = "start"
+    reverse: bool = False
+
+
+class EventsView(TableView[EventsState]):
+    title = "Events"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, EventsState())
+
+    @property
+    def scope(self) -> Scope:
+        return self.context.scope.narrowed(self.state.of.term) if self.state.of else self.context.scope
+
+    def listing(self) -> Listing:
+        return self.context.listing("listing", self.scope, _ORDERS[self.state.sort], self.state.kinds)
+
+    def place_of(self, subject: Subject) -> int | None:
+        if (id := self.context.event_of(subject)) is not None:
+            return self._place_of(id)
+        return (first := self.context.match(subject.term, None, 0)) and self._place_of(first[0])
+
+    def _place_of(self, id: int) -> int:
+        """For an event that is not listed, that of the next; by time, of the nearer of its neighbours."""
+        listing, by_time = self.listing(), self.state.sort == "start"
+
+        def nearest() -> int:
+            place = listing.place_of(id)
+            if by_time and place and id not in (around := listing.ids(place - 1, place + 1)):
+                starts = listing.index.events(np.append(around, id))["start"]
+                place += int(np.abs(starts[:-1] - starts[-1]).argmin()) - 1
+            return place
+
+        place = self.queries.need("looking", (listing, id), nearest)
+        return len(listing) - 1 - place if self.state.reverse else place
+
+    def ids(self, first: int, stop: int) -> Array:
+        """Long stretches are fetched, and the next before it is reached, so that scrolling does not wait."""
+        listing, queries = self.listing(), self.queries
+        if self.state.reverse:
+            first, stop = len(listing) - stop, len(listing) - first
+
+        def fetch(number: int) -> tuple[str, object, partial[Array]]:
+            return "paging", (listing, number), partial(listing.ids, number * _STRETCH, (number + 2) * _STRETCH)
+
+        number, offset = divmod(max(first, 0), _STRETCH)
+        ids = queries.need(*fetch(number), patient=True)[offset : offset + stop - first]
+        if 0 <= (nearest := number + (1 if offset > _STRETCH // 2 else -1)) <= len(listing) // _STRETCH:
+            queries.prepare(*fetch(nearest))
+        return ids[::-1] if self.state.reverse else ids
+
+    def item(self) -> ShowEvent | None:
+        return next(map(ShowEvent, self.ids(self.state.cursor, self.state.cursor + 1).tolist()), None)
+
+    def content(self) -> Content:
+        index, listing, state = self.index, self.listing(), self.state
+
+        def rows(first: int, stop: int) -> list[list[str]]:
+            events = [
+                event for batch in records(index.events(self.ids(first, stop)), with_args=False) for event in batch
+            ]
+            return [
+                [
+                    row["name"],
+                    row["start"],
+                    row["duration"],
+                    format_duration(event.self_ns) * (event.kind == "span"),
+                    row["thread"],
+                ]
+                for event in events
+                for row in [summary_row(event, index.header.start_ns)]
+            ]
+
+        start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
+        thread = Column("thread", max(self.context.width // 5, 8), is_text=True)
+        return Content(
+            [
+                Column("name", is_text=True),
+                Column("start", max(start_cells, 9)),
+                Column("duration", 8),
+                Column("self", 6),
+                thread,
+            ],
+            len(listing),
+            rows,
+            state.sort,
+            state.reverse != (state.sort == "start"),
+            self._heading(listing, state.of) if state.of and len(listing) else (),
+            "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
+            name_cells=24,
+        )
+
+    def _heading(self, listing: Listing, of: Subject) -> list[Line]:
+        count, width = f"× {format_number(len(listing))}", self.context.width
+        if self.state.kinds not in _LASTING:
+            return [facts(of.name, count, ["E: all events"], width, BOLD)]
+        ranking = self.context.listing("listing", self.scope, "duration", self.state.kinds).ranking
+        (edges, counts), (p99, p50) = self.queries.need(
+            "histogram",
+            (ranking, width),
+            lambda: (histogram(ranking, max(width - 2, 2)), percentiles(ranking, (99, 50))),
+        )
+        figures = [f"p50 {format_duration(p50)}", f"p99 {format_duration(p99)}", "Enter: timeline", "E: all events"]
+        current = (item := self.item()) and int(self.index.events(item.id)["duration"][0])
+        return [facts(of.name, count, figures, width, BOLD), *draw_histogram(edges, counts, current, self.theme)]
+
+    def status(self, width: int) -> Line:
+        if not (item := self.item()):
+            return []
+        place = f"{self.state.cursor + 1:,}/{len(self.listing()):,} "
+        return [(place, DIM), *event_status(self.index, item.id, width - len(place))]
+
+    def list_instances(self, subject: Subject, kind: Kind) -> None:
+        sort = "duration" if (kind,) in _LASTING else "start"
+        self.state = EventsState(of=subject._replace(spot=None), kinds=(kind,), sort=sort)
+        self.context.touched = True
+
+    def list_all(self) -> None:
+        """From the instances of a name to their surroundings."""
+        if self.state.of:
+            self.state, self.context.jumped = EventsState(wanted=self.settled().subject()), True
+
+    def arrive(self, subject: Subject | None) -> None:
+        if subject and self.state.of and subject.term != self.state.of.term:
+            id = self.context.event_of(subject)
+            if id is None or not len(restrict(self.index.events(id), self.scope)):
+                self.state = EventsState()
+        self.update(wanted=subject)
+
+    def find(self, text: str, count: int) -> None:
+        state, item, where = self.state, self.item(), search_filter(text)
+        where = f"{state.of.term} {where}" if state.of else where
+        count = -count if state.reverse else count
+        found = self.context.match(where, item and item.id, 0, count, _ORDERS[state.sort], state.kinds)
+        self.do_down(self._place_of(self.context.announce(found)) - state.cursor)
+
+    def sort_by_column(self, key: str, reverse: bool | None) -> None:
+        if key not in _ORDERS:
+            raise TraceError("events sort by start, duration or self")
+        turned = key == self.state.sort and not self.state.reverse
+        self.update(sort=key, reverse=turned if reverse is None else reverse, cursor=0)
+
+    def commands(self) -> list[str]:
+        state = self.state
+        listed = f"instances {state.of.term}" if state.of else "view events"
+        if state.of and state.kinds != (Kind.SPAN,) and (kind := _KIND_TERMS.get(state.kinds[0])):
+            listed += f" kind:{kind}"
+        return [listed, f"sort{'!' if state.reverse else ''} {state.sort}"]
+
+
+def draw_histogram(edges: Array, counts: Array, current: int | None, theme: Theme) -> list[Line]:
+    cells = len(counts)
+    lines: list[Line] = [
+        [(" " + text, theme.accent._replace(bold=False))] for text in columns(counts, _HISTOGRAM_ROWS, theme)
+    ]
+    axis = ""
+    for cell in range(0, cells - 16, 12):
+        axis = crop(axis, cell) + theme.glyphs.tick + format_duration(int(edges[cell]))
+    last = format_duration(int(edges[-1]) - 1) + theme.glyphs.tick
+    lines.append([(" " + crop(axis, cells - len(last)) + last, DIM)])
+    if current is not None:
+        cell = min(int(np.searchsorted(edges, current, "right")), cells)
+        lines[:-1] = [restyle(line, cell, cell + 1, theme.warning) for line in lines[:-1]]
+        lines[0] = (
+            lines[0]
+            if lines[0][1:] and lines[0][1][0].strip()
+            else overlay(lines[0], cell, theme.glyphs.down, theme.warning)
+        )
+    return lines

@@ -1,0 +1,99 @@
+"""The Explain view: why one span was slow. Each line leads to its evidence."""
+
+import textwrap
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from ....analysis.explain.explanation import SECTIONS, Explanation, explain
+from ....analysis.profiles.profile import Profile
+from ....analysis.scope.selection import Scope
+from ....analysis.timeline.groups import Spot
+from ....core.errors import TraceError
+from ....core.text import printable
+from ....core.units import exact_time
+from ...draw.details import event_status
+from ...draw.line import Line
+from ...draw.styles import BOLD, DIM, PLAIN
+from ..context import Context, Subject
+from ..view import ShowEvent
+from .table import Column, Content, TableState, TableView
+
+_ROWS = 6
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    evidence: int | None = None
+    is_title: bool = False
+
+
+@dataclass(frozen=True)
+class ExplainState(TableState):
+    name: str = ""
+    spot: Spot | None = None
+    """Without one, the slowest of the name."""
+
+
+class ExplainView(TableView[ExplainState]):
+    title = "Explain"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, ExplainState())
+
+    def explain(self, subject: Subject) -> None:
+        self.state = ExplainState(name=subject.name, spot=subject.spot)
+
+    def _explained(self) -> tuple[Explanation, list[_Row]]:
+        context, state = self.context, self.state
+        if not state.name:
+            raise TraceError("Put the cursor on a span and press X.")
+        # The scope is often the span itself; what is typical is then found outside it.
+        scope = replace(context.scope, start_ns=None, end_ns=None) if state.spot else context.scope
+        id = state.spot and self.groups.event_at(state.spot)
+        return self.queries.need(
+            "explaining",
+            (scope, state.name, id),
+            partial(_explain, context.trace.profile, scope, state.name, id),
+            patient=True,
+        )
+
+    def content(self) -> Content:
+        (found, rows), width = self._explained(), max(self.context.width, 8)
+        texts = [(found.headline, PLAIN), (found.cause, BOLD), *((text, DIM) for text in found.missing)]
+        heading = [
+            [(part, style)]
+            for text, style in texts
+            for part in textwrap.wrap(printable(text[:600]), width, max_lines=3)
+        ]
+        columns = [Column(SECTIONS["spans"], is_text=True), *map(Column, ("this", "typical", "extra", "count"))]
+        cells, titles = [row.cells for row in rows], {place for place, row in enumerate(rows) if row.is_title}
+        return Content(columns, len(rows), lambda first, stop: cells[first:stop], heading=heading, titles=titles)
+
+    def item(self) -> ShowEvent | None:
+        rows = self._explained()[1][self.state.cursor :]
+        return ShowEvent(rows[0].evidence) if rows and rows[0].evidence is not None else None
+
+    def status(self, width: int) -> Line:
+        if not (item := self.item()):
+            return [("Enter on a line shows its evidence · q: back", DIM)]
+        return [("Enter: ", DIM), *event_status(self.index, item.id, width - 7)]
+
+    def commands(self) -> list[str]:
+        if not (spot := self.state.spot):
+            return [f"explain {self.state.name}".strip()]
+        return [exact_time(spot.start_ns - self.index.header.start_ns), f"row {spot.group} {spot.line}", "explain"]
+
+
+def _explain(profile: Profile, scope: Scope, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:
+    found, rows = explain(profile, scope, name, id), list[_Row]()
+    for section in found.sections:
+        if rows:
+            rows.append(_Row([SECTIONS[section], "", "", "", ""], is_title=True))
+        for part in found.parts(section, _ROWS):
+            label, *cells = found.cells(section, part)
+            evidence = part.typical.evidence if part.this.evidence is None else part.this.evidence
+            rows.append(_Row([f" {label}", *cells], evidence))
+    if found.typical:
+        rows.append(_Row([" (go to the median instance)", "", "", "", ""], found.typical.id))
+    return found, rows

@@ -1,0 +1,94 @@
+"""The Periods view."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ....analysis.tables.distribution import histogram
+from ....analysis.tables.periods import Periods, summary_lines
+from ....core.errors import TraceError
+from ....core.model import Array
+from ....core.units import exact_time, format_duration, format_time
+from ...draw.line import Line, facts
+from ...draw.styles import BOLD, DIM
+from ..context import Context, Subject
+from ..view import ShowEvent
+from .events import draw_histogram
+from .table import Column, Content, TableState, TableView
+
+_LISTED = 100_000
+
+
+@dataclass(frozen=True)
+class PeriodsState(TableState):
+    name: str = ""
+    budget_ns: int | None = None
+
+
+class PeriodsView(TableView[PeriodsState]):
+    title = "Periods"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, PeriodsState())
+
+    def arrive(self, subject: Subject | None) -> None:
+        if subject and subject.is_by_name and subject.name != self.state.name:
+            self.state = PeriodsState(name=subject.name, budget_ns=self.state.budget_ns)
+
+    def periods(self) -> Periods:
+        if not self.state.name:
+            raise TraceError(
+                "Put the cursor on a frame, a tick or any event that repeats, and press P. Or type :period NAME 16.7ms."
+            )
+        key = (self.context.scope, self.state.name, _LISTED)
+        return self.queries.need("periods", key, partial(Periods, self.index, *key), patient=True)
+
+    def content(self) -> Content:
+        periods, budget, width, origin = (
+            self.periods(),
+            self.state.budget_ns,
+            self.context.width,
+            self.index.header.start_ns,
+        )
+
+        def figures() -> tuple[dict[str, Any], tuple[Array, Array]]:
+            return periods.summary(budget), histogram(periods.longest_first, max(width - 2, 2))
+
+        summary, (edges, counts) = self.queries.need("histogram", (periods, budget, width), figures)
+        first, second = summary_lines(summary)
+        limit = summary["p50_ns"] if budget is None else budget
+
+        def rows(start: int, stop: int) -> list[list[str]]:
+            return [
+                [
+                    row["thread"],
+                    format_duration(row["period_ns"]),
+                    format_duration(over) * (over > 0),
+                    format_time(row["start_ns"] - origin),
+                ]
+                for row in periods.rows(start, stop)
+                for over in [row["period_ns"] - limit]
+            ]
+
+        current = int(periods.lengths[min(self.state.cursor, len(periods.lengths) - 1)])
+        heading = [
+            facts(periods.name, first[0], first[1:], width, BOLD),
+            facts("", second[0], second[1:], width),
+            *draw_histogram(edges, counts, current, self.theme),
+        ]
+        over = Column("over p50" if budget is None else "over budget")
+        columns = [Column("thread", is_text=True), Column("period"), over, Column("start", 10)]
+        return Content(columns, len(periods.lengths), rows, "period", heading=heading)
+
+    def status(self, width: int) -> Line:
+        place = f"{self.state.cursor + 1:,}/{self.periods().longest_first.count:,}"
+        return [(place, BOLD), (" Enter: timeline, then ]q for the next · :period 16.7ms sets a budget", DIM)]
+
+    def item(self) -> ShowEvent | None:
+        periods, place = self.periods(), self.state.cursor
+        id = self.queries.need("looking", (periods, place), partial(periods.opener, place), patient=True)
+        return ShowEvent(id, int(periods.lengths[place]))
+
+    def commands(self) -> list[str]:
+        budget = self.state.budget_ns
+        return [f"period {self.state.name} {'' if budget is None else exact_time(budget)}".strip()]

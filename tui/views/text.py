@@ -1,0 +1,161 @@
+"""Views that are lines of text: Info, help, and details that need the whole screen."""
+
+import textwrap
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from ...analysis.overview import info_lines, info_with_ids
+from ...analysis.scope.filter_syntax import Term
+from ...analysis.scope.selection import Scope
+from ...analysis.timeline.groups import Groups
+from ...core.errors import TraceError
+from ...core.text import crop, printable
+from ...core.units import format_time
+from ..draw.line import Line, plain_text
+from ..draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE
+from ..input.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
+from .context import Context
+from .view import Jump, Mouse, ShowGroup, ShowTime, View, clamp, scrolled
+
+MOUSE_HELP = (
+    ("click", "select; on a selected row of a table, drill down"),
+    ("wheel", "zoom; over the labels or a table, scroll"),
+    ("drag", "pan; on the ruler, select a range; on the overview, go there"),
+)
+FILTER_HELP = (
+    ("Layout", "the name holds this; case matters only if you type a capital"),
+    ("key:text key=text key~re", "holds, equals, matches; quotes protect spaces"),
+    ("keys", "name detail category thread process track pid tid args args.KEY"),
+    ("dur>16ms self<1us", "also depth, value, and args.KEY when it is a number"),
+    ("!kind:async", "! negates; kinds: span async instant counter sample unfinished"),
+    ("inside:Layout", "within a span that passes this filter, on the same thread"),
+    ("a or (b c)", "either; all other terms must hold together"),
+)
+
+
+@dataclass(frozen=True)
+class TextState:
+    cursor: int = 0
+    top: int = 0
+
+
+class TextView(View[TextState]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, TextState())
+
+    @abstractmethod
+    def lines(self) -> list[Line]: ...
+
+    def draw(self) -> list[Line]:
+        return self.lines()[self.state.top : self.state.top + self.context.height]
+
+    def do_down(self, count: int) -> None:
+        self.update(cursor=max(self.state.cursor + count, 0))
+
+    def find(self, text: str, count: int) -> None:
+        test, cursor = Term("name", ":", text).text_test(), self.state.cursor
+        hits = [place for place, line in enumerate(self.lines()) if test(plain_text(line))]
+        if not hits:
+            raise TraceError(f"no line holds {text}")
+        passed = sum(hit <= cursor if count > 0 else hit < cursor for hit in hits)
+        self.update(cursor=hits[(passed + count - (count > 0)) % len(hits)])
+
+
+class Pager(TextView):
+    """Its cursor is its first line."""
+
+    title = "Page"
+
+    def __init__(self, context: Context, name: str, lines: Callable[[int], list[Line]]) -> None:
+        super().__init__(context)
+        self._name, self._lines = name, lru_cache(1)(lines)
+
+    def lines(self) -> list[Line]:
+        return self._lines(self.context.width)
+
+    def settle(self) -> None:
+        top = clamp(self.state.cursor, 0, len(self.lines()) - self.context.height)
+        self.state = TextState(top, top)
+
+    def status(self, width: int) -> Line:
+        more = "j k PgDn: more · " if self.state.top + self.context.height < len(self.lines()) else ""
+        return [(self._name, BOLD), (f"  {more}/: search · q: close", DIM)]
+
+
+class _Info(NamedTuple):
+    found: dict[str, Any]
+    lines: list[Line]
+    jumps: dict[int, Jump]
+    """Where Enter leads, by line."""
+
+
+class InfoView(TextView):
+    title = "Info"
+
+    def _content(self) -> _Info:
+        key = (self.groups, self.context.scope, self.context.width)
+        return self.queries.need("counting", key, partial(_describe, *key), patient=True)
+
+    def lines(self) -> list[Line]:
+        return self._content().lines
+
+    def settle(self) -> None:
+        cursor = clamp(self.state.cursor, 0, len(self.lines()) - 1)
+        self.state = TextState(cursor, scrolled(self.state.top, cursor, self.context.height, len(self.lines())))
+
+    def draw(self) -> list[Line]:
+        lines, place = super().draw(), self.state.cursor - self.state.top
+        lines[place] = [(crop(plain_text(lines[place]), self.context.width), REVERSE)]
+        return lines
+
+    def status(self, width: int) -> Line:
+        return [("Enter: show this thread or place on the timeline", DIM)]
+
+    def record(self) -> dict[str, Any]:
+        return self._content().found
+
+    def do_enter(self, count: int) -> Jump | None:
+        return self._content().jumps.get(self.state.cursor)
+
+    def mouse(self, mouse: Mouse) -> Jump | None:
+        if mouse.action == "down":
+            self.update(cursor=self.state.top + mouse.y)
+        return super().mouse(mouse)
+
+
+def _describe(groups: Groups, scope: Scope, width: int) -> _Info:
+    header, (found, ids) = groups.index.header, info_with_ids(groups.index, scope)
+    info = _Info(found, [], {})
+    for key, text, thread, problem in info_lines(found, width):
+        if thread is not None and (path := groups.thread_paths.get(ids[thread])):
+            info.jumps[len(info.lines)] = ShowGroup(path)
+        info.lines.append([(key, DIM), (printable(text), PLAIN)])
+        for time in () if problem is None else header.problems[problem].times_ns[:20]:
+            info.jumps[len(info.lines)] = ShowTime(time)
+            place = f"{header.problems[problem or 0].kind} at {format_time(time - header.start_ns)}"
+            info.lines.append([(" " * len(key) + place, PLAIN)])
+    return info
+
+
+def help_lines(first: str, commands: list[tuple[str, str]], width: int) -> list[Line]:
+    """The keys of the current view come first."""
+    sections = {
+        where: [(" ".join(keys), text) for keys, text in key_rows(where, aliases=width >= 100)]
+        for where in (first, EVERYWHERE, TIMELINE, TABLES, TREES)
+    }
+    sections |= {"Filters and searches": list(FILTER_HELP), "Commands": commands, "Mouse": list(MOUSE_HELP)}
+    lines: list[Line] = [
+        [("The slowest of a name: ", BOLD), ("S, pick it, Enter, Enter; o goes inside, u back.", PLAIN)],
+    ]
+    for title, rows in sections.items():
+        left = min(max(len(keys) for keys, _ in rows) + 2, 26)
+        lines.append([(title, HEADING), ("  (counts work: 12w)" if title == first else "", DIM)])
+        for keys, text in rows:
+            parts = textwrap.wrap(text, max(width - left - 1, 10))
+            parts = ["", *parts] if len(keys) >= left else parts
+            lines += [[(f" {'' if n else keys:<{left - 1}} ", BOLD), (part, PLAIN)] for n, part in enumerate(parts)]
+        lines.append([])
+    return lines[:-1]
