@@ -72,7 +72,7 @@ BAD_LINE = Problem("bad_line", "A line that is not part of the trace was skipped
 
 
 class Edge(IntEnum):
-    """One side of a span. Edges pair within a *scope*, in time order.
+    """One side of a span. Edges pair by their *pair key*, in time order.
 
     An end with no name closes the newest open begin, and one with a name the newest of that name.
     """

@@ -33,11 +33,11 @@ class Link:
         self.send((service, args))
         return self.receive()
 
-    def take_baton(self) -> Any:
+    def take_carry(self) -> Any:
         """Wait for what the task before this one passes on."""
         return self.ask("take", self.task)
 
-    def pass_baton(self, value: object) -> None:
+    def pass_carry(self, value: object) -> None:
         """Hand `value` to the task after this one."""
         self.ask("pass", self.task + 1, value)
 
@@ -51,8 +51,8 @@ class _OwnLink(Link):
     """For tasks that the coordinator runs itself, one after another."""
 
     def __init__(self, services: Mapping[str, Callable[..., object]]) -> None:
-        self._batons: dict[int, object] = {}
-        self._services: dict[str, Any] = {**services, "pass": self._batons.__setitem__, "take": self._batons.pop}
+        self._carries: dict[int, object] = {}
+        self._services: dict[str, Any] = {**services, "pass": self._carries.__setitem__, "take": self._carries.pop}
 
     def ask(self, service: str, *args: Any) -> Any:
         return self._services[service](*args)
@@ -78,7 +78,7 @@ def run_tasks(
     """Each task's number and result, as they finish. Tasks start in order. No worker outlives the iterator."""
     workers: dict[int, _Worker] = {}
     tasks = iter(range(count))
-    batons: dict[int, object] = {}
+    carries: dict[int, object] = {}
     waiting: dict[int, Link] = {}
     poll = select.poll()
     try:
@@ -104,12 +104,12 @@ def run_tasks(
                 elif service == "take":
                     waiting[args[0]] = link
                 elif service == "pass":
-                    batons[args[0]] = args[1]
+                    carries[args[0]] = args[1]
                     link.send(None)
                 else:
                     link.send(services[service](*args))
-                for task in waiting.keys() & batons.keys():
-                    waiting.pop(task).send(batons.pop(task))
+                for task in waiting.keys() & carries.keys():
+                    waiting.pop(task).send(carries.pop(task))
     finally:
         for worker in workers.values():
             os.kill(worker.pid, signal.SIGKILL)

@@ -127,8 +127,10 @@ class Sink(ABC):
         """Complete spans; no duration is negative. One marked `unfinished` runs to the end of the trace."""
 
     @abstractmethod
-    def edges(self, time: Values, edge: Values, *, scope: Values | None = None, **fields: Unpack[EventFields]) -> None:
-        """Begins and ends (`Edge`), which pair within one `scope`: any int64, by default the track.
+    def edges(
+        self, time: Values, edge: Values, *, pair_key: Values | None = None, **fields: Unpack[EventFields]
+    ) -> None:
+        """Begins and ends (`Edge`), which pair by their `pair_key`: any int64, by default the track.
 
         A span has all its fields from its begin, and the args of both.
         """

@@ -37,10 +37,10 @@ def render_listing(
         with watching(lambda _: None):
             parts = list(text(task))
         if task:
-            link.take_baton()
+            link.take_carry()
         for part in parts:
             link.ask("write", part)
-        link.pass_baton(None)
+        link.pass_carry(None)
 
     workers = 1 if count < 2 or threading.active_count() > 1 else jobs or min(Budget.for_machine().jobs, _MAX_JOBS)
     if workers > 1:

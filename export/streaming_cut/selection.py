@@ -46,7 +46,7 @@ class _Catch(SpillSink):
         return _hashes(tracks)
 
     def add(self, kind: Kind | str, **columns: Any) -> None:
-        wanted = ("start", "locator", "brevity", "track", "edge", "scope", "name")
+        wanted = ("start", "locator", "neg_duration", "track", "edge", "pair_key", "name")
         shape = np.shape(columns["locator"])
         table = {key: np.broadcast_to(np.asarray(columns[key], np.int64), shape) for key in wanted if key in columns}
         self.tables.setdefault(kind, []).append(table)
@@ -75,7 +75,7 @@ class Sieve:
         self.tangled = _NONE
         """Scopes in which an edge came after a later pair had been dropped."""
         self._pairs = np.zeros((3, _SLOTS), np.int64)
-        """By a scope's hash: the scope, and the latest end of any pair, and of a dropped one, plus `MAX_TIME_NS`."""
+        """By its hash: a pair key, and the latest end of any pair, and of a dropped one, plus `MAX_TIME_NS`."""
 
     def choose(self, batch: Batch) -> Array:
         """The locators of the events to keep, ascending."""
@@ -100,8 +100,8 @@ class Sieve:
         if length(begins := take(edges, np.flatnonzero(column(edges, "edge") == Edge.BEGIN))):
             kept.append(self._earliest(begins))
         if length(events):
-            is_open = column(events, "brevity") == UNFINISHED
-            end = events["start"] - np.where(is_open, 0, column(events, "brevity"))
+            is_open = column(events, "neg_duration") == UNFINISHED
+            end = events["start"] - np.where(is_open, 0, column(events, "neg_duration"))
             kept += [self._earliest(events), events["locator"][self._latest(end)]]
             kept.append(events["locator"][self._touches(events["start"], np.where(is_open, MAX_TIME_NS, end))])
         if length(flows):
@@ -156,40 +156,40 @@ class Sieve:
 
     def _choose_edges(self, edges: Columns, kept: Array) -> Array:
         """Only whole pairs are dropped, which leaves the others to pair as they did. `kept` are wanted anyway."""
-        slots = _slots(edges["scope"])
-        scopes, paired, dropped = self._pairs[:, slots]
-        is_known, time = scopes == edges["scope"], edges["start"] + MAX_TIME_NS
-        self.tangled = np.union1d(self.tangled, edges["scope"][is_known & (time < dropped)])
-        self._whole = np.union1d(self._whole, edges["scope"][is_known & (time < paired)])
-        is_whole = np.isin(edges["scope"], self._whole)
+        slots = _slots(edges["pair_key"])
+        pair_keys, paired, dropped = self._pairs[:, slots]
+        is_known, time = pair_keys == edges["pair_key"], edges["start"] + MAX_TIME_NS
+        self.tangled = np.union1d(self.tangled, edges["pair_key"][is_known & (time < dropped)])
+        self._whole = np.union1d(self._whole, edges["pair_key"][is_known & (time < paired)])
+        is_whole = np.isin(edges["pair_key"], self._whole)
         fresh = take(edges, np.flatnonzero(~is_whole))
         fresh["kept"] = np.isin(fresh["locator"], kept).astype(np.int64)
         table = concat([self._waiting, fresh])
         if not length(table):
             return edges["locator"]
-        table = take(table, sort_order(table["scope"], table["start"], table["locator"]))
-        closers, _ = find_closers(table["scope"], table["edge"], table["name"])
+        table = take(table, sort_order(table["pair_key"], table["start"], table["locator"]))
+        closers, _ = find_closers(table["pair_key"], table["edge"], table["name"])
         begins = np.flatnonzero(closers >= 0)
         ends = closers[begins]
         is_wanted = self._touches(table["start"][begins], table["start"][ends])
         is_wanted |= (table["kept"][begins] | table["kept"][ends]) > 0
         is_wanted[self._latest(table["start"][ends])] = True
-        self._remember(table["scope"][ends], table["start"][ends], is_wanted)
+        self._remember(table["pair_key"][ends], table["start"][ends], is_wanted)
 
         self._waiting = take(table, np.delete(np.arange(length(table)), np.concatenate([begins, ends])))
         self._waiting["kept"] = np.ones(length(self._waiting), np.int64)
         if length(self._waiting) > MAX_OPEN:
-            self._whole, self._waiting = np.union1d(self._whole, self._waiting["scope"]), {}
+            self._whole, self._waiting = np.union1d(self._whole, self._waiting["pair_key"]), {}
         unwanted = np.concatenate([begins[~is_wanted], ends[~is_wanted]])
         return np.concatenate([edges["locator"][is_whole], np.delete(table["locator"], unwanted)])
 
-    def _remember(self, scopes: Array, ends: Array, is_wanted: Array) -> None:
-        slots = _slots(scopes)
-        self._pairs[1:, slots[self._pairs[0, slots] != scopes]] = 0
-        self._pairs[0, slots] = scopes
+    def _remember(self, pair_keys: Array, ends: Array, is_wanted: Array) -> None:
+        slots = _slots(pair_keys)
+        self._pairs[1:, slots[self._pairs[0, slots] != pair_keys]] = 0
+        self._pairs[0, slots] = pair_keys
         np.maximum.at(self._pairs[1], slots, ends + MAX_TIME_NS)
         np.maximum.at(self._pairs[2], slots[~is_wanted], ends[~is_wanted] + MAX_TIME_NS)
 
 
-def _slots(scopes: Array) -> Array:
-    return (scramble(scopes) % np.uint64(_SLOTS)).astype(np.int64)
+def _slots(pair_keys: Array) -> Array:
+    return (scramble(pair_keys) % np.uint64(_SLOTS)).astype(np.int64)

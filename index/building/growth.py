@@ -23,8 +23,8 @@ from ..origin import open_input
 from .interning import Tables
 from .recall import Recall
 from .sealing import Seals
-from .sink import Harvest
-from .tasks import Report, Workshop
+from .sink import TaskOutput
+from .tasks import Report, TaskRunner
 from .writer import pair_edges, write_index
 
 Problems = Iterable[tuple[Problem, int]]
@@ -34,10 +34,10 @@ _MAX_REREAD_BYTES = 1 << 20
 
 
 class _Reading(NamedTuple):
-    """A reader on its way through a growing file. The shop's harvest is all that is settled."""
+    """A reader on its way through a growing file. The runner's output is all that is settled."""
 
     reader: Reader | Recall
-    shop: Workshop
+    runner: TaskRunner
     seals: Seals
 
 
@@ -73,21 +73,21 @@ class Growth:
         if new >= min(_MIN_ADVANCE_BYTES, self._budget.piece_bytes) and self._reread_bytes >= self._max_reread_bytes:
             self._advance(input, report, settle=live)
         with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
-            shop = Workshop(Path(scratch), self._budget, input.size, report, self._tables)
-            reader = self._read_rest(input, problems, shop, is_last=False)
+            runner = TaskRunner(Path(scratch), self._budget, input.size, report, self._tables)
+            reader = self._read_rest(input, problems, runner, is_last=False)
             if live:
-                seals = self._reading.seals if self._reading else Seals(self._folder, shop.folder)
-                seals.write_snapshot(path, self._settled(), shop, reader, origin)
+                seals = self._reading.seals if self._reading else Seals(self._folder, runner.folder)
+                seals.write_snapshot(path, self._settled(), runner, reader, origin)
             else:
-                self._write(path, shop, reader, origin)
+                self._write(path, runner, reader, origin)
 
     def finish(self, origin: Origin, problems: Problems, report: Report) -> None:
         """The index of the whole trace. The spill is deleted as soon as it has been used."""
         input = open_input(origin, self._folder)
-        shop = Workshop(self._spill, self._budget, input.size, report, self._tables)
-        reader = self._read_rest(input, problems, shop, is_last=True)
-        shop.disposable = self._spill
-        self._write(self._folder / FILE_NAME, shop, reader, origin)
+        runner = TaskRunner(self._spill, self._budget, input.size, report, self._tables)
+        reader = self._read_rest(input, problems, runner, is_last=True)
+        runner.disposable = self._spill
+        self._write(self._folder / FILE_NAME, runner, reader, origin)
 
     @property
     def _max_reread_bytes(self) -> int:
@@ -98,8 +98,8 @@ class Growth:
         can_advance = self._grows and not input.is_folder and input.size >= HEAD_BYTES
         return input.size - self._advanced_bytes if can_advance else 0
 
-    def _settled(self) -> Harvest:
-        return self._reading.shop.collect() if self._reading else Harvest()
+    def _settled(self) -> TaskOutput:
+        return self._reading.runner.collect() if self._reading else TaskOutput()
 
     def _advance(self, input: Input, report: Report, settle: bool) -> None:
         try:
@@ -108,43 +108,43 @@ class Growth:
                 folder = Path(tempfile.mkdtemp(dir=self._spill))
                 self._reading = _Reading(
                     reader_type(input) if reader_type.read is Reader.read else Recall(reader_type, input),
-                    Workshop(folder, self._budget, 0, report, self._tables),
+                    TaskRunner(folder, self._budget, 0, report, self._tables),
                     Seals(self._folder, folder),
                 )
-            reader, shop, _ = _resume(self._reading, reader_type, input, report, is_growing=True)
-            reader.advance(shop)
+            reader, runner, _ = _resume(self._reading, reader_type, input, report, is_growing=True)
+            reader.advance(runner)
             if settle:
-                reader.settle(shop)
+                reader.settle(runner)
             self._advanced_bytes, self._reread_bytes = input.size, 0
         except (StartOver, TraceError, FileNotFoundError):  # an error that still holds is met again by `_read_rest`
             self._start_over()
 
-    def _read_rest(self, input: Input, problems: Problems, shop: Workshop, is_last: bool) -> Reader:
-        """Give `shop` all that is not settled. Returns a reader that can tell the offsets of locators."""
+    def _read_rest(self, input: Input, problems: Problems, runner: TaskRunner, is_last: bool) -> Reader:
+        """Give `runner` all that is not settled. Returns a reader that can tell the offsets of locators."""
         reader_type, saved = find_reader(input, self._format), b""
         if self._reading:
             try:
-                reader, own, _ = _resume(self._reading, reader_type, input, shop.report, is_growing=False)
+                reader, own, _ = _resume(self._reading, reader_type, input, runner.report, is_growing=False)
                 if is_last:
                     saved = reader.read(own)
                 else:
-                    saved, shop.harvest = own.run_in_copy(reader.read, shop.folder)
+                    saved, runner.output = own.run_in_copy(reader.read, runner.folder)
             except StartOver:
                 self._start_over()
         if not self._reading:
-            saved = reader_type(input).read(shop)
+            saved = reader_type(input).read(runner)
         for problem, offset in problems:
-            shop.out.problem(problem, offset)
+            runner.out.problem(problem, offset)
         return reader_type(input, saved)
 
-    def _write(self, path: Path, shop: Workshop, reader: Reader, origin: Origin) -> None:
-        shop = shop.with_harvests(self._settled(), shop.collect())
-        pair_edges(shop)
-        write_index(path, shop, reader, origin)
+    def _write(self, path: Path, runner: TaskRunner, reader: Reader, origin: Origin) -> None:
+        runner = runner.with_outputs(self._settled(), runner.collect())
+        pair_edges(runner)
+        write_index(path, runner, reader, origin)
 
     def _start_over(self) -> None:
         if self._reading:
-            shutil.rmtree(self._reading.shop.folder)
+            shutil.rmtree(self._reading.runner.folder)
         self._reading, self._has_started_over = None, True
         self._advanced_bytes = 0
 
@@ -153,5 +153,5 @@ def _resume(reading: _Reading, reader_type: type[Reader], input: Input, report: 
     if reading.reader.format != reader_type.format:
         raise StartOver
     reading.reader.grow(input)
-    reading.shop.resume(input.size, report, is_growing)
+    reading.runner.resume(input.size, report, is_growing)
     return reading

@@ -49,16 +49,16 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     With a `fence`, a time for each track, only children that end before it count towards `inner`; see `sealing`.
     """
     table = spans.load(block)
-    brevity = table.pop("brevity")
-    table["duration"] = -brevity
-    if (unfinished := brevity == UNFINISHED).any():
+    neg_duration = table.pop("neg_duration")
+    table["duration"] = -neg_duration
+    if (unfinished := neg_duration == UNFINISHED).any():
         table["unfinished"] = unfinished.astype(np.int64)
         table["duration"][unfinished] = end_ns - table["start"][unfinished]
     if end_ns == MAX_TIME_NS:
         np.minimum(table["duration"], end_ns - table["start"], out=table["duration"])
     table["lane"] = table.pop("kept_lane") - 1 if "kept_lane" in table else constant(-1, length(table))
     if block:
-        table = concat([link.take_baton(), table])
+        table = concat([link.take_carry(), table])
 
     track = table["track"]
     table["lane"], table["overrun"], nest = _arrange(table, is_async)
@@ -75,7 +75,7 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     inner[nest.parents[children]] += np.add.reduceat(closed_time.take(order), nest.families)[children]
     np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more than their parent
     if following:
-        link.pass_baton(take(table, np.flatnonzero(goes_on)))
+        link.pass_carry(take(table, np.flatnonzero(goes_on)))
         order = order[~goes_on.take(order)]
     return take(table | {"depth": nest.depth}, order)
 

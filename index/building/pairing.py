@@ -19,29 +19,29 @@ TOO_MANY_OPEN = Problem("too_many_open", f"Over {MAX_OPEN} spans were open at on
 
 
 def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
-    """Pair one block of edges. Begins still open in its last scope go on to the next block."""
+    """Pair one block of edges. Begins still open in its last pair key go on to the next block."""
     table = edges.load(block)
     if block:
-        table = concat([link.take_baton(), table])
-    kinds, scopes = column(table, "edge"), table["scope"]
-    closers, unwound = find_closers(scopes, kinds, column(table, "name"))
+        table = concat([link.take_carry(), table])
+    kinds, pair_keys = column(table, "edge"), table["pair_key"]
+    closers, unwound = find_closers(pair_keys, kinds, column(table, "name"))
     begins = np.flatnonzero(kinds == Edge.BEGIN)
     if following := edges.first_key(block + 1):
-        still_open = np.flatnonzero((closers[begins] < 0) & (pick(scopes, begins) == following[0]))
+        still_open = np.flatnonzero((closers[begins] < 0) & (pick(pair_keys, begins) == following[0]))
         out.located_problem(TOO_MANY_OPEN, pick(table["locator"], begins[still_open[:-MAX_OPEN]]))
-        link.pass_baton(take(table, begins[still_open[-MAX_OPEN:]]))
+        link.pass_carry(take(table, begins[still_open[-MAX_OPEN:]]))
         begins = np.delete(begins, still_open[-MAX_OPEN:])
 
     ends = closers[begins]
-    fields = {name: values for name, values in table.items() if name not in ("edge", "scope")}
+    fields = {name: values for name, values in table.items() if name not in ("edge", "pair_key")}
     spans = take(fields, begins)
-    spans["brevity"] = spans["start"] - pick(table["start"], ends)
+    spans["neg_duration"] = spans["start"] - pick(table["start"], ends)
     spans["to_end"] = pick(table["locator"], ends) - spans["locator"]
     never_closed = np.flatnonzero(ends < 0)
-    spans["brevity"][never_closed], spans["to_end"][never_closed] = UNFINISHED, 0
+    spans["neg_duration"][never_closed], spans["to_end"][never_closed] = UNFINISHED, 0
     if len(never_closed):  # a followed trace may yet bring their ends; see `sealing`
-        spans["open"], spans["scope"] = np.zeros((2, len(begins)), np.int64)
-        spans["open"][never_closed], spans["scope"][never_closed] = 1, pick(scopes, begins[never_closed])
+        spans["open"], spans["pair_key"] = np.zeros((2, len(begins)), np.int64)
+        spans["open"][never_closed], spans["pair_key"][never_closed] = 1, pick(pair_keys, begins[never_closed])
     spans["to_end"][np.searchsorted(begins, unwound)] = 0
     out.add(Kind.SPAN, **spans)
     out.located_problem(UNWOUND, pick(table["locator"], unwound))
@@ -56,10 +56,10 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
         out.add(Kind.INSTANT, **instants)
 
 
-def find_closers(scopes: Array, kinds: Array, names: Array) -> tuple[Array, Array]:
+def find_closers(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, Array]:
     """For each begin the row of its end, or -1; and the begins that were closed only by unwinding.
 
-    Rows are in order of scope and time. Among the edges at one level of nesting, an end follows its begin directly.
+    Rows are in order of pair key and time. Among the edges at one level of nesting, an end follows its begin directly.
     """
     is_begin = kinds == Edge.BEGIN
     levels = np.cumsum(is_begin.astype(np.int64) * 2 - 1) - is_begin
@@ -68,8 +68,8 @@ def find_closers(scopes: Array, kinds: Array, names: Array) -> tuple[Array, Arra
     begin_here, levels = is_begin.take(order), levels.take(order)
     pairs = np.flatnonzero(begin_here[:-1] & ~begin_here[1:] & (levels[:-1] == levels[1:]))
     begins, ends = order.take(pairs), order.take(pairs + 1)
-    if not is_constant(scopes) and scopes[0] != scopes[-1]:
-        together = scopes[begins] == scopes[ends]
+    if not is_constant(pair_keys) and pair_keys[0] != pair_keys[-1]:
+        together = pair_keys[begins] == pair_keys[ends]
         begins, ends = begins[together], ends[together]
     closers = np.full(len(kinds), -1)
     closers[begins] = ends
@@ -79,22 +79,24 @@ def find_closers(scopes: Array, kinds: Array, names: Array) -> tuple[Array, Arra
     crossed = named[end_names[named] != pick(names, begins[named])]
     if not len(crossed):
         return closers, crossed
-    rows = np.flatnonzero(np.isin(scopes, scopes[ends[crossed]]))
+    rows = np.flatnonzero(np.isin(pair_keys, pair_keys[ends[crossed]]))
     closers[rows] = -1
-    by_name, unwound = _pair_by_name(rows, scopes[rows], kinds[rows], names[rows])
+    by_name, unwound = _pair_by_name(rows, pair_keys[rows], kinds[rows], names[rows])
     closers[list(by_name)] = list(by_name.values())
     return closers, np.array(unwound, np.int64)
 
 
-def _pair_by_name(rows: Array, scopes: Array, kinds: Array, names: Array) -> tuple[dict[int, int], list[int]]:
-    """For scopes in which some end names another span than the innermost."""
+def _pair_by_name(rows: Array, pair_keys: Array, kinds: Array, names: Array) -> tuple[dict[int, int], list[int]]:
+    """For pair keys in which some end names another span than the innermost."""
     closers: dict[int, int] = {}
     unwound: list[int] = []
     open_rows: defaultdict[int, list[int]] = defaultdict(list)  # by name, and all under 0; closed rows leave lazily
     current, unwinding = None, int(Edge.UNWINDING_END)
-    for row, scope, kind, name in zip(rows.tolist(), scopes.tolist(), kinds.tolist(), names.tolist(), strict=True):
-        if scope != current:
-            current = scope
+    for row, pair_key, kind, name in zip(
+        rows.tolist(), pair_keys.tolist(), kinds.tolist(), names.tolist(), strict=True
+    ):
+        if pair_key != current:
+            current = pair_key
             open_rows.clear()
         if not kind:
             open_rows[0].append(row)

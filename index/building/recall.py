@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ...parsers.contract import Cursor, Piece, Reader, Scanned, Sink, StartOver
 from ...parsers.source import Input, Source
-from .tasks import Workshop
+from .tasks import TaskRunner
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -48,17 +48,17 @@ class Recall:
         self._file = _Watched(input.file.name, input.file.path, input.file.size, input.file, [])
         self._input = replace(input, files=(self._file,))
 
-    def advance(self, shop: Workshop) -> None:
+    def advance(self, runner: TaskRunner) -> None:
         with suppress(_ReadAhead):
-            self.read(shop)
+            self.read(runner)
 
-    def settle(self, shop: Workshop) -> None:
+    def settle(self, runner: TaskRunner) -> None:
         pass
 
-    def read(self, shop: Workshop) -> bytes:
-        self._shop, self._has_scanned = shop, False
-        self.out, self.is_growing = shop.out, shop.is_growing
-        self.piece_bytes, self.chunk_bytes = shop.piece_bytes, shop.chunk_bytes
+    def read(self, runner: TaskRunner) -> bytes:
+        self._runner, self._has_scanned = runner, False
+        self.out, self.is_growing = runner.out, runner.is_growing
+        self.piece_bytes, self.chunk_bytes = runner.piece_bytes, runner.chunk_bytes
         saved = self._reader(self._input).read(self)
         if not self._has_scanned:
             raise StartOver
@@ -67,20 +67,20 @@ class Recall:
     def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
         if not self._has_scanned:
             raise StartOver
-        return self._shop.map(run, tasks, sizes)
+        return self._runner.map(run, tasks, sizes)
 
     def scan(self, source: Source, run: Callable[[Piece, Sink], Scanned[U]], start: int | Cursor = 0) -> list[U]:
         if self._has_scanned:
-            return self._shop.scan(source, run, start)
+            return self._runner.scan(source, run, start)
         self._has_scanned = True
         looks = type(source), source.size - self._file.size, start, self._file.looks.copy()
         if self._looks is None:
             self._looks, self._cursor = looks, start if isinstance(start, Cursor) else Cursor(start)
         elif looks == self._looks:
-            self._shop.discard_own()  # the first run said the same
+            self._runner.discard_own()  # the first run said the same
         else:
             raise StartOver
-        self._values += self._shop.scan(source, run, self._cursor)
+        self._values += self._runner.scan(source, run, self._cursor)
         if self.is_growing:
             raise _ReadAhead
         return self._values

@@ -33,8 +33,8 @@ from ...parsers.contract import Reader
 from ..layout import SEALED_PREFIX, Origin, split_row_key
 from .lanes import PILE
 from .nesting import Late
-from .sink import EDGES, UNFINISHED, Harvest, SpillSink
-from .tasks import Workshop
+from .sink import EDGES, UNFINISHED, SpillSink, TaskOutput
+from .tasks import TaskRunner
 from .writer import (
     NESTED_KINDS,
     Blocks,
@@ -60,16 +60,16 @@ class _Seal(NamedTuple):
     used_runs: dict[Kind | str, int]
     """How many of the settled runs of each table have gone into it."""
     sealed: Sealed
-    carried: Harvest
+    carried: TaskOutput
     """The held runs, and the problems and times that pass 2 has found so far."""
     fences: dict[Kind, Array]
     reach: Array
     """By track: an open span that crosses the fence was taken to outlast the finished ones, which end by this time."""
     last_edges: list[tuple[int, Stored]]
-    """When each scope had its last edge, in parts, each with the latest time in it."""
+    """When each pair key had its last edge, in parts, each with the latest time in it."""
 
 
-_NOTHING = _Seal(0, {}, Sealed("", Blocks([], [])), Harvest(), {}, np.zeros(0, np.int64), [])
+_NOTHING = _Seal(0, {}, Sealed("", Blocks([], [])), TaskOutput(), {}, np.zeros(0, np.int64), [])
 
 
 class Seals:
@@ -85,25 +85,27 @@ class Seals:
         self._setbacks = 0
         """How often seals have been undone since one last held."""
 
-    def write_snapshot(self, path: Path, settled: Harvest, shop: Workshop, reader: Reader, origin: Origin) -> None:
-        """`settled` has only grown since the last call. The harvest of `shop` is for this snapshot alone.
+    def write_snapshot(
+        self, path: Path, settled: TaskOutput, runner: TaskRunner, reader: Reader, origin: Origin
+    ) -> None:
+        """`settled` has only grown since the last call. The output of `runner` is for this snapshot alone.
 
         After any number of seals, each settled row is in exactly one place: in the sealed blocks of the newest, held
         by it, or in a run that it has not used. So a snapshot can be written from whichever seal is the newest, and
         from `_NOTHING`, which has no fences, it cannot fail.
         """
-        provisional = shop.collect()
+        provisional = runner.collect()
 
         def write() -> None:
             last = self._seals[-1]
-            paired = _pair(last, shop, _unused(settled, last), provisional)
+            paired = _pair(last, runner, _unused(settled, last), provisional)
             write_index(path, paired, reader, origin, last.sealed._replace(directory=self._directory))
 
-        rows, step = _rows(settled), shop.budget.block_rows // 2
+        rows, step = _rows(settled), runner.budget.block_rows // 2
         try:
             if rows >= self._next_seal_rows + step and rows > _rows(provisional):
-                self._add(self._seal(settled, shop))
-                self._extend_directory(shop)
+                self._add(self._seal(settled, runner))
+                self._extend_directory(runner)
                 # A seal goes through all that is held, so wait for at least half as many new rows.
                 self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
                 write()
@@ -140,13 +142,13 @@ class Seals:
         if self._directory.runs > len(self._seals[-1].sealed.blocks.pages):
             self._directory = Directory()
 
-    def _extend_directory(self, shop: Workshop) -> None:
+    def _extend_directory(self, runner: TaskRunner) -> None:
         """Later pages of a row follow its sealed ones, except in a pile: a trace with one gets no directory."""
-        runs, block_rows = self._seals[-1].sealed.blocks.pages, shop.budget.block_rows
+        runs, block_rows = self._seals[-1].sealed.blocks.pages, runner.budget.block_rows
         if len(runs) < self._directory.runs + _RUNS_AFTER_DIRECTORY:
             return
         (folder := self._spill / f"directory-{os.urandom(8).hex()}").mkdir()
-        out, parts, has_pile = shop.with_harvests(folder=folder).out, [], False
+        out, parts, has_pile = runner.with_outputs(folder=folder).out, [], False
         for pages in ordered_pages(runs, self._directory, block_rows):
             has_pile |= bool((split_row_key(pages["row"])[2] == PILE).any())
             size = -(-length(pages) // -(-length(pages) // block_rows))  # equal parts, of at most a block each
@@ -155,56 +157,58 @@ class Seals:
         for older in set(self._spill.glob("directory-*")) - {folder}:
             shutil.rmtree(older)
 
-    def _seal(self, settled: Harvest, scratch: Workshop) -> _Seal:
+    def _seal(self, settled: TaskOutput, scratch: TaskRunner) -> _Seal:
         last = self._seals[-1]
         new = _unused(settled, last)
-        times = Harvest(new.runs, first_ns=new.first_ns, last_ns=new.last_ns)  # the rest is added to each snapshot
-        paired = _pair(last, scratch, times).harvest
+        times = TaskOutput(new.runs, first_ns=new.first_ns, last_ns=new.last_ns)  # the rest is added to each snapshot
+        paired = _pair(last, scratch, times).output
         tracks, held_rows = len(scratch.tables.values["tracks"]), scratch.budget.block_rows // 4
         fences = {
             kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
         }
         (folder := self._seal_folder(last.number + 1)).mkdir()
-        shop = scratch.with_harvests(paired, folder=folder)
+        runner = scratch.with_outputs(paired, folder=folder)
         name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
         with os.fdopen(os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as opened:
             file = IndexFile(opened.fileno(), os.fstat(opened.fileno()).st_size)
             outlasting, holding = min(paired.last_ns + 1, MAX_TIME_NS), Holding(fences, partial(_sift, fences))
             try:
-                blocks = write_blocks(file, shop, outlasting, last.sealed.blocks, holding)
+                blocks = write_blocks(file, runner, outlasting, last.sealed.blocks, holding)
             except Late:
                 shutil.rmtree(folder)
                 raise
             file.pad()
         reach = fences[Kind.SPAN].copy()
-        for run in shop.harvest.runs[Kind.SPAN]:
+        for run in runner.output.runs[Kind.SPAN]:
             held = run.rows.read(0, run.rows.count)
-            crossing = (column(held, "kept_lane") > 0) & (column(held, "brevity") != UNFINISHED)
-            np.maximum.at(reach, column(held, "track")[crossing], (held["start"] - column(held, "brevity"))[crossing])
+            crossing = (column(held, "kept_lane") > 0) & (column(held, "neg_duration") != UNFINISHED)
+            np.maximum.at(
+                reach, column(held, "track")[crossing], (held["start"] - column(held, "neg_duration"))[crossing]
+            )
         last_edges = last.last_edges + [_last_edges(run, folder) for run in new.runs[EDGES]]
         used_runs = {table: len(runs) for table, runs in settled.runs.items()}
-        return _Seal(last.number + 1, used_runs, Sealed(name, blocks), shop.harvest, fences, reach, last_edges)
+        return _Seal(last.number + 1, used_runs, Sealed(name, blocks), runner.output, fences, reach, last_edges)
 
 
-def _unused(settled: Harvest, seal: _Seal) -> Harvest:
+def _unused(settled: TaskOutput, seal: _Seal) -> TaskOutput:
     """All that is settled, less the runs that have gone into a seal."""
     runs = {table: runs[seal.used_runs.get(table, 0) :] for table, runs in settled.runs.items()}
     return replace(settled, runs=defaultdict(list, runs))
 
 
-def _pair(seal: _Seal, scratch: Workshop, *new: Harvest) -> Workshop:
-    """A shop with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
-    _check_edges([run for harvest in new for run in harvest.runs[EDGES]], seal.last_edges)
-    shop = scratch.with_harvests(seal.carried, *new)
-    pair_edges(shop)
+def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
+    """A runner with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
+    _check_edges([run for output in new for run in output.runs[EDGES]], seal.last_edges)
+    runner = scratch.with_outputs(seal.carried, *new)
+    pair_edges(runner)
     for kind, fence in seal.fences.items():
-        for run in shop.harvest.runs[kind]:
+        for run in runner.output.runs[kind]:
             _check_events(run.rows.read(0, run.rows.count), fence, seal.reach)
-    return shop
+    return runner
 
 
-def _rows(harvest: Harvest) -> int:
-    return sum(run.rows.count for runs in harvest.runs.values() for run in runs)
+def _rows(output: TaskOutput) -> int:
+    return sum(run.rows.count for runs in output.runs.values() for run in runs)
 
 
 def _by_track(times: Array | None, tracks: int) -> Array:
@@ -237,13 +241,13 @@ def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink)
         table = table | {"kept_lane": np.where((start < fence) & ~is_piled, table["lane"] + 1, 0)}
     held = take(table, np.flatnonzero(~is_sealed))
     if kind in NESTED_KINDS:
-        is_open, scope, brevity = column(held, "open") > 0, column(held, "scope"), -held["duration"]
-        brevity[column(held, "unfinished") > 0] = UNFINISHED
-        for name in ("duration", "overrun", "unfinished", "lane", "depth", "open", "was_open", "scope"):
+        is_open, pair_key, neg_duration = column(held, "open") > 0, column(held, "pair_key"), -held["duration"]
+        neg_duration[column(held, "unfinished") > 0] = UNFINISHED
+        for name in ("duration", "overrun", "unfinished", "lane", "depth", "open", "was_open", "pair_key"):
             held.pop(name, None)
         begins = np.flatnonzero(is_open)
-        out.add(EDGES, **take(held | {"scope": scope}, begins), edge=Edge.BEGIN, was_open=1)
-        held = take(held | {"brevity": brevity}, np.flatnonzero(~is_open))
+        out.add(EDGES, **take(held | {"pair_key": pair_key}, begins), edge=Edge.BEGIN, was_open=1)
+        held = take(held | {"neg_duration": neg_duration}, np.flatnonzero(~is_open))
     out.add(kind, **held)
     return take(table, np.flatnonzero(is_sealed))
 
@@ -254,26 +258,26 @@ def _check_events(table: Columns, fence: Array, reach: Array) -> None:
     if ((table["start"] < _by_track(fence, tracks)[track]) & ~crosses).any():
         raise Late
     closed = take(table, np.flatnonzero(crosses & (column(table, "was_open") > 0) & (column(table, "open") == 0)))
-    if (closed["start"] - column(closed, "brevity") < reach[column(closed, "track")]).any():
+    if (closed["start"] - column(closed, "neg_duration") < reach[column(closed, "track")]).any():
         raise Late
 
 
 def _last_edges(run: Run, folder: Path) -> tuple[int, Stored]:
     edges = run.rows.read(0, run.rows.count)
-    scope = column(edges, "scope")
-    lasts = np.append(run_starts(scope)[1:], length(edges)) - 1
-    stored = Stored.write(folder / "last-edges", {"scope": scope[lasts], "start": edges["start"][lasts]})
+    pair_key = column(edges, "pair_key")
+    lasts = np.append(run_starts(pair_key)[1:], length(edges)) - 1
+    stored = Stored.write(folder / "last-edges", {"pair_key": pair_key[lasts], "start": edges["start"][lasts]})
     return int(edges["start"].max()), stored
 
 
 def _check_edges(runs: list[Run], last_edges: list[tuple[int, Stored]]) -> None:
-    """An edge before one that has been paired in its scope would have changed the pairs."""
+    """An edge before one that has been paired in its pair key would have changed the pairs."""
     for run in runs if last_edges else ():
         edges = run.rows.read(0, run.rows.count)
-        earliest, scope = int(edges["start"].min()), column(edges, "scope")
+        earliest, pair_key = int(edges["start"].min()), column(edges, "pair_key")
         for latest, stored in last_edges:
             if latest > earliest:
                 lasts = stored.read(0, stored.count)
-                places = np.searchsorted(column(lasts, "scope"), scope).clip(max=stored.count - 1)
-                if ((column(lasts, "scope")[places] == scope) & (lasts["start"][places] > edges["start"])).any():
+                places = np.searchsorted(column(lasts, "pair_key"), pair_key).clip(max=stored.count - 1)
+                if ((column(lasts, "pair_key")[places] == pair_key) & (lasts["start"][places] > edges["start"])).any():
                     raise Late

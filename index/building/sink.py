@@ -20,11 +20,11 @@ from .stacks import intern_frames, intern_stacks, intern_tree
 
 EDGES = "edges"
 UNFINISHED = -(1 << 63) + 1
-"""Spans are sorted longest first, so they store `brevity`: minus their duration, or this."""
+"""Spans are sorted longest first, so they store `neg_duration`: minus their duration, or this."""
 KEYS: dict[Kind | str, tuple[str, ...]] = {
     **dict.fromkeys(Kind, ("track", "start", "locator")),
-    **dict.fromkeys((Kind.SPAN, Kind.ACTIVITY), ("track", "start", "brevity", "locator")),
-    EDGES: ("scope", "start", "locator"),
+    **dict.fromkeys((Kind.SPAN, Kind.ACTIVITY), ("track", "start", "neg_duration", "locator")),
+    EDGES: ("pair_key", "start", "locator"),
 }
 BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
@@ -50,7 +50,7 @@ class Description(NamedTuple):
 
 
 @dataclass
-class Harvest:
+class TaskOutput:
     """All that one task gave its sink. It counts only once it has been added to the build's."""
 
     runs: defaultdict[Kind | str, list[Run]] = field(default_factory=lambda: defaultdict(list))
@@ -62,7 +62,7 @@ class Harvest:
     first_ns: int = MAX_TIME_NS
     last_ns: int = -MAX_TIME_NS
 
-    def add(self, other: "Harvest") -> None:
+    def add(self, other: "TaskOutput") -> None:
         for table, runs in other.runs.items():
             self.runs[table] += runs
         self.problems += other.problems
@@ -95,17 +95,17 @@ class SpillSink(Sink):
         self.folder, self._block_rows, self._ask = folder, block_rows, ask
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
         self._pending: defaultdict[Kind | str, list[Columns]] = defaultdict(list)
-        self._harvest = Harvest()
+        self._output = TaskOutput()
         self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
 
-    def harvest(self) -> Harvest:
-        """Everything since the last harvest."""
+    def take_output(self) -> TaskOutput:
+        """Everything since the last output."""
         for table in list(self._pending):
             self._flush(table)
-        harvest, self._harvest = self._harvest, Harvest()
-        harvest.problems += self._problems.values()
+        output, self._output = self._output, TaskOutput()
+        output.problems += self._problems.values()
         self._problems = {}
-        return harvest
+        return output
 
     def strings(self, texts: Sequence[str]) -> Array:
         def fetch(new: Sequence[str]) -> Array:
@@ -159,15 +159,17 @@ class SpillSink(Sink):
         **fields: Unpack[EventFields],
     ) -> None:
         to_end = 0 if end_locator is None else np.subtract(end_locator, fields.get("locator", 0))
-        self.add(Kind.SPAN, start=start, brevity=_brevity(duration, unfinished), to_end=to_end, **fields)
+        self.add(Kind.SPAN, start=start, neg_duration=_neg_duration(duration, unfinished), to_end=to_end, **fields)
 
     def activities(
         self, start: Values, duration: Values, *, unfinished: Values = 0, **fields: Unpack[EventFields]
     ) -> None:
-        self.add(Kind.ACTIVITY, start=start, brevity=_brevity(duration, unfinished), **fields)
+        self.add(Kind.ACTIVITY, start=start, neg_duration=_neg_duration(duration, unfinished), **fields)
 
-    def edges(self, time: Values, edge: Values, *, scope: Values | None = None, **fields: Unpack[EventFields]) -> None:
-        self.add(EDGES, start=time, edge=edge, scope=fields["track"] if scope is None else scope, **fields)
+    def edges(
+        self, time: Values, edge: Values, *, pair_key: Values | None = None, **fields: Unpack[EventFields]
+    ) -> None:
+        self.add(EDGES, start=time, edge=edge, pair_key=fields["track"] if pair_key is None else pair_key, **fields)
 
     def instants(self, time: Values, **fields: Unpack[EventFields]) -> None:
         self.add(Kind.INSTANT, start=time, **fields)
@@ -187,7 +189,7 @@ class SpillSink(Sink):
         self.add(Kind.SAMPLE, start=time, key=stack, value=value, weight=_bits(weight), **fields)
 
     def weight_unit(self, event: str, unit: str) -> None:
-        self._harvest.weight_units[event] = unit
+        self._output.weight_units[event] = unit
 
     def flows(self, time: Values, step: Values, **fields: Unpack[EventFields]) -> None:
         self.add(Kind.FLOW, start=time, step=step, **fields)
@@ -209,8 +211,8 @@ class SpillSink(Sink):
             self.problem(BAD_TIME, None, count - int(good.sum()))
             self.add(kind, **take(table, np.flatnonzero(good)))
             return
-        if "brevity" in table:
-            ends = table["start"] - np.where(table["brevity"] == UNFINISHED, 0, table["brevity"])
+        if "neg_duration" in table:
+            ends = table["start"] - np.where(table["neg_duration"] == UNFINISHED, 0, table["neg_duration"])
             last = min(int(ends.max()), MAX_TIME_NS)
         if kind not in (EDGES, Kind.FLOW):
             self.cover(first, last)
@@ -221,7 +223,7 @@ class SpillSink(Sink):
 
     def _flush(self, kind: Kind | str) -> None:
         path = self.folder / f"{kind}.{os.getpid()}.run"
-        self._harvest.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
+        self._output.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
 
     def describe(
         self,
@@ -232,14 +234,14 @@ class SpillSink(Sink):
         rank: int | None = None,
         weak: bool = False,
     ) -> None:
-        self._harvest.descriptions.append(Description(int(thread), name, process, rank, weak))
+        self._output.descriptions.append(Description(int(thread), name, process, rank, weak))
 
     def list_threads(self, threads: Sequence[int]) -> None:
-        self._harvest.listed.update(map(int, threads))
+        self._output.listed.update(map(int, threads))
 
     def cover(self, first_ns: int, last_ns: int) -> None:
-        self._harvest.first_ns = min(self._harvest.first_ns, int(first_ns))
-        self._harvest.last_ns = max(self._harvest.last_ns, int(last_ns))
+        self._output.first_ns = min(self._output.first_ns, int(first_ns))
+        self._output.last_ns = max(self._output.last_ns, int(last_ns))
 
     def problem(self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None) -> None:
         if count:
@@ -249,10 +251,10 @@ class SpillSink(Sink):
 
     def located_problem(self, problem: Problem, locators: Array) -> None:
         if len(locators):
-            self._harvest.problems.append(Occurrence(problem, len(locators), locator=int(locators.min())))
+            self._output.problems.append(Occurrence(problem, len(locators), locator=int(locators.min())))
 
     def note(self, key: str, text: str) -> None:
-        self._harvest.notes[key] = text
+        self._output.notes[key] = text
 
     def stash(self, columns: dict[str, Array]) -> _Stash:
         path = self.folder / f"{os.getpid()}.stash"
@@ -266,6 +268,6 @@ def _bits(values: Array | Sequence[float] | float) -> Array:
     return np.asarray(values, np.float64).view(np.int64)
 
 
-def _brevity(duration: Values, unfinished: Values) -> Array:
-    brevity: Array = -np.minimum(np.asarray(duration).astype(np.int64, copy=False), MAX_TIME_NS - 1)
-    return np.where(unfinished, UNFINISHED, brevity) if np.any(unfinished) else brevity
+def _neg_duration(duration: Values, unfinished: Values) -> Array:
+    neg_duration: Array = -np.minimum(np.asarray(duration).astype(np.int64, copy=False), MAX_TIME_NS - 1)
+    return np.where(unfinished, UNFINISHED, neg_duration) if np.any(unfinished) else neg_duration

@@ -11,7 +11,7 @@ from ...parsers.contract import Cursor, Piece, Scanned, Sink
 from ...parsers.source import SMALL_BYTES, Source
 from ..budget import Budget
 from .interning import Tables
-from .sink import Harvest, SpillSink
+from .sink import SpillSink, TaskOutput
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -32,8 +32,8 @@ class Progress(NamedTuple):
 Report = Callable[[Progress], None]
 
 
-class Workshop:
-    """The `Work` that readers are given. `harvest` gathers all that their sinks took."""
+class TaskRunner:
+    """The `Work` that readers are given. `output` gathers all that their sinks took."""
 
     def __init__(self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables) -> None:
         self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
@@ -41,7 +41,7 @@ class Workshop:
         self.is_growing = False
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
-        self.harvest = Harvest()
+        self.output = TaskOutput()
         self._own = SpillSink(folder, budget.block_rows, lambda service, *args: self.services[service](*args))
         self.out: Sink = self._own
         self.chunk_bytes = budget.chunk_bytes
@@ -54,12 +54,12 @@ class Workshop:
         self._scan_bytes = self._piece_bytes((input_bytes - self._read_bytes) // 4)
         self.input_bytes, self.report, self.is_growing = input_bytes, report, is_growing
 
-    def with_harvests(self, *harvests: Harvest, folder: Path | None = None) -> "Workshop":
+    def with_outputs(self, *outputs: TaskOutput, folder: Path | None = None) -> "TaskRunner":
         """Another like it, which starts with these and leaves them as they are."""
-        other = Workshop(folder or self.folder, self.budget, self.input_bytes, self.report, self.tables)
+        other = TaskRunner(folder or self.folder, self.budget, self.input_bytes, self.report, self.tables)
         other.disposable = self.disposable
-        for harvest in harvests:
-            other.harvest.add(harvest)
+        for output in outputs:
+            other.output.add(output)
         return other
 
     def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
@@ -93,18 +93,18 @@ class Workshop:
             lambda task: self._count_read(pieces[task].stop - pieces[task].start),
         )
         values: list[U] = []
-        for piece, (scanned, harvest) in zip(pieces, results, strict=True):
+        for piece, (scanned, output) in zip(pieces, results, strict=True):
             if (position := cursor.position) is None:
                 break
             if position >= piece.stop:
                 continue
             if not scanned or not (piece.proved or scanned.first == position):
-                [(scanned, harvest)] = self._run(partial(repeat, Piece(position, piece.stop, True)), 1)
+                [(scanned, output)] = self._run(partial(repeat, Piece(position, piece.stop, True)), 1)
                 assert scanned
             if self.is_growing and (scanned.end is None or scanned.end > source.size - margin // 2):
                 cursor.retry_size = 2 * source.size - position  # doubling keeps the wasted work linear
                 break
-            self.harvest.add(harvest)
+            self.output.add(output)
             values.append(scanned.value)
             cursor.position = scanned.end
         return values
@@ -114,26 +114,26 @@ class Workshop:
     ) -> list[U]:
         """Run tasks by number, and keep what they emit."""
         results = self._run(run, count, finished)
-        for _, harvest in results:
-            self.harvest.add(harvest)
+        for _, output in results:
+            self.output.add(output)
         return [value for value, _ in results]
 
-    def collect(self) -> Harvest:
+    def collect(self) -> TaskOutput:
         """Everything so far, the coordinator's own included."""
-        self.harvest.add(self._own.harvest())
-        return self.harvest
+        self.output.add(self._own.take_output())
+        return self.output
 
     def discard_own(self) -> None:
         """Drop what `out` has taken since the last call for work."""
-        self._own.harvest()
+        self._own.take_output()
 
-    def run_in_copy(self, run: Callable[["Workshop"], U], folder: Path) -> tuple[U, Harvest]:
+    def run_in_copy(self, run: Callable[["TaskRunner"], U], folder: Path) -> tuple[U, TaskOutput]:
         """What `run` returns and emits in a forked process, which spills to `folder`. Only new ids stay behind."""
 
-        def in_copy(_task: int, link: Link) -> tuple[U, Harvest]:
+        def in_copy(_task: int, link: Link) -> tuple[U, TaskOutput]:
             self._ask_through(link)
             self.folder = self._own.folder = folder
-            self.harvest, self.report = Harvest(), partial(link.ask, "report")
+            self.output, self.report = TaskOutput(), partial(link.ask, "report")
             return run(self), self.collect()
 
         self.collect()
@@ -142,13 +142,13 @@ class Workshop:
 
     def _run(
         self, run: Callable[[int, SpillSink, Link], U], count: int, finished: Callable[[int], None] | None = None
-    ) -> list[tuple[U, Harvest]]:
-        """The sink is empty as each task starts, so its harvest afterwards is that task's alone."""
+    ) -> list[tuple[U, TaskOutput]]:
+        """The sink is empty as each task starts, so its output afterwards is that task's alone."""
 
-        def here(task: int, link: Link) -> tuple[U, Harvest]:
-            return run(task, self._own, link), self._own.harvest()
+        def here(task: int, link: Link) -> tuple[U, TaskOutput]:
+            return run(task, self._own, link), self._own.take_output()
 
-        def in_worker(task: int, link: Link) -> tuple[U, Harvest]:
+        def in_worker(task: int, link: Link) -> tuple[U, TaskOutput]:
             self._ask_through(link)
             return here(task, link)
 

@@ -27,7 +27,7 @@ from .interning import Tables
 from .nesting import count_oddities, nest_block
 from .pairing import pair_block
 from .sink import EDGES, KEYS, SpillSink
-from .tasks import Progress, Workshop
+from .tasks import Progress, TaskRunner
 
 NESTED_KINDS = (Kind.SPAN, Kind.ACTIVITY)
 
@@ -95,41 +95,41 @@ class IndexFile:
             os.fsync(self.descriptor)
 
 
-def pair_edges(shop: Workshop) -> None:
-    """Turn the harvest's begins and ends into spans."""
-    _dispose(shop, "*.stash")
-    edges = Merge(shop.collect().runs.pop(EDGES, []), KEYS[EDGES], shop.budget.block_rows)
-    shop.each(partial(pair_block, edges), len(edges), lambda task: _report(shop, task / len(edges) / 2))
-    _dispose(shop, f"{EDGES}.*.run")
+def pair_edges(runner: TaskRunner) -> None:
+    """Turn the output's begins and ends into spans."""
+    _dispose(runner, "*.stash")
+    edges = Merge(runner.collect().runs.pop(EDGES, []), KEYS[EDGES], runner.budget.block_rows)
+    runner.each(partial(pair_block, edges), len(edges), lambda task: _report(runner, task / len(edges) / 2))
+    _dispose(runner, f"{EDGES}.*.run")
 
 
-def write_index(path: Path, shop: Workshop, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
+def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
     """Turn all that `reader` emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
-    harvest = shop.harvest
+    output = runner.output
     sealed_file, earlier, directory = sealed or Sealed("", Blocks([], []))
-    start_ns, end_ns = (harvest.first_ns, harvest.last_ns) if harvest.first_ns <= harvest.last_ns else (0, 0)
+    start_ns, end_ns = (output.first_ns, output.last_ns) if output.first_ns <= output.last_ns else (0, 0)
 
     with open(path, "x+b", buffering=0, opener=partial(os.open, mode=0o600)) as opened:
         file = IndexFile(opened.fileno())
-        blocks, pages = write_blocks(file, shop, end_ns, earlier)
-        row_keys = _write_pages(file, pages, directory, shop.budget.block_rows)
-        _dispose(shop, "*.run")
+        blocks, pages = write_blocks(file, runner, end_ns, earlier)
+        row_keys = _write_pages(file, pages, directory, runner.budget.block_rows)
+        _dispose(runner, "*.run")
         file.add("blocks", [np.array([block.record for block in blocks], "<i8").tobytes()])
         for name in Tables.FILES:
-            with (shop.tables.folder / name).open("rb") as table:
+            with (runner.tables.folder / name).open("rb") as table:
                 file.add(name, iter(partial(table.read, 1 << 20), b""))
         file.add("saved", [reader.saved])
         tracks = unique(split_row_key(row_keys)[0]).tolist()
-        threads = harvest.listed.union(*(block.threads for block in blocks))
-        file.add("catalog", [msgspec.json.encode(make_catalog(shop.tables, harvest.descriptions, tracks, threads))])
+        threads = output.listed.union(*(block.threads for block in blocks))
+        file.add("catalog", [msgspec.json.encode(make_catalog(runner.tables, output.descriptions, tracks, threads))])
 
         counts = [sum(block.record[1] for block in blocks if block.record[0] == kind) for kind in Kind]
         weight = sum(block.weight for block in blocks)
         # Turning a locator into an offset can take a reader longer than all the rest of a snapshot.
-        met = [each._replace(locator=None) for each in harvest.problems] if origin.partial else harvest.problems
+        met = [each._replace(locator=None) for each in output.problems] if origin.partial else output.problems
         problems = count_problems(met, reader)
-        header = Header(reader.format, origin, start_ns, end_ns, counts, weight, problems, harvest.notes, file.sections)
-        header.weight_units = harvest.weight_units
+        header = Header(reader.format, origin, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
+        header.weight_units = output.weight_units
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):
@@ -154,13 +154,13 @@ def _flushing(path: Path, wanted: bool) -> Iterator[None]:
 
 
 def write_blocks(
-    file: IndexFile, shop: Workshop, end_ns: int, earlier: Blocks, holding: Holding | None = None
+    file: IndexFile, runner: TaskRunner, end_ns: int, earlier: Blocks, holding: Holding | None = None
 ) -> Blocks:
-    """The earlier blocks, and new ones for the harvest's runs."""
-    block_rows = shop.budget.block_rows
-    merges = {kind: Merge(shop.harvest.runs.pop(kind, []), KEYS[kind], block_rows) for kind in Kind}
+    """The earlier blocks, and new ones for the output's runs."""
+    block_rows = runner.budget.block_rows
+    merges = {kind: Merge(runner.output.runs.pop(kind, []), KEYS[kind], block_rows) for kind in Kind}
     tasks = [(kind, number) for kind, merge in merges.items() for number in range(len(merge))]
-    is_async = np.array([role == Role.ASYNC for _, role, _ in shop.tables.values["tracks"]], bool)
+    is_async = np.array([role == Role.ASYNC for _, role, _ in runner.tables.values["tracks"]], bool)
 
     def lay_out(block: int, out: SpillSink, link: Link) -> tuple[Written, Run | None]:
         kind, number = tasks[block]
@@ -176,10 +176,10 @@ def write_blocks(
         if not length(table):
             return written, None
         pages = describe_pages(len(earlier.written) + block, kind, table)
-        return written, write_run(shop.folder / f"pages.{os.getpid()}.run", pages, _PAGE_KEYS, block_rows)
+        return written, write_run(runner.folder / f"pages.{os.getpid()}.run", pages, _PAGE_KEYS, block_rows)
 
-    shop.services["reserve"] = file.reserve
-    results = shop.each(lay_out, len(tasks), lambda task: _report(shop, 0.5 + task / len(tasks) / 2))
+    runner.services["reserve"] = file.reserve
+    results = runner.each(lay_out, len(tasks), lambda task: _report(runner, 0.5 + task / len(tasks) / 2))
     return Blocks(
         earlier.written + [written for written, _ in results], earlier.pages + [run for _, run in results if run]
     )
@@ -230,10 +230,10 @@ def _write_pages(file: IndexFile, runs: list[Run], directory: Directory, block_r
     return np.asarray(rows["key"])
 
 
-def _report(shop: Workshop, fraction: float) -> None:
-    shop.report(Progress("indexing", int(shop.input_bytes * fraction), shop.input_bytes))
+def _report(runner: TaskRunner, fraction: float) -> None:
+    runner.report(Progress("indexing", int(runner.input_bytes * fraction), runner.input_bytes))
 
 
-def _dispose(shop: Workshop, pattern: str) -> None:
-    for path in shop.disposable.rglob(pattern) if shop.disposable else ():
+def _dispose(runner: TaskRunner, pattern: str) -> None:
+    for path in runner.disposable.rglob(pattern) if runner.disposable else ():
         path.unlink()

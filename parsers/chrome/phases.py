@@ -255,7 +255,7 @@ def _async_edge(batch: Batch, rows: Array) -> None:
     is_end = batch.has_phase(rows, "eF")
     fields = _async_fields(batch, rows)
     fields["name"] = np.where(is_end & batch.nameless(rows), 0, fields["name"])
-    batch.out.edges(batch.column("ts", rows), is_end, scope=fields["key"], **fields)
+    batch.out.edges(batch.column("ts", rows), is_end, pair_key=fields["key"], **fields)
 
 
 def _async_instant(batch: Batch, rows: Array) -> None:

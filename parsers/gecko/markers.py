@@ -121,10 +121,13 @@ class _Batch:
         out.spans(starts[rows], ends[rows] - starts[rows], **fields)
         rows, fields = choose(phases >= _BEGIN)
         is_end = phases[rows] == _END
-        # Pairs of different names cross freely, so each name is a scope.
-        scopes = entry.track << 32 | names[rows]
+        # Pairs of different names cross freely, so each name is a pair key.
+        pair_keys = entry.track << 32 | names[rows]
         out.edges(
-            np.where(is_end, ends[rows], starts[rows]), np.where(is_end, Edge.END, Edge.BEGIN), scope=scopes, **fields
+            np.where(is_end, ends[rows], starts[rows]),
+            np.where(is_end, Edge.END, Edge.BEGIN),
+            pair_key=pair_keys,
+            **fields,
         )
 
         rows = np.flatnonzero(is_request & usable)

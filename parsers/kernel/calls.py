@@ -175,7 +175,7 @@ class Calls:
         self._out.edges(
             rows["time"],
             edge,
-            scope=np.where(rows["slot"] & 1, ~track, track),
+            pair_key=np.where(rows["slot"] & 1, ~track, track),
             track=self._shown_tracks(rows) if self._execs else track,
             name=rows["open"],
             category=self._out.string("syscall"),

@@ -24,13 +24,13 @@ class Marks:
     def emit(self, rows: Mapping[str, Values]) -> None:
         """Rows of `Op.MARK`, whose threads are known. Any column but `time` and `thread` may be a single value."""
         thread, edge = rows["thread"], np.asarray(rows["b"])
-        track = scope = self._tracks(np.asarray(shown := rows.get("shown", thread)) * 2 + rows["a"])
+        track = pair_key = self._tracks(np.asarray(shown := rows.get("shown", thread)) * 2 + rows["a"])
         marks: dict[str, Any] = {name: rows[name] for name in ("time", "name", "category", "detail", "locator")}
         marks["track"] = track
         if (is_instant := edge == INSTANT).any():
             self._out.instants(**where(marks, is_instant))
         if not is_instant.all():
             if shown is not thread:  # a span may end after an exec
-                scope = self._tracks(np.asarray(thread) * 2 + rows["a"])
-            scope = np.where(rows["c"], ~scope, scope) if np.any(rows["c"]) else scope
-            self._out.edges(**where(marks | {"edge": edge, "scope": scope}, ~is_instant))
+                pair_key = self._tracks(np.asarray(thread) * 2 + rows["a"])
+            pair_key = np.where(rows["c"], ~pair_key, pair_key) if np.any(rows["c"]) else pair_key
+            self._out.edges(**where(marks | {"edge": edge, "pair_key": pair_key}, ~is_instant))

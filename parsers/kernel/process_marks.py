@@ -31,7 +31,7 @@ class ProcessMarks:
             self._out.edges(
                 edges["time"],
                 edges["b"],
-                scope=edges["c"],
+                pair_key=edges["c"],
                 key=edges["c"],
                 track=self._tracks(edges, Role.ASYNC, np.zeros_like(edges["name"])),
                 name=edges["name"],

@@ -152,7 +152,7 @@ class StraceReader(Reader):
         # Folks' blocks can cross, so each name of a thread pairs apart from the others.
         own, shared = fields(np.flatnonzero((effect == Effect.START) | (effect == Effect.END)), "value", "mark")
         edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
-        out.edges(own["time"], edge, scope=own["track"].astype(np.int64) << 32 | own["value"], **shared)
+        out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
         for chosen, name, category in (
             (effect == Effect.INSTANT, "value", "mark"),
             (body == Body.SIGNAL, "name", "signal"),
