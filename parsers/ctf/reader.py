@@ -33,7 +33,7 @@ class CtfReader(Reader):
             raise TraceError(f"{input.name} is a CTF stream; give the folder that holds it and its metadata file")
         return False
 
-    def read(self, work: Work) -> bytes:
+    def finish(self, work: Work) -> bytes:
         from .session import read_session
 
         return read_session(self.input, work)

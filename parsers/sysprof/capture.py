@@ -16,7 +16,7 @@ from ...core.errors import TraceError
 from ...core.model import Problem
 from ...core.numbering import integers
 from ...core.recent_ids import RecentIds
-from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
+from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Stash, Work
 from ..source import Input
 from . import events
 from .frames import HEADER_BYTES, Capture, Frames, Type
@@ -50,14 +50,24 @@ class _Found(NamedTuple):
 class SysprofReader(Reader):
     format = "sysprof"
 
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._cursor = Cursor(HEADER_BYTES)
+        self._pieces: list[_Found] = []
+
     @classmethod
     def detect(cls, input: Input) -> bool:
         return input.file.head.startswith(_MAGIC)
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
         capture = self._open()
         batch_bytes = work.chunk_bytes * _CHUNKS_IN_BATCH
-        pieces = work.scan(capture.source, lambda piece, out: _scan(capture, piece, batch_bytes, out), HEADER_BYTES)
+        self._pieces += work.scan(
+            capture.source, lambda each, out: _scan(capture, each, batch_bytes, out), self._cursor
+        )
+
+    def finish(self, work: Work) -> bytes:
+        capture, pieces = self._open(), self._pieces
         if not any(found.frames for found in pieces):
             raise TraceError(
                 f"{self.input.name} is an empty Sysprof capture: sysprof-cli probably had no Polkit authorization "

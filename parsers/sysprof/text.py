@@ -86,7 +86,7 @@ class SysprofCatReader(Reader):
         found = _DOCUMENT.search(head) if b"document {" in head else None
         return found is not None and b'  title: "' in head[found.end() : found.end() + _SEARCH_BYTES]
 
-    def read(self, work: Work) -> bytes:
+    def finish(self, work: Work) -> bytes:
         source = self.input.file
         if not _DOCUMENT.search(source.head):
             raise TraceError(f"{self.input.name} is not the output of sysprof-cat: it has no line 'document {{'")
