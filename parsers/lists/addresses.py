@@ -12,7 +12,7 @@ import numpy as np
 from ...core.arrays import distinct, scramble
 from ...core.model import Array, Mapping, Thread
 from ...core.numbering import integers, number
-from ..contract import Reader, Sink, Work
+from ..contract import Cursor, Reader, Sink, Work
 from ..source import Input
 from ..text.columns import HEX_VALUES, MAX_DIGITS, Places, packed
 from ..text.lines import Chunks, scan_lines
@@ -100,7 +100,9 @@ class _Table:
                 found, places = number(columns[place])
                 cells[name] = _Cells(list(map(_tidy, found)), places)
             else:
-                cells[name] = _Cells(["1" * (name == "count" and place == width)], np.zeros(len(texts), np.int64))
+                cells[name] = _Cells(
+                    ["1" if name == "count" and place == width else ""], np.zeros(len(texts), np.int64)
+                )
         matches, places = list(map(_ADDRESS.fullmatch, cells["address"].texts)), cells["address"].places
         address = np.array([int(match[1], 16) if match else 0 for match in matches], np.uint64)[places]
         count, pid = cells["count"].numbers(), cells["pid"].numbers(0)
@@ -130,10 +132,10 @@ def _emit(out: Sink, offsets: Array, parsed: _Parsed, names: Names) -> None:
     process, module, function = (parsed.cells[name] for name in ("process", "module", "function"))
     columns = np.stack([parsed.pid, parsed.tid, process.places, module.places])[:, good[::-1]]
     lasts, places = distinct(reduce(lambda hashes, column: scramble(hashes) ^ column, columns.view(np.uint64)))
-    seats = columns[:, lasts].T.tolist()
-    names |= {(pid, tid): process.texts[name] for pid, tid, name, _ in reversed(seats) if process.texts[name]}
-    tracks = out.own_tracks([Thread(pid, tid) for pid, tid, _, _ in seats])
-    mappings = out.mappings([_mapping(module.texts[path], pid) for pid, _, _, path in seats])
+    owners = columns[:, lasts].T.tolist()
+    names |= {(pid, tid): process.texts[name] for pid, tid, name, _ in reversed(owners) if process.texts[name]}
+    tracks = out.own_tracks([Thread(pid, tid) for pid, tid, _, _ in owners])
+    mappings = out.mappings([_mapping(module.texts[path], pid) for pid, _, _, path in owners])
     texts = (_OFFSET.sub("", text).rstrip() for text in function.texts)
     functions = out.strings(["" if _NO_NAME.fullmatch(text) else text for text in texts])
     ids = tracks[places[::-1]], mappings[places[::-1]], functions[function.places[good]]
@@ -183,6 +185,11 @@ def _read_plain(chunks: Chunks, out: Sink) -> Names:
 class AddressesReader(Reader):
     format = "addresses"
 
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._cursor = Cursor()
+        self._names: Names = {}
+
     @classmethod
     def detect(cls, input: Input) -> bool:
         first = first_rows(input.file)
@@ -194,10 +201,13 @@ class AddressesReader(Reader):
             count = int(np.count_nonzero(is_sure & (counts >= 0)))
         return 2 * count >= len(first) > 0
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
         table = _find_table(first_rows(self.input.file))
-        pieces = scan_lines(work, self.input.file, table.read if table else _read_plain)
-        names = {thread: name for piece in pieces for thread, name in piece.items()}
+        for names in scan_lines(work, self.input.file, table.read if table else _read_plain, self._cursor):
+            self._names |= names
+
+    def finish(self, work: Work) -> bytes:
+        names = self._names
         processes = {Thread(pid): names.get((pid, pid), name) for (pid, _), name in names.items()}
         named = {Thread(*ids): name for ids, name in names.items()} | processes
         for thread, name in zip(work.out.threads(list(named)).tolist(), named.values(), strict=True):

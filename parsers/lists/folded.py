@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import distinct, run_lengths
 from ...core.model import Array, FrameKind, Thread, Track
 from ...core.numbering import floats
-from ..contract import Reader, Sink, Work
+from ..contract import Cursor, Reader, Sink, Work
 from ..source import Input
 from ..text.columns import StringIds, Text
 from ..text.lines import Chunks, scan_lines
@@ -30,16 +30,19 @@ def _split(rows: RowColumns) -> tuple[Array, Array]:
 class FoldedReader(Reader):
     format = "folded"
 
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._cursor = Cursor()
+
     @classmethod
     def detect(cls, input: Input) -> bool:
         first = first_rows(input.file)
         is_stack = _split(RowColumns(0, "\n".join(first).encode()))[1] >= 0
         return 2 * int(is_stack.sum()) >= len(first) and any(";" in row for row in compress(first, is_stack))
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
         names = StringIds(lambda texts: [text.decode(errors="replace") for text in texts])
-        scan_lines(work, self.input.file, partial(_read_piece, names))
-        return b""
+        scan_lines(work, self.input.file, partial(_read_piece, names), self._cursor)
 
 
 def _read_piece(names: StringIds, chunks: Chunks, out: Sink) -> None:

@@ -80,7 +80,7 @@ class OprofileReader(Reader):
     def detect(cls, input: Input) -> bool:
         return any(map(_TITLE_ROW.match, first_rows(input.file)))
 
-    def read(self, work: Work) -> bytes:
+    def finish(self, work: Work) -> bytes:
         if not self.detect(self.input):
             raise TraceError(f"{self.input.name} has no 'vma samples' titles; make it with: opreport --details")
         for found in self._rows(work.out, work.chunk_bytes):

@@ -18,7 +18,7 @@ from ...core.model import TRUNCATED, Array, Thread
 from ...core.recent_ids import RecentIds
 from ..common.address_maps import AddressMaps
 from ..common.call_chains import Chains, chain_stacks, with_link_registers
-from ..contract import Args, Piece, Reader, Scanned, Sink, Stash, Work
+from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Stash, Work
 from ..source import Input, Source
 from .compression import Rereader, unpack_aside
 from .events import period_unit
@@ -68,21 +68,33 @@ class _Saved(msgspec.Struct):
 class PerfDataReader(Reader):
     format = "perf-data"
 
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._cursor: Cursor | None = None
+        self._found: list[tuple[list[_Samples], Sideband]] = []
+
     @classmethod
     def detect(cls, input: Input) -> bool:
         if input.file.head.startswith(b"PERFFILE"):
             raise TraceError(f"{input.name} is perf.data version 1; use: perf script -i FILE | tracedive -")
         return input.file.head[:8] in BYTE_ORDERS
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
+        header = read_header(source := self.input.file)
+        if work.is_growing and source.size < header.start + MAX_RECORD_BYTES:
+            return  # more of a pipe's header may follow
+        self._cursor = self._cursor or Cursor(header.start)
+        found = _find_records(work, header, _Stream(source, header.start, header.stop, 0), self._cursor)
+        self._found += [(batches, sideband) for _, batches, sideband in found]
+
+    def finish(self, work: Work) -> bytes:
         source, out = self.input.file, work.out
         header = read_header(source)
-        stream = _Stream(source, header.start, header.stop, 0)
-        pieces = _find_records(work, header, stream)
+        pieces = [(_Stream(source, header.start, header.stop, 0), *found) for found in self._found]
         payloads = [position for _, _, sideband in pieces for position in sideband.payloads]
         if payloads:
             unpacked = unpack_aside(out, source, payloads)
-            pieces += _find_records(work, header, _Stream(unpacked, 0, unpacked.size, source.size))
+            pieces += _find_records(work, header, _Stream(unpacked, 0, unpacked.size, source.size), Cursor())
         sidebands = [sideband for _, _, sideband in pieces]
         for sideband in sidebands:
             for record, offset in sideband.header_records:
@@ -130,7 +142,9 @@ class PerfDataReader(Reader):
         return locator if locator < self.input.file.size else None
 
 
-def _find_records(work: Work, header: Header, stream: _Stream) -> list[tuple[_Stream, list[_Samples], Sideband]]:
+def _find_records(
+    work: Work, header: Header, stream: _Stream, cursor: Cursor
+) -> list[tuple[_Stream, list[_Samples], Sideband]]:
     source = replace(stream.source, size=min(stream.stop, stream.source.size))
     decoder = Decoder(header)
 
@@ -159,7 +173,7 @@ def _find_records(work: Work, header: Header, stream: _Stream) -> list[tuple[_St
             position = None
         return Scanned(first, position, (batches, sideband))
 
-    return [(stream, *found) for found in work.scan(source, scan, stream.start)]
+    return [(stream, *found) for found in work.scan(source, scan, cursor)]
 
 
 def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> dict[Thread, Names]:

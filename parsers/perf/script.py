@@ -10,7 +10,7 @@ from ...core.arrays import distinct, run_lengths, unique
 from ...core.model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
 from ...core.numbering import floats, integers, number
 from ..common.address_maps import ANONYMOUS
-from ..contract import Args, Reader, Sink, Work
+from ..contract import Args, Cursor, Reader, Sink, Work
 from ..source import Input, Source
 from ..text.lines import Chunks, line_start, read_lines, scan_lines
 from ..text.rows import first_rows
@@ -21,6 +21,8 @@ from .script_shapes import shapes_of, with_digits
 from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 
 _CHUNKS_IN_BATCH = 8
+_KEPT_BYTES = 1 << 14
+"""Of a growing file, `Work.scan` leaves so many for later."""
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
 _HEADER_NOTES = {"hostname": "host", "os release": "kernel", "arch": "architecture"}
@@ -34,23 +36,31 @@ _Seen = dict[Thread, Sighting]
 class PerfScriptReader(Reader):
     format = "perf-script"
 
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._cursor = Cursor()
+        self._seen: _Seen = {}
+
     @classmethod
     def detect(cls, input: Input) -> bool:
         rows = [row for row in first_rows(input.file, 400) if not _FTRACE_TASK.search(row[:64])]
         text = _Text("\n".join([*rows, ""]).encode())
         return bool(len(text.sample_lines)) and 2 * len(text.bad_lines) <= len(rows)
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
         def batch_end(source: Source, offset: int) -> int:
             """Cuts lie several chunks apart, since each chunk's distinct lines cost far more than its others."""
-            return _sample_start(source, offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes))
+            rounded = offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes)
+            if work.is_growing:
+                rounded = max(offset, min(rounded, source.size - _KEPT_BYTES))
+            return _sample_start(source, rounded)
 
-        pieces = scan_lines(work, self.input.file, _read_piece, align=batch_end)
-        seen: _Seen = {}
-        for piece in pieces:
+        for piece in scan_lines(work, self.input.file, _read_piece, self._cursor, batch_end):
             for thread, sighting in piece.items():
-                add_sighting(seen, thread, sighting)
-        describe_threads(work.out, names_of_sighted(seen))
+                add_sighting(self._seen, thread, sighting)
+
+    def finish(self, work: Work) -> bytes:
+        describe_threads(work.out, names_of_sighted(self._seen))
         for label, text in _HEADER_FACT.findall(self.input.file.head.decode(errors="replace")):
             work.out.note(_HEADER_NOTES[label], text)
         return b""
