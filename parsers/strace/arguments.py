@@ -1,9 +1,8 @@
 """The args of events, read again from the log."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, starmap
 
 import numpy as np
 
@@ -11,15 +10,13 @@ from ...core.arrays import unique
 from ...core.model import Array
 from ..contract import Args
 from ..text.columns import MARGIN, Text
-from ..text.lines import read_lines
+from ..text.lines import text_at
 from .logs import Logs, record_start
 from .points import PREFIXES
 from .syntax import Body, Records, unescape
 from .syscalls import Effect, syscall
 
 _BOTH_HALVES = 1 << 62
-_BATCH_BYTES = 1 << 20
-_NEARBY_BYTES = 1 << 15
 _ERRNO = re.compile(r"(?:-1|\?) (E[A-Z0-9_]+)")
 _FRAME = re.compile(r"^ > (.*?)\r*$", re.MULTILINE)
 _DECIMAL = re.compile(r"0|[1-9][0-9]{0,17}")
@@ -46,34 +43,18 @@ class ArgsReader:
         ends = wanted & ((1 << self._offset_bits) - 1)
         starts = ends - ((wanted & (_BOTH_HALVES - 1)) >> self._offset_bits)
         offsets = unique(starts, ends)
-        records = np.fromiter(chain.from_iterable(self._records(offsets.tolist())), object, len(offsets))
+        texts = text_at(self._logs, offsets.tolist(), record_start)
+        records = np.fromiter(chain.from_iterable(starmap(_args_at, texts)), object, len(offsets))
         found = records.take(offsets.searchsorted(ends))
         split = np.flatnonzero(starts != ends)
         found[split] = list(map(_joined, records.take(offsets.searchsorted(starts[split])), found[split]))
         args: list[Args] = found.tolist()
         return args
 
-    def _records(self, offsets: list[int]) -> Iterator[list[Args]]:
-        """Neighbours are read in one go, and scattered records are put together, to be parsed in batches."""
-        parts: list[bytes] = []
-        places: list[int] = []
-        size, first = MARGIN, 0
-        breaks = [*(np.flatnonzero(np.diff(offsets) > _NEARBY_BYTES) + 1).tolist(), len(offsets)]
-        while first < len(offsets):
-            start = offsets[first]
-            stop = min(breaks[bisect_right(breaks, first)], bisect_right(offsets, start + _BATCH_BYTES))
-            parts.append(
-                read_lines(self._logs, start, record_start(self._logs, offsets[stop - 1] + 1), _BATCH_BYTES)[0]
-            )
-            places += [offset - start + size for offset in offsets[first:stop]]
-            size, first = size + len(parts[-1]), stop
-            if size > _BATCH_BYTES or first == len(offsets):
-                yield _args_at(Records(Text(*parts)), places)
-                parts, places, size = [], [], MARGIN
 
-
-def _args_at(records: Records, places: list[int]) -> list[Args]:
-    text, rows = records.text, np.searchsorted(records.heads.start, places)
+def _args_at(data: bytes, places: list[int]) -> list[Args]:
+    records = Records(text := Text(data))
+    rows = np.searchsorted(records.heads.start - MARGIN, places)
     body, name, start = (column.take(rows) for column in (records.heads.body, records.heads.name, records.heads.args))
     _, stop, result, result_stop, _ = (column.take(rows) for column in records.endings)
     line_stop, is_notice = records.line_stop.take(rows), body >= Body.SIGNAL

@@ -230,6 +230,21 @@ class Text(Slices):
             value[long] = self.value(start.take(long), stop.take(long))
         return value, stop
 
+    def hex_integer(self, start: Array) -> tuple[Array, Array]:
+        """The uint64 that up to 16 digits from each position spell, or 0 if none is there; and where they end."""
+        halves = np.frombuffer(self.window(start, 16).tobytes().translate(HEX_VALUES), "<u8").reshape(-1, 2).T
+        value, stop, goes_on = np.zeros(len(start), np.uint64), start, np.ones(len(start), bool)
+        # A half has a byte for each digit, whose top bit is set from the first that is none. Bytes become nibbles.
+        for digits in halves:
+            count = (_lowest_bit(digits & np.uint64(0x8080808080808080)) >> 3) * goes_on
+            digits = digits.byteswap() >> (64 - 8 * count)
+            for shift, mask in ((4, 0x00FF00FF00FF00FF), (8, 0x0000FFFF0000FFFF), (16, 0xFFFFFFFF)):
+                digits = (digits | digits >> np.uint64(shift)) & np.uint64(mask)
+            value, stop = value << 4 * count | digits, stop + count
+            if not (goes_on := count == 8).any():
+                break
+        return value, stop
+
 
 def number_places(match: re.Match[bytes], group: str) -> tuple[int, int, int]:
     """Where a number starts, where its digits end or its point is, and where it ends; 0 for one that is left out."""

@@ -1,11 +1,14 @@
 """Cutting text formats into chunks of whole lines."""
 
+from bisect import bisect_right
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from ...core.model import Problem
-from ..contract import Piece, Scanned, Sink, Work
+from ..contract import Cursor, Piece, Scanned, Sink, Work
 from ..source import Source
 
 T = TypeVar("T")
@@ -17,6 +20,8 @@ Chunks = Iterator[tuple[int, bytes]]
 """Each chunk's offset and bytes. Only the last of a file can lack a final newline; lines may end in CR LF."""
 
 _KEPT_END_BYTES = 1 << 15
+_BATCH_BYTES = 1 << 20
+_NEARBY_BYTES = 1 << 15
 
 
 def line_start(source: Source, offset: int, stop: int | None = None) -> int:
@@ -48,6 +53,34 @@ def read_lines(source: Source, start: int, stop: int, wanted_bytes: int = 0) -> 
     return (data, stop) if start + len(data) >= min(stop, source.size) else (data[:line], start + line)
 
 
+def text_at(
+    source: Source, offsets: Sequence[int], align: Callable[[Source, int], int] = line_start
+) -> Iterator[tuple[bytes, list[int]]]:
+    """The records at rising offsets, a megabyte or so at a time: a text that holds some, and where in it each starts.
+
+    Neighbours are read in one go, with the records between them.
+    """
+    parts: list[bytes] = []
+    places: list[int] = []
+    size = first = 0
+    breaks = [*(np.flatnonzero(np.diff(offsets) > _NEARBY_BYTES) + 1).tolist(), len(offsets)]
+    while first < len(offsets):
+        start = offsets[first]
+        stop = min(breaks[bisect_right(breaks, first)], bisect_right(offsets, start + _BATCH_BYTES))
+        parts.append(read_lines(source, start, align(source, offsets[stop - 1] + 1), _BATCH_BYTES)[0])
+        places += [offset - start + size for offset in offsets[first:stop]]
+        size, first = size + len(parts[-1]), stop
+        if size > _BATCH_BYTES or first == len(offsets):
+            yield b"".join(parts), places
+            parts, places, size = [], [], 0
+
+
+def lines_at(source: Source, offsets: Sequence[int]) -> list[bytes]:
+    """The line from each of some rising offsets on. Each ends in a newline, even the last of a file."""
+    texts = ((data + b"\n", places) for data, places in text_at(source, offsets))
+    return [data[place : data.index(b"\n", place) + 1] for data, places in texts for place in places]
+
+
 def chunks(
     source: Source,
     start: int,
@@ -73,7 +106,7 @@ def scan_lines(
     work: Work,
     source: Source,
     run: Callable[[Chunks, Sink], T],
-    start: int = 0,
+    start: int | Cursor = 0,
     align: Callable[[Source, int], int] = line_start,
     scale: int = 1,
 ) -> list[T]:
