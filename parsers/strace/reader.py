@@ -17,7 +17,7 @@ from ...core.arrays import Columns, concatenate, take
 from ...core.errors import TraceError
 from ...core.model import Array, Edge, Problem
 from ..common.descriptor_calls import Action
-from ..contract import Args, EventFields, Reader, Sink, Stash, Work
+from ..contract import Args, Cursor, EventFields, Reader, Sink, Stash, Work
 from ..source import Input, Source
 from ..text.columns import StringIds, Text
 from ..text.lines import Chunks, scan_lines
@@ -68,25 +68,33 @@ class StraceReader(Reader):
         _refuse_untimed(input.name, files)
         return False
 
-    @cached_property
-    def _logs(self) -> Logs:
-        return Logs.of(self.input)
+    def __init__(self, input: Input, saved: bytes = b"") -> None:
+        super().__init__(input, saved)
+        self._logs = Logs.of(self.input)
+        self._cursor = Cursor()
+        self._pieces: list[_Piece] = []
 
-    def read(self, work: Work) -> bytes:
-        logs, out = self._logs, work.out
+    def grow(self, input: Input) -> None:
+        super().grow(input)
+        self._logs = Logs.of(self.input)
+
+    def advance(self, work: Work) -> None:
+        logs = self._logs
         first = next(filter(None, map(_first_records, logs.files)), None)
         if not first:
             _refuse_untimed(self.input.name, logs.files[:_FILES_TO_TRY])
             raise TraceError(
                 f"{self.input.name} does not start with system calls; record with strace -f -ttt -T -o FILE"
             )
-        # Scanning the file itself lets the pieces of a growing log be remembered.
+        self._clock = Clock(first.heads)
         source, decode = logs if logs.tids else self.input.file, partial(_decode, StringIds(unescape))
-        pieces = scan_lines(work, source, decode, align=record_start, scale=_CHUNK_SCALE)
+        self._pieces += scan_lines(work, source, decode, self._cursor, record_start, _CHUNK_SCALE)
+
+    def finish(self, work: Work) -> bytes:
+        logs, out, pieces, clock = self._logs, work.out, self._pieces, self._clock
         out.note("overhead", "strace slows every system call by tens of microseconds")
         if not any(piece.has_durations for piece in pieces):
             out.problem(NO_DURATIONS, None)
-        clock = Clock(first.heads)
         if clock.relative and len(logs.files) > 1:
             out.problem(RELATIVE_FILES, None)
 
