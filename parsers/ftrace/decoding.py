@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import take
 from ...core.model import BAD_LINE, TRUNCATED, Array, Problem, Thread
 from ...core.numbering import integers
-from ..contract import Sink, Work
+from ..contract import Cursor, Sink, Work
 from ..kernel.lookup import Lookup
 from ..kernel.notebook import Events, Recording, Texts
 from ..kernel.recorder import Recorder
@@ -44,23 +44,27 @@ class Decoded(NamedTuple):
     """For each CPU, the thread that function_graph's first banner takes off it."""
 
 
-def read_regions(work: Work, regions: list[tuple[Source, int]]) -> None:
-    """Read each source from its given offset."""
+class Reading:
+    """All that has been decoded so far."""
 
-    name_ids = StringIds(decoded)
+    def __init__(self) -> None:
+        self._name_ids = StringIds(decoded)
+        self._pieces: list[Decoded] = []
 
-    def decode(chunks: Chunks, out: Sink) -> Decoded:
-        decoder = Decoder(out, name_ids)
+    def scan(self, work: Work, source: Source, cursor: Cursor) -> None:
+        self._pieces += scan_lines(work, source, self._decode, cursor, scale=_CHUNK_SCALE)
+
+    def finish(self, work: Work) -> None:
+        pieces = self._pieces
+        first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
+        census = replay(work, (piece.recording for piece in pieces))
+        lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, census)
+
+    def _decode(self, chunks: Chunks, out: Sink) -> Decoded:
+        decoder = Decoder(out, self._name_ids)
         for offset, data in chunks:
             decoder.decode(Chunk(data, offset))
         return decoder.finish()
-
-    pieces = [
-        piece for source, start in regions for piece in scan_lines(work, source, decode, start, scale=_CHUNK_SCALE)
-    ]
-    first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
-    census = replay(work, (piece.recording for piece in pieces))
-    lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, census)
 
 
 class Decoder:

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
-from ..contract import Args, Reader, Work
+from ..contract import Args, Cursor, Reader, Work
 from ..source import Input, Source
 from .syntax import FIRST_EVENT
+
+if TYPE_CHECKING:
+    from .decoding import Reading
 
 _TRACE_DAT = b"\x17\x08Dtracing"
 _TRACER = re.compile(rb"(?:^|\A\xef\xbb\xbf)# tracer: ", re.MULTILINE)
@@ -33,12 +38,31 @@ class FtraceReader(Reader):
             return _search(replace(source, size=min(source.size, _MAX_VIEWER_BYTES)), _BLOCK_START, 0) is not None
         return bool(_TRACER.search(head) or FIRST_EVENT.search(head))
 
-    def read(self, work: Work) -> bytes:
-        from .decoding import read_regions
-
+    def advance(self, work: Work) -> None:
         _refuse_binary(self.input)
-        read_regions(work, list(_regions(self.input.file)))
+        source = self.input.file
+        if not _PAGE.match(source.head):
+            self._reading.scan(work, source, self._cursor)
+        elif not work.is_growing:
+            for block, start in _blocks(source):
+                self._reading.scan(work, block, Cursor(start))
+
+    def finish(self, work: Work) -> bytes:
+        self._reading.finish(work)
         return b""
+
+    @cached_property
+    def _reading(self) -> "Reading":
+        from .decoding import Reading
+
+        return Reading()
+
+    @cached_property
+    def _cursor(self) -> Cursor:
+        """It starts after what atrace prints first."""
+        head = self.input.file.head
+        atrace = _ATRACE.search(head)
+        return Cursor(atrace.end() if atrace and not FIRST_EVENT.search(head, 0, atrace.start()) else 0)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         from .args import read_args
@@ -54,13 +78,8 @@ def _refuse_binary(input: Input) -> None:
         raise TraceError(f"{input.name} was compressed by atrace -z; record it without -z, and compress it with gzip")
 
 
-def _regions(source: Source) -> Iterator[tuple[Source, int]]:
-    """Each part that is ftrace text: the source cut at its end, and its start."""
-    if not _PAGE.match(source.head):
-        atrace = _ATRACE.search(source.head)
-        is_preamble = atrace and not FIRST_EVENT.search(source.head, 0, atrace.start())
-        yield source, atrace.end() if atrace and is_preamble else 0
-        return
+def _blocks(source: Source) -> Iterator[tuple[Source, int]]:
+    """Each part of a systrace page that is ftrace text: the source cut at its end, and its start."""
     stop = 0
     while found := _search(source, _BLOCK_START, stop):
         stop, _ = _search(source, _BLOCK_END, found[1]) or (source.size, 0)

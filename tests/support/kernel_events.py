@@ -38,7 +38,7 @@ def play(load, monkeypatch):
             format = "ftrace"
             detect = None
 
-            def read(self, work):
+            def finish(self, work):
                 replay(work, work.map(self.record, sorted({cpu for _, cpu, _, _ in events})))
                 return b""
 
