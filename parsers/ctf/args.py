@@ -13,8 +13,8 @@ from ..source import Input
 from .batches import MAX_EVENT_BYTES, Batch, Stretch
 from .columns import Columns
 from .decoder import Decoder, Enumerated, Undecodable
-from .packets import Blocks, Packet, packet_scopes, read_header
-from .schema import Field, Integer, Ranges, Schema, Scope, StreamClass, is_text, within
+from .packets import Blocks, Packet, packet_sections, read_header
+from .schema import Field, Integer, Ranges, Schema, Section, StreamClass, is_text, within
 from .streams import Folder, Run
 
 _PLACE = np.dtype([("locator", "<i8"), ("offset", "<i8"), ("limit", "<i8"), ("file", "<i4")])
@@ -58,7 +58,7 @@ class Places:
             schema, blocks = self._folders[file].schema, Blocks(self._input.files[file])
             stretches = enumerate(_stretch(schema, blocks, *group) for group in groups)
             for (_, stream), some in groupby(stretches, lambda each: (each[0] // _BATCH_STRETCHES, each[1][0])):
-                found += _payloads(Batch(stream, packet_scopes(schema, blocks), [each for _, (_, each) in some]))
+                found += _payloads(Batch(stream, packet_sections(schema, blocks), [each for _, (_, each) in some]))
         return found
 
 
@@ -75,7 +75,7 @@ def _stretch(schema: Schema, blocks: Blocks, packet: Packet, locators: Array) ->
     while True:
         data = blocks.read(packet.offset + skipped, packet.offset + skipped + last // 8 + window)
         try:
-            Decoder(data, last, limit, header.scopes).event(stream)
+            Decoder(data, last, limit, header.sections).event(stream)
         except Undecodable:
             if window < min(MAX_EVENT_BYTES, (limit - last) // 8 + 2):
                 window *= 8
@@ -89,11 +89,11 @@ def _payloads(batch: Batch) -> list[Args]:
         members = {name: field for name, field in event.payload.members.items() if not _is_hidden(name)}
         payloads: Iterator[Args]
         if all(is_text(field) or (isinstance(field, Integer) and field.bits) for field in members.values()):
-            columns = batch.columns(rows, Scope.PAYLOAD, event)
+            columns = batch.columns(rows, Section.PAYLOAD, event)
             values = zip(*(_values(columns, *member) for member in members.items()), strict=True)
             payloads = map(dict, map(partial(zip, members), values))
         else:
-            payloads = map(_shown, batch.decode(rows, Scope.PAYLOAD))
+            payloads = map(_shown, batch.decode(rows, Section.PAYLOAD))
         for row, payload in zip(rows.tolist(), payloads, strict=False):
             found[row] = payload
     return found

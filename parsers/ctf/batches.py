@@ -14,8 +14,8 @@ from .clock import nanoseconds, unwind
 from .columns import PADDING, Columns, wrapped
 from .decoder import Decoder, Overrun, Undecodable, Values, only_id
 from .layout import parts_of
-from .packets import ABSENT, Blocks, Packet, Scopes, packet_scopes
-from .schema import EventClass, Purpose, Scope, StreamClass, Struct
+from .packets import ABSENT, Blocks, Packet, Sections, packet_sections
+from .schema import EventClass, Purpose, Section, StreamClass, Struct
 from .streams import Run
 from .walking import Walker
 
@@ -48,8 +48,8 @@ class Stretch(NamedTuple):
 class Batch:
     """Events of one stream, in its order. Each column has a row for each."""
 
-    def __init__(self, stream_class: StreamClass, scopes: Scopes, stretches: list[Stretch]) -> None:
-        self._class, self._scopes = stream_class, scopes
+    def __init__(self, stream_class: StreamClass, sections: Sections, stretches: list[Stretch]) -> None:
+        self._class, self._sections = stream_class, sections
         self._packets = [stretch.packet for stretch in stretches]
         grain = self._class.grain
         pieces = [piece for each in stretches for piece in (each.data, bytes(-len(each.data) % grain))]
@@ -99,7 +99,7 @@ class Batch:
         found: list[int] = []
         for row in range(len(self.id)):
             decoder = self._decoder(row)
-            decoder.scope(Scope.EVENT_HEADER, self._class.header)
+            decoder.section(Section.EVENT_HEADER, self._class.header)
             id = decoder.get(Purpose.EVENT_CLASS, only_id(self._class))
             found += (id, *decoder.found.get(Purpose.TIME, (0, 0)), decoder.position)
         self.id, self.stamp, self.stamp_bits, self._bodies = wrapped(found).reshape(-1, 4).T.copy()
@@ -110,31 +110,31 @@ class Batch:
 
     def _decoder(self, row: int) -> Decoder:
         packet = self._packets[np.searchsorted(self._stops, row, "right")]
-        return Decoder(self._data, int(self._starts[row]), len(self._data) * 8, self._scopes(packet.offset))
+        return Decoder(self._data, int(self._starts[row]), len(self._data) * 8, self._sections(packet.offset))
 
     def packet_context(self) -> Values:
         """Of the first packet."""
-        return self._scopes(self._packets[0].offset)[Scope.PACKET_CONTEXT]
+        return self._sections(self._packets[0].offset)[Section.PACKET_CONTEXT]
 
-    def decode(self, rows: Array, scope: Scope) -> list[Values]:
+    def decode(self, rows: Array, section: Section) -> list[Values]:
         found = []
         for decoder in map(self._decoder, rows.tolist()):
             with suppress(Undecodable):  # an array can be stepped over and yet be too long to decode
                 decoder.event(self._class)
-            found.append(decoder.scopes.get(scope, {}))
+            found.append(decoder.sections.get(section, {}))
         return found
 
-    def columns(self, rows: Array, scope: Scope, event: EventClass | None = None) -> Columns:
+    def columns(self, rows: Array, section: Section, event: EventClass | None = None) -> Columns:
         """A context or the payload of some events, which for any but the common context are of the class `event`."""
         structs: list[Struct] = [self._class.context, *((event.context, event.payload) if event else ())]
 
         def starts() -> Array | None:
-            if scope is Scope.COMMON_CONTEXT:
+            if section is Section.COMMON_CONTEXT:
                 return self._bodies.take(rows)
-            return self.columns(rows, Scope(scope - 1), event).end()
+            return self.columns(rows, Section(section - 1), event).end()
 
-        parts = parts_of(structs[scope - Scope.COMMON_CONTEXT], scope)
-        return Columns(self._data, parts, starts, lambda: self.decode(rows, scope))
+        parts = parts_of(structs[section - Section.COMMON_CONTEXT], section)
+        return Columns(self._data, parts, starts, lambda: self.decode(rows, section))
 
     def by_class(self, rows: Array) -> Iterator[tuple[EventClass, Array]]:
         """Each class among `rows`, and where in `rows` its events are."""
@@ -152,7 +152,7 @@ class StreamDecoder:
         self.run, self._window_bytes, self._out = run, window_bytes, out
         self._blocks = Blocks(run.source)
         self._cycles, self._last_ns = 0, -MAX_TIME_NS
-        self._scopes = packet_scopes(run.schema, self._blocks)
+        self._sections = packet_sections(run.schema, self._blocks)
 
     def batches(self) -> Iterator[Batch]:
         stretches: list[Stretch] = []
@@ -178,8 +178,8 @@ class StreamDecoder:
             skipped = position // 8 // stream.grain * stream.grain
             limit = min(packet.limit, (position // 8 + window) * 8)
             data = self._blocks.read(packet.offset + skipped, packet.offset + (limit + 7) // 8)
-            scopes = partial(self._scopes, packet.offset)
-            starts, stop, error = walker_for(stream).walk(data, position - skipped * 8, limit - skipped * 8, scopes)
+            sections = partial(self._sections, packet.offset)
+            starts, stop, error = walker_for(stream).walk(data, position - skipped * 8, limit - skipped * 8, sections)
             stop += skipped * 8
             goes_on = limit < packet.limit and (isinstance(error, Overrun) or (not error and stop < packet.limit))
             if goes_on and not len(starts):
@@ -193,7 +193,7 @@ class StreamDecoder:
             position, window = stop, self._window_bytes
 
     def _batch(self, stretches: list[Stretch]) -> Batch:
-        batch = Batch(self.run.stream_class, self._scopes, stretches)
+        batch = Batch(self.run.stream_class, self._sections, stretches)
         # The timestamp that starts a packet moves the clock as an event's does.
         begins = [n for n, each in enumerate(stretches) if each.is_first and each.packet.begin_bits]
         stops = np.cumsum(batch.counts)

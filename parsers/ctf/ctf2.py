@@ -19,7 +19,7 @@ from .schema import (
     Repeat,
     Schema,
     SchemaError,
-    Scope,
+    Section,
     StreamClass,
     String,
     Struct,
@@ -30,12 +30,12 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 _ORIGINS = {
-    "packet-header": Scope.PACKET_HEADER,
-    "packet-context": Scope.PACKET_CONTEXT,
-    "event-record-header": Scope.EVENT_HEADER,
-    "event-record-common-context": Scope.COMMON_CONTEXT,
-    "event-record-specific-context": Scope.SPECIFIC_CONTEXT,
-    "event-record-payload": Scope.PAYLOAD,
+    "packet-header": Section.PACKET_HEADER,
+    "packet-context": Section.PACKET_CONTEXT,
+    "event-record-header": Section.EVENT_HEADER,
+    "event-record-common-context": Section.COMMON_CONTEXT,
+    "event-record-specific-context": Section.SPECIFIC_CONTEXT,
+    "event-record-payload": Section.PAYLOAD,
 }
 _PURPOSES = {purpose.value: purpose for purpose in Purpose}
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be")
@@ -83,7 +83,7 @@ class _Fragments:
                 self._aliases[_get(fragment, "name", str)] = self._field(fragment)
             case "trace-class":
                 schema.environment = _get(fragment, "environment", dict[str, int | str], {})
-                schema.packet_header = self._scope(fragment, "packet-header")
+                schema.packet_header = self._section(fragment, "packet-header")
             case "clock-class":
                 offset = _get(fragment, "offset-from-origin", dict[str, int], {})
                 clock = Clock(_get(fragment, "frequency", int), offset.get("seconds", 0), offset.get("cycles", 0))
@@ -91,9 +91,9 @@ class _Fragments:
             case "data-stream-class":
                 name = _get(fragment, "default-clock-class-id", str, "")
                 schema.streams[_get(fragment, "id", int, 0)] = StreamClass(
-                    self._scope(fragment, "packet-context"),
-                    self._scope(fragment, "event-record-header"),
-                    self._scope(fragment, "event-record-common-context"),
+                    self._section(fragment, "packet-context"),
+                    self._section(fragment, "event-record-header"),
+                    self._section(fragment, "event-record-common-context"),
                     _declared(self._clocks, name, "clock class") if name else Clock(),
                 )
             case "event-record-class":
@@ -101,13 +101,13 @@ class _Fragments:
                 stream = _declared(schema.streams, _get(fragment, "data-stream-class-id", int, 0), "data stream class")
                 stream.events[id] = EventClass(
                     _get(fragment, "name", str, f"event {id}"),
-                    self._scope(fragment, "specific-context"),
-                    self._scope(fragment, "payload"),
+                    self._section(fragment, "specific-context"),
+                    self._section(fragment, "payload"),
                 )
             case other:
                 raise SchemaError(f"the fragment type {other[:60]!r} is not known")
 
-    def _scope(self, fragment: Json, name: str) -> Struct:
+    def _section(self, fragment: Json, name: str) -> Struct:
         key = f"{name}-field-class"
         field = self._field(fragment, key) if key in fragment else EMPTY
         if not isinstance(field, Struct):

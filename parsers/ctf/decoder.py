@@ -13,7 +13,7 @@ from .schema import (
     Ranges,
     Reference,
     Repeat,
-    Scope,
+    Section,
     StreamClass,
     String,
     Struct,
@@ -49,9 +49,9 @@ def decode_text(data: bytes, encoding: str) -> str:
 class Decoder:
     """Reads `data` from bit `position` up to bit `limit`. `data` starts a packet, or is aligned as if it did."""
 
-    def __init__(self, data: bytes, position: int, limit: int, scopes: dict[Scope, Values] | None = None) -> None:
+    def __init__(self, data: bytes, position: int, limit: int, sections: dict[Section, Values] | None = None) -> None:
         self._data, self.position, self._limit = data, position, min(limit, len(data) * 8)
-        self.scopes = dict(scopes or {})
+        self.sections = dict(sections or {})
         self.found: dict[Purpose, tuple[int, int]] = {}
         """The last integer read for each purpose, and its size in bits."""
         self._open: list[Values] = []
@@ -62,18 +62,18 @@ class Decoder:
     def get(self, purpose: Purpose, default: int) -> int:
         return self.found[purpose][0] if purpose in self.found else default
 
-    def scope(self, scope: Scope, struct: Struct) -> Values:
-        self.scopes[scope] = {}
-        return self._struct(struct, self.scopes[scope])
+    def section(self, section: Section, struct: Struct) -> Values:
+        self.sections[section] = {}
+        return self._struct(struct, self.sections[section])
 
     def event(self, stream: StreamClass) -> EventClass:
-        self.scope(Scope.EVENT_HEADER, stream.header)
+        self.section(Section.EVENT_HEADER, stream.header)
         id = self.get(Purpose.EVENT_CLASS, only_id(stream))
         if not (event := stream.events.get(id)):
             raise Undecodable(f"has id {id}, which the metadata does not declare")
-        self.scope(Scope.COMMON_CONTEXT, stream.context)
-        self.scope(Scope.SPECIFIC_CONTEXT, event.context)
-        self.scope(Scope.PAYLOAD, event.payload)
+        self.section(Section.COMMON_CONTEXT, stream.context)
+        self.section(Section.SPECIFIC_CONTEXT, event.context)
+        self.section(Section.PAYLOAD, event.payload)
         return event
 
     def _read(self, field: Field) -> Any:
@@ -180,9 +180,9 @@ class Decoder:
         path, origin, up = reference
         value: Any = None
         if origin is not None:
-            value = self.scopes.get(origin)
+            value = self.sections.get(origin)
         elif up is None:
-            outwards = reversed([*self.scopes.values(), *self._open])
+            outwards = reversed([*self.sections.values(), *self._open])
             value = next((values for values in outwards if path[0] in values), None)
         elif up < len(self._open):
             value = self._open[-1 - up]

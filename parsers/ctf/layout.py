@@ -4,7 +4,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from .schema import EMPTY, Field, Float, Integer, Purpose, Ranges, Repeat, Scope, String, Struct, Variant
+from .schema import EMPTY, Field, Float, Integer, Purpose, Ranges, Repeat, Section, String, Struct, Variant
 
 WHOLE_BYTES = (8, 16, 32, 64)
 
@@ -48,7 +48,7 @@ def fixed_bits(field: Field) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def parts_of(struct: Struct, scope: Scope) -> list[Part]:
+def parts_of(struct: Struct, section: Section) -> list[Part]:
     """A part that only aligns, then one for each member."""
     parts = [Part("", EMPTY, struct.align)]
     counts: dict[tuple[str, ...], int] = {}
@@ -64,7 +64,7 @@ def parts_of(struct: Struct, scope: Scope) -> list[Part]:
             if (
                 bits
                 and not bits % max(field.element.align, 8)
-                and origin in (None, scope)
+                and origin in (None, section)
                 and not up
                 and path in counts
             ):
@@ -109,7 +109,7 @@ def header_of(struct: Struct) -> Header | None:
     if not isinstance(variant, Variant) or variant.is_optional or not variant.selector:
         return None
     keys = [n for n, part in enumerate(parts[:at]) if (part.name,) == variant.selector.path]
-    if len(keys) != 1 or variant.selector.origin not in (None, Scope.EVENT_HEADER):
+    if len(keys) != 1 or variant.selector.origin not in (None, Section.EVENT_HEADER):
         return None
     key = parts[keys[0]].field
     if not isinstance(key, Integer) or key.signed:

@@ -11,9 +11,9 @@ from ...core.model import TRUNCATED, Array, Problem
 from ..contract import Sink
 from ..source import Source
 from .decoder import Decoder, Overrun, Undecodable, Values
-from .schema import Integer, Purpose, Schema, Scope
+from .schema import Integer, Purpose, Schema, Section
 
-Scopes: TypeAlias = Callable[[int], dict[Scope, Values]]
+Sections: TypeAlias = Callable[[int], dict[Section, Values]]
 """Gives the header and context of the packet at an offset."""
 
 MAGIC = 0xC1FC1FC1
@@ -72,20 +72,20 @@ def read_header(schema: Schema, blocks: Blocks, offset: int) -> tuple[Decoder, i
     for size in _HEADER_BYTES:
         decoder = Decoder(blocks.read(offset, offset + size), 0, size * 8)
         try:
-            uuid = decoder.scope(Scope.PACKET_HEADER, schema.packet_header).get("uuid")
+            uuid = decoder.section(Section.PACKET_HEADER, schema.packet_header).get("uuid")
             id = decoder.get(Purpose.STREAM_CLASS, next(iter(schema.streams)))
             is_foreign = schema.uuid and isinstance(uuid, list) and _hex(uuid) not in (schema.uuid, "")
             if decoder.get(Purpose.MAGIC, MAGIC) != MAGIC or is_foreign or id not in schema.streams:
                 raise Undecodable
-            decoder.scope(Scope.PACKET_CONTEXT, schema.streams[id].packet_context)
+            decoder.section(Section.PACKET_CONTEXT, schema.streams[id].packet_context)
         except Overrun:
             continue
         return decoder, id
     raise Overrun
 
 
-def packet_scopes(schema: Schema, blocks: Blocks) -> Scopes:
-    return lru_cache(maxsize=1)(lambda offset: read_header(schema, blocks, offset)[0].scopes)
+def packet_sections(schema: Schema, blocks: Blocks) -> Sections:
+    return lru_cache(maxsize=1)(lambda offset: read_header(schema, blocks, offset)[0].sections)
 
 
 def _hex(uuid: list[int]) -> str:
@@ -116,7 +116,7 @@ def find_packets(schema: Schema, source: Source, file: int, out: Sink) -> Array:
             out.problem(TRUNCATED if following == source.size else BAD_PACKET, following)
             left = (following - offset) * 8
         begin, begin_bits = decoder.found.get(Purpose.TIME, (0, 0))
-        cpu = decoder.scopes[Scope.PACKET_CONTEXT].get("cpu_id")
+        cpu = decoder.sections[Section.PACKET_CONTEXT].get("cpu_id")
         is_sized = Purpose.PACKET_SIZE in decoder.found or Purpose.CONTENT_SIZE in decoder.found
         packet = Packet(
             file=file,

@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
 from ..contract import Args, Reader, Work
-from ..source import Input, Source
+from ..source import Input
+from .detection import is_metadata
 
 if TYPE_CHECKING:
     from .args import Places
 
 _STREAM_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
-_PACKED = ("", ".gz", ".xz", ".bz2", ".zst")
-
-
-def is_metadata(source: Source) -> bool:
-    return source.name.rpartition("/")[2] in [f"metadata{suffix}" for suffix in _PACKED]
 
 
 class CtfReader(Reader):

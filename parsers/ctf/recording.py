@@ -13,7 +13,7 @@ from .batches import Batch, StreamDecoder
 from .columns import Columns
 from .containers import BY_CPU, STATE_DUMPS, Host
 from .functions import CALLS, LOADS, CallRecorder, Functions
-from .schema import EventClass, Scope, is_text
+from .schema import EventClass, Section, is_text
 from .streams import Run
 
 TIDS = ("tid", "vtid")
@@ -34,7 +34,7 @@ class Payloads:
 
     @cached_property
     def _columns(self) -> Columns:
-        return self._batch.columns(self._rows, Scope.PAYLOAD, self._event)
+        return self._batch.columns(self._rows, Section.PAYLOAD, self._event)
 
     def numbers(self, name: str) -> Array | None:
         if name not in self._event.payload.members:
@@ -47,7 +47,7 @@ class Payloads:
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         if name not in self._event.payload.members or not self._columns.has_text(name):
             return None
-        columns = self._columns if rows is None else self._batch.columns(self._rows[rows], Scope.PAYLOAD, self._event)
+        columns = self._columns if rows is None else self._batch.columns(self._rows[rows], Section.PAYLOAD, self._event)
         return Texts(*columns.texts(name, _MAX_TEXT_BYTES))
 
     def detail(self) -> Texts | None:
@@ -79,12 +79,12 @@ def record(runs: list[Run], declared: set[str], host: Host | None, window_bytes:
                     calls.add(event.name, events, payloads)
                     continue
                 if has_files and event.name in LOADS:
-                    loads = zip(np.abs(events.thread).tolist(), batch.decode(own, Scope.PAYLOAD), strict=True)
+                    loads = zip(np.abs(events.thread).tolist(), batch.decode(own, Section.PAYLOAD), strict=True)
                     calls.functions.loads += loads
                 if event.name in STATE_DUMPS:
                     found.add_dump(payloads)
                 elif event.name == "sched_process_fork" and "vtids" in event.payload.members and _has_levels(payloads):
-                    for fork in batch.decode(own, Scope.PAYLOAD):
+                    for fork in batch.decode(own, Section.PAYLOAD):
                         found.add_fork(fork)
                 found.has_switches |= event.name == "sched_switch"
                 recorder.add(event.name, events, payloads, run.schema.is_kernel)
@@ -103,8 +103,8 @@ class _Threads:
 
     def from_context(self, events: Events, rows: Array, event: EventClass | None = None) -> Events:
         """By the context that all events have, or else the one that those of class `event` have."""
-        scope = Scope.SPECIFIC_CONTEXT if event else Scope.COMMON_CONTEXT
-        context = self._batch.columns(rows, scope, event)
+        section = Section.SPECIFIC_CONTEXT if event else Section.COMMON_CONTEXT
+        context = self._batch.columns(rows, section, event)
         tid, pid = (next(filter(context.has_integer, names), None) for names in (TIDS, ("pid", "vpid")))
         environment = self._run.schema.environment
 
@@ -115,13 +115,15 @@ class _Threads:
             programs = Texts(*context.texts("procname", _MAX_TEXT_BYTES))
         (firsts, lasts), all_rows = run_edges(keys, events.cpu, programs.places), rows
         rows, keys, time, cpu = rows[lasts], keys[lasts], events.time[lasts], events.cpu[lasts]
-        pids = self._batch.columns(rows, scope, event).integers(pid) if pid else None
+        pids = self._batch.columns(rows, section, event).integers(pid) if pid else None
         if not pid and isinstance(only_pid := environment.get("vpid"), int) and 0 < only_pid < 1 << 32:
             pids = np.full(len(rows), only_pid)  # per-process buffers
 
         def names(wanted: Array) -> list[str]:
             if context.has_text("procname"):
-                return Texts(*self._batch.columns(rows[wanted], scope, event).texts("procname", _MAX_TEXT_BYTES)).each()
+                return Texts(
+                    *self._batch.columns(rows[wanted], section, event).texts("procname", _MAX_TEXT_BYTES)
+                ).each()
             # Qt's own CTF backend writes a stream for each thread.
             name = self._batch.packet_context().get("thread_name", environment.get("procname", ""))
             return [str(name)] * len(wanted)
@@ -146,7 +148,7 @@ class _Threads:
         classes = self._run.stream_class.events
         for id in (id for id, event in classes.items() if event.name == "sched_switch"):
             switches = rows.compress(self._batch.id.take(rows) == id)
-            context = self._batch.columns(switches, Scope.COMMON_CONTEXT)
+            context = self._batch.columns(switches, Section.COMMON_CONTEXT)
             if len(switches) and context.has_integer("vtid"):
                 vtid, tid = context.integers("vtid"), Payloads(self._batch, classes[id], switches).numbers("prev_tid")
                 if tid is not None and tid.ndim == 1:

@@ -16,8 +16,8 @@ class SchemaError(Exception):
     """Metadata that cannot be used. Whoever catches it adds the place."""
 
 
-class Scope(IntEnum):
-    """The structures that lead up to an event's payload, in the order of the stream."""
+class Section(IntEnum):
+    """The structures that lead up to an event's payload, in the order of the stream. CTF calls them scopes."""
 
     PACKET_HEADER = 0
     PACKET_CONTEXT = 1
@@ -53,7 +53,7 @@ class Reference(NamedTuple):
     """Where the earlier field is that gives a length or chooses an option."""
 
     path: tuple[str, ...]
-    origin: Scope | None = None
+    origin: Section | None = None
     up: int | None = None
     """With no origin, how many structures out the path starts. None: in the innermost that has such a field."""
 

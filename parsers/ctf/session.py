@@ -9,8 +9,8 @@ from ..kernel.replay import replay
 from ..source import Input
 from .args import save_places
 from .containers import Host
+from .detection import is_metadata
 from .functions import list_files
-from .reader import is_metadata
 from .recording import TIDS, Recorded, record
 from .schema import Schema
 from .streams import Folder, Run, find_runs, stream_files

@@ -12,9 +12,9 @@ from ...core.model import MAX_TIME_NS, Array, Problem
 from ..contract import Sink, Work
 from ..source import Input, Source
 from .clock import nanoseconds
+from .detection import is_metadata
 from .metadata import read_schema
 from .packets import ABSENT, find_packets
-from .reader import is_metadata
 from .schema import Schema, StreamClass
 
 DISCARDED = Problem("discarded_events", "The tracer's buffers were full, and it discarded events; make them larger.")

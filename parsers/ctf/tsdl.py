@@ -19,7 +19,7 @@ from .schema import (
     Repeat,
     Schema,
     SchemaError,
-    Scope,
+    Section,
     StreamClass,
     String,
     Struct,
@@ -38,12 +38,12 @@ _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _NUMBER = re.compile(r"(?:0[xX]([0-9a-fA-F]{1,32})|(0[0-7]{0,44})|([1-9][0-9]{0,39}))[uUlL]*")
 _BLOCKS = ("trace", "env", "clock", "stream", "event", "callsite")
 _ORIGINS = {
-    "trace.packet.header.": Scope.PACKET_HEADER,
-    "stream.packet.context.": Scope.PACKET_CONTEXT,
-    "stream.event.header.": Scope.EVENT_HEADER,
-    "stream.event.context.": Scope.COMMON_CONTEXT,
-    "event.context.": Scope.SPECIFIC_CONTEXT,
-    "event.fields.": Scope.PAYLOAD,
+    "trace.packet.header.": Section.PACKET_HEADER,
+    "stream.packet.context.": Section.PACKET_CONTEXT,
+    "stream.event.header.": Section.EVENT_HEADER,
+    "stream.event.context.": Section.COMMON_CONTEXT,
+    "event.context.": Section.SPECIFIC_CONTEXT,
+    "event.fields.": Section.PAYLOAD,
 }
 _IN_PACKET_HEADER = {"magic": Purpose.MAGIC, "stream_id": Purpose.STREAM_CLASS, "stream_instance_id": Purpose.STREAM}
 _IN_PACKET_CONTEXT = {

@@ -16,7 +16,7 @@ from ...core.model import Array
 from ...core.numbering import integers
 from .decoder import Decoder, Undecodable, Values, only_id, read_bits
 from .layout import WHOLE_BYTES, Form, Part, Sizing, header_of, parts_of, places
-from .schema import Integer, Purpose, Scope, StreamClass, within
+from .schema import Integer, Purpose, Section, StreamClass, within
 
 Step: TypeAlias = int | Callable[[bytes, int], int]
 
@@ -61,8 +61,8 @@ class Walker:
         self._has_steps = bool(self.header and self._key_bytes and spare_bits <= 12 and self._phases <= _MAX_PHASES)
         self._step_for = cache(self._make_step)
 
-    def walk(self, data: bytes, position: int, limit: int, scopes: Callable[[], dict[Scope, Values]]) -> Walk:
-        """The events from bit `position` up to bit `limit`. `scopes` gives the packet's own fields."""
+    def walk(self, data: bytes, position: int, limit: int, sections: Callable[[], dict[Section, Values]]) -> Walk:
+        """The events from bit `position` up to bit `limit`. `sections` gives the packet's own fields."""
         offsets: list[int] = []
         decoded: list[int] = []
         keys, align, error = self._keys(data, limit >> 3), self.stream.header.align, None
@@ -73,7 +73,7 @@ class Walker:
                 position = (offsets.pop() if position > limit >> 3 else position) << 3
                 if position >= limit:
                     break
-            decoder = Decoder(data, position, limit, scopes())
+            decoder = Decoder(data, position, limit, sections())
             try:
                 decoder.event(self.stream)
                 if decoder.position == position:
@@ -148,9 +148,9 @@ class Walker:
             return _no_step
         parts = [
             *self.header.forms[form].parts,
-            *parts_of(self.stream.context, Scope.COMMON_CONTEXT),
-            *parts_of(event.context, Scope.SPECIFIC_CONTEXT),
-            *parts_of(event.payload, Scope.PAYLOAD),
+            *parts_of(self.stream.context, Section.COMMON_CONTEXT),
+            *parts_of(event.context, Section.SPECIFIC_CONTEXT),
+            *parts_of(event.payload, Section.PAYLOAD),
             Part("", self.stream.header, self.stream.header.align),
         ]
         if sum(part.sizing is not Sizing.FIXED for part in parts) > _MAX_VARYING_PARTS:
