@@ -9,7 +9,7 @@ from ...core.model import Array, Edge, Id, Mapping
 from ..contract import Sink
 from ..kernel.lookup import Lookup, last_rows
 from ..kernel.recorder import Events, Fields, Recorder
-from ..kernel.threads import Census
+from ..kernel.threads import ThreadTable
 from .decoder import Values
 
 _PROVIDERS = ("lttng_ust_cyg_profile", "lttng_ust_cyg_profile_fast")
@@ -56,15 +56,15 @@ class CallRecorder:
         self.functions.callers.update(threads[last_rows(threads)].tolist())
 
 
-def list_files(found: list[Functions], census: Census, out: Sink) -> None:
+def list_files(found: list[Functions], thread_table: ThreadTable, out: Sink) -> None:
     """Intern a mapping for each file with a called function in it, so that its symbols can be found."""
-    pids = {census.pid(thread) for functions in found for thread in functions.callers}
+    pids = {thread_table.pid(thread) for functions in found for thread in functions.callers}
     called = sorted({address for functions in found for address in functions.addresses})
     files: dict[tuple[Id, int], Values] = {}
     for functions in found:
         for thread, load in functions.loads:
-            if census.pid(thread) in pids and isinstance(start := load.get("baddr"), int):
-                files.setdefault((census.pid(thread), int(start)), {}).update(load)
+            if thread_table.pid(thread) in pids and isinstance(start := load.get("baddr"), int):
+                files.setdefault((thread_table.pid(thread), int(start)), {}).update(load)
     for (pid, start), load in files.items():
         path, size = load.get("path"), load.get("memsz")
         if (

@@ -9,7 +9,8 @@ import numpy as np
 from ...core.model import Array
 from ..contract import Args
 from ..source import Source
-from .chunk import MAX_LINE_BYTES, Chunk, Ranges, groups
+from ..text.lines import lines_at
+from .chunk import Chunk, Ranges, groups
 from .events import Form, classify
 from .heads import find_heads
 from .payloads import ERRORS_32
@@ -25,14 +26,13 @@ _SHORT_FORMS = {
     "sched_switch": re.compile(f"{_SHORT_TASK.format('prev_')} (?P<prev_state>\\S+) ==> {_SHORT_TASK.format('next_')}"),
     "sched_wakeup": re.compile(_SHORT_TASK.format("") + r".* CPU:(?P<target_cpu>\d+)"),
 }
-_READ_BYTES = 4 * MAX_LINE_BYTES
 
 
 def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
     """Lines that say the same share their args."""
     if not locators:
         return []
-    lines = Chunk(_lines(source, locators)).ranges()
+    lines = Chunk(b"".join(lines_at(source, locators))).ranges()
     heads = find_heads(lines)
     kinds = classify(heads.rest)
     found = np.empty(len(locators), object)
@@ -48,17 +48,6 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         parse(heads.line[rows], kinds.body.take(rows), _parser(kinds.forms[place], kinds.names[place]))
     args: list[Args] = found.tolist()
     return args
-
-
-def _lines(source: Source, locators: Sequence[int]) -> bytes:
-    lines, start, held = [], 0, b""
-    for locator in locators:
-        if locator - start > _READ_BYTES - MAX_LINE_BYTES or not held:
-            start, held = locator, source.read(locator, locator + _READ_BYTES)
-        at = locator - start
-        end = held.find(b"\n", at, at + MAX_LINE_BYTES)
-        lines.append(held[at : end if end >= 0 else at + MAX_LINE_BYTES])
-    return b"\n".join([*lines, b""])
 
 
 def _parser(form: Form, name: str) -> Callable[[str], Args]:

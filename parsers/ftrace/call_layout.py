@@ -17,8 +17,8 @@ from ...core.model import MAX_TIME_NS, Array, Problem
 from ...core.running import running_max, totals_before
 from ..contract import EventFields, Sink, Stash, Work
 from ..kernel.lookup import thread_tracks
-from ..kernel.rows import Op, Rows, where
-from ..kernel.threads import Census, CurrentThreads
+from ..kernel.rows import OTHER_THREAD, Op, Rows, where
+from ..kernel.threads import CurrentThreads, ThreadTable
 from .graph import UNKNOWN, Step
 
 FUNCTIONS_TRACK = "functions"
@@ -42,7 +42,9 @@ class Batch(NamedTuple):
     """For each CPU, the thread that the last banner puts on it."""
 
 
-def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int, int], census: Census) -> None:
+def lay_out_calls(
+    work: Work, batches: Sequence[Batch], first_threads: dict[int, int], thread_table: ThreadTable
+) -> None:
     """Each task takes a share of the threads."""
     shares = min(len(batches) // _BATCHES_A_TASK + 1, _MAX_TASKS)
     currents = [first_threads]
@@ -54,13 +56,13 @@ def lay_out_calls(work: Work, batches: Sequence[Batch], first_threads: dict[int,
         is_banner = rows["step"] == int(Step.BANNER)
         turns = {"cpu": rows.pop("cpu"), "thread": rows["thread"]}
         if rows["thread"].min() < 0:
-            turns |= {"op": np.where(is_banner, Op.SWITCH, Op.MARK), "a": rows["name"]}
+            turns |= {"op": np.where(is_banner, Op.SWITCH, Op.MARK), OTHER_THREAD: rows["name"]}
             CurrentThreads(currents[number]).resolve(turns)
             rows["thread"] = turns["thread"].astype(np.int32)
         return where(rows, ~is_banner & (rows["thread"] // shares * shares + share == rows["thread"]))
 
     def lay_out(share: int, out: Sink) -> None:
-        measure, place, measured = _Measurer(), _Placer(out, census), []
+        measure, place, measured = _Measurer(), _Placer(out, thread_table), []
         for first in reversed(range(0, len(batches), shares)):
             rows = concatenate([load(number, share) for number in range(first, min(first + shares, len(batches)))])
             if len(rows["step"]):
@@ -134,8 +136,8 @@ class _Measurer:
 
 
 class _Placer:
-    def __init__(self, out: Sink, census: Census) -> None:
-        self._out, self._census = out, census
+    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
+        self._out, self._thread_table = out, thread_table
         self._tracks = thread_tracks(out, FUNCTIONS_TRACK)
         self._placed: list[Rows] = []
         """The latest child of each open call and of each thread, at its start; `inside` is what has yet to come."""
@@ -166,7 +168,7 @@ class _Placer:
                 detail=own["detail"],
                 locator=own["locator"],
                 category=category,
-                track=self._tracks(self._census.shown(own["thread"], own["time"])),
+                track=self._tracks(self._thread_table.shown(own["thread"], own["time"])),
             )
             return start.take(some), own, fields
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core.arrays import group_order, run_edges
 from ...core.model import Array
-from ..kernel.notebook import Texts
-from ..text.columns import HEX_VALUES, MARGIN, Places, Text, moved
+from ..kernel.row_writer import Texts
+from ..text.columns import MARGIN, Places, Text, moved
 
 MAX_LINE_BYTES = 1 << 14
 """The kernel prints at most two pages for an event. What lies beyond this is ignored."""
@@ -34,19 +34,7 @@ class Chunk(Text):
 
     def hexadecimal(self, start: Array) -> Array:
         """With or without `0x`, as a 64-bit two's complement."""
-        window = self.window(start + 2 * self.has(start, b"0x"), 16).tobytes().translate(HEX_VALUES)
-        halves = np.frombuffer(window, "<u8").reshape(-1, 2).T
-        value, goes_on = np.zeros(len(start), np.uint64), np.ones(len(start), bool)
-        for digits in halves:
-            others = digits & np.uint64(0x8080808080808080)
-            count = (np.bitwise_count(~others & (others - np.uint64(1))) >> 3).astype(np.uint64) * goes_on
-            digits = digits.byteswap() >> (64 - 8 * count)
-            for shift, mask in ((4, 0x00FF00FF00FF00FF), (8, 0x0000FFFF0000FFFF), (16, 0xFFFFFFFF)):
-                digits = (digits | digits >> np.uint64(shift)) & np.uint64(mask)
-            value = value << 4 * count | digits
-            if not (goes_on := count == 8).any():
-                break
-        return value.view(np.int64)
+        return self.hex_integer(start + 2 * self.has(start, b"0x"))[0].view(np.int64)
 
     def any_integer(self, start: Array) -> Array:
         """Decimal, or hexadecimal after `0x`; -1 if there is none, or it is negative."""

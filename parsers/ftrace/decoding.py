@@ -10,9 +10,9 @@ from ...core.model import BAD_LINE, TRUNCATED, Array, Problem, Thread
 from ...core.numbering import integers
 from ..contract import Cursor, Sink, Work
 from ..kernel.lookup import Lookup
-from ..kernel.notebook import Events, Recording, Texts
 from ..kernel.recorder import Recorder
 from ..kernel.replay import replay
+from ..kernel.row_writer import Events, Recording, Texts
 from ..kernel.rows import Rows
 from ..kernel.threads import NO_CPU, valid_cpus
 from ..source import Source
@@ -57,8 +57,8 @@ class Reading:
     def finish(self, work: Work) -> None:
         pieces = self._pieces
         first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
-        census = replay(work, (piece.recording for piece in pieces))
-        lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, census)
+        thread_table = replay(work, (piece.recording for piece in pieces))
+        lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, thread_table)
 
     def _decode(self, chunks: Chunks, out: Sink) -> Decoded:
         decoder = Decoder(out, self._name_ids)

@@ -15,7 +15,7 @@ from ...core.arrays import unique
 from ...core.model import Array
 from ...core.numbering import integers
 from ..kernel.lookup import end_rows
-from ..kernel.notebook import Texts
+from ..kernel.row_writer import Texts
 from ..kernel.scheduler import HARD_INTERRUPT, NMI, SOFT_INTERRUPT
 from ..kernel.sightings import Threads
 from ..text.columns import MAX_DIGITS, Layouts, number_places

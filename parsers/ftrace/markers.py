@@ -8,9 +8,9 @@ import numpy as np
 from ...core.arrays import scramble
 from ...core.model import Array, Edge
 from ...core.numbering import integers
-from ..kernel.notebook import Events
 from ..kernel.recorder import Recorder
-from ..kernel.rows import Family, Op
+from ..kernel.row_writer import Events
+from ..kernel.rows import Family, Op, ProcessMark
 from ..text.columns import MAX_DIGITS
 from .chunk import Ranges
 
@@ -52,7 +52,8 @@ def _counters(recorder: Recorder, events: Events, pid: Array, rest: Ranges, cate
     events, names = events.take(whole), rest.until(bar).take(whole).texts()
     ids, bits = recorder.out.strings(names.distinct), value[whole].view(np.int64)
     recorder.recording.counters.update(zip(ids.tolist(), names.distinct, strict=True))
-    recorder.put(Family.MARKS, Op.COUNTER, events, name=ids.take(names.places), category=category, a=pid[whole], b=bits)
+    point = {"name": ids.take(names.places), ProcessMark.PID: pid[whole], ProcessMark.VALUE: bits}
+    recorder.put(Family.MARKS, Op.COUNTER, events, {**point, "category": category})
     return whole
 
 
@@ -74,6 +75,6 @@ def _async_edges(recorder: Recorder, events: Events, pid: Array, rest: Ranges, i
     names = rest.until(bar).texts()
     texts, places = rest.texts()
     key = (scramble(pid).view(np.int64) ^ integers(list(map(hash, texts))).take(places)) >> 1
-    name, edge = recorder.ids(names), is_end[whole]
-    recorder.put(Family.MARKS, Op.ASYNC, events, name=name, category=category, a=pid, b=edge, c=key)
+    edge = {ProcessMark.PID: pid, ProcessMark.EDGE: is_end[whole], ProcessMark.KEY: key}
+    recorder.put(Family.MARKS, Op.ASYNC, events, {**edge, "name": recorder.ids(names), "category": category})
     return whole

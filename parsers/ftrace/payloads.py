@@ -8,7 +8,7 @@ from ...core.model import Array
 from ..common.descriptor_calls import O_CLOEXEC
 from ..kernel.calls import ARGUMENTS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
-from ..kernel.notebook import Texts
+from ..kernel.row_writer import Texts
 from ..kernel.threads import CLONE_CALLS, EXEC_CALLS
 from .chunk import Ranges
 

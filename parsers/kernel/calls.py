@@ -24,10 +24,10 @@ from ..contract import EventFields, Sink, Values
 from .faults import Faults
 from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
-from .notebook import Texts
-from .rows import Op, Rows, Timelines, where
-from .strangers import Strangers
-from .threads import Census
+from .row_writer import Texts
+from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, where
+from .threads import ThreadTable
+from .unplaced import UnplacedThreads
 
 NO_EXIT = Problem("call_without_exit", "The end of a system call was not recorded, so it is shown with no length.")
 
@@ -36,13 +36,15 @@ LAST_CALLS = tuple(name for name, call in CALLS.items() if call.action == Action
 MAP_CALLS = ("mmap", "mmap2", "mmap_pgoff", "munmap")
 RESULT_CALLS = frozenset(MAP_CALLS).union(name for name, call in CALLS.items() if call.action != Action.CLOSE)
 """The only calls whose result matters."""
-ARGUMENTS = {name: {"c": call.flags} for name, call in CALLS.items() if call.close_on_exec > 0}
-"""For each call, the arguments that its entry has in columns `b` and `c`."""
-ARGUMENTS |= {name: {"c": CALLS[name].flags} for name in ("clone", "unshare")}
-ARGUMENTS |= {name: {"b": "cmd", "c": call.flags} for name, call in CALLS.items() if call.action == Action.CONTROL}
-ARGUMENTS |= {name: {"b": "len", "c": "addr"} for name in MAP_CALLS}
-ARGUMENTS |= {"dup": {"b": "fildes"}, "dup2": {"b": "oldfd"}, "dup3": {"b": "oldfd", "c": "flags"}}
-ARGUMENTS |= {"close_range": {"b": "max_fd", "c": "flags"}}
+ARGUMENTS = {name: {Enter.FLAGS: call.flags} for name, call in CALLS.items() if call.close_on_exec > 0}
+"""For each call, the argument that its entry has in each column, besides the descriptor."""
+ARGUMENTS |= {name: {Enter.FLAGS: CALLS[name].flags} for name in ("clone", "unshare")}
+ARGUMENTS |= {n: {Enter.ARGUMENT: "cmd", Enter.FLAGS: c.flags} for n, c in CALLS.items() if c.action == Action.CONTROL}
+ARGUMENTS |= {name: {Enter.LENGTH: "len", Enter.ADDRESS: "addr"} for name in MAP_CALLS}
+ARGUMENTS["dup"] = {Enter.ARGUMENT: "fildes"}
+ARGUMENTS["dup2"] = {Enter.ARGUMENT: "oldfd"}
+ARGUMENTS["dup3"] = {Enter.ARGUMENT: "oldfd", Enter.FLAGS: "flags"}
+ARGUMENTS["close_range"] = {Enter.ARGUMENT: "max_fd", Enter.FLAGS: "flags"}
 
 _SIGNAL_RETURNS = ("rt_sigreturn", "sigreturn")
 """The kernel records no exit for them."""
@@ -53,7 +55,7 @@ _PAGE_BYTES = 4096
 
 
 def arguments(calls: Texts, read: Callable[[str], Array | int]) -> dict[str, Values]:
-    """Columns `b` and `c` of some entries. `read` gives the argument of a name, or -1 where there is none."""
+    """The `ARGUMENTS` of some entries. `read` gives the argument of a name, or -1 where there is none."""
     columns: dict[str, Values] = {}
     for column, field in {pair for call in calls.distinct for pair in ARGUMENTS.get(call, {}).items()}:
         takes = [ARGUMENTS.get(call, {}).get(column) == field for call in calls.distinct]
@@ -64,15 +66,15 @@ def arguments(calls: Texts, read: Callable[[str], Array | int]) -> dict[str, Val
 class Calls:
     """Within a window, a row's *moment* is its place in it."""
 
-    def __init__(self, out: Sink, census: Census, file_tables: dict[int, int], has_faults: bool) -> None:
-        self._out, self._execs = out, census.execs
-        self._strangers = Strangers(out, census)
-        self._pids = census.column(census.owner)
+    def __init__(self, out: Sink, thread_table: ThreadTable, file_tables: dict[int, int], has_faults: bool) -> None:
+        self._out, self._execs = out, thread_table.execs
+        self._unplaced = UnplacedThreads(out, thread_table)
+        self._pids = thread_table.column(thread_table.owner)
         self._living = Counter(self._pids.tolist())
         self._table_pids = Lookup(lambda addresses: [file_tables.get(address, 0) for address in addresses])
         self._descriptors = DescriptorTables()
         self._faults = Faults(out) if has_faults else None
-        self._open_calls = Timelines(2 * len(self._pids), "open", "detail", "a", "b", "c")
+        self._open_calls = Timelines(2 * len(self._pids), "open", "detail", *OPERANDS)
         self._begins = Timelines(2 * len(self._pids), "open", "time", "locator", "detail")
         """A begin waits for its thread's next entry or exit, which tells what kind of span it makes."""
         self._tracks = thread_tracks(out, KERNEL_TRACK)
@@ -97,7 +99,7 @@ class Calls:
         order = order.take(group_order(slot.take(order)))
         calls = self._some({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
         others = self._without_survived_exits(self._some(rows, np.flatnonzero(~is_call & (op != Op.SWITCH))))
-        others["child"] = self._pids.take(others["a"] * (others["op"] == Op.FORK))
+        others["child"] = self._pids.take(others[OTHER_THREAD] * (others["op"] == Op.FORK))
         calls["slot"] = slot.take(order)
         calls["enters"] = enters = (calls["op"] == Op.ENTER) | (calls["op"] == Op.ENTER_NUMBERED)
         action = self._actions(calls["name"])
@@ -105,16 +107,17 @@ class Calls:
         entry = self._open_calls.advance(calls["slot"], calls)
 
         some = np.flatnonzero((self._actions(entry["open"]) | self._is_map_call(entry["open"])) * ~enters)
-        returns = take(calls, some) | {f"entry_{name}": values.take(some) for name, values in entry.items()}
+        returns = take(calls, some) | {_at_entry(name): values.take(some) for name, values in entry.items()}
         # Another thread may be given a descriptor before `close` has returned.
         closes = take(calls, np.flatnonzero(enters & (action == Action.CLOSE)))
         parts = [self._returned(returns), _closed(closes), self._announced(others, calls, entry)]
         found = changes((table := concatenate(parts))["action"], table)
 
-        some = np.flatnonzero(enters & (calls["detail"] == 0) & (_as_int(calls["a"]) >= 0))
+        some = np.flatnonzero(enters & (calls["detail"] == 0) & (_as_int(calls[Enter.FD]) >= 0))
         asking = {"pid": calls["pid"].take(some), "moment": calls["moment"].take(some)}
-        asking["fd"] = _as_int(calls["a"].take(some))
-        maps = where(returns | {"fd": _as_int(returns["entry_a"])}, self._is_map_call(returns["entry_open"]) > 0)
+        asking["fd"] = _as_int(calls[Enter.FD].take(some))
+        maps = where(returns, self._is_map_call(returns[_at_entry("open")]) > 0)
+        maps = maps | {"fd": _as_int(maps[_at_entry(Enter.FD)])}
         history = self._descriptors.replay(
             **take(found, np.argsort(found["when"], kind="stable")),
             asking=(np.append(asking["pid"], maps["pid"]), np.append(asking["fd"], maps["fd"])),
@@ -127,7 +130,7 @@ class Calls:
             return known
 
         calls["detail"][some] = details = files(asking)
-        self._strangers.add(found, asking | {"thread": calls["thread"].take(some)}, details, self._unknown_files)
+        self._unplaced.add(found, asking | {"thread": calls["thread"].take(some)}, details, self._unknown_files)
         self._emit(calls)
         if self._faults:
             self._faults.add(self._map_changes(maps, others, files(maps)))
@@ -146,7 +149,7 @@ class Calls:
         """A process's files and maps are freed with the last of its threads."""
         kept = others["op"] != Op.GONE
         exits = np.flatnonzero(~kept)
-        others["pid"][exits] = self._pids.take(others["a"][exits])
+        others["pid"][exits] = self._pids.take(others[OTHER_THREAD][exits])
         for row, pid in zip(exits.tolist(), others["pid"][exits].tolist(), strict=True):
             self._living[pid] -= 1
             kept[row] = self._living[pid] <= 0
@@ -188,7 +191,8 @@ class Calls:
 
     def _returned(self, returns: Rows) -> Rows:
         """Calls that have returned, as `changes` takes them. Only a fork's own event tells when its child starts."""
-        name, first, second, bits = (returns[f"entry_{column}"] for column in ("open", "a", "b", "c"))
+        columns = ("open", Enter.FD, Enter.ARGUMENT, Enter.FLAGS)
+        name, first, second, bits = (returns[_at_entry(column)] for column in columns)
         action, close_on_exec, made = self._actions(name), self._close_on_exec_bits(name), self._made(name)
         fd = _as_int(np.where(action == Action.DUP, second, first))
         if (is_control := action == Action.CONTROL).any():
@@ -197,13 +201,13 @@ class Calls:
                 chosen = is_control & (is_ioctl == (command.call == "ioctl")) & (second == command.number)
                 action[chosen], close_on_exec[chosen] = command.action, command.close_on_exec
         action[(action == Action.CLOSE) | (action == Action.SPAWN)] = Action.NONE
-        ends = pair_of(returns["b"], returns["c"])
+        ends = pair_of(returns[Exit.READ_END], returns[Exit.WRITE_END])
         return _table_calls(
             returns,
             action=action,
-            result=_as_int(returns["a"]),
+            result=_as_int(returns[Exit.RESULT]),
             fd=fd,
-            value=np.where(made, made, returns["entry_detail"]),
+            value=np.where(made, made, returns[_at_entry("detail")]),
             pair=np.where(action == Action.CLOSE_RANGE, pair_of(fd, second), ends),
             flags=np.where(_has(bits, close_on_exec), CLOSE_ON_EXEC, 0) | self._sharing(name, bits),
         )
@@ -215,7 +219,7 @@ class Calls:
         """What events other than calls do to descriptors, as if they were calls."""
         op, child = others["op"], others["child"]
         is_dump, is_fork = (op == Op.PROCESS_FILE) | (op == Op.TABLE_FILE), (op == Op.FORK) & (child != others["pid"])
-        flags = np.where(is_dump & _has(others["c"], O_CLOEXEC), CLOSE_ON_EXEC, 0)
+        flags = np.where(is_dump & _has(others[OpenFile.FLAGS], O_CLOEXEC), CLOSE_ON_EXEC, 0)
         if len(forks := np.flatnonzero(is_fork)):
             # The `clone` that a fork happens in is the entry before its thread's next call, or else its latest.
             slot, moment = others["thread"].take(forks) * 2, others["moment"].take(forks)
@@ -223,16 +227,17 @@ class Calls:
             has_next = np.append(calls["slot"], -1).take(following) == slot
             name, bits = (
                 np.where(has_next, np.append(entry[key], 0).take(following), self._open_calls.latest[key].take(slot))
-                for key in ("open", "c")
+                for key in ("open", Enter.FLAGS)
             )
             flags[forks] = self._sharing(name, bits)
-        owner = np.where(op == Op.TABLE_FILE, self._table_pids(others["b"] * (op == Op.TABLE_FILE)), others["b"])
+        owner, is_address = others[OpenFile.OWNER], op == Op.TABLE_FILE
+        owner = np.where(is_address, self._table_pids(owner * is_address), owner)
         kinds = {Action.OPEN: is_dump, Action.SPAWN: is_fork, Action.EXEC: op == Op.EXEC, Action.LEAVE: op == Op.GONE}
         return _table_calls(
             others,
             action=np.select(list(kinds.values()), list(kinds)),
             owner=np.where(is_dump, owner, others["pid"]),
-            result=np.where(is_fork, child, _as_int(others["a"]) * is_dump),
+            result=np.where(is_fork, child, _as_int(others[OpenFile.FD]) * is_dump),
             value=others["detail"],
             flags=flags,
         )
@@ -240,13 +245,13 @@ class Calls:
     def _map_changes(self, maps: Rows, others: Rows, files: Array) -> Rows:
         """Successful `mmap` and `munmap` calls join the other rows, as `Op.MAP` and `Op.UNMAP`."""
         # An address is a multiple of the page size, so its low half never looks like an error.
-        result = _as_int(maps["a"])
+        result = _as_int(maps[Exit.RESULT])
         returns = where(maps | {"file": files}, (result >= 0) | (result < -_MAX_ERRNO))
-        is_map, fd = returns["entry_open"] != self._out.string("munmap"), returns["fd"]
+        is_map, fd = returns[_at_entry("open")] != self._out.string("munmap"), returns["fd"]
         mapped = {
             "op": np.where(is_map, Op.MAP, Op.UNMAP),
-            "a": np.where(is_map, returns["a"], returns["entry_c"]),
-            "b": -(-returns["entry_b"] // _PAGE_BYTES) * _PAGE_BYTES,
+            Memory.ADDRESS: np.where(is_map, returns[Exit.RESULT], returns[_at_entry(Enter.ADDRESS)]),
+            Memory.LENGTH: -(-returns[_at_entry(Enter.LENGTH)] // _PAGE_BYTES) * _PAGE_BYTES,
             "detail": np.where(fd < 0, self._out.string(ANONYMOUS), returns["file"]),
         }
         rows = {
@@ -256,8 +261,13 @@ class Calls:
         return take(rows, np.argsort(rows["moment"]))
 
 
+def _at_entry(column: str) -> str:
+    """The name under which an exit has a column of its call's entry."""
+    return f"entry_{column}"
+
+
 def _closed(entries: Rows) -> Rows:
-    return _table_calls(entries, action=np.full(len(entries["a"]), Action.CLOSE), fd=_as_int(entries["a"]))
+    return _table_calls(entries, action=np.full(len(entries["op"]), Action.CLOSE), fd=_as_int(entries[Enter.FD]))
 
 
 def _table_calls(rows: Rows, **columns: Array) -> Rows:

@@ -7,7 +7,7 @@ from ...core.numbering import integers
 from ..contract import Sink
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import Op, Rows, where
+from .rows import Block, Op, Pages, Rows, where
 
 PAGES_COUNTER = "allocated pages"
 MINOR_BITS = 20
@@ -34,17 +34,17 @@ class Devices:
             track=self._kernel_tracks(block["shown"]),
             name=block["name"],
             category=block["category"],
-            detail=self._disk_names(block["a"]),
+            detail=self._disk_names(block[Block.DEVICE]),
             locator=block["locator"],
         )
-        self._pair_requests(where(block, block["c"] >= 0))
+        self._pair_requests(where(block, block[Block.EDGE] >= 0))
 
     def finish(self, end_ns: int) -> None:
         """A request that never completes was probably merged or requeued, and is left as its instant."""
 
     def _count_pages(self, rows: Rows) -> None:
-        if len(rows["a"]):
-            pages = np.cumsum(rows["a"]) + self._pages
+        if len(rows[Pages.ALLOCATED]):
+            pages = np.cumsum(rows[Pages.ALLOCATED]) + self._pages
             self._pages = int(pages[-1])
             track, name = self._out.track(Track(0, Role.COUNTER, PAGES_COUNTER)), self._out.string(PAGES_COUNTER)
             self._out.counters(rows["time"], pages, track=track, name=name, locator=rows["locator"])
@@ -52,7 +52,7 @@ class Devices:
     def _pair_requests(self, rows: Rows) -> None:
         done: list[int] = []
         in_flight, issuing = self._in_flight, int(Edge.BEGIN)
-        columns = (rows[name].tolist() for name in ("time", "locator", "shown", "a", "b", "c"))
+        columns = (rows[name].tolist() for name in ("time", "locator", "shown", Block.DEVICE, Block.SECTOR, Block.EDGE))
         for time, locator, thread, device, sector, edge in zip(*columns, strict=True):
             if edge == issuing:
                 in_flight[device, sector] = time, locator, thread

@@ -11,11 +11,12 @@ from ..common.address_maps import AddressMaps, MapLog
 from ..contract import Sink, Stash
 from .lookup import thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import Op, Rows, where
+from .rows import Memory, Op, Rows, where
 
 MAX_CHANGES = 30_000
 """After this many, the log of changes to maps starts again from what is mapped by then."""
-_FAULT_COLUMNS = ("time", "locator", "shown", "pid", "name", "category", "a")
+_FAULT_COLUMNS = ("time", "locator", "shown", "pid", "name", "category", Memory.ADDRESS)
+_CHANGE_COLUMNS = ("op", "time", "pid", Memory.ADDRESS, Memory.LENGTH, "detail", "child")
 _ADDRESS_MASK = (1 << 64) - 1
 
 
@@ -37,7 +38,7 @@ class Faults:
         if is_fault.any():
             self._waiting.append(self._out.stash(where({name: rows[name] for name in _FAULT_COLUMNS}, is_fault)))
         log, borders, changes = self._log, self._borders, where(rows, ~is_fault)
-        columns = (changes[name].tolist() for name in ("op", "time", "pid", "a", "b", "detail", "child"))
+        columns = (changes[name].tolist() for name in _CHANGE_COLUMNS)
         for op, time, pid, address, length, file, child in zip(*columns, strict=True):
             if op == Op.MAP:
                 log.map(time, pid, address, length, str(file))
@@ -64,7 +65,7 @@ class Faults:
                 track=self._tracks(faults["shown"]),
                 name=faults["name"],
                 category=faults["category"],
-                detail=_files(maps, faults["pid"], faults["time"], faults["a"]),
+                detail=_files(maps, faults["pid"], faults["time"], faults[Memory.ADDRESS]),
                 locator=faults["locator"],
             )
         self._waiting = []

@@ -16,7 +16,7 @@ from ...core.arrays import unique
 from ...core.model import MAX_TIME_NS, Thread
 from ..contract import Sink
 from .sightings import Evidence, Milestone, Sightings, Source, Step
-from .threads import Census, Cuts
+from .threads import Cuts, ThreadTable
 
 _CLONE_THREAD = 0x10000
 _WORTH_KEEPING = 32
@@ -200,25 +200,25 @@ def _adopt(parent: _Task, child: _Task, flags: int) -> None:
     child.parent, child.flags = parent, parent.cloning.value if flags < 0 and parent.cloning else flags
 
 
-def take_census(evidence: Evidence, out: Sink) -> Census:
+def build_thread_table(evidence: Evidence, out: Sink) -> ThreadTable:
     names, pids = (_History(each, max(evidence.keys, default=0) + 1) for each in (evidence.names, evidence.pids))
     by_tid = _Lives(evidence, names).by_tid
-    census = Census(dict(evidence.keys))
+    thread_table = ThreadTable(dict(evidence.keys))
     later = {life: serial for lives in by_tid.values() for serial, life in enumerate(lives) if serial}
     keys = [evidence.keys[life.tid]._replace(serial=serial) for life, serial in later.items()]
     for life, key, id in zip(later, keys, out.threads(keys).tolist(), strict=True):
-        life.id, census.keys[id] = id, key
+        life.id, thread_table.keys[id] = id, key
     starts: dict[_Life, int] = {}
     for tid, lives in by_tid.items():
         lives[0].id, named, placed = tid, names.during(lives), pids.during(lives)
-        census.names.update(zip((life.id for life in lives), _names(lives, named), strict=True))
+        thread_table.names.update(zip((life.id for life in lives), _names(lives, named), strict=True))
         for life, seen in zip(lives, placed, strict=True):
             # What ftrace prints as the process is that of the last task with the tid.
             if seen and life.task.pid is None and (life.task is lives[-1].task or life.task.flags < 0):
                 life.task.pid = max(seen, key=lambda each: (each.source, each.last)).value
             starts[life] = life.start
         starts[lives[0]] = min((seen.first for seen in chain(named[0], placed[0])), default=MAX_TIME_NS)
-    _place(census, by_tid, starts)
+    _place(thread_table, by_tid, starts)
 
     reuses, execs = [], []
     for life in later:
@@ -227,10 +227,10 @@ def take_census(evidence: Evidence, out: Sink) -> Census:
             reuses.append((life.tid, life.start, life.task.first.id))
         if life is not life.task.first:
             execs.append((life.task.first.id, life.start, life.id))
-    census.reuses, census.execs = Cuts(reuses), Cuts(execs)
+    thread_table.reuses, thread_table.execs = Cuts(reuses), Cuts(execs)
     for life in starts:
         life.task.first = life.task.parent = None  # no collector runs to free a cycle
-    return census
+    return thread_table
 
 
 def _names(lives: list[_Life], sightings: list[list[_Seen]]) -> list[str]:
@@ -248,29 +248,29 @@ def _names(lives: list[_Life], sightings: list[list[_Seen]]) -> list[str]:
     return names
 
 
-def _place(census: Census, by_tid: dict[int, list[_Life]], starts: dict[_Life, int]) -> None:
+def _place(thread_table: ThreadTable, by_tid: dict[int, list[_Life]], starts: dict[_Life, int]) -> None:
     """A life is in the process of the life that its pid has as it starts, so an exec or a reused pid makes another."""
-    leaders = {key.tid: by_tid[tid] for tid in by_tid if (key := census.keys[tid]).tid}
+    leaders = {key.tid: by_tid[tid] for tid in by_tid if (key := thread_table.keys[tid]).tid}
     for life in sorted(starts, key=starts.__getitem__):
-        task, key = life.task, census.keys[life.id]
+        task, key = life.task, thread_table.keys[life.id]
         if not isinstance(key.tid, int) or not key.tid:
             if task.pid is not None:
-                census.processes[life.id], census.owners[life.id] = Thread(task.pid), task.pid
+                thread_table.processes[life.id], thread_table.owners[life.id] = Thread(task.pid), task.pid
             continue
         if task.pid is None and task.flags >= 0:
             assert task.parent and task.parent.first
-            inherited = task.parent.pid or census.keys[task.parent.first.id].tid
+            inherited = task.parent.pid or thread_table.keys[task.parent.first.id].tid
             task.pid = int(inherited or key.tid) if task.flags & _CLONE_THREAD else key.tid
         pid = task.pid or key.tid
         leader: _Life | None = life
         if pid != key.tid:
             lives = leaders.get(pid)
             leader = lives[bisect_right(lives, starts[life], key=_START) - 1] if lives else None
-        serial = census.keys[leader.id].serial if leader else 0
-        census.processes[life.id] = Thread(pid, None, serial)
+        serial = thread_table.keys[leader.id].serial if leader else 0
+        thread_table.processes[life.id] = Thread(pid, None, serial)
         if life is task.first:
             first = leader.task.first if leader else None
-            own = -first.id - 1 if first and census.keys[first.id].serial else pid
-            census.owners[life.id] = census.owners.get(first.id, own) if first else own
+            own = -first.id - 1 if first and thread_table.keys[first.id].serial else pid
+            thread_table.owners[life.id] = thread_table.owners.get(first.id, own) if first else own
         if task.pid is not None:
-            census.placed.add(life.id)
+            thread_table.placed.add(life.id)

@@ -6,14 +6,14 @@ from ...core.arrays import distinct
 from ...core.model import Array, Role, Thread, Track
 from ..contract import Sink
 from .lookup import Lookup
-from .rows import Op, Rows, where
-from .threads import Census
+from .rows import Op, ProcessMark, Rows, where
+from .threads import ThreadTable
 
 
 class ProcessMarks:
-    def __init__(self, out: Sink, census: Census, counters: dict[int, str]) -> None:
-        self._out, self._census, self._counters = out, census, counters
-        first_lives = {key.tid: thread for thread, key in census.keys.items() if key.tid and not key.serial}
+    def __init__(self, out: Sink, thread_table: ThreadTable, counters: dict[int, str]) -> None:
+        self._out, self._thread_table, self._counters = out, thread_table, counters
+        first_lives = {key.tid: thread for thread, key in thread_table.keys.items() if key.tid and not key.serial}
         self._leaders = Lookup(lambda pids: [first_lives.get(pid, 0) for pid in pids])
 
     def emit(self, rows: Rows) -> None:
@@ -21,7 +21,7 @@ class ProcessMarks:
         if len((points := where(rows, rows["op"] == Op.COUNTER))["time"]):
             self._out.counters(
                 points["time"],
-                points["b"].view(np.float64),
+                points[ProcessMark.VALUE].view(np.float64),
                 track=self._tracks(points, Role.COUNTER, points["name"]),
                 name=points["name"],
                 category=points["category"],
@@ -30,9 +30,9 @@ class ProcessMarks:
         if len((edges := where(rows, rows["op"] == Op.ASYNC))["time"]):
             self._out.edges(
                 edges["time"],
-                edges["b"],
-                pair_key=edges["c"],
-                key=edges["c"],
+                edges[ProcessMark.EDGE],
+                pair_key=edges[ProcessMark.KEY],
+                key=edges[ProcessMark.KEY],
                 track=self._tracks(edges, Role.ASYNC, np.zeros_like(edges["name"])),
                 name=edges["name"],
                 category=edges["category"],
@@ -41,8 +41,8 @@ class ProcessMarks:
             )
 
     def _tracks(self, rows: Rows, role: Role, name: Array) -> Array:
-        pid, keys = rows["a"], self._census.keys
-        leader = self._census.shown(self._leaders(pid), rows["time"])
+        pid, keys = rows[ProcessMark.PID], self._thread_table.keys
+        leader = self._thread_table.shown(self._leaders(pid), rows["time"])
         firsts, places = distinct(distinct(np.where(leader, -leader, pid))[1] << 32 | name)
         pids, leaders, names = (values.take(firsts).tolist() for values in (pid, leader, name))
         processes = [

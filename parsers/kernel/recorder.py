@@ -11,9 +11,9 @@ from ...core.model import Array, Edge, Role
 from ..contract import Sink, Values
 from .calls import LAST_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
-from .notebook import Events, Fields, Notebook, Recording, Texts
 from .pairs import INSTANT, category_of, pairing, partners
-from .rows import Family, Op
+from .row_writer import Events, Fields, Recording, RowWriter, Texts
+from .rows import OTHER_THREAD, Block, Enter, Exit, Family, Mark, Memory, Op, OpenFile, Pages, Switch, Wake
 from .scheduler import DEAD_STATES, State, states_after
 from .sightings import Step
 from .threads import CLONE_CALLS, EXEC_CALLS
@@ -29,7 +29,7 @@ _PAIR_FIELDS = {"pipe": "fildes", "pipe2": "fildes", "socketpair": "socket"}
 _REQUEST_EDGES = {"block_rq_issue": Edge.BEGIN, "block_rq_complete": Edge.END}
 
 
-class Recorder(Notebook):
+class Recorder(RowWriter):
     """Takes the events of one task, in batches of any size and order. A call costs some 50 µs, so make them large.
 
     `declared` holds the names of all the trace's events, which decide what pairs; None means those that occur.
@@ -80,7 +80,8 @@ class Recorder(Notebook):
         self.recording.pairable.update(compress(zip(ids.tolist(), names.distinct, strict=True), may_pair))
         if any(may_pair):
             op = column([Op.PAIRABLE if each else Op.MARK for each in may_pair])
-            self.put(Family.MARKS, op, events, name=column(ids), category=category, detail=detail, a=kernel, b=INSTANT)
+            named = {"name": column(ids), "category": category, "detail": detail}
+            self.put(Family.MARKS, op, events, {**named, Mark.ON_KERNEL_TRACK: kernel, Mark.EDGE: INSTANT})
         else:
             self.mark(events, column(ids), category, detail, INSTANT, kernel)
 
@@ -91,20 +92,21 @@ class Recorder(Notebook):
             return np.array([call in names for call in calls.distinct]).take(calls.places)
 
         path = fields.texts("filename") or fields.texts("pathname") or fields.texts("path")
-        columns = {"name": self.ids(calls), "a": _either(fields, "fd"), "detail": self.ids(path)}
+        columns = {"name": self.ids(calls), Enter.FD: _either(fields, "fd"), "detail": self.ids(path)}
         columns |= arguments(calls, partial(_either, fields))
         if not set(LAST_CALLS).isdisjoint(calls.distinct):
             last = are(*LAST_CALLS)
             name = self.ids(Texts(calls.distinct, calls.places[last]))
             self.mark(events.take(last), name, self.out.string("syscall"), kernel=True)
-        self.put(Family.CALLS, Op.ENTER, events, **columns)
+        self.put(Family.CALLS, Op.ENTER, events, columns)
         self._note_entries(calls, events, fields)
 
     def exit_calls(self, calls: Texts, events: Events, fields: Fields) -> None:
         array = next((_PAIR_FIELDS[call] for call in calls.distinct if call in _PAIR_FIELDS), None)
         ends = fields.numbers(array) if array else None
         reader, writer = ends.T if ends is not None and ends.shape[1:] == (2,) else (-1, -1)
-        self.put(Family.CALLS, Op.EXIT, events, name=self.ids(calls), a=_either(fields, "ret"), b=reader, c=writer)
+        returned = {Exit.RESULT: _either(fields, "ret"), Exit.READ_END: reader, Exit.WRITE_END: writer}
+        self.put(Family.CALLS, Op.EXIT, events, {"name": self.ids(calls), **returned})
         self._note_exits(calls, events, fields)
 
     def _note_entries(self, calls: Texts, events: Events, fields: Fields) -> None:
@@ -147,13 +149,17 @@ class Recorder(Notebook):
     def _name_each(self, thread: Array, time: Array, names: list[str], sure: bool = True) -> None:
         self.threads.name(thread, time, lambda rows: [names[row] for row in rows.tolist()], sure, each=True)
 
+    def _put_switches(self, events: Events, leaving: Array, arriving: Array, state: Values) -> None:
+        events = events._replace(thread=leaving)
+        self.put(Family.SWITCHES, Op.SWITCH, events, {OTHER_THREAD: arriving, Switch.STATE: state})
+
     # Each rule returns whether it has dealt with the events in full.
 
     def _switch(self, name: str, events: Events, fields: Fields) -> bool:
         state = self._states(bits := _need(fields, "prev_state"))
         leaving = self._threads(events, _need(fields, "prev_tid", "prev_pid"), fields, "prev_comm")
         arriving = self._threads(events, _need(fields, "next_tid", "next_pid"), fields, "next_comm")
-        self.put(Family.SWITCHES, Op.SWITCH, events._replace(thread=leaving), a=arriving, b=state)
+        self._put_switches(events, leaving, arriving, state)
         if len(dead := np.flatnonzero(bits & DEAD_STATES)):
             self.threads.reach(Step.DEATH, leaving[dead], events.time[dead])
             if last_names := fields.texts("prev_comm", dead):
@@ -162,7 +168,8 @@ class Recorder(Notebook):
 
     def _wake(self, name: str, events: Events, fields: Fields) -> bool:
         woken = self._threads(events, _need(fields, "tid", "pid"), fields, "comm", sure=False)
-        self.put(Family.WAKES, Op.WAKE, events, a=woken, b=_either(fields, "common_flags"), c=name == "sched_wakeup")
+        how = {Wake.FLAGS: _either(fields, "common_flags"), Wake.IS_SECOND_HALF: name == "sched_wakeup"}
+        self.put(Family.WAKES, Op.WAKE, events, {OTHER_THREAD: woken, **how})
         if name == "sched_wakeup_new":
             self.threads.reach(Step.FIRST_WAKE, woken, events.time)
         return False
@@ -170,14 +177,14 @@ class Recorder(Notebook):
     def _process_exit(self, name: str, events: Events, fields: Fields) -> bool:
         thread = self._threads(events, _need(fields, "tid", "pid"), fields, "comm", each=True)
         self.threads.reach(Step.EXIT, thread, events.time)
-        self.put(Family.WAKES, Op.DYING, events, a=thread)
-        self.put(Family.CALLS, Op.GONE, events, a=thread)
+        self.put(Family.WAKES, Op.DYING, events, {OTHER_THREAD: thread})
+        self.put(Family.CALLS, Op.GONE, events, {OTHER_THREAD: thread})
         return False
 
     def _fork(self, name: str, events: Events, fields: Fields) -> bool:
         child = self._threads(events, _need(fields, "child_tid", "child_pid"), fields, "child_comm", each=True)
         self.threads.reach(Step.FORK, child, events.time, events.thread)
-        self.put(Family.CALLS, Op.FORK, events, a=child)
+        self.put(Family.CALLS, Op.FORK, events, {OTHER_THREAD: child})
         _need(fields, "child_tid")  # without it, `child_pid` is a tid
         self.threads.place(child, _need(fields, "child_pid"), events.time)
         return False
@@ -196,7 +203,7 @@ class Recorder(Notebook):
         return False
 
     def _exec(self, name: str, events: Events, fields: Fields) -> bool:
-        self.put(Family.CALLS, Op.EXEC, events)
+        self.put(Family.CALLS, Op.EXEC, events, {})
         thread = self.threads.of(_need(fields, "tid", "pid"), events.cpu)
         old = _either(fields, "old_tid", "old_pid")
         before = thread if isinstance(old, int) else np.where(old > 0, self.threads.of(old, events.cpu), thread)
@@ -213,9 +220,9 @@ class Recorder(Notebook):
 
     def _file_descriptor(self, name: str, events: Events, fields: Fields) -> bool:
         op = Op.TABLE_FILE if fields.numbers("pid") is None else Op.PROCESS_FILE
-        fd, owner = _need(fields, "fd"), _need(fields, "pid", "file_table_address")
-        file = self.ids(fields.texts("filename"))
-        self.put(Family.CALLS, op, events, a=fd, b=owner, c=_either(fields, "flags"), detail=file)
+        file = {OpenFile.FD: _need(fields, "fd"), OpenFile.OWNER: _need(fields, "pid", "file_table_address")}
+        path, flags = self.ids(fields.texts("filename")), _either(fields, "flags")
+        self.put(Family.CALLS, op, events, {**file, OpenFile.FLAGS: flags, "detail": path})
         return False
 
     def _interrupt_names(self, name: str, events: Events, fields: Fields) -> bool:
@@ -227,8 +234,8 @@ class Recorder(Notebook):
         return False
 
     def _binary(self, name: str, events: Events, fields: Fields) -> bool:
-        address, size = _need(fields, "baddr"), _need(fields, "memsz")
-        self.put(Family.CALLS, Op.MAP, events, a=address, b=size, detail=self.ids(fields.texts("path")))
+        memory = {Memory.ADDRESS: _need(fields, "baddr"), Memory.LENGTH: _need(fields, "memsz")}
+        self.put(Family.CALLS, Op.MAP, events, {**memory, "detail": self.ids(fields.texts("path"))})
         return False
 
     def _call(self, name: str, events: Events, fields: Fields) -> bool:
@@ -242,7 +249,7 @@ class Recorder(Notebook):
         if (number := fields.numbers("id")) is None:  # in old LTTng, `sys_exit` enters the call `exit`
             return self._call(name, events, fields)
         op = Op.ENTER_NUMBERED if name == "sys_enter" else Op.EXIT_NUMBERED
-        self.put(Family.CALLS, op, events, name=self._numbered_calls(number), a=-1)
+        self.put(Family.CALLS, op, events, {"name": self._numbered_calls(number), Enter.FD: -1})
         return True
 
     def _interrupt(self, name: str, events: Events, fields: Fields) -> bool:
@@ -254,23 +261,23 @@ class Recorder(Notebook):
         elif handler := fields.texts("name"):
             self.mark(events, span, category, self.ids(handler), Edge.BEGIN, kernel=True)
         else:
-            irq = _either(fields, "irq")
-            self.put(Family.MARKS, Op.IRQ, events, name=span, category=category, a=True, b=Edge.BEGIN, c=irq)
+            begin = {Mark.ON_KERNEL_TRACK: True, Mark.EDGE: Edge.BEGIN, Mark.IRQ: _either(fields, "irq")}
+            self.put(Family.MARKS, Op.IRQ, events, {"name": span, "category": category, **begin})
         return True
 
     def _block(self, name: str, events: Events, fields: Fields) -> bool:
-        device, sector, edge = _need(fields, "dev"), _either(fields, "sector"), _REQUEST_EDGES.get(name, INSTANT)
-        self.put(Family.DEVICES, Op.BLOCK, events, a=device, b=sector, c=edge, **self._named(name))
+        request = self._named(name) | {Block.DEVICE: _need(fields, "dev"), Block.SECTOR: _either(fields, "sector")}
+        self.put(Family.DEVICES, Op.BLOCK, events, request | {Block.EDGE: _REQUEST_EDGES.get(name, INSTANT)})
         return True
 
     def _fault(self, name: str, events: Events, fields: Fields) -> bool:
-        self.put(Family.CALLS, Op.FAULT, events, a=_need(fields, "address"), **self._named(name))
+        self.put(Family.CALLS, Op.FAULT, events, self._named(name) | {Memory.ADDRESS: _need(fields, "address")})
         self.recording.has_faults = True
         return True
 
     def _pages(self, name: str, events: Events, fields: Fields) -> bool:
         pages = 1 << _need(fields, "order").clip(0, _MAX_ORDER)
-        self.put(Family.DEVICES, Op.PAGES, events, a=pages if name.endswith("alloc") else -pages)
+        self.put(Family.DEVICES, Op.PAGES, events, {Pages.ALLOCATED: pages if name.endswith("alloc") else -pages})
         return True
 
     def _frequency(self, name: str, events: Events, fields: Fields) -> bool:
@@ -287,11 +294,11 @@ class Recorder(Notebook):
             return False
         thread = self._threads(events, _need(fields, "thread_id"), fields, "name")
         if name == "thread_ready":
-            self.put(Family.WAKES, Op.WAKE, events, a=thread, b=-1)
+            self.put(Family.WAKES, Op.WAKE, events, {OTHER_THREAD: thread, Wake.FLAGS: -1})
             return False
         nobody = np.zeros_like(thread)
         leaving, arriving = (nobody, thread) if name.endswith("_in") else (thread, nobody)
-        self.put(Family.SWITCHES, Op.SWITCH, events._replace(thread=leaving), a=arriving, b=State.SLEEPING)
+        self._put_switches(events, leaving, arriving, State.SLEEPING)
         return True
 
 

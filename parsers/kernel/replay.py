@@ -8,16 +8,16 @@ import numpy as np
 from ..contract import Sink, Work
 from .calls import Calls
 from .devices import Devices
-from .lives import take_census
+from .lives import build_thread_table
 from .lookup import Lookup, labels, last_rows
 from .marks import Marks
-from .notebook import Recording
 from .pages import Page, in_order
 from .pairs import pairing
 from .process_marks import ProcessMarks
-from .rows import Family, Op, Rows, where
+from .row_writer import Recording
+from .rows import Family, Mark, Op, Rows, where
 from .scheduler import CpuTracks, ThreadStates
-from .threads import Census, CurrentThreads
+from .threads import CurrentThreads, ThreadTable
 
 _WINDOW_PAGES = 6
 _MARK_TASK_PAGES = 64
@@ -37,20 +37,22 @@ class _Task(NamedTuple):
     make: Callable[[Sink], _Player]
 
 
-def replay(work: Work, recordings: Iterable[Recording]) -> Census:
+def replay(work: Work, recordings: Iterable[Recording]) -> ThreadTable:
     """Emit all that recorders put aside, and name their threads. Call it once, with the recordings of all streams."""
     whole = Recording()
     for recording in recordings:
         whole.update(recording)
-    census, pages = take_census(whole.evidence, work.out), whole.pages
+    thread_table, pages = build_thread_table(whole.evidence, work.out), whole.pages
     switches = pages[Family.SWITCHES]
     tasks = [
-        _Task(Family.CALLS, pages[Family.CALLS], lambda out: Calls(out, census, whole.file_tables, whole.has_faults)),
-        _Task(Family.WAKES, pages[Family.WAKES] + switches, lambda out: ThreadStates(out, census)),
-        _Task(Family.SWITCHES, switches, lambda out: CpuTracks(out, census)),
+        _Task(
+            Family.CALLS, pages[Family.CALLS], lambda out: Calls(out, thread_table, whole.file_tables, whole.has_faults)
+        ),
+        _Task(Family.WAKES, pages[Family.WAKES] + switches, lambda out: ThreadStates(out, thread_table)),
+        _Task(Family.SWITCHES, switches, lambda out: CpuTracks(out, thread_table)),
         _Task(Family.DEVICES, pages[Family.DEVICES], lambda out: Devices(out, whole.disks)),
         *(
-            _Task(Family.MARKS, some, lambda out: _LateMarks(out, whole, census))
+            _Task(Family.MARKS, some, lambda out: _LateMarks(out, whole, thread_table))
             for some in _share(pages[Family.MARKS])
         ),
     ]
@@ -63,15 +65,15 @@ def replay(work: Work, recordings: Iterable[Recording]) -> Census:
         for rows in in_order(task.pages + extra, _WINDOW_PAGES if work.chunk_bytes > 1 << 16 else 1):
             if needs_switches:
                 current.resolve(rows)
-            census.identify(rows)
+            thread_table.identify(rows)
             threads = rows["shown"].take(last_rows(rows["shown"])).tolist()
-            out.list_threads([thread for thread in threads if not census.is_idle(thread)])
+            out.list_threads([thread for thread in threads if not thread_table.is_idle(thread)])
             player.add(rows)
         player.finish(whole.last_ns)
 
     work.map(play, sorted((task for task in tasks if task.pages), key=lambda task: -len(task.pages)))
-    census.describe(work.out)
-    return census
+    thread_table.describe(work.out)
+    return thread_table
 
 
 def _share(pages: Sequence[Page]) -> list[list[Page]]:
@@ -83,9 +85,9 @@ def _share(pages: Sequence[Page]) -> list[list[Page]]:
 class _LateMarks:
     """Marks that waited for their thread, their partner or their interrupt's name."""
 
-    def __init__(self, out: Sink, whole: Recording, census: Census) -> None:
+    def __init__(self, out: Sink, whole: Recording, thread_table: ThreadTable) -> None:
         declared = set(whole.pairable.values())
-        self._marks, self._process_marks = Marks(out), ProcessMarks(out, census, whole.counters)
+        self._marks, self._process_marks = Marks(out), ProcessMarks(out, thread_table, whole.counters)
         self._spans = labels(out, lambda name: pairing(whole.pairable[name], declared)[0])
         self._edges = Lookup(lambda names: [pairing(whole.pairable[name], declared)[1] for name in names])
         self._interrupts = labels(out, lambda irq: whole.interrupts.get(irq, ""))
@@ -97,9 +99,9 @@ class _LateMarks:
         rows = where(rows, (rows["op"] != Op.SWITCH) & ~is_of_process)
         some = np.flatnonzero(rows["op"] == Op.PAIRABLE)
         names = rows["name"][some]
-        rows["name"][some], rows["b"][some] = self._spans(names), self._edges(names)
+        rows["name"][some], rows[Mark.EDGE][some] = self._spans(names), self._edges(names)
         some = np.flatnonzero(rows["op"] == Op.IRQ)
-        rows["detail"][some], rows["c"][some] = self._interrupts(rows["c"][some]), 0
+        rows["detail"][some], rows[Mark.PAIRS_APART][some] = self._interrupts(rows[Mark.IRQ][some]), 0
         self._marks.emit(rows)
 
     def finish(self, end_ns: int) -> None:

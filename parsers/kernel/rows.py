@@ -11,11 +11,14 @@ from ...core.model import Array
 from ..contract import Values
 
 Rows: TypeAlias = dict[str, Array]
-"""An int64 column for each of `COLUMNS`. `Op` says what `a`, `b` and `c` hold.
+"""An int64 column for each of `COLUMNS`. Each `Op` has its own names for the three `OPERANDS`.
 
 In a replay `thread` stays the same across an exec, and a further column, `shown`, has the thread to put an event on.
 """
-COLUMNS = ("time", "locator", "cpu", "thread", "op", "name", "category", "detail", "a", "b", "c")
+OPERANDS = _A, _B, _C = "operand_1", "operand_2", "operand_3"
+COLUMNS = ("time", "locator", "cpu", "thread", "op", "name", "category", "detail", *OPERANDS)
+OTHER_THREAD = _A
+"""The thread that takes the CPU, is woken or started, or ends: the ops of `ABOUT_A_THREAD` have one."""
 
 
 class Family(IntEnum):
@@ -30,51 +33,95 @@ class Family(IntEnum):
 
 class Op(IntEnum):
     SWITCH = 0
-    """`thread` leaves the CPU in state `b`, and thread `a` takes it. Either may be 0, for nobody."""
+    """`thread` leaves the CPU to the other thread. Either may be 0, for nobody."""
     WAKE = 1
-    """`thread` wakes thread `a`; `b` is the event's `common_flags`, or -1; `c` is 1 for a wake's second half."""
     DYING = 2
-    """Thread `a` is about to be switched out for good."""
+    """The other thread is about to be switched out for good."""
     ENTER = 3
-    """A system call on descriptor `a` (else -1), or on the path in `detail`. `b` and `c` are as `calls` says."""
     EXIT = 4
-    """It returns `a`; `b` and `c` are the ends of a pipe."""
     FORK = 5
-    """`thread` starts thread `a`."""
     EXEC = 6
     PROCESS_FILE = 7
-    """Descriptor `a` of process `b` is the file in `detail`."""
+    """An `OpenFile` whose owner is a pid."""
     TABLE_FILE = 8
-    """The same, for the table of descriptors at kernel address `b`."""
+    """One whose owner is the kernel address of a table of descriptors."""
     MAP = 9
-    """`b` bytes at address `a` show the file in `detail`."""
     FAULT = 10
-    """A page fault at address `a`."""
     PAGES = 11
-    """`a` pages are allocated, or freed if it is negative."""
     BLOCK = 12
-    """An event of block device `a`, at sector `b`; `c` is an `Edge` if it issues or completes a request, else -1."""
     MARK = 13
-    """An instant if `b` is -1, else that `Edge`; on the kernel track if `a` is 1; pairing apart if `c` is 1."""
     PAIRABLE = 14
-    """A mark that is an instant unless its partner's name occurs in the trace."""
+    """A `Mark` that is an instant unless its partner's name occurs in the trace."""
     IRQ = 15
-    """A mark whose detail is the name of interrupt `c`."""
+    """A `Mark` whose detail is the name of its interrupt."""
     ENTER_NUMBERED = 16
     """ftrace can record a call both by name and by number. The two kinds pair apart."""
     EXIT_NUMBERED = 17
     UNMAP = 18
-    """The opposite of `MAP`."""
     GONE = 19
-    """Thread `a` has exited."""
+    """The other thread has exited."""
     COUNTER = 20
-    """A point of a counter of pid `a`; `b` is the bits of a float."""
     ASYNC = 21
-    """`Edge` `b` of an async span of pid `a`, whose key is `c`."""
 
 
 ABOUT_A_THREAD = (Op.SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
-"""Those whose `a` is a thread."""
+
+
+class Switch:
+    STATE = _B
+
+
+class Wake:
+    """The flags are the event's `common_flags`, or -1."""
+
+    FLAGS, IS_SECOND_HALF = _B, _C
+
+
+class Enter:
+    """A system call on a descriptor (else -1), or on the path in `detail`. `calls.ARGUMENTS` says what the rest are."""
+
+    FD, ARGUMENT, FLAGS = OPERANDS
+    LENGTH, ADDRESS = _B, _C
+
+
+class Exit:
+    RESULT, READ_END, WRITE_END = OPERANDS
+
+
+class OpenFile:
+    """The file is in `detail`."""
+
+    FD, OWNER, FLAGS = OPERANDS
+
+
+class Memory:
+    """For a fault, a map of the file in `detail`, and an unmap."""
+
+    ADDRESS, LENGTH = _A, _B
+
+
+class Pages:
+    ALLOCATED = _A
+
+
+class Block:
+    """The `Edge` of an event that issues or completes a request; else -1."""
+
+    DEVICE, SECTOR, EDGE = OPERANDS
+
+
+class Mark:
+    """An instant has the `Edge` -1."""
+
+    ON_KERNEL_TRACK, EDGE, PAIRS_APART = OPERANDS
+    IRQ = _C
+
+
+class ProcessMark:
+    """An edge of an async span, or a counter's point with the bits of its float."""
+
+    PID, EDGE, KEY = OPERANDS
+    VALUE = _B
 
 
 def where(rows: Rows, wanted: Array) -> Rows:

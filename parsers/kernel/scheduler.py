@@ -9,8 +9,8 @@ from ...core.model import THREAD_STATES, Array, FlowStep, Problem, Role
 from ..contract import Sink
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import Op, Rows, Timelines, previous, where
-from .threads import NO_CPU, Census
+from .rows import OTHER_THREAD, Op, Rows, Switch, Timelines, Wake, previous, where
+from .threads import NO_CPU, ThreadTable
 
 MISSED_SWITCH = Problem(
     "missed_switch", "A CPU switched from a thread that it was not known to run: switches were lost or filtered out."
@@ -65,14 +65,14 @@ def states_after(task_state: Array) -> Array:
 
 
 class ThreadStates:
-    def __init__(self, out: Sink, census: Census) -> None:
-        self._out, self._execs = out, census.execs
-        self._has_states = census.column(lambda thread: not census.is_idle(thread)) > 0
+    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
+        self._out, self._execs = out, thread_table.execs
+        self._has_states = thread_table.column(lambda thread: not thread_table.is_idle(thread)) > 0
         count = len(self._has_states)
         self._threads = Timelines(count, "time", "locator", "state", "cpu", *_WAKE_COLUMNS)
         self._wakes = Timelines(count, "side", *_WAKE_COLUMNS)
         """Unlike `_threads`, it also has the wakes that found their thread awake."""
-        self._cpus = Timelines(NO_CPU + 1, "a")
+        self._cpus = Timelines(NO_CPU + 1, "thread")
         self._dying_since = np.full(count, _NEVER)
         self._names = out.strings(["", *THREAD_STATES])
         self._contexts = labels(out, _context)
@@ -101,7 +101,8 @@ class ThreadStates:
     def _changes(self, rows: Rows) -> Rows:
         """By thread and time. A switch makes one for each `_Side`; a wake one, unless its thread can run already."""
         is_switch, is_wake = rows["op"] == Op.SWITCH, rows["op"] == Op.WAKE
-        sides = [self._displaced(rows), rows["thread"] * is_switch, rows["a"] * is_switch, rows["a"] * is_wake]
+        other = rows[OTHER_THREAD]
+        sides = [self._displaced(rows), rows["thread"] * is_switch, other * is_switch, other * is_wake]
         thread = np.stack(sides, axis=1).ravel()
         kept = np.flatnonzero(self._has_states.take(thread))
         kept = kept.take(group_order(thread.take(kept)))
@@ -117,9 +118,9 @@ class ThreadStates:
             changes["side"] == _Side.WOKEN,
         )
         changes |= take({name: rows[name] for name in ("time", "locator")}, row)
-        changes |= {"waker": rows["shown"].take(row) * wakes, "flags": rows["b"].take(row)}
+        changes |= {"waker": rows["shown"].take(row) * wakes, "flags": rows[Wake.FLAGS].take(row)}
         changes |= {"wake_time": changes["time"].copy(), "wake_locator": changes["locator"].copy()}
-        self._pass_on_wakes(changes, wakes & (rows["c"].take(row) > 0))
+        self._pass_on_wakes(changes, wakes & (rows[Wake.IS_SECOND_HALF].take(row) > 0))
         firsts, _ = run_edges(thread)
         before = previous(state, firsts, self._threads.latest["state"][thread[firsts]])
         return where(changes, ~(wakes & ((before == State.RUNNING) | (before == State.RUNNABLE))))
@@ -127,7 +128,8 @@ class ThreadStates:
     def _displaced(self, rows: Rows) -> Array:
         """For each switch, the thread that the CPU was last known to run, if that is not the one that leaves it."""
         switches = _switches_by_cpu(rows)
-        current = self._cpus.advance(rows["cpu"].take(switches), {"a": rows["a"].take(switches)})["a"]
+        arriving = {"thread": rows[OTHER_THREAD].take(switches)}
+        current = self._cpus.advance(rows["cpu"].take(switches), arriving)["thread"]
         displaced = np.zeros_like(rows["thread"])
         displaced[switches] = current * (current != rows["thread"].take(switches))
         return displaced
@@ -172,8 +174,8 @@ class ThreadStates:
     def _settle_deaths(self, rows: Rows) -> Array:
         """The state of each thread that is switched out."""
         dying = np.flatnonzero(rows["op"] == Op.DYING)
-        np.minimum.at(self._dying_since, rows["a"][dying], rows["time"][dying])
-        state = rows["b"].copy()
+        np.minimum.at(self._dying_since, rows[OTHER_THREAD][dying], rows["time"][dying])
+        state = rows[Switch.STATE].copy()
         unsure = np.flatnonzero(state == State.SLEEPING_OR_DEAD)
         is_dead = self._dying_since[rows["thread"][unsure]] <= rows["time"][unsure]
         state[unsure] = np.where(is_dead, State.NONE, State.SLEEPING)
@@ -212,19 +214,21 @@ def _switches_by_cpu(rows: Rows) -> Array:
 
 
 class CpuTracks:
-    def __init__(self, out: Sink, census: Census) -> None:
-        self._out, self._execs = out, census.execs
-        self._is_busy = census.column(lambda thread: not census.is_idle(thread)) > 0
+    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
+        self._out, self._execs = out, thread_table.execs
+        self._is_busy = thread_table.column(lambda thread: not thread_table.is_idle(thread)) > 0
         self._names = np.zeros(len(self._is_busy), np.int64)
-        self._names[list(census.keys)] = out.strings([census.name(t) or str(key.tid) for t, key in census.keys.items()])
-        self._cpus = Timelines(NO_CPU + 1, "time", "locator", "a")
+        self._names[list(thread_table.keys)] = out.strings(
+            [thread_table.name(t) or str(key.tid) for t, key in thread_table.keys.items()]
+        )
+        self._cpus = Timelines(NO_CPU + 1, "time", "locator", OTHER_THREAD)
         self._tracks = system_tracks(out, Role.DEVICE, lambda cpu: f"CPU {cpu % NO_CPU}")
 
     def add(self, rows: Rows) -> None:
         switches = _switches_by_cpu(rows)
-        rows = take({name: rows[name] for name in ("time", "locator", "cpu", "thread", "a")}, switches)
+        rows = take({name: rows[name] for name in ("time", "locator", "cpu", "thread", OTHER_THREAD)}, switches)
         before = self._cpus.advance(rows["cpu"], rows)
-        missed = (before["a"] != rows["thread"]) & (before["a"] > 0) & (rows["thread"] > 0)
+        missed = (before[OTHER_THREAD] != rows["thread"]) & (before[OTHER_THREAD] > 0) & (rows["thread"] > 0)
         self._out.problem(MISSED_SWITCH, None, int(np.count_nonzero(missed)))
         self._emit(before | {"cpu": rows["cpu"], "end": rows["time"]})
 
@@ -233,7 +237,9 @@ class CpuTracks:
         self._emit(last | {"cpu": np.arange(NO_CPU + 1), "end": np.maximum(last["time"], end_ns)})
 
     def _emit(self, turns: Rows) -> None:
-        turns = self._execs.divide(where(turns | {"thread": turns["a"]}, self._is_busy.take(turns["a"])))
+        turns = self._execs.divide(
+            where(turns | {"thread": turns[OTHER_THREAD]}, self._is_busy.take(turns[OTHER_THREAD]))
+        )
         start, thread, track = turns["time"], turns["thread"], self._tracks(turns["cpu"])
         name = self._names.take(thread)
         self._out.activities(

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import group_order, ranges, run_edges, take, unique
 from ...core.model import MAX_TIME_NS, Array, Id, Thread
 from ..contract import Sink, Values
-from .rows import ABOUT_A_THREAD, Op, Rows
+from .rows import ABOUT_A_THREAD, OTHER_THREAD, Op, Rows
 
 MAX_CPUS = 1 << 13
 """Linux's own limit. A number past it, or a negative one, reads as `NO_CPU`."""
@@ -67,7 +67,7 @@ class Cuts:
 
 
 @dataclass
-class Census:
+class ThreadTable:
     """What is known of each thread, by its id. `lives` says what a task is."""
 
     keys: dict[int, Thread]
@@ -110,7 +110,7 @@ class Census:
         if self.reuses:
             rows["thread"] = self.reuses.at(rows["thread"], time)
             some = np.flatnonzero(np.isin(rows["op"], ABOUT_A_THREAD))
-            rows["a"][some] = self.reuses.at(rows["a"].take(some), time.take(some))
+            rows[OTHER_THREAD][some] = self.reuses.at(rows[OTHER_THREAD].take(some), time.take(some))
         rows["shown"] = self.execs.at(rows["thread"], time)
 
     def shown(self, thread: Array, time: Array) -> Array:
@@ -146,7 +146,7 @@ class CurrentThreads:
     def resolve(self, rows: Rows) -> None:
         order = group_order(rows["cpu"])
         cpu = rows["cpu"].take(order)
-        arriving = np.where(rows["op"] == Op.SWITCH, rows["a"], 0).take(order)
+        arriving = np.where(rows["op"] == Op.SWITCH, rows[OTHER_THREAD], 0).take(order)
         firsts, lasts = run_edges(cpu)
         arriving[firsts] = np.where(arriving[firsts], arriving[firsts], self._current[cpu[firsts]])
         source = np.where(arriving, np.arange(len(cpu)), 0)

@@ -1,7 +1,7 @@
 """The first round: what a worker does with the events that a reader has decoded."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ from .lookup import last_rows
 from .marks import Marks
 from .pages import Page, put_aside
 from .pairs import INSTANT
-from .rows import Family, Op, Rows, join, where
+from .rows import Family, Mark, Op, Rows, join, where
 from .sightings import Evidence, Threads
 from .threads import valid_cpus
 
@@ -118,7 +118,7 @@ class Recording:
         self.last_ns = max(self.last_ns, later.last_ns)
 
 
-class Notebook:
+class RowWriter:
     """Collects rows. It emits the marks that need nothing from elsewhere, and puts the rest aside.
 
     Where `tids_may_split`, into threads that used them in turn or programs before and after an exec, all marks wait.
@@ -150,14 +150,15 @@ class Notebook:
 
         Edges that are `apart` share their track with others, but pair only among themselves.
         """
-        columns = {"name": name, "category": category, "detail": detail, "a": kernel, "b": edge, "c": apart}
+        columns = {"name": name, "category": category, "detail": detail}
+        columns |= {Mark.ON_KERNEL_TRACK: kernel, Mark.EDGE: edge, Mark.PAIRS_APART: apart}
         if not self._tids_may_split and len(events.time) >= _WORTH_A_CALL and events.thread.min() > 0:
             self.cover(events.time)
             self._marks.emit(events._asdict() | columns)
         else:
-            self.put(Family.MARKS, Op.MARK, events, **columns)
+            self.put(Family.MARKS, Op.MARK, events, columns)
 
-    def put(self, family: Family, op: Values, events: Events, **columns: Values) -> None:
+    def put(self, family: Family, op: Values, events: Events, columns: Mapping[str, Values]) -> None:
         if count := len(events.time):
             self._pending[family].append((count, {**events._asdict(), "op": op, **columns}))
             self._counts[family] += count

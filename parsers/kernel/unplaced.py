@@ -8,7 +8,7 @@ from ..common.descriptors import Change, DescriptorTables, files_at
 from ..contract import Sink
 from .lookup import Lookup
 from .rows import Rows, where
-from .threads import Census
+from .threads import ThreadTable
 
 UNKNOWN_PROCESS = Problem(
     "unknown_process",
@@ -17,17 +17,17 @@ UNKNOWN_PROCESS = Problem(
 )
 
 
-class Strangers:
+class UnplacedThreads:
     """Keeps one table of descriptors for all threads together."""
 
-    def __init__(self, out: Sink, census: Census) -> None:
+    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
         self._out = out
-        self._is_stranger = census.column(lambda thread: not census.is_placed(thread)) > 0
+        self._is_unplaced = thread_table.column(lambda thread: not thread_table.is_placed(thread)) > 0
         self._table = DescriptorTables()
 
     def add(self, changes: Rows, asking: Rows, files: Array, unknown_files: Lookup) -> None:
         """What a window's calls do to tables; and the calls that use a descriptor, with the file found for each."""
-        asking = where(asking | {"file": files}, self._is_stranger.take(asking["thread"]))
+        asking = where(asking | {"file": files}, self._is_unplaced.take(asking["thread"]))
         asking = where(asking, asking["file"] == unknown_files(asking["fd"]))
         changes = where(changes, (changes["change"] == Change.OPEN) | (changes["change"] == Change.CLOSE))
         changes = take(changes | {"owner": np.ones_like(changes["owner"])}, np.argsort(changes["when"], kind="stable"))
