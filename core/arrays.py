@@ -36,9 +36,26 @@ def take(table: Columns, rows: Array | slice) -> Columns:
     return {name: pick(values, rows) if np.ndim(values) else values for name, values in table.items()}
 
 
+def where(table: Columns, wanted: Array) -> Columns:
+    """The rows of a mask; the table itself if that is all of them."""
+    return table if wanted.all() else take(table, np.flatnonzero(wanted))
+
+
 def concatenate(tables: Sequence[Columns]) -> Columns:
-    """Of tables with the same columns, which keep their types."""
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    """Of tables that all have the columns of the first. These keep their types, and a constant stays one."""
+    return {name: _end_to_end([table[name] for table in tables]) for name in tables[0]}
+
+
+def _end_to_end(parts: list[Array]) -> Array:
+    # A few rows that came from another process are no longer constant, which must not cost a whole column.
+    value = next((part[0] for part in parts if is_constant(part) and len(part)), None)
+    if isinstance(value, np.int64) and all(
+        part[0] == value and (is_constant(part) or (len(part) < 256 and not np.ptp(part)))
+        for part in parts
+        if len(part)
+    ):
+        return constant(int(value), sum(map(len, parts)))
+    return np.concatenate(parts)
 
 
 def run_starts(*keys: Array) -> Array:
@@ -70,6 +87,29 @@ def run_edges(*keys: Array) -> tuple[Array, Array]:
     """The first and the last row of each run of equal keys."""
     firsts = run_starts(*keys)
     return firsts, np.append(firsts, len(keys[0]))[1:] - 1
+
+
+def totals_before(values: Array, firsts: Array, run: Array) -> Array:
+    """For each row, the sum of those before it in its run. `run` is each row's place among `firsts`."""
+    totals: Array = np.cumsum(values) - values
+    totals -= totals.take(firsts).take(run)
+    return totals
+
+
+def running_max(values: Array, run: Array) -> Array:
+    """Each step looks twice as far back as the last, so values that nearly ascend take only a few."""
+    values, step = values.copy(), 1
+    while len(rows := np.flatnonzero((values[:-step] > values[step:]) & (run[:-step] == run[step:]))):
+        values[rows + step] = values.take(rows)
+        step *= 2
+    return values
+
+
+def first_of_greatest(values: Array, starts: Array, greatest: Array) -> Array:
+    """The position of the first value in each run that equals the run's `greatest`."""
+    hits = np.flatnonzero(values == np.repeat(greatest, run_lengths(starts, len(values))))
+    firsts: Array = hits[np.searchsorted(hits, starts)]
+    return firsts
 
 
 def ranges(starts: Array, counts: Array) -> Array:

@@ -1,6 +1,6 @@
 """Joining, sorting and narrowing tables of int64 columns. A column that is absent is all zeros."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,25 @@ def reuse_freed_memory() -> None:
 
 def length(table: Columns) -> int:
     return len(next(iter(table.values()))) if table else 0
+
+
+def complete(given: Mapping[str, Array | Sequence[int] | int], names: Collection[str]) -> Columns:
+    """An int64 table with exactly these columns. A number stands for every row, and a column left out is 0."""
+    if unknown := given.keys() - names:
+        raise KeyError(f"no such column: {', '.join(unknown)}")
+    arrays = {name: np.asarray(values).astype(np.int64, copy=False) for name, values in given.items()}
+    count = next((len(values) for values in arrays.values() if values.ndim), 1)
+    table = dict.fromkeys(names, constant(0, count))
+    return table | {name: values if values.ndim else constant(int(values), count) for name, values in arrays.items()}
+
+
+def only(table: Columns, names: Iterable[str]) -> Columns:
+    return {name: table[name] for name in names}
+
+
+def writable(table: Columns) -> Columns:
+    """With constants spelled out, for those who change columns in place."""
+    return {name: values if values.flags.writeable else values.copy() for name, values in table.items()}
 
 
 def column(table: Columns, name: str) -> Array:

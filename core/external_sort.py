@@ -1,15 +1,16 @@
 """Sorting more rows than fit in memory: sorted runs on disk, read back as blocks of one overall order."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Columns, constant, is_constant, unique
-from .columns import bounds, column, concat, length, sort_order, sort_table, widen, width_for
+from .arrays import Columns, concatenate, constant, is_constant, take, unique
+from .columns import bounds, length, sort_order, sort_table, widen, width_for
 from .model import Array
 
 _MAX_STRIDE = 256
@@ -31,8 +32,7 @@ class Stored:
         bases, fields = {}, []
         for name, values in table.items():
             low, high = bounds(values)
-            if low or high:
-                bases[name] = low
+            bases[name] = low
             if high > low:
                 fields.append((name, f"u{width_for(high - low)}"))
         records = np.empty(length(table), fields or [("", "u1")])
@@ -42,6 +42,9 @@ class Stored:
             offset = file.tell()
             file.write(records.view(np.uint8).data)
         return cls(str(path), offset, len(records), records.dtype, bases)
+
+    def part(self, start: int, stop: int) -> "Stored":
+        return replace(self, offset=self.offset + start * self.record.itemsize, count=stop - start)
 
     def read(self, start: int, stop: int) -> Columns:
         size = self.record.itemsize
@@ -53,27 +56,53 @@ class Stored:
         finally:
             os.close(descriptor)
         names = self.record.names or ()
-        table = {
+        return {
             name: widen(records[name], base) if name in names else constant(base, stop - start)
             for name, base in self.bases.items()
         }
-        return {"start": constant(0, stop - start)} | table
 
 
 class Run(NamedTuple):
+    """Some rows on disk, at least one, in order of `keys`."""
+
     rows: Stored
+    keys: tuple[str, ...]
     stride: int
     samples: Array
     """The keys of every `stride`-th row."""
     last: tuple[int, ...]
     """The keys of the last row."""
 
+    @property
+    def first(self) -> tuple[int, ...]:
+        return tuple(self.samples[0].tolist())
+
 
 def write_run(path: Path, table: Columns, keys: tuple[str, ...], block_rows: int) -> Run:
     table = sort_table(table, *keys)
-    stride = min(max(block_rows // 256, 1), _MAX_STRIDE)
-    samples = np.stack([column(table, key)[::stride] for key in keys], axis=1)
-    return Run(Stored.write(path, table), stride, samples, tuple(int(column(table, key)[-1]) for key in keys))
+    return _sampled(Stored.write(path, table), table, keys, min(max(block_rows // 256, 1), _MAX_STRIDE))
+
+
+def _sampled(rows: Stored, table: Columns, keys: tuple[str, ...], stride: int) -> Run:
+    samples = np.stack([table[key][::stride] for key in keys], axis=1)
+    return Run(rows, keys, stride, samples, tuple(int(table[key][-1]) for key in keys))
+
+
+def split_runs(runs: Iterable[Run], bound: int | None) -> tuple[list[Run], list[Run]]:
+    """The rows whose first key is below `bound` (all, with None), and the others. Nothing is written."""
+    below: list[Run] = []
+    others: list[Run] = []
+    for run in runs:
+        if bound is None or run.last[0] < bound:
+            below.append(run)
+        elif run.first[0] >= bound:
+            others.append(run)
+        else:
+            table = run.rows.read(0, run.rows.count)
+            cut = int(table[run.keys[0]].searchsorted(bound))
+            for side, start, stop in (below, 0, cut), (others, cut, run.rows.count):
+                side.append(_sampled(run.rows.part(start, stop), take(table, slice(start, stop)), run.keys, run.stride))
+    return below, others
 
 
 class _Cut(NamedTuple):
@@ -85,10 +114,10 @@ class _Cut(NamedTuple):
 
 
 class Merge:
-    """Some runs, cut into blocks of about `block_rows` that follow one another in the order of `keys`."""
+    """Some runs, cut into blocks of about `block_rows` that follow one another in the order of their keys."""
 
-    def __init__(self, runs: list[Run], keys: tuple[str, ...], block_rows: int) -> None:
-        self._runs, self._keys = runs, keys
+    def __init__(self, runs: Sequence[Run], block_rows: int) -> None:
+        self._runs, self._keys = runs, runs[0].keys if runs else ()
         self._cuts: list[_Cut | None] = [None]
         if not runs:
             return
@@ -113,6 +142,9 @@ class Merge:
     def __len__(self) -> int:
         return len(self._cuts) - 1
 
+    def __iter__(self) -> Iterator[Columns]:
+        return map(self.load, range(len(self)))
+
     def first_key(self, block: int) -> tuple[int, ...] | None:
         """The keys of a block's first row; None for the first block and past the last."""
         cut = self._cuts[block]
@@ -130,17 +162,16 @@ class Merge:
             first = self._position(table, low, number, start) if low else 0
             last = self._position(table, high, number, start) if high else stop - start
             if first < last:
-                parts.append({name: values[first:last] for name, values in table.items()})
-        parts.sort(key=lambda part: [int(part[key][0]) if key in part else 0 for key in self._keys])
-        table = sort_table(concat(parts), *self._keys)
-        return table | {key: constant(0, length(table)) for key in self._keys if key not in table}
+                parts.append(take(table, slice(first, last)))
+        parts.sort(key=lambda part: [int(part[key][0]) for key in self._keys])
+        return parts[0] if len(parts) == 1 else sort_table(concatenate(parts), *self._keys)
 
     def _position(self, table: Columns, cut: _Cut, run: int, start: int) -> int:
         if run == cut.run:
             return cut.row - start
         low, high = 0, length(table)
         for name, value in zip(self._keys, cut.key, strict=True):
-            values = column(table, name)[low:high]
+            values = table[name][low:high]
             if is_constant(values):
                 if values[0] != value:
                     return low if values[0] > value else high

@@ -4,7 +4,7 @@ Processes hold threads, and threads hold tracks. Events lie on tracks. Time is i
 Strings, threads, tracks, mappings, frames and stacks are known by small integer ids, which a `Sink` hands out.
 """
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy import ndarray
@@ -14,6 +14,39 @@ Id: TypeAlias = int | str | None
 
 MAX_TIME_NS = 1 << 62
 """Times lie strictly between minus and plus this (146 years), so that their differences fit in int64."""
+UNKNOWN_CPU = -1
+"""In place of a CPU time that was not recorded. 0 is a time like any other."""
+
+
+class ClockId(StrEnum):
+    """What a recording's times count from."""
+
+    UNKNOWN = "unknown"
+    """The file does not say, or it has no times."""
+    MONOTONIC = "monotonic"
+    WALL = "wall"
+    BOOT = "boot"
+    RAW = "raw"
+    TAI = "tai"
+    SCHEDULER = "scheduler"
+    """The default of perf and ftrace: near monotonic, by a distance that nothing records."""
+    TIME_OF_DAY = "time_of_day"
+    """Wall time since a local midnight, of an unknown date and zone."""
+    OWN = "own"
+    """From a moment of the recording's own choosing, such as its start."""
+
+
+LINUX_CLOCKS = {0: ClockId.WALL, 1: ClockId.MONOTONIC, 4: ClockId.RAW, 7: ClockId.BOOT, 11: ClockId.TAI}
+"""By `clockid_t`."""
+
+
+class Anchor(NamedTuple):
+    """One moment on two clocks: at `time_ns` of the recording, `clock` read `clock_ns`, give or take `error_ns`."""
+
+    time_ns: int
+    clock: ClockId
+    clock_ns: int
+    error_ns: int = 0
 
 
 class Kind(IntEnum):

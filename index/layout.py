@@ -11,13 +11,13 @@ The file's modification time is set from the header's checksum, so that any late
 """
 
 import struct
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
-from ..core.model import Array, Id, Kind, Mapping, Role
+from ..core.model import Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 7
+VERSION = 8
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -27,25 +27,29 @@ PAGE_EVENTS = 64
 WIDTHS = (0, 1, 2, 4, 5, 6, 8)
 """The bytes that a value in a block can take. Four hold only 4.3 s, so times often need five."""
 
-COLUMNS = (
+Column: TypeAlias = Literal[
     "start",
     "duration",
     "inner",  # time in direct children
-    "name",
+    "cpu",  # for how long a span's thread ran in it, or `UNKNOWN_CPU`
+    "inner_cpu",  # the CPU time of those direct children that have one
+    "name",  # a string id, as are the next two
     "category",
     "detail",
     "track",
     "lane",
     "depth",
     "thread",  # 0 stands for the track's thread
-    "locator",
+    "locator",  # what the format's reader needs to find the event's args
     "to_end",  # from a span's locator to that of its end; 0 if it has only one
-    "unfinished",
+    "unfinished",  # 1 if it only ends because the trace does
     "key",  # the key of an async span or a flow; a sample's stack
     "value",  # the bits of a float64: a counter's value, a sample's count
     "weight",  # the bits of a float64: what a sample stands for, in its event's unit
     "step",  # FlowStep
-)
+]
+"""Of every block. One that does not apply to its kind is 0, and like any constant takes no room."""
+COLUMNS: tuple[Column, ...] = get_args(Column)
 BLOCK_FIELDS = ("kind", "count", "first", "last", "reach", "first_track", "last_track")
 """A block's record is these, then an offset, a width and a base for each column. `last` is the latest start."""
 PAGE_FIELDS = {
@@ -107,9 +111,18 @@ class Origin(msgspec.Struct):
     """Where the files themselves are, compressed or not, unless they are on another machine."""
 
 
-class Header(msgspec.Struct):
+class SourceInfo(msgspec.Struct):
+    """One recording: a file or folder that one reader has read."""
+
     format: str
     origin: Origin
+    clock: ClockId
+    anchors: tuple[Anchor, ...]
+
+
+class Header(msgspec.Struct):
+    sources: list[SourceInfo]
+    """The first gives the trace its name and its clock."""
     start_ns: int
     end_ns: int
     counts: list[int]
@@ -125,6 +138,14 @@ class Header(msgspec.Struct):
     """The live snapshots of one trace share their first blocks, which lie in a file of this name beside them."""
     weight_units: dict[str, str] = {}
     """By sampled event, what its weights measure, unless that is `samples`."""
+
+    @property
+    def format(self) -> str:
+        return self.sources[0].format
+
+    @property
+    def origin(self) -> Origin:
+        return self.sources[0].origin
 
     @property
     def is_untimed(self) -> bool:
@@ -175,6 +196,8 @@ class TrackInfo(msgspec.Struct, array_like=True, frozen=True):
     thread: int
     role: Role
     name: str
+    source: int = 0
+    """Its place in `Header.sources`."""
 
 
 class Catalog(msgspec.Struct):

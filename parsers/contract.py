@@ -21,13 +21,15 @@ The first screen of a large trace comes from running the same reader on the firs
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, NotRequired, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 import msgspec
 
-from ..core.model import Array, Mapping, Problem, Thread, Track
+from ..core.arrays import Columns
+from ..core.external_sort import Run
+from ..core.model import UNKNOWN_CPU, Anchor, Array, ClockId, Mapping, Problem, Thread, Track
 from .source import Input, Source
 from .text.line_ends import with_line_feeds
 
@@ -61,7 +63,7 @@ class EventFields(TypedDict):
 class Stash(Protocol):
     """Columns put aside on disk for a later round. Small enough to return from a worker."""
 
-    def load(self) -> dict[str, Array]: ...
+    def load(self) -> Columns: ...
 
 
 class Sink(ABC):
@@ -122,17 +124,28 @@ class Sink(ABC):
         *,
         unfinished: Values = 0,
         end_locator: Values | None = None,
+        cpu: Values = UNKNOWN_CPU,
         **fields: Unpack[EventFields],
     ) -> None:
-        """Complete spans; no duration is negative. One marked `unfinished` runs to the end of the trace."""
+        """Complete spans; no duration is negative. One marked `unfinished` runs to the end of the trace.
+
+        `cpu` is for how long its thread ran meanwhile, in ns. Any negative value is unknown.
+        """
 
     @abstractmethod
     def edges(
-        self, time: Values, edge: Values, *, pair_key: Values | None = None, **fields: Unpack[EventFields]
+        self,
+        time: Values,
+        edge: Values,
+        *,
+        pair_key: Values | None = None,
+        cpu: Values = UNKNOWN_CPU,
+        **fields: Unpack[EventFields],
     ) -> None:
         """Begins and ends (`Edge`), which pair by their `pair_key`: any int64, by default the track.
 
-        A span has all its fields from its begin, and the args of both.
+        A span has all its fields from its begin, and the args of both. `cpu` is the thread's CPU clock, in ns. A
+        span has a CPU time if both its edges give one, which they must not where their threads may differ.
         """
 
     @abstractmethod
@@ -203,7 +216,23 @@ class Sink(ABC):
         """A fact about the recording, shown in `info`."""
 
     @abstractmethod
-    def stash(self, columns: dict[str, Array]) -> Stash: ...
+    def clock(self, clock: ClockId, *anchors: Anchor) -> None:
+        """Say which clock the times are on, and what ties it to others. The last call wins, with its anchors."""
+
+    @abstractmethod
+    def stash(self, columns: Columns) -> Stash: ...
+
+    @abstractmethod
+    def sorted_runs(self, columns: Columns, *keys: str) -> list[Run]:
+        """Put integer columns aside on disk for `in_order`, sorted by `keys`. No rows give no run."""
+
+    @abstractmethod
+    def in_order(self, runs: Sequence[Run]) -> Iterator[Columns]:
+        """The rows of runs from any tasks, with the same columns and keys, as tables of some tens of thousands.
+
+        No table is empty, and its int64 columns may be changed. Rows with equal keys come in no set order.
+        To take the rows up to a time and go on later, cut the runs with `external_sort.split_runs`.
+        """
 
 
 class Piece(NamedTuple):

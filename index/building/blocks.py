@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, pick, ranges, run_lengths, run_starts
-from ...core.columns import NUMPY_WIDTHS, bounds, column, length, width_for
-from ...core.model import Array, Kind
+from ...core.arrays import Columns, first_of_greatest, pick, ranges, run_lengths, run_starts
+from ...core.columns import NUMPY_WIDTHS, bounds, complete, length, width_for
+from ...core.model import Kind
 from ...core.workers import Link
-from ..layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, WIDTHS, row_key
+from ..layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, PAGE_FIELDS, WIDTHS, row_key
+from .run_columns import NESTED_KINDS
+
+__all__ = ["PAGE_COLUMNS", "Written", "describe_pages", "first_of_greatest", "write_at", "write_block"]
+
+PAGE_COLUMNS = {"row": "<i8"} | PAGE_FIELDS
+"""Of pages on their way to the directory. `row` is their `row_key`."""
 
 
 class Written(NamedTuple):
@@ -20,16 +26,16 @@ class Written(NamedTuple):
 
 
 def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Written:
-    """`table` is in order of row and time."""
+    """`table` has `COLUMNS`, and is in order of row and time."""
     count = length(table)
     if not count:
         return Written([kind] + [0] * (len(BLOCK_FIELDS) - 1 + 3 * len(COLUMNS)), [], 0.0)
-    limits = [bounds(column(table, name)) for name in COLUMNS]
+    limits = [bounds(table[name]) for name in COLUMNS]
     widths = [width_for(high - low, WIDTHS) for low, high in limits]
     sizes = [-(-width * count // 8) * 8 for width in widths]
     data = np.zeros(sum(sizes), np.uint8)
     at = link.ask("reserve", len(data))
-    reach = int((table["start"] + column(table, "duration")).max())
+    reach = int((table["start"] + table["duration"]).max())
     record = [kind, count, *limits[0], reach, *limits[COLUMNS.index("track")]]
     offset = 0
     for name, (low, _), width, size in zip(COLUMNS, limits, widths, sizes, strict=True):
@@ -41,8 +47,8 @@ def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Writ
         record += [at + offset, width, low]
         offset += size
     write_at(descriptor, data.data, at)
-    threads = np.flatnonzero(np.bincount(table["thread"])).tolist() if "thread" in table else []
-    weight = float(column(table, "value").view(np.float64).sum()) if kind is Kind.SAMPLE else 0.0
+    threads = np.flatnonzero(np.bincount(table["thread"])).tolist() if limits[COLUMNS.index("thread")][1] else []
+    weight = float(table["value"].view(np.float64).sum()) if kind is Kind.SAMPLE else 0.0
     return Written(record, threads, weight)
 
 
@@ -55,7 +61,7 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
 
 def describe_pages(block: int, kind: Kind, table: Columns) -> Columns:
     count = length(table)
-    places = [column(table, name) for name in ("track", "lane", "depth")]
+    places = [table[name] for name in ("track", "lane", "depth")]
     rows = run_starts(*places)
     per_row = -(-run_lengths(rows, count) // PAGE_EVENTS)
     firsts = np.repeat(rows, per_row) + ranges(np.zeros_like(rows), per_row) * PAGE_EVENTS
@@ -71,21 +77,14 @@ def describe_pages(block: int, kind: Kind, table: Columns) -> Columns:
     }
     longest = firsts
     pages["reach"] = pages["last"]
-    if "duration" in table:
+    if kind in NESTED_KINDS:
         duration = table["duration"]
         pages["reach"] = np.maximum.reduceat(start + duration, firsts)
         pages["busy"] = np.add.reduceat(duration, firsts)
         pages["peak"] = np.maximum.reduceat(duration, firsts)
         longest = first_of_greatest(duration, firsts, pages["peak"])
     elif kind is Kind.COUNTER:
-        values = column(table, "value").view(np.float64)
+        values = table["value"].view(np.float64)
         pages["busy"] = np.minimum.reduceat(values, firsts).view(np.int64)
         pages["peak"] = np.maximum.reduceat(values, firsts).view(np.int64)
-    return pages | {"name": pick(column(table, "name"), longest)}
-
-
-def first_of_greatest(values: Array, starts: Array, greatest: Array) -> Array:
-    """The position of the first value in each run that equals the run's `greatest`."""
-    hits = np.flatnonzero(values == np.repeat(greatest, run_lengths(starts, len(values))))
-    firsts: Array = hits[np.searchsorted(hits, starts)]
-    return firsts
+    return complete(pages | {"name": pick(table["name"], longest)}, PAGE_COLUMNS)

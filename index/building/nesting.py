@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, constant, pick, take, unique
-from ...core.columns import column, concat, joint_clock, length, sort_order
+from ...core.arrays import Columns, concatenate, constant, is_constant, pick, take, unique
+from ...core.columns import joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
-from ...core.model import MAX_TIME_NS, Array, Problem
+from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
 from ...core.workers import Link
 from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, PILE, async_lanes, crossing, overlap_lanes, rounding_unit
-from .sink import UNFINISHED, SpillSink
+from .run_columns import UNFINISHED
+from .sink import SpillSink
 
 MAX_DEPTH = (1 << 16) - 1
 NEVER_ENDED = Problem("unfinished", "A span never ended; it runs to the end of the trace.")
@@ -46,42 +47,49 @@ class _Nest(NamedTuple):
 def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Link, fence: Array | None) -> Columns:
     """The spans that end in this block, in order of row and time.
 
+    `neg_duration` and `kept_lane` give way to `duration`, `unfinished`, `lane`, `depth` and `overrun`.
     With a `fence`, a time for each track, only children that end before it count towards `inner`; see `sealing`.
     """
     table = spans.load(block)
     neg_duration = table.pop("neg_duration")
-    table["duration"] = -neg_duration
+    table["duration"], table["unfinished"] = -neg_duration, constant(0, length(table))
     if (unfinished := neg_duration == UNFINISHED).any():
         table["unfinished"] = unfinished.astype(np.int64)
         table["duration"][unfinished] = end_ns - table["start"][unfinished]
     if end_ns == MAX_TIME_NS:
         np.minimum(table["duration"], end_ns - table["start"], out=table["duration"])
-    table["lane"] = table.pop("kept_lane") - 1 if "kept_lane" in table else constant(-1, length(table))
+    kept_lane = table.pop("kept_lane")
+    table["lane"] = constant(kept_lane[0] - 1, len(kept_lane)) if is_constant(kept_lane) else kept_lane - 1
     if block:
-        table = concat([link.take_carry(), table])
+        table = concatenate([only(link.take_carry(), table), table])
 
     track = table["track"]
     table["lane"], table["overrun"], nest = _arrange(table, is_async)
     end = table["start"] + table["duration"] - table["overrun"]
-    closed_time, order = table["duration"], nest.order
-    if fence is not None:
-        closed_time = np.where(end < fence[track], closed_time, 0)
-    following = spans.first_key(block + 1)
+    order, following = nest.order, spans.first_key(block + 1)
+    # A child counts towards its parent once, as it is written for good: not if it is held, nor if it goes on.
+    is_pending = np.zeros(len(end), bool) if fence is None else end >= fence[track]
     if following:
         goes_on = (end > following[1]) & (track == following[0]) & (table["lane"] != PILE)
-        closed_time = np.where(goes_on, 0, closed_time)
-    table["inner"] = inner = column(table, "inner").copy()
-    children = nest.parents >= 0
-    inner[nest.parents[children]] += np.add.reduceat(closed_time.take(order), nest.families)[children]
-    np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more than their parent
+        is_pending |= goes_on
+    inner = _add_children(table["inner"], np.where(is_pending, 0, table["duration"]), nest)
+    table["inner"] = np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more
+    if not is_constant(cpu := table["cpu"]) or cpu[0] != UNKNOWN_CPU:
+        table["inner_cpu"] = _add_children(table["inner_cpu"], np.where(is_pending, 0, cpu.clip(0)), nest)
     if following:
         link.pass_carry(take(table, np.flatnonzero(goes_on)))
         order = order[~goes_on.take(order)]
     return take(table | {"depth": nest.depth}, order)
 
 
+def _add_children(totals: Array, times: Array, nest: _Nest) -> Array:
+    totals, children = totals.copy(), nest.parents >= 0
+    totals[nest.parents[children]] += np.add.reduceat(times.take(nest.order), nest.families)[children]
+    return totals
+
+
 def count_oddities(nested: Columns, out: SpillSink) -> None:
-    out.located_problem(NEVER_ENDED, nested["locator"][column(nested, "unfinished") > 0])
+    out.located_problem(NEVER_ENDED, nested["locator"][nested["unfinished"] > 0])
     out.located_problem(PILED, nested["locator"][nested["lane"] == PILE])
 
 
@@ -95,7 +103,7 @@ def _arrange(table: Columns, is_async: Array) -> tuple[Array, Array, _Nest]:
     if not nest:
         lane, overrun = np.zeros((2, count), np.int64)
         rows = np.flatnonzero(on_async)
-        lane[rows] = async_lanes(start[rows], end[rows], given[rows], column(table, "key")[rows])
+        lane[rows] = async_lanes(start[rows], end[rows], given[rows], table["key"][rows])
         rows = np.flatnonzero(~on_async)
         rows = unique(rows[crossing(start[rows], end[rows])], rows[given[rows] > 0])
         unit = rounding_unit(table["start"][rows], table["duration"][rows])

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...core.arrays import is_constant, pick, take
-from ...core.columns import column, concat, length, sort_order
+from ...core.arrays import Columns, concatenate, is_constant, pick, take
+from ...core.columns import only, sort_order
 from ...core.external_sort import Merge
-from ...core.model import Array, Edge, Kind, Problem
+from ...core.model import UNKNOWN_CPU, Array, Edge, Kind, Problem
 from ...core.workers import Link
-from .sink import UNFINISHED, SpillSink
+from .run_columns import BEGIN, EVENT, UNFINISHED
+from .sink import SpillSink
 
 MAX_OPEN = 1 << 17
 UNMATCHED_END = Problem("unmatched_end", "An end with no open begin was dropped; normal as a recording starts.")
@@ -22,9 +23,9 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
     """Pair one block of edges. Begins still open in its last pair key go on to the next block."""
     table = edges.load(block)
     if block:
-        table = concat([link.take_carry(), table])
-    kinds, pair_keys = column(table, "edge"), table["pair_key"]
-    closers, unwound = find_closers(pair_keys, kinds, column(table, "name"))
+        table = concatenate([link.take_carry(), table])
+    kinds, pair_keys = table["edge"], table["pair_key"]
+    closers, unwound = find_closers(pair_keys, kinds, table["name"])
     begins = np.flatnonzero(kinds == Edge.BEGIN)
     if following := edges.first_key(block + 1):
         still_open = np.flatnonzero((closers[begins] < 0) & (pick(pair_keys, begins) == following[0]))
@@ -33,15 +34,7 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
         begins = np.delete(begins, still_open[-MAX_OPEN:])
 
     ends = closers[begins]
-    fields = {name: values for name, values in table.items() if name not in ("edge", "pair_key")}
-    spans = take(fields, begins)
-    spans["neg_duration"] = spans["start"] - pick(table["start"], ends)
-    spans["to_end"] = pick(table["locator"], ends) - spans["locator"]
-    never_closed = np.flatnonzero(ends < 0)
-    spans["neg_duration"][never_closed], spans["to_end"][never_closed] = UNFINISHED, 0
-    if len(never_closed):  # a followed trace may yet bring their ends; see `sealing`
-        spans["open"], spans["pair_key"] = np.zeros((2, len(begins)), np.int64)
-        spans["open"][never_closed], spans["pair_key"][never_closed] = 1, pick(pair_keys, begins[never_closed])
+    spans = _spans(table, begins, ends)
     spans["to_end"][np.searchsorted(begins, unwound)] = 0
     out.add(Kind.SPAN, **spans)
     out.located_problem(UNWOUND, pick(table["locator"], unwound))
@@ -52,8 +45,26 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
     kept = pick(kinds, strays) == Edge.END_OR_INSTANT
     out.located_problem(UNMATCHED_END, pick(table["locator"], strays[~kept]))
     out.located_problem(END_AS_INSTANT, pick(table["locator"], strays[kept]))
-    if length(instants := take(fields, strays[kept])):
-        out.add(Kind.INSTANT, **instants)
+    out.add(Kind.INSTANT, **take(only(table, EVENT), strays[kept]))
+
+
+def _spans(edges: Columns, begins: Array, ends: Array) -> Columns:
+    """From the rows of their edges. An end of -1 leaves a span open."""
+    spans = take(only(edges, BEGIN), begins)
+    never_closed = np.flatnonzero(ends < 0)
+    spans["neg_duration"] = spans["start"] - pick(edges["start"], ends)
+    spans["to_end"] = pick(edges["locator"], ends) - spans["locator"]
+    spans["neg_duration"][never_closed], spans["to_end"][never_closed] = UNFINISHED, 0
+    spans["cpu"] = clock = spans["cpu_clock"]
+    if not is_constant(edges["cpu_clock"]) or edges["cpu_clock"][0] != UNKNOWN_CPU:
+        ran = pick(edges["cpu_clock"], ends) - clock
+        spans["cpu"] = np.where((clock >= 0) & (ran >= 0) & (ends >= 0), ran, UNKNOWN_CPU)
+    for name in "pair_key", "cpu_clock":
+        of_begins = spans.pop(name)
+        if len(never_closed):
+            spans[name] = np.zeros(len(begins), np.int64)
+            spans[name][never_closed] = pick(of_begins, never_closed)
+    return spans | {"open": ends < 0} if len(never_closed) else spans
 
 
 def find_closers(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, Array]:

@@ -25,18 +25,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, run_lengths, run_starts, take
-from ...core.columns import column, length, sort_order
+from ...core.arrays import Columns, run_lengths, run_starts, take, where
+from ...core.columns import length, only, sort_order
 from ...core.external_sort import Run, Stored
 from ...core.model import MAX_TIME_NS, Array, Edge, Kind
 from ...parsers.contract import Reader
 from ..layout import SEALED_PREFIX, Origin, split_row_key
 from .lanes import PILE
 from .nesting import Late
-from .sink import EDGES, UNFINISHED, SpillSink, TaskOutput
+from .run_columns import BEGIN, EDGES, NESTED_KINDS, RUN_COLUMNS, UNFINISHED, Table
+from .sink import SpillSink, TaskOutput
 from .tasks import TaskRunner
 from .writer import (
-    NESTED_KINDS,
     Blocks,
     Directory,
     Holding,
@@ -57,7 +57,7 @@ class _Seal(NamedTuple):
     """How things stand after one seal."""
 
     number: int
-    used_runs: dict[Kind | str, int]
+    used_runs: dict[Table, int]
     """How many of the settled runs of each table have gone into it."""
     sealed: Sealed
     carried: TaskOutput
@@ -181,10 +181,8 @@ class Seals:
         reach = fences[Kind.SPAN].copy()
         for run in runner.output.runs[Kind.SPAN]:
             held = run.rows.read(0, run.rows.count)
-            crossing = (column(held, "kept_lane") > 0) & (column(held, "neg_duration") != UNFINISHED)
-            np.maximum.at(
-                reach, column(held, "track")[crossing], (held["start"] - column(held, "neg_duration"))[crossing]
-            )
+            crossing = (held["kept_lane"] > 0) & (held["neg_duration"] != UNFINISHED)
+            np.maximum.at(reach, held["track"][crossing], (held["start"] - held["neg_duration"])[crossing])
         last_edges = last.last_edges + [_last_edges(run, folder) for run in new.runs[EDGES]]
         used_runs = {table: len(runs) for table, runs in settled.runs.items()}
         return _Seal(last.number + 1, used_runs, Sealed(name, blocks), runner.output, fences, reach, last_edges)
@@ -203,7 +201,7 @@ def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
     pair_edges(runner)
     for kind, fence in seal.fences.items():
         for run in runner.output.runs[kind]:
-            _check_events(run.rows.read(0, run.rows.count), fence, seal.reach)
+            _check_events(kind, run.rows.read(0, run.rows.count), fence, seal.reach)
     return runner
 
 
@@ -234,37 +232,36 @@ def _advance(fence: Array, runs: Sequence[Run], held_rows: int) -> Array:
 def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
     """The rows to seal. The others go back to the sink."""
     fence, start = fences[kind][table["track"]], table["start"]
-    is_sealed = start + column(table, "duration") - column(table, "overrun") < fence
-    if kind in NESTED_KINDS:
-        is_piled = table["lane"] == PILE
-        is_sealed |= is_piled & (start < fence) & (column(table, "unfinished") == 0)
-        table = table | {"kept_lane": np.where((start < fence) & ~is_piled, table["lane"] + 1, 0)}
-    held = take(table, np.flatnonzero(~is_sealed))
-    if kind in NESTED_KINDS:
-        is_open, pair_key, neg_duration = column(held, "open") > 0, column(held, "pair_key"), -held["duration"]
-        neg_duration[column(held, "unfinished") > 0] = UNFINISHED
-        for name in ("duration", "overrun", "unfinished", "lane", "depth", "open", "was_open", "pair_key"):
-            held.pop(name, None)
-        begins = np.flatnonzero(is_open)
-        out.add(EDGES, **take(held | {"pair_key": pair_key}, begins), edge=Edge.BEGIN, was_open=1)
-        held = take(held | {"neg_duration": neg_duration}, np.flatnonzero(~is_open))
-    out.add(kind, **held)
-    return take(table, np.flatnonzero(is_sealed))
+    if kind not in NESTED_KINDS:
+        out.add(kind, **where(table, start >= fence))
+        return where(table, start < fence)
+    is_piled = table["lane"] == PILE
+    is_sealed = start + table["duration"] - table["overrun"] < fence
+    is_sealed |= is_piled & (start < fence) & (table["unfinished"] == 0)
+    kept_lane = np.where((start < fence) & ~is_piled, table["lane"] + 1, 0)
+    held = where(table | {"kept_lane": kept_lane}, ~is_sealed)
+    held["neg_duration"] = np.where(held["unfinished"], UNFINISHED, -held["duration"])
+    # An open span is a begin again, so that it can still meet its end.
+    begins = where(only(held, BEGIN), held["open"] > 0)
+    out.add(EDGES, **(begins | {"edge": Edge.BEGIN, "was_open": 1}))
+    out.add(kind, **where(only(held, RUN_COLUMNS[kind]), held["open"] == 0))
+    return where(table, is_sealed)
 
 
-def _check_events(table: Columns, fence: Array, reach: Array) -> None:
-    track, crosses = column(table, "track"), column(table, "kept_lane") > 0
-    tracks = int(track.max()) + 1
-    if ((table["start"] < _by_track(fence, tracks)[track]) & ~crosses).any():
-        raise Late
-    closed = take(table, np.flatnonzero(crosses & (column(table, "was_open") > 0) & (column(table, "open") == 0)))
-    if (closed["start"] - column(closed, "neg_duration") < reach[column(closed, "track")]).any():
+def _check_events(kind: Kind, table: Columns, fence: Array, reach: Array) -> None:
+    """Only a span that a seal has held may start behind the fence. If that was open, it must outlast the others."""
+    is_late = table["start"] < _by_track(fence, int(table["track"].max()) + 1)[table["track"]]
+    if kind in NESTED_KINDS:
+        crosses = table["kept_lane"] > 0
+        closed = where(table, crosses & (table["was_open"] > 0) & (table["open"] == 0))
+        is_late = np.append(is_late & ~crosses, closed["start"] - closed["neg_duration"] < reach[closed["track"]])
+    if is_late.any():
         raise Late
 
 
 def _last_edges(run: Run, folder: Path) -> tuple[int, Stored]:
     edges = run.rows.read(0, run.rows.count)
-    pair_key = column(edges, "pair_key")
+    pair_key = edges["pair_key"]
     lasts = np.append(run_starts(pair_key)[1:], length(edges)) - 1
     stored = Stored.write(folder / "last-edges", {"pair_key": pair_key[lasts], "start": edges["start"][lasts]})
     return int(edges["start"].max()), stored
@@ -274,10 +271,10 @@ def _check_edges(runs: list[Run], last_edges: list[tuple[int, Stored]]) -> None:
     """An edge before one that has been paired in its pair key would have changed the pairs."""
     for run in runs if last_edges else ():
         edges = run.rows.read(0, run.rows.count)
-        earliest, pair_key = int(edges["start"].min()), column(edges, "pair_key")
+        earliest, pair_key = int(edges["start"].min()), edges["pair_key"]
         for latest, stored in last_edges:
             if latest > earliest:
                 lasts = stored.read(0, stored.count)
-                places = np.searchsorted(column(lasts, "pair_key"), pair_key).clip(max=stored.count - 1)
-                if ((column(lasts, "pair_key")[places] == pair_key) & (lasts["start"][places] > edges["start"])).any():
+                places = np.searchsorted(lasts["pair_key"], pair_key).clip(max=stored.count - 1)
+                if ((lasts["pair_key"][places] == pair_key) & (lasts["start"][places] > edges["start"])).any():
                     raise Late

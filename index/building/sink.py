@@ -2,30 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ...core.arrays import Columns, constant, take
-from ...core.columns import bounds, concat, length
-from ...core.external_sort import Run, write_run
-from ...core.model import MAX_TIME_NS, Array, Kind, Mapping, Problem, Thread, Track
+from ...core.arrays import Columns, concatenate, where
+from ...core.columns import bounds, complete, length, writable
+from ...core.external_sort import Merge, Run, write_run
+from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Anchor, Array, ClockId, Kind, Mapping, Problem, Thread, Track
 from ...core.numbering import integers
 from ...parsers.contract import EventFields, Sink, Values
 from .interning import pack_strings
+from .run_columns import EDGES, NESTED_KINDS, RUN_COLUMNS, RUN_KEYS, UNFINISHED, Table
 from .stacks import intern_frames, intern_stacks, intern_tree
 
-EDGES = "edges"
-UNFINISHED = -(1 << 63) + 1
-"""Spans are sorted longest first, so they store `neg_duration`: minus their duration, or this."""
-KEYS: dict[Kind | str, tuple[str, ...]] = {
-    **dict.fromkeys(Kind, ("track", "start", "locator")),
-    **dict.fromkeys((Kind.SPAN, Kind.ACTIVITY), ("track", "start", "neg_duration", "locator")),
-    EDGES: ("pair_key", "start", "locator"),
-}
+__all__ = ["EDGES", "UNFINISHED", "Description", "Occurrence", "SpillSink", "TaskOutput"]
+
 BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
 _FLOOD = 1 << 13
@@ -53,12 +48,13 @@ class Description(NamedTuple):
 class TaskOutput:
     """All that one task gave its sink. It counts only once it has been added to the build's."""
 
-    runs: defaultdict[Kind | str, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    runs: defaultdict[Table, list[Run]] = field(default_factory=lambda: defaultdict(list))
     problems: list[Occurrence] = field(default_factory=list)
     descriptions: list[Description] = field(default_factory=list)
     listed: set[int] = field(default_factory=set)
     notes: dict[str, str] = field(default_factory=dict)
     weight_units: dict[str, str] = field(default_factory=dict)
+    clock: tuple[ClockId, tuple[Anchor, ...]] | None = None
     first_ns: int = MAX_TIME_NS
     last_ns: int = -MAX_TIME_NS
 
@@ -70,6 +66,7 @@ class TaskOutput:
         self.listed |= other.listed
         self.notes |= other.notes
         self.weight_units |= other.weight_units
+        self.clock = other.clock or self.clock
         self.first_ns, self.last_ns = min(self.first_ns, other.first_ns), max(self.last_ns, other.last_ns)
 
 
@@ -94,7 +91,7 @@ class SpillSink(Sink):
     def __init__(self, folder: Path, block_rows: int, ask: Callable[..., Any]) -> None:
         self.folder, self._block_rows, self._ask = folder, block_rows, ask
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
-        self._pending: defaultdict[Kind | str, list[Columns]] = defaultdict(list)
+        self._pending: defaultdict[Table, list[Columns]] = defaultdict(list)
         self._output = TaskOutput()
         self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
 
@@ -156,20 +153,31 @@ class SpillSink(Sink):
         *,
         unfinished: Values = 0,
         end_locator: Values | None = None,
+        cpu: Values = UNKNOWN_CPU,
         **fields: Unpack[EventFields],
     ) -> None:
         to_end = 0 if end_locator is None else np.subtract(end_locator, fields.get("locator", 0))
-        self.add(Kind.SPAN, start=start, neg_duration=_neg_duration(duration, unfinished), to_end=to_end, **fields)
+        neg_duration = _neg_duration(duration, unfinished)
+        self.add(Kind.SPAN, start=start, neg_duration=neg_duration, to_end=to_end, cpu=_cpu(cpu), **fields)
 
     def activities(
         self, start: Values, duration: Values, *, unfinished: Values = 0, **fields: Unpack[EventFields]
     ) -> None:
-        self.add(Kind.ACTIVITY, start=start, neg_duration=_neg_duration(duration, unfinished), **fields)
+        self.add(
+            Kind.ACTIVITY, start=start, neg_duration=_neg_duration(duration, unfinished), cpu=UNKNOWN_CPU, **fields
+        )
 
     def edges(
-        self, time: Values, edge: Values, *, pair_key: Values | None = None, **fields: Unpack[EventFields]
+        self,
+        time: Values,
+        edge: Values,
+        *,
+        pair_key: Values | None = None,
+        cpu: Values = UNKNOWN_CPU,
+        **fields: Unpack[EventFields],
     ) -> None:
-        self.add(EDGES, start=time, edge=edge, pair_key=fields["track"] if pair_key is None else pair_key, **fields)
+        pair_key = fields["track"] if pair_key is None else pair_key
+        self.add(EDGES, start=time, edge=edge, pair_key=pair_key, cpu_clock=_cpu(cpu), **fields)
 
     def instants(self, time: Values, **fields: Unpack[EventFields]) -> None:
         self.add(Kind.INSTANT, start=time, **fields)
@@ -194,24 +202,18 @@ class SpillSink(Sink):
     def flows(self, time: Values, step: Values, **fields: Unpack[EventFields]) -> None:
         self.add(Kind.FLOW, start=time, step=step, **fields)
 
-    def add(self, kind: Kind | str, **columns: Any) -> None:
+    def add(self, kind: Table, **columns: Any) -> None:
         """Rows for a table, as it stores them. The sink keeps the arrays: they must not change afterwards."""
-        arrays = {name: np.asarray(values).astype(np.int64, copy=False) for name, values in columns.items()}
-        count = next((len(values) for values in arrays.values() if values.ndim), 1)
-        if not count:
+        table = complete(columns, RUN_COLUMNS[kind])
+        if not (count := length(table)):
             return
-        table = {
-            name: values if values.ndim else constant(int(values), count)
-            for name, values in arrays.items()
-            if values.ndim or values or name == "start"
-        }
         first, last = bounds(table["start"])
         if first <= -MAX_TIME_NS or last >= MAX_TIME_NS:
             good = (table["start"] > -MAX_TIME_NS) & (table["start"] < MAX_TIME_NS)
             self.problem(BAD_TIME, None, count - int(good.sum()))
-            self.add(kind, **take(table, np.flatnonzero(good)))
+            self.add(kind, **where(table, good))
             return
-        if "neg_duration" in table:
+        if kind in NESTED_KINDS:
             ends = table["start"] - np.where(table["neg_duration"] == UNFINISHED, 0, table["neg_duration"])
             last = min(int(ends.max()), MAX_TIME_NS)
         if kind not in (EDGES, Kind.FLOW):
@@ -221,9 +223,10 @@ class SpillSink(Sink):
         if len(pending) > 1024 or sum(map(length, pending)) >= self._block_rows:
             self._flush(kind)
 
-    def _flush(self, kind: Kind | str) -> None:
+    def _flush(self, kind: Table) -> None:
         path = self.folder / f"{kind}.{os.getpid()}.run"
-        self._output.runs[kind].append(write_run(path, concat(self._pending.pop(kind)), KEYS[kind], self._block_rows))
+        table = concatenate(parts) if len(parts := self._pending.pop(kind)) > 1 else parts[0]
+        self._output.runs[kind].append(write_run(path, table, RUN_KEYS[kind], self._block_rows))
 
     def describe(
         self,
@@ -256,7 +259,17 @@ class SpillSink(Sink):
     def note(self, key: str, text: str) -> None:
         self._output.notes[key] = text
 
-    def stash(self, columns: dict[str, Array]) -> _Stash:
+    def clock(self, clock: ClockId, *anchors: Anchor) -> None:
+        self._output.clock = clock, tuple(Anchor(int(at), other, int(ns), int(off)) for at, other, ns, off in anchors)
+
+    def sorted_runs(self, columns: Columns, *keys: str) -> list[Run]:
+        path, table = self.folder / f"{os.getpid()}.stash", complete(columns, columns.keys())
+        return [write_run(path, table, keys, self._block_rows)] if length(table) else []
+
+    def in_order(self, runs: Sequence[Run]) -> Iterator[Columns]:
+        return map(writable, Merge(runs, self._block_rows // 2))
+
+    def stash(self, columns: Columns) -> _Stash:
         path = self.folder / f"{os.getpid()}.stash"
         with path.open("ab") as file:
             offset = file.tell()
@@ -266,6 +279,11 @@ class SpillSink(Sink):
 
 def _bits(values: Array | Sequence[float] | float) -> Array:
     return np.asarray(values, np.float64).view(np.int64)
+
+
+def _cpu(cpu: Values) -> Array:
+    stored: Array = np.minimum(np.maximum(np.asarray(cpu).astype(np.int64, copy=False), UNKNOWN_CPU), MAX_TIME_NS)
+    return stored
 
 
 def _neg_duration(duration: Values, unfinished: Values) -> Array:

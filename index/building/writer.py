@@ -13,25 +13,25 @@ import msgspec
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, run_starts, take, unique
-from ...core.columns import column, length
+from ...core.columns import complete, length
 from ...core.external_sort import Merge, Run, write_run
-from ...core.model import Array, Kind, Role
+from ...core.model import UNKNOWN_CPU, Array, ClockId, Kind, Role
 from ...core.workers import Link
 from ...parsers.contract import Reader, Stash
-from ..layout import MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, split_row_key, stamp_ns
+from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, SourceInfo, split_row_key, stamp_ns
 from ..reading.name_statistics import store_statistics
 from ..reading.store import Index
-from .blocks import Written, describe_pages, write_at, write_block
+from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
 from .catalog import count_problems, make_catalog
 from .interning import Tables
 from .nesting import count_oddities, nest_block
 from .pairing import pair_block
-from .sink import EDGES, KEYS, SpillSink
+from .run_columns import EDGES, NESTED_KINDS
+from .sink import SpillSink
 from .tasks import Progress, TaskRunner
 
-NESTED_KINDS = (Kind.SPAN, Kind.ACTIVITY)
-
 _PAGE_KEYS = ("row", "start", "event")
+_ONLY_FOR_SEALING = ("open", "was_open", "pair_key", "cpu_clock", "overrun")
 
 
 class Blocks(NamedTuple):
@@ -98,7 +98,7 @@ class IndexFile:
 def pair_edges(runner: TaskRunner) -> None:
     """Turn the output's begins and ends into spans."""
     _dispose(runner, "*.stash")
-    edges = Merge(runner.collect().runs.pop(EDGES, []), KEYS[EDGES], runner.budget.block_rows)
+    edges = Merge(runner.collect().runs.pop(EDGES, []), runner.budget.block_rows)
     runner.each(partial(pair_block, edges), len(edges), lambda task: _report(runner, task / len(edges) / 2))
     _dispose(runner, f"{EDGES}.*.run")
 
@@ -128,7 +128,8 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
         # Turning a locator into an offset can take a reader longer than all the rest of a snapshot.
         met = [each._replace(locator=None) for each in output.problems] if origin.partial else output.problems
         problems = count_problems(met, reader)
-        header = Header(reader.format, origin, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
+        sources = [SourceInfo(reader.format, origin, *(output.clock or (ClockId.UNKNOWN, ())))]
+        header = Header(sources, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
         header.weight_units = output.weight_units
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
@@ -158,7 +159,7 @@ def write_blocks(
 ) -> Blocks:
     """The earlier blocks, and new ones for the output's runs."""
     block_rows = runner.budget.block_rows
-    merges = {kind: Merge(runner.output.runs.pop(kind, []), KEYS[kind], block_rows) for kind in Kind}
+    merges = {kind: Merge(runner.output.runs.pop(kind, []), block_rows) for kind in Kind}
     tasks = [(kind, number) for kind, merge in merges.items() for number in range(len(merge))]
     is_async = np.array([role == Role.ASYNC for _, role, _ in runner.tables.values["tracks"]], bool)
 
@@ -172,6 +173,8 @@ def write_blocks(
             table = holding.sift(kind, table, out)
         if kind in NESTED_KINDS:
             count_oddities(table, out)
+            table = {name: values for name, values in table.items() if name not in _ONLY_FOR_SEALING}
+        table = complete({"cpu": UNKNOWN_CPU, **table}, COLUMNS)
         written = write_block(file.descriptor, kind, table, link)
         if not length(table):
             return written, None
@@ -187,11 +190,8 @@ def write_blocks(
 
 def ordered_pages(runs: list[Run], directory: Directory, block_rows: int) -> Iterator[Columns]:
     """All pages by row and time, in parts. In each row, those of `directory` must come before the others."""
-    merge, types = Merge(runs[directory.runs :], _PAGE_KEYS, block_rows), PAGE_FIELDS | {"row": "<i8"}
-    parts = (
-        {name: column(pages, name).astype(dtype, copy=False) for name, dtype in types.items()}
-        for pages in map(merge.load, range(len(merge)))
-    )
+    merge, types = Merge(runs[directory.runs :], block_rows), PAGE_COLUMNS
+    parts = ({name: pages[name].astype(dtype, copy=False) for name, dtype in types.items()} for pages in merge)
     if not directory.parts:
         yield from parts
         return

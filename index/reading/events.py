@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ...core.arrays import constant, is_constant, pick
-from ...core.model import Array, Kind
+from ...core.model import UNKNOWN_CPU, Array, Kind
 from ..layout import row_key
 
 if TYPE_CHECKING:
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class Events(ABC):
     """`events[name]` is an int64 column, not to be changed: one of `layout.COLUMNS`, or
 
-    `id`, `kind`, `row`, `end`, `self`. `thread` is always the event's thread, and `value` and `weight` are float64.
+    `id`, `kind`, `row`, `end`, `self`, `self_cpu`.
+    `thread` is always the event's thread, and `value` and `weight` are float64.
     """
 
     def __init__(self, index: "Index") -> None:
@@ -43,6 +44,8 @@ class Events(ABC):
             values = self["start"] + self["duration"]
         elif name == "self":
             values = self["duration"] - self["inner"]
+        elif name == "self_cpu":
+            values = np.where(self["cpu"] < 0, UNKNOWN_CPU, (self["cpu"] - self["inner_cpu"]).clip(0))
         elif name == "row":
             values = self.index.rows.find(row_key(self["track"], self["kind"], self["lane"], self["depth"]))
         elif name == "thread":
