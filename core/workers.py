@@ -1,160 +1,190 @@
-"""Forked workers that run numbered tasks, and can ask the coordinating process for things while they do."""
+"""Forked workers that run numbered tasks, and can call on the coordinating process while they do."""
 
 import os
-import pickle
 import select
 import signal
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple, NoReturn, TypeVar
+from functools import partial, wraps
+from typing import Any, Concatenate, Generic, NamedTuple, NoReturn, ParamSpec, Self, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from .columns import reuse_freed_memory
 from .errors import TraceError
+from .processes import Channel, Forked
 
+P = ParamSpec("P")
+S = TypeVar("S", bound="Shared")
 T = TypeVar("T")
+
+_shared: "WeakValueDictionary[int, Shared]" = WeakValueDictionary()
+"""By `id`, which a fork leaves as it is."""
+_coordinator: Channel | None = None
+"""Set in a worker."""
+
+
+class Shared:
+    """Its `served` methods run in the process that made it, even when a worker forked from there calls them."""
+
+    owner_pid: int
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        self = super().__new__(cls)
+        self.owner_pid, _shared[id(self)] = os.getpid(), self
+        return self
+
+
+def served(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    @wraps(method)
+    def call(self: S, /, *args: P.args, **keywords: P.kwargs) -> T:
+        if not _coordinator or self.owner_pid == os.getpid():
+            return method(self, *args, **keywords)
+        return cast(T, _coordinator.ask(_Call(id(self), method.__name__, args, keywords)))
+
+    return call
+
+
+class Service(Shared, Generic[T]):
+    """The same for a plain function of one argument."""
+
+    def __init__(self, function: Callable[[T], object]) -> None:
+        self._function = function
+
+    @served
+    def __call__(self, value: T) -> None:
+        self._function(value)
+
+
+# What a worker sends: one of these, or the exception that ended its task.
+class _Call(NamedTuple):
+    shared: int
+    method: str
+    args: tuple[object, ...]
+    keywords: dict[str, object]
+
+
+class _TakeCarry(NamedTuple):
+    task: int
+
+
+class _PassCarry(NamedTuple):
+    task: int
+    value: object
+
+
+class _Done(NamedTuple):
+    task: int
+    result: Any
+
+
+class _Old(NamedTuple):
+    service: str
+    args: Any
 
 
 class Link:
-    """A worker's line to the coordinator."""
+    """Joins a task to the one before and the one after. `carries` is for tasks that are run in one process."""
 
-    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
-        self.incoming, self.outgoing = incoming, outgoing
-        self.task = 0
-
-    def send(self, message: object) -> None:
-        pickle.dump(message, self.outgoing, pickle.HIGHEST_PROTOCOL)
-        self.outgoing.flush()
-
-    def receive(self) -> Any:
-        return pickle.load(self.incoming)
+    def __init__(self, task: int, carries: dict[int, object] | None = None, services: Any = None) -> None:
+        self.task, self._carries, self._services = task, carries, services
 
     def ask(self, service: str, *args: object) -> Any:
-        self.send((service, args))
-        return self.receive()
+        if self._carries is not None:
+            return self._services[service](*args)
+        assert _coordinator
+        return _coordinator.ask(_Old(service, args))
 
     def take_carry(self) -> Any:
         """Wait for what the task before this one passes on."""
-        return self.ask("take", self.task)
+        if self._carries is not None:
+            return self._carries.pop(self.task)
+        assert _coordinator
+        return _coordinator.ask(_TakeCarry(self.task))
 
     def pass_carry(self, value: object) -> None:
         """Hand `value` to the task after this one."""
-        self.ask("pass", self.task + 1, value)
-
-    def close(self) -> None:
-        self.incoming.close()
-        with suppress(OSError):
-            self.outgoing.close()
-
-
-class _OwnLink(Link):
-    """For tasks that the coordinator runs itself, one after another."""
-
-    def __init__(self, services: Mapping[str, Callable[..., object]]) -> None:
-        self._carries: dict[int, object] = {}
-        self._services: dict[str, Any] = {**services, "pass": self._carries.__setitem__, "take": self._carries.pop}
-
-    def ask(self, service: str, *args: Any) -> Any:
-        return self._services[service](*args)
+        if self._carries is not None:
+            self._carries[self.task + 1] = value
+        else:
+            assert _coordinator
+            _coordinator.ask(_PassCarry(self.task + 1, value))
 
 
-def run_here(
-    run: Callable[[int, Link], T], count: int, services: Mapping[str, Callable[..., object]]
-) -> Iterator[tuple[int, T]]:
+def run_here(run: Callable[[int, Link], T], count: int, services: Mapping[str, Any] = {}) -> Iterator[tuple[int, T]]:
     """As `run_tasks`, for work that is over sooner than a fork."""
-    link = _OwnLink(services)
-    for link.task in range(count):
-        yield link.task, run(link.task, link)
-
-
-class _Worker(NamedTuple):
-    pid: int
-    link: Link
+    carries: dict[int, object] = {}
+    for task in range(count):
+        yield task, run(task, Link(task, carries, services))
 
 
 def run_tasks(
-    run: Callable[[int, Link], T], count: int, jobs: int, services: Mapping[str, Callable[..., object]]
+    run: Callable[[int, Link], T], count: int, jobs: int, services: Mapping[str, Any] = {}
 ) -> Iterator[tuple[int, T]]:
     """Each task's number and result, as they finish. Tasks start in order. No worker outlives the iterator."""
-    workers: dict[int, _Worker] = {}
+    workers: dict[int, Forked] = {}
     tasks = iter(range(count))
     carries: dict[int, object] = {}
-    waiting: dict[int, Link] = {}
+    waiting: dict[int, Forked] = {}
     poll = select.poll()
     try:
         for _ in range(min(jobs, count)):
-            worker = _fork(run, list(workers.values()))
-            workers[worker.link.incoming.fileno()] = worker
-            poll.register(worker.link.incoming, select.POLLIN)
-            worker.link.send(next(tasks))
+            worker = Forked(partial(_serve, run, list(workers.values())))
+            workers[worker.fileno()] = worker
+            poll.register(worker, select.POLLIN)
+            worker.send(next(tasks))
         while count:
             for descriptor, _ in poll.poll():
-                link = workers[descriptor].link
+                worker = workers[descriptor]
                 try:
-                    service, args = link.receive()
-                except (EOFError, pickle.UnpicklingError):
-                    raise _death(workers.pop(descriptor)) from None
-                if service == "done":
-                    count -= 1
-                    if (task := next(tasks, None)) is not None:
-                        link.send(task)
-                    yield args
-                elif service == "error":
-                    raise args
-                elif service == "take":
-                    waiting[args[0]] = link
-                elif service == "pass":
-                    carries[args[0]] = args[1]
-                    link.send(None)
-                else:
-                    link.send(services[service](*args))
+                    message = worker.receive()
+                except EOFError:
+                    raise _death(workers.pop(descriptor).wait()) from None
+                match message:
+                    case _Call(shared, method, args, keywords):
+                        worker.send(getattr(_shared[shared], method)(*args, **keywords))
+                    case _Old(service, args):
+                        worker.send(services[service](*args))
+                    case _TakeCarry(task):
+                        waiting[task] = worker
+                    case _PassCarry(task, value):
+                        carries[task] = value
+                        worker.send(None)
+                    case _Done(task, result):
+                        count -= 1
+                        if (following := next(tasks, None)) is not None:
+                            worker.send(following)
+                        yield task, result
+                    case _:
+                        raise message
                 for task in waiting.keys() & carries.keys():
                     waiting.pop(task).send(carries.pop(task))
     finally:
         for worker in workers.values():
             os.kill(worker.pid, signal.SIGKILL)
         for worker in workers.values():
-            worker.link.close()
-            os.waitpid(worker.pid, 0)
+            worker.wait()
 
 
-def _fork(run: Callable[[int, Link], object], others: list[_Worker]) -> _Worker:
-    down, up = os.pipe(), os.pipe()
-    if pid := os.fork():
-        os.close(down[0])
-        os.close(up[1])
-        return _Worker(pid, Link(os.fdopen(up[0], "rb"), os.fdopen(down[1], "wb")))
-    try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for ending in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(ending, signal.SIG_DFL)
-        os.close(down[1])
-        os.close(up[0])
-        for other in others:
-            other.link.close()
-        _serve(run, Link(os.fdopen(down[0], "rb"), os.fdopen(up[1], "wb")))
-    finally:
-        os._exit(1)
-
-
-def _serve(run: Callable[[int, Link], object], link: Link) -> NoReturn:
+def _serve(run: Callable[[int, Link], object], others: list[Forked], channel: Channel) -> NoReturn:
     """Ends with an exception when the coordinator has gone."""
+    global _coordinator
+    _coordinator = channel
+    for other in others:  # or they would not see the coordinator go
+        other.close()
     reuse_freed_memory()
     while True:
-        link.task = task = link.receive()
+        task = channel.receive()
         try:
-            message: object = ("done", (task, run(task, link)))
+            message: object = _Done(task, run(task, Link(task)))
         except Exception as error:
             error.add_note("In a worker:\n" + traceback.format_exc())
-            message = ("error", error)
-        link.send(message)
+            message = error
+        channel.send(message)
 
 
-def _death(worker: _Worker) -> TraceError:
-    worker.link.close()
-    code = os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1])
-    if code == -signal.SIGBUS:
+def _death(status: int) -> TraceError:
+    if status == -signal.SIGBUS:
         return TraceError("the trace became shorter or unreadable while it was being read")
-    if code == -signal.SIGKILL:
+    if status == -signal.SIGKILL:
         return TraceError("a worker was killed, probably for lack of memory; try --jobs 1")
-    return TraceError(f"a worker ended unexpectedly, with status {code}")
+    return TraceError(f"a worker ended unexpectedly, with status {status}")

@@ -1,22 +1,16 @@
 """Testing the args of many events against a filter: in the order of the file, and on every core.
 
-The testers are fresh processes running this module, since the caller may have threads. Each is sent some events' ids
+The testers are spawned, since the caller may have threads. Each is sent some events' ids
 and answers with whether each passes.
 """
 
-import os
-import pickle
 import selectors
-import signal
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from copy import deepcopy
-from pathlib import Path
-from typing import IO
 
 from ...core.model import Array
+from ...core.processes import Channel, Spawned
 from ...core.progress import checkpoint
 from ...index.budget import Budget
 from ...index.reading.events import BlockEvents
@@ -57,48 +51,31 @@ def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> It
     """Stops early if a tester fails: the caller then meets the error itself."""
     with suppress(OSError, EOFError), ExitStack() as stack, selectors.DefaultSelector() as selector:
         for _ in range(jobs):
-            tester = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, filter.index.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-            )
-            stack.enter_context(tester)
-            stack.callback(tester.kill)
-            assert tester.stdin and tester.stdout
-            _send(tester.stdin, (filter.text, filter.index.aliases, filter.index.allowance // jobs))
-            selector.register(tester.stdout, selectors.EVENT_READ, (tester.stdin, tester.stdout))
-        asked: dict[int, Array] = {}
+            tester = stack.enter_context(closing(Spawned(__name__)))
+            stack.callback(tester.stop)
+            tester.send((filter.index.path, filter.index.aliases, filter.index.allowance // jobs, filter.text))
+            selector.register(tester, selectors.EVENT_READ, tester)
+        asked: dict[Spawned, Array] = {}
         following = next(waiting, None)
         while selector.get_map():
             checkpoint()
             for key, _ in selector.select(0.05):
-                requests, answers = key.data
-                passed = pickle.load(answers)
-                if key.fd in asked:
-                    yield asked[key.fd], passed
+                tester = key.data
+                passed = tester.receive()
+                if tester in asked:
+                    yield asked[tester], passed
                 if following is None:
-                    selector.unregister(answers)
+                    selector.unregister(tester)
                 else:
-                    _send(requests, following)
-                    asked[key.fd], following = following, next(waiting, None)
+                    tester.send(following)
+                    asked[tester], following = following, next(waiting, None)
 
 
-def _send(stream: IO[bytes], value: object) -> None:
-    stream.write(pickle.dumps(value))
-    stream.flush()
-
-
-def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    index = Index(Path(sys.argv[1]))
-    where, index.aliases, index.allowance = pickle.load(sys.stdin.buffer)
+def serve(channel: Channel) -> None:
+    """A tester. Its first answer says only that it is ready."""
+    path, aliases, allowance, where = channel.receive()
+    index = Index(path)
+    index.aliases, index.allowance = aliases, allowance
     filter, answer = compiled(index, where), None
     while True:
-        _send(sys.stdout.buffer, answer)
-        answer = filter.judge(pickle.load(sys.stdin.buffer))
-
-
-if __name__ == "__main__":
-    _serve()
+        answer = filter.judge(channel.ask(answer))
