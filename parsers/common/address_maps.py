@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import distinct
 from ...core.model import MAX_TIME_NS, Array, Id, Mapping
+from ...core.numbering import integers
 
 KERNEL_PID = -1
 """The process that holds the kernel's maps."""
@@ -66,6 +67,20 @@ class MapLog:
         """`pid` starts with a copy of its parent's maps."""
         self._note(time, pid, _FORK, parent=parent_pid)
 
+    def extend(self, later: "MapLog") -> None:
+        numbers = integers([self.files.setdefault(file, len(self.files)) for file in later.files])
+        changes = np.array(later.changes, np.int64)
+        what = changes[2::4]
+        what[what >= 0] = numbers[what[what >= 0]]
+        self.changes.frombytes(changes.tobytes())
+        self.places += later.places
+
+    def first_effect(self) -> int:
+        """The earliest time at which these changes can alter an answer. Where the kernel lies matters at all times."""
+        if any(path.startswith(KERNEL) for path, _ in self.files):
+            return -MAX_TIME_NS
+        return min(self.changes[::4], default=MAX_TIME_NS)
+
     def backdated(self, until_ns: dict[int, int]) -> "MapLog":
         """A copy from before all true times, in which earlier maps win: what it holds is found where nothing else is.
 
@@ -99,15 +114,15 @@ class AddressMaps:
     def __init__(self, logs: Sequence[MapLog], build_ids: dict[str, str] | None = None) -> None:
         """`build_ids` are by path, for maps that came without one."""
         self._build_ids = build_ids or {}
-        self._files = [file for log in logs for file in log.files]
-        parts = [np.array([[-1 << 63, -1 << 63, _CLEAR, 0]])]
-        files_before = 0
+        joined = MapLog()
+        joined.clear(-1 << 63, -1 << 63)
         for log in logs:
-            parts.append(part := np.array(log.changes, np.int64).reshape(-1, 4))
-            part[part[:, 2] >= 0, 2] += files_before
-            files_before += len(log.files)
-        changes = np.concatenate(parts)
-        places = np.concatenate([np.zeros(3, np.uint64), *(np.frombuffer(log.places, np.uint64) for log in logs)])
+            joined.extend(log)
+        self._files = list(joined.files)
+        changes, places = (
+            np.frombuffer(joined.changes, np.int64).reshape(-1, 4),
+            np.frombuffer(joined.places, np.uint64),
+        )
         by_time = np.argsort(changes[:, 0], kind="stable")
         self._times = changes[by_time, 0]
         moments = np.argsort(changes[by_time, 1], kind="stable")

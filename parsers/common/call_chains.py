@@ -22,7 +22,7 @@ _DEFERRED_MARKER = -640
 _USER_ADDRESS_BITS = np.uint64((1 << 48) - 1)
 _LINK_TAG = np.uint64(0x8001 << 48)
 """Above those bits, it marks an address that came from the link register."""
-_CALLER = np.uint64(0xD6E8FEB86659FD93)
+_LEAF = np.uint64(0xD6E8FEB86659FD93)
 
 
 class Mode(IntEnum):
@@ -82,81 +82,93 @@ def with_link_registers(chains: Chains, links: Array, maps: AddressMaps) -> Chai
     return chains._replace(words=words, starts=np.cumsum(lengths) - lengths, lengths=lengths)
 
 
-def chain_stacks(
-    out: Sink,
-    maps: AddressMaps,
-    chains: Chains,
-    frame_ids: Callable[[Sink, ChainFrames], Array] = unnamed_frames,
-    recent: RecentIds | None = None,
-) -> Array:
-    """Each sample's stack id. A format that carries its own symbols passes `frame_ids`, to name frames with them.
+class ChainStacks:
+    """Turns chains into stack ids, for one set of maps. Workers forked after it was made share what it has seen.
 
-    With one `recent` for all batches of these `maps`, chains and frames seen before cost almost nothing.
-    Memory use is about twelve times the size of the chains.
+        chain, in its process, at a version of the maps ── hash ──► stack id
+        address, leaf or caller, in its address space ──── hash ──► frame id
+
+    Each hash covers all that its id depends on. So only a new chain is split into addresses, and only a new address
+    is looked up. A format that carries its own symbols passes `frame_ids`, to name frames with them.
     """
-    recent = recent or RecentIds(slot_bits=1)
-    versions = maps.versions(chains.pids, chains.times)
-    kernel_versions = maps.versions(np.full(len(versions), KERNEL_PID), chains.times)
-    contexts = scramble(scramble(chains.pids.astype(np.int64) << 32 | versions) ^ kernel_versions.astype(np.uint64))
-    stacks = np.zeros(len(versions), np.int64)
 
-    def intern(rows: Array, words: Array, starts: Array, lengths: Array) -> None:
-        if not len(rows):
-            return
-        hashes = run_hashes(words, starts, lengths) + contexts[rows] + scramble(chains.modes[rows])
-        stacks[rows] = recent.find(hashes)
-        if not len(new := np.flatnonzero(stacks[rows] == 0)):
-            return
-        firsts, places = distinct(hashes[new])
-        firsts = new[firsts]
-        samples = rows[firsts]
-        words = words.take(ranges(starts[firsts], lengths[firsts]))
-        runs = _split_at_markers(words, lengths[firsts], chains.modes[samples])
-        if not len(runs.lengths):
-            return
-        words = words[runs.holds]
-        run_samples, leaves = samples[runs.chains], np.cumsum(runs.lengths) - runs.lengths
-        in_kernel = runs.modes == Mode.KERNEL
-        spaces = np.where(in_kernel, scramble(kernel_versions[run_samples]), contexts[run_samples])
-        keys = np.repeat(spaces + scramble(-runs.modes), runs.lengths)
-        keys[leaves] += _CALLER
-        keys ^= words
-        keys *= MIXER
-        frames = recent.find(keys)
-        unknown = np.flatnonzero(frames == 0)
-        positions, frame_places = distinct(keys.take(unknown))
-        positions = unknown.take(positions)
+    def __init__(self, maps: AddressMaps, frame_ids: Callable[[Sink, ChainFrames], Array] = unnamed_frames) -> None:
+        self.maps, self._frame_ids = maps, frame_ids
+        self._recent_stacks, self._recent_frames = RecentIds(slot_bits=19), RecentIds(slot_bits=19)
 
-        run = np.searchsorted(leaves, positions, "right") - 1
-        sample, kernel = run_samples[run], in_kernel[run]
-        is_caller = (positions != leaves[run]) & (words[positions] > 0)
-        is_link = is_caller & (words[positions] & ~_USER_ADDRESS_BITS == _LINK_TAG)
-        addresses = np.where(is_link, words[positions] ^ _LINK_TAG, words[positions]) - is_caller
-        mappings, mapping_places = maps.mappings(
-            np.where(kernel, KERNEL_PID, chains.pids[sample]),
-            np.select([kernel, runs.modes[run] == Mode.USER], [kernel_versions[sample], versions[sample]]),
-            addresses,
-        )
-        mapping_ids = out.mappings(mappings)[mapping_places]
-        if maps.unplaced_kernel and kernel.any():
-            mapping_ids[kernel & (mapping_ids == 0)] = out.mappings([maps.unplaced_kernel])[0]
-        kinds = np.select([kernel, is_link], [FrameKind.KERNEL, FrameKind.LINK], FrameKind.NATIVE)
-        found = frame_ids(out, ChainFrames(chains.pids[sample], addresses, is_caller, mapping_ids, kinds))
-        frames[unknown] = found.take(frame_places)
-        recent.add(keys.take(positions), found)
+    def ids(self, out: Sink, chains: Chains) -> Array:
+        """Each sample's stack. Memory use is about twelve times the size of the chains."""
+        stacks = np.zeros(len(chains.pids), np.int64)
+        if len(rows := np.flatnonzero(chains.lengths)):
+            stacks[rows] = self._stacks(out, Chains(chains.words, *(column[rows] for column in chains[1:])))
+        if len(rows := np.flatnonzero(stacks == 0)):
+            ips = np.minimum(chains.ips, _FIRST_MARKER - np.uint64(1))
+            stacks[rows] = self._stacks(
+                out, Chains(ips, rows, np.ones_like(rows), *(each[rows] for each in chains[3:]))
+            )
+        return stacks
 
-        depths = np.bincount(runs.chains, runs.lengths, len(firsts)).astype(np.int64)
-        filled = np.flatnonzero(depths)[::-1]  # backwards, so that each chain's outermost frame comes first
-        ids = np.zeros(len(firsts), np.int64)
-        ids[filled] = out.stacks(frames[::-1], depths[filled])
-        stacks[rows[new]] = ids[places]
-        recent.add(hashes[firsts], ids)
+    def _stacks(self, out: Sink, chains: Chains) -> Array:
+        """0 for a chain that holds only markers. None is empty."""
+        versions = self.maps.versions(chains.pids, chains.times)
+        kernel_versions = self.maps.versions(np.full(len(versions), KERNEL_PID), chains.times)
+        contexts = scramble(scramble(chains.pids.astype(np.int64) << 32 | versions) ^ kernel_versions.view(np.uint64))
+        hashes = run_hashes(chains.words, chains.starts, chains.lengths) + contexts + scramble(chains.modes)
 
-    rows = np.flatnonzero(chains.lengths)
-    intern(rows, chains.words, chains.starts[rows], chains.lengths[rows])
-    rows = np.flatnonzero(stacks == 0)
-    intern(rows, np.minimum(chains.ips, _FIRST_MARKER - np.uint64(1)), rows, np.ones(len(rows), np.int64))
-    return stacks
+        def make(rows: Array) -> Array:
+            words = chains.words.take(ranges(chains.starts[rows], chains.lengths[rows]))
+            addresses, runs = _split_at_markers(words, chains.lengths[rows], chains.modes[rows])
+            ids, samples = np.zeros(len(rows), np.int64), rows[runs.chains]
+            if len(addresses):
+                modes = [runs.modes == Mode.KERNEL, runs.modes == Mode.USER]
+                run_versions = np.select(modes, [kernel_versions[samples], versions[samples]])
+                frames = self._frames(out, addresses, runs, chains.pids[samples], run_versions)
+                depths = np.bincount(runs.chains, runs.lengths, len(rows)).astype(np.int64)
+                filled = np.flatnonzero(depths)[::-1]  # backwards, so that each chain's outermost frame comes first
+                ids[filled] = out.stacks(frames[::-1], depths[filled])
+            return ids
+
+        return _remembered(self._recent_stacks, hashes, make)
+
+    def _frames(self, out: Sink, words: Array, runs: "_Runs", pids: Array, versions: Array) -> Array:
+        """The frame of each word. `pids` and `versions` have a row for each run. All processes share the kernel's."""
+        leaves, in_kernel = np.cumsum(runs.lengths) - runs.lengths, runs.modes == Mode.KERNEL
+        owners = np.where(in_kernel, KERNEL_PID, pids).astype(np.int64)
+        hashes = np.repeat(scramble(scramble(owners << 32 | versions) + runs.modes.view(np.uint64)), runs.lengths)
+        hashes[leaves] += _LEAF
+        hashes ^= words
+        hashes *= MIXER
+
+        def make(rows: Array) -> Array:
+            run, word = np.searchsorted(leaves, rows, "right") - 1, words[rows]
+            is_kernel, is_caller = in_kernel[run], (rows != leaves[run]) & (word > 0)
+            is_link = is_caller & (word & ~_USER_ADDRESS_BITS == _LINK_TAG)
+            addresses = np.where(is_link, word ^ _LINK_TAG, word) - is_caller
+            mappings, places = self.maps.mappings(owners[run], versions[run], addresses)
+            mapping_ids = out.mappings(mappings)[places]
+            if self.maps.unplaced_kernel and is_kernel.any():
+                mapping_ids[is_kernel & (mapping_ids == 0)] = out.mappings([self.maps.unplaced_kernel])[0]
+            kinds = np.select([is_kernel, is_link], [FrameKind.KERNEL, FrameKind.LINK], FrameKind.NATIVE)
+            return self._frame_ids(out, ChainFrames(pids[run], addresses, is_caller, mapping_ids, kinds))
+
+        return _remembered(self._recent_frames, hashes, make)
+
+
+def _remembered(recent: RecentIds, hashes: Array, make: Callable[[Array], Array]) -> Array:
+    """The id of each hash. `make` is given one row for each that was not seen lately."""
+    ids = recent.find(hashes)
+    if len(new := np.flatnonzero(ids == 0)):
+        firsts, places = distinct(hashes.take(new))
+        made = make(rows := new.take(firsts))
+        recent.add(hashes.take(rows), made)
+        ids[new] = made.take(places)
+    return ids
+
+
+def chain_stacks(
+    out: Sink, maps: AddressMaps, chains: Chains, frame_ids: Callable[[Sink, ChainFrames], Array], _: RecentIds
+) -> Array:
+    return ChainStacks(maps, frame_ids).ids(out, chains)
 
 
 class _Runs(NamedTuple):
@@ -165,12 +177,10 @@ class _Runs(NamedTuple):
     chains: Array
     lengths: Array
     modes: Array
-    holds: Array
-    """For each word, whether it is in one of them."""
 
 
-def _split_at_markers(words: Array, lengths: Array, modes: Array) -> _Runs:
-    """`words` holds the chains end to end."""
+def _split_at_markers(words: Array, lengths: Array, modes: Array) -> tuple[Array, _Runs]:
+    """`words` holds the chains end to end. Returns their addresses alone, and the runs that those form."""
     chain_starts = np.cumsum(lengths) - lengths
     opens = words >= _FIRST_MARKER
     holds = ~opens
@@ -185,4 +195,4 @@ def _split_at_markers(words: Array, lengths: Array, modes: Array) -> _Runs:
     counts = np.append(cuts[1:], len(words)) - starts
     kept = (counts > 0) & (markers != _DEFERRED_MARKER)
     holds[ranges(starts[~kept], counts[~kept])] = False
-    return _Runs(chains[kept], counts[kept], modes[kept].astype(np.int64), holds)
+    return words[holds], _Runs(chains[kept], counts[kept], modes[kept].astype(np.int64))

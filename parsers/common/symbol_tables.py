@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.model import Array
-from ..text.columns import HEX_VALUES
+from ..text.columns import MARGIN, Text
 
 _NAME = re.compile(rb"[^\t\r\n]+")
-_HEAD_BYTES = 24
-"""Of a line: enough for its address and type."""
 _IS_TYPE = np.array([chr(byte) in string.ascii_letters + "?-" for byte in range(256)])
 _LAST_SYMBOL_BYTES = 4096
 
@@ -65,17 +63,14 @@ class _Names(Sequence[bytes]):
 
 def parse_kallsyms(text: bytes) -> Kallsyms:
     """A symbol runs to the next one of any type. A kernel has some 200,000, so lines are read as columns."""
-    data = np.frombuffer(b"".join([text, b"\n", bytes(_HEAD_BYTES)]), np.uint8)
-    line_ends = np.flatnonzero(data == ord("\n"))
-    lines = np.append(0, line_ends[:-1] + 1)
-    heads = np.ndarray(len(text) + 1, f"V{_HEAD_BYTES}", data, 0, 1)[lines].tobytes().translate(HEX_VALUES)
-    digits = np.frombuffer(heads, np.uint8).reshape(-1, _HEAD_BYTES)
-    widths = (digits > 15).argmax(1)
-    spaces = lines + widths
-    valid = (widths > 0) & (widths <= 16) & (data[spaces] == ord(" ")) & (data[spaces + 2] == ord(" "))
+    columns = Text(text)
+    data, text = columns.bytes, columns.data
+    line_ends = np.flatnonzero(data[: columns.end + 1] == ord("\n"))[MARGIN:]
+    lines = np.append(MARGIN, line_ends[:-1] + 1)
+    addresses, spaces = columns.hex_integer(lines)
+    valid = (spaces > lines) & (data[spaces] == ord(" ")) & (data[spaces + 2] == ord(" "))
     rows = np.flatnonzero(valid & _IS_TYPE[data[spaces + 1]] & (data[spaces + 3] > ord(" ")))
-    packed = np.ascontiguousarray(digits[:, 0:16:2] << 4 | digits[:, 1:16:2] & 15).view(">u8")[rows, 0]
-    addresses = packed >> (64 - 4 * widths[rows]).astype(np.uint64)
+    addresses = addresses[rows]
     types, name_offsets = data[spaces[rows] + 1], spaces[rows] + 3
     tabs = np.flatnonzero(data == ord("\t"))
     brackets, module_offsets = tabs[data[tabs + 1] == ord("[")] + 1, np.zeros(len(lines), np.int64)

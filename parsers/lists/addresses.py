@@ -14,7 +14,7 @@ from ...core.model import Array, Mapping, Thread
 from ...core.numbering import integers, number
 from ..contract import Cursor, Reader, Sink, Work
 from ..source import Input
-from ..text.columns import HEX_VALUES, MAX_DIGITS, Places, packed
+from ..text.columns import MAX_DIGITS
 from ..text.lines import Chunks, scan_lines
 from ..text.row_columns import RowColumns
 from ..text.rows import first_rows, rows, skip_row
@@ -35,7 +35,7 @@ _TITLES = {
     "function": r"symbol.*|function.*",
 }
 _SURE_DIGITS = 6
-_ADDRESS_DIGITS, _COUNT_DIGITS = 16, 18
+_COUNT_DIGITS = 18
 
 Names = dict[tuple[int, int], str]
 
@@ -154,13 +154,10 @@ def _find_table(first: list[str]) -> _Table | None:
 
 def _parse_plain(rows: RowColumns) -> tuple[Array, Array, Array]:
     """Each row's address; its count, or -1 if it is no such row; and whether that can hardly be any other number."""
-    text, values = rows.text, np.frombuffer(rows.text.data.translate(HEX_VALUES), np.uint8)
+    text = rows.text
     has_prefix = (text[rows.first] == ord("0")) & (text[rows.first + 1] | ord(" ") == ord("x"))
     start = rows.first + 2 * has_prefix
-    stop = Places(packed(values > 15)).next(start)
-    digits = np.lib.stride_tricks.sliding_window_view(values, _ADDRESS_DIGITS)[start].view("<u2")
-    nibbles = (digits << 4 | digits >> 8 & 15).astype(np.uint8).view(">u8")[:, 0]
-    addresses = nibbles >> (4 * (_ADDRESS_DIGITS - (stop - start)).clip(0)).view(np.uint64)
+    addresses, stop = text.hex_integer(start)
 
     counts = np.ones(len(start), np.int64)
     counted = np.flatnonzero(stop < rows.stop)
@@ -169,7 +166,7 @@ def _parse_plain(rows: RowColumns) -> tuple[Array, Array, Array]:
     is_count = (stop[counted] < first) & (first < last) & (last - first <= _COUNT_DIGITS)
     high = text.value(first, np.maximum(last - MAX_DIGITS, first)) * 10**MAX_DIGITS
     counts[counted] = np.where(is_count & (text.non_digits.next(first) == last), high + text.value(first, last), -1)
-    counts[(stop == start) | (stop - start > _ADDRESS_DIGITS)] = -1
+    counts[stop == start] = -1
     return addresses, counts, has_prefix | (stop - start >= _SURE_DIGITS)
 
 

@@ -1,52 +1,42 @@
 """perf.data, in two rounds. CPUs' buffers are saved in turn, so a sample can come before the map that explains it.
 
 The first round finds the records and notes all but the samples; the second decodes those and looks up their stacks.
-A locator is an offset in the file, or past its end, in the stream of compressed records.
+A locator is a record's position: in the file, or from `UNPACKED` on, in the stream of compressed records.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from ...core.errors import TraceError
-from ...core.model import TRUNCATED, Array, Thread
-from ...core.recent_ids import RecentIds
+from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Thread
 from ..common.address_maps import AddressMaps
-from ..common.call_chains import Chains, chain_stacks, with_link_registers
-from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Stash, Work
+from ..common.call_chains import Chains, ChainStacks, with_link_registers
+from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, StartOver, Stash, Work
 from ..source import Input, Source
-from .compression import Rereader, unpack_aside
+from .compression import UNPACKED, Rereader, Unpacker, file_offset
 from .events import period_unit
 from .header import BYTE_ORDERS, Event, Header, read_header
 from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
-from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband, report_losses
+from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband
 from .threads import Names, ThreadHistory, describe_threads
 
 _CHUNKS_IN_BATCH = 6
 _ARGS_BATCH_BYTES = 1 << 20
 
 
-class _Stream(NamedTuple):
-    """Records end to end."""
-
-    source: Source
-    start: int
-    stop: int
-    first_locator: int
-
-
-class _Samples(NamedTuple):
-    """Where a batch of samples lies in its stream."""
+class _Batch(NamedTuple):
+    """Some samples, and the positions between which they lie."""
 
     start: int
     stop: int
-    positions: Stash
+    starts: Stash
 
 
 class _Context(NamedTuple):
@@ -54,9 +44,8 @@ class _Context(NamedTuple):
 
     header: Header
     decoder: Decoder
-    maps: AddressMaps
+    stacks: ChainStacks
     threads: ThreadHistory
-    recent: RecentIds
 
 
 class _Saved(msgspec.Struct):
@@ -70,8 +59,16 @@ class PerfDataReader(Reader):
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         super().__init__(input, saved)
+        self._header = Header("")
         self._cursor: Cursor | None = None
-        self._found: list[tuple[list[_Samples], Sideband]] = []
+        self._unpacker, self._unpacked_cursor = Unpacker(), Cursor(UNPACKED)
+        self._sideband = Sideband("")
+        self._waiting: list[_Batch] = []
+        self._context: _Context | None = None
+        """None while it is out of date."""
+        self._seen: dict[Thread, Names] = {}
+        self._settled_until: int | None = None
+        """The time of the latest sample that has been given."""
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -84,35 +81,70 @@ class PerfDataReader(Reader):
         if work.is_growing and source.size < header.start + MAX_RECORD_BYTES:
             return  # more of a pipe's header may follow
         self._cursor = self._cursor or Cursor(header.start)
-        found = _find_records(work, header, _Stream(source, header.start, header.stop, 0), self._cursor)
-        self._found += [(batches, sideband) for _, batches, sideband in found]
+        new = self._find_records(work, header, source, header.stop, self._cursor)
+        self._unpacker.add(work.out, source, new.payloads)
+        if (unpacked := self._unpacker.unpacked(source)).parts:
+            new.extend(self._find_records(work, header, unpacked, unpacked.size, self._unpacked_cursor))
+        self._sideband.extend(new)
+        for record, offset in self._sideband.header_records:
+            header.add_record(record, offset)
+
+        if (changed_at := new.first_effect() if header == self._header else -MAX_TIME_NS) < MAX_TIME_NS:
+            self._context = None
+            if self._settled_until is not None and changed_at <= self._settled_until:
+                raise StartOver
+        self._header = header
+
+    def _find_records(self, work: Work, header: Header, source: Source, stop: int, cursor: Cursor) -> Sideband:
+        """The samples are left waiting. `stop` is where the records should end."""
+        source, found = replace(source, size=min(stop, source.size)), Sideband(header.order)
+        scan = partial(_scan, header, Decoder(header), source, stop, _CHUNKS_IN_BATCH * work.chunk_bytes)
+        for batches, sideband in work.scan(source, scan, cursor):
+            self._waiting += batches
+            found.extend(sideband)
+        return found
+
+    def settle(self, work: Work) -> None:
+        """perf saves every CPU's buffer once in a round. What explains a sample is in its own round or the next."""
+        round_ends, plain_end = self._sideband.round_ends, self._unpacker.plain_end
+        if (count := bisect_right(round_ends, self._unpacked_cursor.position or UNPACKED, key=plain_end)) < 2:
+            return
+        del round_ends[: count - 2]
+        ready, waiting = list[_Batch](), list[_Batch]()
+        for batch in self._waiting:
+            end = round_ends[0] if batch.start < UNPACKED else plain_end(round_ends[0])
+            (ready if batch.stop <= end else waiting).append(batch)
+        self._waiting = waiting
+        if ready:
+            self._settled_until = max(self._emit(work, ready), self._settled_until or 0)
 
     def finish(self, work: Work) -> bytes:
-        source, out = self.input.file, work.out
-        header = read_header(source)
-        pieces = [(_Stream(source, header.start, header.stop, 0), *found) for found in self._found]
-        payloads = [position for _, _, sideband in pieces for position in sideband.payloads]
-        if payloads:
-            unpacked = unpack_aside(out, source, payloads)
-            pieces += _find_records(work, header, _Stream(unpacked, 0, unpacked.size, source.size), Cursor())
-        sidebands = [sideband for _, _, sideband in pieces]
-        for sideband in sidebands:
-            for record, offset in sideband.header_records:
-                header.add_record(record, offset)
-
-        maps, decoder = AddressMaps([sideband.maps for sideband in sidebands], header.build_ids), Decoder(header)
-        threads = ThreadHistory(naming for sideband in sidebands for naming in sideband.namings)
-        context = _Context(header, decoder, maps, threads, RecentIds())
-        tasks = [(stream, batch) for stream, batches, _ in pieces for batch in batches]
-        seen = work.map(lambda task, out: _emit(out, context, *task), tasks)
-
-        describe_threads(out, {thread: names for part in seen for thread, names in part.items()})
-        report_losses(out, sidebands)
+        header, out = self._header, work.out
+        self._emit(work, self._waiting)
+        describe_threads(out, self._seen)
+        self._sideband.report_losses(out)
         for problem, offset in header.problems:
             out.problem(problem, offset)
         for key, text in header.notes.items():
             out.note(key, text)
-        return msgspec.msgpack.encode(_Saved(header.order, header.events, payloads))
+        return msgspec.msgpack.encode(_Saved(header.order, header.events, self._sideband.payloads.tolist()))
+
+    def _emit(self, work: Work, batches: list[_Batch]) -> int:
+        """Returns the time of the latest sample."""
+        header, source, sideband = self._header, self.input.file, self._sideband
+        if not self._context:
+            maps, threads = AddressMaps([sideband.maps], header.build_ids), ThreadHistory(sideband.namings)
+            self._context = _Context(header, Decoder(header), ChainStacks(maps), threads)
+        context, unpacked = self._context, self._unpacker.unpacked(source)
+
+        def emit(batch: _Batch, out: Sink) -> tuple[dict[Thread, Names], int]:
+            return _emit_batch(out, context, source if batch.start < UNPACKED else unpacked, batch)
+
+        latest = 0
+        for seen, time in work.map(emit, batches):
+            self._seen |= seen
+            latest = max(latest, time)
+        return latest
 
     @cached_property
     def _reopened(self) -> tuple[Decoder, Rereader]:
@@ -120,15 +152,14 @@ class PerfDataReader(Reader):
         return Decoder(Header(saved.order, events=saved.events)), Rereader(self.input.file, saved.payloads)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        (decoder, unpacked), size = self._reopened, self.input.file.size
+        decoder, unpacked = self._reopened
         found: dict[int, Args] = {}
         first = 0
         while first < len(locators):
             start = locators[first]
-            read, base = (self.input.file.read, 0) if start < size else (unpacked.read, size)
-            stop = start + _ARGS_BATCH_BYTES if base else min(start + _ARGS_BATCH_BYTES, size)
-            batch = locators[first : bisect_left(locators, stop)]
-            data = memoryview(read(start - base, batch[-1] - base + MAX_RECORD_BYTES))
+            batch = locators[first : bisect_left(locators, start + _ARGS_BATCH_BYTES)]
+            source = self.input.file if start < UNPACKED else unpacked
+            data = memoryview(source.read(start, batch[-1] + MAX_RECORD_BYTES))
             for _, columns in decoder.samples(data, np.array(batch) - start):
                 shown: Args = {name: columns[name].tolist() for name in ("period", "cpu") if name in columns}
                 if "addr" in columns:
@@ -139,66 +170,58 @@ class PerfDataReader(Reader):
         return [found.get(locator, {}) for locator in locators]
 
     def offset(self, locator: int) -> int | None:
-        return locator if locator < self.input.file.size else None
+        return file_offset(locator)
 
 
-def _find_records(
-    work: Work, header: Header, stream: _Stream, cursor: Cursor
-) -> list[tuple[_Stream, list[_Samples], Sideband]]:
-    source = replace(stream.source, size=min(stream.stop, stream.source.size))
-    decoder = Decoder(header)
-
-    def scan(piece: Piece, out: Sink) -> Scanned[tuple[list[_Samples], Sideband]]:
-        batches, sideband, damage = [], Sideband(header.order), None
-        position = first = piece.start if piece.proved else guess_start(source, piece.start, header.order)
-        while position is not None and position < min(piece.stop, source.size):
-            length = min(_CHUNKS_IN_BATCH * work.chunk_bytes, piece.stop - position)
-            locator = stream.first_locator + position
-            with source.window(position, position + length + MAX_RECORD_BYTES) as data:
-                batch = walk(data, length, header.order)
-                others = np.flatnonzero(np.isin(batch.types, Sideband.TYPES))
-                starts = batch.starts[others]
-                ends = starts + field(data, starts + 6, header.order + "u2")
-                times = decoder.record_times(data, ends) if decoder.has_times and len(ends) else starts + locator
-                for type, start, end, time in np.stack([batch.types[others], starts, ends, times], 1).tolist():
-                    sideband.add(out, type, bytes(data[start:end]), time, locator + start)
-            if len(starts := batch.starts[batch.types == Type.SAMPLE]):
-                stop = position + min(batch.end, int(starts[-1]) + MAX_RECORD_BYTES)
-                batches.append(_Samples(position, stop, out.stash({"starts": starts.astype(np.uint32)})))
-            position += batch.end
-            if damage := batch.damage:
-                break
-        if position is not None and (damage or position > source.size or position == source.size < stream.stop):
-            out.problem(damage or TRUNCATED, None if stream.first_locator else min(position, source.size))
-            position = None
-        return Scanned(first, position, (batches, sideband))
-
-    return [(stream, *found) for found in work.scan(source, scan, cursor)]
+def _scan(
+    header: Header, decoder: Decoder, source: Source, stop: int, batch_bytes: int, piece: Piece, out: Sink
+) -> Scanned[tuple[list[_Batch], Sideband]]:
+    batches, sideband, damage = [], Sideband(header.order), None
+    position = first = piece.start if piece.proved else guess_start(source, piece.start, header.order)
+    while position is not None and position < min(piece.stop, source.size) and not damage:
+        length = min(batch_bytes, piece.stop - position)
+        with source.window(position, position + length + MAX_RECORD_BYTES) as data:
+            starts, types, walked, damage = walk(data, length, header.order)
+            others = np.flatnonzero(np.isin(types, Sideband.TYPES))
+            firsts = starts[others]
+            ends = firsts + field(data, firsts + 6, header.order + "u2")
+            times = decoder.record_times(data, ends) if decoder.has_times and len(ends) else firsts + position
+            for type, start, end, time in np.stack([types[others], firsts, ends, times], 1).tolist():
+                sideband.add(out, type, bytes(data[start:end]), time, file_offset(position + start))
+        if len(starts := starts[types == Type.SAMPLE]):
+            end = position + min(walked, int(starts[-1]) + MAX_RECORD_BYTES)
+            batches.append(_Batch(position, end, out.stash({"starts": starts.astype(np.uint32)})))
+        position += walked
+    if position is not None and (damage or position > source.size or position == source.size < stop):
+        out.problem(damage or TRUNCATED, file_offset(min(position, source.size)))
+        position = None
+    return Scanned(first, position, (batches, sideband))
 
 
-def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> dict[Thread, Names]:
-    """Returns the threads that have samples."""
+def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> tuple[dict[Thread, Names], int]:
+    """Returns the threads that have samples, and the time of the latest."""
     seen: dict[Thread, Names] = {}
-    header, decoder, maps, threads, recent = context
-    starts = batch.positions.load()["starts"].astype(np.int64)
-    skipped = np.ones(len(starts), bool)
-    with stream.source.window(batch.start, batch.stop) as data:
+    header, decoder, stacks, threads = context
+    starts = batch.starts.load()["starts"].astype(np.int64)
+    skipped, latest = np.ones(len(starts), bool), 0
+    with source.window(batch.start, batch.stop) as data:
         for event, columns in decoder.samples(data, starts):
             if not (count := len(columns["start"])):
                 continue
             skipped[np.searchsorted(starts, columns["start"])] = False
-            locators = columns["start"] + (stream.first_locator + batch.start)
+            locators = columns["start"] + batch.start
             pids, tids, times, ips = (
                 columns.get(name, np.zeros(count, np.int64)) for name in ("pid", "tid", "time", "ip")
             )
             words, chain_starts = _aligned_words(data, columns["chain"], header.order)
             clock = times if decoder.has_times else locators
+            latest = max(latest, int(clock.max()))
             chains = Chains(words, chain_starts, columns["chain_length"], pids, clock, columns["mode"], ips.view("u8"))
             if "link" in columns:
-                chains = with_link_registers(chains, columns["link"].view(np.uint64), maps)
+                chains = with_link_registers(chains, columns["link"].view(np.uint64), stacks.maps)
             out.samples(
                 times,
-                chain_stacks(out, maps, chains, recent=recent),
+                stacks.ids(out, chains),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
                 track=threads.tracks(out, pids, tids, clock, seen),
@@ -209,10 +232,10 @@ def _emit(out: Sink, context: _Context, stream: _Stream, batch: _Samples) -> dic
             if "period" in columns or event.period:
                 out.weight_unit(event.name, period_unit(event.name))
             if event.sample_type & CALLCHAIN and (event.sample_type & STACK_USER or event.lacks_user_chain):
-                out.problem(NOT_UNWOUND, None if stream.first_locator else locators[0], count)
+                out.problem(NOT_UNWOUND, file_offset(locators[0]), count)
     if skipped.any():
-        out.problem(SHORT_RECORD, None if stream.first_locator else batch.start + starts[skipped][0], skipped.sum())
-    return seen
+        out.problem(SHORT_RECORD, file_offset(batch.start + starts[skipped][0]), skipped.sum())
+    return seen, latest
 
 
 def _aligned_words(data: memoryview, positions: Array, order: str) -> tuple[Array, Array]:

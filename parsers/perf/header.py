@@ -13,7 +13,7 @@ import numpy as np
 from ...core.errors import TraceError
 from ...core.model import TRUNCATED, Problem
 from ..source import Source
-from .records import MAX_RECORD_BYTES, Type, text_at, walk
+from .records import Type, text_at, walk
 
 BYTE_ORDERS = {b"PERFILE2": "<", b"2ELIFREP": ">"}
 UNFINISHED = Problem(
@@ -60,12 +60,12 @@ class Header:
     order: str
     """The byte order, as `struct` writes it."""
     start: int = 0
-    stop: int = 0
+    stop: int = field(default=0, compare=False)
     """Where the records should end, which is past the end of a file cut short."""
     events: list[Event] = field(default_factory=list)
     build_ids: dict[str, str] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
-    problems: list[tuple[Problem, int]] = field(default_factory=list)
+    problems: list[tuple[Problem, int | None]] = field(default_factory=list, compare=False)
 
     def unpack(self, codes: str, data: bytes, position: int = 0) -> tuple[Any, ...]:
         return struct.unpack_from(self.order + codes, data, position)
@@ -86,7 +86,7 @@ class Header:
             )
         )
 
-    def add_record(self, record: bytes, offset: int) -> None:
+    def add_record(self, record: bytes, offset: int | None) -> None:
         """Take in what a record says about the file, if anything."""
         try:
             match self.unpack("I", record)[0]:
@@ -104,7 +104,7 @@ class Header:
         except struct.error:
             self.problems.append((BAD_HEADER, offset))
 
-    def add_feature(self, bit: int, body: bytes, offset: int) -> None:
+    def add_feature(self, bit: int, body: bytes, offset: int | None) -> None:
         try:
             if bit in _NOTES and (text := text_at(body, 4)):
                 self.notes[_NOTES[bit]] = text
@@ -146,13 +146,12 @@ def read_header(source: Source) -> Header:
 def _read_pipe(source: Source, header: Header) -> None:
     """The records before the kernel's first one describe the rest."""
     header.start, header.stop = _PIPE_HEADER_BYTES, source.size
-    while True:
-        data = source.read(header.start, header.start + MAX_RECORD_BYTES)
-        batch = walk(data, 1, header.order)
-        if not len(batch.types) or batch.types[0] not in (Type.ATTR, Type.FEATURE, Type.EVENT_UPDATE):
+    while header.start + 8 <= source.size:
+        type, _, size = header.unpack("IHH", source.read(header.start, header.start + 8))
+        if type not in (Type.ATTR, Type.FEATURE, Type.EVENT_UPDATE) or not 8 <= size <= source.size - header.start:
             break
-        header.add_record(data[: batch.end], header.start)
-        header.start += batch.end
+        header.add_record(source.read(header.start, header.start + size), header.start)
+        header.start += size
 
 
 def _read_file(source: Source, header: Header) -> None:

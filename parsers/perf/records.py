@@ -32,6 +32,7 @@ class Type(IntEnum):
     """From here on, types are perf's own and not the kernel's."""
     TRACING_DATA = 66
     BUILD_ID = 67
+    FINISHED_ROUND = 68
     AUXTRACE = 71
     EVENT_UPDATE = 78
     FEATURE = 80
@@ -43,7 +44,7 @@ _TRAILERS: dict[int, str] = {Type.TRACING_DATA: "I", Type.AUXTRACE: "Q"}
 """These records start with a count of further bytes, which their size leaves out."""
 
 
-class Batch(NamedTuple):
+class Records(NamedTuple):
     """Whole records. Positions count from the start of the data walked."""
 
     starts: Array
@@ -53,7 +54,7 @@ class Batch(NamedTuple):
     """Why no record can be read at `end`."""
 
 
-def walk(data: bytes | memoryview, stop: int, order: str) -> Batch:
+def walk(data: bytes | memoryview, stop: int, order: str) -> Records:
     """The records that start before `stop`. `data` goes on for `MAX_RECORD_BYTES` more, unless the input ends."""
     types, low, high = (memoryview(data)[place:] for place in ((0, 6, 7) if order == "<" else (3, 7, 6)))
     starts: list[int] = []
@@ -76,7 +77,7 @@ def walk(data: bytes | memoryview, stop: int, order: str) -> Batch:
     elif position < min(stop, len(data)):
         damage = damage or TRUNCATED
     found = integers(starts)
-    return Batch(found, field(data, found, order + "u4"), position, damage)
+    return Records(found, field(data, found, order + "u4"), position, damage)
 
 
 def field(data: bytes | memoryview, positions: Array, dtype: str) -> Array:

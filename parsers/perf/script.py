@@ -12,7 +12,7 @@ from ...core.numbering import floats, integers, number
 from ..common.address_maps import ANONYMOUS
 from ..contract import Args, Cursor, Reader, Sink, Work
 from ..source import Input, Source
-from ..text.lines import Chunks, line_start, read_lines, scan_lines
+from ..text.lines import Chunks, line_start, lines_at, scan_lines
 from ..text.rows import first_rows
 from ..text.slices import Slices
 from .events import period_unit
@@ -21,8 +21,6 @@ from .script_shapes import shapes_of, with_digits
 from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 
 _CHUNKS_IN_BATCH = 8
-_KEPT_BYTES = 1 << 14
-"""Of a growing file, `Work.scan` leaves so many for later."""
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
 _HEADER_NOTES = {"hostname": "host", "os release": "kernel", "arch": "architecture"}
@@ -51,9 +49,7 @@ class PerfScriptReader(Reader):
         def batch_end(source: Source, offset: int) -> int:
             """Cuts lie several chunks apart, since each chunk's distinct lines cost far more than its others."""
             rounded = offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes)
-            if work.is_growing:
-                rounded = max(offset, min(rounded, source.size - _KEPT_BYTES))
-            return _sample_start(source, rounded)
+            return _sample_start(source, offset if work.is_growing and rounded >= source.size else rounded)
 
         for piece in scan_lines(work, self.input.file, _read_piece, self._cursor, batch_end):
             for thread, sighting in piece.items():
@@ -66,16 +62,7 @@ class PerfScriptReader(Reader):
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        source = self.input.file
-        lines, start, held = [], 0, b""
-        for locator in locators:
-            if (end := held.find(b"\n", locator - start)) < 0:
-                start, held = (
-                    locator,
-                    read_lines(source, locator, line_start(source, locator + (1 << 14)))[0].rstrip(b"\n") + b"\n",
-                )
-                end = held.find(b"\n")
-            lines.append(held[locator - start : end + 1])
+        lines = lines_at(self.input.file, locators)
         data = b"".join(lines)
         ends = np.cumsum(integers(list(map(len, lines))))
         stamps = find_stamps(data, ends - 1)

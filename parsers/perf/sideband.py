@@ -3,7 +3,6 @@
 import struct
 from array import array
 from collections import Counter
-from collections.abc import Sequence
 
 from ...core.model import Problem
 from ..common.address_maps import KERNEL_PID, MapLog
@@ -31,7 +30,7 @@ _UNREGISTERED = 1
 
 
 class Sideband:
-    """What one piece's records said."""
+    """What some records said."""
 
     TYPES = tuple(type for type in Type if type not in (Type.SAMPLE, Type.TRACING_DATA))
 
@@ -42,17 +41,19 @@ class Sideband:
         self.lost: Counter[int] = Counter()
         """By the type of record that said so."""
         self.first_loss: int | None = None
-        self.header_records: list[tuple[bytes, int]] = []
+        self.header_records: list[tuple[bytes, int | None]] = []
         self.payloads = array("q")
         """The start and end of each part of the compressed stream."""
+        self.round_ends = array("q")
 
-    def add(self, out: Sink, type: int, record: bytes, time: int, offset: int) -> None:
+    def add(self, out: Sink, type: int, record: bytes, time: int, offset: int | None) -> None:
+        """A record that was compressed has no `offset`."""
         try:
             self._add(out, type, record, time, offset)
         except struct.error:
             out.problem(SHORT_RECORD, offset)
 
-    def _add(self, out: Sink, type: int, record: bytes, time: int, offset: int) -> None:
+    def _add(self, out: Sink, type: int, record: bytes, time: int, offset: int | None) -> None:
         order = self._order
         if type in (Type.MMAP2, Type.MMAP):
             misc, _, pid, _, start, length, file_offset = struct.unpack_from(order + "HHiiQQQ", record, 4)
@@ -79,19 +80,31 @@ class Sideband:
             if count := struct.unpack_from(order + "Q", record, 16 if type == Type.LOST else 8)[0]:
                 self.lost[type] += count
                 self.first_loss = self.first_loss or offset
-        elif type == Type.COMPRESSED:
-            self.payloads.extend((offset + 8, offset + len(record)))
-        elif type == Type.COMPRESSED2:
-            (length,) = struct.unpack_from(order + "Q", record, 8)
-            self.payloads.extend((offset + 16, offset + min(16 + length, len(record))))
         elif type in _PROBLEMS:
             out.problem(_PROBLEMS[type], offset)
+        elif type == Type.FINISHED_ROUND and offset:
+            self.round_ends.append(offset)
+        elif type == Type.COMPRESSED and offset:
+            self.payloads.extend((offset + 8, offset + len(record)))
+        elif type == Type.COMPRESSED2 and offset:
+            (length,) = struct.unpack_from(order + "Q", record, 8)
+            self.payloads.extend((offset + 16, offset + min(16 + length, len(record))))
         else:
             self.header_records.append((record, offset))
 
+    def extend(self, later: "Sideband") -> None:
+        self.maps.extend(later.maps)
+        self.namings += later.namings
+        self.lost += later.lost
+        self.first_loss = self.first_loss or later.first_loss
+        self.header_records += later.header_records
+        self.payloads += later.payloads
+        self.round_ends += later.round_ends
 
-def report_losses(out: Sink, sidebands: Sequence[Sideband]) -> None:
-    """perf 6.1 ends a file with totals that repeat what the kernel said along the way."""
-    lost = sum((each.lost for each in sidebands), Counter[int]())
-    if lost:
-        out.problem(LOST, next(each.first_loss for each in sidebands if each.lost), min(max(lost.values()), 1 << 62))
+    def first_effect(self) -> int:
+        """The earliest time at which a map or a name changes, or `MAX_TIME_NS`."""
+        return min([self.maps.first_effect(), *(naming.time for naming in self.namings)])
+
+    def report_losses(self, out: Sink) -> None:
+        """perf 6.1 ends a file with totals that repeat what the kernel said along the way."""
+        out.problem(LOST, self.first_loss, min(max(self.lost.values(), default=0), 1 << 62))
