@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import distinct, scramble
-from ...core.model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
+from ...core.model import Array, FlowStep, Id, Problem, Role, Thread, Track
 from ...core.numbering import floats, integers, number
 from ..contract import EventFields, Sink, Values
 from ..json.values import as_text, identifier
-from .decoding import ABSENT, Decoded
+from .decoding import ABSENT, Decoded, Decoder
 from .legend import Legend, Place
 
 NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duration was given length 0.")
@@ -22,6 +22,12 @@ UNSUPPORTED = Problem("unsupported", "Objects, memory dumps, clock syncs or embe
 
 Tallies = dict[Problem, tuple[int, int]]
 """For each problem, the locator of the first and the count."""
+
+
+def add_tallies(known: Tallies, more: Tallies) -> None:
+    for problem, (first, count) in more.items():
+        earlier, total = known.get(problem, (first, 0))
+        known[problem] = min(first, earlier), total + count
 
 
 def thread_of(pid: Any, tid: Any) -> Thread:
@@ -55,12 +61,10 @@ def _id_hashable(event: Any) -> object:
 class Batch:
     """The events of some chunks, on their way to a sink."""
 
-    def __init__(
-        self, chunks: list[tuple[int, Decoded]], values: dict[str, list[Any]], out: Sink, legend: Legend | None = None
-    ) -> None:
-        self.out, self.legend = out, legend or Legend()
+    def __init__(self, chunks: list[tuple[int, Decoded]], decoder: Decoder, out: Sink, legend: Legend) -> None:
+        self.out, self.legend = out, legend
         self.problems: Tallies = {}
-        self._values = values
+        self._values = {key: list(values) for key, values in decoder.values.items()}
         counts = [decoded.size for _, decoded in chunks]
         firsts = np.cumsum([0, *counts]).tolist()
         self._count = firsts.pop()
@@ -140,8 +144,7 @@ class Batch:
 
     def count(self, problem: Problem, rows: Array) -> None:
         if len(rows):
-            first, count = self.problems.get(problem, (MAX_TIME_NS, 0))
-            self.problems[problem] = (min(first, int(self.locators[rows[0]])), count + len(rows))
+            add_tallies(self.problems, {problem: (int(self.locators[rows[0]]), len(rows))})
 
     @cached_property
     def category_texts(self) -> list[str]:

@@ -14,17 +14,17 @@ import msgspec
 
 from ...core.errors import TraceError
 from ...core.model import Id
-from ..contract import Args, Piece, Reader, Scanned, Sink, Work
+from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Work
 from ..json.layout import Members
 from ..json.values import decode_args
 from ..source import Input
 from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
 from .decoding import Decoded, Decoder, split_args, split_events
-from .framing import Form, find_opening, next_event
+from .framing import Form, Opening, find_opening, next_event
 from .legend import Legend, read_legend
-from .phases import HANDLERS, Batch, Tallies
+from .phases import HANDLERS, Batch, Tallies, add_tallies
 from .salvage import BAD_EVENT, salvage
-from .samples import Sampled, emit_samples
+from .samples import NO_ARGS, Sampled, Samples
 from .system_trace import Cuts, SystemText, is_empty, read_system_trace
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
@@ -34,11 +34,11 @@ _MAX_COUNTER_ARGS = 2048
 
 @dataclass
 class _Findings:
-    sampled: Sampled
+    sampled: Sampled = field(default_factory=Sampled)
     pids: dict[Id, Id] = field(default_factory=dict)
     """The process of each tid."""
     chunks: list[Chunk] = field(default_factory=list)
-    problems: list[Tallies] = field(default_factory=list)
+    problems: Tallies = field(default_factory=dict)
     members: Members = field(default_factory=dict)
 
 
@@ -49,39 +49,52 @@ class ChromeReader(Reader):
         super().__init__(input, saved)
         self._source = input.file
         self._chunk_events = lru_cache(maxsize=8)(self._split_chunk)
+        self._found, self._samples = _Findings(), Samples()
 
     @classmethod
     def detect(cls, input: Input) -> bool:
         return find_opening(input.file) is not None
 
-    def read(self, work: Work) -> bytes:
-        opening = find_opening(self._source)
-        if not opening:
-            raise TraceError(f"{self.input.name} is not Chrome JSON: it has no traceEvents and no events with a phase")
-        if opening.after_junk:
-            work.out.problem(BAD_EVENT, 0)
-        decoder = Decoder(self._source.read(opening.events_at, opening.events_at + 1024))
-        legend = read_legend(self._source, opening.events_at)
-        legend.describe(work.out)
-        scan = partial(self._scan, opening.form, decoder, legend, work.chunk_bytes)
-        found = work.scan(self._source, scan, opening.events_at)
-        members = opening.members | (found[-1].members if found else {})
-        system = members.get("systemTraceEvents")
-        cuts = read_system_trace(self._source, system, work) if system and not is_empty(self._source, system) else []
-        self.saved = msgspec.msgpack.encode((opening.form, [chunk for piece in found for chunk in piece.chunks], cuts))
+    def grow(self, input: Input) -> None:
+        self._source = input.file
 
-        tallies = [tally for piece in found for tally in piece.problems]
-        for problem in dict.fromkeys(problem for tally in tallies for problem in tally):
-            firsts, counts = zip(*(tally[problem] for tally in tallies if problem in tally), strict=True)
-            work.out.problem(problem, self.offset(min(firsts)), sum(counts))
-        pids = {tid: pid for piece in found for tid, pid in piece.pids.items()}
-        emit_samples(self._source, members, pids, [piece.sampled for piece in found], work)
+    def advance(self, work: Work) -> None:
+        found = self._found
+        if not found.chunks:  # until an event has been read, the legend may have been cut short
+            self._open(work.out)
+        for piece in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
+            found.chunks += piece.chunks
+            found.pids |= piece.pids
+            found.members = piece.members
+            add_tallies(found.problems, piece.problems)
+            self._samples.add(piece.sampled)
+
+    def settle(self, work: Work) -> None:
+        self._samples.settle(work)
+
+    def finish(self, work: Work) -> bytes:
+        source, opening, found = self._source, self._opening, self._found
+        work.out.problem(BAD_EVENT, 0, opening.after_junk)
+        members = opening.members | found.members
+        system = members.get("systemTraceEvents")
+        cuts = read_system_trace(source, system, work) if system and not is_empty(source, system) else []
+        self.saved = msgspec.msgpack.encode((opening.form, found.chunks, cuts))
+        for problem, (first, count) in found.problems.items():
+            work.out.problem(problem, self.offset(first), count)
+        self._samples.finish(source, members, found.pids, work)
         return self.saved
 
-    def _scan(
-        self, form: Form, decoder: Decoder, legend: Legend, chunk_bytes: int, piece: Piece, out: Sink
-    ) -> Scanned[_Findings]:
-        source, findings = self._source, _Findings(Sampled(self._source.size))
+    def _open(self, out: Sink) -> None:
+        if not (opening := find_opening(self._source)):
+            raise TraceError(f"{self.input.name} is not Chrome JSON: it has no traceEvents and no events with a phase")
+        self._opening: Opening = opening
+        self._cursor = Cursor(opening.events_at)
+        self._decoder = Decoder(self._source.read(opening.events_at, opening.events_at + 1024))
+        self._legend = read_legend(self._source, opening.events_at)
+        self._legend.describe(out)
+
+    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[_Findings]:
+        source, form, decoder, findings = self._source, self._opening.form, self._decoder, _Findings()
         first = position = piece.start if piece.proved else next_event(source, piece.start, piece.stop)
         pending: list[tuple[int, Decoded]] = []
         waiting = 0
@@ -95,10 +108,10 @@ class ChromeReader(Reader):
             pending.append((start, decoded))
             waiting += read.weight
             if waiting >= BATCH_EVENTS or position is None or position >= piece.stop:
-                batch = Batch(pending, {key: list(values) for key, values in decoder.values.items()}, out, legend)
+                batch = Batch(pending, decoder, out, self._legend)
                 batch.emit(HANDLERS | {"P": findings.sampled.take})
                 findings.pids |= {thread.tid: thread.pid for thread in batch.threads}
-                findings.problems.append(batch.problems)
+                add_tallies(findings.problems, batch.problems)
                 pending, waiting = [], 0
                 del batch
                 if len(decoder.values["name"]) > MAX_NAMES:
@@ -119,7 +132,7 @@ class ChromeReader(Reader):
 
     def _args_of_events(self, locators: Sequence[int]) -> list[bytes]:
         found: list[bytes] = []
-        own_events = bisect_left(locators, self._source.size)
+        own_events = bisect_left(locators, NO_ARGS)
         while len(found) < own_events:
             start, stop, _ = chunk = self._chunk_of(locators[len(found)])
             inside = locators[len(found) : bisect_left(locators, stop, len(found) + 1, own_events)]

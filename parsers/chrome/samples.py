@@ -1,22 +1,22 @@
 """Samples: `P` events, V8's profile chunks, and the top-level `samples` over `stackFrames`.
 
-A sample can come before the frames that it names, so both are put aside until the whole file has been read. The
+A sample can come before the frames that it names, so both are put aside at first. The
 frames of `stackFrames` and the nodes of all V8 profiles form one forest, in which a node is known by a hash of its id.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
-from ...core.arrays import scramble
+from ...core.arrays import Columns, concatenate, scramble, unique
 from ...core.model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
 from ...core.numbering import integers, number
-from ..contract import Sink, Stash, Work
+from ..contract import Sink, StartOver, Stash, Work
 from ..json.layout import Extent, Members
 from ..json.values import (
     Damage,
@@ -37,9 +37,15 @@ from .salvage import BAD_EVENT
 
 UNKNOWN_FRAME = Problem("unknown_frame", "A sample or frame names a frame that is not in the file; it is [unknown].")
 
+NO_ARGS = 1 << 48
+"""Added to the locators of samples that are no event of their own."""
+
 _NO_NODE = 0
 _V8_STATES = ("(program)", "(idle)", "(garbage collector)")
 _MAX_US = 4 * 10**15
+
+_Placed = list[tuple[Array, Array]]
+"""For each stash of V8 chunks in a part, the time that each chunk counts from, and its track."""
 
 
 class _Function(NamedTuple):
@@ -71,8 +77,6 @@ class _StackFrame(msgspec.Struct, gc=False):
 class Sampled:
     """What a part of the file says about samples."""
 
-    beyond: int
-    """Added to the locators of samples that are no event of their own, and so have no args."""
     nodes: list[Stash] = field(default_factory=list)
     samples: list[Stash] = field(default_factory=list)
     chunks: list[tuple[Stash, Stash]] = field(default_factory=list)
@@ -213,16 +217,80 @@ def _nanoseconds(microseconds: Any) -> int:
         return ABSENT
 
 
-def emit_samples(source: Source, members: Members, pids: dict[Id, Id], found: list[Sampled], work: Work) -> None:
-    """`members` are the top-level keys, and `pids` has the process of each tid among the events."""
-    found = found + _read_table(source, members.get("samples"), "[", pids, work)
-    if not any(part.samples or part.chunks for part in found):
-        return
-    found += _read_table(source, members.get("stackFrames"), "{", pids, work)
-    forest = _Forest([stash for part in found for stash in part.nodes], work.out)
-    placed = iter(_place_chunks(found))
-    tasks = [(part, [next(placed) for _ in part.chunks]) for part in found if part.samples or part.chunks]
-    work.map(lambda task, out: _emit(*task, forest, out), tasks)
+class _Progress(NamedTuple):
+    """How far the chunks of a V8 profile have been given to the index."""
+
+    opening: tuple[int, int]
+    """Its start and track."""
+    chunk_ns: int
+    elapsed_ns: int
+
+
+class Samples:
+    """Gathers what the parts of a file say. V8's chunks can be settled: their nodes come with them, or before."""
+
+    def __init__(self) -> None:
+        self._parts: list[Sampled] = []
+        self._new_nodes: list[Stash] = []
+        self._openings: dict[int, tuple[int, int]] = {}
+        self._progress: dict[int, _Progress] = {}
+        self._forest = _Forest()
+
+    def add(self, part: Sampled) -> None:
+        self._new_nodes += part.nodes
+        self._openings = part.profiles | self._openings
+        if part.samples or part.chunks:
+            self._parts.append(part)
+
+    def settle(self, work: Work) -> None:
+        if any(part.chunks for part in self._parts):
+            self._grow_forest(work.out)
+            for part, placed in zip(self._parts, self._place_chunks(), strict=True):
+                _emit_chunks(part, placed, self._forest, work.out)
+            self._parts = [Sampled(samples=part.samples) for part in self._parts if part.samples]
+
+    def finish(self, source: Source, members: Members, pids: dict[Id, Id], work: Work) -> None:
+        """`members` are the top-level keys, and `pids` has the process of each tid among the events."""
+
+        def emit(task: tuple[Sampled, _Placed], out: Sink) -> None:
+            _emit_plain(task[0], self._forest, out)
+            _emit_chunks(*task, self._forest, out)
+
+        for part in _read_table(source, members.get("samples"), "[", pids, work):
+            self.add(part)
+        if self._parts or self._progress:
+            for part in _read_table(source, members.get("stackFrames"), "{", pids, work):
+                self.add(part)
+            self._grow_forest(work.out)
+            work.out.problem(UNKNOWN_FRAME, None, self._forest.orphans)
+            work.map(emit, list(zip(self._parts, self._place_chunks(), strict=True)))
+
+    def _grow_forest(self, out: Sink) -> None:
+        self._forest.add(self._new_nodes, out)
+        self._new_nodes = []
+
+    def _place_chunks(self) -> list[_Placed]:
+        """A profile's chunks follow each other in order of their times, and each counts from the one before."""
+        stashes = [stash for part in self._parts for stash, _ in part.chunks]
+        if not stashes:
+            return [[] for _ in self._parts]
+        tables = [stash.load() for stash in stashes]
+        chunks = concatenate(tables)
+        times, starts, tracks = chunks["time"], np.zeros_like(chunks["time"]), np.zeros_like(chunks["time"])
+        order = np.lexsort((chunks["locator"], times, chunks["profile"]))
+        for rows in np.split(order, np.flatnonzero(np.diff(chunks["profile"][order])) + 1):
+            first, lengths = rows[0], chunks["length"][rows]
+            # A ring buffer may have lost the Profile event. A chunk is written just after its last sample.
+            profile, guess = int(chunks["profile"][first]), (times[first] - lengths[0], chunks["track"][first])
+            before = self._progress.get(profile) or _Progress(self._openings.get(profile, guess), times[first], 0)
+            if times[first] < before.chunk_ns or self._openings.get(profile, before.opening) != before.opening:
+                raise StartOver
+            start, tracks[rows] = before.opening
+            starts[rows] = start + before.elapsed_ns + np.cumsum(lengths) - lengths
+            self._progress[profile] = _Progress(before.opening, times[rows[-1]], before.elapsed_ns + lengths.sum())
+        cuts = np.cumsum([len(table["time"]) for table in tables])[:-1]
+        placed = zip(np.split(starts, cuts), np.split(tracks, cuts), strict=True)
+        return [list(islice(placed, len(part.chunks))) for part in self._parts]
 
 
 def _read_table(source: Source, table: Extent | None, bracket: str, pids: dict[Id, Id], work: Work) -> list[Sampled]:
@@ -230,7 +298,7 @@ def _read_table(source: Source, table: Extent | None, bracket: str, pids: dict[I
         return []
 
     def read(piece: Extent, out: Sink) -> tuple[Sampled, Damage]:
-        sampled = Sampled(source.size)
+        sampled = Sampled()
         for part in document.slices(table, work.chunk_bytes * 4, piece):
             if bracket == "{":
                 sampled.add_frames(document.decode(part, _StackFrame, keyed=True, skipping=True), out)
@@ -252,31 +320,37 @@ def _add_listed(sampled: Sampled, samples: list[_Sample], offset: int, pids: dic
     ids, places = number([(sample.pid, sample.tid) for sample in samples])
     threads: list[Thread] = [thread_of(pids.get(identifier(tid)) if pid is None else pid, tid) for pid, tid in ids]
     tracks = out.tracks(list(map(Track, out.threads(threads).tolist())))
-    columns = {"time": times[rows], "track": tracks[places], "locator": sampled.beyond + offset + rows}
+    columns = {"time": times[rows], "track": tracks[places], "locator": NO_ARGS + offset + rows}
     sampled.add_samples(samples, columns, out)
 
 
-def _join(stashes: list[Stash]) -> dict[str, Array]:
-    tables = [stash.load() for stash in stashes]
-    return {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}
-
-
 class _Forest:
-    """The stack of every node."""
+    """The stack of every node. Of nodes with one key, the first counts; a node's last adopter is its parent."""
 
-    def __init__(self, stashes: list[Stash], out: Sink) -> None:
+    def __init__(self) -> None:
+        self._nodes: Columns = dict.fromkeys(("key", "parent", "frame", "adopted", "adopter"), integers([]))
+        self._keys = self._parent_keys = self._stacks = integers([])
+        self._missed = integers([])
+        """Keys that were looked for in vain."""
+        self.orphans = 0
+
+    def add(self, stashes: list[Stash], out: Sink) -> None:
+        """Starts over if the new nodes change a stack that may have been used."""
+        if len(self._stacks) and not stashes:
+            return
+        old_keys, old_parents = self._keys, self._parent_keys[:-1]
+        self._nodes = nodes = concatenate([self._nodes, *(stash.load() for stash in stashes)])
+        self._keys, firsts = np.unique(nodes["key"], return_index=True)
+        self._parent_keys = parent_keys = np.append(nodes["parent"][firsts], _NO_NODE)
+        parent_keys[self._rows(nodes["adopted"])] = nodes["adopter"]
+        if (parent_keys[self._rows(old_keys)] != old_parents).any() or np.isin(self._missed, self._keys).any():
+            raise StartOver
+        parents = np.where(parent_keys == _NO_NODE, -1, self._rows(parent_keys))[:-1]
+        lost_parents = parent_keys[:-1][parents == len(self._keys)]
+        self._missed, self.orphans = unique(self._missed, lost_parents), len(lost_parents)
         unknown, root = _frames([_Function("[unknown]"), _v8_function({"functionName": "(root)"})], out).tolist()
-        self._keys, frames, parents = integers([]), integers([]), integers([])
-        if stashes:
-            nodes = _join(stashes)
-            self._keys, firsts = np.unique(nodes["key"], return_index=True)
-            frames, parent_keys = nodes["frame"][firsts], np.append(nodes["parent"][firsts], _NO_NODE)
-            parent_keys[self._rows(nodes["adopted"])] = nodes["adopter"]
-            parents = np.where(parent_keys == _NO_NODE, -1, self._rows(parent_keys))[:-1]
-            out.problem(UNKNOWN_FRAME, None, int(np.count_nonzero(parents == len(frames))))
-        frames = np.append(frames, unknown)
-        parents = np.append(np.where(frames[parents] == root, -1, parents), -1)
-        self._stacks = out.stack_tree(frames, parents)
+        frames = np.append(nodes["frame"][firsts], unknown)
+        self._stacks = out.stack_tree(frames, np.append(np.where(frames[parents] == root, -1, parents), -1))
 
     def _rows(self, keys: Array) -> Array:
         """The row after the last stands for any node that is missing."""
@@ -287,44 +361,29 @@ class _Forest:
 
     def stacks(self, keys: Array, out: Sink) -> Array:
         rows = self._rows(keys)
+        self._missed = unique(self._missed, keys[rows == len(self._keys)])
         lost = (rows == len(self._keys)) | (self._stacks[rows] == 0)
         out.problem(UNKNOWN_FRAME, None, int(np.count_nonzero(lost)))
         return np.where(lost, self._stacks[-1], self._stacks[rows])
 
 
-def _place_chunks(found: list[Sampled]) -> list[tuple[Array, Array]]:
-    """For each stash of V8 chunks, the time that each chunk counts from, and its track."""
-    stashes = [stash for part in found for stash, _ in part.chunks]
-    if not stashes:
-        return []
-    profiles = {key: opening for part in reversed(found) for key, opening in part.profiles.items()}
-    chunks = _join(stashes)
-    starts, tracks = np.zeros_like(chunks["time"]), np.zeros_like(chunks["time"])
-    order = np.lexsort((chunks["locator"], chunks["time"], chunks["profile"]))
-    for rows in np.split(order, np.flatnonzero(np.diff(chunks["profile"][order])) + 1):
-        first, lengths = rows[0], chunks["length"][rows]
-        # A ring buffer may have lost the Profile event. A chunk is written just after its last sample.
-        guess = chunks["time"][first] - lengths[0], chunks["track"][first]
-        start, tracks[rows] = profiles.get(int(chunks["profile"][first]), guess)
-        starts[rows] = start + np.cumsum(lengths) - lengths
-    cuts = np.cumsum([len(stash.load()["time"]) for stash in stashes])[:-1]
-    return list(zip(np.split(starts, cuts), np.split(tracks, cuts), strict=True))
-
-
-def _emit(part: Sampled, placed: list[tuple[Array, Array]], forest: _Forest, out: Sink) -> None:
-    emit = partial(out.samples, name=out.string("samples"))
+def _emit_plain(part: Sampled, forest: _Forest, out: Sink) -> None:
     for stash in part.samples:
         rows = stash.load()
         stacks = forest.stacks(rows["node"], out)
         fields: dict[str, Any] = {key: values for key, values in rows.items() if key not in ("time", "node")}
-        emit(rows["time"], stacks, **fields)
+        out.samples(rows["time"], stacks, **{"name": out.string("samples"), **fields})
+
+
+def _emit_chunks(part: Sampled, placed: _Placed, forest: _Forest, out: Sink) -> None:
     for (outer, inner), (starts, tracks) in zip(part.chunks, placed, strict=True):
         chunks, rows = outer.load(), inner.load()
         counts = chunks["count"]
-        emit(
+        out.samples(
             starts.repeat(counts) + rows["time"],
             forest.stacks(rows["node"], out),
+            name=out.string("samples"),
             track=tracks.repeat(counts),
             category=chunks["category"].repeat(counts),
-            locator=part.beyond + chunks["locator"].repeat(counts),
+            locator=NO_ARGS + chunks["locator"].repeat(counts),
         )

@@ -84,7 +84,7 @@ class EventStream:
             chunks = [(part.offset + part.read.chunk[0], part.read.decoded) for part in self._parts]
             is_full = sum(part.read.weight for part in self._parts) >= min(BATCH_EVENTS, self._chunk_bytes // 8)
             if is_full or len(chunks) >= 32 or read.rest.end is None:
-                yield Batch(chunks, {key: list(values) for key, values in decoder.values.items()}, out, self._legend)
+                yield Batch(chunks, decoder, out, self._legend)
                 self._parts = []
                 if len(decoder.values["name"]) > MAX_NAMES:
                     decoder.forget_names()

@@ -6,6 +6,7 @@ A sample may lack a time and a marker may precede its sample, so times are settl
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from math import nan
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from ...core.model import BAD_LINE, TRUNCATED, Thread, Track
 from ...core.numbering import integers, number
-from ..contract import Sink, Stash, Work
+from ..contract import Cursor, Sink, Stash, Work
 from ..json.layout import Extent
 from ..json.values import as_array, as_object, as_text, numbers, whole
 from ..source import Source
@@ -53,37 +54,47 @@ class _Samples:
         return out.stash({"time": numbers(self.times), "stack": stacks, "name": names, "marked": integers(self.marked)})
 
 
-def emit_in_order(stashes: Iterable[Stash], track: int, shift_ns: int, out: Sink) -> None:
-    """A sample with no time comes 1 ms after the one before."""
-    last_ms, last_ns, waiting = -1.0, shift_ns, integers([])
-    for stash in stashes:
-        columns = stash.load()
-        given = np.concatenate([[last_ms], columns["time"]])
-        rows = np.arange(len(given))
-        latest = np.maximum.accumulate(np.where(np.isfinite(given), rows, 0))
-        filled = given[latest] + (rows - latest)
-        times, usable = nanoseconds(filled[1:], shift_ns)
-        out.problem(BAD_ROW, None, len(usable) - int(np.count_nonzero(usable)))
-        good = usable & (columns["stack"] > 0)
-        out.samples(times[good], columns["stack"][good], track=track, name=out.string("samples"))
-        names = np.concatenate([waiting, columns["name"]])
-        marked = np.concatenate([np.zeros_like(waiting), columns["marked"]])
-        here = marked < len(times)
-        out.instants(times[marked[here]], track=track, name=names[here])
-        last_ms, last_ns, waiting = filled[-1], times[-1] if len(times) else last_ns, names[~here]
-    out.instants(np.full(len(waiting), last_ns), track=track, name=waiting)
+class InOrder:
+    """Gives one thread's samples and markers their times. A sample with none comes 1 ms after the one before."""
+
+    def __init__(self, track: int, shift_ns: int = 0) -> None:
+        self._track, self._shift_ns = track, shift_ns
+        self._last_ms, self._last_ns, self._waiting = -1.0, shift_ns, integers([])
+
+    def emit(self, stashes: Iterable[Stash], out: Sink, is_last: bool = True) -> None:
+        for stash in stashes:
+            columns = stash.load()
+            given = np.concatenate([[self._last_ms], columns["time"]])
+            rows = np.arange(len(given))
+            latest = np.maximum.accumulate(np.where(np.isfinite(given), rows, 0))
+            filled = given[latest] + (rows - latest)
+            times, usable = nanoseconds(filled[1:], self._shift_ns)
+            out.problem(BAD_ROW, None, len(usable) - int(np.count_nonzero(usable)))
+            good = usable & (columns["stack"] > 0)
+            out.samples(times[good], columns["stack"][good], track=self._track, name=out.string("samples"))
+            names = np.concatenate([self._waiting, columns["name"]])
+            marked = np.concatenate([np.zeros_like(self._waiting), columns["marked"]])
+            here = marked < len(times)
+            out.instants(times[marked[here]], track=self._track, name=names[here])
+            self._last_ms, self._waiting = filled[-1], names[~here]
+            self._last_ns = times[-1] if len(times) else self._last_ns
+        if is_last:
+            out.instants(np.full(len(self._waiting), self._last_ns), track=self._track, name=self._waiting)
 
 
-def read_text(source: Source, work: Work) -> None:
-    thread = work.out.thread(Thread(0, 0))
-    work.out.describe(thread, name="main")
-    locations = Locations([], 0)
+class TextProfile:
+    def __init__(self, out: Sink) -> None:
+        out.describe(thread := out.thread(Thread(0, 0)), name="main")
+        self._cursor, self._in_order = Cursor(), InOrder(out.track(Track(thread)))
 
-    def read(chunks: Chunks, out: Sink) -> list[Stash]:
-        return [_parse_text(data, offset, out).stash(locations, offset, out) for offset, data in chunks]
+    def advance(self, source: Source, work: Work) -> None:
+        locations = Locations([], 0)
 
-    stashes = [stash for piece in scan_lines(work, source, read, align=_sample_start) for stash in piece]
-    emit_in_order(stashes, work.out.track(Track(thread)), 0, work.out)
+        def read(chunks: Chunks, out: Sink) -> list[Stash]:
+            return [_parse_text(data, offset, out).stash(locations, offset, out) for offset, data in chunks]
+
+        pieces = scan_lines(work, source, read, self._cursor, align=_sample_start)
+        self._in_order.emit(chain.from_iterable(pieces), work.out, is_last=not work.is_growing)
 
 
 def _sample_start(source: Source, offset: int) -> int:

@@ -18,7 +18,7 @@ from ..json.values import Damage, as_object, as_text
 from ..source import Source
 from . import payloads
 from .frames import has_return_addresses, read_frames
-from .legacy import decode_sample_objects, emit_in_order
+from .legacy import InOrder, decode_sample_objects
 from .markers import emit_requests, read_markers
 from .outline import Entry, Profile, Sheet, find_threads, name_threads
 from .samples import Pending, decode_samples, emit_samples, name_stacks, read_counter
@@ -146,7 +146,7 @@ class _Reading:
         self._spread(jobs, reads_input=True)
         emit_requests(self._requests, out)
         for entry, stashes in self._sample_objects.items():
-            emit_in_order(stashes, entry.track, entry.profile.shift_ns, out)
+            InOrder(entry.track, entry.profile.shift_ns).emit(stashes, out)
         self._spread([job for sampled in sharing.values() for job in sampled.naming_jobs()])
         self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs()])
         for damage in sorted(self._damage | self._new_damage()):

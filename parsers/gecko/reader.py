@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
 from ...core.model import BAD_LINE
-from ..contract import Args, Reader, Work
+from ..contract import Args, Reader, StartOver, Work
 from ..json.layout import Layout, Members, openings
 from ..json.values import decode_args
 from ..source import Input, Source
 
 if TYPE_CHECKING:
+    from .legacy import TextProfile
     from .payloads import Payloads
 
 _FIRST_KEY = re.compile(
@@ -38,25 +39,33 @@ _MAX_TRIES = 64
 
 class GeckoReader(Reader):
     format = "gecko"
+    _text: "TextProfile | None" = None
 
     @classmethod
     def detect(cls, input: Input) -> bool:
         return _find_json(input.file) is not None or _is_text(input.file)
 
-    def read(self, work: Work) -> bytes:
+    def advance(self, work: Work) -> None:
+        """Only the text is written as the program runs."""
         source = self.input.file
-        if opening := _find_json(source):
-            from .profile import read_profile
+        if _is_text(source) and not _find_json(source):
+            from .legacy import TextProfile
 
-            start, after_junk = opening
-            work.out.problem(BAD_LINE, 0, after_junk)
-            return read_profile(source, start, work)
-        if not _is_text(source):
+            self._text = self._text or TextProfile(work.out)
+            self._text.advance(source, work)
+        elif self._text:
+            raise StartOver
+
+    def finish(self, work: Work) -> bytes:
+        if self._text:
+            return b""
+        if not (opening := _find_json(self.input.file)):
             raise TraceError(f"{self.input.name} is not a Gecko profile: it has no meta and threads, and no s- lines")
-        from .legacy import read_text
+        from .profile import read_profile
 
-        read_text(source, work)
-        return b""
+        start, after_junk = opening
+        work.out.problem(BAD_LINE, 0, after_junk)
+        return read_profile(self.input.file, start, work)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         return decode_args(self.encoded_args(locators))
