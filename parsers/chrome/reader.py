@@ -21,7 +21,7 @@ from ..source import Input
 from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
 from .decoding import Decoded, Decoder, split_args, split_events
 from .framing import Form, Opening, find_opening, next_event
-from .legend import Legend, read_legend
+from .legend import read_legend
 from .phases import HANDLERS, Batch, Tallies, add_tallies
 from .salvage import BAD_EVENT, salvage
 from .samples import NO_ARGS, Sampled, Samples

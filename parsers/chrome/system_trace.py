@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from ...core.model import Problem
-from ..contract import Work
+from ..contract import Cursor, Work
 from ..json.layout import Extent
 from ..source import HEAD_BYTES, Source
 from .phases import UNSUPPORTED
@@ -76,7 +76,7 @@ def is_empty(file: Source, value: Extent) -> bool:
 
 def read_system_trace(file: Source, value: Extent, work: Work) -> Cuts:
     """Returns what `SystemText` needs, or nothing if the value was not read."""
-    from ..ftrace.decoding import read_regions
+    from ..ftrace.decoding import Reading
     from ..ftrace.syntax import FIRST_EVENT
 
     text = SystemText.of(file, _cut(file, value)) if file.read(value.start, value.start + 1) == b'"' else None
@@ -89,7 +89,9 @@ def read_system_trace(file: Source, value: Extent, work: Work) -> Cuts:
         parts = (text.read(at, at + _PART_BYTES) for at in range(first, text.size, _PART_BYTES))
         work.out.problem(OTHER_CLOCK, value.start, sum(part.count(b"\n") for part in parts) or 1)
         return []
-    read_regions(work, [(text, first)])
+    reading = Reading()
+    reading.scan(work, text, Cursor(first))
+    reading.finish(work)
     return text.cuts
 
 
