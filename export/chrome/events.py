@@ -21,7 +21,7 @@ from ...index.reading.store import Index
 from ...parsers.chrome.legend import OCCUPANT, SWITCH
 from ...parsers.contract import decode_json
 from ..contents import Frames
-from .stand_ins import StandIns, occupants, seats
+from .ids import StandIns, id_keys, occupants
 
 _BATCH = 1 << 13
 _PHASES: list[dict[str, str]] = [
@@ -73,8 +73,8 @@ class EventWriter:
         """`at_ns` stands in for the events' own times."""
         if not len(events):
             return
-        table = {key: events[key] for key in ("kind", "start", "duration", "name", "category", "key")}
-        table |= {"phase": self._phases(events), "seat": seats(events), "args": self._args(events)}
+        table = {key: events[key] for key in ("kind", "start", "duration", "name", "category", "key", "cpu")}
+        table |= {"phase": self._phases(events), "id_key": id_keys(events), "args": self._args(events)}
         kind = table["kind"]
         if (is_activity := kind == Kind.ACTIVITY).any():
             start, end = (
@@ -127,36 +127,38 @@ class EventWriter:
         return args
 
     def _heads(self, table: dict[str, Array], phase: Array) -> Array:
-        keys = (table["seat"], table["name"], table["category"], phase, table.get("occupant", np.zeros_like(phase)))
+        keys = (table["id_key"], table["name"], table["category"], phase, table.get("occupant", np.zeros_like(phase)))
         order = np.arange(len(phase))[sort_order(*keys)]
         starts = run_starts(*(key[order] for key in keys))
-        seat, name, category, phases, occupant = (key[order[starts]] for key in keys)
+        id_key, name, category, phases, occupant = (key[order[starts]] for key in keys)
         texts = (self._index.strings(name), self._index.strings(category))
         heads = np.empty(len(phase), object)
-        distinct = np.array(list(map(self._head, phases.tolist(), seat.tolist(), *texts, occupant.tolist())), object)
+        distinct = np.array(list(map(self._head, phases.tolist(), id_key.tolist(), *texts, occupant.tolist())), object)
         heads[order] = distinct.repeat(np.diff(starts, append=len(order)))
         return heads
 
-    def _head(self, phase: int, seat: int, name: str, category: str, occupant: int = 0) -> bytes:
-        pid, tid = self._stand_ins.ids[seat]
+    def _head(self, phase: int, id_key: int, name: str, category: str, occupant: int = 0) -> bytes:
+        pid, tid = self._stand_ins.ids[id_key]
         if occupant:
             category += OCCUPANT.format(*self._stand_ins.ids[occupant])
         fields: dict[str, Any] = {**_PHASES[phase], "name": name}
         if _FLOW_START <= phase <= _FLOW_END:  # Perfetto wants both
             fields |= {"name": name or "flow", "cat": category or "flow"}
         elif category or phase in (_SWITCHED_STATE, _ASYNC, _ASYNC_END, _ASYNC_INSTANT):
-            fields["cat"] = category + SWITCH * (phase == _SWITCHED_STATE)
+            fields["cat"] = category + SWITCH if phase == _SWITCHED_STATE else category
         fields |= {"pid": pid} if tid is None else {"pid": pid, "tid": tid}
         return b',\n%b,"ts":' % _encode(fields)[:-1]
 
     def _text(self, table: dict[str, Array]) -> bytes:
         """Each row of `cells` is the pieces of a line; they are joined all at once."""
         phase, key = table["phase"], table["key"]
-        cells = np.full((len(phase), 9), b"", object)
-        head, time, middle, duration, args, end = 0, slice(1, 3), 3, slice(4, 6), slice(6, 8), 8
+        cells = np.full((len(phase), 10), b"", object)
+        head, time, middle, duration, cpu, args, end = 0, slice(1, 3), 3, slice(4, 6), 6, slice(7, 9), 9
         cells[:, head], cells[:, time], cells[:, end] = table["head"], _microseconds(table["start"]), b"}"
         if len(rows := np.flatnonzero((phase == _COMPLETE) | (phase == _SWITCHED_STATE))):
             cells[rows, middle], cells[rows, duration] = b',"dur":', _microseconds(table["duration"][rows])
+        if len(rows := np.flatnonzero((phase == _COMPLETE) & (table["kind"] == Kind.SPAN) & (table["cpu"] >= 0))):
+            cells[rows, cpu] = _objects([b',"tdur":']) + _microseconds(table["cpu"][rows]).sum(axis=1)
         for template, rows in (
             (b',"id2":{"local":"0x%x"}', np.flatnonzero((phase == _ASYNC) | (phase == _ASYNC_INSTANT))),
             (b',"id":"0x%x"', np.flatnonzero(table["kind"] == Kind.FLOW)),
@@ -180,13 +182,13 @@ class EventWriter:
         """The series of one Chrome event go back into one. Qt Creator takes nothing but numbers in their args."""
         events: dict[object, tuple[int, dict[str, float]]] = {}
         names = self._index.strings(table["name"][rows])
-        columns = (table[key][rows].tolist() for key in ("value", "locator", "args", "seat", "category"))
-        for row, name, value, locator, args, seat, category in zip(rows.tolist(), names, *columns, strict=True):
+        columns = (table[key][rows].tolist() for key in ("value", "locator", "args", "id_key", "category"))
+        for row, name, value, locator, args, id_key, category in zip(rows.tolist(), names, *columns, strict=True):
             keys = decode_json(args) if self._is_chrome else ()
             series = max((key for key in keys if name.endswith(f".{key}") and key != "value"), key=len, default="value")
             if series != "value":
                 name = name[: -len(series) - 1]
-                cells[row, 0] = self._head(_COUNTER, seat, name, self._index.string(category))
+                cells[row, 0] = self._head(_COUNTER, id_key, name, self._index.string(category))
             first, values = events.setdefault((locator, name) if self._is_chrome else row, (row, {}))
             values[series] = int(value) if value.is_integer() and abs(value) < 2**53 else value
             if first != row:
@@ -215,7 +217,7 @@ def _microseconds(nanoseconds: Array) -> Array:
 
 def _with_detail(args: bytes, detail: str) -> bytes:
     if b'"detail"' not in args:
-        return b'{"detail":%b%b%b' % (_encode(detail), b"," * (args != NO_ARGS), args[1:])
+        return b'{"detail":%b%b%b' % (_encode(detail), b"" if args == NO_ARGS else b",", args[1:])
     own = decode_json(args)
     if own.get("detail", detail) != detail:
         own["own_detail"] = own["detail"]

@@ -18,7 +18,7 @@ from ...index.reading.events import Events
 from ...parsers.chrome.legend import NAME, Legend, cut_range
 from ..contents import Frames, counters_at_start
 from .events import EventWriter
-from .stand_ins import StandIns, occupants, seats
+from .ids import StandIns, id_keys, occupants
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,12 +27,13 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     """Returns how many spans, instants, counter points and samples are in scope."""
     index, frames = profile.index, Frames(profile)
     carried = counters_at_start(index, scope)
-    used = set(seats(carried).tolist()) if len(carried) else set()
+    used = set(id_keys(carried).tolist()) if len(carried) else set()
     count, has_unfinished = 0, False
     for events in select(index, scope, Kind):
-        taken = seats(events)
+        taken = id_keys(events)
         used.update(np.unique(taken[run_starts(taken)]).tolist())
-        count += len(events) * (events.kind not in (Kind.FLOW, Kind.ACTIVITY))
+        if events.kind not in (Kind.FLOW, Kind.ACTIVITY):
+            count += len(events)
         has_unfinished |= events.kind is Kind.SPAN and bool(events["unfinished"].any())
         if events.kind is Kind.ACTIVITY:
             used.update(filter(None, np.unique(occupants(events)).tolist()))
@@ -47,6 +48,8 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         list(stand_ins.members.items()),
         (low, high) if scope.has_range else cut_range(index.header.notes),
         index.header.weight_units,
+        index.header.sources[0].clock,
+        index.header.sources[0].anchors,
     )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked

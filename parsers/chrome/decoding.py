@@ -13,9 +13,10 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from ...core.model import Array
+from ...core.model import UNKNOWN_CPU, Array
 from ...core.numbering import floats, integers, numbering
 from ..contract import decode_json
+from ..json.values import numbers
 
 _ABSENT_US = -(1 << 52)
 ABSENT = _ABSENT_US * 1000
@@ -27,7 +28,7 @@ _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss th
 _MAX_US = 4 * 10**15
 _MAX_LITERALS = 4096
 _MEMORY_CHUNKS = 8
-_TRAITS = frozenset({"dur", "details", "args", "ids", "bound"})
+_TRAITS = frozenset({"dur", "cpu", "details", "args", "ids", "bound"})
 _Sizes = tuple[tuple[str, int], ...]
 _OTHER, _WITH_ARGS, _INSTANT, _NO_PHASE = 1, 2, 3, 4
 _Scalar = str | int | float | bool | None
@@ -41,8 +42,10 @@ _NUMBERED: dict[str, Callable[[list[Any]], list[Any]]] = {
     "pid": lambda events: [event.pid for event in events],
     "tid": lambda events: [event.tid for event in events],
 }
-_OF_OTHER_PHASES = ("id", "id2", "scope", "bp", "sf", "weight", "count")
-_OF_BOUND_FLOWS = ("bind_id", "flow_in", "flow_out")
+_KEYS_OF_TRAITS = {
+    "bound": ("bind_id", "flow_in", "flow_out"),
+    "ids": ("id", "id2", "scope", "bp", "sf", "weight", "count"),
+}
 
 
 class _Details(msgspec.Struct, gc=False, frozen=True, eq=False):
@@ -76,7 +79,10 @@ class Undecodable(Exception):
 class Decoded(NamedTuple):
     size: int
     columns: dict[str, Array | int]
-    """`ph`, `name`, `cat`, `pid` and `tid` as numbers in `Decoder.values`; `ts` and `dur` in nanoseconds."""
+    """`ph`, `name`, `cat`, `pid` and `tid` as numbers in `Decoder.values`; `ts`, `dur` and `cpu` in nanoseconds.
+
+    `cpu` is the `tts` of a begin or an end, and else the `tdur`.
+    """
     detail_rows: list[int]
     details: list[str]
     other_rows: Array
@@ -177,9 +183,10 @@ class Decoder:
             "dur": (time if "dur" in traits else None, _ABSENT_US),
             "args": (msgspec.Raw, _NO_JSON) if "args" in traits else (args | list[Any] | _Scalar, _NO_ARGS),
             **dict.fromkeys(_NUMBERED, (_Scalar, None)),
+            **dict.fromkeys(("tts", "tdur"), (Any if "cpu" in traits else None, -1)),
             "s": (Any, None),
             "bind_id": (None, None),
-            **dict.fromkeys(_OF_BOUND_FLOWS * ("bound" in traits) + _OF_OTHER_PHASES * ("ids" in traits), (Any, None)),
+            **{key: (Any, None) for trait, keys in _KEYS_OF_TRAITS.items() if trait in traits for key in keys},
         }
         literal: Any = Literal
         fitted = {key: tuple(self.values[key]) for key, _ in steady if all(map(_is_literal, self.values[key]))}
@@ -198,6 +205,7 @@ class Decoder:
         if "dur" in traits:
             columns["dur"] = durations = self._nanoseconds([event.dur for event in events])
             self._saw("dur", durations.max(initial=ABSENT) > ABSENT)
+        columns["cpu"] = self._cpu_times(events, columns["ph"]) if "cpu" in traits else UNKNOWN_CPU
 
         if len(self._codes) < len(self.values["ph"]):
             self._codes = np.array([_phase_code(phase) for phase in self.values["ph"]], np.int8)
@@ -234,8 +242,17 @@ class Decoder:
             return integers(())
         if values[0] == values[len(values) // 2] == values[-1] and values.count(values[0]) == len(values):
             return known[values[0]]
-        numbers = itemgetter(*values)(known)
-        return np.frombuffer(bytes(numbers), np.uint8) if len(known) <= 256 else integers(numbers)
+        places = itemgetter(*values)(known)
+        return np.frombuffer(bytes(places), np.uint8) if len(known) <= 256 else integers(places)
+
+    def _cpu_times(self, events: list[Any], phases: Array | int) -> Array:
+        microseconds = numbers([event.tdur for event in events]).copy()
+        is_edge = np.array([phase in ("B", "E") for phase in self.values["ph"]], bool)
+        edges = np.flatnonzero(np.broadcast_to(is_edge[phases], len(events)))
+        microseconds[edges] = numbers([events[row].tts for row in edges.tolist()])
+        is_known = (microseconds >= 0) & (microseconds < _MAX_US)
+        self._saw("cpu", is_known.any())
+        return np.where(is_known, np.rint(microseconds * 1000), UNKNOWN_CPU).astype(np.int64)
 
     def _saw(self, trait: str, present: Any) -> bool:
         if present:

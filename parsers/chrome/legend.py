@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...core.model import MAX_TIME_NS, Array, Role, Thread
+from ...core.model import MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
 from ...core.numbering import integers
 from ..contract import EventFields, Sink
 from ..source import Source
@@ -50,6 +50,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     """What was cut out. Spans that cross its edges reach further."""
     weight_units: dict[str, str] = {}
     """By the name of a sample's event."""
+    clock: ClockId | None = None
+    anchors: tuple[Anchor, ...] = ()
 
     @cached_property
     def places(self) -> dict[Thread, Place]:

@@ -106,6 +106,10 @@ class Batch:
     def column(self, key: str, rows: Array) -> Array:
         return np.broadcast_to(_at(self._columns[key], rows), len(rows))
 
+    def cpu(self, rows: Array) -> Values:
+        found: Values = _at(self._columns["cpu"], rows)
+        return found
+
     def has_phase(self, rows: Array, phases: str) -> Array:
         wanted = set(phases)
         found: Array = np.array([phase in wanted for phase in self._values["ph"]]).take(self.column("ph", rows))
@@ -223,14 +227,14 @@ def _complete(batch: Batch, rows: Array) -> None:
         unfinished = (duration == ABSENT) | (duration == -1000)
         batch.count(NEGATIVE_DURATION, rows[(duration < 0) & ~unfinished])
         duration = np.maximum(duration, 0)
-    batch.out.spans(start, duration, unfinished=unfinished, **batch.fields(rows))
+    batch.out.spans(start, duration, unfinished=unfinished, cpu=batch.cpu(rows), **batch.fields(rows))
 
 
 def _edge(batch: Batch, rows: Array) -> None:
     is_end = batch.has_phase(rows, "E")
     fields = batch.fields(rows)
     fields["name"] = np.where(is_end, 0, fields["name"])  # an E closes the innermost B whatever its name
-    batch.out.edges(batch.column("ts", rows), is_end, **fields)
+    batch.out.edges(batch.column("ts", rows), is_end, cpu=batch.cpu(rows), **fields)
 
 
 def _instant(batch: Batch, rows: Array) -> None:

@@ -19,6 +19,7 @@ from ..json.layout import Members
 from ..json.values import decode_args
 from ..source import Input
 from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
+from .clocks import describe_clock
 from .decoding import Decoded, Decoder, split_args, split_events
 from .framing import Form, Opening, find_opening, next_event
 from .legend import read_legend
@@ -81,6 +82,7 @@ class ChromeReader(Reader):
         self.saved = msgspec.msgpack.encode((opening.form, found.chunks, cuts))
         for problem, (first, count) in found.problems.items():
             work.out.problem(problem, self.offset(first), count)
+        describe_clock(source, members, self._legend, work.out)
         self._samples.finish(source, members, found.pids, work)
         return self.saved
 

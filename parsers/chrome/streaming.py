@@ -14,6 +14,7 @@ from ..contract import Sink
 from ..json.layout import MAX_VALUE_BYTES, Members
 from ..source import HEAD_BYTES, Source
 from .chunks import BATCH_EVENTS, MAX_NAMES, ReadChunk, chunk_text, read_chunk
+from .clocks import CLOCK_KEYS
 from .decoding import Decoder, split_events
 from .framing import find_opening
 from .legend import read_legend
@@ -21,7 +22,7 @@ from .phases import UNSUPPORTED, Batch
 from .system_trace import is_empty
 
 _LOOKAHEAD_BYTES = 8 << 20
-_SAMPLE_TABLES = ("stackFrames", "samples")
+_SAMPLE_TABLES = ("stackFrames", "samples", *CLOCK_KEYS)
 
 
 @dataclass(frozen=True)

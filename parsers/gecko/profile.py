@@ -6,13 +6,14 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
 from ...core.errors import TraceError
-from ...core.model import TRUNCATED, Problem
+from ...core.model import MAX_TIME_NS, TRUNCATED, Anchor, ClockId, Problem
 from ..contract import Sink, Stash, Work
 from ..json.values import Damage, as_object, as_text
 from ..source import Source
@@ -33,6 +34,11 @@ _BYTES_PER_STACK = 32
 _MAX_JOBS_IN_TASK = 64
 _UNITS = {"tracing-ms": "ms", "bytes": "bytes"}
 _NOTED = {"product": "product", "misc": "version", "oscpu": "system"}
+_START_TIMES = (
+    ("startTime", ClockId.WALL, 10**6),
+    ("startTimeAsClockMonotonicNanosecondsSinceBoot", ClockId.MONOTONIC, 1),
+)
+_ANCHOR_ERROR_NS = 1000
 
 
 class _Job(NamedTuple):
@@ -95,6 +101,7 @@ def read_profile(source: Source, start: int, work: Work) -> bytes:
         work.out.problem(TRUNCATED, source.size)
     name_threads(profiles, entries, work.out)
     _note(profiles[0], work.out)
+    work.out.clock(ClockId.OWN, *_anchors(profiles[0].meta))
     _name_samples(entries, work.out)
     return payloads.save(start, _Reading(profiles, entries, work).run())
 
@@ -105,6 +112,15 @@ def _note(profile: Profile, out: Sink) -> None:
             out.note(label, text)
     if isinstance(interval := profile.meta.get("interval"), int | float):
         out.note("interval", f"{interval} ms")
+
+
+def _anchors(meta: dict[str, Any]) -> Iterator[Anchor]:
+    """samply dates a converted perf.data by the file, and takes perf's clock for monotonic whichever it is."""
+    if "(perf version" in as_text(meta.get("product")):
+        return
+    for key, clock, unit_ns in _START_TIMES:
+        if isinstance(start := meta.get(key), int | float) and 0 < start * unit_ns < MAX_TIME_NS:
+            yield Anchor(0, clock, round(Fraction(start) * unit_ns), _ANCHOR_ERROR_NS)
 
 
 def _name_samples(entries: list[Entry], out: Sink) -> None:

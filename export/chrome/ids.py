@@ -16,7 +16,7 @@ from ...parsers.chrome.legend import Place
 _FIRST_STAND_IN = 10_000_000  # above any pid of Linux
 
 
-def seats(events: Events) -> Array:
+def id_keys(events: Events) -> Array:
     """A number for each event that decides its pid and tid: its track and lane, or minus its thread, less 1.
 
     Async events, and instants that are drawn across a process, are written on the thread that they came from.
@@ -28,7 +28,7 @@ def seats(events: Events) -> Array:
 
 
 def occupants(events: Events) -> Array:
-    """For what ran on a device, the seat of its thread; else 0."""
+    """For what ran on a device, the id key of its thread; else 0."""
     is_guest = events["thread"] != lookup(events.index.track_threads, events["track"])
     return np.where((events["kind"] == Kind.ACTIVITY) & is_guest, -1 - events["thread"], 0)
 
@@ -42,7 +42,7 @@ def _process_of(info: ThreadInfo) -> Thread:
 
 
 class StandIns:
-    """Ids for some seats. Threads keep their own wherever viewers can take them."""
+    """Ids for some `id_keys`. Threads keep their own wherever viewers can take them."""
 
     def __init__(self, index: Index, used: list[int], is_part: bool) -> None:
         """A span's lane depends on the spans before it. So in part of a trace each lane becomes a track of its own."""
@@ -57,19 +57,20 @@ class StandIns:
         self.legend: list[tuple[int, int | None, Place]] = []
         self.members: dict[Thread, Thread] = {}
         self.metadata: list[dict[str, Any]] = []
-        self.ids = {seat: self._seat(seat) for seat in used}
+        self.ids = {id_key: self._ids_of(id_key) for id_key in used}
 
-    def _seat(self, seat: int) -> tuple[int, int | None]:
-        if seat < 0:
-            return self._thread(-1 - seat)
-        track, lane = self._catalog.tracks[seat >> 17], seat & 0x1FFFF
+    def _ids_of(self, id_key: int) -> tuple[int, int | None]:
+        if id_key < 0:
+            return self._thread(-1 - id_key)
+        track, lane = self._catalog.tracks[id_key >> 17], id_key & 0x1FFFF
         info = self._catalog.threads[track.thread]
         if track.role is Role.COUNTER:
             return self._process(info), None
         if track.role is Role.THREAD and not track.name and not lane:
             return self._thread(track.thread)
         parts = [info.label if info.tid is not None else "", "state" if track.role is Role.STATE else track.name]
-        parts.append("overlapping" + f" {lane}" * (lane != PILE) if lane else "")
+        if lane:
+            parts.append("overlapping" if lane == PILE else f"overlapping {lane}")
         is_apart = self._is_part and track.role is Role.THREAD
         name = ": ".join(filter(None, parts[1:])) if is_apart else track.name
         place = Place(self._identity(track.thread), track.role, name, info.name)
@@ -94,7 +95,8 @@ class StandIns:
             self._claimed.add(info.pid)
             if pid != info.pid or info.process_serial:
                 self.legend.append((pid, None, Place(_process_of(info), name=info.process)))
-            self._name("process", pid, None, info.process or info.process_label * (pid != info.pid), info.process_rank)
+            name = info.process or ("" if pid == info.pid else info.process_label)
+            self._name("process", pid, None, name, info.process_rank)
         return self._pids[info.process_key]
 
     def _thread(self, thread: int) -> tuple[int, int]:
