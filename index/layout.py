@@ -14,6 +14,7 @@ import struct
 from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
+import numpy as np
 
 from ..core.model import Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
@@ -24,6 +25,8 @@ TRAILER = struct.Struct("<8sIIQ")
 """Magic, version, the header's CRC-32, the header's length."""
 MAGIC = b"tracediv"
 PAGE_EVENTS = 64
+PILE = 1 << 16
+"""The lane for spans that found no other. Only there may the spans of a row overlap; nothing nests in them."""
 WIDTHS = (0, 1, 2, 4, 5, 6, 8)
 """The bytes that a value in a block can take. Four hold only 4.3 s, so times often need five."""
 
@@ -62,6 +65,14 @@ PAGE_FIELDS = {
     "name": "<u4",  # of the longest
     "count": "<u1",
 }
+FRAME = np.dtype([("address", "<u8"), ("line", "<u8"), ("name", "<u4"), ("mapping", "<u4"), ("kind", "<u4")])
+"""As `Sink.frames` takes them."""
+STACK = np.dtype([("parent", "<u4"), ("start", "<u4"), ("length", "<i4"), ("depth", "<i4")])
+"""A node: its parent's stack, then `length` frame ids from `start` in `stack_frames`, which makes `depth` in all.
+
+Id 0 is the empty stack. It starts at 1, after frame 0, so that it too has a last frame.
+"""
+STACK_FRAME = np.dtype("<u4")
 
 
 def row_key(track: Any, kind: Any, lane: Any = 0, depth: Any = 0) -> Any:
@@ -136,6 +147,8 @@ class Header(msgspec.Struct):
     sealed_file: str = ""
     sealed_blocks: int = 0
     """The live snapshots of one trace share their first blocks, which lie in a file of this name beside them."""
+    section_files: dict[str, str] = {}
+    """A live snapshot leaves large tables in the files where they grow. By section, a path from the index's folder."""
     weight_units: dict[str, str] = {}
     """By sampled event, what its weights measure, unless that is `samples`."""
 

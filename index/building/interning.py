@@ -4,8 +4,6 @@ There can be millions of strings and frames, so they go straight to disk and onl
 kept. Two of five million share one about once in a million traces; string hashes are keyed afresh for each build.
 """
 
-import mmap
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
@@ -14,63 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import distinct
+from ...core.hash_ids import HashIds
 from ...core.model import Array, Mapping, Thread
 from ...core.numbering import integers, numbering
+from ..layout import FRAME
 from .stack_files import StackFiles
 
-FRAME = np.dtype([("address", "<u8"), ("line", "<u8"), ("name", "<u4"), ("mapping", "<u4"), ("kind", "<u4")])
-
-_SEALED_HASHES = 1 << 19
-
-
-class HashIds:
-    """Numbers hashes in order of appearance. They are kept in sorted levels, of which the large ones live on disk."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._sealed: list[tuple[Array, Array, mmap.mmap]] = []
-        self._levels: list[tuple[Array, Array]] = []
-        self.count = 0
-
-    def find(self, hashes: Array) -> Array:
-        """The id of each hash, or -1."""
-        order = np.argsort(hashes)
-        wanted = hashes[order]
-        ids = np.full(len(hashes), -1)
-        for known, known_ids, pages in [*self._sealed, *((*level, None) for level in self._levels)]:
-            places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-            hits = np.flatnonzero(known[places] == wanted)
-            ids[order[hits]] = known_ids[places[hits]]
-            if pages:
-                pages.madvise(mmap.MADV_DONTNEED)
-        return ids
-
-    def assign(self, hashes: Array) -> tuple[Array, Array]:
-        """The id of each of these distinct hashes, and the positions of those that were new."""
-        ids = self.find(hashes)
-        new = np.flatnonzero(ids < 0)
-        ids[new] = np.arange(self.count, self.count + len(new))
-        self.count += len(new)
-        if len(new):
-            self._add(hashes[new], ids[new].astype(np.uint32))
-        return ids, new
-
-    def _add(self, hashes: Array, ids: Array) -> None:
-        order = np.argsort(hashes)
-        hashes, ids = hashes[order], ids[order]
-        while self._levels and len(self._levels[-1][0]) < 4 * len(hashes) + 4096:
-            hashes, ids = map(np.concatenate, zip(self._levels.pop(), (hashes, ids), strict=True))
-            order = np.argsort(hashes, kind="stable")
-            hashes, ids = hashes[order], ids[order]
-        if len(hashes) < _SEALED_HASHES:
-            self._levels.append((hashes, ids))
-            return
-        with tempfile.TemporaryFile(dir=self._folder) as file:
-            file.writelines([hashes.data, ids.data])
-            file.flush()
-            pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-        sealed_ids = np.frombuffer(pages, np.uint32, offset=hashes.nbytes)
-        self._sealed.append((np.frombuffer(pages, hashes.dtype, len(hashes)), sealed_ids, pages))
+__all__ = ["FRAME", "HashIds", "Tables", "pack_strings"]
 
 
 def pack_strings(texts: Sequence[str]) -> tuple[Array, Array, bytes]:

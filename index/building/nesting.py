@@ -17,7 +17,8 @@ from ...core.columns import joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
 from ...core.workers import Link
-from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, PILE, async_lanes, crossing, overlap_lanes, rounding_unit
+from ..layout import PILE
+from .lanes import MAX_ASYNC_LANES, MAX_OVERLAP_LANES, async_lanes, crossing, overlap_lanes, rounding_unit
 from .run_columns import UNFINISHED
 from .sink import SpillSink
 

@@ -30,8 +30,7 @@ from ...core.columns import length, only, sort_order
 from ...core.external_sort import Run, Stored
 from ...core.model import MAX_TIME_NS, Array, Edge, Kind
 from ...parsers.contract import Reader
-from ..layout import SEALED_PREFIX, Origin, split_row_key
-from .lanes import PILE
+from ..layout import PILE, SEALED_PREFIX, Origin, split_row_key
 from .nesting import Late
 from .run_columns import BEGIN, EDGES, NESTED_KINDS, RUN_COLUMNS, UNFINISHED, Table
 from .sink import SpillSink, TaskOutput
@@ -166,6 +165,9 @@ class Seals:
         fences = {
             kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
         }
+        for kind in Kind:
+            if sum(run.rows.count for run in last.carried.runs[kind]) > 2 * held_rows:
+                _pass_quiet_tracks(fences[kind], kind, paired.runs[kind], last.carried.last_ns, held_rows)
         (folder := self._seal_folder(last.number + 1)).mkdir()
         runner = scratch.with_outputs(paired, folder=folder)
         name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
@@ -216,7 +218,7 @@ def _by_track(times: Array | None, tracks: int) -> Array:
 
 
 def _advance(fence: Array, runs: Sequence[Run], held_rows: int) -> Array:
-    """Each track holds back its share of `held_rows`. A quiet one stays unsealed, so its late parents cost nothing."""
+    """Each track holds back its share of `held_rows`. A small one stays unsealed, so its late parents cost nothing."""
     if runs:
         track, start = np.concatenate([run.samples[:, :2] for run in runs]).T.copy()
         order = sort_order(track, start)
@@ -227,6 +229,24 @@ def _advance(fence: Array, runs: Sequence[Run], held_rows: int) -> Array:
         places = (firsts + counts - held)[counts > held]
         np.maximum.at(fence, track[places], start[places])
     return fence
+
+
+def _pass_quiet_tracks(fence: Array, kind: Kind, runs: Sequence[Run], quiet_since: int, held_rows: int) -> None:
+    """Thousands of small tracks add up. Move the fences of the longest quiet past all that has ended on them."""
+    counts, last_end = np.zeros(len(fence), np.int64), np.full(len(fence), -MAX_TIME_NS)
+    for run in runs:
+        table = run.rows.read(0, run.rows.count)
+        track, end = table["track"], table["start"]
+        if kind in NESTED_KINDS:
+            end = end - np.where(table["neg_duration"] == UNFINISHED, 0, table["neg_duration"])
+        firsts = run_starts(track)
+        counts[track[firsts]] += run_lengths(firsts, len(track))
+        np.maximum.at(last_end, track[firsts], np.maximum.reduceat(end, firsts))
+    quiet = np.flatnonzero(last_end < quiet_since)
+    newest_first = quiet[np.argsort(-last_end[quiet])]
+    passed = newest_first[np.cumsum(counts[newest_first]) > held_rows]
+    # A thread's next state starts as its last one ends, however much later it is told: that must not be late.
+    fence[passed] = np.maximum(fence[passed], last_end[passed] + (0 if kind is Kind.ACTIVITY else 1))
 
 
 def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:

@@ -13,13 +13,7 @@ import numpy as np
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.recent_ids import RecentIds
-
-STACK = np.dtype([("parent", "<u4"), ("start", "<u4"), ("length", "<i4"), ("depth", "<i4")])
-"""A node: its parent's stack, then `length` frame ids from `start` in `stack_frames`, which makes `depth` in all.
-
-Id 0 is the empty stack. It starts at 1, after frame 0, so that it too has a last frame.
-"""
-STACK_FRAME = np.dtype("<u4")
+from ..layout import STACK, STACK_FRAME
 
 _MAX_FRAMES = (1 << 32) - 1
 _inherited: "WeakValueDictionary[Path, StackFiles]" = WeakValueDictionary()

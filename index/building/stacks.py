@@ -12,8 +12,8 @@ import numpy as np
 from ...core.arrays import distinct, ranges, run_hashes, scramble
 from ...core.model import Array
 from ...parsers.contract import Values
-from .interning import FRAME
-from .stack_files import STACK, StackFiles
+from ..layout import FRAME, STACK
+from .stack_files import StackFiles
 
 Ask = Callable[..., Any]
 

@@ -115,9 +115,14 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
         row_keys = _write_pages(file, pages, directory, runner.budget.block_rows)
         _dispose(runner, "*.run")
         file.add("blocks", [np.array([block.record for block in blocks], "<i8").tobytes()])
+        section_files = {}
         for name in Tables.FILES:
-            with (runner.tables.folder / name).open("rb") as table:
-                file.add(name, iter(partial(table.read, 1 << 20), b""))
+            table = runner.tables.folder / name
+            if sealed and (size := table.stat().st_size) > runner.budget.chunk_bytes:  # it only ever grows
+                section_files[name], file.sections[name] = os.path.relpath(table, path.parent), (0, size)
+            else:
+                with table.open("rb") as source:
+                    file.add(name, iter(partial(source.read, 1 << 20), b""))
         file.add("saved", [reader.saved])
         tracks = unique(split_row_key(row_keys)[0]).tolist()
         threads = output.listed.union(*(block.threads for block in blocks))
@@ -130,7 +135,7 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
         problems = count_problems(met, reader)
         sources = [SourceInfo(reader.format, origin, *(output.clock or (ClockId.UNKNOWN, ())))]
         header = Header(sources, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
-        header.weight_units = output.weight_units
+        header.weight_units, header.section_files = output.weight_units, section_files
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):

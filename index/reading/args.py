@@ -12,8 +12,7 @@ from ...core.model import Array
 from ...parsers.contract import Args, Reader, decode_json
 from ...parsers.registry import reader_named
 from ..origin import check_unchanged, open_input
-from .events import Events
-from .store import Index, kept_on_index
+from .store import Events, Index, kept_on_index
 
 NO_ARGS = b"{}"
 

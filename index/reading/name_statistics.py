@@ -6,8 +6,7 @@ import numpy as np
 
 from ...core.arrays import Columns
 from ...core.model import Array, Kind
-from .events import BlockEvents
-from .store import Index
+from .store import BlockEvents, Index
 from .tally import STATISTICS, Measures, tally
 
 _PART_ROWS = 1 << 17

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import ranges
 from ...core.model import Array
-from ..building.lanes import PILE
+from ..layout import PILE
 from .store import Index, kept_on_index
 
 

@@ -5,35 +5,39 @@ import mmap
 import os
 import resource
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from functools import cached_property, lru_cache, partial
+from copy import copy
+from functools import cached_property, lru_cache, partial, wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
 
-from ...core.arrays import constant, run_starts, unique
+from ...core.arrays import constant, is_constant, pick, run_starts, unique
 from ...core.columns import sort_order, widen, width_for
-from ...core.model import Array, Kind
+from ...core.model import UNKNOWN_CPU, Array, Kind
 from ..budget import mapped_allowance, mapped_bytes
-from ..building.interning import FRAME
-from ..building.stack_files import STACK, STACK_FRAME
 from ..layout import (
     BLOCK_FIELDS,
     COLUMNS,
+    FRAME,
     MAGIC,
     PAGE_FIELDS,
+    STACK,
+    STACK_FRAME,
     TRAILER,
     VERSION,
     Catalog,
+    Column,
     Header,
+    row_key,
     split_row_key,
     stamp_ns,
 )
-from .events import Events, ScatteredEvents
 
 _MASKS = np.array([(1 << 8 * width) - 1 for width in range(9)], np.uint64).view(np.int64)
 _WINDOW_BITS = 24
@@ -44,6 +48,16 @@ _SEARCHED_AT_ONCE = 1 << 16
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_Derived: TypeAlias = Literal[
+    "id",
+    "kind",
+    "row",  # its place in `Index.rows`
+    "end",
+    "self",  # the duration less the time in direct children
+    "self_cpu",  # the same for CPU time, or `UNKNOWN_CPU`
+]
+EventColumn: TypeAlias = Column | _Derived
 
 
 class UnusableIndex(Exception):
@@ -68,8 +82,15 @@ class Rows:
         return np.where(self.key[places] == keys, places, -1)
 
 
+class _OpenFiles(ExitStack):
+    """Closed at the latest when the last index that uses them goes."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 class _Mapped:
-    """An open file of blocks. Its lock keeps the cache from dropping it."""
+    """An open file of an index. Its lock keeps the cache from dropping it."""
 
     def __init__(self, path: Path, opened: ExitStack) -> None:
         try:
@@ -84,39 +105,44 @@ class _Mapped:
 
 
 class Index:
-    """Safe to read from several threads."""
+    """Safe to read from several threads: what it answers never changes."""
 
     def __init__(self, path: Path, header: Header | None = None) -> None:
         """`header` stands in for that of a file still being written."""
         self.path = path
-        with ExitStack() as opened:
+        with _OpenFiles() as opened:
             self._own = self._sealed = _Mapped(path, opened)
             self.header = header or _read_header(self._own.file.fileno())
             if self.header.sealed_file:
                 self._sealed = _Mapped(path.with_name(self.header.sealed_file), opened)
+            self._apart = {
+                name: _Mapped(path.parent / file, opened) for name, file in self.header.section_files.items()
+            }
             self._opened = opened.pop_all()
-        self._map = self._own.map
         self._faults, self._mapped_otherwise = 0, mapped_bytes()
         self.allowance = mapped_allowance()
         """How much of it may stay mapped. Processes that work together share one."""
         self.kept: dict[object, Any] = {}
+        """The caches of `kept_on_index`."""
         self.aliases: dict[int, str] = {}
         """Texts that stand in for some strings: the functions at the addresses that spans are named by."""
+
+    def renamed(self, aliases: dict[int, str]) -> Self:
+        """Another view of the same files, with these aliases. Closing either closes both."""
+        other = copy(self)
+        other.aliases = aliases
+        return other
 
     def close(self) -> None:
         """The map goes with the last array that looks at it."""
         self._opened.close()
-        self.kept = {}
+        self.kept.clear()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_opened"):
-            self.close()
 
     @cached_property
     def identity(self) -> bytes:
@@ -126,12 +152,15 @@ class Index:
 
     def section(self, name: str, dtype: Any = np.uint8) -> Array:
         offset, size = self.header.sections[name]
-        return np.frombuffer(self._map, dtype, size // np.dtype(dtype).itemsize, offset)
+        return np.frombuffer(self._holder(name).map, dtype, size // np.dtype(dtype).itemsize, offset)
 
     def read_section(self, name: str, start: int, stop: int) -> bytes:
         """Some of its bytes. Read, not mapped: they stay nowhere."""
         offset, size = self.header.sections[name]
-        return os.pread(self._own.file.fileno(), min(stop, size) - start, offset + start)
+        return os.pread(self._holder(name).file.fileno(), min(stop, size) - start, offset + start)
+
+    def _holder(self, section: str) -> _Mapped:
+        return self._apart.get(section, self._own)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -196,7 +225,7 @@ class Index:
                 text for part in np.array_split(ids, len(ids) // _STRINGS_AT_ONCE + 1) for text in self.strings(part)
             ]
         faults = _faults()
-        base, data = self.header.sections["strings"][0], self._map
+        base, data = self.header.sections["strings"][0], self._holder("strings").map
         starts, ends = (self._string_ends[ids] + base).tolist(), (self._string_ends[ids + 1] + base).tolist()
         found = [data[start:end].decode() for start, end in zip(starts, ends, strict=True)]
         self._account(faults)
@@ -216,7 +245,7 @@ class Index:
             self._account(faults)
         return found
 
-    def events(self, ids: Any) -> Events:
+    def events(self, ids: Any) -> "Events":
         """The events with these ids, in this order."""
         return ScatteredEvents(self, np.atleast_1d(np.asarray(ids, np.int64)))
 
@@ -298,7 +327,7 @@ class Index:
                 self.release_pages()
 
     def release_pages(self) -> None:
-        for mapped in {self._own, self._sealed}:
+        for mapped in {self._own, self._sealed, *self._apart.values()}:
             mapped.map.madvise(mmap.MADV_DONTNEED)
         self._mapped_otherwise = mapped_bytes()
 
@@ -317,6 +346,103 @@ class Index:
         return dict(zip(COLUMNS, np.ascontiguousarray(places), strict=True))
 
 
+class Events(ABC):
+    """Some events, whose columns are read as they are asked for. `events[name]` must not be changed.
+
+    Columns are int64, but for `value` and `weight`, which are float64. `thread` is always the event's own.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._columns: dict[EventColumn, Array] = {}
+
+    def __getitem__(self, name: Any) -> Array:
+        if name not in self._columns:
+            self._columns[name] = self._derive(name)
+        return self._columns[name]
+
+    def where(self, mask: Array) -> Self:
+        if mask.all():
+            return self
+        rows = np.flatnonzero(mask)
+        fewer = self._subset(rows)
+        if len(rows) * 8 > len(mask):
+            fewer._columns |= {name: pick(values, rows) for name, values in self._columns.items() if name == "start"}
+        return fewer
+
+    def _derive(self, name: EventColumn) -> Array:
+        values: Array
+        if name == "end":
+            values = self["start"] + self["duration"]
+        elif name == "self":
+            values = self["duration"] - self["inner"]
+        elif name == "self_cpu":
+            values = np.where(self["cpu"] < 0, UNKNOWN_CPU, (self["cpu"] - self["inner_cpu"]).clip(0))
+        elif name == "row":
+            values = self.index.rows.find(row_key(self["track"], self["kind"], self["lane"], self["depth"]))
+        elif name == "thread":
+            own, of_track = self._load("thread"), lookup(self.index.track_threads, self["track"])
+            values = np.where(own, own, of_track) if own.any() else of_track
+        elif name in ("value", "weight"):
+            values = self._load(name).view(np.float64)
+        else:
+            values = self._load(name)
+        return values
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _load(self, name: EventColumn) -> Array: ...
+
+    @abstractmethod
+    def _subset(self, rows: Array) -> Self: ...
+
+
+def lookup(table: Array, ids: Array) -> Array:
+    """`table[ids]`, at no cost where the ids are one constant."""
+    return np.broadcast_to(table[ids[0]], len(ids)) if is_constant(ids) and len(ids) else table.take(ids)
+
+
+class BlockEvents(Events):
+    """Some or all events of one block, in order of row and time."""
+
+    def __init__(self, index: Index, block: int, positions: Array | None = None) -> None:
+        super().__init__(index)
+        self.block, self._positions = block, positions
+        self.kind = Kind(index.blocks["kind"][block])
+
+    def __len__(self) -> int:
+        return int(self.index.blocks["count"][self.block]) if self._positions is None else len(self._positions)
+
+    def _load(self, name: EventColumn) -> Array:
+        if name == "kind":
+            return constant(self.kind, len(self))
+        if name == "id":
+            return (np.arange(len(self)) if self._positions is None else self._positions) + (self.block << 32)
+        return self.index.read_column(self.block, name, self._positions)
+
+    def _subset(self, rows: Array) -> Self:
+        return type(self)(self.index, self.block, rows if self._positions is None else self._positions[rows])
+
+
+class ScatteredEvents(Events):
+    def __init__(self, index: Index, ids: Array) -> None:
+        super().__init__(index)
+        self._ids = ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def _load(self, name: EventColumn) -> Array:
+        if name == "kind":
+            return self.index.blocks["kind"].take(self._ids >> 32)
+        return self._ids if name == "id" else self.index.gather(name, self._ids)
+
+    def _subset(self, rows: Array) -> Self:
+        return type(self)(self.index, self._ids[rows])
+
+
 def _faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
@@ -325,10 +451,11 @@ def kept_on_index(size: int) -> Callable[[Callable[Concatenate[Index, P], T]], C
     """As `lru_cache`, but the results go with the index. They refer to it: clearing `kept` lets it go at once."""
 
     def decorate(function: Callable[Concatenate[Index, P], T]) -> Callable[Concatenate[Index, P], T]:
+        @wraps(function)
         def cached(index: Index, /, *args: P.args, **options: P.kwargs) -> T:
-            kept: Any = index.kept.get(function)  # once: another thread may clear them
+            kept: Any = index.kept.get((function, index))  # once: another thread may clear them
             if not kept:
-                kept = index.kept[function] = lru_cache(size)(partial(function, index))
+                kept = index.kept[function, index] = lru_cache(size)(partial(function, index))
             result: T = kept(*args, **options)
             return result
 

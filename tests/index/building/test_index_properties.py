@@ -8,9 +8,9 @@ from naive import random_events, spans_of, statistics_of
 
 from tracedive.analysis.events import listing
 from tracedive.analysis.scope.selection import Scope
+from tracedive.core import hash_ids
 from tracedive.core.columns import sort_order
 from tracedive.core.recent_ids import RecentIds
-from tracedive.index.building import interning
 from tracedive.index.reading import ranking, tally
 
 
@@ -79,8 +79,8 @@ def test_sort_order_is_a_stable_lexical_sort(seed):
 
 
 def test_hashes_keep_their_numbers_when_levels_move_to_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(interning, "_SEALED_HASHES", 64)
-    ids, random, expected = interning.HashIds(tmp_path), Random(1), {}
+    monkeypatch.setattr(hash_ids, "_HASHES_ON_DISK", 64)
+    ids, random, expected = hash_ids.HashIds(tmp_path), Random(1), {}
     for _ in range(50):
         hashes = random.sample(range(-400, 400), 30)
         assert ids.assign(np.array(hashes))[0].tolist() == [expected.setdefault(h, len(expected)) for h in hashes]
