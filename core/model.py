@@ -75,10 +75,17 @@ class Role(IntEnum):
 
 
 THREAD_STATES = ("running", "runnable", "sleeping", "blocked")
+BY_THREAD = "thread"
+"""The detail of a wake's flow, if the wake is known to lie in no interrupt."""
+CUT_NOTE = "cut to, ns"
+"""The key of a note `FIRST..LAST`: the range that the trace was cut to, on its own clock."""
 
 
 class Thread(NamedTuple):
-    """A thread; with no tid, a process as a whole; with neither id, the system, whose thread id is 0."""
+    """A thread; with no tid, a process as a whole; with neither id, the system, whose thread id is 0.
+
+    A CPU's idle thread has pid and tid 0, and is described with `swapper` in its name.
+    """
 
     pid: Id
     tid: Id = None

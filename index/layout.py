@@ -10,13 +10,14 @@ pages, by row and time, answers a zoomed-out screen alone. An event's id is `blo
 The file's modification time is set from the header's checksum, so that any later write to it shows.
 """
 
+import re
 import struct
 from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 import numpy as np
 
-from ..core.model import Anchor, Array, ClockId, Id, Kind, Mapping, Role
+from ..core.model import CUT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
 VERSION = 8
 FILE_NAME = "index"
@@ -161,6 +162,11 @@ class Header(msgspec.Struct):
         return self.sources[0].origin
 
     @property
+    def cut_range(self) -> tuple[int, int] | None:
+        found = re.fullmatch(r"(-?\d{1,19})\.\.(-?\d{1,19})", self.notes.get(CUT_NOTE, ""))
+        return (int(found[1]), int(found[2])) if found else None
+
+    @property
     def is_untimed(self) -> bool:
         """A profile whose format has no times."""
         return bool(self.counts[Kind.SAMPLE]) and self.start_ns == self.end_ns
@@ -188,6 +194,10 @@ class ThreadInfo(msgspec.Struct, array_like=True, frozen=True):
     def process_key(self) -> tuple[Id, int]:
         """The same for the threads of one process. A pid alone is not: it is used again, and outlives an exec."""
         return self.pid, self.process_serial
+
+    @property
+    def is_idle(self) -> bool:
+        return self.pid == 0 and self.tid == 0 and "swapper" in self.name
 
     @property
     def process_label(self) -> str:

@@ -1,6 +1,7 @@
 """Writing one block of the index, and describing its pages."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from ...core.arrays import Columns, first_of_greatest, pick, ranges, run_lengths, run_starts
 from ...core.columns import NUMPY_WIDTHS, bounds, complete, length, width_for
 from ...core.model import Kind
-from ...core.workers import Link
 from ..layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, PAGE_FIELDS, WIDTHS, row_key
 from .run_columns import NESTED_KINDS
 
@@ -25,7 +25,7 @@ class Written(NamedTuple):
     weight: float
 
 
-def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Written:
+def write_block(descriptor: int, reserve: Callable[[int], int], kind: Kind, table: Columns) -> Written:
     """`table` has `COLUMNS`, and is in order of row and time."""
     count = length(table)
     if not count:
@@ -34,7 +34,7 @@ def write_block(descriptor: int, kind: Kind, table: Columns, link: Link) -> Writ
     widths = [width_for(high - low, WIDTHS) for low, high in limits]
     sizes = [-(-width * count // 8) * 8 for width in widths]
     data = np.zeros(sum(sizes), np.uint8)
-    at = link.ask("reserve", len(data))
+    at = reserve(len(data))
     reach = int((table["start"] + table["duration"]).max())
     record = [kind, count, *limits[0], reach, *limits[COLUMNS.index("track")]]
     offset = 0

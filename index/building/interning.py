@@ -5,7 +5,7 @@ kept. Two of five million share one about once in a million traces; string hashe
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from ...core.arrays import distinct
 from ...core.hash_ids import HashIds
 from ...core.model import Array, Mapping, Thread
 from ...core.numbering import integers, numbering
+from ...core.recent_ids import RecentIds
+from ...core.workers import Shared, served
 from ..layout import FRAME
 from .stack_files import StackFiles
 
@@ -32,7 +34,7 @@ def pack_strings(texts: Sequence[str]) -> tuple[Array, Array, bytes]:
     return integers(list(map(hash, parts))), integers(list(map(len, parts))), data
 
 
-class Tables:
+class Tables(Shared):
     """All that has an id. Files named after the index's sections grow in `folder`."""
 
     FILES = ("strings", "string_ends", "frames", *StackFiles.NAMES)
@@ -43,7 +45,9 @@ class Tables:
             name: numbering() for name in ("threads", "tracks", "mappings")
         }
         self._strings, self._frames = HashIds(folder), HashIds(folder)
-        self._stacks = StackFiles(folder)
+        self.stacks = StackFiles(folder)
+        self.recent_frames = RecentIds(slot_bits=18)
+        """What workers need not ask for."""
         self._string_bytes = 0
         self._append("string_ends", np.zeros(1, "<i8").data)
         self.strings(*pack_strings([""]))
@@ -51,14 +55,11 @@ class Tables:
         self.number("mappings", [Mapping()])
         self.frames(np.zeros(1, np.uint64), np.zeros(1, FRAME))
 
-    @property
-    def services(self) -> dict[str, Callable[..., object]]:
-        methods = (self.strings, self.number, self.frames, self._stacks.stack_folder, self._stacks.reserve_stacks)
-        return {method.__name__: method for method in methods}
-
+    @served
     def number(self, table: str, values: Sequence[Hashable]) -> list[int]:
         return list(map(self.values[table].__getitem__, values))
 
+    @served
     def strings(self, hashes: Array, lengths: Array, data: bytes) -> Array:
         """For what `pack_strings` gives."""
         firsts, places = distinct(hashes)
@@ -74,6 +75,7 @@ class Tables:
             self._append("string_ends", ends.astype("<i8").data)
         return ids.take(places)
 
+    @served
     def frames(self, hashes: Array, records: Array) -> Array:
         ids, new = self._frames.assign(hashes)
         self._append("frames", records[new].data)

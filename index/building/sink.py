@@ -15,7 +15,7 @@ from ...core.external_sort import Merge, Run, write_run
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Anchor, Array, ClockId, Kind, Mapping, Problem, Thread, Track
 from ...core.numbering import integers
 from ...parsers.contract import EventFields, Sink, Values
-from .interning import pack_strings
+from .interning import Tables, pack_strings
 from .run_columns import EDGES, NESTED_KINDS, RUN_COLUMNS, RUN_KEYS, UNFINISHED, Table
 from .stacks import intern_frames, intern_stacks, intern_tree
 
@@ -46,7 +46,7 @@ class Description(NamedTuple):
 
 @dataclass
 class TaskOutput:
-    """All that one task gave its sink. It counts only once it has been added to the build's."""
+    """All that one task gave its sink. It counts only once it has been added to a runner's `output`."""
 
     runs: defaultdict[Table, list[Run]] = field(default_factory=lambda: defaultdict(list))
     problems: list[Occurrence] = field(default_factory=list)
@@ -71,6 +71,8 @@ class TaskOutput:
 
 
 class _Stash(NamedTuple):
+    """Columns end to end in a file."""
+
     path: Path
     offset: int
     layout: list[tuple[str, np.dtype[Any], tuple[int, ...]]]
@@ -86,17 +88,17 @@ class _Stash(NamedTuple):
 
 
 class SpillSink(Sink):
-    """One process's sink. `ask` reaches the coordinator's `Tables`."""
+    """One process's sink. It spills to `folder`, and remembers the ids that it has had from `tables`."""
 
-    def __init__(self, folder: Path, block_rows: int, ask: Callable[..., Any]) -> None:
-        self.folder, self._block_rows, self._ask = folder, block_rows, ask
+    def __init__(self, folder: Path, block_rows: int, tables: Tables) -> None:
+        self.folder, self._block_rows, self._tables = folder, block_rows, tables
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
         self._pending: defaultdict[Table, list[Columns]] = defaultdict(list)
         self._output = TaskOutput()
         self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
 
     def take_output(self) -> TaskOutput:
-        """Everything since the last output."""
+        """All that it has been given since the last call."""
         for table in list(self._pending):
             self._flush(table)
         output, self._output = self._output, TaskOutput()
@@ -106,8 +108,7 @@ class SpillSink(Sink):
 
     def strings(self, texts: Sequence[str]) -> Array:
         def fetch(new: Sequence[str]) -> Array:
-            ids: Array = self._ask("strings", *pack_strings(new))
-            return ids
+            return self._tables.strings(*pack_strings(new))
 
         sample = texts[:: len(texts) // 256] if len(texts) >= _FLOOD else ()
         if sample and len(set(sample) - self._ids["strings"].keys()) == len(sample):
@@ -124,7 +125,7 @@ class SpillSink(Sink):
         return self._number("mappings", mappings)
 
     def _number(self, table: str, values: Sequence[Hashable]) -> Array:
-        return self._intern(table, values, lambda new: self._ask("number", table, new))
+        return self._intern(table, values, lambda new: self._tables.number(table, new))
 
     def _intern(self, table: str, values: Sequence[Any], fetch: Callable[[list[Any]], list[int]]) -> Array:
         known = self._ids[table]
@@ -138,13 +139,13 @@ class SpillSink(Sink):
         return integers(list(map(known.__getitem__, values)))
 
     def frames(self, name: Values, mapping: Values, kind: Values, address: Values = 0, line: Values = 0) -> Array:
-        return intern_frames(self._ask, name=name, mapping=mapping, kind=kind, address=address, line=line)
+        return intern_frames(self._tables, name=name, mapping=mapping, kind=kind, address=address, line=line)
 
     def stacks(self, frames: Array, lengths: Array) -> Array:
-        return intern_stacks(self._ask, frames, lengths)
+        return intern_stacks(self._tables.stacks, frames, lengths)
 
     def stack_tree(self, frames: Array, parents: Array) -> Array:
-        return intern_tree(self._ask, frames, parents)
+        return intern_tree(self._tables.stacks, frames, parents)
 
     def spans(
         self,

@@ -6,43 +6,33 @@ by function before they are shown.
 """
 
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.recent_ids import RecentIds
+from ...core.workers import Shared, served
 from ..layout import STACK, STACK_FRAME
 
 _MAX_FRAMES = (1 << 32) - 1
-_inherited: "WeakValueDictionary[Path, StackFiles]" = WeakValueDictionary()
 
 
-class StackFiles:
+class StackFiles(Shared):
     NAMES = ("stacks", "stack_frames")
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.recent = RecentIds()
         """By the hash of a stack's frames."""
-        self.recent_frames = RecentIds(slot_bits=18)
         self._nodes = self._frames = 1
         for name in self.NAMES:
             (folder / name).touch()
         self.write(0, 0, np.array([(0, 1, 0, 0)], STACK), np.zeros(1, STACK_FRAME))
-        _inherited[folder] = self
 
-    @staticmethod
-    def of(folder: Path) -> "StackFiles":
-        """The one that this process, or the one it was forked from, made in that folder."""
-        return _inherited[folder]
-
-    def stack_folder(self) -> Path:
-        return self._folder
-
+    @served
     def reserve_stacks(self, nodes: int, frames: int) -> tuple[int, int]:
-        """Where the caller may write so many of each. Only the coordinator keeps count."""
+        """Where the caller may write so many of each."""
         places = self._nodes, self._frames
         self._nodes, self._frames = self._nodes + nodes, self._frames + frames
         if self._frames > _MAX_FRAMES:

@@ -3,54 +3,39 @@
 A stack's hash is the sum of a hash of each part with its depth, so it follows from the parent's by one addition.
 """
 
-from collections.abc import Callable
-from typing import Any
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from ...core.arrays import distinct, ranges, run_hashes, scramble
 from ...core.model import Array
 from ...parsers.contract import Values
 from ..layout import FRAME, STACK
+from .interning import Tables
 from .stack_files import StackFiles
-
-Ask = Callable[..., Any]
 
 _SEGMENT_FRAMES = 16
 _SEEN_ONCE = -1
 
-_asked: WeakKeyDictionary[Ask, StackFiles] = WeakKeyDictionary()
 
-
-def _files(ask: Ask) -> StackFiles:
-    """Each sink asks once: with every core busy, an answer takes up to a millisecond."""
-    if not (files := _asked.get(ask)):
-        files = _asked[ask] = StackFiles.of(ask("stack_folder"))
-    return files
-
-
-def intern_frames(ask: Ask, **columns: Values) -> Array:
+def intern_frames(tables: Tables, **columns: Values) -> Array:
     arrays = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))
     records = np.empty(len(arrays[0]), FRAME)
     hashes = np.zeros(len(records), np.uint64)
     for name, values in zip(columns, arrays, strict=True):
         records[name] = values
         hashes = scramble(hashes ^ records[name])
-    recent = _files(ask).recent_frames
+    recent = tables.recent_frames
     ids = recent.find(hashes)
     if len(new := np.flatnonzero(ids == 0)):
         firsts, places = distinct(hashes.take(new))
         rows = new.take(firsts)
-        found = ask("frames", hashes.take(rows), records.take(rows))
+        found = tables.frames(hashes.take(rows), records.take(rows))
         recent.add(hashes.take(rows), found)
         ids[new] = found.take(places)
     return ids
 
 
-def intern_stacks(ask: Ask, frames: Array, lengths: Array) -> Array:
+def intern_stacks(files: StackFiles, frames: Array, lengths: Array) -> Array:
     """Stacks are cut into segments. Each that two stacks start with is a node; all the rest of a stack is one more."""
-    files = _files(ask)
     lengths = lengths.astype(np.int64)
     counts = -(-lengths // _SEGMENT_FRAMES)
     lasts = np.cumsum(counts) - 1
@@ -77,12 +62,12 @@ def intern_stacks(ask: Ask, frames: Array, lengths: Array) -> Array:
     firsts = np.append(0, ends + 1)[:-1]
     parents = np.where(above.take(firsts) == 0, -1, np.arange(len(ends)) - 1)
     sizes = depths.take(ends) - above.take(firsts)
-    ids = _intern(ask, hashes.take(ends), parents, frames, starts.take(firsts), sizes, depths.take(ends))
+    ids = _intern(files, hashes.take(ends), parents, frames, starts.take(firsts), sizes, depths.take(ends))
     stacks: Array = ids.take(np.searchsorted(ends, lasts))
     return stacks
 
 
-def intern_tree(ask: Ask, frames: Array, parents: Array) -> Array:
+def intern_tree(files: StackFiles, frames: Array, parents: Array) -> Array:
     parents = np.where((parents >= 0) & (parents < len(frames)), parents, -1)
     ones = np.ones(len(frames), np.int64)
     depths, rooted = _sum_to_root(ones, parents)
@@ -90,7 +75,7 @@ def intern_tree(ask: Ask, frames: Array, parents: Array) -> Array:
     nodes = np.flatnonzero(rooted)
     places = np.append(np.cumsum(rooted) - 1, -1)
     ids = np.zeros(len(frames), np.int64)
-    ids[nodes] = _intern(ask, hashes[nodes], places[parents[nodes]], frames, nodes, ones[nodes], depths[nodes])
+    ids[nodes] = _intern(files, hashes[nodes], places[parents[nodes]], frames, nodes, ones[nodes], depths[nodes])
     return ids
 
 
@@ -107,10 +92,9 @@ def _sum_to_root(values: Array, parents: Array) -> tuple[Array, Array]:
 
 
 def _intern(
-    ask: Ask, hashes: Array, parents: Array, frames: Array, starts: Array, lengths: Array, depths: Array
+    files: StackFiles, hashes: Array, parents: Array, frames: Array, starts: Array, lengths: Array, depths: Array
 ) -> Array:
     """The id of each node. Its parent is a row, or -1. Those that were not seen lately are written here."""
-    files = _files(ask)
     firsts, places = distinct(hashes)
     ids = files.recent.find(hashes.take(firsts))
     if len(new := np.flatnonzero(ids <= 0)):
@@ -118,7 +102,7 @@ def _intern(
         lengths = lengths.take(rows)
         if (count := int(lengths.sum())) < len(frames):
             frames = frames.take(ranges(starts.take(rows), lengths))
-        first_node, first_frame = ask("reserve_stacks", len(new), count)
+        first_node, first_frame = files.reserve_stacks(len(new), count)
         ids[new] = np.arange(first_node, first_node + len(new))
         nodes = np.empty(len(new), STACK)
         nodes["parent"] = np.append(ids.take(places), 0)[parents.take(rows)]

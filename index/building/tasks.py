@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ...core.workers import Link, run_here, run_tasks
+from ...core.workers import Link, Service, run_here, run_tasks
 from ...parsers.contract import Cursor, Piece, Scanned, Sink
 from ...parsers.source import SMALL_BYTES, Source
 from ..budget import Budget
@@ -37,12 +37,12 @@ class TaskRunner:
 
     def __init__(self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables) -> None:
         self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
-        self.tables, self.services = tables, tables.services
+        self.tables = tables
         self.is_growing = False
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
         self.output = TaskOutput()
-        self._own = SpillSink(folder, budget.block_rows, lambda service, *args: self.services[service](*args))
+        self._own = SpillSink(folder, budget.block_rows, tables)
         self.out: Sink = self._own
         self.chunk_bytes = budget.chunk_bytes
         self.piece_bytes = self._scan_bytes = self._piece_bytes(input_bytes // 16)
@@ -55,7 +55,7 @@ class TaskRunner:
         self.input_bytes, self.report, self.is_growing = input_bytes, report, is_growing
 
     def with_outputs(self, *outputs: TaskOutput, folder: Path | None = None) -> "TaskRunner":
-        """Another like it, which starts with these and leaves them as they are."""
+        """A new runner with the same tables, whose output starts as a copy of these."""
         other = TaskRunner(folder or self.folder, self.budget, self.input_bytes, self.report, self.tables)
         other.disposable = self.disposable
         for output in outputs:
@@ -129,15 +129,16 @@ class TaskRunner:
 
     def run_in_copy(self, run: Callable[["TaskRunner"], U], folder: Path) -> tuple[U, TaskOutput]:
         """What `run` returns and emits in a forked process, which spills to `folder`. Only new ids stay behind."""
+        report = Service(self.report)
 
-        def in_copy(_task: int, link: Link) -> tuple[U, TaskOutput]:
-            self._ask_through(link)
+        def in_copy(_task: int, _link: Link) -> tuple[U, TaskOutput]:
+            # These change only the copy. A new runner would not do, since the reader may have kept `out`.
             self.folder = self._own.folder = folder
-            self.output, self.report = TaskOutput(), partial(link.ask, "report")
+            self.output, self.report = TaskOutput(), report
             return run(self), self.collect()
 
         self.collect()
-        [(_, result)] = run_tasks(in_copy, 1, 1, self.services | {"report": self.report})
+        [(_, result)] = run_tasks(in_copy, 1, 1)
         return result
 
     def _run(
@@ -145,28 +146,20 @@ class TaskRunner:
     ) -> list[tuple[U, TaskOutput]]:
         """The sink is empty as each task starts, so its output afterwards is that task's alone."""
 
-        def here(task: int, link: Link) -> tuple[U, TaskOutput]:
+        def with_output(task: int, link: Link) -> tuple[U, TaskOutput]:
             return run(task, self._own, link), self._own.take_output()
-
-        def in_worker(task: int, link: Link) -> tuple[U, TaskOutput]:
-            self._ask_through(link)
-            return here(task, link)
 
         self.collect()
         results: list[Any] = [None] * count
         if self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
-            done = run_here(here, count, self.services)
+            done = run_here(with_output, count)
         else:
-            done = run_tasks(in_worker, count, self.budget.jobs, self.services)
+            done = run_tasks(with_output, count, self.budget.jobs)
         for task, result in done:
             results[task] = result
             if finished:
                 finished(task)
         return results
-
-    def _ask_through(self, link: Link) -> None:
-        """In a forked process: the tables are the coordinator's."""
-        self.services = {name: partial(link.ask, name) for name in self.services}
 
     def _piece_bytes(self, bytes_at_once: int) -> int:
         return min(max(bytes_at_once // self.budget.jobs, _MIN_PIECE_BYTES), self.budget.piece_bytes)

@@ -16,7 +16,7 @@ from ...core.arrays import Columns, concatenate, run_starts, take, unique
 from ...core.columns import complete, length
 from ...core.external_sort import Merge, Run, write_run
 from ...core.model import UNKNOWN_CPU, Array, ClockId, Kind, Role
-from ...core.workers import Link
+from ...core.workers import Link, Shared, served
 from ...parsers.contract import Reader, Stash
 from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, SourceInfo, split_row_key, stamp_ns
 from ..reading.name_statistics import store_statistics
@@ -61,7 +61,7 @@ class Holding(NamedTuple):
     sift: Callable[[Kind, Columns, SpillSink], Columns]
 
 
-class IndexFile:
+class IndexFile(Shared):
     """An index file being written. Workers inherit the descriptor, and ask for room."""
 
     def __init__(self, descriptor: int, size: int = 0) -> None:
@@ -69,6 +69,7 @@ class IndexFile:
         self.sections: dict[str, tuple[int, int]] = {}
         self._size = size
 
+    @served
     def reserve(self, size: int) -> int:
         offset = self._size
         self._size += -(-size // 8) * 8
@@ -96,7 +97,7 @@ class IndexFile:
 
 
 def pair_edges(runner: TaskRunner) -> None:
-    """Turn the output's begins and ends into spans."""
+    """Turn the begins and ends that `runner` has gathered into spans."""
     _dispose(runner, "*.stash")
     edges = Merge(runner.collect().runs.pop(EDGES, []), runner.budget.block_rows)
     runner.each(partial(pair_block, edges), len(edges), lambda task: _report(runner, task / len(edges) / 2))
@@ -162,7 +163,7 @@ def _flushing(path: Path, wanted: bool) -> Iterator[None]:
 def write_blocks(
     file: IndexFile, runner: TaskRunner, end_ns: int, earlier: Blocks, holding: Holding | None = None
 ) -> Blocks:
-    """The earlier blocks, and new ones for the output's runs."""
+    """Write the runs that `runner` has gathered, and take them from it. The result includes `earlier`."""
     block_rows = runner.budget.block_rows
     merges = {kind: Merge(runner.output.runs.pop(kind, []), block_rows) for kind in Kind}
     tasks = [(kind, number) for kind, merge in merges.items() for number in range(len(merge))]
@@ -180,13 +181,12 @@ def write_blocks(
             count_oddities(table, out)
             table = {name: values for name, values in table.items() if name not in _ONLY_FOR_SEALING}
         table = complete({"cpu": UNKNOWN_CPU, **table}, COLUMNS)
-        written = write_block(file.descriptor, kind, table, link)
+        written = write_block(file.descriptor, file.reserve, kind, table)
         if not length(table):
             return written, None
         pages = describe_pages(len(earlier.written) + block, kind, table)
         return written, write_run(runner.folder / f"pages.{os.getpid()}.run", pages, _PAGE_KEYS, block_rows)
 
-    runner.services["reserve"] = file.reserve
     results = runner.each(lay_out, len(tasks), lambda task: _report(runner, 0.5 + task / len(tasks) / 2))
     return Blocks(
         earlier.written + [written for written, _ in results], earlier.pages + [run for _, run in results if run]

@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import resource
+import weakref
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -82,13 +83,6 @@ class Rows:
         return np.where(self.key[places] == keys, places, -1)
 
 
-class _OpenFiles(ExitStack):
-    """Closed at the latest when the last index that uses them goes."""
-
-    def __del__(self) -> None:
-        self.close()
-
-
 class _Mapped:
     """An open file of an index. Its lock keeps the cache from dropping it."""
 
@@ -110,7 +104,7 @@ class Index:
     def __init__(self, path: Path, header: Header | None = None) -> None:
         """`header` stands in for that of a file still being written."""
         self.path = path
-        with _OpenFiles() as opened:
+        with ExitStack() as opened:
             self._own = self._sealed = _Mapped(path, opened)
             self.header = header or _read_header(self._own.file.fileno())
             if self.header.sealed_file:
@@ -118,7 +112,7 @@ class Index:
             self._apart = {
                 name: _Mapped(path.parent / file, opened) for name, file in self.header.section_files.items()
             }
-            self._opened = opened.pop_all()
+            self._close = weakref.finalize(self._own, opened.pop_all().close)  # at the latest with the last view
         self._faults, self._mapped_otherwise = 0, mapped_bytes()
         self.allowance = mapped_allowance()
         """How much of it may stay mapped. Processes that work together share one."""
@@ -135,7 +129,7 @@ class Index:
 
     def close(self) -> None:
         """The map goes with the last array that looks at it."""
-        self._opened.close()
+        self._close()
         self.kept.clear()
 
     def __enter__(self) -> Self:
