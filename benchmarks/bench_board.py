@@ -1,28 +1,24 @@
-"""Small boards, compressed traces, ssh and following."""
+"""Small boards, compressed traces and ssh."""
 
 import gzip
 import os
 import shlex
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 import harness
-from harness import HERE, INPUTS, TRACEDIVE, cold, empty_cache, made, report, timed, tool, uftrace_json
+from harness import HERE, TRACEDIVE, cold, empty_cache, made, report, timed, tool, uftrace_json
 
-from tracedive.analysis import Trace
 from tracedive.index.building.background import BackgroundBuild
+from tracedive.index.building.updates import Done, Snapshot
 from tracedive.index.reading.args import encoded_args
-from tracedive.index.reading.store import Index, UnusableIndex
+from tracedive.index.reading.store import Index
 
-FOLLOW_SECONDS = float(os.environ.get("TRACEDIVE_BENCH_FOLLOW_SECONDS", "60"))
-EVENTS_PER_SECOND = 50_000
 LINK_BYTES_PER_SECOND = 100e6 / 8
 
 
@@ -31,7 +27,6 @@ def run(large=None, medium=None):
     one_core(large)
     compressed(large)
     over_ssh(medium or made("uftrace-200MB.json", first_200_mb))
-    following()
 
 
 def first_200_mb(path):
@@ -134,60 +129,13 @@ def over_ssh(path):
             began, times = time.perf_counter(), {}
             with closing(BackgroundBuild(f"board:{path}")) as build:
                 for update in build.updates():
-                    times.setdefault(update.what, time.perf_counter() - began)
+                    times.setdefault(type(update), time.perf_counter() - began)
             board.sent_bytes = 0
             again = timed(TRACEDIVE, "index", f"board:{path}", rounds=1).wall
         finally:
             os.environ.clear()
             os.environ.update(before)
-    first, ratio = times.get("partial", times["done"]), times["done"] / scp
+    first, ratio = times.get(Snapshot, times[Done]), times[Done] / scp
     report(f"{path.name} from BusyBox at 100 Mbit/s: first index to show", f"{first:.2f} s", "2 s", first <= 2)
-    report("All of it indexed", f"{times['done']:.1f} s, {ratio:.2f}x scp", "0.5x", ratio <= 0.5)
+    report("All of it indexed", f"{times[Done]:.1f} s, {ratio:.2f}x scp", "0.5x", ratio <= 0.5)
     report("Opening it again", f"{again:.2f} s, {board.sent_bytes:,} bytes sent")
-
-
-def write_events(file, stop):
-    """Nested calls on four threads, stamped with the time at which they are written."""
-    call = "".join(
-        f'{{"ph":"{phase}","name":"{name}","pid":1,"tid":%(tid)d,"ts":%(ts)d.{step}}},\n'
-        for step, (phase, name) in enumerate([("B", "frame"), ("B", "draw"), ("E", "draw"), ("E", "frame")])
-    )
-    file.write("[" + "".join(f'{{"ph":"B","name":"main","pid":1,"tid":{tid},"ts":0}},\n' for tid in range(4)))
-    began, written = time.monotonic(), 0
-    while not stop.wait(0.01):
-        now = time.monotonic()
-        due = int((now - began) * EVENTS_PER_SECOND / 4)
-        file.write("".join(call % {"tid": n % 4, "ts": now * 1e6 - (due - n)} for n in range(written, due)))
-        file.flush()
-        written = due
-
-
-def following():
-    """An event waits longest if it just misses a snapshot: from the newest in one to the opening of the next."""
-    stop, waits, newest = threading.Event(), [], None
-    with tempfile.NamedTemporaryFile("w", dir=INPUTS) as file:
-        writer = threading.Thread(target=write_events, args=[file, stop])
-        writer.start()
-        try:
-            with closing(BackgroundBuild(file.name, None, None, True)) as build:
-                end = time.monotonic() + FOLLOW_SECONDS
-                for update in build.updates():
-                    if update.what == "error":
-                        raise RuntimeError(update.text)
-                    if update.what == "live":
-                        with suppress(UnusableIndex), Trace(Index(Path(update.text))) as trace:
-                            waits += [time.monotonic() - newest] if newest else []
-                            newest = trace.index.header.end_ns / 1e9 or None
-                    if time.monotonic() > end:
-                        break
-        finally:
-            stop.set()
-            writer.join()
-    late = waits[-len(waits) // 10 :]
-    worst = statistics.quantiles(late, n=100, method="inclusive")[-1]
-    report(
-        f"Following {EVENTS_PER_SECOND:,} events a second: longest wait of an event, after {FOLLOW_SECONDS:.0f} s",
-        f"median {statistics.median(late):.2f} s, p99 {worst:.2f} s",
-        "0.5 s",
-        worst <= 0.5,
-    )

@@ -7,6 +7,7 @@ from .errors import TraceError
 _UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
 _UNITS["m"] = _UNITS["min"]
 _DURATION = re.compile(r"(\d{0,20})(?:\.(\d{0,20}))?\s*([a-zµμ]*)", re.ASCII)
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *([kmgt]?)(?:i?b)?", re.IGNORECASE)
 
 
 def parse_duration(text: str) -> int:
@@ -60,6 +61,12 @@ def format_short(value: float) -> str:
         if abs(value) < 999.5 * size:
             return f"{value / size:.3g}{suffix}"
     return f"{value:.2g}"
+
+
+def parse_bytes(text: str) -> int | None:
+    """From text such as `500M` or `2 GB`."""
+    found = _SIZE.fullmatch(text)
+    return int(float(found[1]) * 1000 ** " kmgt".index(found[2].lower() or " ")) if found else None
 
 
 def format_bytes(size: int) -> str:

@@ -16,14 +16,15 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import TraceError
+from ..core.units import format_bytes, parse_bytes
 from ..core.user_folders import chosen_folder, user_folder
-from .layout import FILE_NAME, MAGIC, TRAILER
+from .layout import FILE_NAME, MAGIC, TRAILER, VERSION
 from .reading.store import Index, UnusableIndex
 
 _NAME = re.compile(r"([0-9a-f]{24})-[0-9a-f]{16}|building-([0-9a-f]{24})")
@@ -35,7 +36,6 @@ _UNFINISHED = "building-"
 _INTERRUPTED = "-" + "0" * 16
 _PASSING = "-" + "f" * 16
 _GRACE_S = 60  # for another process to open an index that it was told of
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([kmgt]?)(?:i?b)?", re.IGNORECASE)
 
 DEFAULT_LIMIT_BYTES = 20 * 10**9
 FALLBACK_PARENT = Path("/var/tmp")  # /tmp on a board is memory
@@ -87,10 +87,9 @@ def _can_write(folder: Path) -> bool:
 def size_limit() -> int:
     if not (chosen := os.environ.get("TRACEDIVE_CACHE_SIZE", "").strip()):
         return min(DEFAULT_LIMIT_BYTES, shutil.disk_usage(_nearest_existing(cache_folder())).total // 2)
-    if not (size := _SIZE.fullmatch(chosen)):
+    if (size := parse_bytes(chosen)) is None:
         raise TraceError(f"TRACEDIVE_CACHE_SIZE is {chosen!r}; give a size such as 500M or 2G")
-    scale: int = 1000 ** " kmgt".index(size[2].lower() or " ")
-    return int(float(size[1]) * scale)
+    return size
 
 
 def index_bytes(trace_bytes: int) -> int:
@@ -98,24 +97,20 @@ def index_bytes(trace_bytes: int) -> int:
     return trace_bytes // 2
 
 
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.{1 if size < 10**7 else 0}f} MB"
-
-
 def no_room(folder: Path, trace_bytes: int, free: int) -> TraceError:
     """The error for a build in `folder` that filled the disk, on which `free` bytes were free before."""
     needed = index_bytes(trace_bytes) + sum(path.stat().st_size for path in folder.glob("source-*"))
     needed = max(needed, 2 * sum(path.stat().st_size for path in folder.rglob("*")), 10**5)
-    there = f"{megabytes(free)} is free" if free < needed else "a quota or limit allows less"
+    there = f"{format_bytes(free)} is free" if free < needed else "a quota or limit allows less"
     return TraceError(
-        f"no room in {folder.parent}: indexing needs about {megabytes(needed)} ({needed:,} bytes), and {there}; "
+        f"no room in {folder.parent}: indexing needs about {format_bytes(needed)} ({needed:,} bytes), and {there}; "
         "set TRACEDIVE_CACHE_DIR to a folder on another disk"
     )
 
 
-def entry_folder(place: bytes, identity: bytes) -> Path:
-    """`place` says where a trace is, and `identity` what it holds now."""
-    return cache_folder() / f"{_checked(_hash(place))}-{_hash(identity)}"
+def entry_folder(places: Sequence[object], identities: Sequence[object]) -> Path:
+    """For each of a trace's sources: where it is, and what it holds now."""
+    return cache_folder() / f"{_checked(_hash(repr(places).encode()))}-{_hash(repr((VERSION, identities)).encode())}"
 
 
 def passing_entry() -> Path:
@@ -182,7 +177,7 @@ def open_entry(folder: Path) -> Index | None:
         index = Index(folder / FILE_NAME)
     except (UnusableIndex, OSError):
         return None
-    for file in index.header.origin.files:
+    for file in (file for source in index.header.sources for file in source.origin.files):
         if file.framed and not _is_unchanged(folder / os.fsdecode(file.path), file.modified_ns):
             return None
     with suppress(OSError):
@@ -271,7 +266,9 @@ def entries() -> list[Entry]:
     def named(entry: Entry) -> Entry:
         try:
             with Index(entry.folder / FILE_NAME) as index:
-                return entry._replace(trace=index.header.origin.name, format=index.header.format)
+                formats = dict.fromkeys(source.format for source in index.header.sources)
+                names = [source.origin.name for source in index.header.sources]
+                return entry._replace(trace=", ".join(names), format=", ".join(formats))
         except (UnusableIndex, OSError):
             return entry._replace(trace="(interrupted transfer)" if is_interrupted(entry.folder) else "(out of date)")
 

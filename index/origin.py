@@ -1,31 +1,27 @@
 """The files behind a trace: finding them, telling whether they changed, and reading them again for args."""
 
 import os
-import re
 import stat
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import TraceError
-from ..parsers.registry import find_reader
+from ..parsers.folders import WHOLE_FOLDER, Folder, local_head
+from ..parsers.registry import companions, find_reader
 from ..parsers.source import FramedSource, Input, Source
 from .cache import entry_folder, open_entry
-from .layout import VERSION, Origin, SourceFile
+from .layout import Origin, SourceFile
 from .reading.store import Index
-from .requests import STANDARD_INPUT
-from .requests import Request as Request
+from .requests import STANDARD_INPUT, Request
 
 if TYPE_CHECKING:
     from ..capture.ssh import Address
 
 MAX_FILES = 100_000
-CTF_METADATA = re.compile(
-    rb"\x57\x1d\xd1\x75|\x75\xd1\x1d\x57|\x1e|.*?(?:/\* CTF |\btypealias\s|\btrace\s*\{)", re.DOTALL
-)
-CTF_STREAM_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 _SAMPLE_BYTES = 4096
 _REWRITTEN_BYTES = 64  # some writers keep a file valid by going back over its closing bracket
 
@@ -49,29 +45,19 @@ def local_origin(request: Request) -> Origin | None:
     with suppress(OSError):
         if request.path in STANDARD_INPUT or path.is_fifo() or (path.is_file() and is_kernel_file(str(path.resolve()))):
             return None
-    origin = find_origin(request.path, request.members)
-    if not origin.is_folder and request.format in (None, "ctf") and _is_part_of_ctf(path, origin):
+    origin = find_origin(request.path, request.members, request.pattern)
+    folder = Folder(partial(local_head, str(path.parent)), lambda _: _is_unknown(origin))
+    if not origin.is_folder and WHOLE_FOLDER in companions([path.name], folder, request.format):
         return find_origin(str(path.parent))
     return origin
 
 
-def _is_part_of_ctf(path: Path, origin: Origin) -> bool:
-    metadata = path.with_name("metadata")
-    try:
-        if not metadata.is_file():
-            return False
-        with metadata.open("rb") as file:
-            if not CTF_METADATA.match(file.read(_SAMPLE_BYTES)):
-                return False
-        input = open_input(origin, Path())
-        if path == metadata or input.file.head.startswith(CTF_STREAM_MAGICS):
-            return True
-    except OSError:
-        return False
+def _is_unknown(origin: Origin) -> bool:
     from ..capture.compression import is_compressed
 
+    input = open_input(origin, Path())
     try:
-        return not is_compressed(input.file.head) and find_reader(input).format == "ctf"
+        return not (is_compressed(input.file.head) or find_reader(input))
     except TraceError:
         return True
 
@@ -79,10 +65,10 @@ def _is_part_of_ctf(path: Path, origin: Origin) -> bool:
 def cached_index(request: Request) -> Index | None:
     """The index of a local trace, if there is nothing to do but open it. This spares importing the indexer."""
     origin = None if request.follow or request.save or remote_address(request) else local_origin(request)
-    return open_entry(entry_for(origin, request.format)) if origin else None
+    return open_entry(entry_for([(origin, request.format)])) if origin else None
 
 
-def find_origin(path: str, members: Sequence[str] = ()) -> Origin:
+def find_origin(path: str, members: Sequence[str] = (), pattern: str = "") -> Origin:
     """A file, the plain files under a folder, or those of a folder's `members`."""
     try:
         root = Path(path).resolve(strict=True)
@@ -92,8 +78,7 @@ def find_origin(path: str, members: Sequence[str] = ()) -> Origin:
         if not stat.S_ISDIR(status.st_mode):
             raise TraceError(f"{path} is not a file, a folder or a pipe")
         if members:
-            title = root / Request(path, members=members).title
-            return _origin(title, True, [_describe(root / name, name) for name in sorted(members)])
+            return _origin(root / pattern, True, [_describe(root / name, name) for name in sorted(members)])
         files: list[SourceFile] = []
         for folder, _, names in os.walk(root, onerror=_raise):
             found = (Path(folder, name) for name in names)
@@ -148,19 +133,23 @@ def has_only_grown(file: SourceFile) -> bool:
     return status.st_size >= size and checksum in (None, _sample(file.path, size))
 
 
-def entry_for(origin: Origin, format: str | None) -> Path:
-    """The cache entry for these files as they are now: by size, inode, times and a sample of the content."""
-    identity: list[object] = [VERSION]
-    for file in origin.files:
-        try:
-            with open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123
-                status = os.fstat(opened.fileno())
-                places = (0, file.size // 2, max(file.size - _SAMPLE_BYTES, 0))
-                sample = b"".join(os.pread(opened.fileno(), _SAMPLE_BYTES, place) for place in places)
-        except OSError as error:
-            raise TraceError(f"cannot read {os.fsdecode(file.path)}: {error.strerror}") from error
-        identity.append((file.name, file.size, status.st_ino, status.st_mtime_ns, file.modified_ns, zlib.crc32(sample)))
-    return entry_folder(repr((origin.name, format)).encode(), repr(identity).encode())
+def entry_for(sources: Sequence[tuple[Origin, str | None]]) -> Path:
+    """The cache entry for some sources as they are now. Each has the format that was asked for, if any was."""
+    places = [(origin.name, format) for origin, format in sources]
+    identities = [list(map(_identity, origin.files)) for origin, _ in sources]
+    return entry_folder(places, identities)
+
+
+def _identity(file: SourceFile) -> tuple[object, ...]:
+    """Size, inode, times and a sample of the content."""
+    try:
+        with open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123
+            status = os.fstat(opened.fileno())
+            places = (0, file.size // 2, max(file.size - _SAMPLE_BYTES, 0))
+            sample = b"".join(os.pread(opened.fileno(), _SAMPLE_BYTES, place) for place in places)
+    except OSError as error:
+        raise TraceError(f"cannot read {os.fsdecode(file.path)}: {error.strerror}") from error
+    return file.name, file.size, status.st_ino, status.st_mtime_ns, file.modified_ns, zlib.crc32(sample)
 
 
 def open_input(origin: Origin, folder: Path) -> Input:

@@ -1,42 +1,73 @@
-"""The formats, and telling them apart by content."""
+"""The formats, and telling them apart by content. This module imports little, as start-up needs it."""
 
+from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.errors import TraceError
-from .contract import Reader
-from .source import Input
-from .text.line_ends import with_line_feeds
+from .folders import Companions, Folder
+
+if TYPE_CHECKING:
+    from .contract import Reader
+    from .source import Input
+
+
+class Format(NamedTuple):
+    """What is known of a format without importing its reader."""
+
+    reader: str
+    is_binary: bool = False
+    """Its reader is not worth importing for a file of text."""
+    companions: str = ""
+    """If a trace can be several files: the module with its function `companions(names, folder, is_named)`."""
+    names_spans_by_address: bool = False
+    """Its reader lists where programs were loaded, so such spans get their functions' names unasked."""
+    frames_can_be_renamed: bool = False
+    """A name from the user's symbols replaces the one in the trace."""
+
 
 # Detection tries these in order: signatures first, loose text formats last. Modules are imported only when reached.
-READERS = {
-    "perf-data": "perf.data:PerfDataReader",
-    "sysprof": "sysprof.capture:SysprofReader",
-    "ctf": "ctf.reader:CtfReader",
-    "gecko": "gecko.reader:GeckoReader",
-    "chrome": "chrome.reader:ChromeReader",
-    "sysprof-cat": "sysprof.text:SysprofCatReader",
-    "ftrace": "ftrace.reader:FtraceReader",
-    "strace": "strace.reader:StraceReader",
-    "perf-script": "perf.script:PerfScriptReader",
-    "oprofile": "lists.oprofile:OprofileReader",
-    "folded": "lists.folded:FoldedReader",
-    "addresses": "lists.addresses:AddressesReader",
+FORMATS = {
+    "perf-data": Format("perf.data:PerfDataReader", is_binary=True),
+    "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
+    "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
+    "gecko": Format("gecko.reader:GeckoReader"),
+    "chrome": Format("chrome.reader:ChromeReader"),
+    "sysprof-cat": Format("sysprof.text:SysprofCatReader"),
+    "ftrace": Format("ftrace.reader:FtraceReader"),
+    "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
+    "perf-script": Format("perf.script:PerfScriptReader"),
+    "oprofile": Format("lists.oprofile:OprofileReader", frames_can_be_renamed=True),
+    "folded": Format("lists.folded:FoldedReader"),
+    "addresses": Format("lists.addresses:AddressesReader", frames_can_be_renamed=True),
 }
-_BINARY = ("perf-data", "sysprof", "ctf")  # not worth importing for a file of text
+READERS = FORMATS
 
 
-def reader_named(format: str) -> type[Reader]:
-    if format not in READERS:
-        raise TraceError(f"unknown format {format!r}; choose from {', '.join(sorted(READERS))}")
-    module, name = READERS[format].split(":")
+def companions(names: Sequence[str], folder: Folder, format: str | None) -> Companions:
+    """Those of some files in a folder that are only part of a trace. The first format to claim a pattern has it."""
+    found: Companions = {}
+    for name, each in FORMATS.items():
+        if each.companions and format in (None, name):
+            found = import_module(f".{each.companions}", __package__).companions(names, folder, bool(format)) | found
+    return {pattern: group for pattern, group in found.items() if group}
+
+
+def reader_named(format: str) -> "type[Reader]":
+    if format not in FORMATS:
+        raise TraceError(f"unknown format {format!r}; choose from {', '.join(sorted(FORMATS))}")
+    module, name = FORMATS[format].reader.split(":")
     reader: type[Reader] = getattr(import_module(f".{module}", __package__), name)
     return reader
 
 
-def find_reader(input: Input, format: str | None = None) -> type[Reader]:
+def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
     """The reader for `input`: the one named, or else the first that knows the content."""
+    from .text.line_ends import with_line_feeds
+
     if not input.size:
-        raise TraceError(f"{input.name} is empty" + (": it has no CTF metadata or strace logs" * input.is_folder))
+        lacking = ": it has no CTF metadata or strace logs" if input.is_folder else ""
+        raise TraceError(f"{input.name} is empty{lacking}")
     if format:
         reader = reader_named(format)
         if input.is_folder and not reader.reads_folders:
@@ -44,11 +75,11 @@ def find_reader(input: Input, format: str | None = None) -> type[Reader]:
         return reader
     input = with_line_feeds(input)
     is_text = not input.is_folder and len(input.file.head) > 64 and b"\0" not in input.file.head
-    for reader in (reader_named(name) for name in READERS if not (is_text and name in _BINARY)):
+    for reader in (reader_named(name) for name, each in FORMATS.items() if not (is_text and each.is_binary)):
         if (reader.reads_folders or not input.is_folder) and reader.detect(input):
             return reader
     if input.is_folder:
         raise TraceError(f"{input.name} is a folder with no trace in it: no CTF metadata file and no strace -ff logs")
     if input.file.head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise TraceError(f"{input.name} is UTF-16 text; convert it with: iconv -f UTF-16 -t UTF-8")
-    raise TraceError(f"{input.name} is not in a known trace format ({', '.join(sorted(READERS))})")
+    raise TraceError(f"{input.name} is not in a known trace format ({', '.join(sorted(FORMATS))})")

@@ -84,7 +84,10 @@ class Source:
 
 
 class FramedSource(Source):
-    """Bytes kept as zstd frames. A table beside them has a pair of u64 for each: its end, plain and packed."""
+    """Bytes kept as zstd frames. A table beside them has a pair of u64 for each: its end, plain and packed.
+
+    While more are arriving, those too few for a frame lie in a plain file, which goes once the table covers them.
+    """
 
     @cached_property
     def _ends(self) -> tuple[list[int], list[int]]:
@@ -95,18 +98,33 @@ class FramedSource(Source):
     def read(self, start: int, stop: int) -> bytes:
         plain, packed = self._ends
         stop = min(stop, self.size)
-        parts = []
+        parts: list[bytes] = []
         frame = bisect_right(plain, start) - 1
         while start < stop:
+            if frame + 1 == len(plain):
+                return b"".join([*parts, self._read_tail(plain[frame], start, stop)])
             data = _unpack(self.path, packed[frame], packed[frame + 1])
             parts.append(data[start - plain[frame] : stop - plain[frame]])
             frame += 1
             start = plain[frame]
         return b"".join(parts)
 
+    def _read_tail(self, tail_start: int, start: int, stop: int) -> bytes:
+        with suppress(FileNotFoundError), tail_path(self.path, tail_start).open("rb", buffering=0) as file:
+            if len(data := os.pread(file.fileno(), stop - start, start - tail_start)) == stop - start:
+                return data
+        self.__dict__.pop("_ends", None)
+        if self._ends[0][-1] <= tail_start:
+            raise self._shrunk()
+        return self.read(start, stop)
+
     @contextmanager
     def window(self, start: int, stop: int) -> Iterator[memoryview]:
         yield memoryview(self.read(start, stop))
+
+
+def tail_path(frames: Path, start: int) -> Path:
+    return frames.with_name(f"{frames.name}.from-{start}")
 
 
 @lru_cache(maxsize=4)

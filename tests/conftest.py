@@ -12,7 +12,7 @@ from tracedive.analysis import Trace
 from tracedive.cli.main import main
 from tracedive.index.budget import Budget
 from tracedive.index.building.coordinator import build_index
-from tracedive.index.origin import Request
+from tracedive.index.requests import Request
 
 
 @pytest.fixture(autouse=True)

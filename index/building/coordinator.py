@@ -21,9 +21,9 @@ from ..layout import FILE_NAME, SEALED_PREFIX, Origin
 from ..origin import local_origin, remote_address
 from ..reading.store import Index, UnusableIndex
 from ..requests import Request
-from .background import Update
 from .growth import Growth
 from .tasks import Progress, Report
+from .updates import Notice, Opened, Snapshot, Trouble, Update
 
 FIRST_PREVIEW_BYTES = 1 << 20
 READ_AHEAD_BYTES = 32 << 20
@@ -48,14 +48,14 @@ def build_index(
 ) -> Index:
     """The trace's index, built unless the cache has it. Following goes on until a pipe ends or the cache is full.
 
-    `tell` is given `opened`, notices and troubles; with `snapshots`, also indexes of what has been read meanwhile.
+    `tell` is given `Opened`, notices and troubles; with `snapshots`, also indexes of what has been read meanwhile.
     """
     if request.save:
         check_new(request.save)
     with _failing_clearly(request), _open_feed(request) as feed:
         if request.save and request.follow and not feed.is_pipe:
             raise TraceError("a followed file has no end, so it cannot be saved; leave out --follow or --save")
-        tell(Update("opened"))
+        tell(Opened())
         entry = cache.passing_entry() if request.follow else feed.entry
         index = None if request.follow else cache.open_entry(entry)
         save = None if feed.is_pipe else request.save  # a pipe is copied as it comes
@@ -63,7 +63,7 @@ def build_index(
             save_trace(index, save)
         if not index:
             if notice := cache.moved_notice():
-                tell(Update("notice", notice))
+                tell(Notice(notice))
             with cache.building() as folder, _collector_off():
                 _Build(request, feed, folder, budget or Budget.for_machine(request.jobs), report, tell, snapshots).run()
                 try:
@@ -75,7 +75,7 @@ def build_index(
             index = Index(entry / FILE_NAME)
             cache.trim(spare=entry)
     if request.follow and all(problem.kind != STOPPED.kind for problem in index.header.problems):
-        tell(Update("notice", f"{feed.origin.name} has ended"))
+        tell(Notice(f"{feed.origin.name} has ended"))
     return index
 
 
@@ -173,7 +173,7 @@ class _Build:
             if self._feed.is_in_place():
                 growth = spill.enter_context(self._growth(grows=False))
             else:
-                with Receiver(self._feed, self._folder) as receiver:
+                with closing(Receiver(self._feed, self._folder)) as receiver:
                     finished = False
                     while not finished:
                         spill.close()
@@ -231,14 +231,14 @@ class _Build:
     def _poll(self, receiver: Receiver) -> Arrived:
         arrived = self._arrived = receiver.poll(_POLL_S)
         for notice in arrived.notices:
-            self._tell(Update("notice", notice))
+            self._tell(Notice(notice))
         self._tell_trouble(arrived.trouble or self._failure)
         return arrived
 
     def _tell_trouble(self, trouble: str) -> None:
         if trouble != self._told_trouble:
             self._told_trouble = trouble
-            self._tell(Update("trouble", f"waiting: {trouble}" if trouble else ""))
+            self._tell(Trouble(f"waiting: {trouble}" if trouble else ""))
 
     def _show_all(self, growth: Growth, origin: Origin, is_first: bool) -> float:
         """Returns when the next is due. A transfer that will end gives an eighth of its time to snapshots."""
@@ -270,7 +270,7 @@ class _Build:
             return
         self._failure = ""
         self._tell_trouble(self._arrived.trouble)
-        self._tell(Update("live" if live else "partial", str(path)))
+        self._tell(Snapshot(str(path), live))
         self._snapshots.append(path)
         if len(self._snapshots) > 2:
             self._snapshots.pop(0).unlink(missing_ok=True)

@@ -1,24 +1,24 @@
-"""The ways in for a trace's bytes. Here are local files and pipes; `mirror` has files over ssh."""
+"""The ways in for a trace's bytes. Here are local files and pipes; `ssh_copy` has files over ssh."""
 
 import os
 import select
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ...capture.compression import MAGIC_BYTES, is_compressed
 from ...core.errors import TraceError
+from ...core.new_files import new_file, writing
 from ...parsers.source import Source
 from .. import cache
 from ..layout import Origin, SourceFile
 from ..origin import entry_for, has_only_grown, local_origin
 from ..requests import STANDARD_INPUT, Request
 from .receiver import Feed
-from .saving import create
-from .zstd_frames import FRAME_BYTES, Arriving, FrameWriter, chunks_of, may_be_compressed, new_frames_path
+from .zstd_frames import FRAME_BYTES, Arriving, chunks_of, may_be_compressed, new_frames_path
 
 _POLL_S = 0.03
 
@@ -29,7 +29,7 @@ class FileFeed(Feed):
     stage = "unpacking"
 
     def __init__(self, request: Request, origin: Origin) -> None:
-        super().__init__(origin, entry_for(origin, request.format))
+        super().__init__(origin, entry_for([(origin, request.format)]))
         self._request = request
 
     def is_in_place(self) -> bool:
@@ -42,9 +42,6 @@ class FileFeed(Feed):
             self.expected = sum(file.size for file in self.origin.files)
             for file in self.origin.files:
                 self._take(file, folder, lambda: False)
-        for arriving in self.files.values():
-            if isinstance(arriving, Arriving):
-                arriving.finish()
 
     def _follow(self, folder: Path) -> None:
         seen: dict[str, tuple[int, SourceFile]] = {}
@@ -66,8 +63,7 @@ class FileFeed(Feed):
                         continue
                     touched.discard(file.name)
                     if inode != inode_before or is_touched or not has_only_grown(_growing(before)):
-                        self.discard(file.name)
-                        self.notices.append(f"{file.name} was cut or replaced; reading it from the start")
+                        self.discard(file.name, is_replaced=True)
                     seen[file.name] = inode, file
                     self._take(_growing(file), folder, is_full)
                 self.trouble = ""
@@ -84,11 +80,11 @@ class FileFeed(Feed):
                 self.received += file.size - (held.size if held else 0)
                 self.files[file.name] = file
                 return
-            held = self.files[file.name] = Arriving(file.name, FrameWriter(new_frames_path(folder)))
+            held = self.files[file.name] = Arriving(file.name, new_frames_path(folder))
         for data in chunks_of(_source(file), held.received):
             if is_full():
                 break
-            held.write(data)
+            held.receive(data)
             self.received += len(data)
 
     def _is_compressed(self, file: SourceFile) -> bool:
@@ -114,19 +110,21 @@ class PipeFeed(Feed):
 
     def receive(self, folder: Path) -> None:
         name = Path(self.origin.name).name
-        arriving = self.files[name] = Arriving(name, FrameWriter(new_frames_path(folder)))
+        arriving = self.files[name] = Arriving(name, new_frames_path(folder))
         is_full = self.limit(folder)
-        with ExitStack() as stack:
+        # The copy is closed apart from any error, which it would take for one of its own.
+        with self._stream as stream, closing(ExitStack()) as opened:
             copy = None
-            for data in stack.enter_context(self._stream):
-                if self._save:
-                    copy = copy or stack.enter_context(create(self._save))
-                    copy(data)
-                arriving.write(data)
+            for data in stream:
+                if self._save:  # at once, so that the file is of use however the program ends
+                    copy = copy or opened.enter_context(new_file(self._save, whole=False))
+                    with writing(self._save):
+                        copy.write(data)
+                        copy.flush()
+                arriving.receive(data)
                 self.received = arriving.received
                 if is_full():
                     break
-        arriving.finish()
 
 
 @contextmanager

@@ -10,20 +10,20 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ...core.errors import TraceError
 from ...core.model import Problem
+from ...core.processes import Channel, Forked
+from ...core.units import format_bytes
 from .. import cache
 from ..layout import Origin, SourceFile
 from .zstd_frames import DAMAGED_STREAM, Arriving
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 STOPPED = Problem("cache_limit", "The input was stopped at the cache's limit; all before that was kept.")
 
@@ -76,18 +76,17 @@ class Feed(ABC):
     def abandon(self, folder: Path) -> None:  # noqa: B027
         """The build has failed or was stopped, and its folder is about to go."""
 
-    def discard(self, name: str) -> None:
+    def discard(self, name: str, is_replaced: bool = False) -> None:
         if file := self.files.pop(name, None):
             self.generation += 1
+            if is_replaced:
+                self.notices.append(f"{name} was cut or replaced; reading it from the start")
             if isinstance(file, Arriving):
-                file.frames.delete()
+                file.delete()
 
-    def copied_bytes(self) -> int:
+    def stored_bytes(self) -> int:
         """What the copies of all that has come take in the cache."""
-        return sum(file.frames.packed_size for file in self.files.values() if isinstance(file, Arriving))
-
-    def _size(self) -> int:
-        return sum(file.frames.size if isinstance(file, Arriving) else file.size for file in self.files.values())
+        return sum(file.stored_bytes for file in self.files.values() if isinstance(file, Arriving))
 
     def limit(self, folder: Path, exempt_bytes: int = 0) -> Callable[[], bool]:
         """For input with no end: a test of whether its copies and their index have filled the cache. It then says so.
@@ -105,12 +104,13 @@ class Feed(ABC):
             if not exempt_bytes and (began := time.monotonic()) >= next_measure:
                 measured = _folder_bytes(folder)
                 next_measure = began + _MEASURE_SPACING * (time.monotonic() - began)
-            if max(measured, self.copied_bytes() + cache.index_bytes(max(self._size() - exempt_bytes, 0))) < room:
+            size = sum(file.size for file in self.files.values())
+            if max(measured, self.stored_bytes() + cache.index_bytes(max(size - exempt_bytes, 0))) < room:
                 return False
-            self.problems.append((STOPPED, self._size()))
+            self.problems.append((STOPPED, size))
             self.notices.append(
-                f"stopped reading {self.origin.name} after {cache.megabytes(self.received)}, at the cache's "
-                f"limit of {cache.megabytes(room)}; see TRACEDIVE_CACHE_SIZE and TRACEDIVE_CACHE_DIR"
+                f"stopped reading {self.origin.name} after {format_bytes(self.received)}, at the cache's "
+                f"limit of {format_bytes(room)}; see TRACEDIVE_CACHE_SIZE and TRACEDIVE_CACHE_DIR"
             )
             return True
 
@@ -136,36 +136,15 @@ def _folder_bytes(folder: Path) -> int:
 
 class Receiver:
     def __init__(self, feed: Feed, folder: Path) -> None:
-        from multiprocessing.connection import Pipe
+        self._process = Forked(partial(_serve, feed, folder))
 
-        self._line, theirs = Pipe()
-        self._pid = os.fork()
-        if not self._pid:
-            try:
-                os.setsid()  # whatever it starts, such as ssh, is in its group and ends with it
-                self._line.close()
-                _serve(feed, folder, theirs)
-            finally:
-                try:
-                    feed.stop()
-                finally:
-                    with suppress(OSError):
-                        os.killpg(os.getpid(), signal.SIGKILL)
-                    os._exit(0)
-        theirs.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._line.close()
-        os.waitpid(self._pid, 0)
+    def close(self) -> None:
+        self._process.wait()
 
     def poll(self, wait_s: float) -> Arrived:
         """Answers after this long, or as soon as all has come."""
         try:
-            self._line.send(wait_s)
-            answer: Arrived | Exception = self._line.recv()
+            answer: Arrived | Exception = self._process.ask(wait_s)
         except (EOFError, OSError):
             raise TraceError("the process that takes in the trace was killed, perhaps for lack of memory") from None
         if isinstance(answer, Exception):
@@ -173,8 +152,9 @@ class Receiver:
         return answer
 
 
-def _serve(feed: Feed, folder: Path, line: "Connection") -> None:
-    """Ends when the coordinator closes the line, or dies."""
+def _serve(feed: Feed, folder: Path, channel: Channel) -> None:
+    """Ends with an exception when the coordinator closes the channel, or dies."""
+    os.setsid()  # whatever it starts, such as ssh, is in its group and ends with it
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda *_: None)  # unlike SIG_IGN, this is not passed on to ssh
     failures: list[Exception] = []
@@ -182,17 +162,22 @@ def _serve(feed: Feed, folder: Path, line: "Connection") -> None:
     def receive() -> None:
         try:
             feed.receive(folder)
+            for file in feed.files.values():
+                if isinstance(file, Arriving):
+                    file.finish()
         except Exception as error:
             failures.append(error)
 
     thread = threading.Thread(target=receive, daemon=True)
     thread.start()
-    with suppress(EOFError, ConnectionError):
+    with ExitStack() as ending_all:
+        ending_all.callback(os.killpg, os.getpid(), signal.SIGKILL)
+        ending_all.callback(feed.stop)
         while True:
-            thread.join(line.recv())
+            thread.join(channel.receive())
             finished = not thread.is_alive()
             try:
                 answer = failures[0] if failures else feed.arrived(finished)
             except OSError as error:
                 answer = error
-            line.send(answer)
+            channel.send(answer)

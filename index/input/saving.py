@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from ...core.errors import TraceError
@@ -25,21 +24,6 @@ def check_new(name: str) -> None:
         raise TraceError(f"cannot write {name}: its folder is missing or read-only")
 
 
-@contextmanager
-def create(name: str) -> Iterator[Callable[[bytes], None]]:
-    """A function that adds to a new private file at once, so that the file is of use however the program ends."""
-
-    def write(data: bytes) -> None:
-        with writing(name):
-            file.write(data)
-            file.flush()
-
-    check_new(name)
-    with closing(ExitStack()) as opened:  # an error of the caller's is not one of writing this file
-        file = opened.enter_context(new_file(name, whole=False))
-        yield write
-
-
 def save_trace(index: Index, name: str, step: Callable[[], None] = lambda: None) -> None:
     """Write the uncompressed bytes that `index` was built from: a file, or for a folder a folder.
 
@@ -54,7 +38,7 @@ def save_trace(index: Index, name: str, step: Callable[[], None] = lambda: None)
             if source is input.files[-1]:
                 check_unchanged(origin)
 
-    origin, root = index.header.origin, Path(name)
+    [origin], root = (source.origin for source in index.header.sources), Path(name)
     check_new(name)
     check_destination(name, False, origin.local_paths)
     input, mode = open_input(origin, index.path.parent), mode_from(origin.local_paths, name)

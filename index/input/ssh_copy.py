@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,13 +16,15 @@ from ...capture.compression import MAGIC_BYTES, is_compressed
 from ...capture.remote import Changed, Fetcher, Listing, RemoteFile, Stretch, list_path, md5
 from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
 from ...core.errors import TraceError
+from ...parsers.folders import GLANCE_BYTES, WHOLE_FOLDER, Folder
+from ...parsers.registry import companions
 from .. import cache
-from ..layout import VERSION, Origin
-from ..origin import CTF_METADATA, CTF_STREAM_MAGICS, check_file_count, is_kernel_file, text_of
+from ..layout import Origin
+from ..origin import check_file_count, is_kernel_file, text_of
 from ..requests import Request
 from .feeds import PipeFeed
 from .receiver import Feed
-from .zstd_frames import FRAME_BYTES, Arriving, FrameWriter, chunks_of, frame_files, may_be_compressed, new_frames_path
+from .zstd_frames import Arriving, chunks_of, frame_files, may_be_compressed, new_frames_path
 
 RETRY_DELAYS_S = (1, 1, 2, 4, 8, 15)
 """Never at once: a hang-up ends ssh a moment before it ends us."""
@@ -41,47 +44,45 @@ def open_remote(request: Request, address: Address) -> Iterator[Feed]:
         if listing.kind == "pipe" or (listing.kind == "file" and is_kernel_file(path)):
             yield PipeFeed(name, connection.stream(f"exec cat {shell_path(path)}"), request.save)
             return
-        if listing.kind == "file" and not request.format and _is_part_of_ctf(connection, path):
-            path = posixpath.dirname(path)
+        parent, file = posixpath.split(path)
+        folder = Folder(partial(_head, connection, parent))
+        if listing.kind == "file" and WHOLE_FOLDER in companions([file], folder, request.format):
+            path = parent
             listing = list_path(connection, path)
         check_file_count(len(listing.files), name)
-        yield Mirror(request, connection, path, listing)
+        yield SshFeed(request, connection, path, listing)
 
 
-def _is_part_of_ctf(connection: Connection, path: str) -> bool:
-    metadata, file = shell_path(posixpath.join(posixpath.dirname(path), "metadata")), shell_path(path)
-    heads = connection.run(f"[ -f {metadata} ] && dd if={file} bs=4 count=1 && dd if={metadata} bs=4096 count=1; true")
-    is_part = posixpath.basename(path) == "metadata" or heads.startswith(CTF_STREAM_MAGICS)
-    return is_part and bool(CTF_METADATA.match(heads[4:]))
+def _head(connection: Connection, folder: str, name: str) -> bytes:
+    path = shell_path(posixpath.join(folder, name))
+    return connection.run(f"[ -f {path} ] && dd if={path} bs={GLANCE_BYTES} count=1; true")
 
 
-class _Copy:
-    """The first bytes of one remote file as they are there and, if they are compressed, unpacked as well."""
+class _Copy(Arriving):
+    """The first bytes of one remote file as they are there. If they are compressed, `plain` has them unpacked."""
 
     def __init__(self, name: str, path: Path, stamp: str, in_folder: bool) -> None:
+        super().__init__(name, path, unpack=False)
         self.stamp = stamp
-        self.raw = FrameWriter(path)
-        self.size = self.raw.size
-        self.arriving = Arriving(name, self.raw, unpack=False)
+        self.plain: Arriving | None = None
         self._undecided = may_be_compressed(name, in_folder)
 
-    def write(self, data: bytes) -> None:
-        self.raw.write(data)
-        self.size += len(data)
-        if self.arriving.frames is not self.raw:
-            self.arriving.write(data)
-        elif self._undecided and self.size >= MAGIC_BYTES:
+    def receive(self, data: bytes) -> None:
+        super().receive(data)
+        if self._undecided and self.size >= MAGIC_BYTES:
             self._undecided = False
-            if is_compressed((source := self.raw.source()).read(0, MAGIC_BYTES)):
-                self.arriving = Arriving(self.arriving.name, FrameWriter(new_frames_path(self.raw.path.parent)))
+            if is_compressed((source := self.source()).read(0, MAGIC_BYTES)):
+                self.plain = Arriving(self.name, new_frames_path(self.path.parent))
                 for earlier in chunks_of(source):
-                    self.arriving.write(earlier)
+                    self.plain.receive(earlier)
+        elif self.plain:
+            self.plain.receive(data)
 
 
-class Mirror(Feed):
+class SshFeed(Feed):
     def __init__(self, request: Request, connection: Connection, path: str, listing: Listing) -> None:
-        identity = repr((VERSION, [(file.name, file.stamp) for file in listing.files]))
-        entry = cache.entry_folder(repr((connection.host, path, request.format)).encode(), identity.encode())
+        stamps = [(file.name, file.stamp) for file in listing.files]
+        entry = cache.entry_folder([(connection.host, path, request.format)], [stamps])
         super().__init__(Origin(text_of(f"{connection.host}:{path}"), listing.kind == "folder", []), entry)
         self._connection, self._path, self._listing, self._follow = connection, path, listing, request.follow
         self._fetcher = Fetcher(connection, listing.packer)
@@ -120,18 +121,16 @@ class Mirror(Feed):
                 time.sleep(_POLL_S)
             files = None
         for copy in self._copies.values():
-            copy.arriving.finish()
-            if copy.arriving.frames is not copy.raw:
-                copy.raw.delete()
+            if copy.plain:
+                copy.delete()
 
-    def copied_bytes(self) -> int:
-        packed = (copy.raw for copy in self._copies.values() if copy.arriving.frames is not copy.raw)
-        return super().copied_bytes() + sum(raw.packed_size for raw in packed)
+    def stored_bytes(self) -> int:
+        return super().stored_bytes() + sum(copy.stored_bytes for copy in self._copies.values() if copy.plain)
 
     def stop(self) -> None:
         self._connection.close()
         for copy in list(self._copies.values()):  # the next run goes on from what is on disk
-            copy.raw.flush()
+            copy.flush()
 
     def abandon(self, folder: Path) -> None:
         """Keep what has come for the next run, unless that is next to nothing."""
@@ -140,9 +139,9 @@ class Mirror(Feed):
         if sum(path.stat().st_size for path in paths) >= _SAMPLE_BYTES:
             cache.keep_interrupted(self.entry, [*paths, folder / _MANIFEST])
 
-    def discard(self, name: str) -> None:
-        super().discard(name)
-        self._copies.pop(name).raw.delete()
+    def discard(self, name: str, is_replaced: bool = False) -> None:
+        super().discard(name, is_replaced)
+        self._copies.pop(name).delete()
 
     def _list(self) -> list[RemoteFile]:
         try:
@@ -169,9 +168,7 @@ class Mirror(Feed):
         named = {text_of(file.name): file for file in files}
         for name, copy in list(self._copies.items()):
             if name not in named or not self._is_start_of(copy, named[name], thorough):
-                if name in self.files:
-                    self.notices.append(f"{name} was cut or replaced; reading it from the start")
-                self.discard(name)
+                self.discard(name, is_replaced=True)
         started = thorough or named.keys() != self._copies.keys()
         for name, file in named.items():
             if name not in self._copies:
@@ -190,13 +187,13 @@ class Mirror(Feed):
                 break
 
     def _write_manifest(self, folder: Path) -> None:
-        manifest = {name: (copy.raw.path.name, copy.stamp) for name, copy in self._copies.items()}
+        manifest = {name: (copy.path.name, copy.stamp) for name, copy in self._copies.items()}
         (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
     def _add(self, name: str, data: bytes) -> None:
         copy = self._copies[name]
-        copy.write(data)
-        self.files[name] = copy.arriving
+        copy.receive(data)
+        self.files[name] = copy.plain or copy
         self.received += len(data)
 
     def _is_start_of(self, copy: _Copy, file: RemoteFile, thorough: bool) -> bool:
@@ -205,14 +202,14 @@ class Mirror(Feed):
             return True
         if copy.size > file.size:
             return False
-        source, size = copy.raw.source(), copy.size
+        source, size = copy.source(), copy.size
         ends = [Stretch(file, 0, min(_SAMPLE_BYTES, size)), Stretch(file, max(size - _SAMPLE_BYTES, 0), size)]
         is_rewritten = size == file.size and bool(copy.stamp)  # it has changed, and not by growing
         for stretches in [ends, [Stretch(file, 0, size)]] if thorough or is_rewritten else [ends]:
             digest = hashlib.md5(usedforsecurity=False)
             for _, start, stop in stretches:
-                for offset in range(start, stop, FRAME_BYTES):
-                    digest.update(source.read(offset, min(offset + FRAME_BYTES, stop)))
+                for data in chunks_of(source, start, stop):
+                    digest.update(data)
             if digest.hexdigest() != md5(self._connection, stretches):
                 return False
         return True

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ...capture.compression import Unpacker
 from ...core.model import Problem
-from ...parsers.source import FRAME_TABLE_SUFFIX, FramedSource, Source, zstd
+from ...parsers.folders import unpacked_name
+from ...parsers.source import FRAME_TABLE_SUFFIX, FramedSource, Source, tail_path, zstd
 from ..layout import SourceFile
 
 FRAME_BYTES = 1 << 18
@@ -20,11 +21,12 @@ _ENDS = struct.Struct("<QQ")
 
 def may_be_compressed(name: str, in_folder: bool) -> bool:
     """A binary stream in a folder can start with any bytes, so there the name has to agree."""
-    return not in_folder or name.endswith((".gz", ".xz", ".bz2", ".zst"))
+    return not in_folder or unpacked_name(name) != name
 
 
-def chunks_of(source: Source, start: int = 0) -> Iterator[bytes]:
-    return (source.read(offset, offset + FRAME_BYTES) for offset in range(start, source.size, FRAME_BYTES))
+def chunks_of(source: Source, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+    stop = source.size if stop is None else stop
+    return (source.read(offset, min(offset + FRAME_BYTES, stop)) for offset in range(start, stop, FRAME_BYTES))
 
 
 def new_frames_path(folder: Path) -> Path:
@@ -42,66 +44,88 @@ class FrameWriter:
     def __init__(self, path: Path) -> None:
         self.path, self._table = frame_files(path)
         self._pending = bytearray()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         with self.path.open("ab") as frames, self._table.open("a+b") as table:
             table.seek(0)
             ends = table.read()
             written = frames.tell()
+            whole: list[tuple[int, int]]
             whole = [end for end in _ENDS.iter_unpack(ends[: len(ends) & -_ENDS.size]) if end[1] <= written]
-            self.size, self.packed_size = whole[-1] if whole else (0, 0)
+            self._plain_end, self._packed_end = whole[-1] if whole else (0, 0)
             table.truncate(len(whole) * _ENDS.size)
-            frames.truncate(self.packed_size)
+            frames.truncate(self._packed_end)
+        self.size, self._tail_bytes = self._plain_end, 0
+
+    @property
+    def stored_bytes(self) -> int:
+        return self._packed_end + self._tail_bytes
+
+    @property
+    def _tail(self) -> Path:
+        return tail_path(self.path, self._plain_end)
 
     def write(self, data: bytes) -> None:
         with self._lock:
             self._pending += data
-        if len(self._pending) >= FRAME_BYTES:
-            self.flush()
+            self.size += len(data)
+            if self.size - self._plain_end >= FRAME_BYTES:
+                self.flush()
 
     def flush(self) -> None:
+        """End the frame."""
         with self._lock:
-            if self._pending:
-                frame = zstd().compress(self._pending, 1)
-                ends = self.size + len(self._pending), self.packed_size + len(frame)
-                for path, data in ((self.path, frame), (self._table, _ENDS.pack(*ends))):
-                    with path.open("ab") as file:
-                        file.write(data)
-                self.size, self.packed_size = ends
+            if self.size > self._plain_end:
+                tail = self._tail if self._tail_bytes else None
+                frame = zstd().compress(tail.read_bytes() + self._pending if tail else self._pending, 1)
+                _append(self.path, frame)
+                _append(self._table, _ENDS.pack(self.size, self._packed_end + len(frame)))
+                self._plain_end, self._packed_end, self._tail_bytes = self.size, self._packed_end + len(frame), 0
                 self._pending.clear()
+                if tail:
+                    tail.unlink()
 
     def source(self) -> Source:
-        """All that has been written."""
-        self.flush()
-        return FramedSource(self.path.name, self.path, self.size)
+        """All that has been written, for any process to read. The frame goes on, or a slow pipe would make millions."""
+        with self._lock:
+            if self._pending:
+                _append(self._tail, self._pending)
+                self._tail_bytes += len(self._pending)
+                self._pending.clear()
+            return FramedSource(self.path.name, self.path, self.size)
 
     def delete(self) -> None:
         with self._lock:
             self._pending.clear()
-            for path in frame_files(self.path):
+            self.size = self._plain_end
+            for path in (*frame_files(self.path), self._tail):
                 path.unlink(missing_ok=True)
 
 
-class Arriving:
-    """One file whose bytes are still coming, compressed or not."""
+def _append(path: Path, data: bytes | bytearray) -> None:
+    with path.open("ab") as file:
+        file.write(data)
 
-    def __init__(self, name: str, frames: FrameWriter, unpack: bool = True) -> None:
-        self.name, self.frames = name, frames
-        self.unpacker = Unpacker(name, unpack)
-        self.received = 0
+
+class Arriving(FrameWriter):
+    """One file whose bytes are still coming. With `unpack`, they are unpacked if they are compressed."""
+
+    def __init__(self, name: str, path: Path, unpack: bool = True) -> None:
+        super().__init__(path)
+        self.name, self.unpacker = name, Unpacker(name, unpack)
+        self.received = self.size
         self._modified_ns: int | None = None
 
-    def write(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         self.received += len(data)
         for plain in self.unpacker.feed(data):
-            self.frames.write(plain)
+            self.write(plain)
 
     def finish(self) -> None:
         for plain in self.unpacker.finish():
-            self.frames.write(plain)
-        self.frames.flush()
-        self._modified_ns = max(path.stat().st_mtime_ns for path in frame_files(self.frames.path))
+            self.write(plain)
+        self.flush()
+        self._modified_ns = max(path.stat().st_mtime_ns for path in frame_files(self.path))
 
     def describe(self) -> SourceFile:
         """All that has come."""
-        self.frames.flush()
-        return SourceFile(self.name, os.fsencode(self.frames.path.name), self.frames.size, True, self._modified_ns)
+        return SourceFile(self.name, os.fsencode(self.path.name), self.source().size, True, self._modified_ns)

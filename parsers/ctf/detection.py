@@ -1,9 +1,28 @@
 """Telling CTF's files from others, without importing what reads them."""
 
-from ..source import Source
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-_PACKED = ("", ".gz", ".xz", ".bz2", ".zst")
+from ..folders import WHOLE_FOLDER, Companions, Folder, unpacked_name
+
+if TYPE_CHECKING:
+    from ..source import Source
+
+STREAM_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
+_METADATA = rb"(?s)\x57\x1d\xd1\x75|\x75\xd1\x1d\x57|\x1e|.*?(?:/\* CTF |\btypealias\s|\btrace\s*\{)"
 
 
-def is_metadata(source: Source) -> bool:
-    return source.name.rpartition("/")[2] in [f"metadata{suffix}" for suffix in _PACKED]
+def is_metadata(source: "Source") -> bool:
+    return unpacked_name(source.name.rpartition("/")[2]) == "metadata"
+
+
+def companions(names: Sequence[str], folder: Folder, is_named: bool) -> Companions:
+    """A file of a trace stands for the folder that holds it. A stream need not start with the magic number."""
+
+    def is_part(name: str) -> bool:
+        return name == "metadata" or folder.head(name).startswith(STREAM_MAGICS) or folder.is_unknown(name)
+
+    if (metadata := folder.head("metadata")) and re.match(_METADATA, metadata):
+        return {WHOLE_FOLDER: list(filter(is_part, names))}
+    return {}

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 from ...core.errors import TraceError
 from ..contract import Args, Reader, Work
 from ..source import Input
-from .detection import is_metadata
+from .detection import STREAM_MAGICS, is_metadata
 
 if TYPE_CHECKING:
     from .args import Places
-
-_STREAM_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 
 
 class CtfReader(Reader):
@@ -25,7 +23,7 @@ class CtfReader(Reader):
     def detect(cls, input: Input) -> bool:
         if input.is_folder:
             return any(map(is_metadata, input.files))
-        if input.file.head.startswith(_STREAM_MAGICS):
+        if input.file.head.startswith(STREAM_MAGICS):
             raise TraceError(f"{input.name} is a CTF stream; give the folder that holds it and its metadata file")
         return False
 

@@ -17,7 +17,7 @@ from tracedive.capture.ssh import Connection
 from tracedive.index import cache
 from tracedive.index.building.coordinator import build_index
 from tracedive.index.input import ssh_copy as mirror
-from tracedive.index.origin import Request
+from tracedive.index.requests import Request
 
 COUNT = 2000
 NOISY = ticks(COUNT, noise=500)

@@ -18,6 +18,7 @@ from terminal import Terminal
 
 from tracedive.analysis import Trace, TraceError
 from tracedive.index.building.background import BackgroundBuild
+from tracedive.index.building.updates import Snapshot
 from tracedive.index.requests import Request
 from tracedive.tui.state import loading as loading_module
 from tracedive.tui.state.loading import Loading, extent
@@ -143,8 +144,8 @@ def test_no_ssh_outlives_the_explorer_even_on_the_users_shared_connection(progra
 def test_an_indexer_whose_updates_are_not_read_still_ends(tmp_path):
     (path := tmp_path / "trace").write_bytes(ticks(3))
     with closing(BackgroundBuild(str(path), None, 1, True)) as build:
-        first = next(Path(update.text) for update in build.updates() if update.what == "live")
-        indexer = build._process
+        first = next(Path(update.path) for update in build.updates() if isinstance(update, Snapshot))
+        indexer = build._indexer.process
         filler = os.open(f"/proc/{indexer.pid}/fd/1", os.O_WRONLY | os.O_NONBLOCK)
         with suppress(BlockingIOError):
             while os.write(filler, b" "):

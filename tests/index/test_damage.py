@@ -67,7 +67,7 @@ KILLED_AT_A_STAGE = """
 import os, signal, sys
 from tracedive.index import cache
 from tracedive.index.budget import Budget
-from tracedive.index.building import build_index
+from tracedive.index.building.coordinator import build_index
 from tracedive.index.requests import Request
 
 def reach(stage):
@@ -118,7 +118,7 @@ def test_an_open_index_outlives_a_newer_one(program, tmp_path):
 def test_a_signal_that_comes_inside_a_finaliser_still_stops_the_program():
     script = """
 import signal, sys
-from tracedive.index.stopping import insist_on_stopping
+from tracedive.core.stopping import insist_on_stopping
 insist_on_stopping()
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
 class Closing:

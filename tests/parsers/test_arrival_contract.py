@@ -12,8 +12,9 @@ from tracedive.analysis import Trace, TraceError
 from tracedive.index.budget import Budget
 from tracedive.index.building.coordinator import build_index
 from tracedive.index.building.growth import Growth
-from tracedive.index.origin import Request, find_origin
+from tracedive.index.origin import find_origin
 from tracedive.index.reading.store import Index
+from tracedive.index.requests import Request
 
 
 def opened(path):

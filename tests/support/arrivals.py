@@ -9,6 +9,7 @@ from random import Random
 
 from tracedive.analysis import Trace
 from tracedive.index.building.background import BackgroundBuild
+from tracedive.index.building.updates import Done, Failed, Snapshot
 from tracedive.index.reading.store import Index, UnusableIndex
 
 PATIENCE_S = 60
@@ -47,6 +48,12 @@ def piped(data):
         os.waitpid(pid, 0)
 
 
+def kind_of(update):
+    if isinstance(update, Snapshot):
+        return "live" if update.is_live else "partial"
+    return "error" if isinstance(update, Failed) else type(update).__name__.lower()
+
+
 class Watcher:
     def __init__(self, build):
         self.build, self.seen = build, []
@@ -55,9 +62,13 @@ class Watcher:
         """The next update of this kind that is wanted: an index as a `Trace`, anything else as its text."""
         for update in self.build.updates():
             self.seen.append(update)
-            if update.what == what:
+            if kind_of(update) == what:
                 with suppress(UnusableIndex):
-                    found = Trace(Index(Path(update.text))) if what in ("partial", "live", "done") else update.text
+                    found = (
+                        Trace(Index(Path(update.path)))
+                        if isinstance(update, Snapshot | Done)
+                        else getattr(update, "text", "")
+                    )
                     if wanted(found):
                         return found
         raise AssertionError(f"no such {what} update among {self.seen[-5:]}")

@@ -13,8 +13,8 @@ from unittest.mock import patch
 from textual import events
 
 from tracedive.analysis.events.records import records
-from tracedive.index.building.background import Update
 from tracedive.index.building.coordinator import build_index
+from tracedive.index.building.updates import Done, Snapshot
 from tracedive.index.requests import Request
 from tracedive.tui.app import TraceApp
 from tracedive.tui.draw.line import plain_text
@@ -48,7 +48,7 @@ class Indexer:
 
     def publish(self, loading, stage, request):
         self._indexes.append(index := build_index(request))
-        self.say(loading, Update(stage, str(index.path)))
+        self.say(loading, Done(str(index.path)) if stage == "done" else Snapshot(str(index.path), stage == "live"))
 
     def say(self, loading, update):
         """Returns once `loading` has heard it."""

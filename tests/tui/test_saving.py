@@ -8,7 +8,7 @@ import pytest
 from screen import explore
 
 from tracedive.analysis import TraceError
-from tracedive.index.building.background import Update
+from tracedive.index.building.updates import Failed
 
 EVENTS = [
     {"ph": "X", "name": name, "ts": ts, "dur": 5, "pid": 1, "tid": 1}
@@ -52,7 +52,7 @@ def test_a_write_that_does_not_finish_says_so_whatever_is_pressed(tmp_path, comm
     screen = explore(path, stage="partial").keys(f":{command} {tmp_path}/out<enter>S?")
     loading, [job] = screen.session.slot.loading, screen.session.tasks.running
     if how == "fail":
-        loading.build.say(loading, Update("error", said))
+        loading.build.say(loading, Failed(said))
     else:
         screen.keys("<ctrl+c>")
     job.done.wait()

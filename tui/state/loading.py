@@ -3,18 +3,28 @@
 import gc
 import threading
 from collections.abc import Callable
+from enum import StrEnum, auto
 from pathlib import Path
 from weakref import WeakSet
 
 from ...core.errors import TraceError
 from ...core.progress import checkpoint
 from ...core.units import format_bytes, format_duration
-from ...index.building.background import BackgroundBuild, Update
+from ...index.building.background import BackgroundBuild
+from ...index.building.updates import Done, Failed, Notice, Progress, Snapshot, Trouble, Update
 from ...index.reading.store import Index, UnusableIndex
 from ...index.requests import Request
 
 _MAX_OPEN_SNAPSHOTS = 4
 _CANCEL_CHECK_S = 0.05
+
+
+class Stage(StrEnum):
+    STARTING = auto()
+    PARTIAL = auto()
+    LIVE = auto()
+    DONE = auto()
+    FAILED = auto()
 
 
 class Loading:
@@ -33,12 +43,11 @@ class Loading:
         self.answered = threading.Event()
         """There is an index or an error."""
         self.newest: Index | None = None
-        self.stage = "starting"
-        """`starting`, `partial`, `live`, `done` or `error`."""
+        self.stage = Stage.STARTING
         self.error = ""
         self.notices: list[str] = []
         self.paused = False
-        self._progress = Update("progress", "reading")
+        self._progress = Progress("reading", 0, None)
         self._indexer_trouble = self._own_trouble = ""
         self._taken: Index | None = None
         self._open_snapshots: WeakSet[Index] = WeakSet()
@@ -47,7 +56,7 @@ class Loading:
 
     @property
     def is_whole(self) -> bool:
-        return self.stage == "done"
+        return self.stage is Stage.DONE
 
     @property
     def trouble(self) -> str:
@@ -56,7 +65,7 @@ class Loading:
 
     @property
     def progress(self) -> str:
-        _, stage, done, total = self._progress
+        stage, done, total = self._progress
         amount = f" {done / total:.0%}" if total else f" {format_bytes(done)}" if done else ""
         return self.trouble or stage + amount
 
@@ -65,7 +74,7 @@ class Loading:
         """How much of the trace is on the screen, unless that is all of it."""
         if self.error or (self.is_whole and self.newest and _is_stopped(self.newest)):
             return "stopped"
-        if self.stage == "live":
+        if self.stage is Stage.LIVE:
             return "paused" if self.paused else "waiting" if self.trouble else "following"
         return "" if self.is_whole else f"partial: {self.progress}"
 
@@ -79,7 +88,7 @@ class Loading:
 
     def to_write(self) -> Index:
         """Wait for the whole trace. A live source has no end to wait for, and gives what is on the screen."""
-        while self.stage in ("starting", "partial"):
+        while self.stage in (Stage.STARTING, Stage.PARTIAL):
             checkpoint()
             self._ended.wait(_CANCEL_CHECK_S)
         if self.error:
@@ -105,27 +114,28 @@ class Loading:
         self._ended.set()
 
     def _handle(self, update: Update) -> None:
-        match update.what:
-            case "progress":
+        match update:
+            case Progress():
                 self._progress = update
-            case "notice":
-                self.notices.append(update.text)
-            case "trouble":
-                self._indexer_trouble = update.text
-            case "error":
-                self.error, self.stage = update.text, "error"
-            case "partial" | "live" | "done":
+            case Notice(text):
+                self.notices.append(text)
+            case Trouble(text):
+                self._indexer_trouble = text
+            case Failed(text):
+                self.error, self.stage = text, Stage.FAILED
+            case Snapshot(path) | Done(path):
                 if len(self._open_snapshots) >= _MAX_OPEN_SNAPSHOTS:
                     gc.collect()  # only reference cycles keep so many, and the collector does not count descriptors
-                self.newest = Index(Path(update.text))
+                self.newest = Index(Path(path))
                 self._open_snapshots.add(self.newest)
-                self.stage, self._own_trouble = update.what, ""
+                self.stage = Stage.DONE if isinstance(update, Done) else Stage.LIVE if update.is_live else Stage.PARTIAL
+                self._own_trouble = ""
 
     def _fail(self, update: Update, error: Exception) -> None:
         cause = error.__cause__ if isinstance(error, UnusableIndex) else error
         reason = cause.strerror if isinstance(cause, OSError) else repr(cause) if cause else "it is damaged"
-        if update.what == "done":
-            self.error, self.stage = f"cannot open the index: {reason}", "error"
+        if isinstance(update, Done):
+            self.error, self.stage = f"cannot open the index: {reason}", Stage.FAILED
         else:
             self._own_trouble = f"cannot show new events: {reason}"
 
@@ -133,9 +143,9 @@ class Loading:
 def extent(index: Index) -> str:
     """How much of its trace an index holds; nothing if that is all of it."""
     header = index.header
-    if not header.origin.partial and not _is_stopped(index):
+    if not any(source.origin.partial for source in header.sources) and not _is_stopped(index):
         return ""
-    size = format_bytes(sum(file.size for file in header.origin.files))
+    size = format_bytes(sum(file.size for source in header.sources for file in source.origin.files))
     return f"the first {size}" + ("" if header.is_untimed else f" ({format_duration(header.end_ns - header.start_ns)})")
 
 

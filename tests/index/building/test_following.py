@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from arrivals import numbers, ticks, watching
+from arrivals import kind_of, numbers, ticks, watching
 from board import board, sshd  # noqa: F401
 from fixture_traces import everything
 from naive import spans_of
@@ -74,7 +74,7 @@ def test_a_followed_file_grows_shrinks_and_is_replaced(tmp_path):
         (tmp_path / "new").replace(path)
         assert numbers(watcher.live_with(40)) == list(range(70, 110))
         assert first.stats()[0]["total_ns"] == 30_000
-    assert "done" not in {update.what for update in watcher.seen}
+    assert "done" not in map(kind_of, watcher.seen)
     assert list((tmp_path / "cache").iterdir()) == []
 
 

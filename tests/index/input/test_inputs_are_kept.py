@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """Output never takes the place of a trace, and what came through a pipe is not lost."""
 
 import gzip
@@ -5,7 +6,7 @@ import os
 
 import pytest
 from arrivals import numbers, ticks
-from small_trace import TICKS
+from small_trace import TICKS, shell  # noqa: F401
 
 from tracedive.analysis import TraceError
 

@@ -15,7 +15,7 @@ from tracedive.capture.compression import Unpacker
 from tracedive.index.budget import Budget
 from tracedive.index.building import coordinator as build
 from tracedive.index.input.saving import save_trace
-from tracedive.index.origin import Request
+from tracedive.index.requests import Request
 from tracedive.parsers.source import zstd
 
 PACKERS = {"plain": bytes, "gzip": gzip.compress, "zstd": zstd().compress, "xz": lzma.compress, "bzip2": bz2.compress}
@@ -73,7 +73,7 @@ def test_an_endless_pipe_stops_at_the_limit(program, monkeypatch):
         result = subprocess.run([program, "info", "-", "--json"], stdin=endless.stdout, capture_output=True, text=True)
     info = json.loads(result.stdout)
     assert 1e6 < info["counts"]["spans"] * len(line) < 3e6
-    assert "at the cache's limit of 1.0 MB" in result.stderr
+    assert "at the cache's limit of 1.00 MB" in result.stderr
     assert "cache's limit" in str(info["problems"])
 
 
