@@ -21,7 +21,6 @@ from ..budget import Budget
 from ..layout import FILE_NAME, Origin
 from ..origin import open_input
 from .interning import Tables
-from .recall import Recall
 from .sealing import Seals
 from .sink import TaskOutput
 from .tasks import Report, TaskRunner
@@ -36,7 +35,7 @@ _MAX_REREAD_BYTES = 1 << 20
 class _Reading(NamedTuple):
     """A reader on its way through a growing file. The runner's output is all that is settled."""
 
-    reader: Reader | Recall
+    reader: Reader
     runner: TaskRunner
     seals: Seals
 
@@ -106,11 +105,8 @@ class Growth:
             reader_type = find_reader(input, self._format)
             if not self._reading:
                 folder = Path(tempfile.mkdtemp(dir=self._spill))
-                self._reading = _Reading(
-                    reader_type(input) if reader_type.read is Reader.read else Recall(reader_type, input),
-                    TaskRunner(folder, self._budget, 0, report, self._tables),
-                    Seals(self._folder, folder),
-                )
+                runner = TaskRunner(folder, self._budget, 0, report, self._tables)
+                self._reading = _Reading(reader_type(input), runner, Seals(self._folder, folder))
             reader, runner, _ = _resume(self._reading, reader_type, input, report, is_growing=True)
             reader.advance(runner)
             if settle:

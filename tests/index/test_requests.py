@@ -1,5 +1,7 @@
 # ruff: noqa: F811
 import shutil
+import subprocess
+import sys
 
 import pytest
 from arrivals import ticks
@@ -24,6 +26,19 @@ def test_the_logs_of_one_strace_are_one_trace_and_other_numbered_files_are_not(t
     assert Trace(build_index(more)).stats()[0]["total_ns"] == 15_000
     with pytest.raises(TraceError, match="only once"):
         group_requests(["-", "/dev/stdin"])
+
+
+def test_grouping_files_imports_nothing_slow(tmp_path):
+    for tid in (7, 8):
+        (tmp_path / f"log.{tid}").write_text("close(3) = 0\n")
+    code = """
+import sys, tracedive.index.building.background
+from tracedive.index.requests import group_requests
+print(*(request.title for request in group_requests(["log.7", "log.8"])), *sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-P", "-c", code], cwd=tmp_path, text=True).split()
+    assert printed[0] == "log.*"
+    assert not {"numpy", "msgspec"} & set(printed)
 
 
 def test_a_file_of_a_ctf_trace_opens_its_folder(board, tmp_path):
