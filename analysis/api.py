@@ -1,38 +1,27 @@
 """The Python API."""
 
 import os
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from ..core.errors import TraceError
 from ..core.units import parse_duration
 from ..index.reading.store import Index
-from .events.listing import list_events
 from .events.records import Event, records
-from .overview import info
-from .scope.filter_syntax import quote
-from .scope.selection import Scope, compiled
-from .scope.time_range import parse_range
-from .tables.grouping import Grouping
-from .tables.statistics import statistics
-from .tables.table import Row, first_rows
-
-if TYPE_CHECKING:
-    from .profiles.profile import Profile
-    from .tables.comparison import Side
+from .profiles.branches import heaviest
+from .profiles.transforms import Transform, Transforms
+from .query import Query, make_scope
+from .symbolized import Symbolized
+from .tables.kinds import kind_named
+from .tables.rules import check, parse_rule
+from .tables.table import Row
 
 
-def make_scope(index: Index, range: str | None = None, where: str | None = None, name: str | None = None) -> Scope:
-    """A scope from the texts of `--range`, `--where` and `--name`."""
-    if where:
-        compiled(index, where)  # a mistake is pointed at in the text as it was typed
-    start_ns, end_ns = parse_range(index, range) if range else (None, None)
-    scope = Scope(start_ns, end_ns, where=(where or "").strip())
-    return scope if name is None else scope.narrowed(f"name={quote(name)}")
+def _parsed(transforms: Iterable[str]) -> Transforms:
+    return tuple(map(Transform.parse, [transforms] if isinstance(transforms, str) else transforms))
 
 
-class Trace:
+class Trace(Symbolized):
     """An indexed trace. `range` and `where` take the same text as on the command line; results have its JSON keys."""
 
     def __init__(
@@ -41,18 +30,11 @@ class Trace:
         symbols: Sequence[str | os.PathLike[str]] = (),
         sysroot: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.index = index
-        self._symbols = [os.fspath(file) for file in symbols], None if sysroot is None else os.fspath(sysroot)
-        if symbols or sysroot or index.header.format == "ctf":
-            from .symbols.span_names import name_spans
+        super().__init__(index, [os.fspath(file) for file in symbols], None if sysroot is None else os.fspath(sysroot))
+        self.name_spans()
 
-            name_spans(index, *self._symbols)
-
-    @cached_property
-    def profile(self) -> "Profile":
-        from .profiles.profile import Profile
-
-        return Profile(self.index, *self._symbols)
+    def _query(self, range: str | None, where: str | None, name: str | None = None) -> Query:
+        return Query(self, make_scope(self.index, range, where, name))
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +47,7 @@ class Trace:
 
     def info(self, *, range: str | None = None, where: str | None = None) -> dict[str, Any]:
         """Format, times, counts, threads and problems."""
-        return info(self.index, make_scope(self.index, range, where))
+        return self._query(range, where).info()[0]
 
     def stats(
         self,
@@ -78,46 +60,44 @@ class Trace:
         where: str | None = None,
     ) -> list[Row]:
         """Statistics of `spans`, `instants`, `counters` or `states`, largest first."""
-        scope = make_scope(self.index, range, where)
-        return list(statistics(self.index, scope, kind, Grouping(self.index, by), sort, top).rows())
+        return list(self._query(range, where).stats(kind_named(kind), by).rows(sort, top))
 
     def top(
         self,
         by: str = "function",
         *,
         sort: str = "self",
+        transforms: Iterable[str] = (),
         top: int | None = None,
         range: str | None = None,
         where: str | None = None,
     ) -> list[Row]:
         """Where the samples are, by `function`, `module`, `process`, `thread` or `address`."""
-        from .profiles.top import Top
-
-        return list(Top(self.profile, make_scope(self.index, range, where)).table(by, sort, top).rows())
+        return list(self._query(range, where).top(_parsed(transforms)).table(by, sort, top).rows())
 
     def tree(
         self,
         *,
         invert: bool = False,
+        callers: str | None = None,
         source: str | None = None,
+        by: str | None = None,
+        transforms: Iterable[str] = (),
         top: int | None = None,
         range: str | None = None,
         where: str | None = None,
     ) -> Iterator[Row]:
         """The call tree of `samples` or `spans`, each row followed by those below it."""
-        from .profiles.branches import heaviest, roots
-        from .profiles.call_tree import call_tree
-
-        tree = call_tree(self.profile, make_scope(self.index, range, where), source=source)
-        return (branch.row() for branch in heaviest(roots(tree, invert), top))
+        if invert and callers is not None:
+            raise TraceError("give either invert or callers, not both")
+        first = self._query(range, where).branches(source, by, _parsed(transforms), invert, callers)
+        return (branch.row() for branch in heaviest(first, top))
 
     def explain(
         self, name: str, *, top: int | None = None, range: str | None = None, where: str | None = None
     ) -> dict[str, Any]:
         """Why the slowest span of this name took longer than the median one."""
-        from .explain.explanation import explain
-
-        return explain(self.profile, make_scope(self.index, range, where), name).as_dict(top)
+        return self._query(range, where).explain(name).as_dict(top)
 
     def periods(
         self,
@@ -129,10 +109,8 @@ class Trace:
         where: str | None = None,
     ) -> dict[str, Any]:
         """The time from each event of this name to the next: figures, a histogram, and the `top` slowest."""
-        from .tables.periods import Periods
-
         budget_ns = None if budget is None else parse_duration(budget)
-        return Periods(self.index, make_scope(self.index, range, where), name, top).as_dict(budget_ns)
+        return self._query(range, where).periods(name, top).as_dict(budget_ns)
 
     def diff(
         self,
@@ -146,12 +124,8 @@ class Trace:
         where: str | None = None,
     ) -> list[Row]:
         """What changed from `old` to this trace, biggest first."""
-        from .tables.comparison import MEASURES, biggest_first, changes, common_kind
-
-        if (kind := kind or common_kind(old.index, self.index)) not in MEASURES:
-            raise TraceError(f"cannot compare {kind!r}; choose from {', '.join(MEASURES)}")
-        parts = changes(old._side(range, where), self._side(range, where), kind, by)
-        return list(first_rows(parts, biggest_first(kind, sort), top).rows())
+        found = self._query(range, where).diff(old._query(range, where), kind_named(kind) if kind else None, by)
+        return list(found.rows(sort, top))
 
     def check(
         self,
@@ -162,15 +136,8 @@ class Trace:
         allow_missing: bool = False,
     ) -> list[Row]:
         """A row for each rule, with `passed` and its figures."""
-        from .tables.rules import check, parse_rule
-
-        old = base._side(range, where) if base else None
-        return check(list(map(parse_rule, rules)), self._side(range, where), old, allow_missing)
-
-    def _side(self, range: str | None, where: str | None) -> "Side":
-        from .tables.comparison import Side
-
-        return Side(self.profile, make_scope(self.index, range, where))
+        old = base._query(range, where) if base else None
+        return check(list(map(parse_rule, rules)), self._query(range, where), old, allow_missing)
 
     def events(
         self,
@@ -183,7 +150,7 @@ class Trace:
         args: bool = True,
     ) -> Iterator[Event]:
         """Events by `time`, or longest first by `duration` or `self`. Without `args` the trace itself is not read."""
-        listing = list_events(self.index, make_scope(self.index, range, where, name), sort)
+        listing = self._query(range, where, name).events(sort)
         return (event for events in listing.batches(top) for batch in records(events, args) for event in batch)
 
     def cut(
@@ -198,6 +165,7 @@ class Trace:
         to: str,
         *,
         source: str | None = None,
+        transforms: Iterable[str] = (),
         range: str | None = None,
         where: str | None = None,
         force: bool = False,
@@ -205,5 +173,7 @@ class Trace:
         """Write the scope as `chrome`, `sqlite`, `callgrind` or `folded`. Returns how many events or call paths."""
         from ..export.formats import export
 
+        if (changes := _parsed(transforms)) and to in ("chrome", "sqlite"):
+            raise TraceError("transforms go with callgrind or folded; try where")
         scope = make_scope(self.index, range, where)
-        return export(self.profile, scope, to, os.fspath(path), force=force, source=source)
+        return export(self.profile, scope, to, os.fspath(path), force=force, transforms=changes, source=source)

@@ -76,11 +76,11 @@ def facts(path):
     """What the questions are about, and the kinds of event that the trace has."""
     from tracedive.analysis import open_trace
     from tracedive.analysis.scope.filter_syntax import quote
-    from tracedive.analysis.tables.statistics import kinds_in
+    from tracedive.analysis.tables.kinds import kinds_in
 
     with open_trace(path) as trace:
         info, commonest = trace.info(), trace.stats(sort="count", top=1)
-        has = {kind for kind, count in info["counts"].items() if count} | set(kinds_in(trace.index))
+        has = {kind for kind, count in info["counts"].items() if count} | {each.name for each in kinds_in(trace.index)}
     length, name = info["end_ns"] - info["start_ns"], commonest[0]["name"] if commonest else ""
     has |= {"times"} if length else set()
     has |= {"calls"} if has & {"spans", "samples"} else set()

@@ -1,21 +1,43 @@
-"""From options to an index and a scope, with progress and problems on standard error."""
+"""From options to a query, with progress and problems on standard error."""
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from ..analysis.api import make_scope
+from ..analysis.query import Query, make_scope
 from ..analysis.scope.filter_syntax import parse_filter
 from ..analysis.scope.selection import Scope, compiled, occurs
+from ..analysis.symbolized import Symbolized
 from ..core.columns import reuse_freed_memory
+from ..core.errors import TraceError
 from ..core.text import printable
 from ..index.origin import cached_index, local_origin, remote_address
 from ..index.reading.store import Index
 from ..index.requests import STANDARD_INPUT, Request
+from .output import Output, open_output
 from .progress import ProgressBar
 
 
-def open_index(options: Namespace, path: str | None = None, quiet: bool = False) -> Index:
-    """The index of `path`, by default `options.trace`. Unless `quiet`, says whether the trace has problems."""
+@contextmanager
+def open_query(options: Namespace, quiet: bool = False) -> Iterator[tuple[Query, Output]]:
+    """The trace and the scope that the options name, and where the answer goes."""
+    trace = open_trace(options, quiet=quiet)
+    with open_output(options, trace.index) as out:
+        yield query_of(trace, options), out
+
+
+def open_one_of_two(options: Namespace, path: str) -> Query:
+    """A mistake in the scope says which trace it is in."""
+    trace = open_trace(options, path)
+    try:
+        return query_of(trace, options)
+    except TraceError as error:
+        raise TraceError(f"{path}: {error}") from error
+
+
+def open_trace(options: Namespace, path: str | None = None, quiet: bool = False) -> Symbolized:
+    """`path`, by default `options.trace`. Unless `quiet`, says whether the trace has problems."""
     check_early(options)
     path = options.trace if path is None else path
     save = options.save if options.save and path == _trace_to_save(options) else None
@@ -47,13 +69,11 @@ def _trace_to_save(options: Namespace) -> str:
     return next(elsewhere, first) if others else first
 
 
-def with_symbols(index: Index, options: Namespace) -> Index:
-    if options.symbols or options.sysroot or index.header.format == "ctf":
-        from ..analysis.symbols.span_names import name_spans
-
-        for warning in name_spans(index, options.symbols, options.sysroot):
-            notice(warning)
-    return index
+def with_symbols(index: Index, options: Namespace) -> Symbolized:
+    trace = Symbolized(index, options.symbols, options.sysroot)
+    for warning in trace.name_spans():
+        notice(warning)
+    return trace
 
 
 def open_request(request: Request, quiet: bool = False) -> Index:
@@ -77,12 +97,13 @@ def open_request(request: Request, quiet: bool = False) -> Index:
     return index
 
 
-def scope_of(index: Index, options: Namespace, name: str | None = None) -> Scope:
-    return make_scope(index, options.range, options.where, name)
+def query_of(trace: Symbolized, options: Namespace) -> Query:
+    return Query(trace, make_scope(trace.index, options.range, options.where, getattr(options, "exact_name", None)))
 
 
-def notice_nothing(index: Index, scope: Scope, what: str, advice: str = "") -> None:
+def notice_nothing(query: Query, what: str, advice: str = "") -> None:
     """Say that a result is empty; and which term of the filter is to blame, if one is."""
+    index, scope = query.index, query.scope
     clauses = compiled(index, scope.where).terms if scope.where else []
     for terms in clauses:  # args are left alone, since they would have to be read again
         if all(term.key not in ("args", "inside") and not occurs(index, term) for term in terms):

@@ -4,6 +4,8 @@ from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namesp
 from typing import Any
 
 TRACE_HELP = "a file or folder, - for standard input, or [user@]host:path"
+KINDS = ("spans", "functions", "instants", "counters", "states")
+"""The names of the `StatKind`s, whose module imports numpy."""
 
 
 def add_trace(parser: ArgumentParser, *names: str) -> None:

@@ -2,28 +2,23 @@
 
 from argparse import Namespace
 
-from ..analysis.overview import describe, info
-from ..analysis.tables.statistics import statistics
-from ..core.model import Kind
+from ..analysis.display import describe
+from ..analysis.tables.kinds import COUNTERS, FUNCTIONS, kinds_in
 from ..index.requests import Request
-from .opening import open_request, scope_of, with_symbols
+from .commands.top import print_overview
+from .opening import open_request, query_of, with_symbols
 from .output import open_output
 
 _ROWS = 20
 
 
 def print_report(request: Request, options: Namespace) -> None:
-    index = with_symbols(open_request(request, quiet=True), options)
-    with open_output(Namespace(output=None), index) as out:
-        scope, counts = scope_of(index, options), index.header.counts
-        out.lines([*describe(info(index, scope), 100, _ROWS), ""])
-        if counts[Kind.SAMPLE] and not counts[Kind.SPAN]:
-            from ..analysis.profiles.profile import Profile
-            from ..analysis.profiles.top import Top
-            from .commands.top import print_overview
-
-            print_overview(out, Top(Profile(index, options.symbols, options.sysroot), scope), rows=_ROWS)
+    trace = with_symbols(open_request(request, quiet=True), options)
+    with open_output(Namespace(output=None), trace.index) as out:
+        query = query_of(trace, options)
+        out.lines([*describe(query.info()[0], 100, _ROWS), ""])
+        if (kind := next(iter(kinds_in(trace.index)), COUNTERS)) is FUNCTIONS:
+            print_overview(out, query.top(), rows=_ROWS)
         else:
-            kind = "spans" if counts[Kind.SPAN] else "instants" if counts[Kind.INSTANT] else "counters"
-            table = statistics(index, scope, kind, top=_ROWS)
-            out.table(table.rows(), ["name", *table.columns])
+            rows = query.stats(kind).rows(top=_ROWS)
+            out.table(rows, rows.keys)

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..analysis.profiles.functions import Functions
     from ..analysis.profiles.transforms import Transforms
 
 
@@ -37,13 +36,6 @@ def transforms_of(options: Namespace) -> "Transforms":
     from ..analysis.profiles.transforms import Transform
 
     return tuple(Transform(*fields) for fields in options.transforms)
-
-
-def check_transforms(functions: "Functions", transforms: "Transforms") -> None:
-    """A misspelt name must not pass for an empty result."""
-    for action, subject in transforms:
-        if action in ("focus", "hide", "remove"):
-            functions.require(subject)
 
 
 def _only(kind: str) -> tuple[str, str]:

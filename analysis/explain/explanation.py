@@ -15,16 +15,11 @@ from ..profiles.profile import Profile
 from ..scope.filter_syntax import quote
 from ..scope.naming_hint import no_such_name
 from ..scope.selection import Scope, restrict, select
-from ..tables.statistics import named_statistics
+from ..tables.statistics import of_spans_named
 from ..tables.table import Row
 from .parts import ITSELF, UNKNOWN, Share, Shares, Span, by_descendant, by_state, by_system_call, culprit
 
-SECTIONS = {
-    "spans": "self time by name",
-    "thread": "the thread",
-    "calls": "system calls",
-    "functions": "hottest functions, samples",
-}
+SECTIONS = ("spans", "thread", "calls", "functions")
 _WAITS_LOOKED_INTO = 4
 
 
@@ -117,15 +112,6 @@ class Explanation:
             for part in self.parts(section, top)
         ]
 
-    def cells(self, section: str, part: Part) -> list[str]:
-        """A part as text: its label, this, typical, extra, and how many."""
-        text = format_number if section == "functions" else format_duration
-        counts, compared = f"{part.this.events:,}", ["", ""]
-        if self.typical:
-            counts += f"/{part.typical.events:,}"
-            compared = [text(part.typical.amount), f"+{text(part.extra)}" if part.extra > 0 else text(part.extra)]
-        return [part.label, text(part.this.amount), *compared, "" if section == "functions" else counts]
-
     def as_dict(self, top: int | None = None) -> dict[str, Any]:
         thread = self.span.index.catalog.threads[self.span.thread]
         return {
@@ -154,7 +140,7 @@ def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) ->
     index, named = profile.index, scope.narrowed(f"name={quote(name)}")
     if id is not None and index.events(id)["kind"][0] != Kind.SPAN:
         raise TraceError("only a span can be explained")
-    figures = next(iter(named_statistics(index, scope, "spans", name)), {})
+    figures = next(iter(of_spans_named(index, scope, name)), {})
     if not figures and id is None:
         raise no_such_name(index, scope, name, "span")
     span = Span(index, _lasting(index, named, figures["max_ns"]) if id is None else id)

@@ -12,7 +12,7 @@ from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up
 from .profile import Profile, Samples
 from .span_paths import SpanPaths, span_paths
-from .transforms import Transforms, merge_groups, transformed
+from .transforms import Transforms, merge_groups, require_subjects, transformed
 
 SOURCES = ("samples", "spans")
 GROUPINGS = {"samples": ("function", "module"), "spans": ("name", "detail", "category")}
@@ -73,14 +73,24 @@ class CallTree:
 
 
 def call_tree(
-    profile: Profile, scope: Scope, transforms: Transforms = (), source: str | None = None, by: str | None = None
+    profile: Profile,
+    scope: Scope,
+    transforms: Transforms = (),
+    source: str | None = None,
+    by: str | None = None,
+    strict: bool = False,
 ) -> CallTree:
-    """Without a `source`, of the samples in scope if there are any, or else of the spans."""
+    """Without a `source`, of the samples in scope if there are any, or else of the spans.
+
+    If `strict`, a transform that names nothing is an error.
+    """
     source = source or default_source(profile, scope)
     if source not in SOURCES:
         raise TraceError(f"no call tree from {source!r}; choose from {', '.join(SOURCES)}")
     if source == "spans":
         tree = CallTree(*_span_paths(profile, scope, "name" if by in (None, "function") else by))
+        if strict:
+            require_subjects(tree.functions, transforms)
         tree = tree._moved(tree.paths, np.arange(len(tree.paths))) if tree.own[0] else tree
         if not (transforms := tuple(each for each in transforms if each.action != "only")):
             return tree
@@ -88,6 +98,8 @@ def call_tree(
         return tree._moved(paths, path, paths.function[path] == tree.paths.function)
     if by not in (None, "name", *GROUPINGS["samples"]):
         raise TraceError(f"cannot group the frames of samples by {by!r}; choose from function, module")
+    if strict:
+        require_subjects(profile.functions, transforms)
     samples, (paths, of_stack) = Samples(profile, scope), profile.paths(transforms)
     sums = samples.sums(len(paths), lambda events: of_stack.take(events["key"]))
     for values in sums:

@@ -19,7 +19,7 @@ from ...index.building.interning import HashIds
 from ...index.reading.events import BlockEvents
 from ...index.reading.store import Index
 from ..scope.selection import Scope, restrict, time_inside
-from ..tables.grouping import Grouping
+from ..tables.grouping import Grouping, grouping_by
 from .frame_list import FrameList
 from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up, merge_paths
@@ -42,7 +42,7 @@ class SpanPaths(NamedTuple):
 
 def span_paths(index: Index, scope: Scope, by: str = "name") -> SpanPaths:
     """A span that the filter leaves out gives its place to its children, and its self time to its parent."""
-    grouping, tree = Grouping(index, by), _GrowingTree(index)
+    grouping, tree = grouping_by(index, by), _GrowingTree(index)
     blocks = index.find_blocks([Kind.SPAN], scope.start_ns, scope.end_ns)
     tracks_recur = index.header.sealed_blocks > 0  # as they do in a trace that is being followed
     still_open: Columns = {}

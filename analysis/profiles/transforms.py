@@ -14,6 +14,8 @@ from .functions import Functions
 from .paths import Paths, merge_paths
 from .stacks import Batch
 
+_OF_FUNCTIONS = ("focus", "hide", "remove")
+
 
 class Transform(NamedTuple):
     """`only` takes `js` or `native`, `fold-recursion` nothing, and the others a function's name."""
@@ -25,7 +27,7 @@ class Transform(NamedTuple):
     def parse(cls, text: str) -> "Transform":
         """The reverse of `str`."""
         action, _, subject = text.partition(" ")
-        if (action in ("focus", "hide", "remove") and subject) or text in ("only js", "only native", "fold-recursion"):
+        if (action in _OF_FUNCTIONS and subject) or text in ("only js", "only native", "fold-recursion"):
             return cls(action, subject)  # type: ignore[arg-type]
         raise TraceError("choose from focus NAME, hide NAME, remove NAME, only js, only native, fold-recursion")
 
@@ -35,6 +37,13 @@ class Transform(NamedTuple):
 
 Transforms: TypeAlias = tuple[Transform, ...]
 """They apply in order."""
+
+
+def require_subjects(functions: Functions, transforms: Transforms) -> None:
+    """A misspelt name must not pass for an empty result."""
+    for action, subject in transforms:
+        if action in _OF_FUNCTIONS:
+            functions.require(subject)
 
 
 def transformed(paths: Paths, functions: Functions, transforms: Transforms) -> tuple[Paths, Array]:

@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,17 +18,18 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
 _BATCH = 1 << 16
 
 
-def name_spans(index: Index, symbols: Sequence[str] = (), sysroot: str | None = None) -> list[str]:
+def name_spans(profile: Profile) -> list[str]:
     """From now on the index gives such spans the names of their functions. Returns warnings about the files."""
-    if not index.header.counts[Kind.SPAN] or not (symbols or sysroot or index.header.format == "ctf"):
+    index = profile.index
+    if not index.header.counts[Kind.SPAN]:
         return []
     # A reader that knows where programs were loaded lists them as mappings whose bias is that address.
     mappings = index.catalog.mappings
     loaded = sorted((each.bias, id) for id, each in enumerate(mappings) if each.addressing == "relative")
-    if not symbols and not loaded:
+    if not profile.symbols and not loaded:
         return []
     index.aliases = {}
-    profile, addresses = Profile(index, symbols, sysroot), _addresses(index)
+    addresses = _addresses(index)
     frames = np.zeros(len(addresses), FRAME)
     frames["address"] = np.array(list(addresses.values()), np.uint64)
     places = [bisect_right(loaded, (address, len(mappings))) for address in addresses.values()]

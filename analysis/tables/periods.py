@@ -12,7 +12,6 @@ from ...core.arrays import Columns, run_edges, take
 from ...core.columns import concat, length, sort_order, sort_table
 from ...core.errors import TraceError
 from ...core.model import Array, Kind
-from ...core.units import format_duration, format_short
 from ...index.reading.ranking import Ranking
 from ...index.reading.store import Index
 from ..scope.filter_syntax import quote
@@ -22,6 +21,7 @@ from .distribution import histogram, percentiles
 from .table import Row
 
 _KINDS = (Kind.SPAN, Kind.INSTANT)
+_BUCKETS = 10
 
 
 class Periods:
@@ -77,8 +77,8 @@ class Periods:
             "over_budget": None if budget_ns is None else self.longest_first.span_of(-budget_ns)[0],
         }
 
-    def as_dict(self, budget_ns: int | None = None, buckets: int = 10) -> dict[str, Any]:
-        edges, counts = (values.tolist() for values in histogram(self.longest_first, buckets))
+    def as_dict(self, budget_ns: int | None = None) -> dict[str, Any]:
+        edges, counts = (values.tolist() for values in histogram(self.longest_first, _BUCKETS))
         bars = [
             {"from_ns": low, "to_ns": high, "count": n} for low, high, n in zip(edges, edges[1:], counts, strict=False)
         ]
@@ -138,16 +138,3 @@ def _slowest(parts: list[Array], keep: int | None) -> Array:
     periods = np.concatenate(parts, axis=1)
     slowest: Array = periods[:, sort_order(-periods[0], periods[1])][:, :keep]
     return slowest
-
-
-def summary_lines(summary: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """A summary as two lists of short phrases."""
-    first = [f"{summary['count']:,} periods" + f" on {summary['threads']:,} threads" * (summary["threads"] > 1)]
-    if summary["budget_ns"] is not None:
-        share = summary["over_budget"] / summary["count"]
-        first.append(f"{summary['over_budget']:,} over {format_duration(summary['budget_ns'])} ({share:.1%})")
-    first += [f"{format_short(summary['rate_hz'] or 0)}/s"] * bool(summary["rate_hz"])
-    first.append(f"jitter {format_duration(summary['jitter_ns'])}")
-    return first, [
-        f"{key} {format_duration(summary[f'{key}_ns'])}" for key in ("min", "mean", "p50", "p90", "p99", "max")
-    ]

@@ -7,28 +7,16 @@ from functools import cache
 from typing import NamedTuple
 
 from ...core.errors import TraceError
-from ...core.model import THREAD_STATES, Kind
-from ...core.numbering import integers
-from ...core.units import format_value, parse_duration
+from ...core.units import parse_duration
+from ..query import Query
 from ..scope.completeness import missing_input
 from ..scope.filter_syntax import quote
-from .comparison import Side
-from .statistics import named_statistics
+from .kinds import KINDS
 from .table import Row
 
 _WHOLE_DURATIONS = ("min", "mean", "p50", "p90", "p99", "max")
-_SPAN_TIMES = ("total", "self", *_WHOLE_DURATIONS)
-# Where a name is looked for, in this order, and each statistic's key there.
-_KEYS = {
-    "spans": {"count": "count"} | {name: f"{name}_ns" for name in _SPAN_TIMES},
-    "instants": {"count": "count"},
-    "counters": {"count": "points"} | {name: name for name in ("points", "min", "max", "last")},
-    "functions": {"self": "self_percent", "total": "total_percent", "samples": "self"},
-    "states": {"switches": "switches"} | {name: f"{name}_ns" for name in THREAD_STATES},
-    "periods": {"rate": "rate_hz", "jitter": "jitter_ns"}
-    | {f"period_{name}": f"{name}_ns" for name in _WHOLE_DURATIONS},
-}
-STATISTICS = tuple(dict.fromkeys(name for keys in _KEYS.values() for name in keys))
+_OF_PERIODS = {"rate": "rate_hz", "jitter": "jitter_ns"} | {f"period_{name}": f"{name}_ns" for name in _WHOLE_DURATIONS}
+STATISTICS = (*dict.fromkeys(name for kind in KINDS for name in kind.in_rules), *_OF_PERIODS)
 _OPERATORS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -72,7 +60,7 @@ def parse_rule(text: str) -> Rule:
     )
 
 
-def check(rules: list[Rule], trace: Side, base: Side | None, allow_missing: bool = False) -> list[Row]:
+def check(rules: list[Rule], trace: Query, base: Query | None, allow_missing: bool = False) -> list[Row]:
     """A row for each rule. A name that matches nothing is an error, never a pass; so is input that is missing."""
     if not rules:
         raise TraceError("there is no rule to check")
@@ -107,18 +95,10 @@ def check(rules: list[Rule], trace: Side, base: Side | None, allow_missing: bool
     return results
 
 
-def _require_input(rules: list[Rule], side: Side, title: str) -> None:
+def _require_input(rules: list[Rule], query: Query, title: str) -> None:
     whole_spans = [f"name={quote(rule.name)}" for rule in rules if rule.statistic in _WHOLE_DURATIONS]
-    if missing := missing_input(side.index, side.scope, whole_spans):
+    if missing := missing_input(query.index, query.scope, whole_spans):
         raise TraceError(f"{title} {missing}; --allow-missing checks what there is")
-
-
-def figures_text(result: Row) -> dict[str, str]:
-    """With every digit, where the rounded value and limit would look the same."""
-    texts = {key: format_value(f"_{result['unit']}", result[key]) for key in ("value", "limit", "base")}
-    if texts["value"] == texts["limit"] and result["value"] != result["limit"]:
-        texts |= {key: f"{result[key]:,} {result['unit']}".rstrip() for key in ("value", "limit")}
-    return texts
 
 
 def _from_base(rule: Rule, key: str, base: Fraction) -> Fraction:
@@ -145,33 +125,22 @@ def _amount(rule: Rule, key: str, text: str) -> Fraction:
 
 
 class _Figures:
-    def __init__(self, side: Side, title: str) -> None:
-        self._side, self._title = side, title
-        self._rows = cache(self._named)
+    def __init__(self, query: Query, title: str) -> None:
+        self._query, self._title = query, title
+        self._rows = cache(lambda kind, name: query.stats(kind).named(name))
 
     def of(self, rule: Rule) -> tuple[str, float]:
-        for kind, keys in _KEYS.items():
-            if not (key := keys.get(rule.statistic)):
-                continue
-            if kind == "periods":
-                from .periods import Periods
-
-                return key, Periods(self._side.index, self._side.scope, rule.name, keep=1).summary()[key] or 0
-            if values := [row[key] for row in self._rows(kind, rule.name)]:
-                if len(values) > 1 and key == "last":
+        """The statistic's key and value, in the first kind that has both it and the name."""
+        query = self._query
+        if key := _OF_PERIODS.get(rule.statistic):
+            return key, query.periods(rule.name, keep=1).summary()[key] or 0
+        for kind in KINDS:
+            if (key := kind.in_rules.get(rule.statistic)) and (rows := self._rows(kind, rule.name)):
+                if len(rows) > 1 and key == "last":
                     raise TraceError(
-                        f"{len(values)} processes have the counter {rule.name!r}; choose one with --where pid=N"
+                        f"{len(rows)} processes have the counter {rule.name!r}; choose one with --where pid=N"
                     )
-                return key, {"min": min, "max": max}.get(key, sum)(values)
+                return key, {"min": min, "max": max}.get(key, sum)([row[key] for row in rows])
         from ..scope.naming_hint import no_such_name
 
-        raise no_such_name(
-            self._side.index, self._side.scope, rule.name, f"event with a {rule.statistic} in {self._title}"
-        )
-
-    def _named(self, kind: str, name: str) -> list[Row]:
-        side = self._side
-        if kind != "functions":
-            return named_statistics(side.index, side.scope, kind, name)
-        parts = side.parts(kind) if side.index.header.counts[Kind.SAMPLE] else ()
-        return [row for part in parts for row in part.take(integers(part.holding(name.__eq__))).rows()]
+        raise no_such_name(query.index, query.scope, rule.name, f"event with a {rule.statistic} in {self._title}")

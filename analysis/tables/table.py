@@ -79,6 +79,12 @@ class Table:
             hits += [place for place, name in enumerate(names, first) if test(name)]
         return hits
 
+    def named(self, name: str) -> Iterator[Row]:
+        return map(self.row, self.holding(name.__eq__))
+
+    def row(self, place: int) -> Row:
+        return next(self.take(slice(place, place + 1)).rows())
+
     def rows(self) -> Iterator[Row]:
         for start in range(0, len(self), _BATCH):
             part = self.take(slice(start, start + _BATCH))
@@ -93,8 +99,27 @@ class Table:
         return np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
 
 
+class Rows:
+    """The rows of a table that comes in one or more parts. They can be read once."""
+
+    def __init__(self, parts: Iterator[Table]) -> None:
+        self.first, self._rest = next(parts), parts
+        self.keys, self.left_out = ["name", *self.first.columns], self.first.left_out
+
+    def __bool__(self) -> bool:
+        return bool(self.first)
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(map(Table.rows, chain([self.first], self._rest)))
+
+
 Order = Callable[[Table, int | None], Table]
 """Sorts a table, and keeps so many of its first rows."""
+
+
+def measure_name(key: str) -> str:
+    """What `--sort` calls it."""
+    return key.removesuffix("_ns").removesuffix("_percent")
 
 
 def by_column(column: str, reverse: bool = False) -> Order:

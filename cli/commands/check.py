@@ -2,7 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from typing import Any
 
+from ...core.units import format_value
 from .. import options as shared
 
 EXAMPLES = """
@@ -22,26 +24,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from ...analysis.tables.rules import check, figures_text, parse_rule
+    from ...analysis.tables.rules import check, parse_rule
+    from ..opening import open_one_of_two
     from ..output import open_output
-    from .diff import open_side
 
     rules = list(map(parse_rule, options.rule))
-    trace = open_side(options, options.trace)
-    base = open_side(options, options.base) if options.base else None
+    trace = open_one_of_two(options, options.trace)
+    base = open_one_of_two(options, options.base) if options.base else None
     with suppress(BrokenPipeError), open_output(options, trace.index, *([base.index] if base else [])) as out:
         results = check(rules, trace, base, options.allow_missing)
         shown = results[: options.top]
         if out.style == "table":
-            rows = [
-                {"result": "ok" if row["passed"] else "FAILED", "rule": row["rule"]} | figures_text(row)
-                for row in shown
-            ]
-            out.table(
-                rows,
-                ["result", "rule", "value", "limit", *(["base"] if base else [])],
-                right=("value", "limit", "base"),
-            )
+            figures = ("value", "limit", "base") if base else ("value", "limit")
+            out.table(map(_cells, shown), ["result", "rule", *figures], right=figures)
         else:
             out.rows(shown, list(results[0]))
     return int(not all(row["passed"] for row in results))
+
+
+def _cells(row: dict[str, Any]) -> dict[str, str]:
+    """With every digit, where the rounded value and limit would look the same."""
+    texts = {key: format_value(f"_{row['unit']}", row[key]) for key in ("value", "limit", "base")}
+    if texts["value"] == texts["limit"] and row["value"] != row["limit"]:
+        texts |= {key: f"{row[key]:,} {row['unit']}".rstrip() for key in ("value", "limit")}
+    return texts | {"result": "ok" if row["passed"] else "FAILED", "rule": row["rule"]}

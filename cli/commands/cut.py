@@ -28,13 +28,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..opening import notice, open_index
+    from ..opening import notice, open_trace
 
     if options.no_index:
         _stream(options)
         return
     try:
-        index = open_index(options)
+        trace = open_trace(options)
     except TraceError as error:
         if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
@@ -45,7 +45,7 @@ def run(options: Namespace) -> None:
         notice("there is no room for an index; cutting without one")
         _stream(options)
     else:
-        write(index, options, "chrome")
+        write(trace, options, "chrome")
 
 
 def _stream(options: Namespace) -> None:

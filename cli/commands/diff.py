@@ -1,13 +1,8 @@
 """What changed between two traces, biggest first. A range anchored to events applies to each trace on its own."""
 
 from argparse import ArgumentParser, Namespace
-from itertools import chain
-from typing import TYPE_CHECKING
 
 from .. import options as shared
-
-if TYPE_CHECKING:
-    from ...analysis.tables.comparison import Side
 
 EXAMPLES = """
   tracedive diff before.json after.json
@@ -18,8 +13,7 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser, "old", "new")
-    kinds = ("spans", "functions", "instants", "counters", "states")
-    parser.add_argument("--kind", choices=kinds, help="default: the first of these that both have")
+    parser.add_argument("--kind", choices=shared.KINDS, help="default: the first of these that both have")
     parser.add_argument("--by", default="name", metavar="KEY", help="as for stats, or for functions as for top")
     parser.add_argument(
         "--sort", metavar="COLUMN", help="whose change comes first: self (default), total, count, p99..."
@@ -28,41 +22,29 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_output(parser)
 
 
-def open_side(options: Namespace, path: str) -> "Side":
-    from ...analysis.profiles.profile import Profile
-    from ...analysis.tables.comparison import Side
-    from ...core.errors import TraceError
-    from ..opening import open_index, scope_of
-
-    index = open_index(options, path)
-    try:
-        return Side(Profile(index, options.symbols, options.sysroot), scope_of(index, options))
-    except TraceError as error:
-        raise TraceError(f"{path}: {error}") from error
-
-
 def run(options: Namespace) -> None:
-    from ...analysis.tables.comparison import biggest_first, change_cells, changes, common_kind
-    from ...analysis.tables.table import sorted_parts
-    from ..opening import notice, notice_left_out
+    from ...analysis.display import change_columns
+    from ...analysis.tables.kinds import kind_named
+    from ..opening import notice, notice_left_out, open_one_of_two
     from ..output import open_output
 
-    old, new = open_side(options, options.old), open_side(options, options.new)
-    kind = options.kind or common_kind(old.index, new.index)
+    old, new = open_one_of_two(options, options.old), open_one_of_two(options, options.new)
+    comparison = new.diff(old, options.kind and kind_named(options.kind), options.by)
     with open_output(options, old.index, new.index) as out:
-        order = biggest_first(kind, options.sort)
-        parts = sorted_parts(changes(old, new, kind, options.by), order, options.top, new.index.path.parent)
-        first = next(parts)
-        rows = (row for part in chain([first], parts) for row in part.rows())
+        rows = comparison.rows(options.sort, options.top)
         if out.style != "table":
-            out.rows(rows, ["name", *first.columns])
-        elif first:
-            titles = [
-                title
-                for place, title in enumerate(change_cells(next(first.rows()), kind))
-                if out.columns >= 110 or place < 6 or options.sort in title.split()
-            ]
-            out.table((change_cells(row, kind) for row in rows), titles, right=titles[1:])
-    notice_left_out(options, first.left_out)
-    if not first:
-        notice(f"neither trace has {kind} in scope")
+            out.rows(rows, rows.keys)
+        elif rows:
+            columns = {
+                column.title: column.text
+                for place, column in enumerate(change_columns(comparison.kind))
+                if out.columns >= 110 or place < 5 or column.sort == options.sort
+            }
+            cells = (
+                {title: text(row) for title, text in columns.items()} | {"name": row["name"] or "(none)"}
+                for row in rows
+            )
+            out.table(cells, ["name", *columns], right=list(columns))
+    notice_left_out(options, rows.left_out)
+    if not rows:
+        notice(f"neither trace has {comparison.kind.name} in scope")

@@ -12,7 +12,7 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
-    parser.add_argument("--name", metavar="EXACT", help="only events of exactly this name")
+    parser.add_argument("--name", dest="exact_name", metavar="EXACT", help="only events of exactly this name")
     parser.add_argument("--sort", choices=("time", "duration", "self"), default="time")
     shared.add_scope(parser)
     shared.add_output(parser, top=None)
@@ -22,17 +22,13 @@ def run(options: Namespace) -> None:
     from msgspec import Raw
     from msgspec.structs import asdict
 
-    from ...analysis.events.listing import list_events
     from ...analysis.events.records import Event, json_lines, records, summary_row
     from ...analysis.events.rendering import render_listing
     from ...core.model import Kind
-    from ..opening import notice_nothing, open_index, scope_of
-    from ..output import open_output
+    from ..opening import notice_nothing, open_query
 
-    index = open_index(options)
-    with open_output(options, index) as out:
-        scope = scope_of(index, options, options.name)
-        listing = list_events(index, scope, options.sort)
+    with open_query(options) as (query, out):
+        listing = query.events(options.sort)
         batches = (batch for events in listing.batches(options.top) for batch in records(events, out.style != "table"))
         if out.style == "json":
             render_listing(
@@ -41,8 +37,8 @@ def run(options: Namespace) -> None:
         elif out.style == "csv":
             out.csv((asdict(event) for batch in batches for event in batch), Event.__struct_fields__)
         else:
-            rows = (summary_row(event, index.header.start_ns) for batch in batches for event in batch)
+            rows = (summary_row(event, query.index.header.start_ns) for batch in batches for event in batch)
             out.table(rows, ("start", "duration", "thread", "name"), right=("start", "duration"))
     if not len(listing):
         advice = "states and devices are listed with kind:state or kind:device"
-        notice_nothing(index, scope, "events", advice if index.header.counts[Kind.ACTIVITY] else "")
+        notice_nothing(query, "events", advice if query.index.header.counts[Kind.ACTIVITY] else "")

@@ -20,15 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import textwrap
 
-    from ...analysis.explain.explanation import SECTIONS, explain
-    from ...analysis.profiles.profile import Profile
+    from ...analysis.display import PART_TITLES, SECTION_TITLES, part_cells
     from ...core.text import printable
-    from ..opening import open_index, scope_of
-    from ..output import open_output
+    from ..opening import open_query
 
-    index = open_index(options)
-    with open_output(options, index) as out:
-        found = explain(Profile(index, options.symbols, options.sysroot), scope_of(index, options), options.name)
+    with open_query(options) as (query, out):
+        found = query.explain(options.name)
         if out.style == "json":
             out.json(found.as_dict(options.top))
         elif out.style == "csv":
@@ -44,9 +41,9 @@ def run(options: Namespace) -> None:
                 line for text in (found.headline, found.cause) for line in textwrap.wrap(printable(text), out.columns)
             )
             for section in found.sections:
-                keys = (SECTIONS[section], "this", "typical", "extra", "count")
+                keys = (SECTION_TITLES[section], *PART_TITLES)
                 cells = (
-                    dict(zip(keys, found.cells(section, part), strict=True))
+                    dict(zip(keys, part_cells(found, section, part), strict=True))
                     for part in found.parts(section, options.top)
                 )
                 out.lines([""])

@@ -10,7 +10,7 @@ from ..stack_options import add_source, add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from ...analysis.profiles.transforms import Transforms
-    from ...index.reading.store import Index
+    from ...analysis.symbolized import Symbolized
 
 EXAMPLES = """
   tracedive export lttng-session/ --to chrome -o trace.json.gz
@@ -29,11 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ..opening import notice, open_index
+    from ..opening import notice, open_trace
 
     if options.to in ("chrome", "sqlite") and (options.source or options.transforms):
         raise TraceError("--from and changes to the stacks go with --to callgrind or --to folded; try --where")
-    write(open_index(options), options, options.to, transforms_of(options), options.source)
+    write(open_trace(options), options, options.to, transforms_of(options), options.source)
     if options.to == "callgrind":
         from ...export.callgrind import CYCLES_ADVICE
 
@@ -41,23 +41,21 @@ def run(options: Namespace) -> None:
 
 
 def write(
-    index: "Index", options: Namespace, to: str, transforms: "Transforms" = (), source: str | None = None
+    trace: "Symbolized", options: Namespace, to: str, transforms: "Transforms" = (), source: str | None = None
 ) -> None:
-    from ...analysis.profiles.profile import Profile
     from ...core.progress import watching
+    from ...core.units import counted
     from ...export.formats import STANDARD_OUTPUT, export
-    from ..opening import notice, scope_of
+    from ..opening import notice, query_of
     from ..progress import ProgressBar
 
-    profile, name = Profile(index, options.symbols, options.sysroot), options.output
+    profile, name = trace.profile, options.output
     with ProgressBar() as bar, watching(lambda part: None if part is None else bar.show_fraction("writing", part)):
-        scope = scope_of(index, options)
+        scope = query_of(trace, options).scope
         count = export(
             profile, scope, to, name, force=options.force, transforms=transforms, source=source, jobs=options.jobs
         )
     for warning in profile.warnings if profile.has_samples else ():
         notice(warning)
     if name != STANDARD_OUTPUT:
-        notice(
-            f"wrote {count:,} {'event' if to in ('chrome', 'sqlite') else 'call path'}{'s' * (count != 1)} to {name}"
-        )
+        notice(f"wrote {counted(count, 'event' if to in ('chrome', 'sqlite') else 'call path')} to {name}")

@@ -16,10 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ...core.units import format_bytes
-    from ..opening import open_index
+    from ..opening import open_trace
     from ..output import open_output
 
-    index = open_index(options)
+    index = open_trace(options).index
     size = sum(file.stat().st_size for file in index.path.parent.iterdir())
     row = {"format": index.header.format, "events": sum(index.header.counts), "bytes": size, "index": str(index.path)}
     with open_output(options, index) as out:

@@ -17,13 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ...analysis.overview import describe, info
-    from ..opening import open_index, scope_of
-    from ..output import open_output
+    from ...analysis.display import describe
+    from ..opening import open_query
 
-    index = open_index(options, quiet=options.style != "csv")
-    with open_output(options, index) as out:
-        found = info(index, scope_of(index, options))
+    with open_query(options, quiet=options.style != "csv") as (query, out):
+        found, _ = query.info()
         if options.style == "json":
             shown = found["threads"][: options.top]
             out.json(

@@ -8,7 +8,6 @@ EXAMPLES = """
   tracedive periods run.syscap DidRenderFrame --budget 16.7ms
   tracedive periods trace.json control_cycle --where thread:rt --json | jq .jitter_ns"""
 
-_BUCKETS = 10
 _BAR_CELLS = 40
 
 
@@ -21,23 +20,21 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ...analysis.tables.periods import Periods, summary_lines
+    from ...analysis.display import period_phrases
     from ...core.units import format_duration, format_time, parse_duration
-    from ..opening import open_index, scope_of
-    from ..output import open_output
+    from ..opening import open_query
 
     budget = None if options.budget is None else parse_duration(options.budget)
-    index = open_index(options)
-    with open_output(options, index) as out:
-        periods = Periods(index, scope_of(index, options), options.name, options.top)
+    with open_query(options) as (query, out):
+        periods = query.periods(options.name, options.top)
         if out.style == "csv":
             out.csv(periods.rows(), ("period_ns", "start_ns", "pid", "tid", "thread"))
             return
-        found = periods.as_dict(budget, _BUCKETS)
+        found = periods.as_dict(budget)
         if out.style == "json":
             out.json(found)
             return
-        first, second = summary_lines(found)
+        first, second = period_phrases(found)
         out.lines([f"{options.name}: {', '.join(first)}", ", ".join(second), ""])
         most = max(bucket["count"] for bucket in found["histogram"])
         bars = [
@@ -49,7 +46,7 @@ def run(options: Namespace) -> None:
         rows = (
             row
             | {
-                "start": format_time(row["start_ns"] - index.header.start_ns),
+                "start": format_time(row["start_ns"] - query.index.header.start_ns),
                 "over": format_duration(over) if over > 0 else "",
             }
             for row in found["periods"]

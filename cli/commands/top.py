@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from .. import options as shared
-from ..stack_options import add_transforms, check_transforms, transforms_of
+from ..stack_options import add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from ...analysis.profiles.top import Top
@@ -34,24 +34,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ...analysis.profiles.advice import advice
-    from ...analysis.profiles.profile import Profile
-    from ...analysis.profiles.top import Top
-    from ..opening import notice, notice_nothing, open_index, scope_of
-    from ..output import open_output
+    from ..opening import notice, notice_nothing, open_query
 
-    index = open_index(options)
-    profile = Profile(index, options.symbols, options.sysroot)
-    with open_output(options, index) as out:
-        scope = scope_of(index, options)
-        top = Top(profile, scope, transforms_of(options))
-        check_transforms(profile.functions, transforms_of(options))
+    with open_query(options) as (query, out):
+        top = query.top(transforms_of(options))
         if options.by or options.style != "table":
             print_top(out, top, options.by or "function", options.sort, options.top)
         elif top.leaves.stacks:
             print_overview(out, top, options.sort, options.top)
         sentences = list(advice(top))
     if not top.leaves.stacks:
-        notice_nothing(index, scope, "samples", "" if profile.has_samples else "try stats or tree")
+        notice_nothing(query, "samples", "" if top.profile.has_samples else "try stats or tree")
     for sentence in sentences:
         notice(sentence)
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from .. import options as shared
-from ..stack_options import add_source, add_transforms, check_transforms, transforms_of
+from ..stack_options import add_source, add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -38,30 +38,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ...analysis.profiles.advice import advice
-    from ...analysis.profiles.branches import around, heaviest, roots
-    from ...analysis.profiles.call_tree import call_tree
-    from ...analysis.profiles.profile import Profile
-    from ...analysis.profiles.top import Top
+    from ...analysis.profiles.branches import heaviest
     from ...core.model import Kind
-    from ..opening import notice, notice_nothing, open_index, scope_of
-    from ..output import open_output
+    from ..opening import notice, notice_nothing, open_query
 
-    index = open_index(options)
-    profile, transforms = Profile(index, options.symbols, options.sysroot), transforms_of(options)
-    with open_output(options, index) as out:
-        scope = scope_of(index, options)
-        tree = call_tree(profile, scope, transforms, options.source, options.by)
-        check_transforms(profile.functions if tree.source == "samples" else tree.functions, transforms)
-        if options.callers is None:
-            top = roots(tree, options.invert)
-        else:
-            top = around(tree, tree.functions.require(options.callers), upward=True)
+    with open_query(options) as (query, out):
+        top = query.branches(options.source, options.by, transforms_of(options), options.invert, options.callers)
+        tree = top.tree
         _print(out, heaviest(top, options.top), tree.source, tree.functions.has_modules)
-        sentences = list(advice(Top(profile, scope))) if tree.source == "samples" else []
+        sentences = list(advice(query.top())) if tree.source == "samples" else []
     if not len(top):
-        what = "such calls" if transforms or options.callers else options.source or "stacks and no spans"
-        notice_nothing(index, scope, what)
-    elif not options.source and tree.source == "samples" and index.header.counts[Kind.SPAN]:
+        what = "such calls" if options.transforms or options.callers else options.source or "stacks and no spans"
+        notice_nothing(query, what)
+    elif not options.source and tree.source == "samples" and query.index.header.counts[Kind.SPAN]:
         notice("this is the tree of samples; --from spans shows that of spans")
     for sentence in sentences:
         notice(sentence)

@@ -11,7 +11,8 @@ from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter
 from ...analysis.scope.naming_hint import common_names
 from ...analysis.tables.grouping import GROUPINGS
-from ...analysis.tables.statistics import SPAN_COLUMNS
+from ...analysis.tables.kinds import SPANS
+from ...analysis.tables.table import measure_name
 from ...analysis.timeline.groups import LINE_NAME
 from ...core.errors import TraceError
 from ...core.model import Kind
@@ -152,7 +153,7 @@ def _kind(session: Session, kind: str) -> None:
     if kind not in (stats := session.tab.views.stats).kinds:
         raise TraceError(f"this trace has {', '.join(stats.kinds)}")
     session.tab.switch(stats)
-    stats.state = StatsState(kind=kind)
+    stats.state = StatsState(kind=stats.kinds[kind])
 
 
 def _sort(session: Session, key: str, reverse: bool = False) -> None:
@@ -241,12 +242,12 @@ COMMANDS = {
     ),
     "view": Command("NAME", "go to this view", _view, lambda *_: VIEW_NAMES),
     "by": Command("KEY", "group statistics, also by args.KEY", _by, lambda *_: [*GROUPINGS, "args."]),
-    "kind": Command("KIND", "statistics of spans, instants and so on", _kind, lambda tab, _: tab.views.stats.kinds),
+    "kind": Command("KIND", "statistics of spans, instants and so on", _kind, lambda tab, _: [*tab.views.stats.kinds]),
     "sort": Command(
         "COLUMN",
         "sort the table; :sort! reverses",
         _sort,
-        lambda *_: ["name", "start", "duration", *SPAN_COLUMNS],
+        lambda *_: ["name", "start", "duration", *map(measure_name, SPANS.columns)],
         partial(_sort, reverse=True),
     ),
     "stacks": Command(

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from ...analysis.marks.storage import load_marks, save_mark
 from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter, search_filter
+from ...analysis.tables.kinds import INSTANTS, SPANS
 from ...core.errors import TraceError
-from ...core.model import Kind
 from ...index.reading.store import Index
 from ..draw.line import Line
 from ..draw.styles import Theme
@@ -226,10 +226,9 @@ class Tab:
     def do_split(self, count: int) -> None:
         """One name's events by their detail: every GLib dispatch has the same name."""
         subject, stats = self._named_subject(), self.views.stats
-        kind = stats.kind
-        if (id := self.context.event_of(subject)) is not None:
-            kind = Kind(self.context.trace.index.events(id)["kind"][0]).name.lower() + "s"
-        if kind not in ("spans", "instants"):
+        id = self.context.event_of(subject)
+        events = stats.kind.events if id is None else self.context.trace.index.events(id)["kind"][0]
+        if not (kind := next((each for each in (SPANS, INSTANTS) if each.events == events), None)):
             raise TraceError("only spans and instants have details")
         self.context.narrow(where=self.context.scope.narrowed(subject.term).where)
         self._go(stats)

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from ...analysis.events.listing import Listing, list_events
 from ...analysis.profiles.functions import label
-from ...analysis.profiles.profile import Profile
 from ...analysis.profiles.transforms import Transform, Transforms
+from ...analysis.query import Query
 from ...analysis.scope.filter_syntax import quote
 from ...analysis.scope.selection import LISTED_KINDS, Scope, compiled, possible_tracks
 from ...analysis.scope.time_range import parse_range, range_text
-from ...analysis.symbols.span_names import name_spans
-from ...analysis.tables.comparison import Side
+from ...analysis.symbolized import Symbolized
 from ...analysis.timeline.groups import Groups, Spot
 from ...core.errors import TraceError
 from ...core.model import Kind
@@ -76,19 +75,16 @@ class Message(NamedTuple):
     is_warning: bool = False
 
 
-class Indexed:
+class Indexed(Symbolized):
     """An index, with the groups and the symbols that the explorer shows it by."""
 
     def __init__(self, index: Index, settings: Settings) -> None:
-        self.index, self.settings = index, settings
+        super().__init__(index, settings.symbols, settings.sysroot)
+        self.settings = settings
         with suppress(TraceError):  # the views that need symbols say what is wrong with them
-            name_spans(index, settings.symbols, settings.sysroot)
-        self.groups = Groups(index)
+            self.name_spans()
+        self.groups = Groups(self.index)
         self.scope_of = lru_cache(maxsize=4)(partial(_scope_of, self.groups))
-
-    @cached_property
-    def profile(self) -> Profile:
-        return Profile(self.index, self.settings.symbols, self.settings.sysroot)
 
 
 def _scope_of(groups: Groups, spec: ScopeSpec) -> Scope:
@@ -197,15 +193,15 @@ class Context:
     # Comparing
 
     @property
-    def shown_side(self) -> Side:
-        return self._base_side(self.base) if self.base and self.side == "old" else Side(self.trace.profile, self.scope)
+    def shown_side(self) -> Query:
+        return self._base_side(self.base) if self.base and self.side == "old" else Query(self.trace, self.scope)
 
     @property
-    def compared_side(self) -> Side | None:
+    def compared_side(self) -> Query | None:
         """The base, while the difference is shown."""
         return self._base_side(self.base) if self.base and self.side == "difference" else None
 
-    def _base_side(self, base: Base) -> Side:
+    def _base_side(self, base: Base) -> Query:
         """The scope as it applies to the base: a range by its own text, and tracks by their names."""
         old, own = base.trace, self.scope
         start = end = tracks = None
@@ -217,7 +213,7 @@ class Context:
             shown = {group.name for group in self.trace.groups.groups if group.tracks[0] in own.tracks}
             groups = [g for g in old.groups.groups if g.name in shown or not (g.name in known or self.spec.only)]
             tracks = frozenset(track for group in groups for track in group.tracks)
-        return Side(old.profile, Scope(start, end, tracks, own.where))
+        return Query(old, Scope(start, end, tracks, own.where))
 
     # Searching
 

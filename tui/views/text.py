@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from ...analysis.overview import info_lines, info_with_ids
+from ...analysis.display import info_lines
+from ...analysis.query import Query
 from ...analysis.scope.filter_syntax import Term
-from ...analysis.scope.selection import Scope
 from ...analysis.timeline.groups import Groups
 from ...core.errors import TraceError
 from ...core.text import crop, printable
@@ -96,7 +96,7 @@ class InfoView(TextView):
     title = "Info"
 
     def _content(self) -> _Info:
-        key = (self.groups, self.context.scope, self.context.width)
+        key = (self.groups, Query(self.context.trace, self.context.scope), self.context.width)
         return self.queries.need("counting", key, partial(_describe, *key), patient=True)
 
     def lines(self) -> list[Line]:
@@ -126,8 +126,8 @@ class InfoView(TextView):
         return super().mouse(mouse)
 
 
-def _describe(groups: Groups, scope: Scope, width: int) -> _Info:
-    header, (found, ids) = groups.index.header, info_with_ids(groups.index, scope)
+def _describe(groups: Groups, query: Query, width: int) -> _Info:
+    header, (found, ids) = groups.index.header, query.info()
     info = _Info(found, [], {})
     for key, text, thread, problem in info_lines(found, width):
         if thread is not None and (path := groups.thread_paths.get(ids[thread])):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from ....analysis.explain.explanation import SECTIONS, Explanation, explain
-from ....analysis.profiles.profile import Profile
-from ....analysis.scope.selection import Scope
+from ....analysis.display import PART_TITLES, SECTION_TITLES, part_cells
+from ....analysis.explain.explanation import Explanation
+from ....analysis.query import Query
 from ....analysis.timeline.groups import Spot
 from ....core.errors import TraceError
 from ....core.text import printable
@@ -50,13 +50,8 @@ class ExplainView(TableView[ExplainState]):
             raise TraceError("Put the cursor on a span and press X.")
         # The scope is often the span itself; what is typical is then found outside it.
         scope = replace(context.scope, start_ns=None, end_ns=None) if state.spot else context.scope
-        id = state.spot and self.groups.event_at(state.spot)
-        return self.queries.need(
-            "explaining",
-            (scope, state.name, id),
-            partial(_explain, context.trace.profile, scope, state.name, id),
-            patient=True,
-        )
+        key = (Query(context.trace, scope), state.name, state.spot and self.groups.event_at(state.spot))
+        return self.queries.need("explaining", key, partial(_explain, *key), patient=True)
 
     def content(self) -> Content:
         (found, rows), width = self._explained(), max(self.context.width, 8)
@@ -66,7 +61,7 @@ class ExplainView(TableView[ExplainState]):
             for text, style in texts
             for part in textwrap.wrap(printable(text[:600]), width, max_lines=3)
         ]
-        columns = [Column(SECTIONS["spans"], is_text=True), *map(Column, ("this", "typical", "extra", "count"))]
+        columns = [Column(SECTION_TITLES["spans"], is_text=True), *map(Column, PART_TITLES)]
         cells, titles = [row.cells for row in rows], {place for place, row in enumerate(rows) if row.is_title}
         return Content(columns, len(rows), lambda first, stop: cells[first:stop], heading=heading, titles=titles)
 
@@ -85,13 +80,13 @@ class ExplainView(TableView[ExplainState]):
         return [exact_time(spot.start_ns - self.index.header.start_ns), f"row {spot.group} {spot.line}", "explain"]
 
 
-def _explain(profile: Profile, scope: Scope, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:
-    found, rows = explain(profile, scope, name, id), list[_Row]()
+def _explain(query: Query, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:
+    found, rows = query.explain(name, id), list[_Row]()
     for section in found.sections:
         if rows:
-            rows.append(_Row([SECTIONS[section], "", "", "", ""], is_title=True))
+            rows.append(_Row([SECTION_TITLES[section], "", "", "", ""], is_title=True))
         for part in found.parts(section, _ROWS):
-            label, *cells = found.cells(section, part)
+            label, *cells = part_cells(found, section, part)
             evidence = part.typical.evidence if part.this.evidence is None else part.this.evidence
             rows.append(_Row([f" {label}", *cells], evidence))
     if found.typical:

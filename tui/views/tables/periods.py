@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ....analysis.display import period_phrases
+from ....analysis.query import Query
 from ....analysis.tables.distribution import histogram
-from ....analysis.tables.periods import Periods, summary_lines
+from ....analysis.tables.periods import Periods
 from ....core.errors import TraceError
 from ....core.model import Array
 from ....core.units import exact_time, format_duration, format_time
@@ -40,8 +42,8 @@ class PeriodsView(TableView[PeriodsState]):
             raise TraceError(
                 "Put the cursor on a frame, a tick or any event that repeats, and press P. Or type :period NAME 16.7ms."
             )
-        key = (self.context.scope, self.state.name, _LISTED)
-        return self.queries.need("periods", key, partial(Periods, self.index, *key), patient=True)
+        key = (Query(self.context.trace, self.context.scope), self.state.name, _LISTED)
+        return self.queries.need("periods", key, partial(Query.periods, *key), patient=True)
 
     def content(self) -> Content:
         periods, budget, width, origin = (
@@ -55,7 +57,7 @@ class PeriodsView(TableView[PeriodsState]):
             return periods.summary(budget), histogram(periods.longest_first, max(width - 2, 2))
 
         summary, (edges, counts) = self.queries.need("histogram", (periods, budget, width), figures)
-        first, second = summary_lines(summary)
+        first, second = period_phrases(summary)
         limit = summary["p50_ns"] if budget is None else budget
 
         def rows(start: int, stop: int) -> list[list[str]]:
@@ -63,7 +65,7 @@ class PeriodsView(TableView[PeriodsState]):
                 [
                     row["thread"],
                     format_duration(row["period_ns"]),
-                    format_duration(over) * (over > 0),
+                    format_duration(over) if over > 0 else "",
                     format_time(row["start_ns"] - origin),
                 ]
                 for row in periods.rows(start, stop)

@@ -10,13 +10,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ....analysis.profiles.branches import Branch, Branches, around, roots
-from ....analysis.profiles.call_tree import GROUPINGS, CallTree, call_tree
+from ....analysis.profiles.call_tree import GROUPINGS, CallTree
 from ....analysis.profiles.difference import Difference
 from ....analysis.profiles.functions import UNKNOWN, Key
 from ....analysis.profiles.transforms import Transform, Transforms
+from ....analysis.query import Query
 from ....analysis.scope.filter_syntax import quote
 from ....analysis.scope.selection import Scope
-from ....analysis.tables.comparison import Side
 from ....core.errors import TraceError
 from ....core.model import Array, FrameKind, Kind
 from ....core.units import counted, format_duration, format_number
@@ -426,7 +426,7 @@ class TreeView(View[TreeState]):
         self._set_transforms(others if fold in transforms else (*others, fold))
 
     def do_frames(self, count: int) -> None:
-        if not (self.tree.source == "samples" and FrameKind.JS in self.context.shown_side.profile.functions.kind):
+        if not (self.tree.source == "samples" and FrameKind.JS in self.context.shown_side.trace.profile.functions.kind):
             raise TraceError("there are no JS frames here")
         transforms = self.context.spec.transforms
         now = next((each.subject for each in transforms if each.action == "only"), "")
@@ -439,8 +439,8 @@ class TreeView(View[TreeState]):
         self.context.narrow(transforms=transforms)
 
 
-def _ready_tree(side: Side, transforms: Transforms, source: str | None, by: str | None) -> CallTree:
-    tree = call_tree(side.profile, side.scope, transforms, source, by)
+def _ready_tree(query: Query, transforms: Transforms, source: str | None, by: str | None) -> CallTree:
+    tree = query.tree(source, by, transforms)
     _ = tree.is_used, tree.paths.first_child  # here, and not on the thread that draws
     return tree
 

@@ -1,0 +1,134 @@
+"""Answers as text, where the commands and the explorer word them alike."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..core.model import Id
+from ..core.text import printable
+from ..core.units import format_bytes, format_duration, format_number, format_short, format_value
+from .tables.kinds import StatKind
+from .tables.table import Row, measure_name
+
+if TYPE_CHECKING:
+    from .explain.explanation import Explanation, Part
+
+SECTION_TITLES = {
+    "spans": "self time by name",
+    "thread": "the thread",
+    "calls": "system calls",
+    "functions": "hottest functions, samples",
+}
+PART_TITLES = ("this", "typical", "extra", "count")
+
+
+def part_cells(found: "Explanation", section: str, part: "Part") -> list[str]:
+    """A part's label, and then its `PART_TITLES`."""
+    text = format_number if section == "functions" else format_duration
+    counts, compared = f"{part.this.events:,}", ["", ""]
+    if found.typical:
+        counts += f"/{part.typical.events:,}"
+        compared = [text(part.typical.amount), f"+{text(part.extra)}" if part.extra > 0 else text(part.extra)]
+    return [part.label, text(part.this.amount), *compared, "" if section == "functions" else counts]
+
+
+def period_phrases(summary: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """For two lines."""
+    first = [
+        f"{summary['count']:,} periods" + (f" on {summary['threads']:,} threads" if summary["threads"] > 1 else "")
+    ]
+    if summary["budget_ns"] is not None:
+        share = summary["over_budget"] / summary["count"]
+        first.append(f"{summary['over_budget']:,} over {format_duration(summary['budget_ns'])} ({share:.1%})")
+    if summary["rate_hz"]:
+        first.append(f"{format_short(summary['rate_hz'])}/s")
+    first.append(f"jitter {format_duration(summary['jitter_ns'])}")
+    return first, [
+        f"{key} {format_duration(summary[f'{key}_ns'])}" for key in ("min", "mean", "p50", "p90", "p99", "max")
+    ]
+
+
+class ShownColumn(NamedTuple):
+    title: str
+    sort: str
+    """What to sort by, to sort by this column."""
+    text: Callable[[Row], str]
+
+
+def shown_column(key: str, title: str = "") -> ShownColumn:
+    title = title or key.removesuffix("_ns").replace("_percent", "%")
+    return ShownColumn(title, key.removesuffix("_ns"), lambda row: format_value(key, row[key]))
+
+
+def change_columns(kind: StatKind) -> list[ShownColumn]:
+    """Of a comparison, after the name: the first measure in full, and how the others changed."""
+    keys = kind.telling or kind.compared
+    first = keys[0]
+
+    def signed(key: str, row: Row) -> str:
+        delta = row[f"delta_{key}"]
+        return f"{'+' if delta > 0 else ''}{format_value(key, delta)}" if delta else ""
+
+    def relative(row: Row) -> str:
+        if row["change"] in ("new", "vanished"):
+            return str(row["change"])
+        old, delta = row[f"old_{first}"], row[f"delta_{first}"]
+        return f"{delta / abs(old):+.0%}" if old and delta else ""
+
+    columns = [ShownColumn(f"Δ {measure_name(key)}", measure_name(key), partial(signed, key)) for key in keys]
+    columns.insert(1, ShownColumn("change", "change", relative))
+    return columns + [shown_column(f"{side}_{first}", f"{side} {measure_name(first)}") for side in ("old", "new")]
+
+
+class InfoLine(NamedTuple):
+    key: str
+    text: str
+    thread: int | None = None
+    """The place among the threads of the one that it names."""
+    problem: int | None = None
+    """The place among the problems of the one whose last line it is."""
+
+
+def describe(found: dict[str, Any], columns: int, top: int | None = None) -> Iterator[str]:
+    return (line.key + line.text for line in info_lines(found, columns, top))
+
+
+def info_lines(found: dict[str, Any], columns: int, top: int | None = None) -> Iterator[InfoLine]:
+    """The result of `info` in words, with at most `top` threads."""
+    threads, problems = found["threads"], found["problems"]
+    by_process = [
+        (process, [place for place, _ in members])
+        for process, members in groupby(enumerate(threads), lambda pair: (pair[1]["pid"], pair[1]["process"]))
+    ]
+    counts = [f"{format_number(count)} {key.replace('_', ' ')}" for key, count in found["counts"].items() if count]
+    facts = [
+        InfoLine("trace", found["path"]),
+        InfoLine("format", f"{found['format']}, {format_bytes(found['bytes'])}"),
+        InfoLine("duration", format_duration(found["end_ns"] - found["start_ns"])),
+        InfoLine("events", ", ".join(counts) or "none"),
+        *(InfoLine(*note) for note in found["notes"].items()),
+        *([] if problems else [InfoLine("problems", "none")]),
+    ]
+    for place, each in enumerate(problems):
+        first = "" if each["first_offset"] is None else f", first at byte {each['first_offset']:,}"
+        facts.append(InfoLine("problem", f"{each['count']:,} {each['kind']}{first}. {each['message']}", problem=place))
+    processes = f"{len(by_process):,} {'process' if len(by_process) == 1 else 'processes'}"
+    facts.append(InfoLine("threads", f"{len(threads):,}, in {processes}"))
+    left = min(max(9, *(len(fact.key) for fact in facts)), 24) + 1
+    for key, text, _, problem in facts:
+        parts = textwrap.wrap(printable(text[:2000]), max(columns, 40) - left, break_on_hyphens=False) or [""]
+        for number, part in enumerate(parts, 1):
+            lead = printable(key + " " if number == 1 else "").ljust(left)
+            yield InfoLine(lead, part, problem=problem if number == len(parts) else None)
+    for (pid, process), places in by_process:
+        if places := [place for place in places if top is None or place < top]:
+            yield InfoLine("  ", _named("system" if pid is None else pid, process))
+            yield from (InfoLine("    ", _named(threads[p]["tid"], threads[p]["name"]), p) for p in places)
+    if top is not None and len(threads) > top:
+        yield InfoLine("  ", f"and {len(threads) - top:,} more (--top all)")
+
+
+def _named(id: Id, name: str) -> str:
+    return f"{id} {name}" if name and name != id else str(id)

@@ -1,0 +1,105 @@
+"""The questions about a trace. The API, the commands and the explorer all ask them here.
+
+A question that few commands ask imports its code itself, so that the others start sooner.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..index.reading.store import Index
+from .scope.filter_syntax import quote
+from .scope.selection import Scope, compiled
+from .scope.time_range import parse_range
+from .symbolized import Symbolized
+from .tables.kinds import Statistics, StatKind, common_kind
+
+if TYPE_CHECKING:
+    from .events.listing import Listing
+    from .explain.explanation import Explanation
+    from .profiles.branches import Branches
+    from .profiles.call_tree import CallTree
+    from .profiles.top import Top
+    from .profiles.transforms import Transforms
+    from .tables.comparison import Comparison
+    from .tables.periods import Periods
+
+
+def make_scope(index: Index, range: str | None = None, where: str | None = None, name: str | None = None) -> Scope:
+    """A scope from the texts of `--range`, `--where` and `--name`."""
+    if where:
+        compiled(index, where)  # a mistake is pointed at in the text as it was typed
+    start_ns, end_ns = parse_range(index, range) if range else (None, None)
+    scope = Scope(start_ns, end_ns, where=(where or "").strip())
+    return scope if name is None else scope.narrowed(f"name={quote(name)}")
+
+
+@dataclass(frozen=True)
+class Query:
+    """A trace and a scope in it. Equal queries have equal answers, so one can be the key of a cache."""
+
+    trace: Symbolized
+    scope: Scope
+
+    @property
+    def index(self) -> Index:
+        return self.trace.index
+
+    def info(self) -> tuple[dict[str, Any], list[int]]:
+        """What the scope holds, and the id of each thread that is listed."""
+        from .overview import info
+
+        return info(self.index, self.scope)
+
+    def events(self, sort: str = "time") -> "Listing":
+        from .events.listing import list_events
+
+        return list_events(self.index, self.scope, sort)
+
+    def stats(self, kind: StatKind, by: str = "name", transforms: "Transforms" = ()) -> Statistics:
+        return Statistics(self.trace, self.scope, kind, by, transforms)
+
+    def diff(
+        self, old: "Query", kind: StatKind | None = None, by: str = "name", transforms: "Transforms" = ()
+    ) -> "Comparison":
+        """By default of the first kind that both traces have."""
+        from .tables.comparison import Comparison
+
+        kind = kind or common_kind(old.index, self.index)
+        sides = (Statistics(each.trace, each.scope, kind, by, transforms, across_traces=True) for each in (old, self))
+        return Comparison(*sides)
+
+    def top(self, transforms: "Transforms" = ()) -> "Top":
+        """A transform that names no function is an error."""
+        from .profiles.top import Top
+        from .profiles.transforms import require_subjects
+
+        top = Top(self.trace.profile, self.scope, transforms)
+        require_subjects(top.profile.functions, transforms)
+        return top
+
+    def tree(
+        self, source: str | None = None, by: str | None = None, transforms: "Transforms" = (), strict: bool = False
+    ) -> "CallTree":
+        """If `strict`, a transform that names nothing is an error."""
+        from .profiles.call_tree import call_tree
+
+        return call_tree(self.trace.profile, self.scope, transforms, source, by, strict)
+
+    def branches(
+        self, source: str | None, by: str | None, transforms: "Transforms", invert: bool, callers: str | None
+    ) -> "Branches":
+        """The first level of the tree: the outermost functions, the innermost, or the one whose `callers` follow."""
+        from .profiles.branches import around, roots
+
+        tree = self.tree(source, by, transforms, strict=True)
+        return roots(tree, invert) if callers is None else around(tree, tree.functions.require(callers), upward=True)
+
+    def explain(self, name: str, id: int | None = None) -> "Explanation":
+        from .explain.explanation import explain
+
+        return explain(self.trace.profile, self.scope, name, id)
+
+    def periods(self, name: str, keep: int | None) -> "Periods":
+        from .tables.periods import Periods
+
+        return Periods(self.index, self.scope, name, keep)

@@ -1,0 +1,31 @@
+"""An index together with the symbols that name its addresses."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..index.reading.store import Index
+
+if TYPE_CHECKING:
+    from .profiles.profile import Profile
+
+
+class Symbolized:
+    """`symbols` and `sysroot` are the texts of the options. The code that reads them is imported only when needed."""
+
+    def __init__(self, index: Index, symbols: Sequence[str] = (), sysroot: str | None = None) -> None:
+        self.index, self._symbols, self._sysroot = index, symbols, sysroot
+
+    @cached_property
+    def profile(self) -> "Profile":
+        from .profiles.profile import Profile
+
+        return Profile(self.index, self._symbols, self._sysroot)
+
+    def name_spans(self) -> list[str]:
+        """Give spans that are named by an address their functions' names. Returns warnings about the files."""
+        if not (self._symbols or self._sysroot or self.index.header.format == "ctf"):
+            return []
+        from .symbols.span_names import name_spans
+
+        return name_spans(self.profile)

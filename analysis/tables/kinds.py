@@ -1,0 +1,220 @@
+"""The kinds of statistics. All that `stats`, `diff`, `check` and the Stats view know of one is in its `StatKind`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.errors import TraceError
+from ...core.model import Array, Kind, Role
+from ...index.reading.store import Index
+from ..scope.filter_syntax import quote
+from ..scope.selection import Scope
+from ..symbolized import Symbolized
+from . import statistics
+from .grouping import GROUPINGS, BySeries, ByThread, Grouping, grouping_by
+from .table import Order, Row, Rows, Table, by_column, sorted_parts
+
+if TYPE_CHECKING:
+    from ..profiles.transforms import Transforms
+
+
+@dataclass(frozen=True, eq=False)
+class StatKind:
+    """Columns go by their JSON keys. One that is not in `columns` is an error, here and in a computed table."""
+
+    name: str
+    events: Kind
+    add_up: Callable[[Grouping, Scope], Iterable[Table]] | None
+    """None for samples, which `Top` adds up."""
+    columns: tuple[str, ...]
+    """The figures. A table also has a name, and may have ids."""
+    sort: str
+    compared: tuple[str, ...]
+    """Those that `diff` has. The first sorts by default."""
+    telling: tuple[str, ...] = ()
+    """Those whose change is shown and counts as a change, if not all. The most telling are first."""
+    leading: int = 1
+    """The default order of `diff` is by the greatest change among so many of the compared."""
+    narrow: tuple[str, ...] = ()
+    """The order in which to show columns where not all fit."""
+    in_rules: dict[str, str] = field(default_factory=dict)
+    """The column of each statistic that a rule can name."""
+    groupings: tuple[str, ...] = GROUPINGS
+    fixed_grouping: Callable[[Index], Grouping] | None = None
+    where: str = ""
+    """What tells its events from others of their `Kind`."""
+
+    def __post_init__(self) -> None:
+        self.check([self.sort, *self.compared, *self.telling, *self.narrow, *self.in_rules.values()])
+
+    def check(self, keys: Iterable[str]) -> None:
+        if unknown := set(keys) - set(self.columns):
+            raise KeyError(f"{self.name} have no column {', '.join(sorted(unknown))}")
+
+    def is_in(self, index: Index) -> bool:
+        return Role.STATE in index.track_roles if self is STATES else bool(index.header.counts[self.events])
+
+
+def _by_title(keys: Iterable[str]) -> dict[str, str]:
+    return {key.removesuffix("_ns"): key for key in keys}
+
+
+SPANS = StatKind(
+    "spans",
+    Kind.SPAN,
+    statistics.of_spans,
+    statistics.SPAN_COLUMNS,
+    sort="total_ns",
+    # Self time names the cause, where total names its callers.
+    compared=("self_ns", "total_ns", "count", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"),
+    telling=("self_ns", "total_ns", "count", "p99_ns", "mean_ns", "p50_ns", "p90_ns", "max_ns"),
+    narrow=("count", "total_ns", "self_ns", "p99_ns", "max_ns", "p50_ns", "p90_ns", "mean_ns", "min_ns"),
+    in_rules=_by_title(statistics.SPAN_COLUMNS),
+)
+FUNCTIONS = StatKind(
+    "functions",
+    Kind.SAMPLE,
+    None,
+    ("self", "self_percent", "total", "total_percent"),
+    sort="self",
+    compared=("self_percent", "total_percent", "self", "total"),
+    telling=("self_percent", "total_percent"),
+    in_rules={"self": "self_percent", "total": "total_percent", "samples": "self"},
+    groupings=("name", "module", "address", "thread", "process"),
+)
+INSTANTS = StatKind(
+    "instants",
+    Kind.INSTANT,
+    statistics.of_instants,
+    ("count",),
+    sort="count",
+    compared=("count",),
+    in_rules={"count": "count"},
+)
+COUNTERS = StatKind(
+    "counters",
+    Kind.COUNTER,
+    statistics.of_counters,
+    ("points", "min", "max", "last"),
+    sort="points",
+    compared=("max", "min", "points"),
+    in_rules={"count": "points", "points": "points", "min": "min", "max": "max", "last": "last"},
+    fixed_grouping=lambda index: BySeries(index, "name"),
+)
+STATES = StatKind(
+    "states",
+    Kind.ACTIVITY,
+    statistics.of_states,
+    statistics.STATE_COLUMNS,
+    sort="running_ns",
+    compared=("runnable_ns", "blocked_ns", "running_ns", "sleeping_ns", "switches"),
+    leading=3,
+    in_rules=_by_title(statistics.STATE_COLUMNS),
+    fixed_grouping=lambda index: ByThread(index, "thread"),
+    where="kind:state",
+)
+KINDS = (SPANS, FUNCTIONS, INSTANTS, COUNTERS, STATES)
+
+_IDS = {"pid", "tid", "module", "address", "offset"}
+
+
+def kind_named(name: str) -> StatKind:
+    if not (found := next((kind for kind in KINDS if kind.name == name), None)):
+        raise TraceError(f"no statistics of {name!r}; choose from {', '.join(kind.name for kind in KINDS)}")
+    return found
+
+
+def kinds_in(index: Index) -> list[StatKind]:
+    return [kind for kind in KINDS if kind.is_in(index)]
+
+
+def common_kind(old: Index, new: Index) -> StatKind:
+    if not (found := next(filter(lambda kind: kind.is_in(old), kinds_in(new)), None)):
+        raise TraceError("these traces have no kind of event in common")
+    return found
+
+
+class GroupedRows(ABC):
+    """A row for each group of one kind of event. Nothing is computed until rows are asked for."""
+
+    kind: StatKind
+    index: Index
+
+    @abstractmethod
+    def parts(self) -> Iterable[Table]:
+        """In no order."""
+
+    @abstractmethod
+    def order(self, sort: str | None = None, reverse: bool = False) -> Order: ...
+
+    @abstractmethod
+    def describe(self, table: Table, place: int) -> tuple[Row, str]:
+        """One row of a table of these, and a filter for its events. A function or a module has no filter."""
+
+    def rows(self, sort: str | None = None, top: int | None = None) -> Rows:
+        order = self.order(sort)
+        return Rows(sorted_parts(self.parts(), order, top, self.index.path.parent))
+
+
+class Statistics(GroupedRows):
+    def __init__(
+        self,
+        trace: Symbolized,
+        scope: Scope,
+        kind: StatKind,
+        by: str = "name",
+        transforms: "Transforms" = (),
+        across_traces: bool = False,
+    ) -> None:
+        self._trace, self.index, self._scope, self.kind, self._by = trace, trace.index, scope, kind, by
+        self._transforms = transforms
+        self._grouping = grouping_by(self.index, "thread" if kind is FUNCTIONS else by, across_traces)
+        if kind.fixed_grouping:
+            self._grouping = kind.fixed_grouping(self.index)
+
+    def parts(self) -> Iterable[Table]:
+        for part in self.kind.add_up(self._grouping, self._scope) if self.kind.add_up else [self._of_samples()]:
+            self.kind.check(part.columns.keys() - _IDS)
+            yield part
+
+    def _of_samples(self) -> Table:
+        from ..profiles.top import Top
+
+        top = Top(self._trace.profile, self._scope, self._transforms)
+        return top.table("function" if self._by == "name" else self._by)
+
+    def order(self, sort: str | None = None, reverse: bool = False) -> Order:
+        sort = sort or self.kind.sort
+        if self.kind is not FUNCTIONS:
+            return by_column(sort, reverse)
+        # Samples go by their weights, which their counts need not follow. They come in the default order.
+        if (sort, reverse) == (FUNCTIONS.sort, False):
+            return lambda table, top: table.take(slice(top))
+        return by_column(f"{sort}_percent" if sort in ("self", "total") else sort, reverse)
+
+    def named(self, name: str) -> list[Row]:
+        """Counters, threads and functions can share a name."""
+        if not self.kind.is_in(self.index):
+            return []
+        if self.kind is SPANS:
+            return statistics.of_spans_named(self.index, self._scope, name)
+        scope = self._scope.narrowed(f"name={quote(name)}") if self.kind in (INSTANTS, COUNTERS) else self._scope
+        return [row for part in Statistics(self._trace, scope, self.kind).parts() for row in part.named(name)]
+
+    def describe(self, table: Table, place: int) -> tuple[Row, str]:
+        row = table.row(place)
+        if self.kind is FUNCTIONS and self._by != "thread":
+            return row, f"pid={quote(str(row['pid']))}" if self._by == "process" else ""
+        return row, f"{self._grouping.term(int(table.groups[place]))} {self.kind.where}".rstrip()
+
+    def term_for_name(self, name: str) -> str:
+        if self.kind is FUNCTIONS:
+            return f"{self._by}={quote(name)}" if self._by in ("thread", "process") else ""
+        return f"{self._grouping.term_for_name(name)} {self.kind.where}".rstrip()
+
+    def places_of(self, table: Table, id: int) -> Array:
+        """The row that an event counts in, if there is one. Not for samples."""
+        return np.flatnonzero(table.groups == self._grouping.of(self.index.events(id))[0])
