@@ -9,52 +9,60 @@ import numpy as np
 from ...core.arrays import unique
 from ...core.model import Array
 from ..contract import Args
-from ..text.columns import MARGIN, Text
 from ..text.lines import text_at
 from .logs import Logs, record_start
 from .points import PREFIXES
 from .syntax import Body, Records, unescape
 from .syscalls import Effect, syscall
 
-_BOTH_HALVES = 1 << 62
+_END_BITS = np.arange(46, 30, -1)
+"""The widths that a second half's offset can have in its locator."""
+_MARKS = 1 << 93 - _END_BITS
+"""For each width, the highest bit of such a locator: from bit 62, it moves down by one as the offset takes one more."""
 _ERRNO = re.compile(r"(?:-1|\?) (E[A-Z0-9_]+)")
 _FRAME = re.compile(r"^ > (.*?)\r*$", re.MULTILINE)
 _DECIMAL = re.compile(r"0|[1-9][0-9]{0,17}")
 _INTERRUPTION = re.compile(r"(?:/\S{0,200}/)?strace: Process \d+ .*\n| <unfinished \.\.\.>\r?\n")
 
 
-class ArgsReader:
+def end_locators(start: Array, end: Array) -> Array:
     """The end of a split call has a locator that also holds the distance back to its start, so as to join their text.
 
-    Only in a log of over 2 GB can the distance be too long. The second half's text is then `resumed_args`.
+        | 1 | distance | end |
+
+    Only beyond 2 GB can the distance be too long. The second half's text is then `resumed_args`.
     """
+    locators, split = end.copy(), np.flatnonzero(end > start)
+    end, distance = end[split], end[split] - start[split]
+    form = -1 - np.searchsorted(1 << _END_BITS[::-1], end, "right")
+    bits, mark = _END_BITS[form], _MARKS[form]
+    locators[split] = np.where(distance < mark >> bits, mark | distance << bits | end, end)
+    return locators
 
-    def __init__(self, logs: Logs) -> None:
-        self._logs = logs
-        self._offset_bits = logs.size.bit_length()
 
-    def end_locators(self, start: Array, end: Array) -> Array:
-        distance = end - start
-        fits = (distance > 0) & (distance < _BOTH_HALVES >> self._offset_bits)
-        return np.where(fits, _BOTH_HALVES | distance << self._offset_bits | end, end)
+def halves(locators: Array) -> tuple[Array, Array]:
+    """The offsets that `end_locators` put together. A plain offset is both."""
+    form = _MARKS.searchsorted(locators, "right") - 1
+    distance = np.where(form < 0, 0, (locators - _MARKS[form]) >> _END_BITS[form])
+    end = np.where(form < 0, locators, locators & ((1 << _END_BITS[form]) - 1))
+    return end - distance, end
 
-    def read(self, locators: Sequence[int]) -> list[Args]:
-        wanted = np.array(locators, np.int64)
-        ends = wanted & ((1 << self._offset_bits) - 1)
-        starts = ends - ((wanted & (_BOTH_HALVES - 1)) >> self._offset_bits)
-        offsets = unique(starts, ends)
-        texts = text_at(self._logs, offsets.tolist(), record_start)
-        records = np.fromiter(chain.from_iterable(starmap(_args_at, texts)), object, len(offsets))
-        found = records.take(offsets.searchsorted(ends))
-        split = np.flatnonzero(starts != ends)
-        found[split] = list(map(_joined, records.take(offsets.searchsorted(starts[split])), found[split]))
-        args: list[Args] = found.tolist()
-        return args
+
+def read_args(logs: Logs, locators: Sequence[int]) -> list[Args]:
+    starts, ends = halves(np.array(locators, np.int64))
+    offsets = unique(starts, ends)
+    texts = text_at(logs, offsets.tolist(), record_start)
+    records = np.fromiter(chain.from_iterable(starmap(_args_at, texts)), object, len(offsets))
+    found = records.take(offsets.searchsorted(ends))
+    split = np.flatnonzero(starts != ends)
+    found[split] = list(map(_joined, records.take(offsets.searchsorted(starts[split])), found[split]))
+    args: list[Args] = found.tolist()
+    return args
 
 
 def _args_at(data: bytes, places: list[int]) -> list[Args]:
-    records = Records(text := Text(data))
-    rows = np.searchsorted(records.heads.start - MARGIN, places)
+    records = Records(data)
+    text, rows = records.text, np.searchsorted(records.offsets(records.heads.start), places)
     body, name, start = (column.take(rows) for column in (records.heads.body, records.heads.name, records.heads.args))
     _, stop, result, result_stop, _ = (column.take(rows) for column in records.endings)
     line_stop, is_notice = records.line_stop.take(rows), body >= Body.SIGNAL

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, take
+from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, running_max, take, totals_before
 from ...core.model import Array, Problem
 from ...core.numbering import integers
-from ...core.running import running_max, totals_before
 from ..common.descriptor_calls import Action
 from ..contract import Sink
 from .decoding import FAILED, NO_RETURN
@@ -26,20 +25,26 @@ class Joiner:
     lines; the files of `-ff` have only their times in common.
     """
 
-    def __init__(self, out: Sink, *, by_time: bool) -> None:
-        self._out, self._by_time = out, by_time
+    def __init__(self, *, by_time: bool) -> None:
+        self._by_time = by_time
         self._waiting: list[Columns] = []
         self._handed_over: list[Columns] = []
+        """Second halves of an `execve` in a thread, which resumes under the id of its leader."""
         self._ends: dict[int, int] = {}
         self._moments: dict[int, int] = {}
 
-    def join(self, lines: Columns) -> Columns:
-        return self._join([*self._waiting, lines | {"owner": lines["tid"]}], last=False)
+    def join(self, lines: Columns, out: Sink) -> Columns:
+        return self._join([*self._waiting, lines | {"owner": lines["tid"]}], out, last=False)
 
-    def finish(self) -> Columns:
-        return self._join(self._waiting + self._handed_over, last=True)
+    def finish(self, out: Sink) -> Columns:
+        return self._join(self._waiting + self._handed_over, out, last=True)
 
-    def _join(self, tables: list[Columns], *, last: bool) -> Columns:
+    def waiting(self) -> Columns:
+        """The calls of one log that have begun and not been given yet, as far as their first lines tell."""
+        lines = self._waiting[0]
+        return lines | {"moment": lines["locator"], "end_moment": lines["locator"]}
+
+    def _join(self, tables: list[Columns], out: Sink, *, last: bool) -> Columns:
         lines = concatenate(tables)
         tid = lines["tid"]
         if (tid[1:] < tid[:-1]).any():
@@ -53,10 +58,11 @@ class Joiner:
         if not last:
             waiting = np.flatnonzero((following == Body.NONE) & (begun | endless | (body == Body.SUPERSEDED)))
             self._waiting, kept[waiting] = [take(lines, waiting)], False
-            # A thread's `execve` resumes under the id of the leader, whose file may be read first.
             heirs = np.flatnonzero((body == Body.SUPERSEDED) & (following == Body.RESUMED)) + 1
             if len(heirs):
-                self._handed_over.append(take(lines, heirs) | {"tid": lines["value"][heirs - 1]})
+                # With `-ff`, the leader's file may be read long before the thread's.
+                later = self._handed_over if self._by_time else self._waiting
+                later.append(take(lines, heirs) | {"tid": lines["value"][heirs - 1]})
                 kept[heirs] = False
 
         first = np.flatnonzero(begun & (following == Body.RESUMED))
@@ -71,7 +77,7 @@ class Joiner:
         lines["end_locator"][first] = lines["locator"][second]
 
         orphans = np.flatnonzero((body == Body.RESUMED) & kept)
-        self._report(RESUMED_WITHOUT_START, lines["locator"][orphans])
+        _report(out, RESUMED_WITHOUT_START, lines["locator"][orphans])
         time[orphans] -= np.maximum(duration[orphans], 0)
         lines["effect"][orphans[lines["effect"][orphans] == Action.SPAWN]] = Action.NONE
 
@@ -79,7 +85,7 @@ class Joiner:
         open_ended = (begun & (following != Body.NONE)) | (endless & (following >= Body.EXIT))
         stretched = np.flatnonzero(open_ended & (duration < 0))
         begun[first] = False
-        self._report(NEVER_RESUMED, lines["locator"][begun & open_ended & (following < Body.EXIT)])
+        _report(out, NEVER_RESUMED, lines["locator"][begun & open_ended & (following < Body.EXIT)])
         lines["result"][begun] = FAILED
         lines["unfinished"] = begun & ~open_ended
         np.maximum(duration, 0, out=duration)
@@ -101,9 +107,10 @@ class Joiner:
             calls["moment"], calls["end_moment"] = calls["locator"], calls["end_locator"]
         return calls
 
-    def _report(self, problem: Problem, locators: Array) -> None:
-        if len(locators):
-            self._out.problem(problem, locators.min(), len(locators))
+
+def _report(out: Sink, problem: Problem, locators: Array) -> None:
+    if len(locators):
+        out.problem(problem, locators.min(), len(locators))
 
 
 def _one_after_another(

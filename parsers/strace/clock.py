@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.model import Array
+from ...core.model import Array, ClockId
 from .syntax import SECOND_NS, Heads
 
 _DAY_NS = 24 * 3600 * SECOND_NS
@@ -14,19 +14,21 @@ class Clock:
 
     def __init__(self, first_lines: Heads) -> None:
         times = first_lines.time[:100]
-        self._time_of_day = bool(first_lines.time_of_day[:1].any())
         # Size alone does not tell `-r` from `-ttt`: a board with no clock battery starts in 1970.
         irregular = times.max(initial=0) < _EARLIEST_DATE_NS and (np.diff(times) < 0).any()
-        self.relative = not self._time_of_day and bool(irregular or not times[:1].any())
-        self._last = int(times[0]) if self._time_of_day else 0
+        self.id, self._last = ClockId.WALL, 0
+        if first_lines.time_of_day[:1].any():
+            self.id, self._last = ClockId.TIME_OF_DAY, int(times[0])
+        elif irregular or not times[:1].any():
+            self.id = ClockId.OWN
         self._days = 0
 
     def convert(self, times: Array, starts_file: Array) -> Array:
         """`starts_file` marks the first line of each of the files of `-ff`, where time goes back."""
-        if self.relative:
+        if self.id == ClockId.OWN:
             times = self._last + np.cumsum(times)
             self._last = int(times[-1])
-        elif self._time_of_day:
+        elif self.id == ClockId.TIME_OF_DAY:
             steps = np.diff(times, prepend=self._last)
             turns = (steps < -_DAY_NS // 2).astype(np.int64) - (starts_file & (steps > _DAY_NS // 2))
             days = self._days + np.cumsum(turns)

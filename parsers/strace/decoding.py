@@ -8,9 +8,10 @@ import numpy as np
 
 from ...core.arrays import Columns
 from ...core.model import BAD_LINE, TRUNCATED, Array
+from ...core.numbering import integers
 from ..common.descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
 from ..contract import Sink
-from ..text.columns import MARGIN, Places, StringIds, moved
+from ..text.columns import Places, StringIds, moved
 from .points import PREFIXES, read_point
 from .syntax import Body, Records, unescape
 from .syscalls import SAME_PROCESS, Effect, Subject, syscall
@@ -42,15 +43,15 @@ class Decoder:
     def decode(self, records: Records, offset: int) -> Columns:
         self._records, self._text = records, records.text
         heads, endings, text, out = records.heads, records.endings, records.text, self._out
-        shift, count = offset - MARGIN, len(heads.start)
-        for problem, places in ((BAD_LINE, records.bad_lines), (TRUNCATED, records.cuts.tolist())):
-            if places:
-                out.problem(problem, places[0] + shift, len(places))
+        count = len(heads.start)
+        for problem, places in ((BAD_LINE, integers(records.bad_lines)), (TRUNCATED, records.cuts)):
+            if len(places):
+                out.problem(problem, records.offsets(places)[0] + offset, len(places))
 
         names = [name.decode(errors="replace") for name in records.names]
         known = [syscall(name) for name in names]
         self._lines = lines = {
-            "locator": heads.start + shift,
+            "locator": records.offsets(heads.start) + offset,
             "tid": heads.tid.astype(np.int32),
             "time": heads.time,
             "body": heads.body,
@@ -169,7 +170,7 @@ class Decoder:
 
     def _name_threads(self, rows: Array, names: list[str], column: str = "value") -> None:
         self._lines[column][rows] = ids = self._out.strings(names)
-        self.thread_names.update(zip(ids.tolist(), names, strict=True))
+        self.thread_names |= {id: name for id, name in zip(ids.tolist(), names, strict=True) if name}
 
     def _effects(self, rows: Array, unquoted: Array) -> None:
         """`unquoted` is where each line's arguments go on after its path, in which no flag must be looked for."""

@@ -1,71 +1,85 @@
 """The file of each descriptor, in a log recorded without `-y`."""
 
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, take
+from ...core.external_sort import Run, split_runs
+from ...core.model import MAX_TIME_NS, Array
 from ..common.descriptor_calls import Action, changes
 from ..common.descriptors import DescriptorTables, distinct_questions, files_at
 from ..contract import Sink, Stash
 from .syntax import Body
 
-_SAMPLE_STEP = 1 << 8
-_SAMPLES_IN_WINDOW = 1 << 7
-_FOREVER = np.iinfo(np.int64).max
+_NO_CHANGES = dict.fromkeys(("when", "owner", "change", "fd", "value", "close_on_exec"), np.zeros(0, np.int64))
+_NO_QUESTIONS = dict.fromkeys(("tid", "fd"), np.zeros(0, np.int32))
+
+
+class _Stretch(NamedTuple):
+    """Columns that concern the moments from `first` to `last`, both included."""
+
+    first: int
+    last: int
+    columns: Stash
 
 
 class Files:
     """Gathers what calls do to descriptors, replays that in order, and then answers in any process.
 
     Changes do not come in order: a child runs before its `fork` returns, and `-ff` has a file for each thread.
-    They wait on disk, and are replayed a window of moments at a time.
     """
 
-    def __init__(self, out: Sink) -> None:
-        self._out = out
-        self._changes: list[tuple[int, int, Stash]] = []
-        self._samples: list[int] = []
-        self._questions: list[tuple[int, int, Stash]] = []
-        """Like the changes: for each table of calls, a first and a last moment, and its threads and descriptors."""
-        self._cuts: list[int] = []
-        self._histories: list[Stash] = []
+    def __init__(self) -> None:
+        self._tables = DescriptorTables()
+        self._changes: list[Run] = []
+        self._count = 0
+        self._questions: list[_Stretch] = []
+        """The threads and descriptors of each table of calls."""
+        self._histories: list[_Stretch] = []
+        self._until = -MAX_TIME_NS
+        """Calls before this moment have their answers in the histories, and have made their changes."""
 
-    def add(self, calls: Columns) -> None:
+    def add(self, calls: Columns, out: Sink) -> None:
         if len(rows := np.flatnonzero(calls["fd"] >= 0)):
-            asked, moments = {key: calls[key].take(rows) for key in ("tid", "fd")}, calls["moment"].take(rows)
+            asked, moments = {key: calls[key].take(rows) for key in _NO_QUESTIONS}, calls["moment"].take(rows)
             asked = take(asked, distinct_questions(*asked.values()))
-            self._questions.append((int(moments.min()), int(moments.max()), self._out.stash(asked)))
+            self._questions.append(_Stretch(int(moments.min()), int(moments.max()), out.stash(asked)))
         # With `-qq` there is no such line, and a thread's `exit` is the last that is heard of it.
         found = changes(np.where(calls["body"] == int(Body.EXIT), np.int8(Action.LEAVE), calls["effect"]), calls)
-        if len(when := found["when"]):
-            self._changes.append((int(when.min()), int(when.max()), self._out.stash(found)))
-            self._samples += np.sort(when)[_SAMPLE_STEP // 2 :: _SAMPLE_STEP].tolist()
+        found["order"] = np.arange(self._count, count := self._count + len(found["when"]))
+        self._changes += split_runs(out.sorted_runs(found, "when", "order"), self._until)[1]
+        self._count = count
 
-    def replay(self) -> None:
-        if not self._changes:
-            return
-        self._cuts = sorted(set(sorted(self._samples)[_SAMPLES_IN_WINDOW::_SAMPLES_IN_WINDOW]))
-        tables = DescriptorTables()
-        for start, stop in pairwise([-_FOREVER, *self._cuts, _FOREVER]):
-            stashed = (stash.load() for first, last, stash in self._changes if first < stop and last >= start)
-            found = concatenate(
-                [take(part, np.flatnonzero((part["when"] >= start) & (part["when"] < stop))) for part in stashed]
-            )
-            asked = [stash.load() for first, last, stash in self._questions if first < stop and last >= start]
-            tids, fds = (
-                np.concatenate([np.zeros(0, np.int32), *(part[key] for part in asked)]) for key in ("tid", "fd")
-            )
-            history = tables.replay(**take(found, np.argsort(found["when"], kind="stable")), asking=(tids, fds))
-            self._histories.append(self._out.stash(history))
+    def replay(self, out: Sink, until: int) -> None:
+        """Every call that begins before `until` has been added, if only by its first line."""
+        ready, self._changes = split_runs(self._changes, until)
+        for found in out.in_order(ready):
+            self._replay(out, found, int(found["when"][-1]))
+        self._replay(out, _NO_CHANGES, until - 1)
+        self._questions = [each for each in self._questions if each.last >= until]
+
+    def _replay(self, out: Sink, found: Columns, last: int) -> None:
+        """A change counts only after its own moment, so those that are left matter to no call up to `last`."""
+        first, self._until = self._until, last + 1
+        parts = (each.columns.load() for each in self._questions if each.first <= last and each.last >= first)
+        asked = concatenate([_NO_QUESTIONS, *parts])
+        history = self._tables.replay(**{key: found[key] for key in _NO_CHANGES}, asking=(asked["tid"], asked["fd"]))
+        self._histories.append(_Stretch(first, last, out.stash(history)))
 
     def fill(self, calls: Columns) -> None:
         """Give the calls on a descriptor their detail."""
-        if not self._histories:
-            return
         asking = np.flatnonzero(calls["fd"] >= 0)
-        windows = np.searchsorted(self._cuts, calls["moment"][asking], "right")
-        for window in np.flatnonzero(np.bincount(windows)).tolist():
-            rows = asking.compress(windows == window)
-            history = self._histories[window].load()
+        places = self._places(calls["moment"].take(asking))
+        for place in np.flatnonzero(np.bincount(places)).tolist():
+            rows = asking.compress(places == place)
+            history = self._histories[place].columns.load()
             calls["detail"][rows] = files_at(history, *(calls[key].take(rows) for key in ("tid", "moment", "fd")))
+
+    def keep_only(self, since: int, moments: Array) -> None:
+        """Forget what neither the calls from `since` on need, nor those at some earlier moments."""
+        needed = set(self._places(moments).tolist())
+        self._histories = [each for place, each in enumerate(self._histories) if each.last >= since or place in needed]
+
+    def _places(self, moments: Array) -> Array:
+        return np.searchsorted([each.last for each in self._histories], moments)

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
+import numpy as np
+
 from ..source import Input, Source
+from ..text.escapes import original_places, without_escapes
 from ..text.lines import line_start
 from .syntax import CUT
 
@@ -56,8 +59,13 @@ def _thread_files(files: list[Source]) -> list[tuple[int, Source]]:
     for file in files:
         if match := _THREAD_FILE.fullmatch(file.name):
             sets[match[1]].append((int(match[2]), file))
-    logs = [each for each in sets.values() if any(_RECORD_START.search(file.read(0, 1 << 12)) for _, file in each)]
+    logs = [each for each in sets.values() if any(_first_record(file.read(0, 1 << 12)) >= 0 for _, file in each)]
     return sorted(chain.from_iterable(logs or sets.values()), key=lambda pair: pair[0])
+
+
+def _first_record(data: bytes) -> int:
+    match = _RECORD_START.search(plain := without_escapes(data))
+    return int(original_places(data, plain, np.array(match.start()))) if match else -1
 
 
 def record_start(source: Source, offset: int) -> int:
@@ -65,8 +73,8 @@ def record_start(source: Source, offset: int) -> int:
     start, size = line_start(source, offset), 1 << 10
     while start and size <= _MAX_RECORD_BYTES:
         data = source.read(start, start + size)
-        if match := _RECORD_START.search(data):
-            return start + match.start()
+        if (found := _first_record(data)) >= 0:
+            return start + found
         if len(data) < size:
             return source.size
         size *= 8

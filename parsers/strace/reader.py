@@ -2,26 +2,32 @@
 
 Workers decode lines. The coordinator then goes through their columns in order, for all that one line cannot tell:
 its time, its thread, its other half and the changes to descriptors. Workers look up files and give the events.
+
+Of a log that is followed:
+
+    | events given | threads and files known | lines joined | decoded | not read |
+                   ^ a chunk or more back    ^ the first call that has yet to tell what it did
 """
 
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, take
 from ...core.errors import TraceError
-from ...core.model import Array, Edge, Problem
+from ...core.model import MAX_TIME_NS, Array, ClockId, Edge, Problem
 from ..common.descriptor_calls import Action
-from ..contract import Args, Cursor, EventFields, Reader, Sink, Stash, Work
+from ..contract import Args, Cursor, EventFields, Reader, Sink, StartOver, Stash, Work
 from ..source import Input, Source
-from ..text.columns import StringIds, Text
+from ..text.columns import StringIds
+from ..text.escapes import without_escapes
 from ..text.lines import Chunks, scan_lines
-from .arguments import ArgsReader
+from .arguments import end_locators, read_args
 from .calls import Joiner
 from .clock import Clock
 from .decoding import Decoder
@@ -40,9 +46,26 @@ _CHUNK_SCALE = 8
 _DECODES_IN_BATCH = 3
 _FILES_TO_TRY = 8
 _MAX_HEAD_BYTES = 4 << 20
+_MAX_WAIT_BYTES = 4 << 20
+"""Settling waits for a call's result only for so much of the log."""
+_ACTS_FROM_START = (Action.CLOSE_RANGE, Action.UNSHARE, Action.SPAWN, Action.EXEC, Effect.RENAME)
+"""Calls that change tables or threads as they begin, in a way that depends on their result."""
 _ENDING = rb"(?:[a-z_]\w*\(.*(?:\) += [-\d?]|<unfinished \.\.\.>)|<\.\.\. \w+ resumed>)"
 _UNTIMED_CALL = re.compile(rb"^(?:\[pid +\d+\S*\] |\d{1,9}(?:<.*?>)? +)?(?:\[[ \w?]+\] )*" + _ENDING, re.MULTILINE)
-_EVENT_COLUMNS = ("time", "duration", "unfinished", "tid", "body", "effect", "name", "value", "detail", "fd", "locator")
+_EVENT_COLUMNS = (
+    "time",
+    "duration",
+    "unfinished",
+    "tid",
+    "body",
+    "effect",
+    "name",
+    "value",
+    "detail",
+    "fd",
+    "locator",
+    "end_locator",
+)
 
 
 class _Piece(NamedTuple):
@@ -54,6 +77,13 @@ class _Piece(NamedTuple):
     has_descriptors: bool
     """Whether some call is on a descriptor whose file its line does not give."""
     thread_names: dict[int, str]
+
+
+class _Batch(NamedTuple):
+    calls: Stash
+    first: int
+    stop: int
+    """The moments of its calls lie from `first` up to this."""
 
 
 class StraceReader(Reader):
@@ -70,111 +100,165 @@ class StraceReader(Reader):
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         super().__init__(input, saved)
-        self._logs = Logs.of(self.input)
-        self._cursor = Cursor()
-        self._pieces: list[_Piece] = []
+        self._cursor, self._joiner = Cursor(), Joiner(by_time=input.is_folder)
+        self._threads, self._files = Threads(), Files()
+        self._decoded: list[Stash] = []
+        self._joined: list[_Batch] = []
+        self._tids: dict[int, None] = {}
+        self._children = {0}
+        self._has_durations = self._has_descriptors = False
+        self._survivors: Survivors | None = None
+        self._assumed: tuple[int | None, bool] | None = None
+        """The first thread, and whether descriptors are needed, as they seemed when lines were first joined."""
+        self._joined_until = self._known_until = -MAX_TIME_NS
 
-    def grow(self, input: Input) -> None:
-        super().grow(input)
-        self._logs = Logs.of(self.input)
-
-    def advance(self, work: Work) -> None:
-        logs = self._logs
-        first = next(filter(None, map(_first_records, logs.files)), None)
-        if not first:
-            _refuse_untimed(self.input.name, logs.files[:_FILES_TO_TRY])
-            raise TraceError(
-                f"{self.input.name} does not start with system calls; record with strace -f -ttt -T -o FILE"
-            )
-        self._clock = Clock(first.heads)
-        source, decode = logs if logs.tids else self.input.file, partial(_decode, StringIds(unescape))
-        self._pieces += scan_lines(work, source, decode, self._cursor, record_start, _CHUNK_SCALE)
-
-    def finish(self, work: Work) -> bytes:
-        logs, out, pieces, clock = self._logs, work.out, self._pieces, self._clock
-        out.note("overhead", "strace slows every system call by tens of microseconds")
-        if not any(piece.has_durations for piece in pieces):
-            out.problem(NO_DURATIONS, None)
-        if clock.relative and len(logs.files) > 1:
-            out.problem(RELATIVE_FILES, None)
-
-        threads = Threads({id: name for piece in pieces for id, name in piece.thread_names.items()})
-        has_descriptors = any(piece.has_descriptors for piece in pieces)
-        joiner, files, batches = Joiner(out, by_time=bool(logs.tids)), Files(out), []
-        for calls in self._calls(pieces, clock, joiner):
-            threads.add(calls)
-            if has_descriptors:
-                files.add(calls)
-            extras = ("end_locator", "moment") if logs.tids else ("end_locator",)
-            batches.append(out.stash({key: calls[key] for key in _EVENT_COLUMNS + extras}))
-        files.replay()
-        threads.describe(out)
-
-        def emit(batch: Stash, out: Sink) -> None:
-            calls = batch.load()
-            calls.setdefault("moment", calls["locator"])
-            files.fill(calls)
-            calls["track"] = threads.tracks(calls.pop("tid"), calls["moment"])
-            self._emit(calls, out)
-
-        work.map(emit, batches)
-        return b""
-
-    def _calls(self, pieces: list[_Piece], clock: Clock, joiner: Joiner) -> Iterator[Columns]:
-        seen = dict.fromkeys(tid for piece in pieces for tid in piece.tids)
-        children = {0}.union(*(piece.children for piece in pieces))
-        mixed = 0 in seen and len(seen) > 1
-        survivors = Survivors(next((tid for tid in seen if tid not in children), 0)) if mixed else None
-        file_tids, file_starts, last_tid = np.array(self._logs.tids, np.int32), np.array(self._logs.starts), 0
-        for piece in pieces:
-            for batch in piece.batches:
-                lines = batch.load()
-                starts_file = np.zeros(len(lines["tid"]), bool)
-                if len(file_tids):
-                    own = file_tids[np.searchsorted(file_starts, lines["locator"], "right") - 1]
-                    starts_file, last_tid = np.diff(own, prepend=last_tid) != 0, own[-1]
-                    lines["tid"] = np.where(lines["tid"], lines["tid"], own)
-                elif survivors:
-                    survivors.fill(lines)
-                lines["time"] = clock.convert(lines["time"], starts_file)
-                yield joiner.join(lines)
-        if seen:
-            yield joiner.finish()
-
-    def _emit(self, calls: Columns, out: Sink) -> None:
-        body, effect = calls["body"], calls["effect"]
-
-        def fields(rows: Array, name: str, category: str) -> tuple[Columns, EventFields]:
-            own = calls if len(rows) == len(body) else take(calls, rows)
-            return own, EventFields(
-                track=own["track"],
-                name=own[name],
-                category=out.string(category),
-                detail=own["detail"],
-                locator=own["locator"],
-            )
-
-        own, shared = fields(np.flatnonzero((body < Body.SIGNAL) & (effect < Effect.START)), "name", "syscall")
-        ends = self._args.end_locators(own["locator"], own["end_locator"])
-        out.spans(own["time"], own["duration"], unfinished=own["unfinished"], end_locator=ends, **shared)
-        # Folks' blocks can cross, so each name of a thread pairs apart from the others.
-        own, shared = fields(np.flatnonzero((effect == Effect.START) | (effect == Effect.END)), "value", "mark")
-        edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
-        out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
-        for chosen, name, category in (
-            (effect == Effect.INSTANT, "value", "mark"),
-            (body == Body.SIGNAL, "name", "signal"),
-            (body >= Body.EXIT, "name", "process"),
-        ):
-            own, shared = fields(np.flatnonzero(chosen), name, category)
-            out.instants(own["time"], **shared)
+    @property
+    def _logs(self) -> Logs:
+        return self._folder if self.input.is_folder else Logs.of(self.input)
 
     @cached_property
-    def _args(self) -> ArgsReader:
-        return ArgsReader(self._logs)
+    def _folder(self) -> Logs:
+        return Logs.of(self.input)
+
+    @cached_property
+    def _clock(self) -> Clock:
+        files = self._logs.files
+        if first := next(filter(None, map(_first_records, files)), None):
+            return Clock(first.heads)
+        _refuse_untimed(self.input.name, files[:_FILES_TO_TRY])
+        raise TraceError(f"{self.input.name} does not start with system calls; record with strace -f -ttt -T -o FILE")
+
+    def advance(self, work: Work) -> None:
+        work.out.clock(self._clock.id)
+        source = self._logs if self.input.is_folder else self.input.file
+        decode = partial(_decode, StringIds(unescape))
+        for piece in scan_lines(work, source, decode, self._cursor, record_start, _CHUNK_SCALE):
+            self._decoded += piece.batches
+            self._tids |= dict.fromkeys(piece.tids)
+            self._children |= piece.children
+            self._has_durations |= piece.has_durations
+            self._has_descriptors |= piece.has_descriptors
+            self._threads.names |= piece.thread_names
+
+    def settle(self, work: Work) -> None:
+        if not self._decoded:
+            return
+        self._join(work.out)
+        # A call that is blocked holds nothing up: its first line asks for its file, and the answer is kept for it.
+        until, waiting = self._cursor.position or 0, self._joiner.waiting()
+        moment = waiting["moment"]
+        self._add(take(waiting, np.flatnonzero(moment >= self._joined_until)), work.out)
+        self._joined_until = until
+        untold = np.isin(waiting["effect"], _ACTS_FROM_START) & (waiting["body"] == Body.FIRST_HALF)
+        untold &= moment >= max(self._known_until, until - _MAX_WAIT_BYTES)
+        self._known_until = until = int(moment[untold].min(initial=until))
+
+        ready = list(takewhile(lambda batch: batch.stop + work.chunk_bytes <= until, self._joined))
+        self._give(work, ready, until, max((batch.stop for batch in ready), default=-MAX_TIME_NS))
+        del self._joined[: len(ready)]
+        self._files.keep_only(min((batch.first for batch in self._joined), default=until), moment[waiting["fd"] >= 0])
+
+    def finish(self, work: Work) -> bytes:
+        out = work.out
+        if self._tids:
+            self._join(out)
+            self._keep(self._joiner.finish(out), out)
+            self._give(work, self._joined, MAX_TIME_NS, MAX_TIME_NS)
+        out.note("overhead", "strace slows every system call by tens of microseconds")
+        if (count := self._threads.count_without_creator()) > 1:
+            out.note("threads", f"{count} were not seen to start, so each is shown as a process with its own files")
+        if not self._has_durations:
+            out.problem(NO_DURATIONS, None)
+        if self._clock.id == ClockId.OWN and len(self._logs.files) > 1:
+            out.problem(RELATIVE_FILES, None)
+        return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        return self._args.read(locators)
+        return read_args(self._logs, locators)
+
+    def _join(self, out: Sink) -> None:
+        """Make calls of the lines that have been decoded."""
+        first_tid = None
+        if 0 in self._tids and len(self._tids) > 1:
+            first_tid = next((tid for tid in self._tids if tid not in self._children), 0)
+        if not self._assumed:
+            self._assumed = first_tid, self._has_descriptors
+            self._survivors = None if first_tid is None else Survivors(first_tid)
+        elif self._assumed != (first_tid, self._has_descriptors):
+            raise StartOver
+        file_tids, file_starts, last_tid = np.array(self._logs.tids, np.int32), np.array(self._logs.starts), 0
+        for batch in self._decoded:
+            lines = batch.load()
+            starts_file = np.zeros(len(lines["tid"]), bool)
+            if len(file_tids):
+                own = file_tids[np.searchsorted(file_starts, lines["locator"], "right") - 1]
+                starts_file, last_tid = np.diff(own, prepend=last_tid) != 0, own[-1]
+                lines["tid"] = np.where(lines["tid"], lines["tid"], own)
+            elif self._survivors:
+                self._survivors.fill(lines)
+            lines["time"] = self._clock.convert(lines["time"], starts_file)
+            self._keep(self._joiner.join(lines, out), out)
+        self._decoded.clear()
+
+    def _keep(self, calls: Columns, out: Sink) -> None:
+        if not len(moment := calls["moment"]):
+            return
+        late = np.flatnonzero(moment < self._known_until)
+        if np.isin(calls["effect"][late[calls["result"][late] >= 0]], _ACTS_FROM_START).any():
+            raise StartOver
+        self._add(calls, out)
+        columns = _EVENT_COLUMNS + (("moment",) if self.input.is_folder else ())
+        stash = out.stash({key: calls[key] for key in columns})
+        self._joined.append(_Batch(stash, int(moment.min()), int(moment.max()) + 1))
+
+    def _add(self, calls: Columns, out: Sink) -> None:
+        self._threads.add(calls)
+        if self._has_descriptors:
+            self._files.add(calls, out)
+
+    def _give(self, work: Work, batches: list[_Batch], known_until: int, stop: int) -> None:
+        """Emit batches whose calls lie before `stop`, with all that is known of threads and files."""
+        self._files.replay(work.out, known_until)
+        self._threads.replay(known_until)
+        self._threads.describe(work.out, stop)
+
+        def emit(batch: _Batch, out: Sink) -> None:
+            calls = batch.calls.load()
+            calls.setdefault("moment", calls["locator"])
+            self._files.fill(calls)
+            calls["track"] = self._threads.tracks(calls.pop("tid"), calls["moment"])
+            _emit(calls, out)
+
+        work.map(emit, batches)
+
+
+def _emit(calls: Columns, out: Sink) -> None:
+    body, effect = calls["body"], calls["effect"]
+
+    def fields(rows: Array, name: str, category: str) -> tuple[Columns, EventFields]:
+        own = calls if len(rows) == len(body) else take(calls, rows)
+        return own, EventFields(
+            track=own["track"],
+            name=own[name],
+            category=out.string(category),
+            detail=own["detail"],
+            locator=own["locator"],
+        )
+
+    own, shared = fields(np.flatnonzero((body < Body.SIGNAL) & (effect < Effect.START)), "name", "syscall")
+    ends = end_locators(own["locator"], own["end_locator"])
+    out.spans(own["time"], own["duration"], unfinished=own["unfinished"], end_locator=ends, **shared)
+    # Folks' blocks can cross, so each name of a thread pairs apart from the others.
+    own, shared = fields(np.flatnonzero((effect == Effect.START) | (effect == Effect.END)), "value", "mark")
+    edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
+    out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
+    for chosen, name, category in (
+        (effect == Effect.INSTANT, "value", "mark"),
+        (body == Body.SIGNAL, "name", "signal"),
+        (body >= Body.EXIT, "name", "process"),
+    ):
+        own, shared = fields(np.flatnonzero(chosen), name, category)
+        out.instants(own["time"], **shared)
 
 
 def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
@@ -182,7 +266,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
 
     def tables() -> Iterator[Columns]:
         for offset, data in chunks:
-            yield decoder.decode(Records(Text(data, b"" if data.endswith(b"\n") else CUT)), offset)
+            yield decoder.decode(Records(data if data.endswith(b"\n") else data + CUT), offset)
 
     batches, has_durations, has_descriptors, decoded = [], False, False, tables()
     tids: dict[int, None] = {}
@@ -200,15 +284,15 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
 
 def _first_records(file: Source) -> Records | None:
     """The records at the start of a file, if there is a call among them."""
-    data = file.head.removeprefix(BOM_UTF8)
+    data = without_escapes(file.head).removeprefix(BOM_UTF8)
     if file.size > len(file.head) and data.count(b"\n") < 2 and re.match(rb"[^\n\"]{1,120} \w+\(", data):
-        data = file.read(0, _MAX_HEAD_BYTES).removeprefix(BOM_UTF8)  # `-v` and `-s` make very long lines
+        data = without_escapes(file.read(0, _MAX_HEAD_BYTES)).removeprefix(BOM_UTF8)  # `-v` and `-s` make long lines
     if not re.search(rb"\) += [-\d?]|<unfinished \.\.\.>| resumed>", data):
         return None
-    records = Records(Text(data))
+    records = Records(data)
     return records if records.endings.found[records.heads.body <= Body.RESUMED].any() else None
 
 
 def _refuse_untimed(name: str, files: Sequence[Source]) -> None:
-    if any(_UNTIMED_CALL.search(file.head.removeprefix(BOM_UTF8)) for file in files):
+    if any(_UNTIMED_CALL.search(without_escapes(file.head).removeprefix(BOM_UTF8)) for file in files):
         raise TraceError(f"{name} is an strace log with no timestamps; record with strace -f -ttt -T -o FILE")

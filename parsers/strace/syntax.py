@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.model import Array
-from ..text.columns import Layouts, Places, Text, moved, number_places
+from ..text.columns import MARGIN, Layouts, Places, Text, moved, number_places
+from ..text.escapes import original_places, without_escapes
 
 SECOND_NS = 10**9
 CUT = b"\0"
@@ -29,7 +30,9 @@ _HEAD = re.compile(
       | (?P<signal>---\ ) | \+\+\+\ (?=(?P<superseded>supe)|) )""",
     re.VERBOSE,
 )
-_HARMLESS = re.compile(rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary")
+_HARMLESS = re.compile(
+    rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary|Script (?:started|done) on "
+)
 _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|x([0-9a-fA-F]{2})|(.))")
 _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"v": b"\v", b"f": b"\f"}
 
@@ -88,8 +91,9 @@ _head_layouts = Layouts(_measure_head)
 class Records:
     """The records in a text, as columns."""
 
-    def __init__(self, text: Text) -> None:
-        self.text = text
+    def __init__(self, data: bytes) -> None:
+        self._data, self._plain = data, without_escapes(data)
+        self.text = text = Text(self._plain)
         self.names: list[bytes] = [b""]
         start, stop = text.lines()
         kept = stop > start
@@ -123,6 +127,10 @@ class Records:
         heads.body[(heads.body == Body.CALL) & (endings.result == 0)] = Body.FIRST_HALF
         self.heads, self.endings = heads, endings
         self.line_stop: Array = stop[rows]
+
+    def offsets(self, places: Array) -> Array:
+        """Where the records at some places of `text` are in the bytes that were given."""
+        return original_places(self._data, self._plain, places - MARGIN)
 
     def _heads(self, start: Array, stop: Array) -> Heads:
         """A head mostly ends at the line's first bracket, but those of `-Y` and `-r` stand before that."""

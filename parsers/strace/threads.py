@@ -1,14 +1,15 @@
 """Which thread a line belongs to, and each thread's process and name."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Columns, run_edges
-from ...core.model import Array, Thread, Track
+from ...core.model import MAX_TIME_NS, Array, Thread, Track
 from ..common.descriptor_calls import Action
-from ..contract import Sink
+from ..contract import Sink, StartOver
 from .syntax import Body
 from .syscalls import SAME_PROCESS, Effect
 
@@ -23,15 +24,15 @@ class Survivors:
         self._gone: set[int] = set()
         """Those that ended before the call that made them returned."""
         self._current = first_tid
-        self._settled = True
+        self._continues = True
         """Whether the line before had no id, and its thread lived on."""
 
     def fill(self, lines: Columns) -> None:
         tid, body, effect = lines["tid"], lines["body"], lines["effect"]
         missing = tid == 0
-        settled = missing & (body != Body.EXIT)
-        choose = missing & ~np.concatenate([[self._settled], settled[:-1]])
-        self._settled = bool(settled[-1])
+        continues = missing & (body != Body.EXIT)
+        choose = missing & ~np.concatenate([[self._continues], continues[:-1]])
+        self._continues = bool(continues[-1])
         notable = choose | (body >= Body.EXIT) | (effect == Action.SPAWN) | (effect == Action.LEAVE)
         notable[np.unique(tid, return_index=True)[1]] = True
         rows = np.flatnonzero(notable)
@@ -62,8 +63,8 @@ class Survivors:
         lines["tid"] = np.where(missing, np.array(chosen, tid.dtype)[np.cumsum(choose)], tid)
 
 
-class _Milestone(NamedTuple):
-    """A line that starts a thread, ends it or gives it a name."""
+class _Change(NamedTuple):
+    """A call that starts a thread, ends it or gives it a name, or that may be the first of one."""
 
     moment: int
     end_moment: int
@@ -81,102 +82,133 @@ class _Milestone(NamedTuple):
 class _Life:
     """A thread id from its start or an exec, up to the next exec or its next use. Each is shown as a thread."""
 
+    serial: int
+    """How many lives its id has had before."""
     since: int
     name: str = ""
     leader: tuple[int, int] | None = None
-    """The id of the first thread of its process, and which life of that id; None if it is that thread."""
+    """The id and the serial of the first thread of its process; None if it is that thread."""
     has_creator: bool = False
     has_ended: bool = False
+    has_exit_line: bool = False
+    described_name: str | None = None
+    """None until it is described. From then on, its process cannot change."""
+    track: int = 0
 
 
 class Threads:
     """Gathers what calls tell of threads, and then gives each call its track in any process."""
 
-    def __init__(self, names: dict[int, str]) -> None:
-        self._names = names
-        self._milestones: list[Array] = []
+    def __init__(self) -> None:
+        self.names: dict[int, str] = {}
+        """The text of each string id that names a thread."""
+        self._changes = [np.zeros((0, len(_Change._fields)), np.int64)]
+        self._until = -MAX_TIME_NS
+        """The changes before this moment have been applied."""
         self._moments: dict[int, tuple[int, int]] = {}
         """The first and the last of each thread id."""
-        self._lives: dict[int, list[_Life]] = {}
-        self._tracks: dict[int, list[int]] = {}
+        self._lives: defaultdict[int, list[_Life]] = defaultdict(list)
+        self._changed: dict[tuple[int, int], _Life] = {}
+        """By id and serial, those whose description may be out of date."""
+        self._taken_as_gone: set[int] = set()
 
     def add(self, calls: Columns) -> None:
         """Calls are in order of thread and moment."""
         firsts, lasts = run_edges(calls["tid"])
         runs = (calls["tid"][firsts].tolist(), calls["moment"][firsts].tolist(), calls["moment"][lasts].tolist())
+        if not self._taken_as_gone.isdisjoint(runs[0]):
+            raise StartOver
         for tid, first, last in zip(*runs, strict=True):
             before = self._moments.get(tid, (first, last))
             self._moments[tid] = min(before[0], first), max(before[1], last)
-        effect = calls["effect"]
-        notable = (effect >= Action.SPAWN) & (effect <= Effect.RENAME)
-        rows = np.flatnonzero(notable | (calls["label"] != 0) | (calls["body"] == Body.EXIT))
-        self._milestones.append(np.stack([calls[key].take(rows) for key in _Milestone._fields], axis=1))
+        effect, exits = calls["effect"], calls["body"] == int(Body.EXIT)
+        notable = (effect >= int(Action.SPAWN)) & (effect <= int(Effect.RENAME)) | (calls["label"] != 0) | exits
+        notable[1:] |= exits[:-1]
+        notable[firsts] = True
+        rows = np.flatnonzero(notable)
+        self._changes.append(np.stack([calls[key].take(rows) for key in _Change._fields], axis=1))
 
-    def describe(self, out: Sink) -> None:
-        """Name each thread, and place it in its process."""
-        if not self._moments:
-            return
-        self._lives = {tid: [_Life(self._moments[tid][0])] for tid in sorted(self._moments)}
-        milestones = np.concatenate(self._milestones)
-        self._milestones.clear()
-        for row in np.argsort(milestones[:, 0], kind="stable"):
-            self._pass(_Milestone(*milestones[row].tolist()))
+    def replay(self, until: int) -> None:
+        """Every call that begins before `until` has been added, if only by its first line."""
+        changes = np.concatenate(self._changes)
+        order = np.argsort(changes[:, 0], kind="stable")
+        first, stop = changes[order, 0].searchsorted([self._until, until])
+        self._changes, self._until = [changes[order[stop:]]], until
+        for row in order[first:stop]:
+            self._apply(_Change(*changes[row].tolist()))
 
-        if (strays := sum(not own[0].has_creator for own in self._lives.values())) > 1:
-            out.note("threads", f"{strays} were not seen to start, so each is shown as a process with its own files")
-
-        lives = [(tid, serial, life) for tid, own in self._lives.items() for serial, life in enumerate(own)]
-        leaders = [life.leader or (tid, serial) for tid, serial, life in lives]
-        keys = [Thread(pid, tid, serial) for (tid, serial, _), (pid, _) in zip(lives, leaders, strict=True)]
-        threads = out.threads(keys).tolist()
+    def describe(self, out: Sink, until: int) -> None:
+        """Give the lives that began before a moment their tracks, names and processes."""
+        keys = sorted(key for key, life in self._changed.items() if life.since < until)
+        lives = {key: life for key in keys if (life := self._changed.pop(key)).name != life.described_name}
+        leaders = [life.leader or key for key, life in lives.items()]
+        threads = out.threads([Thread(pid, *key) for key, (pid, _) in zip(lives, leaders, strict=True)]).tolist()
         processes = out.threads([Thread(pid, None, serial) for pid, serial in leaders]).tolist()
         tracks = out.tracks([Track(thread) for thread in threads]).tolist()
-        for (tid, _, life), thread, process, track in zip(lives, threads, processes, tracks, strict=True):
+        for life, thread, process, track in zip(lives.values(), threads, processes, tracks, strict=True):
             out.describe(thread, name=life.name, process=process)
             if not life.leader:
                 out.describe(process, name=life.name)
-            self._tracks.setdefault(tid, []).append(track)
+            life.described_name, life.track = life.name, track
+
+    def count_without_creator(self) -> int:
+        return sum(not lives[0].has_creator for lives in self._lives.values())
 
     def tracks(self, tid: Array, moment: Array) -> Array:
         """For calls in order of thread."""
         tracks = np.empty(len(tid), np.int64)
         for first, last in zip(*(edges.tolist() for edges in run_edges(tid)), strict=True):
-            rows, who = slice(first, last + 1), int(tid[first])
-            starts = [life.since for life in self._lives[who][1:]]
-            own = self._tracks[who]
+            rows, lives = slice(first, last + 1), self._lives[int(tid[first])]
+            starts, own = [life.since for life in lives[1:]], [life.track for life in lives]
             tracks[rows] = np.take(own, np.searchsorted(starts, moment[rows], "right")) if starts else own[0]
         return tracks
 
-    def _pass(self, line: _Milestone) -> None:
-        life = self._lives[line.tid][-1]
-        life.name = self._names.get(line.label, life.name)
-        if line.body == Body.EXIT:
-            life.has_ended = True
-            if self._moments[line.tid][1] > line.moment:
-                self._lives[line.tid].append(_Life(line.moment + 1))
-        elif line.effect == Action.LEAVE:
-            life.has_ended = True
-        elif line.effect == Action.SPAWN and line.result in self._lives and line.result:
-            self._spawn(line, life)
-        elif line.effect == Action.EXEC and line.result == 0 and line.value in self._names:
-            life.has_ended = line.owner != line.tid
-            self._exec(line.owner, line.end_moment if life.has_ended else line.moment, self._names[line.value])
-        elif line.effect == Effect.RENAME and line.result == 0:
-            life.name = self._names.get(line.value, life.name)
+    def _begin(self, tid: int, moment: int) -> _Life:
+        self._lives[tid].append(life := _Life(len(self._lives[tid]), moment))
+        self._changed[tid, life.serial] = life
+        return life
 
-    def _spawn(self, line: _Milestone, creator: _Life) -> None:
+    def _current(self, tid: int, moment: int) -> _Life:
+        """The life that has a line at a moment, and is about to change."""
+        if not (lives := self._lives[tid]) or (life := lives[-1]).has_exit_line:
+            return self._begin(tid, moment)
+        self._changed[tid, life.serial] = life
+        return life
+
+    def _apply(self, call: _Change) -> None:
+        life = self._current(call.tid, call.moment)
+        life.name = self.names.get(call.label, life.name)
+        if call.body == Body.EXIT:
+            life.has_ended = life.has_exit_line = True
+        elif call.effect == Action.LEAVE:
+            life.has_ended = True
+        elif call.effect == Action.SPAWN and call.result > 0:
+            self._spawn(call, life)
+        elif call.effect == Action.EXEC and call.result == 0 and call.value in self.names:
+            life.has_ended = call.owner != call.tid
+            self._exec(call, call.end_moment if life.has_ended else call.moment)
+        elif call.effect == Effect.RENAME and call.result == 0:
+            life.name = self.names.get(call.value, life.name)
+
+    def _spawn(self, call: _Change, creator: _Life) -> None:
         """A child's lines can come before its creator's (`-z`, or `-ff` with rough times), even all of them."""
-        leader = creator.leader or (line.tid, len(self._lives[line.tid]) - 1)
-        lives = self._lives[line.result]
-        if (lives[-1].has_creator or lives[-1].has_ended) and self._moments[line.result][1] > line.moment:
-            lives.append(_Life(line.moment))
-        if not (child := lives[-1]).has_creator:
-            child.name, child.has_creator = child.name or creator.name, True
-            child.leader = leader if line.flags & SAME_PROCESS else None
+        tid, leader = call.result, creator.leader or (call.tid, creator.serial)
+        child = lives[-1] if (lives := self._lives[tid]) else None
+        if not child or child.has_creator or (child.has_ended and self._moments[tid][1] > call.moment):
+            child = self._begin(tid, call.moment)
+        elif child.has_ended:
+            self._taken_as_gone.add(tid)
+        child.name, child.has_creator = child.name or creator.name, True
+        self._changed[tid, child.serial] = child
+        if call.flags & SAME_PROCESS:
+            if child.described_name is not None:
+                raise StartOver
+            child.leader = leader
 
-    def _exec(self, tid: int, moment: int, name: str) -> None:
+    def _exec(self, call: _Change, moment: int) -> None:
         """The `execve` is the first call of the new program."""
-        life = self._lives[tid][-1]
-        if life.name != name and self._moments[tid][0] < moment:
-            self._lives[tid].append(life := _Life(moment, has_creator=life.has_creator))
-        life.name, life.has_ended = name, False
+        old = life = self._current(call.owner, call.moment)
+        name = self.names[call.value]
+        if old.name != name and self._moments[call.owner][0] < moment:
+            life = self._begin(call.owner, moment)
+        life.name, life.has_creator, life.has_ended = name, old.has_creator, False

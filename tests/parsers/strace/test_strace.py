@@ -1,11 +1,15 @@
 """strace logs that are written here, so that every value is known."""
 
 import random
+import re
 
+import numpy as np
 import pytest
+from fixture_traces import everything
 
 from tracedive.analysis import TraceError
-from tracedive.parsers.strace import files
+from tracedive.core.model import ClockId
+from tracedive.parsers.strace.arguments import end_locators, halves
 from tracedive.parsers.strace.points import Point, read_point
 
 US = 1000
@@ -259,9 +263,7 @@ def simulate(rng):
 
 @pytest.mark.parametrize("style", ["-ttt", "-tt", "-r", "-ff"])
 @pytest.mark.parametrize("seed", range(2))
-def test_random_programs_in_every_style(load, tmp_path, monkeypatch, style, seed):
-    monkeypatch.setattr(files, "_SAMPLE_STEP", 2)
-    monkeypatch.setattr(files, "_SAMPLES_IN_WINDOW", 4)
+def test_random_programs_in_every_style(load, tmp_path, style, seed):
     lines, calls = simulate(random.Random(seed))
     path = tmp_path / "logs"
     path.mkdir()
@@ -269,10 +271,33 @@ def test_random_programs_in_every_style(load, tmp_path, monkeypatch, style, seed
         time = {"-tt": f"00:00:09.{now:06}", "-r": f"     0.{100 * (now > 100):06}"}.get(style, f"9.{now:06}")
         with (path / (f"t.{tid}" if style == "-ff" else "t")).open("a") as file:
             file.write(f"{time} {text}\n" if style == "-ff" else f"{tid:<5} {time} {text}\n")
-    trace = load(path if style == "-ff" else path / "t", piece_bytes=3000, chunk_bytes=100)
+    trace = load(path if style == "-ff" else path / "t", block_rows=8, piece_bytes=3000, chunk_bytes=100)
     zero = -100 * US if style == "-r" else 9 * 10**9
     assert [(e.start_ns - zero, e.duration_ns, e.name, e.detail, e.pid, e.tid) for e in trace.events()] == calls
     assert problems(trace) == {}
+    [source] = trace.index.header.sources
+    assert source.clock == {"-tt": ClockId.TIME_OF_DAY, "-r": ClockId.OWN}.get(style, ClockId.WALL)
+
+
+@pytest.mark.parametrize("sizes", [{}, TINY])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_coloured_log_saved_by_script_reads_as_a_plain_one(load, seed, sizes):
+    lines = [f"[pid {tid:>5}] 9.{now:06} {text}" for tid, now, text in simulate(random.Random(seed))[0][:120]]
+    lines += ['[pid    10] 9.900000 write(2, "hi\\n", 3hi', ") = 3 <0.000001>", ""]
+    plain = "\n".join(lines)
+    coloured = re.sub(r"[\w.]+", "\x1b[1;33m\\g<0>\x1b(B\x1b[m", plain).replace("\n", "\r\n")
+    saved = f"Script started on 2026-01-02\n\x1b]0;a title\x07\x1b[?2004l\r{coloured}\nScript done on 2026-01-02\n"
+    assert everything(load(saved.encode(), **sizes)) == everything(load(plain.encode()))
+
+
+def test_a_locator_holds_both_halves_unless_they_are_far_apart_in_a_huge_log():
+    rng = random.Random(0)
+    end = np.array([rng.randrange(1 << bits, 2 << bits) for bits in range(40) for _ in range(50)])
+    distance = np.array([rng.randrange(each + 1) >> rng.randrange(40) for each in end.tolist()])
+    found_start, found_end = halves(end_locators(end - distance, end))
+    fits = (end < 1 << 31) | ((end < 1 << 35) & (distance < 1 << 23))
+    assert (found_end == end).all()
+    assert ((found_start == end - distance) | (~fits & (found_start == end))).all()
 
 
 def who(trace, name):
@@ -328,6 +353,11 @@ def test_threads_that_were_not_seen_to_start_are_noted(log):
 def test_the_names_of_option_y_follow_an_exec(load):
     lines = ["5<old> 1.0 sync() = 0", '5<old> 1.1 execve("/bin/x", [], 0) = 0', "5<new> 1.2 sync() = 0", ""]
     assert column(load("\n".join(lines).encode()), "thread", "sync") == ["old", "new"]
+
+
+def test_a_name_that_is_cut_short_takes_no_other_away(load):
+    trace = load(b'5 1.0 execve("/bin/sh", [], 0) = 0\n5 1.1 fork() = 6\n6 1.2 prctl(PR_SET_NAME, "wor')
+    assert column(trace, "thread") == ["sh", "sh", "sh"]
 
 
 def test_the_only_survivor_can_have_an_id_that_is_used_again(log):
