@@ -189,6 +189,7 @@ class ThreadInfo(msgspec.Struct, array_like=True, frozen=True):
     listed: bool
     """Whether it has events."""
     process_serial: int
+    process_tag: str = ""
 
     @property
     def process_key(self) -> tuple[Id, int]:
@@ -201,7 +202,8 @@ class ThreadInfo(msgspec.Struct, array_like=True, frozen=True):
 
     @property
     def process_label(self) -> str:
-        return "system" if self.pid is None else _label(self.process, "process", self.pid)
+        name = f"{self.process or 'process'} ({self.process_tag})" if self.process_tag else self.process
+        return "system" if self.pid is None else _label(name, "process", self.pid)
 
     @property
     def label(self) -> str:

@@ -189,6 +189,7 @@ class Sink(ABC):
         thread: int,
         *,
         name: str | None = None,
+        tag: str | None = None,
         process: int | None = None,
         rank: int | None = None,
         weak: bool = False,
@@ -196,7 +197,7 @@ class Sink(ABC):
         """Name a thread or process, put a thread in the process with an id, or give its place in the display order.
 
         The last call wins, in the order of pieces and rounds. A `weak` name yields to any other, and also names
-        unnamed threads whose tid is this thread's.
+        unnamed threads whose tid is this thread's. A process's `tag` is shown beside its name, such as a tab's title.
         """
 
     @abstractmethod

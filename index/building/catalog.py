@@ -19,6 +19,7 @@ def make_catalog(
     listed = used_threads | {tracks[track].thread for track in used_tracks}
     names = {d.thread: d.name for d in descriptions if d.name and not d.weak}
     weak_names = {threads[d.thread].tid: d.name for d in descriptions if d.name and d.weak}
+    tags = {d.thread: d.tag for d in descriptions if d.tag is not None}
     placed = {d.thread: threads[d.process] for d in descriptions if d.process is not None}
     ranks = {d.thread: d.rank for d in descriptions if d.rank is not None}
     ids = {thread: id for id, thread in enumerate(threads)}
@@ -29,7 +30,9 @@ def make_catalog(
         process_name = names.get(process) or _default_name(pid)
         name = "" if thread.tid is None else names.get(id) or weak_names.get(thread.tid) or _default_name(thread.tid)
         rank, process_rank = ranks.get(id, 0), ranks.get(process, 0)
-        return ThreadInfo(pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial)
+        return ThreadInfo(
+            pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial, tags.get(process, "")
+        )
 
     return Catalog([info(id, thread) for id, thread in enumerate(threads)], tracks, list(tables.values["mappings"]))
 

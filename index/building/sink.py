@@ -39,6 +39,7 @@ class Occurrence(NamedTuple):
 class Description(NamedTuple):
     thread: int
     name: str | None
+    tag: str | None
     process: int | None
     rank: int | None
     weak: bool
@@ -234,11 +235,12 @@ class SpillSink(Sink):
         thread: int,
         *,
         name: str | None = None,
+        tag: str | None = None,
         process: int | None = None,
         rank: int | None = None,
         weak: bool = False,
     ) -> None:
-        self._output.descriptions.append(Description(int(thread), name, process, rank, weak))
+        self._output.descriptions.append(Description(int(thread), name, tag, process, rank, weak))
 
     def list_threads(self, threads: Sequence[int]) -> None:
         self._output.listed.update(map(int, threads))
