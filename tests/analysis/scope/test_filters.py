@@ -212,7 +212,7 @@ def test_a_signal_ends_a_match(tmp_path, ending):
     (tmp_path / "t.json").write_text(json.dumps(spans(["a" * 80 + "!"])))
     code = f"""
 import signal
-from tracedive.analysis import patterns
+from tracedive.analysis.scope import patterns
 from tracedive.cli.main import run
 signal.signal({ending}, signal.default_int_handler if {ending} == signal.SIGINT else signal.SIG_DFL)
 patterns._LIMIT_S, patterns.checkpoint = 1000, lambda: print(flush=True)
