@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import ranges, run_starts
+from ...core.arrays import first_of_greatest, ranges, run_starts
 from ...core.columns import joint_clock
 from ...core.model import Array, Kind
 from ...core.progress import checkpoint
-from ...index.building.blocks import first_of_greatest
-from ...index.building.lanes import PILE
-from ...index.reading.events import lookup
+from ...index.layout import PILE
 from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
-from ...index.reading.store import Index
+from ...index.reading.store import Index, lookup
 from ..scope.selection import Scope, compiled
 
 _PAGES_AT_ONCE = 4096

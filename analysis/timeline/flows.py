@@ -4,9 +4,8 @@ import numpy as np
 
 from ...core.arrays import ranges
 from ...core.model import Array, FlowStep, Kind, Role
-from ...index.reading.events import Events
 from ...index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
-from ...index.reading.store import Index
+from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, select
 from .navigation import events_at, step
 

@@ -5,11 +5,9 @@ import numpy as np
 from ...core.arrays import ranges, unique
 from ...core.model import Array
 from ...core.progress import checkpoint
-from ...index.building.lanes import PILE
-from ...index.layout import row_key
-from ...index.reading.events import Events
+from ...index.layout import PILE, row_key
 from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
-from ...index.reading.store import Index
+from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, restrict
 
 _MAX_CANDIDATES = 1 << 18

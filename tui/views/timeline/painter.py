@@ -15,7 +15,7 @@ from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
 from ....core.text import crop, shorten, width
 from ....core.units import format_short
-from ....index.building.lanes import PILE
+from ....index.layout import PILE
 from ...draw.bars import draw_bars, graph
 from ...draw.functions import frame_label
 from ...draw.line import Line, restyle
