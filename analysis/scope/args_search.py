@@ -13,8 +13,7 @@ from ...core.model import Array
 from ...core.processes import Channel, Spawned
 from ...core.progress import checkpoint
 from ...index.budget import Budget
-from ...index.reading.events import BlockEvents
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, Index
 from ..events.listing import FILE_ORDER, Listing
 from .filters import Filter, Verdicts
 from .selection import compiled
@@ -74,8 +73,8 @@ def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> It
 def serve(channel: Channel) -> None:
     """A tester. Its first answer says only that it is ready."""
     path, aliases, allowance, where = channel.receive()
-    index = Index(path)
-    index.aliases, index.allowance = aliases, allowance
+    index = Index(path).renamed(aliases)
+    index.allowance = allowance
     filter, answer = compiled(index, where), None
     while True:
         answer = filter.judge(channel.ask(answer))

@@ -97,7 +97,8 @@ class Groups:
         self.process_by_path = {process.path: number for number, process in enumerate(self.processes)}
         self.process_of = integers([group.process for group in self.groups])
         self.roles = integers([group.role for group in self.groups])
-        self.are_idle = np.array([each.path.startswith("0/0") and "swapper" in each.name for each in self.groups], bool)
+        threads = (catalog.threads[catalog.tracks[group.tracks[0]].thread] for group in self.groups)
+        self.are_idle = np.array([thread.is_idle for thread in threads], bool)
         self.track_places = np.zeros_like(self.of_track)
         """Within a group, its tracks are shown in this order."""
         self.track_places[used] = np.arange(len(used))

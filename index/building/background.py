@@ -55,11 +55,11 @@ def serve(channel: Channel) -> None:
     fields, snapshots = channel.receive()
     reported = 0.0
 
-    def report(progress: tuple[str, int, int | None]) -> None:
+    def report(progress: Progress) -> None:
         nonlocal reported
         if time.monotonic() - reported >= _REPORT_INTERVAL_S:
             reported = time.monotonic()
-            channel.send(Progress(*progress))
+            channel.send(progress)
 
     try:
         index = build_index(Request(*fields), report, channel.send, snapshots=snapshots)

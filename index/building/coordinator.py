@@ -22,8 +22,7 @@ from ..origin import local_origin, remote_address
 from ..reading.store import Index, UnusableIndex
 from ..requests import Request
 from .growth import Growth
-from .tasks import Progress, Report
-from .updates import Notice, Opened, Snapshot, Trouble, Update
+from .updates import Notice, Opened, Progress, Report, Snapshot, Trouble, Update
 
 FIRST_PREVIEW_BYTES = 1 << 20
 READ_AHEAD_BYTES = 32 << 20

@@ -23,7 +23,8 @@ from ..origin import open_input
 from .interning import Tables
 from .sealing import Seals
 from .sink import TaskOutput
-from .tasks import Report, TaskRunner
+from .tasks import TaskRunner
+from .updates import Report
 from .writer import pair_edges, write_index
 
 Problems = Iterable[tuple[Problem, int]]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ...core.workers import Link, Service, run_here, run_tasks
 from ...parsers.contract import Cursor, Piece, Scanned, Sink
@@ -12,6 +12,8 @@ from ...parsers.source import SMALL_BYTES, Source
 from ..budget import Budget
 from .interning import Tables
 from .sink import SpillSink, TaskOutput
+from .updates import Progress as Progress
+from .updates import Report
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -19,17 +21,6 @@ U = TypeVar("U")
 _MIN_PIECE_BYTES = 1 << 20
 _MARGIN_BYTES = 1 << 14
 """The end of a growing file is not read for good: a record there may be cut short, or be written again."""
-
-
-class Progress(NamedTuple):
-    stage: str
-    """`receiving`, `unpacking`, `reading` or `indexing`."""
-    done: int
-    total: int | None
-    """Both in bytes of input."""
-
-
-Report = Callable[[Progress], None]
 
 
 class TaskRunner:
@@ -122,10 +113,6 @@ class TaskRunner:
         """Everything so far, the coordinator's own included."""
         self.output.add(self._own.take_output())
         return self.output
-
-    def discard_own(self) -> None:
-        """Drop what `out` has taken since the last call for work."""
-        self._own.take_output()
 
     def run_in_copy(self, run: Callable[["TaskRunner"], U], folder: Path) -> tuple[U, TaskOutput]:
         """What `run` returns and emits in a forked process, which spills to `folder`. Only new ids stay behind."""

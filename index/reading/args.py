@@ -17,6 +17,8 @@ from .store import Events, Index, kept_on_index
 NO_ARGS = b"{}"
 
 _encode = msgspec.json.Encoder().encode
+_Fetch = Callable[[Reader, list[int]], list[Any]]
+_Merge = Callable[[Any, Any], Any]
 
 
 def read_args(events: Events) -> list[Args]:
@@ -35,25 +37,35 @@ def encoded_args(events: Events) -> Array:
     )
 
 
-@kept_on_index(1)
-def _reader(index: Index) -> "tuple[Reader, threading.Lock]":
-    input = open_input(index.header.origin, index.path.parent)
-    return reader_named(index.header.format)(input, index.section("saved").tobytes()), threading.Lock()
+@kept_on_index(8)
+def _reader(index: Index, number: int) -> "tuple[Reader, threading.Lock]":
+    source, saved = index.header.sources[number], index.section(f"saved.{number}" if number else "saved")
+    return reader_named(source.format)(open_input(source.origin, index.path.parent), saved.tobytes()), threading.Lock()
 
 
-def _read(
-    events: Events, fetch: Callable[[Reader, list[int]], list[Any]], empty: object, merge: Callable[[Any, Any], Any]
-) -> Array:
+def _read(events: Events, fetch: _Fetch, empty: object, merge: _Merge) -> Array:
+    """A locator means something only to the reader of its track's source."""
+    index = events.index
+    if len(index.header.sources) == 1:
+        return _read_source(events, 0, fetch, empty, merge)
+    sources = np.array([track.source for track in index.catalog.tracks])[events["track"]]
+    args = np.empty(len(events), object)
+    for number in np.unique(sources).tolist():
+        args[sources == number] = _read_source(events.where(sources == number), number, fetch, empty, merge)
+    return args
+
+
+def _read_source(events: Events, number: int, fetch: _Fetch, empty: object, merge: _Merge) -> Array:
     index, locators, to_end = events.index, events["locator"], events["to_end"]
     paired = np.flatnonzero(to_end)
     wanted, places = np.unique(np.concatenate([locators, locators[paired] + to_end[paired]]), return_inverse=True)
-    check_unchanged(index.header.origin)
+    check_unchanged(origin := index.header.sources[number].origin)
     try:
-        reader, lock = _reader(index)
+        reader, lock = _reader(index, number)
         with lock:
             found = np.fromiter(fetch(reader, wanted.tolist()), object, len(wanted))
     except (OSError, ValueError, LookupError) as error:
-        raise TraceError(f"cannot read args from {index.header.origin.name}: has it changed? ({error})") from error
+        raise TraceError(f"cannot read args from {origin.name}: has it changed? ({error})") from error
     args, at_ends = found.take(places[: len(locators)]), found.take(places[len(locators) :])
     for pair in np.flatnonzero(at_ends != np.array([empty], object)).tolist():
         args[paired[pair]] = merge(args[paired[pair]], at_ends[pair])

@@ -16,7 +16,6 @@ from ....core.model import Array, Kind
 from ....core.text import crop, shorten
 from ....core.units import format_duration, format_number, format_time
 from ....index.reading.search import ids_at, row_ordinals, search_rows
-from ....parsers.chrome.legend import cut_range
 from ...draw.details import event_status
 from ...draw.functions import kind_word
 from ...draw.line import Line, facts, restyle, sentence
@@ -39,7 +38,7 @@ class TimelineScreen(View[TimelineState]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, TimelineState())
-        if cut := cut_range(self.index.header.notes):  # spans that cross its edges can make a cut far wider
+        if cut := self.index.header.cut_range:  # spans that cross its edges can make a cut far wider
             self.update(start_ns=cut[0], length_ns=max(cut[1] - cut[0], 1))
         self.reindexed()
 
