@@ -49,7 +49,7 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     """The spans that end in this block, in order of row and time.
 
     `neg_duration` and `kept_lane` give way to `duration`, `unfinished`, `lane`, `depth` and `overrun`.
-    With a `fence`, a time for each track, only children that end before it count towards `inner`; see `sealing`.
+    With a `fence`, a time for each track, only children that are behind it count towards `inner`; see `sealing`.
     """
     table = spans.load(block)
     neg_duration = table.pop("neg_duration")
@@ -69,7 +69,7 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     end = table["start"] + table["duration"] - table["overrun"]
     order, following = nest.order, spans.first_key(block + 1)
     # A child counts towards its parent once, as it is written for good: not if it is held, nor if it goes on.
-    is_pending = np.zeros(len(end), bool) if fence is None else end >= fence[track]
+    is_pending = np.zeros(len(end), bool) if fence is None else ~is_behind(table, fence[track])
     if following:
         goes_on = (end > following[1]) & (track == following[0]) & (table["lane"] != PILE)
         is_pending |= goes_on
@@ -81,6 +81,12 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
         link.pass_carry(take(table, np.flatnonzero(goes_on)))
         order = order[~goes_on.take(order)]
     return take(table | {"depth": nest.depth}, order)
+
+
+def is_behind(nested: Columns, fence: Array) -> Array:
+    """Whether each span is out of reach of any that starts at its fence or later."""
+    behind: Array = (nested["start"] < fence) & (nested["start"] + nested["duration"] - nested["overrun"] <= fence)
+    return behind
 
 
 def _add_children(totals: Array, times: Array, nest: _Nest) -> Array:

@@ -5,7 +5,7 @@
     [main.............|.................................     open, so held too
 
 A *seal* runs pass 2 over the runs that have been settled since the last, and sets a *fence* on each track some way
-behind its newest event. What ends before the fence is written for good. The rest is *held*: it goes back into runs, a
+behind its newest event. What has ended by the fence is written for good. The rest is *held*: it goes back into runs, a
 span that crosses the fence with its lane and the time of its sealed children. A snapshot is pass 2 over the held and
 the new.
 
@@ -31,7 +31,7 @@ from ...core.external_sort import Run, Stored
 from ...core.model import MAX_TIME_NS, Array, Edge, Kind
 from ...parsers.contract import Reader
 from ..layout import PILE, SEALED_PREFIX, Origin, split_row_key
-from .nesting import Late
+from .nesting import Late, is_behind
 from .run_columns import BEGIN, EDGES, NESTED_KINDS, RUN_COLUMNS, UNFINISHED, Table
 from .sink import SpillSink, TaskOutput
 from .tasks import TaskRunner
@@ -245,8 +245,8 @@ def _pass_quiet_tracks(fence: Array, kind: Kind, runs: Sequence[Run], quiet_sinc
     quiet = np.flatnonzero(last_end < quiet_since)
     newest_first = quiet[np.argsort(-last_end[quiet])]
     passed = newest_first[np.cumsum(counts[newest_first]) > held_rows]
-    # A thread's next state starts as its last one ends, however much later it is told: that must not be late.
-    fence[passed] = np.maximum(fence[passed], last_end[passed] + (0 if kind is Kind.ACTIVITY else 1))
+    # No further than needed: a thread's next state starts as its last one ends, however much later it is told.
+    fence[passed] = np.maximum(fence[passed], last_end[passed] + (0 if kind in NESTED_KINDS else 1))
 
 
 def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
@@ -256,7 +256,7 @@ def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink)
         out.add(kind, **where(table, start >= fence))
         return where(table, start < fence)
     is_piled = table["lane"] == PILE
-    is_sealed = start + table["duration"] - table["overrun"] < fence
+    is_sealed = is_behind(table, fence)
     is_sealed |= is_piled & (start < fence) & (table["unfinished"] == 0)
     kept_lane = np.where((start < fence) & ~is_piled, table["lane"] + 1, 0)
     held = where(table | {"kept_lane": kept_lane}, ~is_sealed)
@@ -274,7 +274,7 @@ def _check_events(kind: Kind, table: Columns, fence: Array, reach: Array) -> Non
     if kind in NESTED_KINDS:
         crosses = table["kept_lane"] > 0
         closed = where(table, crosses & (table["was_open"] > 0) & (table["open"] == 0))
-        is_late = np.append(is_late & ~crosses, closed["start"] - closed["neg_duration"] < reach[closed["track"]])
+        is_late = np.append(is_late & ~crosses, closed["start"] - closed["neg_duration"] <= reach[closed["track"]])
     if is_late.any():
         raise Late
 
