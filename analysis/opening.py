@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from ..core.errors import TraceError
-from ..index.building.background import BackgroundBuild, Update
+from ..index.building.background import BackgroundBuild
+from ..index.building.updates import Done, Failed, Notice, Update
 from ..index.origin import cached_index
 from ..index.reading.store import Index
 from ..index.requests import Request
@@ -40,11 +41,12 @@ def _build(request: Request) -> Index:
     with closing(BackgroundBuild(*request, snapshots=False)) as build:  # forking is not safe beside threads
         for update in build.updates():
             _log(update)
-    if update.what == "error":
+    if isinstance(update, Failed):
         raise TraceError(update.text)
-    return Index(Path(update.text))
+    assert isinstance(update, Done)
+    return Index(Path(update.path))
 
 
 def _log(update: Update) -> None:
-    if update.what == "notice":
+    if isinstance(update, Notice):
         logging.getLogger("tracedive").warning(update.text)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..index.reading.store import Index
+from ..parsers.registry import FORMATS
 
 if TYPE_CHECKING:
     from .profiles.profile import Profile
@@ -15,6 +16,8 @@ class Symbolized:
 
     def __init__(self, index: Index, symbols: Sequence[str] = (), sysroot: str | None = None) -> None:
         self.index, self._symbols, self._sysroot = index, symbols, sysroot
+        self.original = index
+        """As it was before `name_spans`."""
 
     @cached_property
     def profile(self) -> "Profile":
@@ -24,7 +27,8 @@ class Symbolized:
 
     def name_spans(self) -> list[str]:
         """Give spans that are named by an address their functions' names. Returns warnings about the files."""
-        if not (self._symbols or self._sysroot or self.index.header.format == "ctf"):
+        is_usual = any(FORMATS[source.format].names_spans_by_address for source in self.index.header.sources)
+        if not (self._symbols or self._sysroot or is_usual):
             return []
         from .symbols.span_names import name_spans
 

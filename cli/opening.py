@@ -12,6 +12,7 @@ from ..analysis.symbolized import Symbolized
 from ..core.columns import reuse_freed_memory
 from ..core.errors import TraceError
 from ..core.text import printable
+from ..core.units import counted
 from ..index.origin import cached_index, local_origin, remote_address
 from ..index.reading.store import Index
 from ..index.requests import STANDARD_INPUT, Request
@@ -80,11 +81,11 @@ def open_request(request: Request, quiet: bool = False) -> Index:
     reuse_freed_memory()
     index = cached_index(request)
     if not index:
-        from ..index.building.background import Update
         from ..index.building.coordinator import build_index
+        from ..index.building.updates import Notice, Update
 
         def tell(update: Update) -> None:
-            if update.what == "notice":
+            if isinstance(update, Notice):
                 bar.clear()
                 notice(update.text)
 
@@ -114,7 +115,7 @@ def notice_nothing(query: Query, what: str, advice: str = "") -> None:
 
 def notice_left_out(options: Namespace, count: int) -> None:
     if count and not options.top_given:
-        notice(f"{count:,} more {'row' if count == 1 else 'rows'}; --top all prints them")
+        notice(f"{counted(count, 'more row')}; --top all prints them")
 
 
 def notice(text: str) -> None:

@@ -85,7 +85,7 @@ def record(recorder: Recorder, output: str | None, remote_dir: str, sysroot: str
 
 def _free_name(recorder: Recorder, output: str | None) -> Path:
     stem = f"{recorder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = (f"{stem}{f'-{count}' * (count > 1)}{recorder.suffix}" for count in itertools.count(1))
+    names = (f"{stem}{f'-{count}' if count > 1 else ''}{recorder.suffix}" for count in itertools.count(1))
     for name in names if output is None else [output]:
         path = Path(name).absolute()
         if not (taken := next(filter(os.path.lexists, (path, symbols_folder(path))), None)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -10,9 +11,8 @@ from ...core.columns import bounds, sort_order
 from ...core.errors import TraceError
 from ...core.model import Array, Kind
 from ...core.progress import checkpoint, silenced
-from ...index.reading.events import BlockEvents, Events
 from ...index.reading.ranking import Ranking
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, EventColumn, Events, Index
 from ..scope.selection import LISTED_KINDS, Scope, compiled, restrict, select
 
 ORDERS = {
@@ -55,7 +55,8 @@ def _listing(index: Index, scope: Scope, kinds: Sequence[Kind], keys: Sequence[s
 
 
 def _key(events: Events, name: str) -> Array:
-    return -events[name[1:]] if name[0] == "-" else events[name]
+    values = events[cast(EventColumn, name.removeprefix("-"))]
+    return -values if name[0] == "-" else values
 
 
 class Listing:

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.model import Id, Kind
 from ...core.units import format_duration, format_number, format_time
 from ...index.reading.args import encoded_args
-from ...index.reading.events import Events
+from ...index.reading.store import Events
 from ...parsers.contract import decode_json
 
 _BATCH = 1 << 14

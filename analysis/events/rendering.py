@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterable
 
 from ...core.progress import checkpoint, silenced, watching
-from ...core.workers import Link, run_tasks
+from ...core.workers import Link, Service, run_tasks
 from ...index.budget import Budget, mapped_allowance
-from ...index.reading.events import Events
+from ...index.reading.store import Events
 from .listing import Listing
 
 STRETCH = 1 << 15
@@ -25,7 +25,7 @@ def render_listing(
 ) -> None:
     """`write` is called in this process. `render` may run in forked ones, so it can keep nothing for later."""
     starts = range(first, len(listing) if stop is None else min(stop, len(listing)), STRETCH)
-    count = len(starts)
+    count, served_write = len(starts), Service(write)
 
     def text(task: int) -> Iterable[bytes]:
         return render(listing.index.events(listing.ids(starts[task], min(starts[task] + STRETCH, starts.stop))))
@@ -39,12 +39,12 @@ def render_listing(
         if task:
             link.take_carry()
         for part in parts:
-            link.ask("write", part)
+            served_write(part)
         link.pass_carry(None)
 
     workers = 1 if count < 2 or threading.active_count() > 1 else jobs or min(Budget.for_machine().jobs, _MAX_JOBS)
     if workers > 1:
-        for task, _ in run_tasks(in_worker, count, workers, {"write": write}):
+        for task, _ in run_tasks(in_worker, count, workers):
             checkpoint((task + 1) / count)
         return
     for task in range(count):

@@ -9,8 +9,7 @@ from ...core.arrays import unique
 from ...core.errors import TraceError
 from ...core.model import Kind, Role
 from ...core.units import format_duration, format_number, format_time
-from ...index.reading.events import BlockEvents
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, Index
 from ..profiles.profile import Profile
 from ..scope.filter_syntax import quote
 from ..scope.naming_hint import no_such_name

@@ -6,14 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, constant, run_starts, take
-from ...core.columns import concat, sort_table
-from ...core.model import Array, Kind, Role
-from ...index.building.blocks import first_of_greatest
-from ...index.reading.events import Events
+from ...core.arrays import Columns, concatenate, constant, first_of_greatest, run_starts, take
+from ...core.columns import sort_table
+from ...core.model import BY_THREAD, Array, Kind, Role
 from ...index.reading.search import ids_at, row_ordinals, search_rows
-from ...index.reading.store import Index
-from ...parsers.kernel.scheduler import BY_THREAD
+from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, select, time_inside
 from ..timeline.flows import flow_points, other_end
 from ..timeline.navigation import events_at, longest_between
@@ -63,7 +60,7 @@ class _Sums:
     def add(self, names: Array, details: Array | None, amounts: Array, events: Events) -> None:
         keys = names if details is None else details << 32 | names
         new = {"key": keys, "sum": amounts, "count": constant(1, len(keys)), "greatest": amounts, "event": events["id"]}
-        self._found = _by_key(concat([self._found, _by_key(new)]))
+        self._found = _by_key(concatenate([self._found, _by_key(new)]))
 
     def shares(self) -> Shares:
         keys, strings = self._found["key"], self._index.strings

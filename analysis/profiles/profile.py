@@ -10,8 +10,7 @@ import numpy as np
 from ...core.arrays import Columns, is_constant, unique
 from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Kind
-from ...index.reading.events import BlockEvents
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, EventColumn, Index
 from ...parsers.perf.events import on_any_core
 from ..scope.selection import Scope, select
 from ..symbols.beside import symbols_beside
@@ -52,14 +51,15 @@ class Profile:
 
     @cached_property
     def symbol_files(self) -> list["SymbolFile"]:
+        from ..symbols.elf import UnusableFile
         from ..symbols.given import open_symbol_file
 
         files = []
         for argument in (*self.symbols, *self._beside.symbols):
             try:
                 files.append(open_symbol_file(argument))
-            except TraceError as error:
-                self.refusals.append(str(error))
+            except UnusableFile as error:
+                self.refusals.append(f"symbol file {error}")
         return files
 
     @cached_property
@@ -166,7 +166,7 @@ class Samples:
 
         chosen = [events[id] for id in self._ids]
         ratios = {ratio for each in chosen for ratio in (each.least_ratio, each.greatest_ratio)}
-        self._types = {"value": _sum_type(sum(each.count_size for each in chosen))}
+        self._types: dict[EventColumn, np.dtype[Any]] = {"value": _sum_type(sum(each.count_size for each in chosen))}
         if len(ratios) > 1:
             self._types["weight"] = _sum_type(sum(each.weight_size for each in chosen))
         self.unit = "samples"

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, distinct, run_starts, scramble, take, unique
-from ...core.columns import concat, length, sort_order, sort_table
+from ...core.arrays import Columns, concatenate, distinct, run_starts, scramble, take, unique
+from ...core.columns import length, sort_order, sort_table
 from ...core.errors import TraceError
+from ...core.hash_ids import HashIds
 from ...core.model import Array, Kind
 from ...core.progress import checkpoint
-from ...index.building.interning import HashIds
-from ...index.reading.events import BlockEvents
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, Index
 from ..scope.selection import Scope, restrict, time_inside
 from ..tables.grouping import Grouping, grouping_by
 from .frame_list import FrameList
@@ -61,7 +60,7 @@ def span_paths(index: Index, scope: Scope, by: str = "name") -> SpanPaths:
             label[rows] = grouping.of(matching) + 1
         own = {name: spans[name] for name in ("track", "lane", "depth", "start")}
         own |= {"hash": scramble(label << _DEPTH_BITS | own["depth"]).view(np.int64), "counts": label}
-        table = concat([own, still_open])
+        table = concatenate([own, still_open]) if still_open else own
         hashes, parent_hashes = _path_hashes(table, len(spans))
         nodes = tree.add(hashes[: len(spans)], parent_hashes[: len(spans)], label)
         tree.count(nodes, np.maximum(time_inside(spans, scope)[1], 0))

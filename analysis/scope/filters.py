@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from ...core.numbering import number
 from ...core.progress import checkpoint
 from ...core.units import parse_duration
 from ...index.reading.args import encoded_args
-from ...index.reading.events import BlockEvents, Events, lookup
 from ...index.reading.search import bisect
-from ...index.reading.store import Index
+from ...index.reading.store import BlockEvents, EventColumn, Events, Index, lookup
 from .arg_values import arg_text, json_text
 from .filter_syntax import COMPARISONS, Clauses, Term, inside_filter
 
@@ -119,7 +118,8 @@ class Filter:
             return lambda events: np.isin(events["kind"], valued) & COMPARISONS[term.op](events["value"], limit)
         if key in ("dur", "self", "depth"):
             bound = parse_duration(term.value) if key in ("dur", "self") else float(term.value)
-            return lambda events: COMPARISONS[term.op](events["duration" if key == "dur" else key], bound)
+            column = cast(EventColumn, "duration" if key == "dur" else key)
+            return lambda events: COMPARISONS[term.op](events[column], bound)
         catalog = self.index.catalog
         if key == "track":
             test = term.text_test()
@@ -148,7 +148,7 @@ def _cost(term: Term) -> int:
 
 
 def _string_test(index: Index, term: Term) -> Test:
-    column, test = term.key, term.text_test()
+    column, test = cast(EventColumn, term.key), term.text_test()
     verdicts = np.zeros(index.string_count, np.int8)  # 0 until tested
     if term.op == "=":
         verdicts[:], verdicts[index.ids_of(term.value)] = -1, 1

@@ -23,4 +23,4 @@ def no_such_name(index: Index, scope: Scope, name: str, what: str = "span or ins
     names = [known for known in common_names(index) if known != name and len(known) < 200]
     close = [known for known in names if name.lower() in known.lower()][:3] or get_close_matches(name[:200], names)
     hint = f"; did you mean {' or '.join(close)}?" if close else ""
-    return TraceError(f"no {what} {'in scope ' * (scope != Scope())}is named {name!r}{hint}")
+    return TraceError(f"no {what} {'' if scope == Scope() else 'in scope '}is named {name!r}{hint}")

@@ -9,9 +9,8 @@ import numpy as np
 
 from ...core.model import MAX_TIME_NS, Array, Kind
 from ...core.progress import checkpoint, silenced
-from ...index.reading.events import BlockEvents, Events, lookup
 from ...index.reading.search import busy_between
-from ...index.reading.store import Index, kept_on_index
+from ...index.reading.store import BlockEvents, Events, Index, kept_on_index, lookup
 from .filter_syntax import Term, parse_filter
 from .filters import Filter
 

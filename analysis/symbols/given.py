@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...core.errors import TraceError
 from .elf import MAGIC, Elf, UnusableFile
 from .files import split_offset
 from .search import open_elf
@@ -31,7 +30,7 @@ class SymbolFile(NamedTuple):
 
 
 def open_symbol_file(argument: str) -> SymbolFile:
-    """Raises `TraceError` if the file is of no use."""
+    """Raises `UnusableFile` if the file is of no use."""
     path, offset = split_offset(argument)
     try:
         if path.is_dir():
@@ -42,6 +41,6 @@ def open_symbol_file(argument: str) -> SymbolFile:
                     return SymbolFile(path, open_elf(path), offset)
         return SymbolFile(path, (read_text_table if path.is_file() else _read_pipe)(path), offset)
     except OSError as error:
-        raise TraceError(f"symbol file {path} cannot be read: {error.strerror}") from error
+        raise UnusableFile(f"{path} cannot be read: {error.strerror}") from error
     except UnusableFile as error:
-        raise TraceError(f"symbol file {path} {error}") from error
+        raise UnusableFile(f"{path} {error}") from error

@@ -14,9 +14,9 @@ import numpy as np
 
 from ...core.arrays import ranges, unique
 from ...core.columns import sort_order
-from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Mapping
 from ...index.layout import Header
+from ...parsers.registry import FORMATS
 from .elf import Elf, UnusableFile, same_build, symbol_values
 from .files import FILELESS, KERNEL
 from .given import SymbolFile, open_symbol_file
@@ -24,13 +24,11 @@ from .search import Search, check_build, is_this_kernel, is_this_machine
 from .table import Symbol, SymbolTable, moved
 from .text_tables import KallsymsFile
 
-_ADDRESS_LISTS = ("addresses", "oprofile")
-"""Their profilers guess the nearest symbol, so a file that the user gives knows better."""
 _KERNEL_MODULE = re.compile(r"(.+)\.ko(?:\.\w+)?|\[(.+)\]")
 
 
 class Naming:
-    """The names of some frames (`interning.FRAME` records)."""
+    """The names of some frames (`layout.FRAME` records)."""
 
     def __init__(
         self,
@@ -57,7 +55,8 @@ class Naming:
         self.files = Search(sysroot, self._is_local)
         self._release = header.notes.get("kernel")
         self._unnamed = (frames["name"] == 0) & (frames["address"] != 0)
-        self._replaceable = frames["address"] != 0 if header.format in _ADDRESS_LISTS else self._unnamed
+        can_rename = any(FORMATS[source.format].frames_can_be_renamed for source in header.sources)
+        self._replaceable = frames["address"] != 0 if can_rename else self._unnamed
         if not self._replaceable.any():
             return
         self._fileless = np.array([each.module in FILELESS for each in mappings])[frames["mapping"]]
@@ -161,8 +160,8 @@ class Naming:
                     name_from(own, self._unnamed)
             elif image := self.files.debug_file(kernel, None):
                 name_from(image, self._unnamed)
-        except (TraceError, UnusableFile) as error:
-            self.failures[KERNEL] = str(error).removeprefix("symbol file ")
+        except UnusableFile as error:
+            self.failures[KERNEL] = str(error)
 
     def _name_from_kallsyms(self, source: KallsymsFile, kernel_shift: int, rows: Array) -> None:
         """Each module moves by itself from one boot to the next, so its frames take only its own symbols."""
@@ -212,7 +211,7 @@ class Naming:
         warnings = len(self.warnings)
         for pid in {self._mappings[id].pid for id in np.flatnonzero(np.bincount(left)).tolist()}:
             if isinstance(pid, int) and (path := self.files.regular(f"/tmp/perf-{pid}.map")):
-                with suppress(TraceError):
+                with suppress(UnusableFile):
                     self._name_by_address(open_symbol_file(str(path)))
         del self.warnings[warnings:]  # nobody asked for these files
 

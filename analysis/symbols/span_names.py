@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from ...core.model import Kind
-from ...index.building.interning import FRAME
+from ...index.layout import FRAME
 from ...index.reading.name_statistics import has_statistics, span_names
 from ...index.reading.store import Index
 from ..profiles.profile import Profile

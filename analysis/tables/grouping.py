@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -9,8 +10,7 @@ from ...core.errors import TraceError
 from ...core.model import Array, Kind
 from ...core.numbering import integers, number, numbering
 from ...index.reading.args import encoded_args
-from ...index.reading.events import Events
-from ...index.reading.store import Index
+from ...index.reading.store import EventColumn, Events, Index
 from ..events.listing import list_for_args
 from ..scope.arg_values import arg_text
 from ..scope.filter_syntax import quote
@@ -43,7 +43,8 @@ class Grouping:
         return select(self.index, scope, [kind])
 
     def of(self, events: Events) -> Array:
-        return events[self.by] if self.merged is None else self.merged.take(events[self.by])
+        ids = events[cast(EventColumn, self.by)]
+        return ids if self.merged is None else self.merged.take(ids)
 
     def names(self, groups: Array) -> list[str]:
         return self.index.strings(groups)

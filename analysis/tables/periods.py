@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Columns, run_edges, take
-from ...core.columns import concat, length, sort_order, sort_table
+from ...core.arrays import Columns, concatenate, run_edges, take
+from ...core.columns import length, sort_order, sort_table
 from ...core.errors import TraceError
 from ...core.model import Array, Kind
 from ...index.reading.ranking import Ranking
@@ -121,7 +121,7 @@ class Periods:
                 waiting[place] = take(table, slice(cut))
             waiting = list(filter(length, waiting))
             if any(map(length, ready)):
-                table = sort_table(concat([*ready, following]), "track", "start")
+                table = sort_table(concatenate(list(filter(length, [*ready, following]))), "track", "start")
                 following = take(table, slice(1))
                 yield table["track"], table["start"]
             if events:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...core.arrays import group_order, run_lengths, run_numbers, run_starts
+from ...core.arrays import concatenate, group_order, run_lengths, run_numbers, run_starts
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.progress import checkpoint
@@ -194,5 +194,5 @@ def join_tables(tables: Iterable[Table]) -> Table:
     first, *others = tables
     if not others:
         return first
-    columns = {key: np.concatenate([table.columns[key] for table in (first, *others)]) for key in first.columns}
+    columns = concatenate([table.columns for table in (first, *others)])
     return Table(np.concatenate([table.groups for table in (first, *others)]), first.names, columns)

@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
             return
         if rows and options.action == "list":
             out.table(rows, ("trace", "format", "size", "used"), right=("size",))
-        total = f"{len(entries)} index{'es' * (len(entries) != 1)}, {format_bytes(sum(e.size for e in entries))}"
+        total = f"{len(entries)} index{'' if len(entries) == 1 else 'es'}, {format_bytes(sum(e.size for e in entries))}"
         total = f"removed {total}" if options.action == "clear" else f"{total} of {format_bytes(cache.size_limit())}"
         out.lines([f"{total}, in {cache.cache_folder()}"])
         if options.action == "clear":

@@ -23,13 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ...parsers.registry import READERS
+    from ...parsers.registry import FORMATS
     from ..main import COMMANDS, make_parser
 
     # For each command, and "*" for the explorer: the values of each option. The key "" has those of positionals.
     words = {
         command or "*": {
-            flag: " ".join(READERS if flag == "--format" else map(str, action.choices or ()))
+            flag: " ".join(FORMATS if flag == "--format" else map(str, action.choices or ()))
             for action in make_parser(command)._actions
             for flag in action.option_strings or [""]
         }
@@ -40,8 +40,8 @@ def run(options: Namespace) -> None:
         for command, flags in words.items():
             test = "__fish_use_subcommand" if command == "*" else f"'__fish_seen_subcommand_from {command}'"
             for flag, values in flags.items():
-                name = f" -{'l' if flag[:2] == '--' else 's'} {flag.lstrip('-')}" * bool(flag)
-                print(f"complete -c tracedive -n {test}{name}" + f" -xa '{values}'" * bool(values))
+                name = f" -{'l' if flag[:2] == '--' else 's'} {flag.lstrip('-')}" if flag else ""
+                print(f"complete -c tracedive -n {test}{name}" + (f" -xa '{values}'" if values else ""))
         return
     cases = []
     for command, flags in words.items():
@@ -49,4 +49,6 @@ def run(options: Namespace) -> None:
         cases.append((f"{command}:*:-*", " ".join(filter(None, flags))))
     cases.append((":*", " ".join(COMMANDS)))
     script = _BASH.format(cases="\n".join(f"    {pattern}) words='{values}' ;;" for pattern, values in cases))
-    print("autoload -U +X bashcompinit && bashcompinit\n" * (options.shell == "zsh") + script)
+    if options.shell == "zsh":
+        print("autoload -U +X bashcompinit && bashcompinit")
+    print(script)
