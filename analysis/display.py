@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.model import Id
 from ..core.text import printable
-from ..core.units import format_bytes, format_duration, format_number, format_short, format_value
+from ..core.units import format_bytes, format_duration, format_number, format_short, format_time, format_value
 from .tables.kinds import StatKind
 from .tables.table import Row, measure_name
 
 if TYPE_CHECKING:
+    from .events.records import Event
     from .explain.explanation import Explanation, Part
 
 SECTION_TITLES = {
@@ -22,6 +23,19 @@ SECTION_TITLES = {
     "functions": "hottest functions, samples",
 }
 PART_TITLES = ("this", "typical", "extra", "count")
+
+
+def summary_row(event: "Event", origin_ns: int) -> dict[str, str]:
+    """An event as text for a table, with its start counted from `origin_ns`."""
+    duration = format_duration(event.duration_ns) + ("+" if event.unfinished else "")
+    extent = duration if event.kind in ("span", "activity") else event.kind
+    value = f" = {format_number(event.value)}" if event.kind == "counter" and event.value is not None else ""
+    return {
+        "start": format_time(event.start_ns - origin_ns),
+        "duration": extent,
+        "thread": event.thread or str(next((id for id in (event.tid, event.pid) if id is not None), "")),
+        "name": f"{event.name}{value}  {event.detail}".rstrip(),
+    }
 
 
 def part_cells(found: "Explanation", section: str, part: "Part") -> list[str]:

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from ...core.model import Id, Kind
-from ...core.units import format_duration, format_number, format_time
 from ...index.reading.args import encoded_args
 from ...index.reading.store import Events
 from ...parsers.contract import decode_json
@@ -66,16 +65,3 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
                 args(part, rows),
             )
         )
-
-
-def summary_row(event: Event, origin_ns: int) -> dict[str, str]:
-    """An event as text for a table, with its start counted from `origin_ns`."""
-    duration = format_duration(event.duration_ns) + ("+" if event.unfinished else "")
-    extent = duration if event.kind in ("span", "activity") else event.kind
-    value = f" = {format_number(event.value)}" if event.kind == "counter" and event.value is not None else ""
-    return {
-        "start": format_time(event.start_ns - origin_ns),
-        "duration": extent,
-        "thread": event.thread or str(next((id for id in (event.tid, event.pid) if id is not None), "")),
-        "name": f"{event.name}{value}  {event.detail}".rstrip(),
-    }

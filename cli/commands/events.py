@@ -22,7 +22,8 @@ def run(options: Namespace) -> None:
     from msgspec import Raw
     from msgspec.structs import asdict
 
-    from ...analysis.events.records import Event, json_lines, records, summary_row
+    from ...analysis.display import summary_row
+    from ...analysis.events.records import Event, json_lines, records
     from ...analysis.events.rendering import render_listing
     from ...core.model import Kind
     from ..opening import notice_nothing, open_query
