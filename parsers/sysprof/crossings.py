@@ -37,7 +37,7 @@ class Spans(NamedTuple):
 
 @dataclass
 class Relations:
-    """How the names of one group lie to each other. Names are string ids."""
+    """How the names of one group lie to each other. A name is its rank by first appearance in the file."""
 
     crossing: set[tuple[int, int]] = field(default_factory=set)
     within: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -65,13 +65,19 @@ class Relations:
             found.within.update({pair: n for pair, n in _count_pairs(names[~overruns]).items() if RARE not in pair})
         return found
 
-    def add(self, other: "Relations") -> None:
-        self.crossing |= other.crossing
-        self.crossing_namesakes += other.crossing_namesakes
-        self.within.update(other.within)
+    def __add__(self, other: "Relations") -> "Relations":
+        namesakes, uncompared = self.crossing_namesakes + other.crossing_namesakes, self.uncompared + other.uncompared
+        return Relations(self.crossing | other.crossing, self.within + other.within, namesakes, uncompared)
 
-    def tracks(self) -> dict[int, int]:
-        """A track's number for each name that crosses another, contains one of those, or always lies on one track."""
+    def __sub__(self, part: "Relations") -> "Relations":
+        namesakes, uncompared = self.crossing_namesakes - part.crossing_namesakes, self.uncompared - part.uncompared
+        return Relations(self.crossing, self.within - part.within, namesakes, uncompared)
+
+    def tracks(self, older: "Relations") -> dict[int, int]:
+        """A track's number for each name that crosses another, contains one of those, or always lies on one track.
+
+        `older` leaves out the newest spans. Where a capture is cut, those may lack a parent that had not ended yet.
+        """
         foes = defaultdict(set)
         for first, second in self.crossing:
             foes[first].add(second)
@@ -84,7 +90,8 @@ class Relations:
             count = self.within[pair[1], pair[1]]
             return min(self.within[pair], count) / (count + 1)
 
-        for outer, inner in sorted((pair for pair in self.within if names >= set(pair)), key=certainty, reverse=True):
+        pairs = sorted(pair for pair in self.within if names >= set(pair))
+        for outer, inner in sorted(pairs, key=certainty, reverse=True):
             small, large = sorted((family_of[outer], family_of[inner]), key=lambda family: len(family.names))
             if small is not large and large.take(small):
                 family_of.update(dict.fromkeys(small.names, large))
@@ -100,7 +107,9 @@ class Relations:
         for (outer, inner), count in self.within.items():
             if outer in numbers and (share := count / max(self.within[inner, inner], 1)) >= _SELDOM:
                 often[inner].add(numbers[outer])
-                if share >= 1:
+                if share >= 1 or (
+                    share >= 1 - _SELDOM and 0 < older.within[inner, inner] <= older.within[outer, inner]
+                ):
                     always.add(inner)
         return {name: min(often[name]) for name in always if len(often[name]) == 1} | numbers
 

@@ -1,7 +1,7 @@
 """The header of a D-Bus message: who calls what."""
 
 from ..contract import Args
-from .frames import ByteOrder, text
+from .records import ByteOrder, text
 
 _ORDERS: dict[bytes, ByteOrder] = {b"l": "little", b"B": "big"}
 _TYPES = {1: "method_call", 2: "method_return", 3: "error", 4: "signal"}

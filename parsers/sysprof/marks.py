@@ -5,19 +5,22 @@ up twice, a window of time at once: to compare them, and to emit them.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, distinct, group_order, run_starts, take, unique
+from ...core.arrays import Columns, concatenate, distinct, group_order, take, unique, where
 from ...core.model import MAX_TIME_NS, Array, Problem, Role, Track
-from ..contract import Sink, Stash, Work
+from ..contract import Sink, StartOver, Stash, Work
 from .crossings import MAX_NAMES, MAX_OPEN, RARE, Relations, Spans, track_numbers
-from .processes import Processes, owner, threads_in
+from .processes import Member, Members, Processes, owner
 
+LAG_NS = 2 * 10**9
+"""Records are taken to be written within this long of their time. Later ones cost more, but are handled."""
 NEGATIVE_DURATION = Problem("negative_duration", "A mark that ends before it starts became an instant at its start.")
 BAD_COUNTER_VALUE = Problem("bad_counter_value", "A counter value that is not a finite number was skipped.")
 UNCOMPARED = Problem(
@@ -41,18 +44,21 @@ class Label(NamedTuple):
     """Of a counter's process."""
 
 
-class Stashed(NamedTuple):
-    """A batch of marks."""
+@dataclass
+class Stashed:
+    """A batch of marks, in order of group and then of start."""
 
     stash: Stash
-    groups: dict[int, tuple[int, str]]
-    """The pid and name of each, by the id of its first thread."""
+    groups: dict[tuple[int, str], slice]
+    """The rows of each, by its pid and name."""
+    names: Counter[int]
+    """In order of first appearance."""
     times: Array
-    """Every so many of the starts, from the earliest."""
+    """Every so many of the starts."""
+    first_ns: int
     last_ns: int
-    names: Array
-    counts: Array
-    """Of the marks that have each of `names`."""
+    emitted_ns: int = -MAX_TIME_NS
+    """The marks that start before this are *old*: they have been compared with each other, and emitted."""
 
 
 def process_name(command_line: str) -> str:
@@ -81,102 +87,183 @@ def stash_marks(
         )
     if not len(rows := np.flatnonzero(~on_cpu)):
         return []
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(each[:2] for each in labels))}
+    group = np.array([numbers[each[:2]] for each in labels], np.min_scalar_type(len(numbers)))[label]
     rows = rows[np.argsort(start[rows], kind="stable")]
-    groups = out.threads([owner(each.pid, each.group or "Marks") for each in labels])
-    names, categories = out.strings([each.name for each in labels]), out.strings([each.group for each in labels])
-    label, start, end = label[rows], start[rows], (start + duration)[rows]
-    ids = {"group": groups[label], "name": names[label], "category": categories[label], "detail": message[rows]}
-    columns = {"start": start, "end": end, "locator": locator[rows]}
-    stash = out.stash(columns | {key: values.astype(np.int32) for key, values in ids.items()})
-    owners = {id: (each.pid, each.group or "Marks") for id, each in zip(groups.tolist(), labels, strict=True)}
-    return [
-        Stashed(
-            stash, owners, start[::_TIMES_STEP].copy(), int(end.max()), names, np.bincount(label, minlength=len(labels))
+    rows = rows[group_order(group[rows])]
+    bounds = pairwise(group[rows].searchsorted(np.arange(len(numbers) + 1, dtype=group.dtype)).tolist())
+    groups = {key: slice(first, stop) for key, (first, stop) in zip(numbers, bounds, strict=True) if first < stop}
+    ids, label, start = out.strings([each.name for each in labels]).astype(np.int32), label[rows], start[rows]
+    names: Counter[int] = Counter()
+    for id, count in zip(ids.tolist(), np.bincount(label, minlength=len(labels)).tolist(), strict=True):
+        names[id] += count
+    end, detail = start + duration[rows], message[rows].astype(np.int32)
+    stash = out.stash({"start": start, "end": end, "name": ids[label], "detail": detail, "locator": locator[rows]})
+    return [Stashed(stash, groups, +names, start[::_TIMES_STEP].copy(), int(start.min()), int(end.max()))]
+
+
+Group = tuple[int, str]
+Window = tuple[int, int]
+
+
+class Marks:
+    """A mark is written when it ends, so a new one may start among the old. Each pair is counted once all the same.
+
+    `horizon_ns` lies a little before the newest mark's end. `_older` holds the pairs whose inner span starts before it.
+    """
+
+    def __init__(self) -> None:
+        self.members: Members = {}
+        self.horizon_ns = -MAX_TIME_NS
+        self._batches: list[Stashed] = []
+        self._names: Counter[int] = Counter()
+        self._ranks: dict[int, int] = {}
+        """By string id: what a name is in `Relations`."""
+        self._rank_of = np.zeros(0, np.int64)
+        self._older: defaultdict[Group, Relations] = defaultdict(Relations)
+        self._tracks: dict[Group, dict[int, int]] = {}
+        self._emitted_names: dict[Group, set[int]] = {}
+
+    def add(self, batches: Sequence[Stashed]) -> None:
+        self._batches += batches
+        for batch in batches:
+            self._names.update(batch.names)
+            self.horizon_ns = max(self.horizon_ns, batch.last_ns - LAG_NS)
+
+    def settle(self, processes: Processes, work: Work) -> None:
+        """Emit the marks before the horizon."""
+        if self._batches:
+            self._choose_tracks(work)
+            self._emit(self._windows(-MAX_TIME_NS, self.horizon_ns, work), processes, work)
+            self._emitted_names = {group: {name for _, name in each.within} for group, each in self._older.items()}
+            for batch in self._batches:
+                batch.emitted_ns = self.horizon_ns
+
+    def finish(self, processes: Processes, work: Work) -> None:
+        if self._batches:
+            relations = self._choose_tracks(work)
+            self._emit(self._windows(-MAX_TIME_NS, MAX_TIME_NS + 1, work), processes, work)
+            work.out.problem(UNCOMPARED, None, sum(each.uncompared for each in relations))
+            if count := sum(each.crossing_namesakes for each in relations):
+                overlap = f"Marks of one name partly overlap {count:,} times"
+                work.out.note("overlap", f"{overlap}, so what lies within them may be another thread's.")
+
+    def _choose_tracks(self, work: Work) -> list[Relations]:
+        """Compare the new marks. Returns the relations of all the marks of each group."""
+        common = dict(self._names.most_common(MAX_NAMES))
+        ranks = {name: rank if name in common else RARE for rank, name in enumerate(self._names)}
+        if not self._ranks.items() <= ranks.items():
+            raise StartOver
+        self._ranks = ranks
+        self._rank_of = np.zeros(max(ranks) + 1, np.int64)
+        self._rank_of[list(ranks)] = list(ranks.values())
+
+        def compare(window: Window, _: Sink) -> dict[Group, Relations]:
+            def find(marks: Columns) -> Relations:
+                spans = self._spans(marks)[1]
+                return Relations.find(spans, int(spans.start.searchsorted(window[0])))
+
+            groups = self._groups_in(window, "start", "end", "name")
+            return {group: find(marks) - find(where(marks, marks["is_old"])) for group, marks in groups}
+
+        windows = self._windows(-MAX_TIME_NS, self.horizon_ns, work)
+        windows += self._windows(self.horizon_ns, MAX_TIME_NS + 1, work)
+        newest: defaultdict[Group, Relations] = defaultdict(Relations)
+        for (first_ns, _), found in zip(windows, work.map(compare, windows), strict=True):
+            for group, part in found.items():
+                (self._older if first_ns < self.horizon_ns else newest)[group] += part
+        relations = {group: self._older[group] + newest[group] for group in self._older | newest}
+        tracks = {group: whole.tracks(self._older[group]) for group, whole in relations.items()}
+        for group, names in self._emitted_names.items():
+            if any(tracks[group].get(name) != self._tracks[group].get(name) for name in names):
+                raise StartOver
+        self._tracks = tracks
+        return list(relations.values())
+
+    def _emit(self, windows: list[Window], processes: Processes, work: Work) -> None:
+        def numbers(group: Group, marks: Columns) -> Array:
+            found = np.zeros(len(marks["start"]), np.int64)
+            if self._tracks[group] and len(found):
+                rows, spans = self._spans(marks)
+                found[rows] = track_numbers(spans, self._tracks[group])
+            return found
+
+        def emit(window: Window, out: Sink) -> Members | None:
+            """None if a new mark takes an old one that lies within it to another track."""
+            members: Members = {}
+            for group, marks in self._groups_in(window, "start", "end", "name", "detail", "locator"):
+                marks["number"], is_old = numbers(group, marks), marks["is_old"]
+                old, is_own = where(marks, is_old), marks["start"] >= window[0]
+                if ((numbers(group, old) != old["number"]) & is_own[is_old]).any():
+                    return None
+                own = take(marks, slice(len(is_own) - np.count_nonzero(is_own), None))
+                members |= _emit_group(*group, where(own, ~own["is_old"]), processes, out)
+            return members
+
+        for members in work.map(emit, windows):
+            if members is None:
+                raise StartOver
+            self.members |= members
+
+    def _windows(self, first_ns: int, stop_ns: int, work: Work) -> list[Window]:
+        """They cover the starts of the new marks between two times."""
+        batches = [batch for batch in self._batches if batch.last_ns >= batch.emitted_ns]
+        first_ns = max(first_ns, min((max(each.first_ns, each.emitted_ns) for each in batches), default=stop_ns))
+        if first_ns >= stop_ns:
+            return []
+        times = np.sort(np.concatenate([batch.times for batch in self._batches if batch.last_ns >= first_ns]))
+        step = max(work.piece_bytes // (_MARK_BYTES * _TIMES_STEP), 1)
+        cuts = unique(times[(times > first_ns) & (times < stop_ns)][step::step], [first_ns, stop_ns])
+        return list(pairwise(cuts.tolist()))
+
+    def _groups_in(self, window: Window, *columns: str) -> Iterator[tuple[Group, Columns]]:
+        """Each group's marks that start in a window or reach into it, in order of start; unless all are old."""
+        first_ns, stop_ns = window
+        parts = defaultdict(list)
+        for batch in self._batches:
+            if batch.first_ns < stop_ns and batch.last_ns >= first_ns:
+                stashed = batch.stash.load()
+                marks = {name: stashed[name] for name in columns} | {"is_old": stashed["start"] < batch.emitted_ns}
+                is_in = (marks["start"] < stop_ns) & (marks["end"] >= first_ns)
+                for group, rows in batch.groups.items():
+                    parts[group].append(where(take(marks, rows), is_in[rows]))
+        for group, tables in parts.items():
+            if not all(table["is_old"].all() for table in tables):
+                marks = concatenate(tables)
+                yield group, take(marks, np.argsort(marks["start"], kind="stable"))
+
+    def _spans(self, marks: Columns) -> tuple[Array, Spans]:
+        rows = np.flatnonzero(marks["end"] > marks["start"])
+        return rows, Spans(
+            marks["start"].take(rows), marks["end"].take(rows), self._rank_of.take(marks["name"].take(rows))
         )
-    ]
 
 
-def emit_marks(batches: Sequence[Stashed], processes: Processes, work: Work) -> None:
-    if not batches:
-        return
-    owners = {id: group for batch in batches for id, group in batch.groups.items()}
-    times = np.sort(np.concatenate([batch.times for batch in batches]))
-    cuts = unique(times[:: max(work.piece_bytes // (_MARK_BYTES * _TIMES_STEP), 1)])
-    windows = list(pairwise([*cuts.tolist(), MAX_TIME_NS + 1]))
-    counts = np.bincount(*(np.concatenate(each) for each in zip(*((b.names, b.counts) for b in batches), strict=True)))
-    common = np.argsort(-counts, kind="stable")[:MAX_NAMES]
-    compared = np.full(len(counts), RARE)
-    compared[common] = common
-
-    def compare(window: tuple[int, int], out: Sink) -> dict[int, Relations]:
-        found = {}
-        for group, marks in _groups_in(batches, *window):
-            spans = _spans(marks, compared)[1]
-            found[group] = Relations.find(spans, int(spans.start.searchsorted(window[0])))
-            out.problem(UNCOMPARED, None, found[group].uncompared)
-        return found
-
-    relations: dict[int, Relations] = defaultdict(Relations)
-    for found in work.map(compare, windows):
-        for group, part in found.items():
-            relations[group].add(part)
-    tracks = {group: whole.tracks() for group, whole in relations.items()}
-    if count := sum(whole.crossing_namesakes for whole in relations.values()):
-        work.out.note(
-            "overlap",
-            f"Marks of one name partly overlap {count:,} times, so what lies within them may be another thread's.",
-        )
-
-    def emit(window: tuple[int, int], out: Sink) -> None:
-        for group, marks in _groups_in(batches, *window):
-            marks["number"] = np.zeros(len(marks["start"]), np.int64)
-            if tracks[group]:
-                rows, spans = _spans(marks, compared)
-                marks["number"][rows] = track_numbers(spans, tracks[group])
-            own = slice(marks["start"].searchsorted(window[0]), None)
-            _emit_group(*owners[group], take(marks, own), processes, out)
-
-    work.map(emit, windows)
-
-
-def _groups_in(batches: Sequence[Stashed], first_ns: int, stop_ns: int) -> Iterator[tuple[int, Columns]]:
-    """Each group's marks that start in a window or reach into it, in order of start."""
-    parts = []
-    for batch in batches:
-        if batch.times[0] < stop_ns and batch.last_ns >= first_ns:
-            marks = batch.stash.load()
-            parts.append(take(marks, np.flatnonzero((marks["start"] < stop_ns) & (marks["end"] >= first_ns))))
-    marks = concatenate(parts)
-    order = np.argsort(marks["start"], kind="stable")
-    order = order[group_order(marks["group"][order])]
-    for rows in np.split(order, run_starts(marks["group"][order])[1:]):
-        yield int(marks["group"][rows[0]]), take(marks, rows)
-
-
-def _spans(marks: Columns, compared: Array) -> tuple[Array, Spans]:
-    """`compared` gives each name's own id, or `RARE`."""
-    rows = np.flatnonzero(marks["end"] > marks["start"])
-    return rows, Spans(marks["start"][rows], marks["end"][rows], compared[marks["name"][rows]])
-
-
-def _emit_group(pid: int, group: str, marks: Columns, processes: Processes, out: Sink) -> None:
+def _emit_group(pid: int, group: str, marks: Columns, processes: Processes, out: Sink) -> Members:
     start, duration = marks["start"], marks["end"] - marks["start"]
-    serials = processes.serials(np.full(len(start), pid), start)
-    firsts, places = distinct(serials << 32 | marks["number"])
-    used = serials[firsts].tolist()
-    threads = threads_in([owner(pid, group, serial) for serial in used], used, out).tolist()
-    names = [f"thread {number + 1}" if number else "" for number in marks["number"][firsts].tolist()]
-    tracks = out.tracks([Track(thread, name=name) for thread, name in zip(threads, names, strict=True)])
-    fields = {key: marks[key] for key in ("name", "category", "detail", "locator")} | {"track": tracks[places]}
-    rows = np.flatnonzero(duration)
-    out.spans(start[rows], duration[rows], **take(fields, rows))
+    if not len(start):
+        return {}
+    # Few processes have had one pid, and a group has few tracks: make all that lie between those in use.
+    serials, count = processes.serials(np.full(len(start), pid), start), int(marks["number"].max()) + 1
+    members = [Member(pid, serial) for serial in range(serials[0], serials[-1] + 1)]
+    threads = out.threads([owner(pid, group or "Marks", member.serial) for member in members]).tolist()
+    names = ["", *(f"thread {number + 1}" for number in range(1, count))]
+    tracks = out.tracks([Track(thread, name=name) for thread in threads for name in names])
+    fields = {key: marks[key] for key in ("name", "detail", "locator")}
+    fields["track"] = tracks.take((serials - serials[0]) * count + marks["number"])
+    rows, category = np.flatnonzero(duration), out.string(group)
+    out.spans(start.take(rows), duration.take(rows), category=category, **take(fields, rows))
     rows = np.flatnonzero(duration == 0)
-    out.instants(start[rows], **take(fields, rows))
+    out.instants(start.take(rows), category=category, **take(fields, rows))
+    return dict(zip(threads, members, strict=True))
 
 
-def emit_counters(labels: Sequence[Label], label: Array, time: Array, value: Array, locator: Array, out: Sink) -> None:
+def emit_counters(
+    labels: Sequence[Label], label: Array, time: Array, value: Array, locator: Array, out: Sink
+) -> list[int]:
+    """Returns the id of each label's process."""
     names = [f"{category}/{name}" for _, category, name, _ in labels]
-    threads = out.threads([owner(each.pid, None, each.serial) for each in labels]).tolist()
+    threads: list[int] = out.threads([owner(each.pid, None, each.serial) for each in labels]).tolist()
     tracks = out.tracks([Track(thread, Role.COUNTER, name) for thread, name in zip(threads, names, strict=True)])
     finite = np.isfinite(value)
     if not finite.all():
@@ -185,3 +272,4 @@ def emit_counters(labels: Sequence[Label], label: Array, time: Array, value: Arr
     out.counters(
         time[finite], value[finite], track=tracks[label], name=out.strings(names)[label], locator=locator[finite]
     )
+    return threads

@@ -1,22 +1,26 @@
-"""The few frames that give others their meaning: processes, maps, counter definitions, symbols and metadata.
+"""The few records that give others their meaning: processes, maps, counter definitions, symbols and metadata.
 
-Any of them may come after the frames that need it, so each piece gathers its own and they are joined afterwards.
+Any of them may come after the records that need it, so each piece gathers its own and they are joined afterwards.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from ...core.arrays import Columns, where
+from ...core.model import Array
+from ...core.numbering import integers
 from ..common.address_maps import AddressMaps, MapLog
 from ..contract import Sink
-from .frames import Frames, Type, text
 from .marks import Label, process_name
-from .processes import Change, Processes
+from .processes import Processes
+from .records import Records, Type, text
 from .symbols import SYMBOL_FILES, FileChunk
 
-COUNTER_ID_MASK = (1 << 24) - 1
-
+_COUNTER_ID_MASK = (1 << 24) - 1
 _MAX_NOTES = 100
 
 
@@ -31,103 +35,113 @@ class Definition(NamedTuple):
 @dataclass
 class Setting:
     metadata: dict[str, str] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Columns] = field(default_factory=list)
     counters: dict[tuple[int, int], Definition] = field(default_factory=dict)
     """By pid and id."""
     jit_names: dict[int, str] = field(default_factory=dict)
     files: defaultdict[str, list[FileChunk]] = field(default_factory=lambda: defaultdict(list))
-    map_logs: list[MapLog] = field(default_factory=lambda: [MapLog()])
-    first_map_ns: dict[int, int] = field(default_factory=dict)
+    maps: MapLog = field(default_factory=MapLog)
 
-    @classmethod
-    def join(cls, parts: Sequence["Setting"]) -> "Setting":
-        whole = cls()
-        for part in parts:
-            whole._add_metadata(part.metadata)
-            whole.changes += part.changes
-            whole.counters |= part.counters
-            whole.jit_names |= part.jit_names
-            whole.map_logs += part.map_logs
-            for path, chunks in part.files.items():
-                whole.files[path] += chunks
-            for pid, time in part.first_map_ns.items():
-                whole._mapped(pid, time)
-        return whole
+    def update(self, later: "Setting") -> None:
+        self._add_metadata(later.metadata)
+        self.changes += later.changes
+        self.counters |= later.counters
+        self.jit_names |= later.jit_names
+        self.maps.extend(later.maps)
+        for path, chunks in later.files.items():
+            self.files[path] += chunks
+
+    def processes(self) -> Processes:
+        times, pids = (np.frombuffer(self.maps.changes, np.int64)[column::4] for column in (0, 1))
+        latest_first = np.argsort(times)[::-1]
+        return Processes(
+            self.changes, dict(zip(pids[latest_first].tolist(), times[latest_first].tolist(), strict=True))
+        )
 
     def address_maps(self, processes: Processes) -> AddressMaps:
         """The maps of a process that was running already are read from /proc after its first samples were taken."""
-        early = [log.backdated(processes.first_birth_ns) for log in self.map_logs]
-        return AddressMaps([*early, processes.births, *self.map_logs], self._build_ids())
+        early = self.maps.backdated(processes.first_birth_ns)
+        return AddressMaps([early, processes.births, self.maps], self.build_ids())
 
     def bundle_maps(self) -> AddressMaps:
         """As Sysprof saw them when it named addresses: one map for a pid, whatever processes had it."""
-        return AddressMaps(self.map_logs, self._build_ids())
+        return AddressMaps([self.maps], self.build_ids())
 
-    def _build_ids(self) -> dict[str, str]:
-        """Maps that were read from /proc have none."""
-        return {path: build_id for log in reversed(self.map_logs) for path, build_id in log.files if build_id}
+    def build_ids(self) -> dict[str, str]:
+        """The first of each path, or "". Maps that were read from /proc have none."""
+        files = self.maps.files
+        return {path: "" for path, _ in files} | {path: build_id for path, build_id in reversed(files) if build_id}
 
-    def add(self, type: int, frames: Frames) -> None:
-        """Take whole frames of one type. Other types than these say nothing that is shown."""
+    def definitions(self, keys: list[int]) -> list[Definition | None]:
+        """A key is `pid << 32 | id`. Processes can share an id, and one may set a counter that another defined."""
+        by_id = {id: counter for (_, id), counter in reversed(self.counters.items())}
+        ids = [(key >> 32, key & _COUNTER_ID_MASK) for key in keys]
+        return [self.counters.get((pid, id)) or by_id.get(id) for pid, id in ids]
+
+    def add(self, type: int, records: Records) -> None:
+        """Take whole records of one type. Other types than these say nothing that is shown."""
         match type:
             case Type.METADATA:
-                self._add_metadata({text(frame[24:64]): text(frame[64:]).strip() for frame in frames.each()})
+                self._add_metadata({text(record[24:64]): text(record[64:]).strip() for record in records.each()})
             case Type.PROCESS:
-                names = (process_name(text(frame[24:])) for frame in frames.each())
-                rows = zip(frames.times.tolist(), frames.pids.tolist(), names, strict=True)
-                self.changes += (Change(time, pid, type, name=name) for time, pid, name in rows if name and pid >= 0)
+                command_lines, places = records.tails(24)
+                names = np.array(list(map(process_name, command_lines)), object)[places]
+                self._add_changes(records, records.pids, names, names != "")
             case Type.FORK:
-                forks = zip(frames.times.tolist(), frames.field(24, "i4").tolist(), frames.pids.tolist(), strict=True)
-                self.changes += (Change(time, pid, type, parent) for time, pid, parent in forks if 0 <= pid != parent)
+                children = records.field(24, "i4")
+                self._add_changes(records, children, np.full(len(records), "", object), children != records.pids)
             case Type.EXIT:
-                exits = zip(frames.times.tolist(), frames.pids.tolist(), strict=True)
-                self.changes += (Change(time, pid, type) for time, pid in exits)
+                self._add_changes(records, records.pids, np.full(len(records), "", object), True)
             case Type.MAP:
-                self._add_maps(frames)
+                self._add_maps(records)
             case Type.COUNTER_DEFINITIONS:
-                self._add_counters(frames)
+                self._add_counters(records)
             case Type.JIT_MAP:
-                self._add_jit_names(frames)
+                self._add_jit_names(records)
             case Type.FILE_CHUNK:
-                self._add_file_chunks(frames)
+                self._add_file_chunks(records)
 
     def _add_metadata(self, metadata: dict[str, str]) -> None:
         for key, value in metadata.items():
             if len(self.metadata) < _MAX_NOTES:
                 self.metadata[key] = value
 
-    def _mapped(self, pid: int, time: int) -> None:
-        self.first_map_ns[pid] = min(self.first_map_ns.get(pid, time), time)
+    def _add_changes(self, records: Records, pids: Array, names: Array, wanted: Array | bool) -> None:
+        changes = {"time": records.times, "pid": pids, "type": records.types, "parent": records.pids, "name": names}
+        self.changes.append(where(changes, wanted & (pids >= 0)))
 
-    def _add_maps(self, frames: Frames) -> None:
-        columns = (frames.times, frames.pids, *(frames.field(offset, "u8") for offset in (24, 32, 40)))
-        for frame, time, pid, start, end, offset in zip(frames.each(), *(c.tolist() for c in columns), strict=True):
-            path, _, rest = frame[56:].partition(b"\0")
+    def _add_maps(self, records: Records) -> None:
+        def file_number(tail: bytes) -> int:
+            path, _, rest = tail.partition(b"\0")
             build_id = text(rest[1:]) if rest.startswith(b"@") and len(rest) > 8 else ""  # less is stale padding
-            self.map_logs[0].map(time, pid, start, end - start, text(path), offset, build_id)
-            self._mapped(pid, time)
+            return self.maps.files.setdefault((text(path), build_id), len(self.maps.files))
 
-    def _add_counters(self, frames: Frames) -> None:
-        columns = (frames.times, frames.pids, frames.field(24, "u2"))
-        for frame, time, pid, count in zip(frames.each(), *(c.tolist() for c in columns), strict=True):
+        files = integers(list(map(cache(file_number), records.each(56))))
+        start, end, offset = (records.field(at, "u8") for at in (24, 32, 40))
+        self.maps.changes.frombytes(np.stack([records.times, records.pids, files, np.zeros_like(files)], 1).tobytes())
+        self.maps.places.frombytes(np.stack([start, np.maximum(start, end), offset], 1).tobytes())
+
+    def _add_counters(self, records: Records) -> None:
+        columns = (records.times, records.pids, records.field(24, "u2"))
+        for record, time, pid, count in zip(records.each(), *(c.tolist() for c in columns), strict=True):
             for start in range(32, 32 + 128 * count, 128):
-                counter = frame[start : start + 128]
+                counter = record[start : start + 128]
                 label = Label(pid, text(counter[:32]), text(counter[32:64]))
-                id = int.from_bytes(counter[116:119], frames.order)
+                id = int.from_bytes(counter[116:119], records.order)
                 self.counters[pid, id] = Definition(label, counter[119] == 1, time)
 
-    def _add_jit_names(self, frames: Frames) -> None:
-        for frame, count in zip(frames.each(), frames.field(24, "u4").tolist(), strict=True):
+    def _add_jit_names(self, records: Records) -> None:
+        for record, count in zip(records.each(), records.field(24, "u4").tolist(), strict=True):
             start = 28
-            while count and (end := frame.find(b"\0", start + 8)) >= 0:
-                self.jit_names[int.from_bytes(frame[start : start + 8], frames.order)] = text(frame[start + 8 : end])
+            while count and (end := record.find(b"\0", start + 8)) >= 0:
+                self.jit_names[int.from_bytes(record[start : start + 8], records.order)] = text(record[start + 8 : end])
                 start, count = end + 1, count - 1
 
-    def _add_file_chunks(self, frames: Frames) -> None:
-        starts = frames.offsets + 284
-        columns = (starts, starts + frames.field(26, "u2"), frames.flags(24, 1) == 1)
-        for frame, start, stop, is_last in zip(frames.each(), *(c.tolist() for c in columns), strict=True):
-            if (path := text(frame[28:284])) in SYMBOL_FILES:
+    def _add_file_chunks(self, records: Records) -> None:
+        starts = records.offsets + 284
+        columns = (starts, starts + records.field(26, "u2"), records.flags(24, 1) == 1)
+        for record, start, stop, is_last in zip(records.each(), *(c.tolist() for c in columns), strict=True):
+            if (path := text(record[28:284])) in SYMBOL_FILES:
                 self.files[path].append((start, stop, is_last))
 
 

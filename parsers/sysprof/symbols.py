@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..common.address_maps import AddressMaps
 from ..common.call_chains import ChainFrames
 from ..common.symbol_tables import find_ranges, parse_kallsyms
 from ..contract import Sink
-from .frames import ByteOrder, Capture, text
+from .records import ByteOrder, Capture, text
 
 SAMPLE_NAME = "sample"
 """A capture does not say which event was sampled."""
@@ -87,22 +88,44 @@ def _name_at(data: bytes, start: int) -> str:
 
 
 class EmbeddedSymbols:
-    def __init__(
-        self, capture: Capture, jit: dict[int, str], files: dict[str, list[FileChunk]], maps: AddressMaps, out: Sink
-    ) -> None:
-        """`maps` are those by which the bundle was made."""
-        self._maps = maps
-        self._jit = np.array(sorted(jit), np.uint64)
-        self._jit_names = _Names(len(jit), lambda place: jit[int(self._jit[place])])
-        self._kernel = parse_kallsyms(_embedded_file(capture, files, _KALLSYMS, out))
-        self._kernel_names = _Names(len(self._kernel.names), lambda place: text(self._kernel.names[place]))
-        self._bundle = _Bundle(_embedded_file(capture, files, _BUNDLE, out), capture.order, out)
+    """`damaged` has the offsets of the files that could not be read."""
 
-    def frame_ids(self, out: Sink, frames: ChainFrames) -> Array:
+    def __init__(self, capture: Capture, files: dict[str, list[FileChunk]], out: Sink) -> None:
+        self.damaged: list[int] = []
+        self._kernel = parse_kallsyms(self._file(capture, files, _KALLSYMS))
+        self._kernel_names = _Names(len(self._kernel.names), lambda place: text(self._kernel.names[place]))
+        self.has_bundle = bool(bundle := self._file(capture, files, _BUNDLE))
+        self._bundle = _Bundle(bundle, capture.order, out)
+
+    def _file(self, capture: Capture, files: dict[str, list[FileChunk]], path: str) -> bytes:
+        """The first copy of a file, or as much of it as a capture that was cut short has."""
+        packed = path + ".gz" in files
+        chunks = files.get(path + ".gz" if packed else path, [])
+        unpacker, content = zlib.decompressobj(zlib.MAX_WBITS | 16), bytearray()
+        for start, stop, is_last in chunks:
+            data = capture.source.read(start, stop)
+            try:
+                content += unpacker.decompress(data, _MAX_FILE_BYTES + 1 - len(content)) if packed else data
+            except zlib.error:
+                break
+            if len(content) > _MAX_FILE_BYTES:
+                break
+            if is_last or start == chunks[-1][0]:
+                return bytes(content)
+        if chunks:
+            self.damaged.append(chunks[0][0])
+        return b""
+
+    def namer(self, jit: dict[int, str], maps: AddressMaps) -> Callable[[Sink, ChainFrames], Array]:
+        """Gives the ids of frames. `maps` are those by which the bundle was made."""
+        addresses = np.array(sorted(jit), np.uint64)
+        return partial(self._frame_ids, addresses, _Names(len(jit), lambda place: jit[int(addresses[place])]), maps)
+
+    def _frame_ids(self, jit: Array, jit_names: _Names, maps: AddressMaps, out: Sink, frames: ChainFrames) -> Array:
         """Frames that nothing here names are left for `--symbols` and `--sysroot`."""
         exact = frames.addresses + frames.is_caller
-        in_jit = find_ranges(self._jit, self._jit + np.uint64(1), exact)
-        names = self._jit_names.ids(in_jit, out)
+        in_jit = find_ranges(jit, jit + np.uint64(1), exact)
+        names = jit_names.ids(in_jit, out)
         in_kernel = frames.kinds == FrameKind.KERNEL
         rows = np.flatnonzero(in_kernel & (names == 0))
         places = find_ranges(self._kernel.starts, self._kernel.ends, frames.addresses[rows])
@@ -111,31 +134,9 @@ class EmbeddedSymbols:
         names[rows] = self._bundle.names(frames.pids[rows], frames.addresses[rows])
         # Where two files were mapped at one address, the bundle has the later one's names.
         rows = rows[(names[rows] != 0) & ~in_kernel[rows]]
-        mappings, places = self._maps.look_up(
-            frames.pids[rows], np.full(len(rows), MAX_TIME_NS), frames.addresses[rows]
-        )
+        mappings, places = maps.look_up(frames.pids[rows], np.full(len(rows), MAX_TIME_NS), frames.addresses[rows])
         is_mapped = np.array([bool(mapping.path) for mapping in mappings], bool)[places]
         names[rows[is_mapped & (out.mappings(mappings)[places] != frames.mappings[rows])]] = 0
         is_jit = in_jit >= 0
         kinds, addresses = np.where(is_jit, FrameKind.JS, frames.kinds), np.where(is_jit, exact, frames.addresses)
         return out.frames(names, frames.mappings, kinds, addresses)
-
-
-def _embedded_file(capture: Capture, files: dict[str, list[FileChunk]], path: str, out: Sink) -> bytes:
-    """The first copy of a file, or as much of it as a capture that was cut short has."""
-    packed = path + ".gz" in files
-    chunks = files.get(path + ".gz" if packed else path, [])
-    unpacker, content = zlib.decompressobj(zlib.MAX_WBITS | 16), bytearray()
-    for start, stop, is_last in chunks:
-        data = capture.source.read(start, stop)
-        try:
-            content += unpacker.decompress(data, _MAX_FILE_BYTES + 1 - len(content)) if packed else data
-        except zlib.error:
-            break
-        if len(content) > _MAX_FILE_BYTES:
-            break
-        if is_last or start == chunks[-1][0]:
-            return bytes(content)
-    if chunks:
-        out.problem(BAD_SYMBOLS, chunks[0][0])
-    return b""

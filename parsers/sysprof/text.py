@@ -11,14 +11,14 @@ import numpy as np
 
 from ...core.arrays import distinct
 from ...core.errors import TraceError
-from ...core.model import BAD_LINE, TRUNCATED, Array, Problem
+from ...core.model import BAD_LINE, TRUNCATED, Array, ClockId, Problem
 from ..contract import Reader, Sink, Work
 from ..source import HEAD_BYTES, Input, Source
 from ..text.columns import MARGIN
 from ..text.lines import Chunks, chunks, scan_lines
 from .blocks import Blocks, BlockText
 from .callgraph import Nodes, OpenNodes, emit_nodes, joined
-from .marks import Label, Stashed, emit_counters, emit_marks, stash_marks
+from .marks import Label, Marks, Stashed, emit_counters, stash_marks
 from .processes import Processes
 from .setting import note_metadata
 
@@ -118,7 +118,10 @@ class SysprofCatReader(Reader):
                 out.problem(BAD_BLOCK, offset, max(opened - read - ends_in_cut, 0))
             return marks
 
-        emit_marks([batch for marks in work.map(read_piece, tasks) for batch in marks], Processes(), work)
+        marks = Marks()
+        marks.add([batch for batches in work.map(read_piece, tasks) for batch in batches])
+        marks.finish(Processes(), work)
+        work.out.clock(ClockId.MONOTONIC)
         return b""
 
 

@@ -1,9 +1,8 @@
-"""Finding the frames of a `.syscap` file, and gathering their fields into columns.
+"""Finding the records of a `.syscap` file, and gathering their fields into columns.
 
-Frames are aligned to 8 bytes, so a place in a batch is counted in such *words*.
+Sysprof calls them frames. They are aligned to 8 bytes, so a place in a batch is counted in such *words*.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -22,19 +21,19 @@ from ..text.slices import Slices
 ByteOrder = Literal["little", "big"]
 
 HEADER_BYTES = 256
-MAX_FRAME_BYTES = 1 << 16
-_MIN_FRAME_BYTES = 24
-_PROOF_FRAMES = 8
+MAX_RECORD_BYTES = 1 << 16
+_MIN_RECORD_BYTES = 24
+_PROOF_RECORDS = 8
 _MAX_CPUS = 1 << 13
 _NEARBY_NS = 1 << 44  # 4.9 hours
 _FACTORS = scramble(np.arange(8)) | np.uint64(1)
 _STEPS_AT_ONCE = 256
 
-DAMAGED_FRAME = Problem(
+DAMAGED_RECORD = Problem(
     "damaged_frame",
-    "A stretch from an impossible length to the next sound frame was skipped; each stretch counts once.",
+    "A stretch from an impossible length to the next sound record was skipped; each stretch counts once.",
 )
-BAD_FRAME = Problem("bad_frame", "A frame too short for what it says it holds was skipped.")
+BAD_RECORD = Problem("bad_frame", "A record too short for what it says it holds was skipped.")
 
 
 class Type(IntEnum):
@@ -87,8 +86,8 @@ def text(field: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Frames:
-    """Some frames within `data`, which starts at byte `base` of the file."""
+class Records:
+    """Some records within `data`, which starts at byte `base` of the file."""
 
     data: bytes
     base: int
@@ -98,7 +97,7 @@ class Frames:
     def __len__(self) -> int:
         return len(self.words)
 
-    def __getitem__(self, rows: Array | slice) -> "Frames":
+    def __getitem__(self, rows: Array | slice) -> "Records":
         return replace(self, words=self.words[rows])
 
     @cached_property
@@ -123,13 +122,13 @@ class Frames:
         return self.field(16, "u1")
 
     def everywhere(self, offset: int, code: str) -> Array:
-        """A field as it would be for a frame at each word."""
+        """A field as it would be for a record at each word."""
         dtype = np.dtype(code).newbyteorder(self.order)
         count = (len(self.data) - offset - dtype.itemsize) // 8 + 1
         return np.ndarray(count, dtype, self.data, offset, 8) if count > 0 else np.zeros(0, dtype)
 
     def field(self, offset: int, code: str) -> Array:
-        """An integer of each frame: uint64 for `u8`, else int64."""
+        """An integer of each record: uint64 for `u8`, else int64."""
         values: Array = self.everywhere(offset, code)[self.words]
         return values.astype(np.uint64 if code == "u8" else np.int64, copy=False)
 
@@ -139,7 +138,7 @@ class Frames:
         return byte & ((1 << bits) - 1) if self.order == "little" else byte >> (8 - bits)
 
     def labels(self, offset: int, *widths: int) -> tuple[list[tuple[Any, ...]], Array]:
-        """The distinct rows of a pid and neighbouring text fields, 32 or 64 bytes in all; and each frame's place."""
+        """The distinct rows of a pid and neighbouring text fields, 32 or 64 bytes in all; and each record's place."""
         rows = self.everywhere(offset, f"V{sum(widths)}")[self.words]
         _blank_after_nuls(rows.view(np.uint8), *widths)
         words = rows.view(np.uint64).reshape(len(self), -1)
@@ -150,7 +149,7 @@ class Frames:
         return [(pid, *map(text, texts)) for pid, texts in labels], places
 
     def tails(self, offset: int) -> tuple[list[str], Array]:
-        """The distinct texts that run from `offset` to the end of a frame, and each frame's place in them."""
+        """The distinct texts that run from `offset` to the end of a record, and each record's place in them."""
         last_words = self.words + (self.lengths >> 3) - 1
         nuls = np.packbits(self.everywhere(0, "V8")[last_words].view(np.uint8) == 0, bitorder="little")
         starts = self.words * 8 + offset
@@ -159,12 +158,13 @@ class Frames:
         tails, places = Slices(self.data, has_margin=has_margin).number(starts, stops)
         return list(map(text, tails)), places
 
-    def each(self) -> Iterator[bytes]:
-        for start, length in zip((self.words * 8).tolist(), self.lengths.tolist(), strict=True):
-            yield self.data[start : start + length]
+    def each(self, offset: int = 0) -> list[bytes]:
+        """The bytes of each, from an offset on."""
+        starts, data = self.words * 8, self.data
+        return [data[a:b] for a, b in zip((starts + offset).tolist(), (starts + self.lengths).tolist(), strict=True)]
 
-    def whole(self, type: Type, out: Sink) -> "Frames":
-        """Those of these frames, all of one type, that are long enough for their contents."""
+    def whole(self, type: Type, out: Sink) -> "Records":
+        """Those of these records, all of one type, that are long enough for their contents."""
         room = self.lengths - _FIXED_BYTES.get(type, 0)
         if type in _ITEMS:
             count_at, item_bytes = _ITEMS[type]
@@ -172,7 +172,7 @@ class Frames:
             room[counted] -= self[counted].field(count_at, "u2") * item_bytes
         if room.min() >= 0:
             return self
-        self[room < 0].report(BAD_FRAME, out)
+        self[room < 0].report(BAD_RECORD, out)
         return self[room >= 0]
 
     def report(self, problem: Problem, out: Sink) -> None:
@@ -207,7 +207,7 @@ def _follow(steps: Array) -> Array:
 
 
 def _is_length(lengths: Array) -> Array:
-    possible: Array = (lengths >= _MIN_FRAME_BYTES) & (lengths & 7 == 0)
+    possible: Array = (lengths >= _MIN_RECORD_BYTES) & (lengths & 7 == 0)
     return possible
 
 
@@ -216,65 +216,65 @@ class Capture:
     source: Source
     order: ByteOrder
 
-    def load(self, start: int, stop: int) -> Frames:
-        """The bytes between two offsets, with no frames found yet."""
-        return Frames(self.source.read(start, stop), start, self.order, np.zeros(0, np.int64))
+    def load(self, start: int, stop: int) -> Records:
+        """The bytes between two offsets, with no records found yet."""
+        return Records(self.source.read(start, stop), start, self.order, np.zeros(0, np.int64))
 
-    def at(self, offsets: Array) -> Frames:
-        """The frames at these offsets, which rise and lie close together."""
+    def at(self, offsets: Array) -> Records:
+        """The records at these offsets, which rise and lie close together."""
         start = int(offsets[0])
-        return replace(self.load(start, int(offsets[-1]) + MAX_FRAME_BYTES), words=(offsets - start) >> 3)
+        return replace(self.load(start, int(offsets[-1]) + MAX_RECORD_BYTES), words=(offsets - start) >> 3)
 
     def find_start(self, start: int, stop: int) -> int | None:
-        """The first offset in this range at which several sound frames follow one another."""
-        for base in range(start + -start % 8, stop, MAX_FRAME_BYTES):
-            block = self.load(base, base + 3 * MAX_FRAME_BYTES)
-            headers = (len(block.data) - _MIN_FRAME_BYTES) // 8 + 1
+        """The first offset in this range at which several sound records follow one another."""
+        for base in range(start + -start % 8, stop, MAX_RECORD_BYTES):
+            block = self.load(base, base + 3 * MAX_RECORD_BYTES)
+            headers = (len(block.data) - _MIN_RECORD_BYTES) // 8 + 1
             is_last = base + len(block.data) == self.source.size
-            lengths = block.everywhere(0, "u2")[: max(min(headers, (min(stop - base, MAX_FRAME_BYTES) + 7) // 8), 0)]
+            lengths = block.everywhere(0, "u2")[: max(min(headers, (min(stop - base, MAX_RECORD_BYTES) + 7) // 8), 0)]
             firsts = reached = np.flatnonzero(_is_length(lengths))
-            for step in range(_PROOF_FRAMES):
+            for step in range(_PROOF_RECORDS):
                 inside = np.flatnonzero(reached < headers)
-                frames = replace(block, words=reached[inside])
+                records = replace(block, words=reached[inside])
                 good = np.ones(len(firsts), bool)
-                good[inside] = frames.look_sound()
+                good[inside] = records.look_sound()
                 if step == 1:  # stray bytes can look like a header, and even lead to a true one, but not at its time
-                    gaps = frames.times - replace(block, words=firsts[inside]).times
+                    gaps = records.times - replace(block, words=firsts[inside]).times
                     good[inside] &= (gaps > -_NEARBY_NS) & (gaps < _NEARBY_NS)
                 reached = reached.copy()
-                reached[inside] += frames.lengths >> 3
-                if is_last and step < _PROOF_FRAMES // 2:
+                reached[inside] += records.lengths >> 3
+                if is_last and step < _PROOF_RECORDS // 2:
                     good &= reached * 8 <= len(block.data)
                 firsts, reached = firsts[good], reached[good]
             if len(firsts):
                 return base + int(firsts[0]) * 8
         return None
 
-    def walk(self, start: int, stop: int, out: Sink) -> tuple[Frames, int | None]:
-        """The frames from `start` up to `stop` or the first damage, and where the next one starts, if any does."""
-        frames = self.load(start, stop + MAX_FRAME_BYTES + 8)
-        steps = np.zeros((stop - start + MAX_FRAME_BYTES) // 8 + 2, np.uint16)
-        lengths = frames.everywhere(0, "u2")
+    def walk(self, start: int, stop: int, out: Sink) -> tuple[Records, int | None]:
+        """The records from `start` up to `stop` or the first damage, and where the next one starts, if any does."""
+        records = self.load(start, stop + MAX_RECORD_BYTES + 8)
+        steps = np.zeros((stop - start + MAX_RECORD_BYTES) // 8 + 2, np.uint16)
+        lengths = records.everywhere(0, "u2")
         before_stop = lengths[: (stop - start + 7) // 8]
         np.right_shift(before_stop, 3, out=steps[: len(before_stop)])
         words = visited = _follow(steps)
         words = words[words < len(lengths)]
-        # The first frame past `stop` is checked too: if it is none, the length that led there may be the wrong one.
+        # The first record past `stop` is checked too: if it is none, the length that led there may be the wrong one.
         broken = ~_is_length(lengths[words]) | (words * 8 + lengths[words] > self.source.size - start)
         if broken.any():
-            return self._recover(replace(frames, words=words[: broken.argmax()]), out)
-        frames, end = replace(frames, words=words[: len(visited) - 1]), start + int(visited[-1]) * 8
+            return self._recover(replace(records, words=words[: broken.argmax()]), out)
+        records, end = replace(records, words=words[: len(visited) - 1]), start + int(visited[-1]) * 8
         if end + 1 == self.source.size:
             out.problem(TRUNCATED, end)
-        return frames, end if end + 1 < self.source.size else None
+        return records, end if end + 1 < self.source.size else None
 
-    def _recover(self, frames: Frames, out: Sink) -> tuple[Frames, int | None]:
-        """Go on after a walk that led from `frames` to something that is no frame."""
-        sound = np.flatnonzero(frames.look_sound())
-        trusted = frames[: sound[-1] + 1 if len(sound) else 0]
-        last = int(trusted.offsets[-1]) if len(trusted) else frames.base
+    def _recover(self, records: Records, out: Sink) -> tuple[Records, int | None]:
+        """Go on after a walk that led from `records` to something that is no record."""
+        sound = np.flatnonzero(records.look_sound())
+        trusted = records[: sound[-1] + 1 if len(sound) else 0]
+        last = int(trusted.offsets[-1]) if len(trusted) else records.base
         resume = self.find_start(last + 8, self.source.size)
-        kept = frames if resume is None else trusted[trusted.offsets + trusted.lengths <= resume]
-        end = int(kept.offsets[-1] + kept.lengths[-1]) if len(kept) else frames.base
-        out.problem(TRUNCATED if resume is None else DAMAGED_FRAME, end)
+        kept = records if resume is None else trusted[trusted.offsets + trusted.lengths <= resume]
+        end = int(kept.offsets[-1] + kept.lengths[-1]) if len(kept) else records.base
+        out.problem(TRUNCATED if resume is None else DAMAGED_RECORD, end)
         return kept, resume
