@@ -107,9 +107,8 @@ class Relations:
         for (outer, inner), count in self.within.items():
             if outer in numbers and (share := count / max(self.within[inner, inner], 1)) >= _SELDOM:
                 often[inner].add(numbers[outer])
-                if share >= 1 or (
-                    share >= 1 - _SELDOM and 0 < older.within[inner, inner] <= older.within[outer, inner]
-                ):
+                was_always = 0 < older.within[inner, inner] <= older.within[outer, inner]
+                if share >= 1 or (was_always and share >= 1 - _SELDOM):
                     always.add(inner)
         return {name: min(often[name]) for name in always if len(often[name]) == 1} | numbers
 

@@ -59,10 +59,10 @@ class Waiting:
             self._maps = None
 
     def _explains_unmapped(self, maps: MapLog, jit_names: dict[int, str]) -> bool:
-        """A caller's address has been moved back by 1, so a JIT name covers two."""
+        """A return address belongs to the map of the byte before it."""
         places, jit = np.array(maps.places, np.uint64), np.array(list(jit_names.keys() - self._jit_names), np.uint64)
-        starts, ends = np.append(places[0::3], jit - np.uint64(1)), np.append(places[1::3], jit + np.uint64(1))
-        return bool((self._unmapped.searchsorted(starts) < self._unmapped.searchsorted(ends)).any())
+        starts, ends = np.append(places[0::3], jit), np.append(places[1::3], jit)
+        return bool((self._unmapped.searchsorted(starts) < self._unmapped.searchsorted(ends, "right")).any())
 
     def emit(self, capture: Capture, setting: Setting, processes: Processes, work: Work, until_ns: int | None) -> None:
         """The batches that end before a time, or all."""
@@ -115,7 +115,7 @@ class Waiting:
             if unmapped is not None:
                 pids = frames.pids[distinct(frames.pids)[0]].tolist()
                 unknown = out.mappings([Mapping(), *(Mapping(pid=pid) for pid in pids)])
-                unmapped.append(frames.addresses[np.isin(frames.mappings, unknown)])
+                unmapped.append((frames.addresses + frames.is_caller)[np.isin(frames.mappings, unknown)])
             return name(out, frames)
 
         return ChainStacks(self._maps, frame_ids)
