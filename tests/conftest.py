@@ -14,6 +14,8 @@ from tracedive.index.budget import Budget
 from tracedive.index.building.coordinator import build_index
 from tracedive.index.requests import Request
 
+pytest_plugins = ["ctf_traces", "kernel_events", "small_trace"]
+
 
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):

@@ -249,7 +249,10 @@ class _Build:
         return began + (max(_LIVE_INTERVAL_S, 1.2 * spent) if self._is_live else max(_PACE_WINDOW_S, 8 * spent))
 
     def _preview(self, origin: Origin, margin: int) -> bool:
-        """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last."""
+        """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last.
+
+        It has tables of its own. Else the last index would keep its stack frames, which lack names that come later.
+        """
         if not self._wants_snapshots or self._preview_bytes > min(_size(origin) // margin, _MAX_PREVIEW_BYTES):
             return False
         large = sum(file.size > FIRST_PREVIEW_BYTES for file in origin.files)

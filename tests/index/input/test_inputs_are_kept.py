@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 """Output never takes the place of a trace, and what came through a pipe is not lost."""
 
 import gzip
@@ -6,7 +5,7 @@ import os
 
 import pytest
 from arrivals import numbers, ticks
-from small_trace import TICKS, shell  # noqa: F401
+from small_trace import TICKS
 
 from tracedive.analysis import TraceError
 
