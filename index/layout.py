@@ -177,7 +177,7 @@ class Header(msgspec.Struct):
         return [problem for problem in self.problems if problem.kind != "unfinished"]
 
 
-class ThreadInfo(msgspec.Struct, array_like=True, frozen=True):
+class ThreadInfo(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """A thread; with no tid, a process."""
 
     pid: Id
@@ -217,7 +217,7 @@ def _label(name: str, what: str, id: Id) -> str:
     return name if name and str(id) in name else f"{name or what} {id}"
 
 
-class TrackInfo(msgspec.Struct, array_like=True, frozen=True):
+class TrackInfo(msgspec.Struct, array_like=True, frozen=True, gc=False):
     thread: int
     role: Role
     name: str

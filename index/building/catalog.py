@@ -22,10 +22,10 @@ def make_catalog(
     tags = {d.thread: d.tag for d in descriptions if d.tag is not None}
     placed = {d.thread: threads[d.process] for d in descriptions if d.process is not None}
     ranks = {d.thread: d.rank for d in descriptions if d.rank is not None}
-    ids = {thread: id for id, thread in enumerate(threads)}
+    ids = tables.values["threads"]
 
     def info(id: int, thread: Thread) -> ThreadInfo:
-        pid, _, serial = key = thread if thread.tid is None else placed.get(id, Thread(thread.pid))
+        pid, _, serial = key = thread if thread.tid is None else placed.get(id) or (thread.pid, None, 0)
         process = ids.get(key, -1)
         process_name = names.get(process) or _default_name(pid)
         name = "" if thread.tid is None else names.get(id) or weak_names.get(thread.tid) or _default_name(thread.tid)

@@ -12,8 +12,7 @@ from ...parsers.source import SMALL_BYTES, Source
 from ..budget import Budget
 from .interning import Tables
 from .sink import SpillSink, TaskOutput
-from .updates import Progress as Progress
-from .updates import Report
+from .updates import Progress, Report
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -28,7 +28,8 @@ from .nesting import count_oddities, nest_block
 from .pairing import pair_block
 from .run_columns import EDGES, NESTED_KINDS
 from .sink import SpillSink
-from .tasks import Progress, TaskRunner
+from .tasks import TaskRunner
+from .updates import Progress
 
 _PAGE_KEYS = ("row", "start", "event")
 _ONLY_FOR_SEALING = ("open", "was_open", "pair_key", "cpu_clock", "overrun")
