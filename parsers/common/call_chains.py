@@ -94,7 +94,7 @@ class ChainStacks:
 
     def __init__(self, maps: AddressMaps, frame_ids: Callable[[Sink, ChainFrames], Array] = unnamed_frames) -> None:
         self.maps, self._frame_ids = maps, frame_ids
-        self._recent_stacks, self._recent_frames = RecentIds(slot_bits=19), RecentIds(slot_bits=19)
+        self._recent_stacks, self._recent_frames = RecentIds(), RecentIds(slot_bits=18)
 
     def ids(self, out: Sink, chains: Chains) -> Array:
         """Each sample's stack. Memory use is about twelve times the size of the chains."""

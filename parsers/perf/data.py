@@ -4,6 +4,7 @@ The first round finds the records and notes all but the samples; the second deco
 A locator is a record's position: in the file, or from `UNPACKED` on, in the stream of compressed records.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from ..common.address_maps import AddressMaps
 from ..common.call_chains import Chains, ChainStacks, with_link_registers
 from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, StartOver, Stash, Work
 from ..source import Input, Source
+from .clock import give_clock
 from .compression import UNPACKED, Rereader, Unpacker, file_offset
 from .events import period_unit
 from .header import BYTE_ORDERS, Event, Header, read_header
@@ -48,6 +50,19 @@ class _Context(NamedTuple):
     threads: ThreadHistory
 
 
+class _Given(msgspec.Struct):
+    """What is known of the samples that a sink has got."""
+
+    threads: dict[Thread, Names] = msgspec.field(default_factory=dict)
+    first_ns: int = MAX_TIME_NS
+    latest: float = -math.inf
+    """In the order of the other records: a time, or where they have none, a position."""
+
+    def add(self, other: "_Given") -> None:
+        self.threads |= other.threads
+        self.first_ns, self.latest = min(self.first_ns, other.first_ns), max(self.latest, other.latest)
+
+
 class _Saved(msgspec.Struct):
     order: str
     events: list[Event]
@@ -66,9 +81,7 @@ class PerfDataReader(Reader):
         self._waiting: list[_Batch] = []
         self._context: _Context | None = None
         """None while it is out of date."""
-        self._seen: dict[Thread, Names] = {}
-        self._settled_until: int | None = None
-        """The time of the latest sample that has been given."""
+        self._given = _Given()
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -91,7 +104,7 @@ class PerfDataReader(Reader):
 
         if (changed_at := new.first_effect() if header == self._header else -MAX_TIME_NS) < MAX_TIME_NS:
             self._context = None
-            if self._settled_until is not None and changed_at <= self._settled_until:
+            if changed_at <= self._given.latest:
                 raise StartOver
         self._header = header
 
@@ -115,13 +128,13 @@ class PerfDataReader(Reader):
             end = round_ends[0] if batch.start < UNPACKED else plain_end(round_ends[0])
             (ready if batch.stop <= end else waiting).append(batch)
         self._waiting = waiting
-        if ready:
-            self._settled_until = max(self._emit(work, ready), self._settled_until or 0)
+        self._emit(work, ready)
 
     def finish(self, work: Work) -> bytes:
         header, out = self._header, work.out
         self._emit(work, self._waiting)
-        describe_threads(out, self._seen)
+        describe_threads(out, self._given.threads)
+        give_clock(out, header.clock_id, header.clock_reference, self._given.first_ns)
         self._sideband.report_losses(out)
         for problem, offset in header.problems:
             out.problem(problem, offset)
@@ -129,22 +142,15 @@ class PerfDataReader(Reader):
             out.note(key, text)
         return msgspec.msgpack.encode(_Saved(header.order, header.events, self._sideband.payloads.tolist()))
 
-    def _emit(self, work: Work, batches: list[_Batch]) -> int:
-        """Returns the time of the latest sample."""
+    def _emit(self, work: Work, batches: list[_Batch]) -> None:
         header, source, sideband = self._header, self.input.file, self._sideband
         if not self._context:
             maps, threads = AddressMaps([sideband.maps], header.build_ids), ThreadHistory(sideband.namings)
             self._context = _Context(header, Decoder(header), ChainStacks(maps), threads)
         context, unpacked = self._context, self._unpacker.unpacked(source)
-
-        def emit(batch: _Batch, out: Sink) -> tuple[dict[Thread, Names], int]:
-            return _emit_batch(out, context, source if batch.start < UNPACKED else unpacked, batch)
-
-        latest = 0
-        for seen, time in work.map(emit, batches):
-            self._seen |= seen
-            latest = max(latest, time)
-        return latest
+        tasks = [(source if batch.start < UNPACKED else unpacked, batch) for batch in batches]
+        for given in work.map(lambda task, out: _emit_batch(out, context, *task), tasks):
+            self._given.add(given)
 
     @cached_property
     def _reopened(self) -> tuple[Decoder, Rereader]:
@@ -198,12 +204,10 @@ def _scan(
     return Scanned(first, position, (batches, sideband))
 
 
-def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> tuple[dict[Thread, Names], int]:
-    """Returns the threads that have samples, and the time of the latest."""
-    seen: dict[Thread, Names] = {}
+def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> _Given:
     header, decoder, stacks, threads = context
     starts = batch.starts.load()["starts"].astype(np.int64)
-    skipped, latest = np.ones(len(starts), bool), 0
+    skipped, given = np.ones(len(starts), bool), _Given()
     with source.window(batch.start, batch.stop) as data:
         for event, columns in decoder.samples(data, starts):
             if not (count := len(columns["start"])):
@@ -215,7 +219,7 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
             )
             words, chain_starts = _aligned_words(data, columns["chain"], header.order)
             clock = times if decoder.has_times else locators
-            latest = max(latest, int(clock.max()))
+            given.add(_Given({}, int(times.min()), int(clock.max())))
             chains = Chains(words, chain_starts, columns["chain_length"], pids, clock, columns["mode"], ips.view("u8"))
             if "link" in columns:
                 chains = with_link_registers(chains, columns["link"].view(np.uint64), stacks.maps)
@@ -224,7 +228,7 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
                 stacks.ids(out, chains),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
-                track=threads.tracks(out, pids, tids, clock, seen),
+                track=threads.tracks(out, pids, tids, clock, given.threads),
                 name=out.string(event.name),
                 category=out.string("perf"),
                 locator=locators,
@@ -235,7 +239,7 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
                 out.problem(NOT_UNWOUND, file_offset(locators[0]), count)
     if skipped.any():
         out.problem(SHORT_RECORD, file_offset(batch.start + starts[skipped][0]), skipped.sum())
-    return seen, latest
+    return given
 
 
 def _aligned_words(data: memoryview, positions: Array, order: str) -> tuple[Array, Array]:

@@ -24,9 +24,9 @@ BAD_HEADER = Problem("bad_header", "A damaged part of the file's description of 
 _PIPE_HEADER_BYTES, _FILE_HEADER_BYTES = 16, 104
 _MAX_SECTION_BYTES = 64 << 20
 _MAX_IDS = 1 << 22
-_BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER = 2, 3, 12, 24
+_BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER, _CLOCK_REFERENCE = 2, 3, 12, 24, 29
 _NOTES = {_HOST: "host", 4: "kernel", 5: "perf", 6: "architecture", 8: "cpu"}
-_FREQUENCY, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN = 10, 18, 22
+_FREQUENCY, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN, _USE_CLOCK_ID = 10, 18, 22, 25
 _NAME_UPDATE = 2
 _HAS_ID_LENGTH = 0x8000
 _USUAL_NAMES = {
@@ -65,6 +65,8 @@ class Header:
     events: list[Event] = field(default_factory=list)
     build_ids: dict[str, str] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    clock_id: int | None = None
+    clock_reference: tuple[int, int] | None = None
     problems: list[tuple[Problem, int | None]] = field(default_factory=list, compare=False)
 
     def unpack(self, codes: str, data: bytes, position: int = 0) -> tuple[Any, ...]:
@@ -73,6 +75,9 @@ class Header:
     def add_event(self, attr: bytes, ids: bytes) -> None:
         type, size, config, period, sample_type, read_format, flags = self.unpack("IIQQQQQ", attr)
         bits = f"{flags:064b}"[:: -1 if self.order == "<" else 1]  # big-endian compilers fill bit fields from the top
+        attr = attr[:size].ljust(96, b"\0")
+        if bits[_USE_CLOCK_ID] == "1":
+            self.clock_id = self.unpack("i", attr, 92)[0]
         self.events.append(
             Event(
                 _USUAL_NAMES.get((type, config), f"{type}:{config}"),
@@ -82,7 +87,7 @@ class Header:
                 bits[_EXCLUDE_USER_CHAIN] == "1",
                 np.frombuffer(ids, self.order + "i8", len(ids) // 8).tolist(),
                 0 if bits[_FREQUENCY] == "1" else period,
-                *self.unpack("QQ", attr[:size].ljust(88, b"\0"), 72),
+                *self.unpack("QQ", attr, 72),
             )
         )
 
@@ -112,6 +117,8 @@ class Header:
                 self._add_build_ids(body)
             elif bit == _EVENT_NAMES:
                 self._add_names(body)
+            elif bit == _CLOCK_REFERENCE and self.unpack("I", body)[0] == 1:
+                self.clock_reference = self.unpack("qq", body, 8)
         except struct.error:
             self.problems.append((BAD_HEADER, offset))
 
@@ -185,7 +192,7 @@ def _read_file(source: Source, header: Header) -> None:
         offset, size = header.unpack("QQ", table, 16 * place)
         if offset + size > source.size:
             is_whole = False
-        elif bit in (*_NOTES, _BUILD_IDS, _EVENT_NAMES):
+        elif bit in (*_NOTES, _BUILD_IDS, _EVENT_NAMES, _CLOCK_REFERENCE):
             header.add_feature(bit, section(offset, size), offset)
     if not is_whole:
         header.problems.append((TRUNCATED, source.size))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import distinct, run_lengths, unique
-from ...core.model import BAD_LINE, TRUNCATED, Array, Mapping, Thread
+from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Array, Mapping, Thread
 from ...core.numbering import floats, integers, number
 from ..common.address_maps import ANONYMOUS
 from ..contract import Args, Cursor, Reader, Sink, Work
@@ -15,9 +15,21 @@ from ..source import Input, Source
 from ..text.lines import Chunks, line_start, lines_at, scan_lines
 from ..text.rows import first_rows
 from ..text.slices import Slices
+from .clock import give_clock
 from .events import period_unit
-from .script_lines import Frame, Head, Line, Tail, find_stamps, parse_head, parse_line, parse_tail, split_untimed
-from .script_shapes import shapes_of, with_digits
+from .script_lines import (
+    Frame,
+    Head,
+    Line,
+    Stamps,
+    Tail,
+    find_stamps,
+    parse_head,
+    parse_line,
+    parse_tail,
+    split_untimed,
+)
+from .script_shapes import Shapes, shapes_of, with_digits
 from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 
 _CHUNKS_IN_BATCH = 8
@@ -25,6 +37,12 @@ _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTIL
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
 _HEADER_NOTES = {"hostname": "host", "os release": "kernel", "arch": "architecture"}
 _HEADER_FACT = re.compile(rf"^# ({'|'.join(_HEADER_NOTES)}) : (\S+)", re.MULTILINE)
+_EVENT = re.compile(r"^# event : name = ", re.MULTILINE)
+_CHOSEN_CLOCK = re.compile(
+    r"^# (?:clockid: \w+ \((\d{1,9})\)|event : .*use_clockid = 1(?:.*\bclockid = (\d{1,9}))?)", re.MULTILINE
+)
+"""perf leaves out the fields of an event that are 0, and only newer versions have a line for the clock."""
+_REFERENCE_TIME = re.compile(r" = (\d{1,10})\.(\d{6}) \(TOD\) = (\d{1,10})\.(\d{9}) ")
 _NO_TAIL = Tail(None, "", "", None)
 _UNPLACED_MODULES = (Mapping().module, ANONYMOUS)
 
@@ -38,6 +56,7 @@ class PerfScriptReader(Reader):
         super().__init__(input, saved)
         self._cursor = Cursor()
         self._seen: _Seen = {}
+        self._first_ns = MAX_TIME_NS
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -51,14 +70,21 @@ class PerfScriptReader(Reader):
             rounded = offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes)
             return _sample_start(source, offset if work.is_growing and rounded >= source.size else rounded)
 
-        for piece in scan_lines(work, self.input.file, _read_piece, self._cursor, batch_end):
-            for thread, sighting in piece.items():
+        for seen, first_ns in scan_lines(work, self.input.file, _read_piece, self._cursor, batch_end):
+            self._first_ns = min(self._first_ns, first_ns)
+            for thread, sighting in seen.items():
                 add_sighting(self._seen, thread, sighting)
 
     def finish(self, work: Work) -> bytes:
         describe_threads(work.out, names_of_sighted(self._seen))
-        for label, text in _HEADER_FACT.findall(self.input.file.head.decode(errors="replace")):
+        head = self.input.file.head.decode(errors="replace")
+        for label, text in _HEADER_FACT.findall(head):
             work.out.note(_HEADER_NOTES[label], text)
+        if clock := _CHOSEN_CLOCK.search(head) or _EVENT.search(head):
+            found = _REFERENCE_TIME.search(head)
+            reference = (int(found[1] + found[2]) * 1000, int(found[3] + found[4])) if found else None
+            clock_id = int(clock[1] or clock[2] or 0) if clock.groups() else None
+            give_clock(work.out, clock_id, reference, self._first_ns)
         return b""
 
     def args(self, locators: Sequence[int]) -> list[Args]:
@@ -100,57 +126,101 @@ class _Stacks(NamedTuple):
     """For each sample, the one that has its frames here."""
 
 
+class _Plain(NamedTuple):
+    """The lines that have no stamp."""
+
+    texts: list[bytes]
+    """The distinct ones."""
+    places: Array
+    """For each line, its place in `texts`; any, if it has a stamp."""
+    kinds: Array
+    """For each line, its `Line`: `HEADER` if it has a stamp, or looks like a header without."""
+    shapes: Shapes
+    frames: Sequence[Frame]
+    """For each shape."""
+
+
+class _Headers(NamedTuple):
+    """The lines that look like a sample's first. All but the two lists have a row for each."""
+
+    lines: Array
+    is_timed: Array
+    times: Array
+    periods: Array
+    """0 unless it was plain to see."""
+    head_places: Array
+    tail_places: Array
+    heads: list[bytes]
+    tails: list[bytes]
+
+
+def _plain_lines(slices: Slices, starts: Array, ends: Array, stamps: Stamps) -> _Plain:
+    lines = np.delete(np.arange(len(ends)), stamps.lines)
+    texts, text_places = slices.number(starts[lines], ends[lines])
+    shapes = shapes_of(texts, has_event=False)
+    shape_kinds, frames = zip(*map(parse_line, shapes.texts), strict=True) if texts else ((), ())
+    places, kinds = np.zeros(len(ends), np.int64), np.full(len(ends), Line.HEADER, np.int8)
+    places[lines], kinds[lines] = text_places, integers(shape_kinds)[shapes.places][text_places]
+    return _Plain(texts, places, kinds, shapes, frames)
+
+
+def _header_lines(slices: Slices, starts: Array, ends: Array, stamps: Stamps, plain: _Plain) -> _Headers:
+    """A stamp parts a head from its tail. Without one a pattern does, and those halves are listed after the others."""
+    lines = np.flatnonzero(plain.kinds == Line.HEADER)
+    timed, is_timed = lines.searchsorted(stamps.lines), np.zeros(len(lines), bool)
+    is_timed[timed] = True
+    times, periods, head_places, tail_places = np.zeros((4, len(lines)), np.int64)
+    times[timed], periods[timed] = stamps.times, stamps.periods
+    heads, head_places[timed] = slices.number(starts[stamps.lines], stamps.starts)
+    tails, tail_places[timed] = slices.number(stamps.period_ends, ends[stamps.lines])
+
+    untimed, ranks = np.unique(plain.places[lines[~is_timed]], return_inverse=True)
+    head_places[~is_timed], tail_places[~is_timed] = len(heads) + ranks, len(tails) + ranks
+    for head, tail in (split_untimed(plain.texts[place]) or (b"", b"") for place in untimed.tolist()):
+        heads.append(head)
+        tails.append(tail)
+    return _Headers(lines, is_timed, times, periods, head_places, tail_places, heads, tails)
+
+
 class _Text:
-    """The samples in some whole lines. Heads, tails and frames are kept once each, and known by their place."""
+    """The samples in some whole lines. Each arrow is a column of places, and only what the last ones reach is parsed.
+
+        header line ──► distinct head ─────────────► `heads`
+                    └─► distinct tail ──► shape ───► `tails`, each with a frame or none
+        other line ───► distinct line ──► shape ───► a kind of `Line`, and a frame
+
+    `frames` has those of the lines' shapes, then those of the tails'. `shapes` and `digits` likewise have a row for
+    each distinct line, then for each distinct tail. From `sample_lines` on, columns have a row for each sample.
+    """
 
     def __init__(self, data: bytes) -> None:
-        line_ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), len(data))
-        self.offsets = np.concatenate([[0], line_ends[:-1] + 1])
-        stamps, slices = find_stamps(data, line_ends), Slices(data)
-        is_plain = np.ones(len(line_ends), bool)
-        is_plain[stamps.lines] = False
-        plain = np.flatnonzero(is_plain)
-        texts, plain_places = slices.number(self.offsets[plain], line_ends[plain])
-        line_shapes = shapes_of(texts, has_event=False)
-        found_kinds, frames = zip(*map(parse_line, line_shapes.texts), strict=True) if texts else ((), ())
-        text_kinds = integers(found_kinds)[line_shapes.places]
-        places, kinds = np.zeros(len(line_ends), np.int64), np.full(len(line_ends), Line.HEADER, np.int8)
-        places[plain], kinds[plain] = plain_places, text_kinds[plain_places]
+        ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), len(data))
+        self.offsets = starts = np.append(0, ends[:-1] + 1)
+        stamps, slices = find_stamps(data, ends), Slices(data)
+        plain = _plain_lines(slices, starts, ends, stamps)
+        headers = _header_lines(slices, starts, ends, stamps, plain)
 
-        # The halves of untimed headers are numbered after those of timed ones.
-        head_texts, timed_heads = slices.number(self.offsets[stamps.lines], stamps.starts)
-        tail_texts, timed_tails = slices.number(stamps.period_ends, line_ends[stamps.lines])
-        untimed = np.flatnonzero(text_kinds == Line.HEADER)
-        lines = np.flatnonzero(kinds == Line.HEADER)
-        is_timed, ranks = ~is_plain[lines], np.searchsorted(untimed, places[lines])
-        times, heads, tails = np.zeros(len(lines), np.int64), ranks + len(head_texts), ranks + len(tail_texts)
-        times[is_timed], heads[is_timed], tails[is_timed] = stamps.times, timed_heads, timed_tails
-        for head, tail in filter(None, (split_untimed(texts[place]) for place in untimed.tolist())):
-            head_texts.append(head)
-            tail_texts.append(tail)
-        self.heads: list[Head] = list(map(parse_head, head_texts))
-        tail_shapes = shapes_of(tail_texts, has_event=True)
+        self.heads: list[Head] = list(map(parse_head, headers.heads))
+        tail_shapes = shapes_of(headers.tails, has_event=True)
         self.tails, tail_kinds = _parse_tails(tail_shapes.texts)
-        tail_frames, tails = tails + len(texts), tail_shapes.places[tails]
-        kinds[lines] = tail_kinds[tails]
-        self.frames: list[Frame] = [*frames, *(tail.frame or Frame() for tail in self.tails)]
-        self.shapes = np.append(line_shapes.places, tail_shapes.places + len(frames))
-        """For each distinct line and then each distinct tail, its place in `frames`."""
-        self.digits = np.append(line_shapes.digits, tail_shapes.digits)
+        self.frames: list[Frame] = [*plain.frames, *(tail.frame or Frame() for tail in self.tails)]
+        self.shapes = np.append(plain.shapes.places, tail_shapes.places + len(plain.frames))
+        self.digits = np.append(plain.shapes.digits, tail_shapes.digits)
 
         # Only frames prove that a header with no time or no tid is not some program's output.
-        has_frame = integers([tail.frame is not None for tail in self.tails])[tails] > 0
-        is_sure = is_timed & (integers([head.has_ids for head in self.heads])[heads] > 0)
+        lines, kinds, tail_places = headers.lines, plain.kinds, tail_shapes.places[headers.tail_places]
+        kinds[lines] = tail_kinds[tail_places]
+        has_frame = np.array([tail.frame is not None for tail in self.tails], bool)[tail_places]
+        is_sure = headers.is_timed & np.array([head.has_ids for head in self.heads], bool)[headers.head_places]
         is_followed = np.append(kinds, Line.BLANK)[lines + 1] == Line.FRAME
         kinds[lines[(kinds[lines] == Line.HEADER) & ~(is_sure | has_frame | is_followed)]] = Line.BAD
-        self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame], frames)
+        self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame], plain.frames)
+
         kept = np.flatnonzero(kinds[lines] == Line.HEADER)
-        periods = floats([tail.period or 0 for tail in self.tails])[tails]
-        periods[is_timed] = np.where(stamps.periods, stamps.periods, periods[is_timed])
-        self.sample_lines, self.times, self.periods, self.head_places, self.tail_places = (
-            column[kept] for column in (lines, times, periods, heads, tails)
-        )
-        self.stacks = self._stacks(kinds, places, tail_frames[kept])
+        self.sample_lines, self.times, periods = lines[kept], headers.times[kept], headers.periods[kept]
+        self.head_places, self.tail_places = headers.head_places[kept], tail_places[kept]
+        self.periods = np.where(periods, periods, floats([tail.period or 0 for tail in self.tails])[self.tail_places])
+        self.stacks = self._stacks(kinds, plain.places, headers.tail_places[kept] + len(plain.texts))
         self.bad_lines = np.flatnonzero(kinds == Line.BAD)
 
     def _drop_cut_sample(
@@ -198,8 +268,10 @@ def _parse_tails(texts: list[bytes]) -> tuple[list[Tail], Array]:
     return [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found], kinds
 
 
-def _read_piece(chunks: Chunks, out: Sink) -> _Seen:
+def _read_piece(chunks: Chunks, out: Sink) -> tuple[_Seen, int]:
+    """Returns its threads, and the time of its earliest sample."""
     seen: _Seen = {}
+    first_ns = MAX_TIME_NS
     for offset, data in chunks:
         text = _Text(data)
         if len(text.bad_lines):
@@ -208,6 +280,7 @@ def _read_piece(chunks: Chunks, out: Sink) -> _Seen:
             out.problem(TRUNCATED, offset + text.cut_at)
         if not len(text.sample_lines):
             continue
+        first_ns = min(first_ns, int(text.times.min()))
         threads = [named_thread(head.pid, head.tid, head.comm) for head in text.heads]
         locators = text.offsets[text.sample_lines] + offset
         lasts = np.zeros(len(threads), np.int64)
@@ -227,7 +300,7 @@ def _read_piece(chunks: Chunks, out: Sink) -> _Seen:
             category=out.string("perf"),
             locator=locators,
         )
-    return seen
+    return seen, first_ns
 
 
 def _stack_ids(out: Sink, text: _Text) -> Array:
