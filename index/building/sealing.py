@@ -53,17 +53,20 @@ _RUNS_AFTER_DIRECTORY = 16
 
 
 class _Seal(NamedTuple):
-    """How things stand after one seal."""
+    """All that is needed to write a snapshot from one seal, or to make the next."""
 
     number: int
+    """From 1. It names the folder of the runs that the seal has written."""
     used_runs: dict[Table, int]
     """How many of the settled runs of each table have gone into it."""
     sealed: Sealed
-    carried: TaskOutput
-    """The held runs, and the problems and times that pass 2 has found so far."""
+    """The blocks of this seal and of all before it."""
+    held: TaskOutput
+    """The runs that it held back, with the problems and the range of times of all that is sealed."""
     fences: dict[Kind, Array]
+    """A time for each track."""
     reach: Array
-    """By track: an open span that crosses the fence was taken to outlast the finished ones, which end by this time."""
+    """By track, the latest end of the finished spans that cross the fence. Open ones were taken to end after it."""
     last_edges: list[tuple[int, Stored]]
     """When each pair key had its last edge, in parts, each with the latest time in it."""
 
@@ -82,7 +85,7 @@ class Seals:
         self._next_seal_rows = 0
         """The next seal is due half a block after this many rows have been settled."""
         self._setbacks = 0
-        """How often seals have been undone since one last held."""
+        """How often in a row a late event has undone seals."""
 
     def write_snapshot(
         self, path: Path, settled: TaskOutput, runner: TaskRunner, reader: Reader, origin: Origin
@@ -106,7 +109,7 @@ class Seals:
                 self._add(self._seal(settled, runner))
                 self._extend_directory(runner)
                 # A seal goes through all that is held, so wait for at least half as many new rows.
-                self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].carried) // 2 - step)
+                self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].held) // 2 - step)
                 write()
                 self._setbacks = 0
             else:
@@ -126,10 +129,13 @@ class Seals:
         return self._spill / f"seal-{number}"
 
     def _add(self, newest: _Seal) -> None:
-        """A seal stays for twice as many more as the greatest power of two in its number. Its pages stay for good."""
+        """Thin out the older seals: one whose number is divisible by 2**k stays until 2**(k + 1) more are made.
+
+        Only its held runs are deleted. Later seals still use its blocks and pages.
+        """
         for seal in self._seals[1:]:
             if newest.number - seal.number >= 2 * (seal.number & -seal.number):
-                for path in {run.rows.path for runs in seal.carried.runs.values() for run in runs}:
+                for path in {run.rows.path for runs in seal.held.runs.values() for run in runs}:
                     Path(path).unlink()
                 self._seals = [other for other in self._seals if other is not seal]
         self._seals.append(newest)
@@ -166,14 +172,14 @@ class Seals:
             kind: _advance(_by_track(last.fences.get(kind), tracks), paired.runs[kind], held_rows) for kind in Kind
         }
         for kind in Kind:
-            if sum(run.rows.count for run in last.carried.runs[kind]) > 2 * held_rows:
-                _pass_quiet_tracks(fences[kind], kind, paired.runs[kind], last.carried.last_ns, held_rows)
-        (folder := self._seal_folder(last.number + 1)).mkdir()
+            if sum(run.rows.count for run in last.held.runs[kind]) > 2 * held_rows:
+                _pass_quiet_tracks(fences[kind], kind, paired.runs[kind], last.held.last_ns, held_rows)
+        (folder := self._seal_folder(last.number + 1)).mkdir()  # what is held must outlive the scratch folder
         runner = scratch.with_outputs(paired, folder=folder)
         name = last.sealed.file_name or f"{SEALED_PREFIX}{os.urandom(8).hex()}"
         with os.fdopen(os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as opened:
             file = IndexFile(opened.fileno(), os.fstat(opened.fileno()).st_size)
-            outlasting, holding = min(paired.last_ns + 1, MAX_TIME_NS), Holding(fences, partial(_sift, fences))
+            outlasting, holding = min(paired.last_ns + 1, MAX_TIME_NS), Holding(fences, partial(_hold_back, fences))
             try:
                 blocks = write_blocks(file, runner, outlasting, last.sealed.blocks, holding)
             except Late:
@@ -199,7 +205,7 @@ def _unused(settled: TaskOutput, seal: _Seal) -> TaskOutput:
 def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
     """A runner with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
     _check_edges([run for output in new for run in output.runs[EDGES]], seal.last_edges)
-    runner = scratch.with_outputs(seal.carried, *new)
+    runner = scratch.with_outputs(seal.held, *new)
     pair_edges(runner)
     for kind, fence in seal.fences.items():
         for run in runner.output.runs[kind]:
@@ -249,7 +255,7 @@ def _pass_quiet_tracks(fence: Array, kind: Kind, runs: Sequence[Run], quiet_sinc
     fence[passed] = np.maximum(fence[passed], last_end[passed] + (0 if kind in NESTED_KINDS else 1))
 
 
-def _sift(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
+def _hold_back(fences: dict[Kind, Array], kind: Kind, table: Columns, out: SpillSink) -> Columns:
     """The rows to seal. The others go back to the sink."""
     fence, start = fences[kind][table["track"]], table["start"]
     if kind not in NESTED_KINDS:

@@ -1,7 +1,7 @@
 """Pass 1's output: what readers emit is sorted into runs on disk, one table for each kind of event."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,7 @@ __all__ = ["EDGES", "UNFINISHED", "Description", "Occurrence", "SpillSink", "Tas
 BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
 _FLOOD = 1 << 13
+_MAX_BATCHES = 1 << 10
 _MAX_CACHED = 1 << 16
 
 
@@ -95,6 +96,7 @@ class SpillSink(Sink):
         self.folder, self._block_rows, self._tables = folder, block_rows, tables
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
         self._pending: defaultdict[Table, list[Columns]] = defaultdict(list)
+        self._pending_rows: Counter[Table] = Counter()
         self._output = TaskOutput()
         self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
 
@@ -220,13 +222,14 @@ class SpillSink(Sink):
             last = min(int(ends.max()), MAX_TIME_NS)
         if kind not in (EDGES, Kind.FLOW):
             self.cover(first, last)
-        pending = self._pending[kind]
-        pending.append(table)
-        if len(pending) > 1024 or sum(map(length, pending)) >= self._block_rows:
+        self._pending[kind].append(table)
+        self._pending_rows[kind] += count
+        if len(self._pending[kind]) > _MAX_BATCHES or self._pending_rows[kind] >= self._block_rows:
             self._flush(kind)
 
     def _flush(self, kind: Table) -> None:
         path = self.folder / f"{kind}.{os.getpid()}.run"
+        del self._pending_rows[kind]
         table = concatenate(parts) if len(parts := self._pending.pop(kind)) > 1 else parts[0]
         self._output.runs[kind].append(write_run(path, table, RUN_KEYS[kind], self._block_rows))
 

@@ -59,7 +59,8 @@ class Holding(NamedTuple):
     """What keeps the newest events out of blocks that are being sealed."""
 
     fences: dict[Kind, Array]
-    sift: Callable[[Kind, Columns, SpillSink], Columns]
+    hold_back: Callable[[Kind, Columns, SpillSink], Columns]
+    """Gives those to the sink, and returns the rest."""
 
 
 class IndexFile(Shared):
@@ -177,7 +178,7 @@ def write_blocks(
         else:
             table = merges[kind].load(number)
         if holding:
-            table = holding.sift(kind, table, out)
+            table = holding.hold_back(kind, table, out)
         if kind in NESTED_KINDS:
             count_oddities(table, out)
             table = {name: values for name, values in table.items() if name not in _ONLY_FOR_SEALING}
