@@ -165,12 +165,6 @@ def _remembered(recent: RecentIds, hashes: Array, make: Callable[[Array], Array]
     return ids
 
 
-def chain_stacks(
-    out: Sink, maps: AddressMaps, chains: Chains, frame_ids: Callable[[Sink, ChainFrames], Array], _: RecentIds
-) -> Array:
-    return ChainStacks(maps, frame_ids).ids(out, chains)
-
-
 class _Runs(NamedTuple):
     """Stretches of addresses in one mode. The first of each is exact, and the rest are return addresses."""
 
