@@ -6,18 +6,17 @@ pass backwards finds how long each call and its children take, and one forwards 
 of one part of the trace goes into the next as a few more rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import concatenate, group_order, run_numbers, run_starts, take
+from ...core.arrays import concatenate, group_order, run_numbers, run_starts, running_max, take, totals_before, where
 from ...core.model import MAX_TIME_NS, Array, Problem
-from ...core.running import running_max, totals_before
-from ..contract import EventFields, Sink, Stash, Work
+from ..contract import EventFields, Sink, StartOver, Stash, Work
 from ..kernel.lookup import thread_tracks
-from ..kernel.rows import OTHER_THREAD, Op, Rows, where
+from ..kernel.rows import OTHER_THREAD, Op, Rows
 from ..kernel.threads import CurrentThreads, ThreadTable
 from .graph import UNKNOWN, Step
 
@@ -31,6 +30,7 @@ _MAX_OPEN = 1 << 16
 """Calls that are open at once, on all threads. Beyond it, the outermost are forgotten."""
 _MAX_TASKS = 4
 _BATCHES_A_TASK = 8
+_SMALL_BATCH_ROWS = 1 << 12
 _OPEN, _CLOSE, _LEAF = int(Step.OPEN), int(Step.CLOSE), int(Step.LEAF)
 
 
@@ -38,40 +38,92 @@ class Batch(NamedTuple):
     """Rows in file order. A banner's has in `name` the thread that takes the CPU."""
 
     rows: Stash
+    size: int
     last_threads: dict[int, int]
     """For each CPU, the thread that the last banner puts on it."""
 
 
-def lay_out_calls(
-    work: Work, batches: Sequence[Batch], first_threads: dict[int, int], thread_table: ThreadTable
-) -> None:
-    """Each task takes a share of the threads."""
-    shares = min(len(batches) // _BATCHES_A_TASK + 1, _MAX_TASKS)
-    currents = [first_threads]
-    for batch in batches:
-        currents.append(currents[-1] | batch.last_threads if batch.last_threads else currents[-1])
+class CallLayout:
+    """Takes batches in file order."""
 
-    def load(number: int, share: int) -> Rows:
-        rows = batches[number].rows.load()
-        is_banner = rows["step"] == int(Step.BANNER)
-        turns = {"cpu": rows.pop("cpu"), "thread": rows["thread"]}
-        if rows["thread"].min() < 0:
-            turns |= {"op": np.where(is_banner, Op.SWITCH, Op.MARK), OTHER_THREAD: rows["name"]}
-            CurrentThreads(currents[number]).resolve(turns)
-            rows["thread"] = turns["thread"].astype(np.int32)
-        return where(rows, ~is_banner & (rows["thread"] // shares * shares + share == rows["thread"]))
+    def __init__(self) -> None:
+        self._batches: list[Batch] = []
+        self._current: dict[int, int] = {}
+        """The thread on each CPU as the first of them starts."""
+        self._placer: _Placer | None = None
+        self._held_rows = 0
 
-    def lay_out(share: int, out: Sink) -> None:
-        measure, place, measured = _Measurer(), _Placer(out, thread_table), []
-        for first in reversed(range(0, len(batches), shares)):
-            rows = concatenate([load(number, share) for number in range(first, min(first + shares, len(batches)))])
-            if len(rows["step"]):
-                measured.append(out.stash(measure(rows)))
+    def add(self, batches: list[Batch], first_threads: dict[int, int]) -> None:
+        if self._placer and first_threads.keys() - self._current.keys():
+            raise StartOver
+        self._batches += batches
+        self._current = first_threads | self._current
+
+    def settle(self, out: Sink, table: ThreadTable) -> None:
+        """Place each thread's calls up to the first that has not returned. The rest is held back."""
+        if sum(batch.size for batch in self._batches) <= 2 * self._held_rows:  # this keeps the wasted work linear
+            return
+        self._placer, currents = self._placer or _Placer(out), self._currents()
+        held_from, measured = np.full(table.size, np.iinfo(np.int64).max), []
+        for rows in self._measured(currents, 0, 1):
+            is_open = rows["duration"] == UNKNOWN
+            np.minimum.at(held_from, rows["thread"][is_open], rows["locator"][is_open])
+            measured.append(out.stash(rows))
         for part in reversed(measured):
-            place(part.load())
+            rows = part.load()
+            if (is_due := rows["locator"] < held_from.take(rows["thread"])).any():
+                self._placer(where(rows, is_due), table)
+        held: list[Batch] = []
+        for rows in map(_load, self._batches, currents):
+            rows = where(rows, rows["locator"] >= held_from.take(rows["thread"]))
+            if held and held[-1].size < _SMALL_BATCH_ROWS:
+                rows = concatenate([held.pop().rows.load(), rows])
+            held.append(Batch(out.stash(rows), len(rows["step"]), {}))
+        self._batches, self._current, self._held_rows = held, currents[-1], sum(batch.size for batch in held)
 
-    if batches:
-        work.map(lay_out, range(shares))
+    def finish(self, work: Work, table: ThreadTable) -> None:
+        """Each task takes a share of the threads."""
+        shares = 1 if self._placer else min(len(self._batches) // _BATCHES_A_TASK + 1, _MAX_TASKS)
+        currents = self._currents()
+
+        def lay_out(share: int, out: Sink) -> None:
+            place = self._placer or _Placer(out)
+            for part in reversed(list(map(out.stash, self._measured(currents, share, shares)))):
+                place(part.load(), table)
+
+        if self._batches:
+            work.map(lay_out, range(shares))
+
+    def _currents(self) -> list[dict[int, int]]:
+        """The thread on each CPU before each batch, and after the last."""
+        currents = [self._current]
+        for batch in self._batches:
+            currents.append(currents[-1] | batch.last_threads if batch.last_threads else currents[-1])
+        return currents
+
+    def _measured(self, currents: list[dict[int, int]], share: int, shares: int) -> Iterator[Rows]:
+        """A share's rows in parts, the last first."""
+        measure = _Measurer()
+        for first in reversed(range(0, len(self._batches), shares)):
+            some = slice(first, first + shares)
+            parts = map(_load, self._batches[some], currents[some])
+            rows = concatenate(
+                [where(rows, rows["thread"] // shares * shares + share == rows["thread"]) for rows in parts]
+            )
+            if len(rows["step"]):
+                yield measure({name: values for name, values in rows.items() if name != "cpu"})
+
+
+def _load(batch: Batch, current: dict[int, int]) -> Rows:
+    """Without banners, and with the thread that they give each row."""
+    rows = batch.rows.load()
+    is_banner = rows["step"] == int(Step.BANNER)
+    if rows["thread"].min(initial=0) < 0:
+        op = np.where(is_banner, Op.SWITCH, Op.MARK)
+        turns = {"cpu": rows["cpu"], "thread": rows["thread"], "op": op, OTHER_THREAD: rows["name"]}
+        CurrentThreads(current).resolve(turns)
+        rows["thread"] = turns["thread"].astype(np.int32)
+    return where(rows, ~is_banner)
 
 
 class _Families:
@@ -136,13 +188,13 @@ class _Measurer:
 
 
 class _Placer:
-    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
-        self._out, self._thread_table = out, thread_table
+    def __init__(self, out: Sink) -> None:
+        self._out = out
         self._tracks = thread_tracks(out, FUNCTIONS_TRACK)
         self._placed: list[Rows] = []
         """The latest child of each open call and of each thread, at its start; `inside` is what has yet to come."""
 
-    def __call__(self, rows: Rows) -> None:
+    def __call__(self, rows: Rows, table: ThreadTable) -> None:
         out = self._out
         if len(timeless := np.flatnonzero(rows["time"] == UNKNOWN)):
             out.problem(NO_TIMES, rows["locator"][timeless[0]], len(timeless))
@@ -168,7 +220,7 @@ class _Placer:
                 detail=own["detail"],
                 locator=own["locator"],
                 category=category,
-                track=self._tracks(self._thread_table.shown(own["thread"], own["time"])),
+                track=self._tracks(table.shown(own["thread"], own["time"])),
             )
             return start.take(some), own, fields
 

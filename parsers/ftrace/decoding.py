@@ -1,29 +1,30 @@
 """From chunks of lines to the kernel model."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import take
-from ...core.model import BAD_LINE, TRUNCATED, Array, Problem, Thread
+from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Anchor, Array, Problem, Thread
 from ...core.numbering import integers
 from ..contract import Cursor, Sink, Work
 from ..kernel.lookup import Lookup
 from ..kernel.recorder import Recorder
-from ..kernel.replay import replay
+from ..kernel.replay import Replay
 from ..kernel.row_writer import Events, Recording, Texts
 from ..kernel.rows import Rows
 from ..kernel.threads import NO_CPU, valid_cpus
 from ..source import Source
 from ..text.columns import StringIds
 from ..text.lines import Chunks, scan_lines
-from .call_layout import Batch, lay_out_calls
+from .call_layout import Batch, CallLayout
 from .chunk import Chunk, Ranges, decoded, groups
 from .events import Form, classify
 from .graph import UNKNOWN, GraphLines, Step, parse_graph
 from .heads import Heads, Tasks, find_heads, task_of
-from .markers import add_markers
+from .markers import MAX_ANCHORS, add_markers, anchors
 from .payloads import Arguments, Payloads, Returns, Switches, payloads_of
 from .syntax import BANNER, IGNORED, LOST, WRITTEN
 
@@ -35,6 +36,9 @@ _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
 _NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
 _CHUNK_SCALE = 8
 """Each name among the events of a chunk costs some tens of numpy calls."""
+_LAG_NS, _LAG_BYTES = 10**9, 2 << 20
+"""The newest events, up to the nearer of these limits, wait for what comes a little later, such as a thread's name."""
+_TIME_STRIDE = 1 << 10
 
 
 class Decoded(NamedTuple):
@@ -42,6 +46,9 @@ class Decoded(NamedTuple):
     graph: list[Batch]
     first_threads: dict[int, int]
     """For each CPU, the thread that function_graph's first banner takes off it."""
+    anchors: list[Anchor]
+    times: list[tuple[int, int]]
+    """The offset and time of some events, the last among them."""
 
 
 class Reading:
@@ -49,22 +56,31 @@ class Reading:
 
     def __init__(self) -> None:
         self._name_ids = StringIds(decoded)
-        self._pieces: list[Decoded] = []
+        self._replay, self._calls = Replay(), CallLayout()
+        self.anchors: list[Anchor] = []
+        self._recent: list[tuple[int, int]] = []
 
     def scan(self, work: Work, source: Source, cursor: Cursor) -> None:
-        self._pieces += scan_lines(work, source, self._decode, cursor, scale=_CHUNK_SCALE)
+        for piece in scan_lines(work, source, partial(_decode, self._name_ids), cursor, scale=_CHUNK_SCALE):
+            self._replay.add(piece.recording)
+            self._calls.add(piece.graph, piece.first_threads)
+            self.anchors = (self.anchors + piece.anchors)[:MAX_ANCHORS]
+            recent = self._recent + piece.times
+            self._recent = [(offset, time) for offset, time in recent if offset >= recent[-1][0] - _LAG_BYTES]
+
+    def settle(self, work: Work) -> None:
+        times = [time for _, time in self._recent] or [-MAX_TIME_NS]
+        self._calls.settle(work.out, self._replay.settle(work, max(min(times), times[-1] - _LAG_NS)))
 
     def finish(self, work: Work) -> None:
-        pieces = self._pieces
-        first_threads = {cpu: thread for piece in reversed(pieces) for cpu, thread in piece.first_threads.items()}
-        thread_table = replay(work, (piece.recording for piece in pieces))
-        lay_out_calls(work, [batch for piece in pieces for batch in piece.graph], first_threads, thread_table)
+        self._calls.finish(work, self._replay.finish(work))
 
-    def _decode(self, chunks: Chunks, out: Sink) -> Decoded:
-        decoder = Decoder(out, self._name_ids)
-        for offset, data in chunks:
-            decoder.decode(Chunk(data, offset))
-        return decoder.finish()
+
+def _decode(name_ids: StringIds, chunks: Chunks, out: Sink) -> Decoded:
+    decoder = Decoder(out, name_ids)
+    for offset, data in chunks:
+        decoder.decode(Chunk(data, offset))
+    return decoder.finish()
 
 
 class Decoder:
@@ -76,9 +92,11 @@ class Decoder:
         self._stand_ins = Lookup(lambda cpus: threads.on_cpu([Thread(None, f"CPU {max(cpu, 0)}") for cpu in cpus]))
         self._graph: list[Rows] = []
         self._first_threads: dict[int, int] = {}
+        self._anchors: list[Anchor] = []
+        self._times: list[tuple[int, int]] = []
 
     def finish(self) -> Decoded:
-        return Decoded(self._recorder.finish(), self._batches, self._first_threads)
+        return Decoded(self._recorder.finish(), self._batches, self._first_threads, self._anchors, self._times)
 
     def decode(self, chunk: Chunk) -> None:
         lines = chunk.ranges()
@@ -102,7 +120,7 @@ class Decoder:
             rows = take(rows, np.argsort(rows["locator"], kind="stable"))
         banners = np.flatnonzero(rows["step"] == int(Step.BANNER))
         last_threads = dict(zip(rows["cpu"][banners].tolist(), rows["name"][banners].tolist(), strict=True))
-        self._batches.append(Batch(self._out.stash(rows), last_threads))
+        self._batches.append(Batch(self._out.stash(rows), len(rows["step"]), last_threads))
 
     def _events(self, lines: Ranges, heads: Heads) -> Array:
         """Returns the rows that turned out not to be events."""
@@ -111,6 +129,8 @@ class Decoder:
         events = Events(heads.time, lines.start[heads.line] + lines.chunk.to_offset, heads.cpu, thread)
         if len(counts := np.flatnonzero(heads.is_count)):
             out.problem(NO_UNIT, events.locator[counts[0]], len(counts))
+        some = events.take(slice((len(thread) - 1) % _TIME_STRIDE, None, _TIME_STRIDE))
+        self._times += zip(some.locator.tolist(), some.time.tolist(), strict=True)
         kinds = classify(heads.rest)
         form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]
@@ -129,6 +149,8 @@ class Decoder:
                 rejected.append(rows[is_cut])
                 recorder.cover(some.time[~is_cut])
                 add_markers(recorder, some.take(~is_cut), body.take(~is_cut))
+                if not len(counts) and len(self._anchors) < MAX_ANCHORS:
+                    self._anchors += anchors(some.time, body)
             elif kind == Form.FUNCTION:
                 recorder.mark(some, recorder.ids(names), out.string("function"), kernel=True)
             elif kind == Form.TEXT:

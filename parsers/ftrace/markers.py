@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from ...core.arrays import scramble
-from ...core.model import Array, Edge
+from ...core.model import MAX_TIME_NS, Anchor, Array, ClockId, Edge
 from ...core.numbering import integers
 from ..kernel.recorder import Recorder
 from ..kernel.row_writer import Events
@@ -15,6 +15,8 @@ from ..text.columns import MAX_DIGITS
 from .chunk import Ranges
 
 MARKER = "tracing_mark_write"
+MAX_ANCHORS = 16
+_SYNC = re.compile(r"trace_event_clock_sync: (?:parent_ts=(\d{1,10})(?:\.(\d{1,9}))?|realtime_ts=(\d{1,13}))\s*")
 _BAR = ord("|")
 _VALUE = re.compile(r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
 
@@ -41,6 +43,23 @@ def add_markers(recorder: Recorder, events: Events, text: Ranges) -> None:
         is_end = letter[rows] == ord("F")
         known[rows] = _async_edges(recorder, events.take(rows), pid[rows], rest.take(rows), is_end, category)
     recorder.mark(events.take(~known), out.string(MARKER), category, recorder.ids(text.take(~known).texts()))
+
+
+def anchors(time: Array, text: Ranges) -> list[Anchor]:
+    """What the first few markers of clock syncs say: monotonic seconds, or wall milliseconds."""
+    rows = np.flatnonzero(text.starts_with(b"trace_ev") & (text.start < text.chunk.cut))
+    found: list[Anchor] = []
+    for time_ns, match in zip(time[rows].tolist(), map(_SYNC.fullmatch, text.take(rows).texts().each()), strict=True):
+        seconds, fraction, wall_ms = match.groups("") if match else ("", "", "")
+        if wall_ms:
+            found.append(Anchor(time_ns, ClockId.WALL, int(wall_ms) * 10**6, 10**6))
+        elif clock_ns := int(seconds + fraction.ljust(9, "0")):  # systrace makes up a 0
+            # A value that a 32-bit float can hold may have been rounded to one.
+            error_ns, rounded = 10 ** (9 - len(fraction)), np.float32(clock_ns / 1e9)
+            if abs(float(rounded) * 1e9 - clock_ns) <= error_ns:
+                error_ns = max(error_ns, round(float(np.spacing(rounded)) * 1e9))
+            found.append(Anchor(time_ns, ClockId.MONOTONIC, clock_ns, error_ns))
+    return [anchor for anchor in found if anchor.clock_ns < MAX_TIME_NS][:MAX_ANCHORS]
 
 
 def _counters(recorder: Recorder, events: Events, pid: Array, rest: Ranges, category: int) -> Array:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
+from ...core.model import ClockId
 from ..contract import Args, Cursor, Reader, Work
 from ..source import Input, Source
 from .syntax import FIRST_EVENT
@@ -47,8 +48,12 @@ class FtraceReader(Reader):
             for block, start in _blocks(source):
                 self._reading.scan(work, block, Cursor(start))
 
+    def settle(self, work: Work) -> None:
+        self._reading.settle(work)
+
     def finish(self, work: Work) -> bytes:
         self._reading.finish(work)
+        work.out.clock(ClockId.UNKNOWN, *self._reading.anchors)  # the text does not name its `trace_clock`
         return b""
 
     @cached_property

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...core.arrays import concatenate, group_order, take
+from ...core.arrays import concatenate, group_order, take, where
 from ...core.model import Array, Edge, Problem
+from ...core.numbering import integers
 from ..common.address_maps import ANONYMOUS
 from ..common.descriptor_calls import (
     ALWAYS,
@@ -20,12 +21,12 @@ from ..common.descriptor_calls import (
     pair_of,
 )
 from ..common.descriptors import DescriptorTables, files_at
-from ..contract import EventFields, Sink, Values
+from ..contract import EventFields, Sink, StartOver, Values
 from .faults import Faults
 from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
 from .row_writer import Texts
-from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, where
+from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, grown
 from .threads import ThreadTable
 from .unplaced import UnplacedThreads
 
@@ -66,16 +67,17 @@ def arguments(calls: Texts, read: Callable[[str], Array | int]) -> dict[str, Val
 class Calls:
     """Within a window, a row's *moment* is its place in it."""
 
-    def __init__(self, out: Sink, thread_table: ThreadTable, file_tables: dict[int, int], has_faults: bool) -> None:
-        self._out, self._execs = out, thread_table.execs
-        self._unplaced = UnplacedThreads(out, thread_table)
-        self._pids = thread_table.column(thread_table.owner)
-        self._living = Counter(self._pids.tolist())
+    def __init__(self, out: Sink, file_tables: dict[int, int], has_faults: bool) -> None:
+        self._out = out
+        self._unplaced = UnplacedThreads(out)
+        self._pids, self._pids_used, self._exits = integers([]), integers([]), integers([])
+        """For each task: its owner; the same once that has mattered, else 0; and how often it has exited."""
+        self._living: Counter[int] = Counter()
         self._table_pids = Lookup(lambda addresses: [file_tables.get(address, 0) for address in addresses])
         self._descriptors = DescriptorTables()
         self._faults = Faults(out) if has_faults else None
-        self._open_calls = Timelines(2 * len(self._pids), "open", "detail", *OPERANDS)
-        self._begins = Timelines(2 * len(self._pids), "open", "time", "locator", "detail")
+        self._open_calls = Timelines("open", "detail", *OPERANDS)
+        self._begins = Timelines("open", "time", "locator", "detail")
         """A begin waits for its thread's next entry or exit, which tells what kind of span it makes."""
         self._tracks = thread_tracks(out, KERNEL_TRACK)
         self._unknown_files = labels(out, "fd {}".format)
@@ -84,6 +86,24 @@ class Calls:
         self._close_on_exec_bits = self._by_name({name: call.close_on_exec for name, call in CALLS.items()})
         self._sharing_bits = self._by_name(_SHARING_BITS)
         self._is_map_call = self._by_name(dict.fromkeys(MAP_CALLS, 1))
+
+    def resume(self, table: ThreadTable) -> None:
+        self._unplaced.resume(table)
+        self._open_calls.grow(2 * table.size)
+        self._begins.grow(2 * table.size)
+        ended = self._ended()
+        self._execs, self._pids = table.execs, table.column(table.owner)
+        self._pids_used, self._exits = grown(self._pids_used, table.size), grown(self._exits, table.size)
+        self._living = Counter(self._pids.tolist())
+        self._living.subtract(self._pids.repeat(self._exits).tolist())
+        used = np.flatnonzero(self._pids_used)
+        if len(used) and (ended != self._ended() or (self._pids[used] != self._pids_used[used]).any()):
+            raise StartOver
+        if self._faults:
+            self._faults.flush()
+
+    def _ended(self) -> set[int]:
+        return {pid for pid, threads in self._living.items() if threads <= 0}
 
     def _by_name(self, values: dict[str, int]) -> Lookup:
         """From the string id of a call's name to its value, or to 0."""
@@ -100,6 +120,9 @@ class Calls:
         calls = self._some({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
         others = self._without_survived_exits(self._some(rows, np.flatnonzero(~is_call & (op != Op.SWITCH))))
         others["child"] = self._pids.take(others[OTHER_THREAD] * (others["op"] == Op.FORK))
+        if len(order) or self._faults or self._pids_used.any():  # until then no process has anything to share
+            for tasks in rows["thread"][op != Op.SWITCH], rows[OTHER_THREAD][(op == Op.FORK) | (op == Op.GONE)]:
+                self._pids_used[tasks] = self._pids.take(tasks)
         calls["slot"] = slot.take(order)
         calls["enters"] = enters = (calls["op"] == Op.ENTER) | (calls["op"] == Op.ENTER_NUMBERED)
         action = self._actions(calls["name"])
@@ -139,7 +162,7 @@ class Calls:
         begins = self._begins.latest
         self._edges(Edge.BEGIN, where(begins | {"slot": np.arange(len(begins["open"]))}, begins["open"] > 0))
         if self._faults:
-            self._faults.finish()
+            self._faults.flush()
 
     def _some(self, rows: Rows, moments: Array) -> Rows:
         some = take(rows, moments)
@@ -150,6 +173,7 @@ class Calls:
         kept = others["op"] != Op.GONE
         exits = np.flatnonzero(~kept)
         others["pid"][exits] = self._pids.take(others[OTHER_THREAD][exits])
+        np.add.at(self._exits, others[OTHER_THREAD][exits], 1)
         for row, pid in zip(exits.tolist(), others["pid"][exits].tolist(), strict=True):
             self._living[pid] -= 1
             kept[row] = self._living[pid] <= 0

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from ...core.arrays import where
 from ...core.model import Edge, Role, Track
 from ...core.numbering import integers
 from ..contract import Sink
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import Block, Op, Pages, Rows, where
+from .rows import Block, Op, Pages, Rows
+from .threads import ThreadTable
 
 PAGES_COUNTER = "allocated pages"
 MINOR_BITS = 20
@@ -25,6 +27,9 @@ class Devices:
         self._kernel_tracks = thread_tracks(out, KERNEL_TRACK)
         self._in_flight: dict[tuple[int, int], tuple[int, int, int]] = {}
         self._pages = 0
+
+    def resume(self, table: ThreadTable) -> None:
+        pass
 
     def add(self, rows: Rows) -> None:
         self._count_pages(where(rows, rows["op"] == Op.PAGES))

@@ -4,14 +4,14 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...core.arrays import run_starts
+from ...core.arrays import run_starts, where
 from ...core.model import Array
 from ...core.numbering import integers
 from ..common.address_maps import AddressMaps, MapLog
 from ..contract import Sink, Stash
 from .lookup import thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import Memory, Op, Rows, where
+from .rows import Memory, Op, Rows
 
 MAX_CHANGES = 30_000
 """After this many, the log of changes to maps starts again from what is mapped by then."""
@@ -54,9 +54,12 @@ class Faults:
                 borders[pid].update((address & _ADDRESS_MASK, (address + length) & _ADDRESS_MASK))
         self._room -= len(changes["op"])
         if self._room < 0:
-            self._start_again(self.finish(), int(rows["time"][-1]))
+            self.flush()
+            self._start_again(AddressMaps([log]), int(rows["time"][-1]))
 
-    def finish(self) -> AddressMaps:
+    def flush(self) -> None:
+        if not self._waiting:
+            return
         maps = AddressMaps([self._log])
         for stash in self._waiting:
             faults = stash.load()
@@ -69,7 +72,6 @@ class Faults:
                 locator=faults["locator"],
             )
         self._waiting = []
-        return maps
 
     def _start_again(self, maps: AddressMaps, time: int) -> None:
         pids = integers([pid for pid, borders in self._borders.items() for _ in borders])

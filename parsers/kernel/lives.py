@@ -5,30 +5,24 @@ shown as a thread. A task goes by the id of its first life, and the first task o
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import unique
-from ...core.model import MAX_TIME_NS, Thread
+from ...core.arrays import Columns, ranges, run_edges, take, unique, where
+from ...core.model import MAX_TIME_NS, Array, Thread
+from ...core.numbering import integers
 from ..contract import Sink
 from .sightings import Evidence, Milestone, Sightings, Source, Step
 from .threads import Cuts, ThreadTable
 
 _CLONE_THREAD = 0x10000
-_WORTH_KEEPING = 32
 _BIRTHS = (Step.NEW_TASK, Step.FORK, Step.FIRST_WAKE)
 _START = attrgetter("start")
-
-
-class _Seen(NamedTuple):
-    first: int
-    last: int
-    source: int
-    value: Any
+_SOURCES = len(Source)
 
 
 @dataclass(slots=True, eq=False)
@@ -54,67 +48,50 @@ class _Life:
     task: _Task
     start: int
     """It lasts until the next life of its tid."""
-    id: int = 0
+    id: int
 
 
-class _History:
-    """The sightings of each tid, shared out among its lives."""
+def _numbered(sightings: Sightings) -> tuple[Columns, list[Any]]:
+    """The rows, with each `value` replaced by its place among the sorted values; and those."""
+    sightings.merge()
+    values = sightings.parts[0]["value"].tolist() if sightings.parts else []
+    places = {value: place for place, value in enumerate(sorted(set(values)))}
+    rows = sightings.parts[0] if values else dict.fromkeys(("thread", "first", "last", "source"), integers([]))
+    return rows | {"value": integers(list(map(places.__getitem__, values)))}, list(places)
 
-    def __init__(self, sightings: Sightings, tids: int) -> None:
-        sightings.merge()
-        rows = sightings.parts[0] if sightings.parts else dict.fromkeys(("thread", *_Seen._fields), np.zeros(0))
-        self._columns = [rows[name] for name in _Seen._fields]
-        self._bounds = rows["thread"].searchsorted(np.arange(tids + 1)).tolist()
-        self._sorted: dict[int, list[list[tuple[int, Any]]]] = {}
-        self._passing = 0
-        """The one tid in `_sorted` whose sightings are too few to keep there."""
 
-    def _seen(self, tid: int) -> list[_Seen]:
-        start, stop = self._bounds[tid : tid + 2]
-        return list(map(_Seen, *(values[start:stop].tolist() for values in self._columns))) if stop > start else []
+class _NameHistory:
+    """When each tid was seen, and under which name: a series in order of time for each tid and `Source`."""
 
-    def during(self, lives: list[_Life]) -> list[list[_Seen]]:
-        """For each of the lives of one tid."""
-        found: list[list[_Seen]] = [[] for _ in lives]
-        for seen in self._seen(lives[0].tid):
-            first, stop = (bisect_right(lives, time, key=_START) for time in (seen.first, seen.last))
-            for place in range(max(first - 1, 0), stop):
-                found[place].append(seen)
-        # Between the two times of a sighting there may have been another program, which its exec has named.
-        for life, following, own in zip(lives, lives[1:], found, strict=False):
-            inside = [seen for seen in own if seen.first >= life.start or seen.last < following.start]
-            if life is not life.task.first and any(seen.source != Source.PRINTED for seen in inside):
-                own[:] = inside
-        return found
+    def __init__(self, rows: Columns, names: list[str], tids: int) -> None:
+        series, value = np.tile(rows["thread"] * _SOURCES + rows["source"], 2), np.tile(rows["value"], 2)
+        time = np.append(rows["first"], rows["last"])
+        order = np.lexsort((value, time, series))
+        self._times, self._names = time.take(order).data, np.array(names, object).take(value.take(order))
+        self._bounds = series.take(order).searchsorted(np.arange(tids * _SOURCES + 1)).data
 
     def first_time(self, tid: int) -> int:
         return self.next_time(tid, -MAX_TIME_NS)
 
     def next_time(self, tid: int, time: int) -> int:
         """When the tid is first seen from this time on; `MAX_TIME_NS` if it is not."""
-        places = ((series, bisect_left(series, (time,))) for series in self._series(tid))
-        return min((series[place][0] for series, place in places if place < len(series)), default=MAX_TIME_NS)
+        return min([MAX_TIME_NS, *(self._times[place] for _, place, stop in self._series(tid, time) if place < stop)])
 
     def next_name(self, tid: int, time: int) -> int:
         """Likewise when it is first seen under another name than the one before."""
-        found, surest = MAX_TIME_NS, ""
-        for series in reversed(self._series(tid)):
-            place = bisect_left(series, (time,))
-            if place and _agree(surest := surest or series[place - 1][1], series[place - 1][1]):
-                later = map(series.__getitem__, range(place, len(series)))
-                found = min(found, next((at for at, name in later if not _agree(name, surest)), found))
+        found, surest, names = MAX_TIME_NS, "", self._names
+        for start, place, stop in self._series(tid, time):
+            if place > start and _agree(surest := surest or names[place - 1], names[place - 1]):
+                others = (self._times[later] for later in range(place, stop) if not _agree(names[later], surest))
+                found = min(found, next(others, found))
         return found
 
-    def _series(self, tid: int) -> list[list[tuple[int, Any]]]:
-        """Times and values in order, apart for each `Source`."""
-        if tid not in self._sorted:
-            self._sorted.pop(self._passing, None)
-            series: list[list[tuple[int, Any]]] = [[] for _ in Source]
-            for first, last, source, value in (own := self._seen(tid)):
-                series[source] += (first, value), (last, value)
-            self._sorted[tid] = list(map(sorted, series))
-            self._passing = tid if len(own) < _WORTH_KEEPING else 0
-        return self._sorted[tid]
+    def _series(self, tid: int, time: int) -> Iterator[tuple[int, int, int]]:
+        """Where each starts, reaches this time, and stops. The surest comes first."""
+        for series in reversed(range(tid * _SOURCES, (tid + 1) * _SOURCES)):
+            start, stop = self._bounds[series], self._bounds[series + 1]
+            if start < stop:
+                yield start, bisect_left(self._times, time, start, stop), stop
 
 
 def _agree(one: str, other: str) -> bool:
@@ -125,7 +102,7 @@ def _agree(one: str, other: str) -> bool:
 class _Lives:
     """Follows milestones in order of time."""
 
-    def __init__(self, evidence: Evidence, names: _History) -> None:
+    def __init__(self, evidence: Evidence, names: _NameHistory) -> None:
         self._names = names
         self.by_tid = {tid: [_life_of_new_task(tid, -MAX_TIME_NS)] for tid in evidence.keys}
         self._vacant_from: dict[int, int] = {}
@@ -186,12 +163,12 @@ class _Lives:
             _adopt(lives[-1].task, task, _CLONE_THREAD)
             task.is_referred_to = True
             self._end(old_tid, time)
-        self._add(_Life(tid, task, time))
+        self._add(_Life(tid, task, time, tid))
 
 
 def _life_of_new_task(tid: int, start: int) -> _Life:
     task = _Task(start)
-    task.first = _Life(tid, task, start)
+    task.first = _Life(tid, task, start, tid)
     return task.first
 
 
@@ -200,77 +177,112 @@ def _adopt(parent: _Task, child: _Task, flags: int) -> None:
     child.parent, child.flags = parent, parent.cloning.value if flags < 0 and parent.cloning else flags
 
 
+class _LifeTable:
+    """All lives as columns, by tid and then by time, so that a life's successor is in the next row."""
+
+    def __init__(self, by_tid: dict[int, list[_Life]]) -> None:
+        self.lives = lives = [life for tid in sorted(by_tid) for life in by_tid[tid]]
+        self.tid, self.start, self.id = (integers(list(map(attrgetter(key), lives))) for key in ("tid", "start", "id"))
+        self.task = integers([life.task.first.id if life.task.first else 0 for life in lives])
+        self.is_first, self.is_last = np.diff(self.tid, prepend=-1) != 0, np.diff(self.tid, append=-1) != 0
+        self.follows_exec = self.task != self.id
+        self.is_new_task = self.is_first | (self.task != np.roll(self.task, 1))
+        self._rows = Cuts(self.tid, self.start, np.arange(len(lives)))
+
+    def share_out(self, seen: Columns) -> Columns:
+        """Each sighting once for every `life` that it reaches into."""
+        first, last = (self._rows.at(seen["thread"], seen[key]) for key in ("first", "last"))
+        counts = last - first + 1
+        life = ranges(first, counts)
+        seen = take(seen, np.repeat(np.arange(len(counts)), counts)) | {"life": life}
+        # Between the two times of a sighting there may have been another program, which its exec has named.
+        is_inside = (seen["first"] >= self.start.take(life)) | (seen["last"] < np.roll(self.start, -1).take(life))
+        is_named = np.zeros(len(self.lives), bool)
+        is_named[life[is_inside & (seen["source"] != Source.PRINTED)]] = True
+        return where(seen, is_inside | ~(is_named & self.follows_exec & ~self.is_last).take(life))
+
+    def names(self, seen: Columns) -> Array:
+        """The name of each life, or -1."""
+        # What ftrace prints for a tid is the name of its last life, which says nothing of the earlier ones.
+        printed = where(seen, seen["source"] == Source.PRINTED)
+        last_printed = self.best(printed, printed["first"], printed["last"]).take(
+            self.tid.searchsorted(self.tid, "right") - 1
+        )
+        is_stale = (seen["source"] == Source.PRINTED) & (seen["value"] == last_printed.take(seen["life"]))
+        seen = where(seen, ~is_stale | self.is_last.take(seen["life"]))
+        # A program's name is set a little before its exec is recorded, so it yields to any other of the life before.
+        life, value = seen["life"], seen["value"]
+        is_after_exec = (seen["source"] != Source.PRINTED) & ~self.is_new_task.take(life)
+        is_coming = np.isin((life + 1) << 32 | value, (life << 32 | value)[is_after_exec])
+        return self.best(seen, seen["source"] == Source.SURE, ~is_coming, seen["last"])
+
+    def best(self, seen: Columns, *ranks: Array) -> Array:
+        """For each life, the value of its sighting that is greatest by these columns, or -1."""
+        order = np.lexsort((seen["value"], *reversed(ranks), seen["life"]))
+        rows = order.take(run_edges(seen["life"].take(order))[1])
+        values = np.full(len(self.lives), -1)
+        values[seen["life"].take(rows)] = seen["value"].take(rows)
+        return values
+
+
 def build_thread_table(evidence: Evidence, out: Sink) -> ThreadTable:
-    names, pids = (_History(each, max(evidence.keys, default=0) + 1) for each in (evidence.names, evidence.pids))
-    by_tid = _Lives(evidence, names).by_tid
-    thread_table = ThreadTable(dict(evidence.keys))
-    later = {life: serial for lives in by_tid.values() for serial, life in enumerate(lives) if serial}
-    keys = [evidence.keys[life.tid]._replace(serial=serial) for life, serial in later.items()]
-    for life, key, id in zip(later, keys, out.threads(keys).tolist(), strict=True):
-        life.id, thread_table.keys[id] = id, key
-    starts: dict[_Life, int] = {}
-    for tid, lives in by_tid.items():
-        lives[0].id, named, placed = tid, names.during(lives), pids.during(lives)
-        thread_table.names.update(zip((life.id for life in lives), _names(lives, named), strict=True))
-        for life, seen in zip(lives, placed, strict=True):
-            # What ftrace prints as the process is that of the last task with the tid.
-            if seen and life.task.pid is None and (life.task is lives[-1].task or life.task.flags < 0):
-                life.task.pid = max(seen, key=lambda each: (each.source, each.last)).value
-            starts[life] = life.start
-        starts[lives[0]] = min((seen.first for seen in chain(named[0], placed[0])), default=MAX_TIME_NS)
-    _place(thread_table, by_tid, starts)
+    (named, names), (placed, pids) = _numbered(evidence.names), _numbered(evidence.pids)
+    by_tid = _Lives(evidence, _NameHistory(named, names, max(evidence.keys, default=0) + 1)).by_tid
+    keys = dict(evidence.keys)
+    later = [Thread(*keys[tid][:2], serial) for tid, lives in by_tid.items() for serial in range(1, len(lives))]
+    ids = out.threads(later).tolist()
+    keys.update(zip(ids, later, strict=True))
+    for life, id in zip((life for lives in by_tid.values() for life in lives[1:]), ids, strict=True):
+        life.id = id
 
-    reuses, execs = [], []
-    for life in later:
-        assert life.task.first
-        if life.task is not by_tid[life.tid][later[life] - 1].task:
-            reuses.append((life.tid, life.start, life.task.first.id))
-        if life is not life.task.first:
-            execs.append((life.task.first.id, life.start, life.id))
-    thread_table.reuses, thread_table.execs = Cuts(reuses), Cuts(execs)
-    for life in starts:
+    rows = _LifeTable(by_tid)
+    named, placed = rows.share_out(named), rows.share_out(placed)
+    is_reuse, is_exec = rows.is_new_task & ~rows.is_first, rows.follows_exec
+    table = ThreadTable(
+        keys,
+        size=max(keys, default=0) + 1,
+        reuses=Cuts(rows.tid[is_reuse], rows.start[is_reuse], rows.task[is_reuse]),
+        execs=Cuts(rows.task[is_exec], rows.start[is_exec], rows.id[is_exec]),
+        names=dict(zip(rows.id.tolist(), np.array([*names, ""], object).take(rows.names(named)).tolist(), strict=True)),
+    )
+    for life, pid in zip(rows.lives, rows.best(placed, placed["source"], placed["last"]).tolist(), strict=True):
+        # What ftrace prints as the process is that of the last task with the tid.
+        if pid >= 0 and life.task.pid is None and (life.task is by_tid[life.tid][-1].task or life.task.flags < 0):
+            life.task.pid = pids[pid]
+    first_seen = np.full(len(rows.lives), MAX_TIME_NS)
+    for seen in named, placed:
+        np.minimum.at(first_seen, seen["life"], seen["first"])
+    starts = np.where(rows.is_first, first_seen, rows.start)
+    order = np.argsort(starts, kind="stable")
+    _place(table, by_tid, zip(map(rows.lives.__getitem__, order.data), starts.take(order).data, strict=True))
+    for life in rows.lives:
         life.task.first = life.task.parent = None  # no collector runs to free a cycle
-    return thread_table
+    return table
 
 
-def _names(lives: list[_Life], sightings: list[list[_Seen]]) -> list[str]:
-    """The name of each life of a tid. A program's name is set a little before its exec is recorded."""
-    printed = max((seen for seen in sightings[-1] if seen.source == Source.PRINTED), default=None)
-    names = []
-    for place, own in enumerate(sightings):
-        is_last = place + 1 == len(lives)
-        following = sightings[place + 1] if not is_last and lives[place + 1].task is lives[place].task else []
-        if printed and not is_last:
-            own = [seen for seen in own if seen.source != Source.PRINTED or seen.value != printed.value]
-        coming = {seen.value for seen in following if seen.source != Source.PRINTED}
-        ranked = [(seen.source == Source.SURE, seen.value not in coming, seen.last, seen.value) for seen in own]
-        names.append(max(ranked)[-1] if ranked else "")
-    return names
-
-
-def _place(thread_table: ThreadTable, by_tid: dict[int, list[_Life]], starts: dict[_Life, int]) -> None:
+def _place(table: ThreadTable, by_tid: dict[int, list[_Life]], starts: Iterator[tuple[_Life, int]]) -> None:
     """A life is in the process of the life that its pid has as it starts, so an exec or a reused pid makes another."""
-    leaders = {key.tid: by_tid[tid] for tid in by_tid if (key := thread_table.keys[tid]).tid}
-    for life in sorted(starts, key=starts.__getitem__):
-        task, key = life.task, thread_table.keys[life.id]
+    leaders = {key.tid: by_tid[tid] for tid in by_tid if (key := table.keys[tid]).tid}
+    for life, start in starts:
+        task, key = life.task, table.keys[life.id]
         if not isinstance(key.tid, int) or not key.tid:
             if task.pid is not None:
-                thread_table.processes[life.id], thread_table.owners[life.id] = Thread(task.pid), task.pid
+                table.processes[life.id], table.owners[life.id] = Thread(task.pid), task.pid
             continue
         if task.pid is None and task.flags >= 0:
             assert task.parent and task.parent.first
-            inherited = task.parent.pid or thread_table.keys[task.parent.first.id].tid
+            inherited = task.parent.pid or table.keys[task.parent.first.id].tid
             task.pid = int(inherited or key.tid) if task.flags & _CLONE_THREAD else key.tid
         pid = task.pid or key.tid
         leader: _Life | None = life
         if pid != key.tid:
             lives = leaders.get(pid)
-            leader = lives[bisect_right(lives, starts[life], key=_START) - 1] if lives else None
-        serial = thread_table.keys[leader.id].serial if leader else 0
-        thread_table.processes[life.id] = Thread(pid, None, serial)
+            leader = lives[bisect_right(lives, start, key=_START) - 1] if lives else None
+        serial = table.keys[leader.id].serial if leader else 0
+        table.processes[life.id] = Thread(pid, None, serial)
         if life is task.first:
             first = leader.task.first if leader else None
-            own = -first.id - 1 if first and thread_table.keys[first.id].serial else pid
-            thread_table.owners[life.id] = thread_table.owners.get(first.id, own) if first else own
+            own = -first.id - 1 if first and table.keys[first.id].serial else pid
+            table.owners[life.id] = table.owners.get(first.id, own) if first else own
         if task.pid is not None:
-            thread_table.placed.add(life.id)
+            table.placed.add(life.id)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import where
 from ...core.model import Role, Track
 from ..contract import Sink, Values
 from .lookup import Lookup
 from .pairs import INSTANT
-from .rows import Mark, where
+from .rows import Mark
 
 KERNEL_TRACK = "kernel"
 """A tracepoint can fire inside the system call that records it, so kernel spans nest apart from a thread's own."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...core.arrays import distinct
+from ...core.arrays import distinct, where
 from ...core.model import Array, Role, Thread, Track
 from ..contract import Sink
 from .lookup import Lookup
-from .rows import Op, ProcessMark, Rows, where
+from .rows import Op, ProcessMark, Rows
 from .threads import ThreadTable
 
 

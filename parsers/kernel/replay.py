@@ -1,96 +1,164 @@
 """The second round: going through what recorders put aside, in order of time."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Protocol
 
 import numpy as np
 
-from ..contract import Sink, Work
+from ...core.arrays import unique, where
+from ...core.external_sort import Run, split_runs
+from ...core.model import MAX_TIME_NS
+from ..contract import Sink, StartOver, Work
 from .calls import Calls
 from .devices import Devices
 from .lives import build_thread_table
 from .lookup import Lookup, labels, last_rows
 from .marks import Marks
-from .pages import Page, in_order
 from .pairs import pairing
 from .process_marks import ProcessMarks
 from .row_writer import Recording
-from .rows import Family, Mark, Op, Rows, where
+from .rows import Family, Mark, Op, Rows
 from .scheduler import CpuTracks, ThreadStates
 from .threads import CurrentThreads, ThreadTable
 
-_WINDOW_PAGES = 6
-_MARK_TASK_PAGES = 64
+_MARK_TASK_ROWS = 1 << 19
 _MAX_MARK_TASKS = 4
 
 
 class _Player(Protocol):
+    def resume(self, table: ThreadTable) -> None:
+        """Go on with the threads known by now. Raises `StartOver` if they contradict what it has given."""
+
     def add(self, rows: Rows) -> None:
         """The next window. It may hold switches besides the player's own rows."""
 
     def finish(self, end_ns: int) -> None: ...
 
 
-class _Task(NamedTuple):
-    family: Family
-    pages: list[Page]
-    make: Callable[[Sink], _Player]
-
-
 def replay(work: Work, recordings: Iterable[Recording]) -> ThreadTable:
-    """Emit all that recorders put aside, and name their threads. Call it once, with the recordings of all streams."""
-    whole = Recording()
+    """For a trace that does not grow: the recordings of all its streams."""
+    whole = Replay()
     for recording in recordings:
-        whole.update(recording)
-    thread_table, pages = build_thread_table(whole.evidence, work.out), whole.pages
-    switches = pages[Family.SWITCHES]
-    tasks = [
-        _Task(
-            Family.CALLS, pages[Family.CALLS], lambda out: Calls(out, thread_table, whole.file_tables, whole.has_faults)
-        ),
-        _Task(Family.WAKES, pages[Family.WAKES] + switches, lambda out: ThreadStates(out, thread_table)),
-        _Task(Family.SWITCHES, switches, lambda out: CpuTracks(out, thread_table)),
-        _Task(Family.DEVICES, pages[Family.DEVICES], lambda out: Devices(out, whole.disks)),
-        *(
-            _Task(Family.MARKS, some, lambda out: _LateMarks(out, whole, thread_table))
-            for some in _share(pages[Family.MARKS])
-        ),
-    ]
+        whole.add(recording)
+    return whole.finish(work)
 
-    def play(task: _Task, out: Sink) -> None:
-        player = task.make(out)
-        current = CurrentThreads({cpu: thread for cpu, (_, _, thread) in whole.first_switches.items()})
-        needs_switches = task.family in whole.needs_switches
-        extra = switches if needs_switches and task.family != Family.WAKES else []
-        for rows in in_order(task.pages + extra, _WINDOW_PAGES if work.chunk_bytes > 1 << 16 else 1):
+
+class Replay:
+    """Plays each family of rows. For a growing trace the players stay, and go on where they stopped."""
+
+    def __init__(self) -> None:
+        self._whole = Recording()
+        """Its runs are those that have not been played."""
+        self._players: dict[Family, tuple[_Player, CurrentThreads]] = {}
+        self._table: ThreadTable | None = None
+        self._played_until_ns = -MAX_TIME_NS
+        self._facts_used: object = None
+
+    def add(self, recording: Recording) -> None:
+        if self._players and any(r.first[0] < self._played_until_ns for runs in recording.runs.values() for r in runs):
+            raise StartOver
+        self._whole.update(recording)
+
+    def settle(self, work: Work, until_ns: int) -> ThreadTable:
+        """Emit the rows from before a time."""
+        self._table = table = self._thread_table(work.out, may_grow=True)
+        self._played_until_ns, self._facts_used = max(self._played_until_ns, until_ns), deepcopy(self._facts())
+        due: defaultdict[Family, list[Run]] = defaultdict(list)
+        for family, runs in self._whole.runs.items():
+            due[family], self._whole.runs[family] = split_runs(runs, until_ns)
+        for family in Family:
+            self._play(work, table, family, due[family], due[Family.SWITCHES])
+        return table
+
+    def finish(self, work: Work) -> ThreadTable:
+        """Emit all the rest, with the families side by side, and name the threads."""
+        table, runs = self._thread_table(work.out, may_grow=False), self._whole.runs
+        # Marks do not depend on one another, but each task may have to follow all the switches.
+        shares = min(_count(runs[Family.MARKS]) // _MARK_TASK_ROWS + 1, _MAX_MARK_TASKS)
+        counts = dict.fromkeys(Family, 1) | {Family.MARKS: shares}
+        tasks = [(family, runs[family][share::count]) for family, count in counts.items() for share in range(count)]
+        switches = runs[Family.SWITCHES]
+
+        def size(task: tuple[Family, list[Run]]) -> int:
+            return _count(task[1] + switches if task[0] == Family.WAKES else task[1])
+
+        def play(task: tuple[Family, list[Run]], _: Sink) -> None:
+            self._play(work, table, *task, switches).finish(self._whole.last_ns)
+            del self._players[task[0]]
+
+        work.map(play, sorted(tasks if self._players else filter(size, tasks), key=size, reverse=True))
+        table.describe(work.out)
+        return table
+
+    def _facts(self) -> object:
+        """All but threads and partners that players take from the whole trace."""
+        whole = self._whole
+        on_cpus = (whole.needs_switches, whole.first_switches) if whole.needs_switches else None
+        return whole.interrupts, whole.disks, whole.file_tables, whole.has_faults, on_cpus
+
+    def _thread_table(self, out: Sink, may_grow: bool) -> ThreadTable:
+        if self._players and self._facts() != self._facts_used:
+            raise StartOver
+        table = build_thread_table(self._whole.evidence, out)
+        if may_grow or self._table:
+            earlier = self._table or table
+            table.reuses.succeed(earlier.reuses, table.size)
+            table.execs.succeed(earlier.execs, table.size)
+        return table
+
+    def _play(self, work: Work, table: ThreadTable, family: Family, runs: list[Run], switches: list[Run]) -> _Player:
+        if family not in self._players:
+            first = {cpu: thread for cpu, (_, _, thread) in self._whole.first_switches.items()}
+            self._players[family] = self._new_player(family, work.out), CurrentThreads(first)
+        player, current = self._players[family]
+        player.resume(table)
+        needs_switches = family in self._whole.needs_switches
+        for rows in work.out.in_order(runs + switches if needs_switches or family == Family.WAKES else runs):
             if needs_switches:
                 current.resolve(rows)
-            thread_table.identify(rows)
-            threads = rows["shown"].take(last_rows(rows["shown"])).tolist()
-            out.list_threads([thread for thread in threads if not thread_table.is_idle(thread)])
+            table.identify(rows)
+            threads = rows["shown"].take(last_rows(rows["shown"]))
+            work.out.list_threads(threads[table.are_busy.take(threads)].tolist())
             player.add(rows)
-        player.finish(whole.last_ns)
+        return player
 
-    work.map(play, sorted((task for task in tasks if task.pages), key=lambda task: -len(task.pages)))
-    thread_table.describe(work.out)
-    return thread_table
+    def _new_player(self, family: Family, out: Sink) -> _Player:
+        match family:
+            case Family.CALLS:
+                return Calls(out, self._whole.file_tables, self._whole.has_faults)
+            case Family.SWITCHES:
+                return CpuTracks(out)
+            case Family.WAKES:
+                return ThreadStates(out)
+            case Family.DEVICES:
+                return Devices(out, self._whole.disks)
+        return _LateMarks(out, self._whole)
 
 
-def _share(pages: Sequence[Page]) -> list[list[Page]]:
-    """Marks do not depend on one another, but each task may have to follow all the switches."""
-    count = min(len(pages) // _MARK_TASK_PAGES + 1, _MAX_MARK_TASKS)
-    return [list(pages[task::count]) for task in range(count)]
+def _count(runs: list[Run]) -> int:
+    return sum(run.rows.count for run in runs)
 
 
 class _LateMarks:
     """Marks that waited for their thread, their partner or their interrupt's name."""
 
-    def __init__(self, out: Sink, whole: Recording, thread_table: ThreadTable) -> None:
-        declared = set(whole.pairable.values())
-        self._marks, self._process_marks = Marks(out), ProcessMarks(out, thread_table, whole.counters)
-        self._spans = labels(out, lambda name: pairing(whole.pairable[name], declared)[0])
-        self._edges = Lookup(lambda names: [pairing(whole.pairable[name], declared)[1] for name in names])
+    def __init__(self, out: Sink, whole: Recording) -> None:
+        self._out, self._whole, self._marks = out, whole, Marks(out)
         self._interrupts = labels(out, lambda irq: whole.interrupts.get(irq, ""))
+        self._pairs: dict[int, tuple[str, int]] = {}
+        self._played: set[int] = set()
+        """The names among `_pairs` that have been looked up."""
+
+    def resume(self, table: ThreadTable) -> None:
+        declared = set(self._whole.pairable.values())
+        pairs = {id: pairing(name, declared) for id, name in self._whole.pairable.items()}
+        if any(pairs[name] != self._pairs[name] for name in self._played):
+            raise StartOver
+        self._pairs, self._spans = pairs, labels(self._out, lambda name: pairs[name][0])
+        self._edges = Lookup(lambda names: [pairs[name][1] for name in names])
+        self._process_marks = ProcessMarks(self._out, table, self._whole.counters)
 
     def add(self, rows: Rows) -> None:
         is_of_process = (rows["op"] == Op.COUNTER) | (rows["op"] == Op.ASYNC)
@@ -99,6 +167,7 @@ class _LateMarks:
         rows = where(rows, (rows["op"] != Op.SWITCH) & ~is_of_process)
         some = np.flatnonzero(rows["op"] == Op.PAIRABLE)
         names = rows["name"][some]
+        self._played.update(unique(names).tolist())
         rows["name"][some], rows[Mark.EDGE][some] = self._spans(names), self._edges(names)
         some = np.flatnonzero(rows["op"] == Op.IRQ)
         rows["detail"][some], rows[Mark.PAIRS_APART][some] = self._interrupts(rows[Mark.IRQ][some]), 0

@@ -8,14 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...core.arrays import pick, take
+from ...core.arrays import concatenate, pick, take, where
+from ...core.columns import complete
+from ...core.external_sort import Run
 from ...core.model import MAX_TIME_NS, Array
 from ..contract import Sink, Values
 from .lookup import last_rows
 from .marks import Marks
-from .pages import Page, put_aside
 from .pairs import INSTANT
-from .rows import Family, Mark, Op, Rows, join, where
+from .rows import COLUMNS, Family, Mark, Op, Rows
 from .sightings import Evidence, Threads
 from .threads import valid_cpus
 
@@ -86,7 +87,7 @@ class Recording:
     """What `replay` needs from one `Recorder`."""
 
     evidence: Evidence = field(default_factory=Evidence)
-    pages: defaultdict[Family, list[Page]] = field(default_factory=lambda: defaultdict(list))
+    runs: defaultdict[Family, list[Run]] = field(default_factory=lambda: defaultdict(list))
     needs_switches: set[Family] = field(default_factory=set)
     """The families in which some event's thread is its CPU's."""
     first_switches: dict[int, tuple[int, int, int]] = field(default_factory=dict)
@@ -104,8 +105,8 @@ class Recording:
 
     def update(self, later: "Recording") -> None:
         self.evidence.update(later.evidence)
-        for family, pages in later.pages.items():
-            self.pages[family] += pages
+        for family, runs in later.runs.items():
+            self.runs[family] += runs
         for cpu, switch in later.first_switches.items():
             self.first_switches[cpu] = min(switch, self.first_switches.get(cpu, switch))
         self.needs_switches |= later.needs_switches
@@ -130,7 +131,7 @@ class RowWriter:
         self.threads = Threads(out)
         self.recording = Recording(self.threads.evidence)
         self._marks = Marks(out)
-        self._pending: defaultdict[Family, list[tuple[int, dict[str, Values]]]] = defaultdict(list)
+        self._pending: defaultdict[Family, list[Rows]] = defaultdict(list)
         self._counts: defaultdict[Family, int] = defaultdict(int)
 
     def ids(self, texts: Texts | None) -> Values:
@@ -160,7 +161,7 @@ class RowWriter:
 
     def put(self, family: Family, op: Values, events: Events, columns: Mapping[str, Values]) -> None:
         if count := len(events.time):
-            self._pending[family].append((count, {**events._asdict(), "op": op, **columns}))
+            self._pending[family].append(complete({**events._asdict(), "op": op, **columns}, COLUMNS))
             self._counts[family] += count
             if self._counts[family] >= _PENDING_ROWS:
                 self._flush(family)
@@ -182,7 +183,7 @@ class RowWriter:
         return self.recording
 
     def _flush(self, family: Family) -> None:
-        rows = join(self._pending.pop(family))
+        rows = concatenate(self._pending.pop(family))
         self._counts[family] = 0
         self.cover(rows["time"])
         rows["cpu"] = valid_cpus(rows["cpu"])
@@ -195,7 +196,7 @@ class RowWriter:
         if len(rows["time"]):
             if rows["thread"].min() < 0:
                 self.recording.needs_switches.add(family)
-            self.recording.pages[family] += put_aside(self.out, rows)
+            self.recording.runs[family] += self.out.sorted_runs(rows, "time", "locator")
 
     def _note_first_switches(self, rows: Rows) -> None:
         backwards = np.argsort(rows["time"], kind="stable")[::-1]

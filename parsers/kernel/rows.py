@@ -1,14 +1,12 @@
 """Kernel events as rows of integers, and what each column means."""
 
-from collections.abc import Sequence
 from enum import IntEnum
 from typing import TypeAlias
 
 import numpy as np
 
-from ...core.arrays import run_edges, take
+from ...core.arrays import run_edges
 from ...core.model import Array
-from ..contract import Values
 
 Rows: TypeAlias = dict[str, Array]
 """An int64 column for each of `COLUMNS`. Each `Op` has its own names for the three `OPERANDS`.
@@ -124,22 +122,6 @@ class ProcessMark:
     VALUE = _B
 
 
-def where(rows: Rows, wanted: Array) -> Rows:
-    return rows if wanted.all() else take(rows, np.flatnonzero(wanted))
-
-
-def join(parts: Sequence[tuple[int, dict[str, Values]]]) -> Rows:
-    """One table from parts, given with their lengths. A column that a part lacks is 0."""
-    total = sum(count for count, _ in parts)
-    rows = {name: np.empty(total, np.int64) for name in COLUMNS}
-    start = 0
-    for count, part in parts:
-        for name, values in rows.items():
-            values[start : start + count] = part.get(name, 0)
-        start += count
-    return rows
-
-
 def previous(values: Array, firsts: Array, carried: Array) -> Array:
     """Each row's predecessor in its group; for the first of a group, what was carried from the window before."""
     before = np.empty_like(values)
@@ -148,11 +130,19 @@ def previous(values: Array, firsts: Array, carried: Array) -> Array:
     return before
 
 
+def grown(values: Array, size: int, fill: int = 0) -> Array:
+    """A column by thread, with room for the threads that have come since."""
+    return np.pad(values, (0, max(size - len(values), 0)), constant_values=fill)
+
+
 class Timelines:
     """The latest change of each thread or CPU, carried from window to window."""
 
-    def __init__(self, size: int, *columns: str) -> None:
+    def __init__(self, *columns: str, size: int = 0) -> None:
         self.latest = {name: np.zeros(size, np.int64) for name in columns}
+
+    def grow(self, size: int) -> None:
+        self.latest = {name: grown(values, size) for name, values in self.latest.items()}
 
     def advance(self, owner: Array, changes: Rows) -> Rows:
         """The change before each of these, which are in order of owner and time."""

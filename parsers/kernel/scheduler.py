@@ -4,12 +4,13 @@ from enum import IntEnum
 
 import numpy as np
 
-from ...core.arrays import group_order, run_edges, take
+from ...core.arrays import group_order, run_edges, take, where
 from ...core.model import THREAD_STATES, Array, FlowStep, Problem, Role
-from ..contract import Sink
+from ...core.numbering import integers
+from ..contract import Sink, StartOver
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
-from .rows import OTHER_THREAD, Op, Rows, Switch, Timelines, Wake, previous, where
+from .rows import OTHER_THREAD, Op, Rows, Switch, Timelines, Wake, grown, previous
 from .threads import NO_CPU, ThreadTable
 
 MISSED_SWITCH = Problem(
@@ -65,18 +66,22 @@ def states_after(task_state: Array) -> Array:
 
 
 class ThreadStates:
-    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
-        self._out, self._execs = out, thread_table.execs
-        self._has_states = thread_table.column(lambda thread: not thread_table.is_idle(thread)) > 0
-        count = len(self._has_states)
-        self._threads = Timelines(count, "time", "locator", "state", "cpu", *_WAKE_COLUMNS)
-        self._wakes = Timelines(count, "side", *_WAKE_COLUMNS)
+    def __init__(self, out: Sink) -> None:
+        self._out = out
+        self._threads = Timelines("time", "locator", "state", "cpu", *_WAKE_COLUMNS)
+        self._wakes = Timelines("side", *_WAKE_COLUMNS)
         """Unlike `_threads`, it also has the wakes that found their thread awake."""
-        self._cpus = Timelines(NO_CPU + 1, "thread")
-        self._dying_since = np.full(count, _NEVER)
+        self._cpus = Timelines("thread", size=NO_CPU + 1)
+        self._dying_since = integers([])
         self._names = out.strings(["", *THREAD_STATES])
         self._contexts = labels(out, _context)
         self._tracks, self._kernel_tracks = thread_tracks(out, role=Role.STATE), thread_tracks(out, KERNEL_TRACK)
+
+    def resume(self, table: ThreadTable) -> None:
+        self._execs, self._has_states = table.execs, table.are_busy
+        self._threads.grow(table.size)
+        self._wakes.grow(table.size)
+        self._dying_since = grown(self._dying_since, table.size, _NEVER)
 
     def add(self, rows: Rows) -> None:
         changes = self._changes(rows)
@@ -214,15 +219,20 @@ def _switches_by_cpu(rows: Rows) -> Array:
 
 
 class CpuTracks:
-    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
-        self._out, self._execs = out, thread_table.execs
-        self._is_busy = thread_table.column(lambda thread: not thread_table.is_idle(thread)) > 0
-        self._names = np.zeros(len(self._is_busy), np.int64)
-        self._names[list(thread_table.keys)] = out.strings(
-            [thread_table.name(t) or str(key.tid) for t, key in thread_table.keys.items()]
-        )
-        self._cpus = Timelines(NO_CPU + 1, "time", "locator", OTHER_THREAD)
+    def __init__(self, out: Sink) -> None:
+        self._out = out
+        self._names = self._names_given = integers([])
+        """For each thread; the second has 0 until a turn of that thread has been given."""
+        self._cpus = Timelines("time", "locator", OTHER_THREAD, size=NO_CPU + 1)
         self._tracks = system_tracks(out, Role.DEVICE, lambda cpu: f"CPU {cpu % NO_CPU}")
+
+    def resume(self, table: ThreadTable) -> None:
+        self._execs, self._is_busy = table.execs, table.are_busy
+        self._names_given = given = grown(self._names_given, table.size)
+        self._names = np.zeros_like(given)
+        self._names[list(table.keys)] = self._out.strings([table.name(t) or str(k.tid) for t, k in table.keys.items()])
+        if ((given > 0) & (given != self._names)).any():
+            raise StartOver
 
     def add(self, rows: Rows) -> None:
         switches = _switches_by_cpu(rows)
@@ -241,7 +251,7 @@ class CpuTracks:
             where(turns | {"thread": turns[OTHER_THREAD]}, self._is_busy.take(turns[OTHER_THREAD]))
         )
         start, thread, track = turns["time"], turns["thread"], self._tracks(turns["cpu"])
-        name = self._names.take(thread)
+        self._names_given[thread] = name = self._names.take(thread)
         self._out.activities(
             start, turns["end"] - start, track=track, name=name, thread=thread, locator=turns["locator"]
         )

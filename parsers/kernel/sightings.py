@@ -114,7 +114,8 @@ class Evidence:
 
     def milestones_in_order(self) -> Iterator[Milestone]:
         table = np.concatenate([np.zeros((0, len(Milestone._fields)), np.int64), *self.milestones])
-        return (Milestone(*table[row].tolist()) for row in np.lexsort((table[:, 1], table[:, 0])))
+        self.milestones = [table := table[np.lexsort((table[:, 1], table[:, 0]))]]
+        return map(Milestone, *(np.ascontiguousarray(column).data for column in table.T))
 
     def last_names(self) -> dict[int, str]:
         """The surest of each thread, once `Threads.finish` has put them in order."""

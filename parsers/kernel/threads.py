@@ -1,13 +1,14 @@
 """Who is who: the threads of a trace, their names and processes, and which of them a CPU was running."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from ...core.arrays import group_order, ranges, run_edges, take, unique
 from ...core.model import MAX_TIME_NS, Array, Id, Thread
-from ..contract import Sink, Values
+from ..contract import Sink, StartOver, Values
 from .rows import ABOUT_A_THREAD, OTHER_THREAD, Op, Rows
 
 MAX_CPUS = 1 << 13
@@ -20,21 +21,41 @@ EXEC_CALLS = ("execve", "execveat")
 class Cuts:
     """The moments from which threads go by other ids."""
 
-    def __init__(self, cuts: Sequence[tuple[int, int, int]] = ()) -> None:
-        """Each is a thread, a time, and its id from then on."""
-        from_the_start = [(thread, -MAX_TIME_NS, thread) for thread in {cut[0] for cut in cuts}]
-        rows = sorted([*from_the_start, *cuts], key=lambda cut: cut[:2])
-        thread, self._starts, self._ids = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+    def __init__(self, thread: Array, start: Array, ids: Array) -> None:
+        """Each row is a thread, a time, and its id from then on. Of two at one time the later wins."""
+        own = unique(thread)
+        thread, start, ids = (
+            np.append(own, thread),
+            np.append(np.full(len(own), -MAX_TIME_NS), start),
+            np.append(own, ids),
+        )
+        order = np.lexsort((start, thread))
+        self._threads, self._starts, self._ids = thread.take(order), start.take(order), ids.take(order)
         self._times = unique(self._starts)
-        self._keys = self._key(thread, self._starts)
+        self._keys = self._key(self._threads, self._starts)
         self._is_cut = np.zeros(thread.max(initial=0) + 2, bool)
         self._is_cut[thread] = True
+        self._asked: Array | None = None
+        """Once it is kept: for each thread, the latest time that has been looked up."""
 
     def __bool__(self) -> bool:
-        return len(self._ids) > 0
+        """Whether a look-up has any effect."""
+        return len(self._ids) > 0 or self._asked is not None
+
+    def succeed(self, earlier: "Cuts", size: int) -> None:
+        """Start over unless these give all the answers that `earlier` gave, and keep track of further look-ups."""
+        self._asked = asked = np.full(size, -MAX_TIME_NS - 1)
+        if earlier._asked is not None:
+            asked[: len(earlier._asked)] = earlier._asked
+            for thread, time in (self._threads, self._starts), (earlier._threads, earlier._starts):
+                was_asked = time <= asked.take(thread)
+                thread, time = thread[was_asked], time[was_asked]
+                if (self.at(thread, time) != earlier.at(thread, time)).any():
+                    raise StartOver
 
     def at(self, thread: Array, time: Array) -> Array:
-        if self and len(rows := np.flatnonzero(self._is_cut.take(thread, mode="clip"))):
+        self._note(thread, time)
+        if len(self._ids) and len(rows := np.flatnonzero(self._is_cut.take(thread, mode="clip"))):
             thread = thread.astype(np.int64)
             thread[rows] = self._ids.take(self._latest(thread.take(rows), time.take(rows)))
         return thread
@@ -42,6 +63,7 @@ class Cuts:
     def divide(self, rows: Rows) -> Rows:
         """Intervals of a `thread` from `time` to `end`, in parts that have one id. `is_last` marks each last part."""
         thread, start, end = rows["thread"], rows["time"], rows["end"]
+        self._note(thread, end)
         if not len(some := np.flatnonzero(self._is_cut.take(thread, mode="clip"))):
             return rows | {"is_last": np.ones(len(thread), bool)}
         first, counts = np.full(len(thread), -1), np.ones(len(thread), np.int64)
@@ -55,6 +77,10 @@ class Cuts:
             "end": np.where(is_last, parts["end"], self._starts.take(cut + 1, mode="clip")),
             "is_last": is_last,
         }
+
+    def _note(self, thread: Array, time: Array) -> None:
+        if self._asked is not None:
+            np.maximum.at(self._asked, thread, time)
 
     def _key(self, thread: Array, time: Array) -> Array:
         """One number that sorts by thread and then by time."""
@@ -71,14 +97,17 @@ class ThreadTable:
     """What is known of each thread, by its id. `lives` says what a task is."""
 
     keys: dict[int, Thread]
-    names: dict[int, str] = field(default_factory=dict)
+    size: int
+    """More than any id."""
+    names: dict[int, str]
+    reuses: Cuts
+    """From the id that a reader gave a tid, to its task."""
+    execs: Cuts
+    """From a task, to the thread that is shown."""
     processes: dict[int, Thread] = field(default_factory=dict)
     owners: dict[int, int] = field(default_factory=dict)
     placed: set[int] = field(default_factory=set)
-    reuses: Cuts = field(default_factory=Cuts)
-    """From the id that a reader gave a tid, to its task."""
-    execs: Cuts = field(default_factory=Cuts)
-    """From a task, to the thread that is shown."""
+    """The tasks whose process the trace tells."""
 
     def pid(self, thread: int) -> Id:
         return self.processes.get(thread, self.keys[thread]).pid
@@ -88,19 +117,17 @@ class ThreadTable:
         key = self.keys[task]
         return self.owners.get(task, key.pid if isinstance(key.pid, int) and not key.serial else -task - 1)
 
-    def is_placed(self, task: int) -> bool:
-        """Whether the trace tells its process."""
-        return task in self.placed
-
     def name(self, thread: int) -> str:
         return self.names.get(thread, "")
 
-    def is_idle(self, thread: int) -> bool:
-        return thread not in self.keys or self.keys[thread].tid == 0
+    @cached_property
+    def are_busy(self) -> Array:
+        """For each id, whether it is a thread, and not a CPU's idle one."""
+        return self.column(lambda thread: self.keys[thread].tid != 0) > 0
 
     def column(self, value: Callable[[int], int]) -> Array:
         """A value for each thread id; 0 for nobody."""
-        values = np.zeros(max(self.keys, default=0) + 1, np.int64)
+        values = np.zeros(self.size, np.int64)
         values[list(self.keys)] = list(map(value, self.keys))
         return values
 

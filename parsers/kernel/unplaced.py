@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...core.arrays import take
+from ...core.arrays import take, where
 from ...core.model import Array, Problem
 from ..common.descriptors import Change, DescriptorTables, files_at
-from ..contract import Sink
+from ..contract import Sink, StartOver
 from .lookup import Lookup
-from .rows import Rows, where
+from .rows import Rows
 from .threads import ThreadTable
 
 UNKNOWN_PROCESS = Problem(
@@ -20,10 +20,16 @@ UNKNOWN_PROCESS = Problem(
 class UnplacedThreads:
     """Keeps one table of descriptors for all threads together."""
 
-    def __init__(self, out: Sink, thread_table: ThreadTable) -> None:
+    def __init__(self, out: Sink) -> None:
         self._out = out
-        self._is_unplaced = thread_table.column(lambda thread: not thread_table.is_placed(thread)) > 0
         self._table = DescriptorTables()
+        self._placed: set[int] = set()
+        self._counted: set[int] = set()
+
+    def resume(self, table: ThreadTable) -> None:
+        if self._placed - table.placed or self._counted & table.placed:
+            raise StartOver
+        self._placed, self._is_unplaced = table.placed, table.column(lambda thread: thread not in table.placed) > 0
 
     def add(self, changes: Rows, asking: Rows, files: Array, unknown_files: Lookup) -> None:
         """What a window's calls do to tables; and the calls that use a descriptor, with the file found for each."""
@@ -34,4 +40,5 @@ class UnplacedThreads:
         everyone = np.ones_like(asking["fd"])
         history = self._table.replay(**changes, asking=(everyone, asking["fd"]))
         is_open = files_at(history, everyone, asking["moment"], asking["fd"]) > 0
+        self._counted.update(asking["thread"][is_open].tolist())
         self._out.problem(UNKNOWN_PROCESS, None, int(is_open.sum()))

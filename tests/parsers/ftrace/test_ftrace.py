@@ -17,9 +17,8 @@ from tracedive.parsers.source import Input, Source
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_states_agree_with_a_plain_simulation(load, seed, monkeypatch):
+def test_states_agree_with_a_plain_simulation(load, seed):
     """Switches are random, as if many were lost, and times often tie."""
-    monkeypatch.setattr("tracedive.parsers.kernel.pages._PAGE_ROWS", [8, 1000][seed % 2])
     random, lines, now = Random(seed), [], 0
     current, on_cpu, last_cpu, woken, early, sums = {}, {}, {}, {}, set(), defaultdict(Counter)
 
@@ -53,7 +52,7 @@ def test_states_agree_with_a_plain_simulation(load, seed, monkeypatch):
             woken[other] = now
     for tid in list(current):
         change(tid, None)
-    rows = load("".join(lines).encode(), **SMALL_PIECES).stats("states")
+    rows = load("".join(lines).encode(), **SMALL_PIECES, block_rows=[16, 2000][seed % 2]).stats("states")
     keys = ("running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "switches")
     assert {row["tid"]: [row[key] for key in keys] for row in rows} == {
         tid: [sums[tid][key] for key in keys] for tid in current
