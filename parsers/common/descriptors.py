@@ -26,6 +26,7 @@ History: TypeAlias = dict[str, Array]
 
 _FD_BITS = 32
 _MAX_EDITS = 8
+_FEW_ENTRIES = 12
 
 
 class Change(IntEnum):
@@ -52,6 +53,10 @@ class Change(IntEnum):
     """The owner goes on with a table of its own."""
 
 
+_, _CLOSE, _DUP, _CLOSE_RANGE, _FLAG_RANGE, _FORK, _SHARE, _EXEC, _EXIT, _UNSHARE = map(int, Change)
+"""For the loops, where looking up an enum's member would cost more than the rest."""
+
+
 class _Edit(NamedTuple):
     """A change to many descriptors at once."""
 
@@ -61,11 +66,11 @@ class _Edit(NamedTuple):
     flag: int
 
     def apply(self, fd: int, entry: int) -> int:
-        if self.change == Change.EXEC:
+        if self.change == _EXEC:
             return 0 if entry & 1 else entry
         if not self.first <= fd <= self.last:
             return entry
-        return 0 if self.change == Change.CLOSE_RANGE else entry & ~1 | self.flag
+        return 0 if self.change == _CLOSE_RANGE else entry & ~1 | self.flag
 
 
 @dataclass(slots=True)
@@ -102,7 +107,7 @@ class _Table:
 
     def _fold(self) -> None:
         """Keep what is not inherited small. The square root balances the cost of this against that of each copy."""
-        if len(self.entries) ** 2 > len(self.inherited) or len(self.edits) > _MAX_EDITS:
+        if len(self.entries) ** 2 > len(self.inherited) + _FEW_ENTRIES**2 or len(self.edits) > _MAX_EDITS:
             self.inherited = {fd: entry for fd in self.inherited | self.entries if (entry := self.get(fd)) > 1}
             self.entries, self.edits = {}, ()
 
@@ -168,37 +173,36 @@ class DescriptorTables:
     def _apply(self, changes: Iterable[tuple[int, ...]]) -> list[int]:
         """Returns the entry that each `DUP` makes. The kinds that can be most of a trace come first."""
         tables, copies = self._tables, []
-        closing, copying, flagging = map(int, (Change.CLOSE, Change.DUP, Change.FLAG_RANGE))
         for step, owner, change, fd, value, flag in changes:
-            table = tables.get(owner) or self._assign(step, owner, _Table(next(self._numbers)))
-            if change <= closing:
+            if change == _EXIT:
+                if tables.pop(owner, None):
+                    self._owners += (step, owner, 0)
+                continue
+            source = value if change in (_FORK, _SHARE) else owner
+            table = tables.get(source) or self._assign(step, source, _Table(next(self._numbers)))
+            if change <= _CLOSE:
                 table.entries[fd] = value
-            elif change == copying:
+            elif change == _DUP:
                 table.entries[fd] = entry = table.get(value) & ~1 | flag if fd != value else table.get(fd)
                 copies.append(entry)
-            elif change == flagging and fd == value:
+            elif change == _FLAG_RANGE and fd == value:
                 table.entries[fd] = table.get(fd) & ~1 | flag
+            elif change == _FORK:
+                self._assign(step, owner, table.copy(next(self._numbers)))
+            elif change == _SHARE:
+                self._assign(step, owner, table).is_shared = True
             else:
-                self._apply_rare(step, owner, _Edit(change, fd, value, flag))
+                if change in (_EXEC, _UNSHARE) and table.is_shared:
+                    table = self._assign(step, owner, table.copy(next(self._numbers)))
+                if change != _UNSHARE:
+                    self._edit(step, table, _Edit(change, fd, value, flag))
         return copies
 
-    def _apply_rare(self, step: int, owner: int, edit: _Edit) -> None:
-        table, change = self._tables[owner], edit.change
-        if change == Change.EXIT:
-            del self._tables[owner]
-            self._owners += (step, owner, 0)
-        elif change in (Change.FORK, Change.SHARE):
-            parent = self._tables.get(edit.last) or self._assign(step, edit.last, _Table(next(self._numbers)))
-            parent.is_shared |= change == Change.SHARE
-            self._assign(step, owner, parent if change == Change.SHARE else parent.copy(next(self._numbers)))
-        else:
-            if change in (Change.EXEC, Change.UNSHARE) and table.is_shared:
-                table = self._assign(step, owner, table.copy(next(self._numbers)))
-            if change != Change.UNSHARE:
-                watched = self._watched.get(table.number, ())
-                lost = [fd for fd in watched if (entry := table.get(fd)) > 1 >= edit.apply(fd, entry)]
-                table.edit(edit)
-                self._write(step, table, lost)
+    def _edit(self, step: int, table: _Table, edit: _Edit) -> None:
+        watched = self._watched.get(table.number, ())
+        lost = [fd for fd in watched if (entry := table.get(fd)) > 1 >= edit.apply(fd, entry)]
+        table.edit(edit)
+        self._write(step, table, lost)
 
     def _assign(self, step: int, owner: int, table: _Table) -> _Table:
         self._tables[owner] = table

@@ -47,9 +47,10 @@ class Files:
             self._questions.append(_Stretch(int(moments.min()), int(moments.max()), out.stash(asked)))
         # With `-qq` there is no such line, and a thread's `exit` is the last that is heard of it.
         found = changes(np.where(calls["body"] == int(Body.EXIT), np.int8(Action.LEAVE), calls["effect"]), calls)
-        found["order"] = np.arange(self._count, count := self._count + len(found["when"]))
-        self._changes += split_runs(out.sorted_runs(found, "when", "order"), self._until)[1]
-        self._count = count
+        if count := len(found["when"]):
+            found["order"] = self._count + np.arange(count)
+            self._changes += split_runs(out.sorted_runs(found, "when", "order"), self._until)[1]
+            self._count += count
 
     def replay(self, out: Sink, until: int) -> None:
         """Every call that begins before `until` has been added, if only by its first line."""

@@ -13,6 +13,8 @@ from ..contract import Sink, StartOver
 from .syntax import Body
 from .syscalls import SAME_PROCESS, Effect
 
+_CHANGES_AT_ONCE = 1 << 12
+
 
 class Survivors:
     """Writing to a terminal, strace leaves out `[pid N]` whenever only one thread is alive. This tells which."""
@@ -134,8 +136,9 @@ class Threads:
         order = np.argsort(changes[:, 0], kind="stable")
         first, stop = changes[order, 0].searchsorted([self._until, until])
         self._changes, self._until = [changes[order[stop:]]], until
-        for row in order[first:stop]:
-            self._apply(_Change(*changes[row].tolist()))
+        for rows in np.array_split(order[first:stop], len(order) // _CHANGES_AT_ONCE + 1):
+            for call in map(_Change._make, changes[rows].tolist()):
+                self._apply(call)
 
     def describe(self, out: Sink, until: int) -> None:
         """Give the lives that began before a moment their tracks, names and processes."""
@@ -182,13 +185,14 @@ class Threads:
             life.has_ended = life.has_exit_line = True
         elif call.effect == Action.LEAVE:
             life.has_ended = True
-        elif call.effect == Action.SPAWN and call.result > 0:
+        elif call.result > 0 and call.effect == Action.SPAWN:
             self._spawn(call, life)
-        elif call.effect == Action.EXEC and call.result == 0 and call.value in self.names:
-            life.has_ended = call.owner != call.tid
-            self._exec(call, call.end_moment if life.has_ended else call.moment)
-        elif call.effect == Effect.RENAME and call.result == 0:
-            life.name = self.names.get(call.value, life.name)
+        elif call.result == 0 and call.value in self.names:
+            if call.effect == Action.EXEC:
+                life.has_ended = call.owner != call.tid
+                self._exec(call, call.end_moment if life.has_ended else call.moment)
+            elif call.effect == Effect.RENAME:
+                life.name = self.names[call.value]
 
     def _spawn(self, call: _Change, creator: _Life) -> None:
         """A child's lines can come before its creator's (`-z`, or `-ff` with rough times), even all of them."""

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from tracedive.parsers.common import descriptors
 from tracedive.parsers.common.descriptors import Change, DescriptorTables, files_at
 
 EVERYTHING = [(owner, fd) for owner in range(5) for fd in range(4)]
@@ -73,7 +74,8 @@ def apply(tables, owner, change, fd, value, flag):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_batches_agree_with_plain_dicts(seed):
+def test_batches_agree_with_plain_dicts(monkeypatch, seed):
+    monkeypatch.setattr(descriptors, "_FEW_ENTRIES", seed % 3)
     rng = random.Random(seed)
     tables, plain, moment = DescriptorTables(), {}, 0
     for _ in range(8):
