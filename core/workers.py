@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, NamedTuple, NoReturn, ParamSpec, Self, TypeVar, cast
 from weakref import WeakValueDictionary
@@ -77,22 +77,11 @@ class _Done(NamedTuple):
     result: Any
 
 
-class _Old(NamedTuple):
-    service: str
-    args: Any
-
-
 class Link:
     """Joins a task to the one before and the one after. `carries` is for tasks that are run in one process."""
 
-    def __init__(self, task: int, carries: dict[int, object] | None = None, services: Any = None) -> None:
-        self.task, self._carries, self._services = task, carries, services
-
-    def ask(self, service: str, *args: object) -> Any:
-        if self._carries is not None:
-            return self._services[service](*args)
-        assert _coordinator
-        return _coordinator.ask(_Old(service, args))
+    def __init__(self, task: int, carries: dict[int, object] | None = None) -> None:
+        self.task, self._carries = task, carries
 
     def take_carry(self) -> Any:
         """Wait for what the task before this one passes on."""
@@ -110,16 +99,14 @@ class Link:
             _coordinator.ask(_PassCarry(self.task + 1, value))
 
 
-def run_here(run: Callable[[int, Link], T], count: int, services: Mapping[str, Any] = {}) -> Iterator[tuple[int, T]]:
+def run_here(run: Callable[[int, Link], T], count: int) -> Iterator[tuple[int, T]]:
     """As `run_tasks`, for work that is over sooner than a fork."""
     carries: dict[int, object] = {}
     for task in range(count):
-        yield task, run(task, Link(task, carries, services))
+        yield task, run(task, Link(task, carries))
 
 
-def run_tasks(
-    run: Callable[[int, Link], T], count: int, jobs: int, services: Mapping[str, Any] = {}
-) -> Iterator[tuple[int, T]]:
+def run_tasks(run: Callable[[int, Link], T], count: int, jobs: int) -> Iterator[tuple[int, T]]:
     """Each task's number and result, as they finish. Tasks start in order. No worker outlives the iterator."""
     workers: dict[int, Forked] = {}
     tasks = iter(range(count))
@@ -142,8 +129,6 @@ def run_tasks(
                 match message:
                     case _Call(shared, method, args, keywords):
                         worker.send(getattr(_shared[shared], method)(*args, **keywords))
-                    case _Old(service, args):
-                        worker.send(services[service](*args))
                     case _TakeCarry(task):
                         waiting[task] = worker
                     case _PassCarry(task, value):

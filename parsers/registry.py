@@ -41,7 +41,6 @@ FORMATS = {
     "folded": Format("lists.folded:FoldedReader"),
     "addresses": Format("lists.addresses:AddressesReader", frames_can_be_renamed=True),
 }
-READERS = FORMATS
 
 
 def companions(names: Sequence[str], folder: Folder, format: str | None) -> Companions:

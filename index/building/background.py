@@ -8,14 +8,11 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from ...core.errors import TraceError
 from ...core.processes import Channel, Spawned
 from ..requests import STANDARD_INPUT, Request
-from .updates import Done, Failed, Progress
-
-Update = Any
+from .updates import Done, Failed, Progress, Update
 
 _CLEAN_UP_S = 10
 _REPORT_INTERVAL_S = 0.1

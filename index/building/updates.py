@@ -7,8 +7,6 @@ from typing import NamedTuple
 class Opened:
     """The input is open, and ssh needs the terminal no more. Only `Failed` can come before it."""
 
-    what = "opened"
-
 
 class Progress(NamedTuple):
     stage: str
@@ -48,8 +46,3 @@ class Failed(NamedTuple):
 
 Update = Opened | Progress | Notice | Trouble | Snapshot | Done | Failed
 Report = Callable[[Progress], None]
-
-for _each in (Progress, Notice, Trouble, Snapshot, Done):
-    setattr(_each, "what", _each.__name__.lower())  # noqa: B010
-setattr(Failed, "what", "error")  # noqa: B010
-setattr(Done, "text", Done.path)  # noqa: B010
