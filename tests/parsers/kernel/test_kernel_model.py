@@ -86,7 +86,6 @@ def test_faults_name_the_file_mapped_at_that_moment(play):
 
 def test_maps_outlive_a_restart_of_their_log(play, monkeypatch):
     monkeypatch.setattr(faults, "MAX_CHANGES", 3)
-    monkeypatch.setattr("tracedive.parsers.kernel.pages._PAGE_ROWS", 8)
     random, pages, events, expected = Random(1), {}, [], []
     for time in range(0, 600, 10):
         first, count, fd = random.randrange(16), random.randrange(1, 5), random.randrange(3, 7)
@@ -97,7 +96,7 @@ def test_maps_outlive_a_restart_of_their_log(play, monkeypatch):
         pages |= dict.fromkeys(range(first, first + count), "" if fd == 6 else f"fd {fd}")
         events.append((time + 5, 0, "page_fault_user", {"address": (page := random.randrange(20)) << 12}))
         expected.append(pages.get(page, ""))
-    assert details(play(events, chunk_bytes=100), "page_fault_user") == expected
+    assert details(play(events, block_rows=16), "page_fault_user") == expected
 
 
 def test_a_process_keeps_its_files_until_its_last_thread_exits(play):
