@@ -1,10 +1,13 @@
 """From the timestamps in a stream to nanoseconds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ...core.model import MAX_TIME_NS, Array
+from ...core.model import MAX_TIME_NS, Anchor, Array, ClockId
+from ..contract import Sink
 from .columns import wrapped
-from .schema import Clock
+from .schema import Clock, Schema
 
 _NS = 10**9
 
@@ -48,3 +51,16 @@ def nanoseconds(clock: Clock, cycles: Array) -> Array:
             np.int64
         ) + origin_ns
     return np.where(cycles <= last, times, MAX_TIME_NS)
+
+
+def give_clock(schemas: Sequence[Schema], out: Sink) -> None:
+    """LTTng stamps events with the monotonic clock, and its offset makes them wall time. Other tracers do not say.
+
+    Each trace of a session has measured the offset for itself, so the anchor covers them all.
+    """
+    clocks = [stream.clock for schema in schemas for stream in schema.streams.values()]
+    is_lttng = all(str(schema.environment.get("tracer_name")).startswith("lttng") for schema in schemas)
+    if is_lttng and {clock.name for clock in clocks} == {"monotonic"}:
+        zeros = [int(nanoseconds(clock, np.zeros(1, np.uint64))[0]) for clock in clocks]
+        middle = (min(zeros) + max(zeros)) // 2
+        out.clock(ClockId.WALL, Anchor(middle, ClockId.MONOTONIC, 0, max(zeros) - middle))

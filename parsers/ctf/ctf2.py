@@ -86,8 +86,8 @@ class _Fragments:
                 schema.packet_header = self._section(fragment, "packet-header")
             case "clock-class":
                 offset = _get(fragment, "offset-from-origin", dict[str, int], {})
-                clock = Clock(_get(fragment, "frequency", int), offset.get("seconds", 0), offset.get("cycles", 0))
-                self._clocks[_get(fragment, "id", str)] = clock
+                name, frequency = _get(fragment, "id", str), _get(fragment, "frequency", int)
+                self._clocks[name] = Clock(frequency, offset.get("seconds", 0), offset.get("cycles", 0), name)
             case "data-stream-class":
                 name = _get(fragment, "default-clock-class-id", str, "")
                 schema.streams[_get(fragment, "id", int, 0)] = StreamClass(

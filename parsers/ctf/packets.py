@@ -18,7 +18,7 @@ Sections: TypeAlias = Callable[[int], dict[Section, Values]]
 
 MAGIC = 0xC1FC1FC1
 ABSENT = (1 << 64) - 1
-BAD_PACKET = Problem("bad_packet", "A stretch of bytes that is no packet of this trace was skipped.")
+BAD_PACKET = Problem("bad_packet", "A stretch that is no packet of this trace was skipped; each stretch counts once.")
 
 _BLOCK_BYTES = 1 << 13
 _READ_AHEAD_BYTES = 1 << 18

@@ -182,6 +182,7 @@ class Clock:
     frequency: int = 10**9
     offset_seconds: int = 0
     offset_cycles: int = 0
+    name: str = ""
 
     def __post_init__(self) -> None:
         if self.frequency <= 0:

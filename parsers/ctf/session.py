@@ -8,6 +8,7 @@ from ..contract import Sink, Work
 from ..kernel.replay import replay
 from ..source import Input
 from .args import save_places
+from .clock import give_clock
 from .containers import Host
 from .detection import is_metadata
 from .functions import list_files
@@ -52,6 +53,7 @@ def read_session(input: Input, work: Work) -> bytes:
     census = replay(work, [each.recording for each in recorded])
     list_files([each.functions for each in recorded], census, work.out)
     _describe(schemas, declared, work.out)
+    give_clock(schemas, work.out)
     return save_places(runs)
 
 

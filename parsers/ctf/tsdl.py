@@ -154,8 +154,8 @@ class _Parser:
         elif kind == "env":
             schema.environment |= {key: value for key, value in block.items() if isinstance(value, int | str)}
         elif kind == "clock":
-            clock = Clock(_get(block, "freq", 10**9), _get(block, "offset_s", 0), _get(block, "offset", 0))
-            self._clocks[str(block.get("name"))] = clock
+            name, frequency = str(block.get("name")), _get(block, "freq", 10**9)
+            self._clocks[name] = Clock(frequency, _get(block, "offset_s", 0), _get(block, "offset", 0), name)
         elif kind == "stream":
             id = _get(block, "id", 0)
             stream, clocks = schema.streams.setdefault(id, StreamClass()), self._clock_names.setdefault(id, [])
