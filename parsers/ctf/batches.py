@@ -231,5 +231,5 @@ class StreamDecoder:
                 if not packet.is_sized:  # else `find_packets` has said so
                     out.problem(TRUNCATED, packet.offset + stretch.stop // 8, 1, time_before(stop))
             elif error:
-                problem = Problem("bad_event", f"An event {error}; the rest of its packet was skipped, and counts once.")
+                problem = Problem("bad_event", f"An event {error}; the stretch to its packet's end was skipped.")
                 out.problem(problem, packet.offset + stretch.stop // 8, 1, time_before(stop))

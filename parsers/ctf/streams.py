@@ -18,7 +18,7 @@ from .packets import ABSENT, find_packets
 from .schema import Schema, StreamClass
 
 DISCARDED = Problem("discarded_events", "The tracer's buffers were full, and it discarded events; make them larger.")
-LOST_PACKETS = Problem("lost_packets", "Whole packets of events are missing: overwritten, or in a file that is not here.")
+LOST_PACKETS = Problem("lost_packets", "Whole packets are missing: overwritten, or in a file that is not here.")
 
 _MAX_COUNT = 1 << 40
 

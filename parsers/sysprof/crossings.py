@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import distinct, ranges
+from ...core.arrays import pick, ranges
 from ...core.model import Array
 from ...core.numbering import integers
 
 MAX_OPEN = 256
 """Where more spans than this are open on average, each is compared only with the last so many that start within it."""
 MAX_NAMES = 512
-RARE = (1 << 31) - 1
+RARE = MAX_NAMES
 """Stands for any name but the `MAX_NAMES` commonest. It gets no track."""
 _SELDOM = 0.1
 _PAIRS_AT_ONCE = 1 << 17
@@ -32,12 +32,12 @@ class Spans(NamedTuple):
     name: Array
 
     def pick(self, rows: Array | slice) -> "Spans":
-        return Spans(self.start[rows], self.end[rows], self.name[rows])
+        return Spans(*(pick(column, rows) for column in self))
 
 
 @dataclass
 class Relations:
-    """How the names of one group lie to each other. A name is its rank by first appearance in the file."""
+    """How the names of one group lie to each other. Names are numbered up to `RARE`, in order of appearance."""
 
     crossing: set[tuple[int, int]] = field(default_factory=set)
     within: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -49,12 +49,13 @@ class Relations:
     @classmethod
     def find(cls, spans: Spans, first: int) -> "Relations":
         """The spans before `first` are still open from earlier, and have been compared with each other already."""
-        found, inner = cls(), spans.pick(slice(first, None))
+        found, inner, base = cls(), spans.pick(slice(first, None)), int(spans.name.max(initial=0)) + 1
         firsts, counts, found.uncompared = _starting_within(spans, inner)
         for outers, inners in _pairs(firsts, counts):
-            names, overruns = spans.name[outers] << 32 | inner.name[inners], inner.end[inners] > spans.end[outers]
-            rows = np.flatnonzero(overruns)
-            crossing = _count_pairs(names[rows[inner.start[inners[rows]] > spans.start[outers[rows]]]])
+            names = spans.name.take(outers) * base + inner.name.take(inners)
+            overruns = np.flatnonzero(inner.end.take(inners) > spans.end.take(outers))
+            is_later = inner.start.take(inners.take(overruns)) > spans.start.take(outers.take(overruns))
+            crossing = _count_pairs(names.take(overruns[is_later]), base)
             for pair, count in crossing.items():
                 if RARE in pair:
                     found.uncompared += count
@@ -62,7 +63,8 @@ class Relations:
                     found.crossing_namesakes += count
                 else:
                     found.crossing.add(pair)
-            found.within.update({pair: n for pair, n in _count_pairs(names[~overruns]).items() if RARE not in pair})
+            within = _count_pairs(names, base) - _count_pairs(names.take(overruns), base)
+            found.within.update({pair: count for pair, count in within.items() if RARE not in pair})
         return found
 
     def __add__(self, other: "Relations") -> "Relations":
@@ -130,13 +132,16 @@ class _Family:
 
 def track_numbers(spans: Spans, tracks: dict[int, int]) -> Array:
     """A span whose name has no track may come from any thread: it goes with the shortest span around it that has."""
-    firsts, places = distinct(spans.name)
-    numbers = integers([tracks.get(name, -1) for name in spans.name[firsts].tolist()])[places]
+    numbers = integers([tracks.get(name, -1) for name in range(RARE + 1)]).take(spans.name)
     placed, loose = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0)
-    placed = placed[np.argsort(spans.end[placed] - spans.start[placed], kind="stable")]
-    outer, inner = spans.pick(placed), spans.pick(loose)
-    shortest = np.full(len(loose), len(placed))
-    for outers, inners in _pairs(*_starting_within(outer, inner)[:2]):
+    if not len(loose):
+        return numbers
+    inner = spans.pick(loose)
+    firsts, counts, _ = _starting_within(spans.pick(placed), inner)
+    rows = np.flatnonzero(counts)
+    rows = rows[np.argsort((spans.end - spans.start)[placed[rows]], kind="stable")]
+    placed, outer, shortest = placed[rows], spans.pick(placed[rows]), np.full(len(loose), len(rows))
+    for outers, inners in _pairs(firsts[rows], counts[rows]):
         holds = inner.end[inners] <= outer.end[outers]
         np.minimum.at(shortest, inners[holds], outers[holds])
     numbers[loose] = np.append(numbers[placed], 0)[shortest]
@@ -161,7 +166,10 @@ def _pairs(firsts: Array, counts: Array) -> Iterator[tuple[Array, Array]]:
         yield np.repeat(part, counts[part]), ranges(firsts[part], counts[part])
 
 
-def _count_pairs(keys: Array) -> dict[tuple[int, int], int]:
-    firsts, places = distinct(keys)
-    found = zip(keys[firsts].tolist(), np.bincount(places).tolist(), strict=True)
-    return {divmod(key, 1 << 32): count for key, count in found}
+def _count_pairs(keys: Array, base: int) -> Counter[tuple[int, int]]:
+    """A key is two names, as the digits of a number."""
+    counts = np.bincount(keys)
+    found = np.flatnonzero(counts)
+    return Counter(
+        {divmod(key, base): count for key, count in zip(found.tolist(), counts[found].tolist(), strict=True)}
+    )

@@ -151,7 +151,8 @@ class Marks:
     def _choose_tracks(self, work: Work) -> list[Relations]:
         """Compare the new marks. Returns the relations of all the marks of each group."""
         common = dict(self._names.most_common(MAX_NAMES))
-        ranks = {name: rank if name in common else RARE for rank, name in enumerate(self._names)}
+        numbers = iter(range(MAX_NAMES))
+        ranks = {name: next(numbers) if name in common else RARE for name in self._names}
         if not self._ranks.items() <= ranks.items():
             raise StartOver
         self._ranks = ranks
@@ -183,7 +184,7 @@ class Marks:
     def _emit(self, windows: list[Window], processes: Processes, work: Work) -> None:
         def numbers(group: Group, marks: Columns) -> Array:
             found = np.zeros(len(marks["start"]), np.int64)
-            if self._tracks[group] and len(found):
+            if any(self._tracks[group].values()) and len(found):
                 rows, spans = self._spans(marks)
                 found[rows] = track_numbers(spans, self._tracks[group])
             return found
