@@ -206,6 +206,7 @@ def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
     """A runner with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
     _check_edges([run for output in new for run in output.runs[EDGES]], seal.last_edges)
     runner = scratch.with_outputs(seal.held, *new)
+    runner.has_little_work = _rows(runner.output) <= 2 * runner.budget.block_rows
     pair_edges(runner)
     for kind, fence in seal.fences.items():
         for run in runner.output.runs[kind]:

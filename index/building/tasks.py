@@ -29,6 +29,8 @@ class TaskRunner:
         self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
         self.tables = tables
         self.is_growing = False
+        self.has_little_work = False
+        """Whether tasks are run in this process whatever the size of the input, since a fork would cost more."""
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
         self.output = TaskOutput()
@@ -137,7 +139,7 @@ class TaskRunner:
 
         self.collect()
         results: list[Any] = [None] * count
-        if self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
+        if self.has_little_work or self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
             done = run_here(with_output, count)
         else:
             done = run_tasks(with_output, count, self.budget.jobs)
