@@ -38,9 +38,9 @@ def run(options: Namespace) -> None:
     except TraceError as error:
         if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
-        from ...export.streaming_cut.cut import can_sift
+        from ...export.streaming_cut.cut import can_stream
 
-        if not can_sift(options.trace, options.format, options.range, options.where):
+        if not can_stream(options.trace, options.format, options.range, options.where):
             raise
         notice("there is no room for an index; cutting without one")
         _stream(options)
@@ -51,7 +51,7 @@ def run(options: Namespace) -> None:
 def _stream(options: Namespace) -> None:
     from ...core.new_files import is_stream
     from ...export.formats import STANDARD_OUTPUT
-    from ...export.streaming_cut.cut import sifted_index
+    from ...export.streaming_cut.cut import range_index
     from ..opening import check_early, notice, with_symbols
     from ..progress import ProgressBar
 
@@ -62,7 +62,9 @@ def _stream(options: Namespace) -> None:
     with ExitStack() as stack:
         with ProgressBar() as bar:
             folder = Path(options.output).resolve().parent if is_file else None
-            index, problems = stack.enter_context(sifted_index(options.trace, options.range, folder, bar.show))
+            index, problems = stack.enter_context(
+                range_index(options.trace, options.range, folder, bar.show, exact=not options.no_index)
+            )
         if problems:
             notice(f"{options.trace} has problems: " + ", ".join(f"{n:,} {kind}" for kind, n in problems.items()))
         write(with_symbols(index, options), options, "chrome")

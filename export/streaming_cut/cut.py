@@ -1,18 +1,19 @@
-"""Cutting a Chrome trace with no room for its index: what the range needs is sifted out, and only that is indexed."""
+"""Cutting a Chrome trace with no room for its index: what the range needs is copied out, and only that is indexed."""
 
 import gc
 import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import NoReturn
 
 from ...analysis.scope.filter_syntax import parse_filter
 from ...analysis.scope.time_range import read_range
 from ...capture.compression import MAGIC_BYTES, Unpacker, is_compressed
+from ...core.columns import reuse_freed_memory
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS
 from ...index.budget import Budget
@@ -22,19 +23,17 @@ from ...index.layout import FILE_NAME
 from ...index.origin import find_origin
 from ...index.reading.store import Index
 from ...index.requests import STANDARD_INPUT
-from ...parsers.chrome.streaming import EventStream, Held
 from ...parsers.source import Source
-from .selection import Sieve
+from .selection import Selection
+from .stream import CHUNK_BYTES, EventStream, Held
 
-CHUNK_BYTES = 1 << 18
-_KEPT_HEAP_BYTES = 24 << 20
 Report = Callable[[str, int, int | None], None]
 
 
-def can_sift(path: str, format: str | None, range: str | None, where: str | None) -> bool:
+def can_stream(path: str, format: str | None, range: str | None, where: str | None) -> bool:
     """Whether this is a Chrome trace in a file, which can be read again, with a scope that needs no index."""
-    if any(term.key in ("depth", "self") for terms in parse_filter(where or "") for term in terms):
-        return False  # among spans that partly overlap, these depend on spans long before the range
+    if any(term.key == "self" for terms in parse_filter(where or "") for term in terms):
+        return False  # it depends on a span's children outside the range
     if format in (None, "chrome") and path not in STANDARD_INPUT and Path(path).is_file():
         with suppress(TraceError), _events(path):
             return bool(_offsets(range))
@@ -42,28 +41,28 @@ def can_sift(path: str, format: str | None, range: str | None, where: str | None
 
 
 @contextmanager
-def sifted_index(
-    path: str, range: str | None, folder: Path | None, report: Report
+def range_index(
+    path: str, range: str | None, folder: Path | None, report: Report, exact: bool
 ) -> Iterator[tuple[Index, Counter[str]]]:
-    """An index that is right for this range, and the problems met on the way. It lives for a while in `folder`."""
-    offsets = _offsets(range)
+    """An index that is right for this range, and the problems met on the way. It lives for a while in `folder`.
+
+    If `exact`, spans that partly overlap nest as in the whole trace too, which takes another pass.
+    """
     is_pipe = path in STANDARD_INPUT or not Path(path).is_file()
-    sieve = Sieve(*offsets, wary=is_pipe)
-    while True:
+    selection: Selection | None = Selection(_offsets(range), is_pipe=is_pipe)
+    while selection:
         with tempfile.TemporaryDirectory(prefix=".tracedive-", dir=folder) as scratch:
-            sifted = Path(scratch, "sifted.json")
-            with _events(path) as (stream, size), sifted.open("wb") as file:
-                _sift(stream, sieve, file, size, report)
+            copied = Path(scratch, "range.json")
+            with _events(path) as (stream, size), copied.open("wb") as file, _without_collector():
+                file.writelines(stream.copy(selection.choose, lambda done: report("reading", done, size)))
             with closing(Growth(Path(scratch), "chrome", Budget.for_machine(), grows=False)) as growth:
-                growth.finish(find_origin(str(sifted)), (), lambda _: None)
+                growth.finish(find_origin(str(copied)), (), lambda _: None)
             with Index(Path(scratch, FILE_NAME)) as index:
-                if not sieve.missed(index.header.start_ns):
+                if not (selection := selection.next_pass(index.header.start_ns, exact)):
                     index.header.origin.local_paths = [os.fsencode("/dev/stdin" if path in STANDARD_INPUT else path)]
                     yield index, stream.problems
-                    return
-                sieve = sieve.wiser(index.header.start_ns)
-        if is_pipe:
-            raise TraceError("this trace is too far out of order to be cut in one pass; give it as a file, not a pipe")
+                elif is_pipe:
+                    raise TraceError("this trace is too far out of order for one pass; give it as a file, not a pipe")
 
 
 def _offsets(range: str | None) -> tuple[int, int]:
@@ -86,7 +85,7 @@ def _events(path: str) -> Iterator[tuple[EventStream, int | None]]:
             raise TraceError(f"{name} is a terminal; pipe a trace into it, or name a file")
         if not is_standard and Path(path).is_file() and not is_compressed(file.peek(MAGIC_BYTES)):
             size = os.fstat(file.fileno()).st_size
-            yield EventStream(Source(name, Path(path), size), None, CHUNK_BYTES), size
+            yield EventStream(Source(name, Path(path), size)), size
             return
         unpacker = Unpacker(name)
 
@@ -95,24 +94,17 @@ def _events(path: str) -> Iterator[tuple[EventStream, int | None]]:
                 yield from unpacker.feed(data)
             yield from unpacker.finish()
 
-        yield (stream := EventStream(Held(name, Path(), 0), plain(), CHUNK_BYTES)), None
+        yield (stream := EventStream(Held(name, Path(), 0), plain())), None
         if unpacker.damaged_at is not None:
             stream.problems[DAMAGED_STREAM.kind] += 1
 
 
-def _sift(stream: EventStream, sieve: Sieve, file: BinaryIO, size: int | None, report: Report) -> None:
-    file.write(b'{"traceEvents":[')
-    separator = b"\n"
-    bytes(_KEPT_HEAP_BYTES)  # once it has freed this, glibc reuses freed arrays instead of mapping new ones
-    with ExitStack() as stack:
-        if gc.isenabled():  # decoding makes millions of objects, and no cycles
-            gc.disable()
-            stack.callback(gc.enable)
-        for batch in stream.batches(sieve.out):
-            if texts := list(stream.texts(sieve.choose(batch))):
-                file.write(separator + b",\n".join(texts))
-                separator = b",\n"
-            report("reading", stream.position, size)
-    file.write(b"\n]")
-    file.writelines(stream.sample_tables())
-    file.write(b"}\n")
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Decoding makes millions of objects, and no cycles."""
+    reuse_freed_memory()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

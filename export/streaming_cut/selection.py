@@ -1,84 +1,62 @@
 """Choosing, as a Chrome trace streams by, a small superset of the events that a time range needs.
 
-Two things are not known on the way, since files are not sorted: where the trace starts, which ranges count from, and
-whether an edge is still to come that pairs differently. The sieve goes by what it has seen, and finds out afterwards
-whether that dropped anything that it should not have.
-"""
+Files are not sorted, so three things are not known on the way: where the trace starts, which ranges count from; whether
+an edge is still to come that pairs differently; and whether a span that is dropped has pushed a kept one into another
+lane. A pass goes by what it has seen, and tells afterwards whether another is needed.
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+A *key* is the pair key of begins and ends, and the track of other events. A thread's spans have the same in both forms.
+"""
 
 import numpy as np
 
-from ...core.arrays import Columns, run_starts, scramble, take
-from ...core.columns import column, concat, length, sort_order, sort_table
-from ...core.model import MAX_TIME_NS, Array, Edge, Kind, Thread, Track
-from ...core.numbering import integers
+from ...core.arrays import Columns, concatenate, run_edges, scramble, take, unique, where
+from ...core.columns import length, only, sort_table
+from ...core.model import MAX_TIME_NS, Array, Edge, Kind
 from ...index.building.pairing import MAX_OPEN, find_closers
-from ...index.building.sink import EDGES, UNFINISHED, SpillSink
+from ...index.building.run_columns import EDGES, UNFINISHED
 from ...parsers.chrome.phases import HANDLERS, Batch
+from .stream import MemorySink
 
 _SLOTS = 1 << 20
-_WARY_SLACK_NS = 2 * 10**9
-_SPARE_EVENTS = 1 << 18
+_PIPE_SLACK_NS = 2 * 10**9
+_PIPE_SPARE_EVENTS = 1 << 18
 _NONE = np.zeros(0, np.int64)
+_EDGE_COLUMNS = ("pair_key", "start", "locator", "edge", "name")
 
 
-def _hashes(values: Sequence[object]) -> Array:
-    return integers([hash(repr(value)) if value else 0 for value in values])
+class Selection:
+    """One pass. `offsets` are the range, in nanoseconds from the trace's start, which is `origin_ns` if that is known.
 
+    Until then, events a little before the range are kept too. For a pipe, many more are: Chromium writes one process
+    after another, and the first to start is not the first in the file.
 
-class _Catch(SpillSink):
-    """Holds the columns of one batch. Its ids are hashes, which need no tables."""
-
-    def __init__(self) -> None:
-        super().__init__(Path(), 0, lambda *_: None)
-        self.tables: dict[Kind | str, list[Columns]] = {}
-
-    def strings(self, texts: Sequence[str]) -> Array:
-        return _hashes(texts)
-
-    def threads(self, threads: Sequence[Thread]) -> Array:
-        return _hashes(threads)
-
-    def tracks(self, tracks: Sequence[Track]) -> Array:
-        return _hashes(tracks)
-
-    def add(self, kind: Kind | str, **columns: Any) -> None:
-        wanted = ("start", "locator", "neg_duration", "track", "edge", "pair_key", "name")
-        shape = np.shape(columns["locator"])
-        table = {key: np.broadcast_to(np.asarray(columns[key], np.int64), shape) for key in wanted if key in columns}
-        self.tables.setdefault(kind, []).append(table)
-
-
-class Sieve:
-    """The range is in nanoseconds from the trace's start. `origin_ns` is that start, if it is known.
-
-    Until then, events a little before the range are kept too. A `wary` sieve keeps many more of them: Chromium
-    writes one process after another, and the first to start is not the first in the file.
+    Keys in `whole` keep all their edges. `entering` has the key and start of each span that is open as the range starts,
+    if this pass is to see that they get their lanes; keys in `whole` then keep their earlier spans too.
     """
 
     def __init__(
-        self, low_ns: int, high_ns: int, origin_ns: int | None = None, tangled: Array = _NONE, wary: bool = False
+        self,
+        offsets: tuple[int, int],
+        origin_ns: int | None = None,
+        whole: Array = _NONE,
+        entering: Columns | None = None,
+        is_pipe: bool = False,
     ) -> None:
-        self.out = _Catch()
-        self._range, self._origin_ns = (low_ns, high_ns), origin_ns
-        self._slack_ns = low_ns // 64 if origin_ns is None else 0
-        self._spare = _SPARE_EVENTS if wary else 0
+        self._offsets, self._origin_ns, self._whole, self._entering = offsets, origin_ns, whole, entering
+        self._spare = _PIPE_SPARE_EVENTS if is_pipe else 0
         self._first_ns, self._last_ns = MAX_TIME_NS, -MAX_TIME_NS
         self._dropped_before, self._dropped_after = -MAX_TIME_NS, MAX_TIME_NS
-        self._waiting: Columns = {}
+        self._early = [dict.fromkeys(("key", "start", "end"), _NONE)]
+        """Spans that were kept, and may start before the range."""
+        self._waiting: Columns = dict.fromkeys((*_EDGE_COLUMNS, "kept"), _NONE)
         """Edges that have no partner yet. All have been kept."""
-        self._whole = tangled
-        """Scopes of which every edge is kept."""
-        self.tangled = _NONE
-        """Scopes in which an edge came after a later pair had been dropped."""
+        self._incomplete = _NONE
+        """Keys that have lost something which they turned out to need."""
         self._pairs = np.zeros((3, _SLOTS), np.int64)
-        """By its hash: a pair key, and the latest end of any pair, and of a dropped one, plus `MAX_TIME_NS`."""
+        """By its hash: a key, and the latest end of any pair, and of a dropped one, plus `MAX_TIME_NS`."""
 
-    def choose(self, batch: Batch) -> Array:
-        """The locators of the events to keep, ascending."""
+    def choose(self, batch: Batch, out: MemorySink) -> Array:
+        """The locators of the events to keep, ascending. `out` is the batch's sink."""
         kept = [_NONE]
 
         def keep(batch: Batch, rows: Array) -> None:
@@ -88,65 +66,77 @@ class Sieve:
             """A V8 profile's times and stacks build on all of its chunks."""
             is_sample = np.array([event.sf is not None for event in batch.events(rows)])
             keep(batch, rows[~is_sample])
-            batch.out.instants(batch.column("ts", rows[is_sample]), **batch.fields(rows[is_sample]))
+            out.instants(batch.column("ts", rows[is_sample]), **batch.fields(rows[is_sample]))
 
+        out.tables = {}
         batch.emit(HANDLERS | {"M": keep, "P": samples})
-        tables = {kind: concat(parts) for kind, parts in self.out.tables.items()}
-        self.out.tables = {}
-        edges, flows = tables.pop(EDGES, {}), tables.pop(Kind.FLOW, {})
-        events = concat(list(tables.values()))
-
+        tables = {kind: events for kind, parts in out.tables.items() if length(events := concatenate(parts))}
         # The first and the last event stay, so that what is kept starts and ends where the trace does.
-        if length(begins := take(edges, np.flatnonzero(column(edges, "edge") == Edge.BEGIN))):
-            kept.append(self._earliest(begins))
-        if length(events):
-            is_open = column(events, "neg_duration") == UNFINISHED
-            end = events["start"] - np.where(is_open, 0, column(events, "neg_duration"))
-            kept += [self._earliest(events), events["locator"][self._latest(end)]]
-            kept.append(events["locator"][self._touches(events["start"], np.where(is_open, MAX_TIME_NS, end))])
-        if length(flows):
-            kept.append(flows["locator"][self._touches(flows["start"], flows["start"])])
-        if length(counters := tables.get(Kind.COUNTER, {})):
-            before = take(counters, np.flatnonzero(counters["start"] < self._limits()[0]))
-            before = take(sort_table(before, "track", "start", "locator"), slice(None, None, -1))
-            kept.append(before["locator"][run_starts(before["track"])])
-        if length(edges):
-            kept.append(self._choose_edges(edges, np.concatenate(kept)))
-        chosen = np.unique(np.concatenate(kept))
+        for kind, events in tables.items():
+            if kind != Kind.FLOW:
+                kept.append(self._earliest(where(events, events["edge"] == Edge.BEGIN) if kind == EDGES else events))
+        edges = tables.pop(EDGES, None)
+        for kind, events in tables.items():
+            start, neg_duration = events["start"], events.get("neg_duration", 0)
+            end = start - np.where(is_open := neg_duration == UNFINISHED, 0, neg_duration)
+            is_wanted = self._is_wanted(events["track"], start, np.where(is_open, MAX_TIME_NS, end))
+            kept += [events["locator"][is_wanted], events["locator"][_NONE if kind == Kind.FLOW else self._latest(end)]]
+            if kind == Kind.COUNTER and length(before := where(events, start < self._limits()[0])):
+                before = sort_table(before, "track", "start", "locator")
+                kept.append(before["locator"][run_edges(before["track"])[1]])
+        if edges:
+            kept.append(self._choose_edges(only(edges, _EDGE_COLUMNS), np.concatenate(kept)))
+        chosen = unique(*kept)
         if self._spare > 0:
             self._spare += len(batch.locators) // 16 - len(chosen)
         return chosen
 
-    def missed(self, origin_ns: int) -> bool:
-        """Whether something may be missing, now that the trace's start is known."""
-        low, high = (origin_ns + offset for offset in self._range)
-        return (
-            bool(len(self.tangled)) or self._dropped_before >= low or self._dropped_after <= min(high, MAX_TIME_NS - 1)
-        )
-
-    def wiser(self, origin_ns: int) -> "Sieve":
-        """For another pass, after this one has `missed`."""
-        return Sieve(*self._range, origin_ns, np.union1d(self._whole, self.tangled))
+    def next_pass(self, origin_ns: int, exact: bool) -> "Selection | None":
+        """None if nothing is missing, now that the trace's start is known. With `exact`, lanes count too."""
+        low, high = (origin_ns + offset for offset in self._offsets)
+        whole = unique(self._whole, self._incomplete)
+        if len(self._incomplete) or self._dropped_before >= low or self._dropped_after <= min(high, MAX_TIME_NS - 1):
+            return Selection(self._offsets, origin_ns, whole, self._entering)
+        begins = where(self._waiting, self._waiting["edge"] == Edge.BEGIN)
+        unclosed = {"key": begins["pair_key"], "start": begins["start"], "end": np.full(length(begins), MAX_TIME_NS)}
+        spans = concatenate([*self._early, unclosed])
+        entering = where(spans, (spans["start"] < low) & (spans["end"] >= low))
+        if exact and self._entering is None and length(entering):
+            return Selection(self._offsets, origin_ns, whole, sort_table(entering, "start"))
+        return None
 
     def _limits(self) -> tuple[int, int]:
-        origin = self._first_ns if self._origin_ns is None else self._origin_ns
-        slack = self._slack_ns + _WARY_SLACK_NS * (self._spare > 0)
-        return min(origin + self._range[0] - slack, MAX_TIME_NS), min(origin + self._range[1], MAX_TIME_NS)
+        low, high = self._offsets
+        if (origin := self._origin_ns) is None:
+            origin, low = self._first_ns, low - low // 64 - (_PIPE_SLACK_NS if self._spare > 0 else 0)
+        return min(origin + low, MAX_TIME_NS), min(origin + high, MAX_TIME_NS)
 
-    def _touches(self, start: Array, end: Array) -> Array:
+    def _is_wanted(self, key: Array, start: Array, end: Array) -> Array:
         low, high = self._limits()
         is_before, is_after = end < low, start > high
+        if self._entering is not None:
+            is_before &= (end == start) | ~np.isin(key, self._whole)
+            self._check_lanes(self._entering, key[is_before], start[is_before], end[is_before])
         self._dropped_before = int(end.max(initial=self._dropped_before, where=is_before))
         self._dropped_after = int(start.min(initial=self._dropped_after, where=is_after))
-        touches: Array = ~(is_before | is_after)
-        return touches
+        is_wanted: Array = ~(is_before | is_after)
+        is_early = is_wanted & (start < min(self._first_ns + self._offsets[0], MAX_TIME_NS)) & (end > start)
+        if self._entering is None and is_early.any():
+            self._early.append(where({"key": key, "start": start, "end": end}, is_early))
+        return is_wanted
+
+    def _check_lanes(self, entering: Columns, key: Array, start: Array, end: Array) -> None:
+        """A span's lane depends only on those of its key that are open at its start. These spans are being dropped."""
+        for each in np.intersect1d(entering["key"], key).tolist():
+            starts, rows = entering["start"][entering["key"] == each], key == each
+            if (starts.searchsorted(start[rows], "right") < starts.searchsorted(end[rows])).any():
+                self._incomplete = unique(self._incomplete, [each])
 
     def _earliest(self, events: Columns) -> Array:
-        row = int(events["start"].argmin())
-        if events["start"][row] >= self._first_ns:
+        if events["start"].min(initial=MAX_TIME_NS) >= self._first_ns:
             return _NONE
-        self._first_ns = int(events["start"][row])
-        return events["locator"][row : row + 1]
+        self._first_ns = int(events["start"].min())
+        return events["locator"][[events["start"].argmin()]]
 
     def _latest(self, end: Array) -> Array:
         if end.max(initial=-MAX_TIME_NS) <= self._last_ns:
@@ -156,40 +146,37 @@ class Sieve:
 
     def _choose_edges(self, edges: Columns, kept: Array) -> Array:
         """Only whole pairs are dropped, which leaves the others to pair as they did. `kept` are wanted anyway."""
-        slots = _slots(edges["pair_key"])
-        pair_keys, paired, dropped = self._pairs[:, slots]
-        is_known, time = pair_keys == edges["pair_key"], edges["start"] + MAX_TIME_NS
-        self.tangled = np.union1d(self.tangled, edges["pair_key"][is_known & (time < dropped)])
-        self._whole = np.union1d(self._whole, edges["pair_key"][is_known & (time < paired)])
-        is_whole = np.isin(edges["pair_key"], self._whole)
-        fresh = take(edges, np.flatnonzero(~is_whole))
-        fresh["kept"] = np.isin(fresh["locator"], kept).astype(np.int64)
-        table = concat([self._waiting, fresh])
-        if not length(table):
+        # An edge that is earlier than a known pair of its key may pair otherwise, so its key is kept whole from here on.
+        known_keys, paired, dropped = self._pairs[:, _slots(keys := edges["pair_key"])]
+        is_known, time = known_keys == keys, edges["start"] + MAX_TIME_NS
+        self._incomplete = unique(self._incomplete, keys[is_known & (time < dropped)])
+        self._whole = unique(self._whole, keys[is_known & (time < paired)])
+        is_whole = np.isin(keys, self._whole)
+        fresh = where(edges | {"kept": np.isin(edges["locator"], kept).astype(np.int64)}, ~is_whole)
+        if not length(fresh):
             return edges["locator"]
-        table = take(table, sort_order(table["pair_key"], table["start"], table["locator"]))
+        table = sort_table(concatenate([self._waiting, fresh]), "pair_key", "start", "locator")
         closers, _ = find_closers(table["pair_key"], table["edge"], table["name"])
-        begins = np.flatnonzero(closers >= 0)
-        ends = closers[begins]
-        is_wanted = self._touches(table["start"][begins], table["start"][ends])
+        ends = closers[begins := np.flatnonzero(closers >= 0)]
+        is_wanted = self._is_wanted(table["pair_key"][ends], table["start"][begins], table["start"][ends])
         is_wanted |= (table["kept"][begins] | table["kept"][ends]) > 0
         is_wanted[self._latest(table["start"][ends])] = True
         self._remember(table["pair_key"][ends], table["start"][ends], is_wanted)
 
-        self._waiting = take(table, np.delete(np.arange(length(table)), np.concatenate([begins, ends])))
-        self._waiting["kept"] = np.ones(length(self._waiting), np.int64)
-        if length(self._waiting) > MAX_OPEN:
-            self._whole, self._waiting = np.union1d(self._whole, self._waiting["pair_key"]), {}
+        waiting = take(table, np.delete(np.arange(length(table)), np.concatenate([begins, ends])))
+        if length(waiting) > MAX_OPEN:
+            self._whole, waiting = unique(self._whole, waiting["pair_key"]), take(waiting, _NONE)
+        self._waiting = waiting | {"kept": np.ones(length(waiting), np.int64)}
         unwanted = np.concatenate([begins[~is_wanted], ends[~is_wanted]])
         return np.concatenate([edges["locator"][is_whole], np.delete(table["locator"], unwanted)])
 
-    def _remember(self, pair_keys: Array, ends: Array, is_wanted: Array) -> None:
-        slots = _slots(pair_keys)
-        self._pairs[1:, slots[self._pairs[0, slots] != pair_keys]] = 0
-        self._pairs[0, slots] = pair_keys
+    def _remember(self, keys: Array, ends: Array, is_wanted: Array) -> None:
+        slots = _slots(keys)
+        self._pairs[1:, slots[self._pairs[0, slots] != keys]] = 0
+        self._pairs[0, slots] = keys
         np.maximum.at(self._pairs[1], slots, ends + MAX_TIME_NS)
         np.maximum.at(self._pairs[2], slots[~is_wanted], ends[~is_wanted] + MAX_TIME_NS)
 
 
-def _slots(pair_keys: Array) -> Array:
-    return (scramble(pair_keys) % np.uint64(_SLOTS)).astype(np.int64)
+def _slots(keys: Array) -> Array:
+    return (scramble(keys) % np.uint64(_SLOTS)).astype(np.int64)

@@ -18,15 +18,14 @@ from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Work
 from ..json.layout import Members
 from ..json.values import decode_args
 from ..source import Input
-from .chunks import BATCH_EVENTS, MAX_NAMES, Chunk, chunk_text, read_chunk
+from .chunks import Chunk, Chunks, EventScanner, chunk_text
 from .clocks import describe_clock
-from .decoding import Decoded, Decoder, split_args, split_events
-from .framing import Form, Opening, find_opening, next_event
-from .legend import read_legend
+from .decoding import split_args, split_events
+from .framing import Form, find_opening
 from .phases import HANDLERS, Batch, Tallies, add_tallies
 from .salvage import BAD_EVENT, salvage
 from .samples import NO_ARGS, Sampled, Samples
-from .system_trace import Cuts, SystemText, is_empty, read_system_trace
+from .system_trace import Cuts, SystemText, read_system_trace
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 _MAX_COUNTER_ARGS = 2048
@@ -38,9 +37,12 @@ class _Findings:
     sampled: Sampled = field(default_factory=Sampled)
     pids: dict[Id, Id] = field(default_factory=dict)
     """The process of each tid."""
-    chunks: list[Chunk] = field(default_factory=list)
     problems: Tallies = field(default_factory=dict)
-    members: Members = field(default_factory=dict)
+
+    def take(self, batch: Batch) -> None:
+        batch.emit(HANDLERS | {"P": self.sampled.take})
+        self.pids |= {thread.tid: thread.pid for thread in batch.threads}
+        add_tallies(self.problems, batch.problems)
 
 
 class ChromeReader(Reader):
@@ -50,6 +52,8 @@ class ChromeReader(Reader):
         super().__init__(input, saved)
         self._source = input.file
         self._chunk_events = lru_cache(maxsize=8)(self._split_chunk)
+        self._chunks: list[Chunk] = []
+        self._last_members: Members = {}
         self._found, self._samples = _Findings(), Samples()
 
     @classmethod
@@ -60,65 +64,39 @@ class ChromeReader(Reader):
         self._source = input.file
 
     def advance(self, work: Work) -> None:
-        found = self._found
-        if not found.chunks:  # until an event has been read, the legend may have been cut short
-            self._open(work.out)
-        for piece in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
-            found.chunks += piece.chunks
-            found.pids |= piece.pids
-            found.members = piece.members
-            add_tallies(found.problems, piece.problems)
-            self._samples.add(piece.sampled)
+        if not self._chunks:  # until an event has been read, the legend may have been cut short
+            if not (opening := find_opening(self._source)):
+                name = self.input.name
+                raise TraceError(f"{name} is not Chrome JSON: it has no traceEvents and no events with a phase")
+            self._scanner, self._cursor = EventScanner(self._source, opening), Cursor(opening.events_at)
+            self._scanner.legend.describe(work.out)
+        for read, found in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
+            self._chunks += read.chunks
+            self._last_members = read.members
+            self._found.pids |= found.pids
+            add_tallies(self._found.problems, found.problems)
+            self._samples.add(found.sampled)
 
     def settle(self, work: Work) -> None:
         self._samples.settle(work)
 
     def finish(self, work: Work) -> bytes:
-        source, opening, found = self._source, self._opening, self._found
+        source, opening, found = self._source, self._scanner.opening, self._found
         work.out.problem(BAD_EVENT, 0, opening.after_junk)
-        members = opening.members | found.members
+        members = opening.members | self._last_members
         system = members.get("systemTraceEvents")
-        cuts = read_system_trace(source, system, work) if system and not is_empty(source, system) else []
-        self.saved = msgspec.msgpack.encode((opening.form, found.chunks, cuts))
+        cuts = read_system_trace(source, system, work) if system else []
+        self.saved = msgspec.msgpack.encode((opening.form, self._chunks, cuts))
         for problem, (first, count) in found.problems.items():
             work.out.problem(problem, self.offset(first), count)
-        describe_clock(source, members, self._legend, work.out)
+        describe_clock(source, members, self._scanner.legend, work.out)
         self._samples.finish(source, members, found.pids, work)
         return self.saved
 
-    def _open(self, out: Sink) -> None:
-        if not (opening := find_opening(self._source)):
-            raise TraceError(f"{self.input.name} is not Chrome JSON: it has no traceEvents and no events with a phase")
-        self._opening: Opening = opening
-        self._cursor = Cursor(opening.events_at)
-        self._decoder = Decoder(self._source.read(opening.events_at, opening.events_at + 1024))
-        self._legend = read_legend(self._source, opening.events_at)
-        self._legend.describe(out)
-
-    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[_Findings]:
-        source, form, decoder, findings = self._source, self._opening.form, self._decoder, _Findings()
-        first = position = piece.start if piece.proved else next_event(source, piece.start, piece.stop)
-        pending: list[tuple[int, Decoded]] = []
-        waiting = 0
-        while position is not None and (position < piece.stop or position == source.size):
-            start = position
-            chunk, decoded, rest = read = read_chunk(source, form, decoder, start, min(start + chunk_bytes, piece.stop))
-            for problem in rest.problems:
-                out.problem(*problem)
-            findings.chunks.append(chunk)
-            position, findings.members = rest.end, rest.members or findings.members
-            pending.append((start, decoded))
-            waiting += read.weight
-            if waiting >= BATCH_EVENTS or position is None or position >= piece.stop:
-                batch = Batch(pending, decoder, out, self._legend)
-                batch.emit(HANDLERS | {"P": findings.sampled.take})
-                findings.pids |= {thread.tid: thread.pid for thread in batch.threads}
-                add_tallies(findings.problems, batch.problems)
-                pending, waiting = [], 0
-                del batch
-                if len(decoder.values["name"]) > MAX_NAMES:
-                    decoder.forget_names()
-        return Scanned(first, position, findings)
+    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, _Findings]]:
+        found = _Findings()
+        first, end, read = self._scanner.scan(self._source, piece, chunk_bytes, out, found.take)
+        return Scanned(first, end, (read, found))
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         return decode_args(self.encoded_args(locators))

@@ -70,12 +70,10 @@ def _unescape(file: Source, start: int, stop: int) -> bytes:
         return raw.replace(b"\\n", b"\n")
 
 
-def is_empty(file: Source, value: Extent) -> bool:
-    return file.read(value.start, min(value.stop, value.start + 8)).strip() in (b"", b'""', b"[]", b"{}", b"null")
-
-
 def read_system_trace(file: Source, value: Extent, work: Work) -> Cuts:
     """Returns what `SystemText` needs, or nothing if the value was not read."""
+    if file.read(value.start, min(value.stop, value.start + 8)).strip() in (b"", b'""', b"[]", b"{}", b"null"):
+        return []
     from ..ftrace.decoding import Reading
     from ..ftrace.syntax import FIRST_EVENT
 

@@ -18,7 +18,7 @@ from fixture_traces import each
 from tracedive.analysis.api import make_scope
 from tracedive.analysis.events import rendering
 from tracedive.export.formats import export
-from tracedive.export.streaming_cut import cut as sifting
+from tracedive.export.streaming_cut import stream
 
 EPOCH_US = 1_715_000_000_123_456
 
@@ -149,7 +149,7 @@ def random_trace(random):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_traces_come_back_and_are_cut_the_same_without_an_index(seed, cut, load, tmp_path, monkeypatch):
-    monkeypatch.setattr(sifting, "CHUNK_BYTES", 512)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 512)
     random = Random(seed)
     events = random_trace(random)
     cut(events)
@@ -164,7 +164,7 @@ def test_random_traces_come_back_and_are_cut_the_same_without_an_index(seed, cut
 
 @each([path for path in QUICK if path.parent.name == "chrome"])
 def test_a_compressed_stream_is_cut_as_its_index_is(path, cli, load, tmp_path, monkeypatch):
-    monkeypatch.setattr(sifting, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 4096)
     packed = tmp_path / "packed"
     packed.write_bytes(path.read_bytes() if path.suffix == ".gz" else gzip.compress(path.read_bytes(), 1))
     trace = load(path)
@@ -184,7 +184,7 @@ def test_a_pipe_is_cut_without_a_cache(program, tmp_path):
     assert not (tmp_path / "cache").exists()
 
 
-@pytest.mark.parametrize("where", ["a", "depth=0"])
+@pytest.mark.parametrize("where", ["a", "depth=0", "self>0"])
 def test_lack_of_room_leads_to_a_cut_without_an_index_if_that_is_the_same(program, tmp_path, where):
     (tmp_path / "big.json").write_text(json.dumps([X("a", ts * 10, ts % 7) for ts in range(60_000)]))
     done = subprocess.run(
@@ -194,7 +194,7 @@ def test_lack_of_room_leads_to_a_cut_without_an_index_if_that_is_the_same(progra
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
-    if "depth" in where:
+    if "self" in where:
         assert (done.returncode, "no room in" in done.stderr, (tmp_path / "out.json").exists()) == (2, True, False)
         return
     assert "no room for an index" in done.stderr
