@@ -14,8 +14,8 @@ from ..analysis.profiles.call_tree import CallTree
 from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import Functions
 from ..analysis.profiles.paths import add_up
-from ..core.arrays import Columns, run_lengths, run_starts, unique
-from ..core.columns import concat, length, sort_table
+from ..core.arrays import Columns, concatenate, run_lengths, run_starts, unique
+from ..core.columns import length, sort_table
 from ..core.model import Array
 from ..core.progress import checkpoint
 from ..core.text import printable
@@ -79,7 +79,7 @@ def _edges(tree: CallTree, weights: Columns) -> Columns:
 
 
 def _by_pair(parts: list[Columns]) -> Columns:
-    table = sort_table(concat(parts), "pair")
+    table = sort_table(concatenate(parts), "pair")
     firsts = run_starts(table["pair"])
     return {name: np.add.reduceat(values, firsts) for name, values in table.items()} | {"pair": table["pair"][firsts]}
 

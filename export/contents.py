@@ -11,9 +11,8 @@ from ..analysis.profiles.functions import UNKNOWN
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope, restrict
 from ..core.model import Array, Kind
-from ..index.reading.events import Events
 from ..index.reading.search import ids_at, row_ordinals, search_rows
-from ..index.reading.store import Index
+from ..index.reading.store import Events, Index
 
 
 def counters_at_start(index: Index, scope: Scope) -> Events:

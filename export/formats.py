@@ -60,10 +60,7 @@ def _write_tree(
     from .callgrind import write_callgrind
     from .folded import write_folded
 
-    tree = call_tree(profile, scope, transforms, source)
-    for action, subject in transforms:
-        if action in ("focus", "hide", "remove"):
-            (profile.functions if tree.source == "samples" else tree.functions).require(subject)
+    tree = call_tree(profile, scope, transforms, source, strict=True)
     if not tree:
         raise TraceError(f"nothing to write: there are no {source or 'stacks and no spans'} in this scope")
     with _packed(file, name) as stream:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from ..analysis.events.rendering import STRETCH
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope
 from ..core.errors import TraceError
-from ..core.model import Array, FlowStep, Id, Kind
+from ..core.model import FlowStep, Id, Kind
 from ..index.reading.args import encoded_args
-from ..index.reading.events import Events
+from ..index.reading.store import EventColumn, Events
 from .contents import Frames, counters_at_start
 
 _SCHEMA = """
@@ -88,9 +88,9 @@ class _Database:
         self._insert(table, len(columns), zip(*(self._column(events, name) for name in columns), strict=True))
 
     def _column(self, events: Events, name: str) -> list[Any]:
-        values: Array
+        column = cast(EventColumn, _SOURCES.get(name, name.removesuffix("_ns")))
         if name in ("name", "category", "detail"):
-            return self._index.strings(events[name])
+            return self._index.strings(events[column])
         if name == "unit":
             units = self._index.header.weight_units
             return [units.get(event, "samples") for event in self._index.strings(events["name"])]
@@ -104,7 +104,7 @@ class _Database:
             self._frames.add(events["key"])
             values = self._frames.of(events["key"])
         else:
-            values = events[_SOURCES.get(name, name.removesuffix("_ns"))]
+            values = events[column]
         found: list[Any] = values.tolist()
         return found
 

@@ -16,8 +16,7 @@ from ...core.columns import sort_order
 from ...core.model import Array, FlowStep, Kind, Role
 from ...core.progress import checkpoint
 from ...index.reading.args import NO_ARGS, encoded_args
-from ...index.reading.events import Events
-from ...index.reading.store import Index
+from ...index.reading.store import Events, Index
 from ...parsers.chrome.legend import OCCUPANT, SWITCH
 from ...parsers.contract import decode_json
 from ..contents import Frames

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...core.model import Array, Id, Kind, Role, Thread
-from ...index.building.lanes import PILE
-from ...index.layout import ThreadInfo
-from ...index.reading.events import Events, lookup
-from ...index.reading.store import Index
+from ...index.layout import PILE, ThreadInfo
+from ...index.reading.store import Events, Index, lookup
 from ...parsers.chrome.legend import Place
 
 _FIRST_STAND_IN = 10_000_000  # above any pid of Linux
@@ -96,7 +94,7 @@ class StandIns:
             if pid != info.pid or info.process_serial:
                 self.legend.append((pid, None, Place(_process_of(info), name=info.process)))
             name = info.process or ("" if pid == info.pid else info.process_label)
-            self._name("process", pid, None, name, info.process_rank)
+            self._name("process", pid, None, name, info.process_rank, info.process_tag)
         return self._pids[info.process_key]
 
     def _thread(self, thread: int) -> tuple[int, int]:
@@ -116,9 +114,9 @@ class StandIns:
         self._name("thread", *ids, label, info.rank)
         return ids
 
-    def _name(self, owner: str, pid: int, tid: int | None, name: str, rank: int) -> None:
+    def _name(self, owner: str, pid: int, tid: int | None, name: str, rank: int, tag: str = "") -> None:
         """Qt Creator skips metadata with no time."""
         ids = {"pid": pid} if tid is None else {"pid": pid, "tid": tid}
-        for key, value in (("name", name), ("sort_index", rank)):
+        for key, value in (("name", name), ("sort_index", rank), ("labels", tag)):
             if value:
                 self.metadata.append({"ph": "M", "name": f"{owner}_{key}", **ids, "ts": 0, "args": {key: value}})

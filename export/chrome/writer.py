@@ -14,8 +14,8 @@ from ...analysis.profiles.profile import Profile
 from ...analysis.scope.selection import Scope, select
 from ...core.arrays import run_starts
 from ...core.model import FrameKind, Kind
-from ...index.reading.events import Events
-from ...parsers.chrome.legend import NAME, Legend, cut_range
+from ...index.reading.store import Events
+from ...parsers.chrome.legend import NAME, Legend
 from ..contents import Frames, counters_at_start
 from .events import EventWriter
 from .ids import StandIns, id_keys, occupants
@@ -46,7 +46,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         index.header.end_ns if has_unfinished else None,
         bool(frames),
         list(stand_ins.members.items()),
-        (low, high) if scope.has_range else cut_range(index.header.notes),
+        (low, high) if scope.has_range else index.header.cut_range,
         index.header.weight_units,
         index.header.sources[0].clock,
         index.header.sources[0].anchors,

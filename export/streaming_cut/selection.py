@@ -30,7 +30,7 @@ class Selection:
     Until then, events a little before the range are kept too. For a pipe, many more are: Chromium writes one process
     after another, and the first to start is not the first in the file.
 
-    Keys in `whole` keep all their edges. `entering` has the key and start of each span that is open as the range starts,
+    Keys in `whole` keep all their edges. `entering` has the spans that are open as the range starts,
     if this pass is to see that they get their lanes; keys in `whole` then keep their earlier spans too.
     """
 
@@ -146,7 +146,7 @@ class Selection:
 
     def _choose_edges(self, edges: Columns, kept: Array) -> Array:
         """Only whole pairs are dropped, which leaves the others to pair as they did. `kept` are wanted anyway."""
-        # An edge that is earlier than a known pair of its key may pair otherwise, so its key is kept whole from here on.
+        # An edge earlier than a known pair of its key may pair otherwise, so its key is kept whole from here on.
         known_keys, paired, dropped = self._pairs[:, _slots(keys := edges["pair_key"])]
         is_known, time = known_keys == keys, edges["start"] + MAX_TIME_NS
         self._incomplete = unique(self._incomplete, keys[is_known & (time < dropped)])

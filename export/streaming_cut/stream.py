@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...core.arrays import Columns
 from ...core.columns import complete
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.numbering import integers
+from ...index.building.interning import Tables
 from ...index.building.run_columns import RUN_COLUMNS, Table
 from ...index.building.sink import SpillSink
 from ...parsers.chrome.chunks import EventScanner, chunk_text
@@ -50,7 +51,7 @@ class MemorySink(SpillSink):
     """Holds its tables. Its ids are hashes, so it keeps nothing about the names and threads that have gone by."""
 
     def __init__(self) -> None:
-        super().__init__(Path(), 0, lambda *_: None)
+        super().__init__(Path(), 0, cast(Tables, None))
         self.tables: dict[Table, list[Columns]] = {}
 
     def _hashes(self, values: Sequence[object]) -> Array:

@@ -6,13 +6,11 @@ come first, and keep the lane they were given; the others have lane -1.
 A start and a duration that are rounded apart can put an end one unit late. So a span that overruns its parent, or runs
 into the next span, by no more than one unit of their times stays in its lane, and nests as if it ended there.
 A duration that is printed to a fixed number of digits, as function_graph does, is coarser than those of its children:
-they may overrun it by its last digit.
+they may overrun it by its last digit. Among many spans that really overlap, an end that near is chance: so a span that
+nests in none of the first `_FEW_LANES` is allowed it in lane 0 only.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
-from heapq import heappop, heappush
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +18,16 @@ from ...core.arrays import distinct, scramble
 from ...core.columns import sort_order
 from ...core.model import Array
 from ...core.numbering import integers
+from ..layout import PILE
 
 MAX_OVERLAP_LANES = 64
-MAX_ASYNC_LANES = 1 << 16
-PILE = MAX_ASYNC_LANES
-"""The lane for spans that found no other. Only there may the spans of a row overlap; nothing nests in them."""
+MAX_ASYNC_LANES = PILE
+_FEW_LANES = 5
+_EMPTY = 1 << 63
+"""Later than any end."""
 _UNITS_NS = (1, 10, 100, 1000)
 """Times that are all multiples of something larger are more likely made up than rounded."""
+_UNIT_OF = np.max([np.where(np.arange(1000) % unit, 0, unit) for unit in _UNITS_NS], axis=0)
 _SIGNIFICANT_DIGITS = 6
 
 
@@ -48,107 +49,145 @@ def crossing(start: Array, end: Array) -> Array:
 
 
 def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[Array, Array]:
-    """Put each span in the first lane where it nests. Also gives how far its end lies past where it does so."""
-    last_digit = np.zeros_like(unit)
-    for each in _UNITS_NS[1:]:
-        is_long = np.flatnonzero((end - start >= each * 10 ** (_SIGNIFICANT_DIGITS - 1)) & (unit > 0))
-        last_digit[is_long[(end[is_long] - start[is_long]) % each == 0]] = each
-    # Rounding can only matter to a span if another ends just after its start, or just before its end.
-    ends, margin = np.sort(end), np.maximum(unit, last_digit.max(initial=0))
-    is_near = ends.searchsorted(start, "right") < ends.searchsorted(start + unit, "right")
-    is_near |= ends.searchsorted(end - margin) < ends.searchsorted(end)
-    may_nest = is_near | np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1])[: len(end)]
-    hosts = {0: list(range(MAX_OVERLAP_LANES))}
-    reach = end + last_digit
-    rounding = _Rounding(start.tolist(), unit.tolist(), reach.tolist(), is_near.tolist()) if is_near.any() else None
-    lanes, ends = _first_fit(start, end, given, MAX_OVERLAP_LANES, np.where(may_nest, 0, -1), hosts, rounding)
-    return lanes, end - ends
+    """Put each span in the first lane where it nests. Also gives how far its end lies past where it does so.
+
+        lane 0   [a.............]      stacks[0] = [a, b]    room[0] = the end of b
+                    [b.....]
+        lane 1         [c..........]   stacks[1] = [c]       room[1] = the end of c
+        lane 2           ^ now         stacks[2] = []        room[2] = _EMPTY
+
+    At each start, a lane's stack holds its open spans, each inside the one before. So a span nests there exactly if it
+    ends within the lane's room. The pile comes after the last lane, and always looks empty.
+    """
+    pile, lanes = MAX_OVERLAP_LANES, np.minimum(given, MAX_OVERLAP_LANES).tolist()
+    stacks: list[list[int]] = [[] for _ in range(pile)]
+    room, is_taken = [_EMPTY] * (pile + 1), bytearray(pile + 1)
+    rounding = _Rounding(start, end, unit)
+    ends, lows, highs = rounding.ends, rounding.lows, rounding.highs
+    may_nest = np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1]).tolist()
+    for row in _moves(start, end):
+        if row < 0:
+            lane = lanes[row := ~row]
+            while room[lane] <= ends[row]:
+                (stack := stacks[lane]).pop()
+                if stack:
+                    room[lane] = ends[stack[-1]]
+                else:
+                    room[lane], is_taken[lane] = _EMPTY, 0
+            continue
+        if (lane := lanes[row]) < 0:
+            if may_nest[row]:
+                lane, own_end = 0, ends[row]
+                while room[lane] < own_end:
+                    lane += 1
+            else:
+                lane = is_taken.find(0)
+            if lane >= _FEW_LANES:
+                if not lows[row] < room[0] < highs[row] and rounding.fit(row, stacks[0]):
+                    lane = 0
+            else:
+                for earlier in range(lane):
+                    if not lows[row] < room[earlier] < highs[row] and rounding.fit(row, stacks[earlier]):
+                        lane = earlier
+                        break
+            lanes[row] = lane
+        elif lane < pile and room[lane] < ends[row]:
+            rounding.fit(row, stacks[lane])
+        if lane < pile:
+            stacks[lane].append(row)
+            room[lane], is_taken[lane] = ends[row], 1
+    return _with_pile(lanes, pile), rounding.overrun
+
+
+def _last_digit(duration: Array, unit: Array) -> Array:
+    """What each duration may have been cut to, had it been printed to `_SIGNIFICANT_DIGITS`; else 0."""
+    longest = np.searchsorted([10**_SIGNIFICANT_DIGITS * each for each in _UNITS_NS[:-1]], duration, "right")
+    digit = np.minimum(np.take(_UNITS_NS, longest), _own_unit(duration))
+    return np.where((unit > 0) & (digit > 1), digit, 0)
+
+
+def _own_unit(times: Array) -> Array:
+    units: Array = _UNIT_OF.take(times - times // 1000 * 1000)  # numpy divides faster than it takes remainders
+    return units
 
 
 def rounding_unit(start: Array, duration: Array) -> Array:
     """What each span's times may have been rounded to."""
-    unit = np.zeros(len(start), np.int64)
-    for each in _UNITS_NS:
-        unit[(start % each == 0) & (duration % each == 0)] = each
-    return unit
+    units: Array = np.minimum(_own_unit(start), _own_unit(duration))
+    return units
 
 
-class _Rounding(NamedTuple):
-    starts: list[int]
-    units: list[int]
-    reaches: list[int]
-    """Each span's own end, plus its duration's last digit."""
-    is_near: list[bool]
+class _Rounding:
+    def __init__(self, start: Array, end: Array, unit: Array) -> None:
+        last_digit = _last_digit(end - start, unit)
+        self._starts, self._units, self._own_ends = start.data, unit.data, end.data
+        self._reaches = (end + last_digit).data
+        self.ends: list[int] = end.tolist()
+        """With which the spans nest."""
+        self.overrun = np.zeros_like(end)
+        self.lows, self.highs = (start + unit).data, (end - np.maximum(unit, last_digit.max(initial=0))).data
+        """A span cannot `fit` in a lane whose room lies between its two."""
 
-    def fit(self, row: int, stack: list[int], ends: list[int]) -> bool:
+    def fit(self, row: int, stack: list[int]) -> bool:
         """Whether a span fits in a lane's `stack` of open spans but for rounding. If so, `ends` are moved to suit."""
-        start, depth = self.starts[row], len(stack)
+        start, unit, ends, depth = self._starts[row], self._units[row], self.ends, len(stack)
         while depth:
             other = stack[depth - 1]
-            slack = min(self.units[row], self.units[other])
-            if ends[row] <= max(ends[other] + slack, self.reaches[other]):  # its parent
-                ends[row] = min(ends[row], ends[other])
+            slack = min(unit, self._units[other])
+            if ends[row] <= ends[other] + slack or ends[row] <= self._reaches[other]:  # its parent
+                self._end_at(row, min(ends[row], ends[other]))
                 break
             if ends[other] > start + slack:
                 return False
             depth -= 1
         for other in stack[depth:]:  # these ended as it started
-            ends[other] = start
+            self._end_at(other, start)
         del stack[depth:]
         return True
 
+    def _end_at(self, row: int, end: int) -> None:
+        self.ends[row], self.overrun[row] = end, self._own_ends[row] - end
+
 
 def async_lanes(start: Array, end: Array, given: Array, key: Array) -> Array:
-    """Put each span inside an open one of its key if it fits, else in the first empty lane."""
-    _, places = distinct(np.ascontiguousarray(key))
-    families = np.where(np.bincount(places)[places] > 1, places + 1, -1)
-    return _first_fit(start, end, given, MAX_ASYNC_LANES, families, defaultdict(list))[0]
+    """Put each span inside an open one of its key if it fits, else in the first empty lane.
 
-
-def _first_fit(
-    start: Array,
-    end: Array,
-    given: Array,
-    limit: int,
-    family: Array,
-    hosts: dict[int, list[int]],
-    rounding: _Rounding | None = None,
-) -> tuple[Array, Array]:
-    """Each span's lane, and the end with which it nests there.
-
-    A span first tries the lanes `hosts[family]`, and then takes the first empty one. Family -1 tries none, and family
-    0 a fixed list. For a family above 0, the list is kept here: the lanes in which its spans are open.
+    A lane's stack holds the ends of its open spans, which have one key. `held` has the lanes of each key, in the order
+    in which it took them, but not for the keys that have a single span.
     """
-    pile = min(limit, len(given) + int(given.max(initial=0)) + 1)
-    stacks: list[list[int]] = [[] for _ in range(pile + 1)]  # each lane's open spans, outermost first
-    empty = list(range(pile))  # a heap, in which a lane that has been filled since is passed over
-    lanes, ends, families = np.minimum(given, pile).tolist(), end.tolist(), family.tolist()
+    _, places = distinct(np.ascontiguousarray(key))
+    keys = np.where(np.bincount(places)[places] > 1, places, -1).tolist()
+    pile = min(MAX_ASYNC_LANES, len(given) + int(given.max(initial=0)) + 1)
+    lanes, ends, is_taken = np.minimum(given, pile).tolist(), end.tolist(), bytearray(pile + 1)
+    stacks: defaultdict[int, list[int]] = defaultdict(list)
+    held: defaultdict[int, list[int]] = defaultdict(list)
     for row in _moves(start, end):
         if row < 0:
-            # What is open inside a span ends with it. So a span may have left its stack already.
-            stack = stacks[lane := lanes[row := ~row]]
-            if (depth := bisect_left(stack, row)) < len(stack) and stack[depth] == row:
-                del stack[depth:]
-                if not stack and lane < pile:
-                    heappush(empty, lane)
-                    if families[row] > 0:
-                        hosts[families[row]].remove(lane)
+            if (lane := lanes[~row]) < pile:
+                (stack := stacks[lane]).pop()
+                if not stack:
+                    is_taken[lane] = 0
+                    if keys[~row] >= 0:
+                        held[keys[~row]].remove(lane)
             continue
-        own, near = families[row], rounding if rounding and rounding.is_near[row] else None
+        own = keys[row]
         if (lane := lanes[row]) < 0:
-            for lane in hosts[own][:MAX_OVERLAP_LANES] if own >= 0 else ():
-                if not (stack := stacks[lane]) or ends[stack[-1]] >= ends[row] or (near and near.fit(row, stack, ends)):
+            for lane in held[own][:MAX_OVERLAP_LANES] if own >= 0 else ():
+                if stacks[lane][-1] >= ends[row]:
                     break
             else:
-                while (lane := heappop(empty) if empty else pile) < pile and stacks[lane]:
-                    pass
+                lane = is_taken.find(0)
             lanes[row] = lane
-        elif near and lane < pile:
-            near.fit(row, stacks[lane], ends)
-        if own > 0 and not stacks[lane] and lane < pile:
-            hosts[own].append(lane)
-        stacks[lane].append(row)
-    return np.where((found := integers(lanes)) == pile, PILE, found), integers(ends)
+        if lane < pile:
+            if own >= 0 and not is_taken[lane]:
+                held[own].append(lane)
+            stacks[lane].append(ends[row])
+            is_taken[lane] = 1
+    return _with_pile(lanes, pile)
+
+
+def _with_pile(lanes: list[int], pile: int) -> Array:
+    return np.where((found := integers(lanes)) == pile, PILE, found)
 
 
 def _moves(start: Array, end: Array) -> list[int]:

@@ -6,13 +6,12 @@ spans, thread states and CPUs are written under stand-in ids, and the legend lea
 
 import json
 import re
-from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
-from ...core.model import MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
+from ...core.model import CUT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
 from ...core.numbering import integers
 from ..contract import EventFields, Sink
 from ..source import Source
@@ -25,7 +24,6 @@ OCCUPANT = ",thread={}/{}"
 
 _OCCUPANT = re.compile(r",thread=(-?\d{1,10})/(-?\d{1,10})\Z")
 _SIGNS = re.compile(rb'"(?:tracedive_legend|stand_ins|members)"')  # with sorted keys, the name comes after the args
-_RANGE_NOTE = "cut to, ns"
 _MAX_BYTES = 1 << 26
 
 
@@ -69,7 +67,7 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
         for event, unit in self.weight_units.items():
             out.weight_unit(event, unit)
         if self.range_ns:
-            out.note(_RANGE_NOTE, "{}..{}".format(*self.range_ns))
+            out.note(CUT_NOTE, "{}..{}".format(*self.range_ns))
         if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:
             out.cover(self.end_ns, self.end_ns)
 
@@ -81,12 +79,6 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
         fields["key"] = integers([text.endswith(SWITCH) for text in texts])[places]
         fields["thread"] = integers(threads)[places]
         return fields
-
-
-def cut_range(notes: Mapping[str, str]) -> tuple[int, int] | None:
-    """From a trace's notes, the range that it was cut to, on its own clock."""
-    found = re.fullmatch(r"(-?\d{1,19})\.\.(-?\d{1,19})", notes.get(_RANGE_NOTE, ""))
-    return (int(found[1]), int(found[2])) if found else None
 
 
 class _Event(msgspec.Struct):

@@ -330,7 +330,7 @@ def _metadata(batch: Batch, rows: Array) -> None:
     for event in batch.events(rows):
         args = event.args
         owner, _, what = as_text(event.name).partition("_")
-        if owner not in ("thread", "process") or what not in ("name", "sort_index"):
+        if owner not in ("thread", "process") or what not in ("name", "sort_index", "labels"):
             continue
         thread = thread_of(event.pid, event.tid)
         written = thread if owner == "thread" else Thread(thread.pid)
@@ -340,6 +340,8 @@ def _metadata(batch: Batch, rows: Array) -> None:
             if owner == "thread" and event.tid is None:
                 batch.out.describe(thread_id, name=as_text(args["name"]), weak=True)
             batch.out.describe(thread_id, name=as_text(args["name"]))
+        elif what == "labels" and owner == "process":
+            batch.out.describe(thread_id, tag=as_text(args.get("labels")))
         elif math.isfinite(rank := _counter_value(args.get("sort_index"))) and abs(rank) < 2**62:
             batch.out.describe(thread_id, rank=int(rank))
 

@@ -12,7 +12,6 @@ from fixture_traces import each
 from tracedive.analysis.explain.explanation import explain
 from tracedive.analysis.scope.selection import Scope, select, time_inside
 from tracedive.core.model import Kind
-from tracedive.parsers.chrome.legend import cut_range
 
 MS = 1_000_000
 
@@ -116,7 +115,7 @@ def test_every_trace_and_its_cuts_agree_inside_the_range(load, path, tmp_path):
     range, scope = f"{low - start}ns..{high - start}ns", Scope(low, high)
     trace.cut(tmp_path / "cut.json", range=range)
     cut = load(tmp_path / "cut.json")
-    assert cut_range(cut.index.header.notes) == (low, high)
+    assert cut.index.header.cut_range == (low, high)
     assert by_name(cut.stats("states")) == by_name(trace.stats("states", range=range))
     assert nesting(cut, scope) == nesting(trace, scope)
     assert by_name(cut.stats("instants")) == by_name(trace.stats("instants", range=range))

@@ -15,8 +15,8 @@ import pytest
 from exports import PROFILES, QUICK, X, by_name
 from fixture_traces import each
 
-from tracedive.analysis.api import make_scope
 from tracedive.analysis.events import rendering
+from tracedive.analysis.query import make_scope
 from tracedive.export.formats import export
 from tracedive.export.streaming_cut import stream
 

@@ -26,10 +26,11 @@ def both_ways(cli, load, tmp_path, monkeypatch):
     def both_ways(content, range):
         (path := tmp_path / "in.json.gz").write_bytes(gzip.compress(json.dumps(content).encode(), 1))
         load(path).cut(tmp_path / "indexed.json", range=range)
-        monkeypatch.setattr(opening, "open_index", no_room)
+        monkeypatch.setattr(opening, "open_trace", no_room)
         monkeypatch.setattr(stream, "CHUNK_BYTES", 256)
         assert "no room" in cli("cut", path, "--range", range, "-o", tmp_path / "streamed.json").stderr
-        assert (found := listed(tmp_path / "streamed.json")) == listed(tmp_path / "indexed.json")
+        found = listed(tmp_path / "streamed.json")
+        assert found == listed(tmp_path / "indexed.json")
         return found
 
     return both_ways

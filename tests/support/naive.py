@@ -99,7 +99,9 @@ def _nest(spans):
             lane[:] = [other for other in lane if other.nesting_end > span.start]
         if span.key is not None:
             own[:] = [lane for lane in own if lane]
-        lane = next((lane for lane in own if _make_room(lane, span)), None)
+        exact = next((n for n, lane in enumerate(own) if not lane or lane[-1].nesting_end >= span.end), len(own))
+        tried = own if exact < 5 else own[:1] + own[exact:]  # in a crowd, only the first lane allows for rounding
+        lane = next((lane for lane in tried if _make_room(lane, span)), None)
         if lane is None:
             own.append(lane := [])
         span.depth = len(lane)

@@ -225,3 +225,13 @@ def test_embedded_ftrace_text_reads_as_it_does_alone(load, monkeypatch, keys):
 )
 def test_system_events_that_cannot_be_placed_are_counted(load, value, problems):
     assert outcome(load({"traceEvents": [json.loads(A)], "systemTraceEvents": value})) == ("a", problems)
+
+
+def test_a_process_is_labelled_with_its_page_also_in_a_cut(load, tmp_path):
+    events = [{"ph": "X", "name": "a", "pid": 7, "tid": 8, "ts": 0, "dur": 1}]
+    for key, text in ("labels", "Shop"), ("name", "Renderer"):
+        events.append({"ph": "M", "name": f"process_{key}", "pid": 7, "tid": 0, "args": {key: text}})
+    (trace := load(events)).cut(tmp_path / "cut.json")
+    for each in trace, load(tmp_path / "cut.json"):
+        assert {info.process_label for info in each.index.catalog.threads if info.listed} == {"Renderer (Shop) 7"}
+        assert [thread["process"] for thread in each.info()["threads"]] == ["Renderer"]
