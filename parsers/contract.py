@@ -74,6 +74,10 @@ class Sink(ABC):
         """The id of each text. The empty string is 0."""
 
     @abstractmethod
+    def texts(self, strings: Sequence[int]) -> list[str]:
+        """The text of each of a few string ids."""
+
+    @abstractmethod
     def threads(self, threads: Sequence[Thread]) -> Array: ...
 
     @abstractmethod

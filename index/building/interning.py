@@ -4,6 +4,7 @@ There can be millions of strings and frames, so they go straight to disk and onl
 kept. Two of five million share one about once in a million traces; string hashes are keyed afresh for each build.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -74,6 +75,12 @@ class Tables(Shared):
             )
             self._append("string_ends", ends.astype("<i8").data)
         return ids.take(places)
+
+    def texts(self, strings: Sequence[int]) -> list[str]:
+        """A string is on disk before its id is handed out, so any process can read it."""
+        ends = np.memmap(self.folder / "string_ends", "<i8", "r", shape=max(strings, default=0) + 2)
+        with (self.folder / "strings").open("rb") as file:
+            return [os.pread(file.fileno(), ends[id + 1] - ends[id], ends[id]).decode() for id in strings]
 
     @served
     def frames(self, hashes: Array, records: Array) -> Array:

@@ -118,6 +118,9 @@ class SpillSink(Sink):
             return fetch(texts)  # all are new and distinct, so remembering them would be wasted
         return self._intern("strings", texts, lambda new: fetch(new).tolist())
 
+    def texts(self, strings: Sequence[int]) -> list[str]:
+        return self._tables.texts(strings)
+
     def threads(self, threads: Sequence[Thread]) -> Array:
         return self._number("threads", threads)
 
