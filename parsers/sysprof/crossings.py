@@ -13,7 +13,6 @@ import numpy as np
 
 from ...core.arrays import pick, ranges
 from ...core.model import Array
-from ...core.numbering import integers
 
 MAX_OPEN = 256
 """Where more spans than this are open on average, each is compared only with the last so many that start within it."""
@@ -21,6 +20,7 @@ MAX_NAMES = 512
 RARE = MAX_NAMES
 """Stands for any name but the `MAX_NAMES` commonest. It gets no track."""
 _SELDOM = 0.1
+_ALWAYS = 0.999  # a long parent may not have ended yet
 _PAIRS_AT_ONCE = 1 << 17
 
 
@@ -33,6 +33,14 @@ class Spans(NamedTuple):
 
     def pick(self, rows: Array | slice) -> "Spans":
         return Spans(*(pick(column, rows) for column in self))
+
+
+class Place(NamedTuple):
+    """Where the spans of a name go."""
+
+    track: int = 0
+    is_fixed: bool = False
+    """If not, a span may come from any thread: it goes with the shortest fixed span around it, where there is one."""
 
 
 @dataclass
@@ -75,8 +83,8 @@ class Relations:
         namesakes, uncompared = self.crossing_namesakes - part.crossing_namesakes, self.uncompared - part.uncompared
         return Relations(self.crossing, self.within - part.within, namesakes, uncompared)
 
-    def tracks(self, older: "Relations") -> dict[int, int]:
-        """A track's number for each name that crosses another, contains one of those, or always lies on one track.
+    def tracks(self, older: "Relations") -> dict[int, Place]:
+        """A name is fixed if it crosses another, contains one of those, or always lies on one track.
 
         `older` leaves out the newest spans. Where a capture is cut, those may lack a parent that had not ended yet.
         """
@@ -105,14 +113,16 @@ class Relations:
         numbers = {name: number for number, track in enumerate(tracks) for name in track.names}
 
         # A name that always lies within one of a track's, and seldom within another track's, does that by chance.
-        always, often = set(), defaultdict(set)
+        always, often, usual = set(), defaultdict(set), defaultdict(set)
         for (outer, inner), count in self.within.items():
             if outer in numbers and (share := count / max(self.within[inner, inner], 1)) >= _SELDOM:
                 often[inner].add(numbers[outer])
-                was_always = 0 < older.within[inner, inner] <= older.within[outer, inner]
-                if share >= 1 or (was_always and share >= 1 - _SELDOM):
-                    always.add(inner)
-        return {name: min(often[name]) for name in always if len(often[name]) == 1} | numbers
+                if share >= 1 - _SELDOM:
+                    usual[inner].add(numbers[outer])
+                    if share >= _ALWAYS or 0 < older.within[inner, inner] <= older.within[outer, inner]:
+                        always.add(inner)
+        places = {name: Place(min(each), name in always and len(often[name]) == 1) for name, each in usual.items()}
+        return places | {name: Place(number, True) for name, number in numbers.items()}
 
 
 @dataclass(eq=False)
@@ -130,10 +140,12 @@ class _Family:
         return True
 
 
-def track_numbers(spans: Spans, tracks: dict[int, int]) -> Array:
-    """A span whose name has no track may come from any thread: it goes with the shortest span around it that has."""
-    numbers = integers([tracks.get(name, -1) for name in range(RARE + 1)]).take(spans.name)
-    placed, loose = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0)
+def track_numbers(spans: Spans, tracks: dict[int, Place]) -> Array:
+    by_name = np.zeros((2, RARE + 1), np.int64)
+    by_name[:, list(tracks)] = np.transpose(list(tracks.values()))
+    numbers: Array = by_name[0].take(spans.name)
+    is_fixed = by_name[1].take(spans.name)
+    placed, loose = np.flatnonzero(is_fixed), np.flatnonzero(is_fixed == 0)
     if not len(loose):
         return numbers
     inner = spans.pick(loose)
@@ -144,7 +156,8 @@ def track_numbers(spans: Spans, tracks: dict[int, int]) -> Array:
     for outers, inners in _pairs(firsts[rows], counts[rows]):
         holds = inner.end[inners] <= outer.end[outers]
         np.minimum.at(shortest, inners[holds], outers[holds])
-    numbers[loose] = np.append(numbers[placed], 0)[shortest]
+    is_held = shortest < len(placed)
+    numbers[loose[is_held]] = numbers[placed[shortest[is_held]]]
     return numbers
 
 

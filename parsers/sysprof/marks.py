@@ -16,7 +16,7 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, distinct, group_order, take, unique, where
 from ...core.model import MAX_TIME_NS, Array, Problem, Role, Track
 from ..contract import Sink, StartOver, Stash, Work
-from .crossings import MAX_NAMES, MAX_OPEN, RARE, Relations, Spans, track_numbers
+from .crossings import MAX_NAMES, MAX_OPEN, RARE, Place, Relations, Spans, track_numbers
 from .processes import Member, Members, Processes, owner
 
 LAG_NS = 2 * 10**9
@@ -121,7 +121,7 @@ class Marks:
         """By string id: what a name is in `Relations`."""
         self._rank_of = np.zeros(0, np.int64)
         self._older: defaultdict[Group, Relations] = defaultdict(Relations)
-        self._tracks: dict[Group, dict[int, int]] = {}
+        self._tracks: dict[Group, dict[int, Place]] = {}
         self._emitted_names: dict[Group, set[int]] = {}
 
     def add(self, batches: Sequence[Stashed]) -> None:
@@ -176,7 +176,9 @@ class Marks:
         relations = {group: self._older[group] + newest[group] for group in self._older | newest}
         tracks = {group: whole.tracks(self._older[group]) for group, whole in relations.items()}
         for group, names in self._emitted_names.items():
-            if any(tracks[group].get(name) != self._tracks[group].get(name) for name in names):
+            now, before = tracks[group], self._tracks[group]
+            has_several = any(place.track for place in (*now.values(), *before.values()))
+            if has_several and any(now.get(name, Place()) != before.get(name, Place()) for name in names):
                 raise StartOver
         self._tracks = tracks
         return list(relations.values())
@@ -184,7 +186,7 @@ class Marks:
     def _emit(self, windows: list[Window], processes: Processes, work: Work) -> None:
         def numbers(group: Group, marks: Columns) -> Array:
             found = np.zeros(len(marks["start"]), np.int64)
-            if any(self._tracks[group].values()) and len(found):
+            if any(place.track for place in self._tracks[group].values()) and len(found):
                 rows, spans = self._spans(marks)
                 found[rows] = track_numbers(spans, self._tracks[group])
             return found

@@ -80,6 +80,19 @@ def test_names_that_cross_never_nest(load, seed, sizes):
     assert [path for path in found if any(pair <= set(path) for pair in crossing)] == []
 
 
+def test_marks_whose_parent_had_not_ended_stay_with_their_thread(load):
+    second = 10**9
+    rows = in_group((0, 50, "Draw"), (10, 50, "Update"))
+    for start in range(second, 30 * second, second):
+        rows += in_group((start, 900, "Draw"), (start + 10, 20, "Tile"))
+        rows += in_group((start + 1000, 900, "Update"), (start + 1010, 20, "Script"))
+    # The capture stops during an Update and then a Draw, each while the other thread's span is open.
+    rows += in_group((30 * second, 900, "Draw"), (30 * second + 10, 20, "Script"))
+    rows += in_group((30 * second + 1000, 900, "Update"), (30 * second + 1010, 20, "Tile"))
+    found = paths(load(bytes(capture_of(rows))))
+    assert (found["Draw", "Tile"], found["Update", "Script"], found["Tile",], found["Script",]) == (29, 29, 1, 1)
+
+
 def test_info_counts_where_one_name_is_on_several_threads(load):
     rows = in_group((0, 50, "Tile"), (10, 50, "Tile"), (20, 50, "Tile"), (100, 50, "Tile"))
     assert "overlap 3 times" in load(bytes(capture_of(rows))).info()["notes"]["overlap"]
