@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..core.errors import TraceError
 from ..core.units import parse_duration
 from ..index.reading.store import Index
 from .events.records import Event, records
-from .profiles.branches import heaviest
-from .profiles.transforms import Transform, Transforms
 from .query import Query, make_scope
 from .symbolized import Symbolized
 from .tables.kinds import kind_named
-from .tables.rules import check, parse_rule
 from .tables.table import Row
 
+if TYPE_CHECKING:
+    from .profiles.transforms import Transforms
 
-def _parsed(transforms: Iterable[str]) -> Transforms:
+
+def _parsed(transforms: Iterable[str]) -> "Transforms":
+    from .profiles.transforms import Transform
+
     return tuple(map(Transform.parse, [transforms] if isinstance(transforms, str) else transforms))
 
 
@@ -88,6 +90,8 @@ class Trace(Symbolized):
         where: str | None = None,
     ) -> Iterator[Row]:
         """The call tree of `samples` or `spans`, each row followed by those below it."""
+        from .profiles.branches import heaviest
+
         if invert and callers is not None:
             raise TraceError("give either invert or callers, not both")
         first = self._query(range, where).branches(source, by, _parsed(transforms), invert, callers)
@@ -136,6 +140,8 @@ class Trace(Symbolized):
         allow_missing: bool = False,
     ) -> list[Row]:
         """A row for each rule, with `passed` and its figures."""
+        from .tables.rules import check, parse_rule
+
         old = base._query(range, where) if base else None
         return check(list(map(parse_rule, rules)), self._query(range, where), old, allow_missing)
 

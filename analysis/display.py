@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core.model import Id
 from ..core.text import printable
 from ..core.units import format_bytes, format_duration, format_number, format_short, format_time, format_value
-from .tables.kinds import StatKind
 from .tables.table import Row, measure_name
 
 if TYPE_CHECKING:
     from .events.records import Event
     from .explain.explanation import Explanation, Part
+    from .tables.kinds import StatKind
 
 SECTION_TITLES = {
     "spans": "self time by name",
@@ -76,7 +76,7 @@ def shown_column(key: str, title: str = "") -> ShownColumn:
     return ShownColumn(title, key.removesuffix("_ns"), lambda row: format_value(key, row[key]))
 
 
-def change_columns(kind: StatKind) -> list[ShownColumn]:
+def change_columns(kind: "StatKind") -> list[ShownColumn]:
     """Of a comparison, after the name: the first measure in full, and how the others changed."""
     keys = kind.telling or kind.compared
     first = keys[0]

@@ -1,9 +1,9 @@
 """The questions about a trace. The API, the commands and the explorer all ask them here.
 
-A question that few commands ask imports its code itself, so that the others start sooner.
+Each imports its own code, so that a command loads only what it asks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..index.reading.store import Index
@@ -11,16 +11,16 @@ from .scope.filter_syntax import quote
 from .scope.selection import Scope, compiled
 from .scope.time_range import parse_range
 from .symbolized import Symbolized
-from .tables.kinds import Statistics, StatKind, common_kind
 
 if TYPE_CHECKING:
-    from .events.listing import Listing
+    from .events.ordering import Listing
     from .explain.explanation import Explanation
     from .profiles.branches import Branches
     from .profiles.call_tree import CallTree
     from .profiles.top import Top
     from .profiles.transforms import Transforms
     from .tables.comparison import Comparison
+    from .tables.kinds import Statistics, StatKind
     from .tables.periods import Periods
 
 
@@ -55,18 +55,21 @@ class Query:
 
         return list_events(self.index, self.scope, sort)
 
-    def stats(self, kind: StatKind, by: str = "name", transforms: "Transforms" = ()) -> Statistics:
+    def stats(self, kind: "StatKind", by: str = "name", transforms: "Transforms" = ()) -> "Statistics":
+        from .tables.kinds import Statistics
+
         return Statistics(self.trace, self.scope, kind, by, transforms)
 
     def diff(
-        self, old: "Query", kind: StatKind | None = None, by: str = "name", transforms: "Transforms" = ()
+        self, old: "Query", kind: "StatKind | None" = None, by: str = "name", transforms: "Transforms" = ()
     ) -> "Comparison":
         """By default of the first kind that both traces have."""
         from .tables.comparison import Comparison
+        from .tables.kinds import common_kind
 
         kind = kind or common_kind(old.index, self.index)
-        sides = (Statistics(each.trace, each.scope, kind, by, transforms, across_traces=True) for each in (old, self))
-        return Comparison(*sides)
+        before, after = (replace(each.stats(kind, by, transforms), across_traces=True) for each in (old, self))
+        return Comparison(before, after, self.trace, kind)
 
     def top(self, transforms: "Transforms" = ()) -> "Top":
         """A transform that names no function is an error."""

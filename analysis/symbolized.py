@@ -30,6 +30,10 @@ class Symbolized:
         is_usual = any(FORMATS[source.format].names_spans_by_address for source in self.index.header.sources)
         if not (self._symbols or self._sysroot or is_usual):
             return []
-        from .symbols.span_names import name_spans
+        from .symbols.span_names import span_aliases
 
-        return name_spans(self.profile)
+        aliases, warnings = span_aliases(self.profile)
+        if aliases:
+            self.index = self.index.renamed(aliases)
+            del self.profile  # it is of the original
+        return warnings

@@ -1,35 +1,22 @@
-"""Events in scope, in some order, any stretch of which can be had without sorting them all."""
+"""The events in scope, in the orders that they are asked for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import cast
+from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
-
-from ...core.arrays import unique
-from ...core.columns import bounds, sort_order
 from ...core.errors import TraceError
-from ...core.model import Array, Kind
-from ...core.progress import checkpoint, silenced
-from ...index.reading.ranking import Ranking
-from ...index.reading.store import BlockEvents, EventColumn, Events, Index
+from ...core.model import Kind
+from ...index.reading.store import Index
 from ..scope.selection import LISTED_KINDS, Scope, compiled, restrict, select
+from .ordering import Listing
 
 ORDERS = {
     "time": ("start", "-duration", "depth", "locator", "id"),
     "duration": ("-duration", "start", "depth", "locator", "id"),
     "self": ("-self", "start", "depth", "locator", "id"),
 }
-FILE_ORDER = ("locator", "id")
-"""Args are decoded a chunk of the trace at a time, and a block of a trace with many threads has a little of each."""
-WINDOW = 1 << 17
-"""The most events that are sorted at once, besides those asked for."""
-
-_Scan = Callable[[], Iterable[BlockEvents]]
-_Keep = Callable[[BlockEvents], BlockEvents]
 
 
-def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence[Kind] = LISTED_KINDS) -> "Listing":
+def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence[Kind] = LISTED_KINDS) -> Listing:
     """By time, parents before their children; or longest first.
 
     States and what ran on devices join the usual kinds when the filter asks for them by kind.
@@ -38,114 +25,13 @@ def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence
         raise TraceError(f"cannot sort events by {order!r}; choose from {', '.join(ORDERS)}")
     if tuple(kinds) == LISTED_KINDS and scope.where and compiled(index, scope.where).asks_for_activities():
         kinds = (*kinds, Kind.ACTIVITY)
-    return _listing(index, scope, kinds, ORDERS[order])
+    return list_by(index, scope, kinds, ORDERS[order])
 
 
-def list_for_export(index: Index, scope: Scope) -> "Listing":
+def list_for_export(index: Index, scope: Scope) -> Listing:
     """Every kind of event by time, with ties broken as the index broke them: read back, they nest the same way."""
-    return _listing(index, scope, list(Kind), ("start", "-duration", "-unfinished", "locator", "depth", "id"))
+    return list_by(index, scope, list(Kind), ("start", "-duration", "-unfinished", "locator", "depth", "id"))
 
 
-def list_for_args(index: Index, scope: Scope, kinds: Sequence[Kind]) -> "Listing":
-    return _listing(index, scope, kinds, FILE_ORDER)
-
-
-def _listing(index: Index, scope: Scope, kinds: Sequence[Kind], keys: Sequence[str]) -> "Listing":
+def list_by(index: Index, scope: Scope, kinds: Sequence[Kind], keys: Sequence[str]) -> Listing:
     return Listing(index, partial(select, index, scope, kinds), partial(restrict, scope=scope), keys)
-
-
-def _key(events: Events, name: str) -> Array:
-    values = events[cast(EventColumn, name.removeprefix("-"))]
-    return -values if name[0] == "-" else values
-
-
-class Listing:
-    """The first key of every event is ranked once. A stretch is then read from the blocks that have keys in its range.
-
-    `scan` gives all that is listed, and `keep` the listed ones among any events.
-    """
-
-    def __init__(self, index: Index, scan: _Scan, keep: _Keep, keys: Sequence[str]) -> None:
-        self.index, self._scan, self._keep, self._keys = index, scan, keep, keys
-        self._ties: dict[int, Listing] = {}
-
-    def __len__(self) -> int:
-        return self.ranking.count
-
-    def batches(self, top: int | None = None, size: int = WINDOW) -> Iterator[Events]:
-        stop = len(self) if top is None else min(top, len(self))
-        for first in range(0, stop, size):
-            checkpoint(first / stop)
-            with silenced():
-                ids = self.ids(first, min(first + size, stop))
-            yield self.index.events(ids)
-
-    def ids(self, first: int, stop: int) -> Array:
-        """The ids of the events from one place in the order up to another."""
-        stop = min(stop, len(self))
-        if first >= stop:
-            return np.zeros(0, np.int64)
-        low, high = self.ranking.select(np.array([first, stop - 1])).tolist()
-        (begin, after_low), (before_high, end) = self.ranking.span_of(low), self.ranking.span_of(high)
-        head, tail = [], []
-        if after_low - begin > WINDOW:
-            head = [self._tie(low).ids(first - begin, stop - begin)]
-            first = begin = after_low
-            low += 1
-        if end - before_high > WINDOW and low <= high:
-            tail = [self._tie(high).ids(0, stop - before_high)]
-            high -= 1
-        middle = [self._between(low, high)[first - begin : stop - begin]] if low <= high else []
-        return np.concatenate([*head, *middle, *tail])
-
-    def place_of(self, id: int) -> int:
-        """Where an event stands in the order, or would if it were listed."""
-        event = self.index.events(id)
-        key = int(_key(event, self._keys[0])[0])
-        below, through = self.ranking.span_of(key)
-        if through - below > WINDOW:
-            return below + self._tie(key).place_of(id)
-        tied = self._sorted(unique(self._between(key, key), [id]))
-        return below + int(np.flatnonzero(tied == id)[0])
-
-    def count_below(self, key: int) -> int:
-        return self.ranking.span_of(key)[0]
-
-    @property
-    def ranking(self) -> Ranking:
-        """Of the first key: a start, or minus a duration."""
-        return self._survey[0]
-
-    @cached_property
-    def _survey(self) -> tuple[Ranking, list[tuple[int, int, int]]]:
-        """Also each block's number, with its least and greatest key."""
-        ranking, blocks = Ranking(self.index.path.parent), []
-        for events in self._scan():
-            ranking.add(keys := _key(events, self._keys[0]))
-            blocks.append((events.block, *bounds(keys)))
-        return ranking, blocks
-
-    def _with_keys(self, low: int, high: int) -> Iterator[BlockEvents]:
-        blocks = [block for block, least, greatest in self._survey[1] if least <= high and greatest >= low]
-        for done, block in enumerate(blocks):
-            checkpoint(done / len(blocks))
-            if len(events := self._within(BlockEvents(self.index, block), low, high)):
-                yield events
-
-    def _within(self, events: BlockEvents, low: int, high: int) -> BlockEvents:
-        key = _key(events, self._keys[0])
-        events = events.where((key >= low) & (key <= high))
-        return self._keep(events) if len(events) else events
-
-    def _between(self, low: int, high: int) -> Array:
-        return self._sorted(np.concatenate([np.zeros(0, np.int64), *(e["id"] for e in self._with_keys(low, high))]))
-
-    def _sorted(self, ids: Array) -> Array:
-        events = self.index.events(ids)
-        return ids[sort_order(*(_key(events, name) for name in self._keys))]
-
-    def _tie(self, key: int) -> "Listing":
-        if key not in self._ties:
-            scan, keep = partial(self._with_keys, key, key), partial(self._within, low=key, high=key)
-            self._ties = {key: Listing(self.index, scan, keep, self._keys[1:])}
-        return self._ties[key]

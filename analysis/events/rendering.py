@@ -8,7 +8,7 @@ from ...core.progress import checkpoint, silenced, watching
 from ...core.workers import Link, Service, run_tasks
 from ...index.budget import Budget, mapped_allowance
 from ...index.reading.store import Events
-from .listing import Listing
+from .ordering import Listing
 
 STRETCH = 1 << 15
 """Args are read for this many events at once. Fewer would mean decoding the same parts of a trace again and again."""

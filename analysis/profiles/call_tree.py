@@ -14,7 +14,6 @@ from .profile import Profile, Samples
 from .span_paths import SpanPaths, span_paths
 from .transforms import Transforms, merge_groups, require_subjects, transformed
 
-SOURCES = ("samples", "spans")
 GROUPINGS = {"samples": ("function", "module"), "spans": ("name", "detail", "category")}
 
 
@@ -84,9 +83,12 @@ def call_tree(
 
     If `strict`, a transform that names nothing is an error.
     """
-    source = source or default_source(profile, scope)
-    if source not in SOURCES:
-        raise TraceError(f"no call tree from {source!r}; choose from {', '.join(SOURCES)}")
+    if not source:
+        has_spans = profile.index.header.counts[Kind.SPAN]
+        is_sampled = profile.has_samples and (not has_spans or any(select(profile.index, scope, [Kind.SAMPLE])))
+        source = "samples" if is_sampled else "spans"
+    if source not in GROUPINGS:
+        raise TraceError(f"no call tree from {source!r}; choose from {', '.join(GROUPINGS)}")
     if source == "spans":
         tree = CallTree(*_span_paths(profile, scope, "name" if by in (None, "function") else by))
         if strict:
@@ -110,13 +112,6 @@ def call_tree(
         return tree
     modules, paths, path = _module_paths(profile.functions, paths)
     return replace(tree._moved(paths, path), functions=modules)
-
-
-def default_source(profile: Profile, scope: Scope) -> str:
-    index = profile.index
-    if profile.has_samples and (not index.header.counts[Kind.SPAN] or any(select(index, scope, [Kind.SAMPLE]))):
-        return "samples"
-    return "spans"
 
 
 @lru_cache(maxsize=2)

@@ -134,10 +134,8 @@ class Top:
         names = [each.process or each.process_label if whole_processes else each.name or each.label for each in threads]
         used = sorted(np.flatnonzero(sums["counts"]), key=lambda id: (names[id], threads[id].label))
         groups = np.array(used, np.int64)
-        ids: dict[str, Array] = {
-            key: np.array([getattr(threads[id], key) for id in groups], object)
-            for key in (("pid",) if whole_processes else ("pid", "tid"))
-        }
+        facts = self.profile.index.thread_facts
+        ids = {key: facts[key][groups] for key in (("pid",) if whole_processes else ("pid", "tid"))}
         counts, weights = (dict.fromkeys(("self", "total"), sums[key][groups]) for key in ("counts", "weights"))
         columns = ids | _columns(counts, weights, float(sums["weights"].sum()))
         return _Weighed(Table(groups, _picker(names), columns), weights)

@@ -14,16 +14,18 @@ from ...core.processes import Channel, Spawned
 from ...core.progress import checkpoint
 from ...index.budget import Budget
 from ...index.reading.store import BlockEvents, Index
-from ..events.listing import FILE_ORDER, Listing
+from ..events.ordering import FILE_ORDER, Listing
 from .filters import Filter, Verdicts
-from .selection import compiled
 
 STRETCH = 1 << 16
 _MIN_PARALLEL_STRETCHES = 3
+_Compile = Callable[[Index, str], Filter]
 
 
-def judge_ahead(filter: Filter, blocks: list[int], in_scope: Callable[[BlockEvents], BlockEvents]) -> None:
-    """Give the filter its verdicts on these blocks' events in scope."""
+def judge_ahead(
+    filter: Filter, blocks: list[int], in_scope: Callable[[BlockEvents], BlockEvents], compile: _Compile
+) -> None:
+    """Give the filter its verdicts on these blocks' events in scope. Testers make their own with `compile`."""
     assert filter.verdicts
     index, known = filter.index, deepcopy(filter.verdicts)
 
@@ -40,19 +42,21 @@ def judge_ahead(filter: Filter, blocks: list[int], in_scope: Callable[[BlockEven
     listing = Listing(index, scan, untested, FILE_ORDER)
     waiting, jobs = (events["id"] for events in listing.batches(size=STRETCH)), Budget.for_machine().jobs
     if jobs > 1 and len(listing) >= _MIN_PARALLEL_STRETCHES * STRETCH:
-        for ids, passed in _judge_in_testers(filter, waiting, min(jobs, len(listing) // STRETCH)):
+        for ids, passed in _judge_in_testers(filter, compile, waiting, min(jobs, len(listing) // STRETCH)):
             filter.verdicts.record(ids, passed)
     for ids in waiting:
         filter.verdicts.record(ids, filter.judge(ids))
 
 
-def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> Iterator[tuple[Array, Array]]:
+def _judge_in_testers(
+    filter: Filter, compile: _Compile, waiting: Iterator[Array], jobs: int
+) -> Iterator[tuple[Array, Array]]:
     """Stops early if a tester fails: the caller then meets the error itself."""
     with suppress(OSError, EOFError), ExitStack() as stack, selectors.DefaultSelector() as selector:
         for _ in range(jobs):
             tester = stack.enter_context(closing(Spawned(__name__)))
             stack.callback(tester.stop)
-            tester.send((filter.index.path, filter.index.aliases, filter.index.allowance // jobs, filter.text))
+            tester.send((filter.index.path, filter.index.aliases, filter.index.allowance // jobs, compile, filter.text))
             selector.register(tester, selectors.EVENT_READ, tester)
         asked: dict[Spawned, Array] = {}
         following = next(waiting, None)
@@ -72,9 +76,9 @@ def _judge_in_testers(filter: Filter, waiting: Iterator[Array], jobs: int) -> It
 
 def serve(channel: Channel) -> None:
     """A tester. Its first answer says only that it is ready."""
-    path, aliases, allowance, where = channel.receive()
+    path, aliases, allowance, compile, where = channel.receive()
     index = Index(path).renamed(aliases)
     index.allowance = allowance
-    filter, answer = compiled(index, where), None
+    filter, answer = compile(index, where), None
     while True:
         answer = filter.judge(channel.ask(answer))

@@ -60,7 +60,7 @@ def select(
     if scope.where and (filter := compiled(index, scope.where)).verdicts and not starting:
         from .args_search import judge_ahead
 
-        judge_ahead(filter, blocks, partial(restrict, scope=replace(scope, where="")))
+        judge_ahead(filter, blocks, partial(restrict, scope=replace(scope, where="")), compiled)
     for done, block in enumerate(sorted(blocks, key=order)):
         checkpoint(done / len(blocks))
         events = BlockEvents(index, block)

@@ -18,17 +18,14 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
 _BATCH = 1 << 16
 
 
-def name_spans(profile: Profile) -> list[str]:
-    """From now on the index gives such spans the names of their functions. Returns warnings about the files."""
+def span_aliases(profile: Profile) -> tuple[dict[int, str], list[str]]:
+    """By string id, the names of such spans' functions; and warnings about the files."""
     index = profile.index
-    if not index.header.counts[Kind.SPAN]:
-        return []
     # A reader that knows where programs were loaded lists them as mappings whose bias is that address.
     mappings = index.catalog.mappings
     loaded = sorted((each.bias, id) for id, each in enumerate(mappings) if each.addressing == "relative")
-    if not profile.symbols and not loaded:
-        return []
-    index.aliases = {}
+    if not index.header.counts[Kind.SPAN] or not (profile.symbols or loaded):
+        return {}, []
     addresses = _addresses(index)
     frames = np.zeros(len(addresses), FRAME)
     frames["address"] = np.array(list(addresses.values()), np.uint64)
@@ -36,9 +33,8 @@ def name_spans(profile: Profile) -> list[str]:
     frames["mapping"] = [loaded[place - 1][1] if place else 0 for place in places]
     naming = Naming(frames, mappings, index.header, profile.symbol_files, profile.sysroot)
     found = zip(addresses, naming.symbol.tolist(), strict=True)
-    index.aliases = {id: demangled(naming.symbols[symbol].name) for id, symbol in found if symbol >= 0}
-    index.kept.clear()  # filters have tested the old names
-    return [] if profile.has_samples else profile.refusals + naming.warnings
+    aliases = {id: demangled(naming.symbols[symbol].name) for id, symbol in found if symbol >= 0}
+    return aliases, [] if profile.has_samples else profile.refusals + naming.warnings
 
 
 def _addresses(index: Index) -> dict[int, int]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.numbering import number
+from ..symbolized import Symbolized
 from .kinds import GroupedRows, Statistics, StatKind
 from .matching import matched
 from .table import Order, Row, Table, by_column, measure_name
@@ -24,17 +26,20 @@ class _InModule(NamedTuple):
         return f"{self.name} in {self.module}"
 
 
+@dataclass(frozen=True)
 class Comparison(GroupedRows):
     """For each measure M: `old_M`, `new_M` and `delta_M`; and `change`: `new`, `vanished`, `changed` or `same`.
 
     Samples are compared as shares of their own profile, so that its length and sampling rate make no difference.
     """
 
-    def __init__(self, old: Statistics, new: Statistics) -> None:
-        self._old, self._new, self.kind, self.index = old, new, new.kind, new.index
+    old: Statistics
+    new: Statistics
+    trace: Symbolized
+    kind: StatKind
 
     def parts(self) -> Iterator[Table]:
-        for old, new in matched(self._old.parts(), self._new.parts(), self.index.path.parent):
+        for old, new in matched(self.old.parts(), self.new.parts(), self.trace.index.path.parent):
             yield _compare(old, new, self.kind)
 
     def order(self, sort: str | None = None, reverse: bool = False) -> Order:
@@ -60,7 +65,7 @@ class Comparison(GroupedRows):
     def describe(self, table: Table, place: int) -> tuple[Row, str]:
         """Two traces have only names in common."""
         row, label = table.row(place), table.groups[place]
-        return row | (label._asdict() if isinstance(label, _InModule) else {}), self._new.term_for_name(row["name"])
+        return row | (label._asdict() if isinstance(label, _InModule) else {}), self.new.term_for_name(row["name"])
 
 
 def _compare(old: Table, new: Table, kind: StatKind) -> Table:

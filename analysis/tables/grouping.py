@@ -11,7 +11,8 @@ from ...core.model import Array, Kind
 from ...core.numbering import integers, number, numbering
 from ...index.reading.args import encoded_args
 from ...index.reading.store import EventColumn, Events, Index
-from ..events.listing import list_for_args
+from ..events.listing import list_by
+from ..events.ordering import FILE_ORDER
 from ..scope.arg_values import arg_text
 from ..scope.filter_syntax import quote
 from ..scope.selection import Scope, select
@@ -114,7 +115,7 @@ class ByArg(Grouping):
         self._names: list[str] = []
 
     def events(self, scope: Scope, kind: Kind) -> Iterator[Events]:
-        return list_for_args(self.index, scope, [kind]).batches(size=_ARGS_AT_ONCE)
+        return list_by(self.index, scope, [kind], FILE_ORDER).batches(size=_ARGS_AT_ONCE)
 
     def of(self, events: Events) -> Array:
         distinct, places = number(encoded_args(events).tolist())

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -138,10 +139,13 @@ def common_kind(old: Index, new: Index) -> StatKind:
 
 
 class GroupedRows(ABC):
-    """A row for each group of one kind of event. Nothing is computed until rows are asked for."""
+    """A row for each group of one kind of event. Nothing is computed until rows are asked for.
 
+    Equal ones have equal rows, but a table can be described only by the one that made it.
+    """
+
+    trace: Symbolized
     kind: StatKind
-    index: Index
 
     @abstractmethod
     def parts(self) -> Iterable[Table]:
@@ -155,36 +159,34 @@ class GroupedRows(ABC):
         """One row of a table of these, and a filter for its events. A function or a module has no filter."""
 
     def rows(self, sort: str | None = None, top: int | None = None) -> Rows:
-        order = self.order(sort)
-        return Rows(sorted_parts(self.parts(), order, top, self.index.path.parent))
+        return Rows(sorted_parts(self.parts(), self.order(sort), top, self.trace.index.path.parent))
 
 
+@dataclass(frozen=True)
 class Statistics(GroupedRows):
-    def __init__(
-        self,
-        trace: Symbolized,
-        scope: Scope,
-        kind: StatKind,
-        by: str = "name",
-        transforms: "Transforms" = (),
-        across_traces: bool = False,
-    ) -> None:
-        self._trace, self.index, self._scope, self.kind, self._by = trace, trace.index, scope, kind, by
-        self._transforms = transforms
-        self._grouping = grouping_by(self.index, "thread" if kind is FUNCTIONS else by, across_traces)
-        if kind.fixed_grouping:
-            self._grouping = kind.fixed_grouping(self.index)
+    trace: Symbolized
+    scope: Scope
+    kind: StatKind
+    by: str = "name"
+    transforms: "Transforms" = ()
+    across_traces: bool = False
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        index, kind = self.trace.index, self.kind
+        grouping = grouping_by(index, "thread" if kind is FUNCTIONS else self.by, self.across_traces)
+        return kind.fixed_grouping(index) if kind.fixed_grouping else grouping
 
     def parts(self) -> Iterable[Table]:
-        for part in self.kind.add_up(self._grouping, self._scope) if self.kind.add_up else [self._of_samples()]:
+        for part in self.kind.add_up(self.grouping, self.scope) if self.kind.add_up else [self._of_samples()]:
             self.kind.check(part.columns.keys() - _IDS)
             yield part
 
     def _of_samples(self) -> Table:
         from ..profiles.top import Top
 
-        top = Top(self._trace.profile, self._scope, self._transforms)
-        return top.table("function" if self._by == "name" else self._by)
+        top = Top(self.trace.profile, self.scope, self.transforms)
+        return top.table("function" if self.by == "name" else self.by)
 
     def order(self, sort: str | None = None, reverse: bool = False) -> Order:
         sort = sort or self.kind.sort
@@ -197,24 +199,24 @@ class Statistics(GroupedRows):
 
     def named(self, name: str) -> list[Row]:
         """Counters, threads and functions can share a name."""
-        if not self.kind.is_in(self.index):
+        if not self.kind.is_in(self.trace.index):
             return []
         if self.kind is SPANS:
-            return statistics.of_spans_named(self.index, self._scope, name)
-        scope = self._scope.narrowed(f"name={quote(name)}") if self.kind in (INSTANTS, COUNTERS) else self._scope
-        return [row for part in Statistics(self._trace, scope, self.kind).parts() for row in part.named(name)]
+            return statistics.of_spans_named(self.trace.index, self.scope, name)
+        scope = self.scope.narrowed(f"name={quote(name)}") if self.kind in (INSTANTS, COUNTERS) else self.scope
+        return [row for part in replace(self, scope=scope).parts() for row in part.named(name)]
 
     def describe(self, table: Table, place: int) -> tuple[Row, str]:
         row = table.row(place)
-        if self.kind is FUNCTIONS and self._by != "thread":
-            return row, f"pid={quote(str(row['pid']))}" if self._by == "process" else ""
-        return row, f"{self._grouping.term(int(table.groups[place]))} {self.kind.where}".rstrip()
+        if self.kind is FUNCTIONS and self.by != "thread":
+            return row, f"pid={quote(str(row['pid']))}" if self.by == "process" else ""
+        return row, f"{self.grouping.term(int(table.groups[place]))} {self.kind.where}".rstrip()
 
     def term_for_name(self, name: str) -> str:
         if self.kind is FUNCTIONS:
-            return f"{self._by}={quote(name)}" if self._by in ("thread", "process") else ""
-        return f"{self._grouping.term_for_name(name)} {self.kind.where}".rstrip()
+            return f"{self.by}={quote(name)}" if self.by in ("thread", "process") else ""
+        return f"{self.grouping.term_for_name(name)} {self.kind.where}".rstrip()
 
     def places_of(self, table: Table, id: int) -> Array:
         """The row that an event counts in, if there is one. Not for samples."""
-        return np.flatnonzero(table.groups == self._grouping.of(self.index.events(id))[0])
+        return np.flatnonzero(table.groups == self.grouping.of(self.trace.index.events(id))[0])

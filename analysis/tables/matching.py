@@ -1,19 +1,17 @@
 """Bringing the rows of one name together from two tables, of any size."""
 
-import pickle
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from ...core.arrays import group_order
 from ...core.numbering import integers
 from ...core.progress import checkpoint
-from .table import Table, join_tables
+from .table import Spill, Table, join_tables
 
 _BUCKETS = 128
 _MATCHED_ROWS = 1 << 17
@@ -27,7 +25,7 @@ def matched(old: Iterable[Table], new: Iterable[Table], folder: Path) -> Iterato
         yield heads[0][0], heads[1][0]
         return
     with tempfile.TemporaryFile(dir=folder) as file:
-        sides = [_Buckets(chain(heads.pop(0), rest), file) for rest in rests]
+        sides = [_Buckets(chain(heads.pop(0), rest), Spill(file)) for rest in rests]
         step = max(_BUCKETS * _MATCHED_ROWS // sum(side.rows for side in sides), 1)
         for first in range(0, _BUCKETS, step):
             checkpoint(first / _BUCKETS)
@@ -35,24 +33,16 @@ def matched(old: Iterable[Table], new: Iterable[Table], folder: Path) -> Iterato
 
 
 class _Buckets:
-    def __init__(self, parts: Iterable[Table], file: IO[bytes]) -> None:
-        self._file, self.rows = file, 0
+    def __init__(self, parts: Iterable[Table], spill: Spill) -> None:
+        self._spill, self.rows = spill, 0
         self._offsets: list[list[int]] = [[] for _ in range(_BUCKETS)]
         for part in parts:
-            self._names = part.names
             self.rows += len(part)
             buckets = integers(list(map(zlib.crc32, map(str.encode, part.names(part.groups))))) % _BUCKETS
             order = group_order(buckets)
             edges = np.searchsorted(buckets[order], range(_BUCKETS + 1)).tolist()
             for offsets, (start, stop) in zip(self._offsets, pairwise(edges), strict=True):
-                bucket = part.take(order[start:stop])
-                offsets.append(file.tell())
-                pickle.dump((bucket.groups, bucket.columns), file, pickle.HIGHEST_PROTOCOL)
+                offsets.append(spill.write(part.take(order[start:stop])))
 
     def load(self, first: int, stop: int) -> Table:
-        return join_tables(map(self._read, chain.from_iterable(self._offsets[first:stop])))
-
-    def _read(self, offset: int) -> Table:
-        self._file.seek(offset)
-        groups, columns = pickle.load(self._file)
-        return Table(groups, self._names, columns)
+        return join_tables(map(self._spill.read, chain.from_iterable(self._offsets[first:stop])))

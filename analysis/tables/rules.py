@@ -10,22 +10,14 @@ from ...core.errors import TraceError
 from ...core.units import parse_duration
 from ..query import Query
 from ..scope.completeness import missing_input
-from ..scope.filter_syntax import quote
+from ..scope.filter_syntax import COMPARISONS, quote
 from .kinds import KINDS
 from .table import Row
 
 _WHOLE_DURATIONS = ("min", "mean", "p50", "p90", "p99", "max")
 _OF_PERIODS = {"rate": "rate_hz", "jitter": "jitter_ns"} | {f"period_{name}": f"{name}_ns" for name in _WHOLE_DURATIONS}
 STATISTICS = (*dict.fromkeys(name for kind in KINDS for name in kind.in_rules), *_OF_PERIODS)
-_OPERATORS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "=": operator.eq,
-    "!=": operator.ne,
-}
+_OPERATORS = COMPARISONS | {"==": operator.eq, "!=": operator.ne}
 _AMOUNT = r"-?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:[a-zµμ]+|%)?"
 _RULE = re.compile(
     rf"""\s*(?P<statistic>\w+)\s*\((?P<name>.*)\)\s*(?P<op><=|>=|==|!=|[<>=])\s*

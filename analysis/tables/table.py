@@ -1,5 +1,6 @@
 """A result with many rows, kept as columns. Names are looked up only for the rows that are shown."""
 
+import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -150,26 +151,36 @@ def sorted_parts(parts: Iterable[Table], order: Order, top: int | None, folder: 
         yield order(heads.pop(), None)
         return
     with tempfile.TemporaryFile(dir=folder) as file:
-        yield from _merged(chain((heads.pop() for _ in range(2)), rest), order, file)
+        yield from _merged(chain((heads.pop() for _ in range(2)), rest), order, Spill(file))
 
 
-def _merged(parts: Iterable[Table], order: Order, file: IO[bytes]) -> Iterator[Table]:
+class Spill:
+    """Parts of one table, kept in a file. Each is known by its offset."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, part: Table) -> int:
+        self._names, offset = part.names, self._file.seek(0, os.SEEK_END)
+        pickle.dump((part.groups, part.columns), self._file, pickle.HIGHEST_PROTOCOL)
+        return offset
+
+    def read(self, offset: int) -> Table:
+        self._file.seek(offset)
+        groups, columns = pickle.load(self._file)
+        return Table(groups, self._names, columns)
+
+
+def _merged(parts: Iterable[Table], order: Order, spill: Spill) -> Iterator[Table]:
     """Each part is sorted and stored in chunks, which are read back in the order of their first rows."""
     firsts, part_count = [], 0
     for part in parts:
         checkpoint()
-        part, part_count, offsets = order(part, None), part_count + 1, []
-        for start in range(0, len(part), _CHUNK_ROWS):
-            chunk = part.take(slice(start, start + _CHUNK_ROWS))
-            offsets.append(file.tell())
-            pickle.dump((chunk.groups, chunk.columns), file, pickle.HIGHEST_PROTOCOL)
-        firsts.append(_with_offsets(part.take(np.arange(0, len(part), _CHUNK_ROWS)), np.array(offsets, np.int64)))
+        part, part_count = order(part, None), part_count + 1
+        starts = np.arange(0, len(part), _CHUNK_ROWS)
+        offsets = [spill.write(part.take(slice(start, start + _CHUNK_ROWS))) for start in starts]
+        firsts.append(_with_offsets(part.take(starts), offsets))
     chunks = order(join_tables(firsts), None)
-
-    def read(offset: int) -> Table:
-        file.seek(offset)
-        groups, columns = pickle.load(file)
-        return _with_offsets(Table(groups, chunks.names, columns), np.full(len(groups), -1))
 
     # No unread row comes before the first row of the next chunk, so all rows before that one are in their final order.
     # Those after it wait for the next round: at most a chunk from each part.
@@ -177,17 +188,16 @@ def _merged(parts: Iterable[Table], order: Order, file: IO[bytes]) -> Iterator[T
     for start in range(0, max(len(chunks), 1), part_count):
         stop = start + part_count
         following = chunks.take(slice(stop, stop + 1))
-        rows = order(
-            join_tables([waiting, *map(read, chunks.columns["file_offset"][start:stop].tolist()), following]), None
-        )
+        read = [_with_offsets(spill.read(offset), -1) for offset in chunks.columns["file_offset"][start:stop].tolist()]
+        rows = order(join_tables([waiting, *read, following]), None)
         ready = int(rows.columns["file_offset"].argmax()) if len(following) else len(rows)
         waiting = rows.take(np.arange(ready + 1, len(rows)))
         del rows.columns["file_offset"]
         yield rows.take(slice(ready))
 
 
-def _with_offsets(table: Table, offsets: Array) -> Table:
-    return replace(table, columns=table.columns | {"file_offset": offsets})
+def _with_offsets(table: Table, offsets: list[int] | int) -> Table:
+    return replace(table, columns=table.columns | {"file_offset": np.full(len(table), offsets, np.int64)})
 
 
 def join_tables(tables: Iterable[Table]) -> Table:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
 from .. import options as shared
-from ..stack_options import add_source, add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from ...analysis.profiles.transforms import Transforms
@@ -24,8 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--to", required=True, choices=("chrome", "sqlite", "callgrind", "folded"))
     shared.add_scope(parser)
     shared.add_destination(parser, required=True)
-    add_source(parser)
-    add_transforms(parser)
+    shared.add_source(parser)
+    shared.add_transforms(parser)
 
 
 def run(options: Namespace) -> None:
@@ -33,7 +32,7 @@ def run(options: Namespace) -> None:
 
     if options.to in ("chrome", "sqlite") and (options.source or options.transforms):
         raise TraceError("--from and changes to the stacks go with --to callgrind or --to folded; try --where")
-    write(open_trace(options), options, options.to, transforms_of(options), options.source)
+    write(open_trace(options), options, options.to, shared.transforms_of(options), options.source)
     if options.to == "callgrind":
         from ...export.callgrind import CYCLES_ADVICE
 

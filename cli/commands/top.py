@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from .. import options as shared
-from ..stack_options import add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from ...analysis.profiles.top import Top
@@ -27,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="default: processes, modules and functions; as JSON or CSV, functions",
     )
     parser.add_argument("--sort", choices=("self", "total", "name"), default="self")
-    add_transforms(parser)
+    shared.add_transforms(parser)
     shared.add_scope(parser)
     shared.add_output(parser)
 
@@ -37,7 +36,7 @@ def run(options: Namespace) -> None:
     from ..opening import notice, notice_nothing, open_query
 
     with open_query(options) as (query, out):
-        top = query.top(transforms_of(options))
+        top = query.top(shared.transforms_of(options))
         if options.by or options.style != "table":
             print_top(out, top, options.by or "function", options.sort, options.top)
         elif top.leaves.stacks:

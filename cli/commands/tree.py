@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from .. import options as shared
-from ..stack_options import add_source, add_transforms, transforms_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -27,11 +26,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     direction = parser.add_mutually_exclusive_group()
     direction.add_argument("--invert", action="store_true", help="start from what ran, and list its callers")
     direction.add_argument("--callers", metavar="NAME", help="start from this function, and list its callers")
-    add_source(parser)
+    shared.add_source(parser)
     parser.add_argument(
         "--by", metavar="KEY", help="for samples, function or module; for spans, name, detail, category or args.KEY"
     )
-    add_transforms(parser)
+    shared.add_transforms(parser)
     shared.add_scope(parser)
     shared.add_output(parser)
 
@@ -43,7 +42,7 @@ def run(options: Namespace) -> None:
     from ..opening import notice, notice_nothing, open_query
 
     with open_query(options) as (query, out):
-        top = query.branches(options.source, options.by, transforms_of(options), options.invert, options.callers)
+        top = query.branches(options.source, options.by, shared.transforms_of(options), options.invert, options.callers)
         tree = top.tree
         _print(out, heaviest(top, options.top), tree.source, tree.functions.has_modules)
         sentences = list(advice(query.top())) if tree.source == "samples" else []

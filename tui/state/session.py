@@ -99,7 +99,7 @@ class Session:
         context = self.tab.context
         profile = partial(Profile, context.trace.index, settings.symbols, settings.sysroot)
         warnings = context.queries.need("reading symbols", settings, lambda: profile().warnings)
-        self.tab.reindex(Indexed(context.trace.index, settings))
+        self.tab.reindex(Indexed(context.trace.original, settings))
         context.base = context.base and Base(context.base.loading, settings)
         context.say("; ".join(warnings) or "symbols added")
 
@@ -139,7 +139,7 @@ class Session:
                     self.close_slot(slot, error)
                     self.warn(error)
                 return
-        elif index and index is not tab.context.trace.index:
+        elif index and index is not tab.context.trace.original:
             tab.reindex(Indexed(index, tab.context.trace.settings), following=is_live)
         if tab.waiting_range:
             tab.apply_waiting_range(is_final=not is_partial)

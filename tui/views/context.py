@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
-from ...analysis.events.listing import Listing, list_events
+from ...analysis.events.listing import list_events
+from ...analysis.events.ordering import Listing
 from ...analysis.profiles.functions import label
 from ...analysis.profiles.transforms import Transform, Transforms
 from ...analysis.query import Query

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from naive import random_events, spans_of, statistics_of
 
-from tracedive.analysis.events import listing
+from tracedive.analysis.events import listing, ordering
 from tracedive.analysis.scope.selection import Scope
 from tracedive.core import hash_ids
 from tracedive.core.columns import sort_order
@@ -57,7 +57,7 @@ def test_scoped_statistics_match_the_naive_model(load, seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(200, 212))
 def test_any_stretch_of_a_listing_is_that_stretch_of_the_sorted_events(load, seed, monkeypatch):
-    monkeypatch.setattr(listing, "WINDOW", 5)
+    monkeypatch.setattr(ordering, "WINDOW", 5)
     monkeypatch.setattr(ranking, "RUN_KEYS", 16)
     random, events, trace = random_trace(load, seed)
     expected = sorted((-span.inside(), span.start) for span in spans_of(events))

@@ -9,8 +9,6 @@ from ....analysis.display import ShownColumn, change_columns, shown_column
 from ....analysis.events.listing import list_events
 from ....analysis.profiles.advice import advice
 from ....analysis.profiles.functions import label
-from ....analysis.profiles.transforms import Transforms
-from ....analysis.query import Query
 from ....analysis.scope.filter_syntax import Term
 from ....analysis.scope.selection import Scope
 from ....analysis.tables.kinds import FUNCTIONS, SPANS, STATES, GroupedRows, Statistics, StatKind, kinds_in
@@ -54,16 +52,17 @@ class StatsView(TableView[StatsState]):
 
     def table(self) -> tuple[Table, GroupedRows]:
         context, state, kind = self.context, self.state, self.kind
-        transforms = context.spec.transforms if kind is FUNCTIONS else ()
-        key = (context.shown_side, context.compared_side, kind, state.by, transforms)
-        table, asked = self.queries.need("statistics", key, partial(_compute, *key), patient=True)
+        query, base = context.shown_side, context.compared_side
+        question = (kind, state.by, context.spec.transforms if kind is FUNCTIONS else ())
+        asked = query.diff(base, *question) if base else query.stats(*question)
+        table, made_by = self.queries.need("statistics", asked, partial(_first_rows, asked), patient=True)
         if (order := (self._sort(table), state.reverse)) == (self._default_sort, False):
-            return table, asked
+            return table, made_by
 
         def again() -> tuple[Table, GroupedRows]:
-            return _compute(*key, *order) if table.left_out else (asked.order(*order)(table, None), asked)
+            return _first_rows(asked, *order) if table.left_out else (asked.order(*order)(table, None), made_by)
 
-        return self.queries.need("sorting", (*key, *order), again)
+        return self.queries.need("sorting", (asked, *order), again)
 
     def place_of(self, subject: Subject) -> int | None:
         is_own = not self.context.base or self.context.side == "new"
@@ -177,7 +176,7 @@ class StatsView(TableView[StatsState]):
         self.update(sort=key, reverse=turned if reverse is None else reverse, cursor=0)
 
     def group_by(self, by: str) -> None:
-        Query(self.context.trace, Scope()).stats(self.kind, by)  # refuses an unknown key
+        _ = Statistics(self.context.trace, Scope(), self.kind, by).grouping  # refuses an unknown key
         self.context.jumped = True
         self.update(by=by, cursor=0, wanted=None, sort="" if self.state.sort in ("pid", "tid") else self.state.sort)
 
@@ -206,16 +205,7 @@ class StatsView(TableView[StatsState]):
         return [f"{command} {value}" for command, value in chosen.items() if value]
 
 
-def _compute(
-    query: Query,
-    base: Query | None,
-    kind: StatKind,
-    by: str,
-    transforms: Transforms,
-    sort: str | None = None,
-    reverse: bool = False,
-) -> tuple[Table, GroupedRows]:
-    asked = query.diff(base, kind, by, transforms) if base else query.stats(kind, by, transforms)
+def _first_rows(asked: GroupedRows, sort: str | None = None, reverse: bool = False) -> tuple[Table, GroupedRows]:
     return first_rows(asked.parts(), asked.order(sort, reverse), _MAX_ROWS), asked
 
 
