@@ -1,4 +1,4 @@
-"""Array steps that readers and the index share."""
+"""Array steps that all layers share: taking and joining rows, runs of equal keys, hashes."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Joining, sorting and narrowing tables of int64 columns. A column that is absent is all zeros."""
+"""Making, sorting and narrowing tables of int64 columns."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -36,26 +36,6 @@ def only(table: Columns, names: Iterable[str]) -> Columns:
 def writable(table: Columns) -> Columns:
     """With constants spelled out, for those who change columns in place."""
     return {name: values if values.flags.writeable else values.copy() for name, values in table.items()}
-
-
-def column(table: Columns, name: str) -> Array:
-    return table[name] if name in table else constant(0, length(table))
-
-
-def concat(tables: Sequence[Columns]) -> Columns:
-    filled = [table for table in tables if length(table)]
-    if len(filled) <= 1:
-        return dict(filled[0] if filled else tables[0] if tables else {})
-    counts = [length(table) for table in filled]
-    joined = {}
-    for name in dict.fromkeys(name for table in filled for name in table):
-        parts = [table[name] if name in table else constant(0, n) for table, n in zip(filled, counts, strict=True)]
-        first = parts[0][0]
-        if all((is_constant(part) or (len(part) < 256 and not np.ptp(part))) and part[0] == first for part in parts):
-            joined[name] = constant(first, sum(counts))
-        else:
-            joined[name] = np.concatenate(parts, dtype=np.int64)
-    return joined
 
 
 def bounds(values: Array) -> tuple[int, int]:
@@ -162,11 +142,11 @@ def sorted_narrow(*parts: Array) -> tuple[Array, int]:
 
 
 def sort_table(table: Columns, *names: str) -> Columns:
-    keys = [table[name] for name in names if name in table]
+    keys = [table[name] for name in names]
     varying = [name for name, values in table.items() if not is_constant(values)]
     if len(varying) == 1 and varying[0] in names and not _is_sorted(keys):
         return table | {varying[0]: widen(*sorted_narrow(table[varying[0]]))}
-    return take(table, sort_order(*keys)) if keys else table
+    return take(table, sort_order(*keys))
 
 
 def joint_clock(groups: Array, *times: Array) -> list[Array]:

@@ -12,8 +12,6 @@ from ...core.model import Kind
 from ..layout import BLOCK_FIELDS, COLUMNS, PAGE_EVENTS, PAGE_FIELDS, WIDTHS, row_key
 from .run_columns import NESTED_KINDS
 
-__all__ = ["PAGE_COLUMNS", "Written", "describe_pages", "first_of_greatest", "write_at", "write_block"]
-
 PAGE_COLUMNS = {"row": "<i8"} | PAGE_FIELDS
 """Of pages on their way to the directory. `row` is their `row_key`."""
 

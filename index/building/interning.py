@@ -21,8 +21,6 @@ from ...core.workers import Shared, served
 from ..layout import FRAME
 from .stack_files import StackFiles
 
-__all__ = ["FRAME", "HashIds", "Tables", "pack_strings"]
-
 
 def pack_strings(texts: Sequence[str]) -> tuple[Array, Array, bytes]:
     """Hashes, lengths and bytes. Hashes are of UTF-8, which for ASCII is what a `str` hashes already."""

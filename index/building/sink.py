@@ -19,8 +19,6 @@ from .interning import Tables, pack_strings
 from .run_columns import EDGES, NESTED_KINDS, RUN_COLUMNS, RUN_KEYS, UNFINISHED, Table
 from .stacks import intern_frames, intern_stacks, intern_tree
 
-__all__ = ["EDGES", "UNFINISHED", "Description", "Occurrence", "SpillSink", "TaskOutput"]
-
 BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
 _FLOOD = 1 << 13

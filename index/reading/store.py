@@ -7,7 +7,7 @@ import resource
 import weakref
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from functools import cached_property, lru_cache, partial, wraps
@@ -118,13 +118,17 @@ class Index:
         """How much of it may stay mapped. Processes that work together share one."""
         self.kept: dict[object, Any] = {}
         """The caches of `kept_on_index`."""
-        self.aliases: dict[int, str] = {}
-        """Texts that stand in for some strings: the functions at the addresses that spans are named by."""
+        self._aliases: dict[int, str] = {}
 
-    def renamed(self, aliases: dict[int, str]) -> Self:
+    @property
+    def aliases(self) -> Mapping[int, str]:
+        """Texts that stand in for some strings: the functions at the addresses that spans are named by."""
+        return self._aliases
+
+    def renamed(self, aliases: Mapping[int, str]) -> Self:
         """Another view of the same files, with these aliases. Closing either closes both."""
         other = copy(self)
-        other.aliases = aliases
+        other._aliases = dict(aliases)
         return other
 
     def close(self) -> None:
@@ -350,7 +354,7 @@ class Events(ABC):
         self.index = index
         self._columns: dict[EventColumn, Array] = {}
 
-    def __getitem__(self, name: Any) -> Array:
+    def __getitem__(self, name: EventColumn) -> Array:
         if name not in self._columns:
             self._columns[name] = self._derive(name)
         return self._columns[name]

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from tracedive.core.running import running_max, totals_before
+from tracedive.core.arrays import running_max, totals_before
 from tracedive.parsers.text.columns import MARGIN, Layouts, Places, Text, moved, number_places
 
 
