@@ -92,9 +92,9 @@ class Calls:
         self._open_calls.grow(2 * table.size)
         self._begins.grow(2 * table.size)
         ended = self._ended()
-        self._execs, self._pids = table.execs, table.column(table.owner)
+        self._execs, self._pids = table.execs, table.owners
         self._pids_used, self._exits = grown(self._pids_used, table.size), grown(self._exits, table.size)
-        self._living = Counter(self._pids.tolist())
+        self._living = Counter(self._pids[self._pids != 0].tolist())
         self._living.subtract(self._pids.repeat(self._exits).tolist())
         used = np.flatnonzero(self._pids_used)
         if len(used) and (ended != self._ended() or (self._pids[used] != self._pids_used[used]).any()):

@@ -57,18 +57,21 @@ def _numbered(sightings: Sightings) -> tuple[Columns, list[Any]]:
     values = sightings.parts[0]["value"].tolist() if sightings.parts else []
     places = {value: place for place, value in enumerate(sorted(set(values)))}
     rows = sightings.parts[0] if values else dict.fromkeys(("thread", "first", "last", "source"), integers([]))
-    return rows | {"value": integers(list(map(places.__getitem__, values)))}, list(places)
+    return rows | {"value": np.fromiter(map(places.__getitem__, values), np.int32)}, list(places)
 
 
 class _NameHistory:
     """When each tid was seen, and under which name: a series in order of time for each tid and `Source`."""
 
     def __init__(self, rows: Columns, names: list[str], tids: int) -> None:
-        series, value = np.tile(rows["thread"] * _SOURCES + rows["source"], 2), np.tile(rows["value"], 2)
-        time = np.append(rows["first"], rows["last"])
-        order = np.lexsort((value, time, series))
-        self._times, self._names = time.take(order).data, np.array(names, object).take(value.take(order))
-        self._bounds = series.take(order).searchsorted(np.arange(tids * _SOURCES + 1)).data
+        series, time = (
+            rows["thread"] * _SOURCES + rows["source"],
+            np.stack([rows["first"], rows["last"]], axis=1).ravel(),
+        )
+        value = rows["value"].repeat(2)
+        order = np.lexsort((value, time, series.astype(np.int32).repeat(2)))
+        self._times, self._values, self._names = time.take(order).data, value.take(order).data, names
+        self._bounds = (2 * series.searchsorted(np.arange(tids * _SOURCES + 1))).data
 
     def first_time(self, tid: int) -> int:
         return self.next_time(tid, -MAX_TIME_NS)
@@ -79,10 +82,10 @@ class _NameHistory:
 
     def next_name(self, tid: int, time: int) -> int:
         """Likewise when it is first seen under another name than the one before."""
-        found, surest, names = MAX_TIME_NS, "", self._names
+        found, surest, names, values = MAX_TIME_NS, "", self._names, self._values
         for start, place, stop in self._series(tid, time):
-            if place > start and _agree(surest := surest or names[place - 1], names[place - 1]):
-                others = (self._times[later] for later in range(place, stop) if not _agree(names[later], surest))
+            if place > start and _agree(surest := surest or names[values[place - 1]], names[values[place - 1]]):
+                others = (self._times[at] for at in range(place, stop) if not _agree(names[values[at]], surest))
                 found = min(found, next(others, found))
         return found
 
@@ -236,22 +239,28 @@ def build_thread_table(evidence: Evidence, out: Sink) -> ThreadTable:
         life.id = id
 
     rows = _LifeTable(by_tid)
+    size, first_seen = max(keys, default=0) + 1, np.full(len(rows.lives), MAX_TIME_NS)
     named, placed = rows.share_out(named), rows.share_out(placed)
+    for seen in named, placed:
+        np.minimum.at(first_seen, seen["life"], seen["first"])
     is_reuse, is_exec = rows.is_new_task & ~rows.is_first, rows.follows_exec
     table = ThreadTable(
         keys,
-        size=max(keys, default=0) + 1,
         reuses=Cuts(rows.tid[is_reuse], rows.start[is_reuse], rows.task[is_reuse]),
         execs=Cuts(rows.task[is_exec], rows.start[is_exec], rows.id[is_exec]),
-        names=dict(zip(rows.id.tolist(), np.array([*names, ""], object).take(rows.names(named)).tolist(), strict=True)),
+        names=np.zeros(size, object),
+        pids=np.zeros(size, object),
+        process_serials=np.zeros(size, np.int64),
+        owners=np.zeros(size, np.int64),
+        is_placed=np.zeros(size, bool),
+        is_busy=np.zeros(size, bool),
     )
-    for life, pid in zip(rows.lives, rows.best(placed, placed["source"], placed["last"]).tolist(), strict=True):
+    table.names[rows.id] = np.array([*names, ""], object).take(rows.names(named))
+    table.is_busy[list(keys)] = [key.tid != 0 for key in keys.values()]
+    for life, pid in zip(rows.lives, rows.best(placed, placed["source"], placed["last"]).data, strict=True):
         # What ftrace prints as the process is that of the last task with the tid.
         if pid >= 0 and life.task.pid is None and (life.task is by_tid[life.tid][-1].task or life.task.flags < 0):
             life.task.pid = pids[pid]
-    first_seen = np.full(len(rows.lives), MAX_TIME_NS)
-    for seen in named, placed:
-        np.minimum.at(first_seen, seen["life"], seen["first"])
     starts = np.where(rows.is_first, first_seen, rows.start)
     order = np.argsort(starts, kind="stable")
     _place(table, by_tid, zip(map(rows.lives.__getitem__, order.data), starts.take(order).data, strict=True))
@@ -266,8 +275,8 @@ def _place(table: ThreadTable, by_tid: dict[int, list[_Life]], starts: Iterator[
     for life, start in starts:
         task, key = life.task, table.keys[life.id]
         if not isinstance(key.tid, int) or not key.tid:
-            if task.pid is not None:
-                table.processes[life.id], table.owners[life.id] = Thread(task.pid), task.pid
+            table.pids[life.id] = own = key.pid if task.pid is None else task.pid
+            table.owners[life.id] = own if isinstance(own, int) and (task.pid or not key.serial) else -life.id - 1
             continue
         if task.pid is None and task.flags >= 0:
             assert task.parent and task.parent.first
@@ -278,11 +287,9 @@ def _place(table: ThreadTable, by_tid: dict[int, list[_Life]], starts: Iterator[
         if pid != key.tid:
             lives = leaders.get(pid)
             leader = lives[bisect_right(lives, start, key=_START) - 1] if lives else None
-        serial = table.keys[leader.id].serial if leader else 0
-        table.processes[life.id] = Thread(pid, None, serial)
+        table.pids[life.id], table.is_placed[life.id] = pid, task.pid is not None
+        table.process_serials[life.id] = table.keys[leader.id].serial if leader else 0
         if life is task.first:
             first = leader.task.first if leader else None
             own = -first.id - 1 if first and table.keys[first.id].serial else pid
-            table.owners[life.id] = table.owners.get(first.id, own) if first else own
-        if task.pid is not None:
-            table.placed.add(life.id)
+            table.owners[life.id] = (first and table.owners[first.id]) or own

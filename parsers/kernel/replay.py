@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import deepcopy
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ from .process_marks import ProcessMarks
 from .row_writer import Recording
 from .rows import Family, Mark, Op, Rows
 from .scheduler import CpuTracks, ThreadStates
+from .sightings import Evidence
 from .threads import CurrentThreads, ThreadTable
 
 _MARK_TASK_ROWS = 1 << 19
@@ -75,6 +77,7 @@ class Replay:
     def finish(self, work: Work) -> ThreadTable:
         """Emit all the rest, with the families side by side, and name the threads."""
         table, runs = self._thread_table(work.out, may_grow=False), self._whole.runs
+        self._whole.evidence = Evidence()  # its memory is needed for the descriptions
         # Marks do not depend on one another, but each task may have to follow all the switches.
         shares = min(_count(runs[Family.MARKS]) // _MARK_TASK_ROWS + 1, _MAX_MARK_TASKS)
         counts = dict.fromkeys(Family, 1) | {Family.MARKS: shares}
@@ -115,12 +118,15 @@ class Replay:
         player, current = self._players[family]
         player.resume(table)
         needs_switches = family in self._whole.needs_switches
-        for rows in work.out.in_order(runs + switches if needs_switches or family == Family.WAKES else runs):
+        merges = [runs + switches if needs_switches or family == Family.WAKES else runs]
+        if family == Family.MARKS and not needs_switches:
+            merges = [[run] for run in runs]
+        for rows in chain.from_iterable(map(work.out.in_order, merges)):
             if needs_switches:
                 current.resolve(rows)
             table.identify(rows)
             threads = rows["shown"].take(last_rows(rows["shown"]))
-            work.out.list_threads(threads[table.are_busy.take(threads)].tolist())
+            work.out.list_threads(threads[table.is_busy.take(threads)].tolist())
             player.add(rows)
         return player
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...core.arrays import group_order, run_edges, take, where
-from ...core.model import THREAD_STATES, Array, FlowStep, Problem, Role
+from ...core.model import BY_THREAD, THREAD_STATES, Array, FlowStep, Problem, Role
 from ...core.numbering import integers
 from ..contract import Sink, StartOver
 from .lookup import labels, system_tracks, thread_tracks
@@ -18,8 +18,6 @@ MISSED_SWITCH = Problem(
 )
 HARD_INTERRUPT, SOFT_INTERRUPT, NMI = 0x08, 0x10, 0x40
 """Bits of an event's `common_flags`."""
-BY_THREAD = "thread"
-"""The detail of a wake's flow, if the wake is known to lie in no interrupt."""
 DEAD_STATES = 0x30
 """The bits of `prev_state` that mean death in every kernel. 0x40 and 0x80 have also meant parked and idle."""
 _EARLY_WAKE_NS = 1_000_000
@@ -78,7 +76,7 @@ class ThreadStates:
         self._tracks, self._kernel_tracks = thread_tracks(out, role=Role.STATE), thread_tracks(out, KERNEL_TRACK)
 
     def resume(self, table: ThreadTable) -> None:
-        self._execs, self._has_states = table.execs, table.are_busy
+        self._execs, self._has_states = table.execs, table.is_busy
         self._threads.grow(table.size)
         self._wakes.grow(table.size)
         self._dying_since = grown(self._dying_since, table.size, _NEVER)
@@ -227,10 +225,10 @@ class CpuTracks:
         self._tracks = system_tracks(out, Role.DEVICE, lambda cpu: f"CPU {cpu % NO_CPU}")
 
     def resume(self, table: ThreadTable) -> None:
-        self._execs, self._is_busy = table.execs, table.are_busy
+        self._execs, self._is_busy = table.execs, table.is_busy
         self._names_given = given = grown(self._names_given, table.size)
         self._names = np.zeros_like(given)
-        self._names[list(table.keys)] = self._out.strings([table.name(t) or str(k.tid) for t, k in table.keys.items()])
+        self._names[list(table.keys)] = self._out.strings([table.names[t] or str(k.tid) for t, k in table.keys.items()])
         if ((given > 0) & (given != self._names)).any():
             raise StartOver
 

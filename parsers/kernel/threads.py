@@ -1,13 +1,13 @@
 """Who is who: the threads of a trace, their names and processes, and which of them a CPU was running."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from ...core.arrays import group_order, ranges, run_edges, take, unique
 from ...core.model import MAX_TIME_NS, Array, Id, Thread
+from ...core.numbering import integers
 from ..contract import Sink, StartOver, Values
 from .rows import ABOUT_A_THREAD, OTHER_THREAD, Op, Rows
 
@@ -16,6 +16,7 @@ MAX_CPUS = 1 << 13
 NO_CPU = MAX_CPUS
 CLONE_CALLS = ("clone", "clone3", "fork", "vfork")
 EXEC_CALLS = ("execve", "execveat")
+_DESCRIBED_AT_ONCE = 1 << 12
 
 
 class Cuts:
@@ -94,42 +95,30 @@ class Cuts:
 
 @dataclass
 class ThreadTable:
-    """What is known of each thread, by its id. `lives` says what a task is."""
+    """What is known of each thread. Columns are by id, with 0 for an id that is no thread. `lives` defines tasks."""
 
     keys: dict[int, Thread]
-    size: int
-    """More than any id."""
-    names: dict[int, str]
     reuses: Cuts
     """From the id that a reader gave a tid, to its task."""
     execs: Cuts
     """From a task, to the thread that is shown."""
-    processes: dict[int, Thread] = field(default_factory=dict)
-    owners: dict[int, int] = field(default_factory=dict)
-    placed: set[int] = field(default_factory=set)
-    """The tasks whose process the trace tells."""
+    names: Array
+    pids: Array
+    process_serials: Array
+    owners: Array
+    """The same for all tasks that share descriptors and memory: their pid, unless that was used before."""
+    is_placed: Array
+    """Whether the trace tells its process."""
+    is_busy: Array
+    """Whether it is a thread, and not a CPU's idle one."""
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
 
     def pid(self, thread: int) -> Id:
-        return self.processes.get(thread, self.keys[thread]).pid
-
-    def owner(self, task: int) -> int:
-        """The same for all tasks that share descriptors and memory: their pid, unless that was used before."""
-        key = self.keys[task]
-        return self.owners.get(task, key.pid if isinstance(key.pid, int) and not key.serial else -task - 1)
-
-    def name(self, thread: int) -> str:
-        return self.names.get(thread, "")
-
-    @cached_property
-    def are_busy(self) -> Array:
-        """For each id, whether it is a thread, and not a CPU's idle one."""
-        return self.column(lambda thread: self.keys[thread].tid != 0) > 0
-
-    def column(self, value: Callable[[int], int]) -> Array:
-        """A value for each thread id; 0 for nobody."""
-        values = np.zeros(self.size, np.int64)
-        values[list(self.keys)] = list(map(value, self.keys))
-        return values
+        pid: Id = self.pids[thread]
+        return pid
 
     def identify(self, rows: Rows) -> None:
         """Turn the tids of rows into tasks, and add the column `shown`."""
@@ -146,16 +135,18 @@ class ThreadTable:
 
     def describe(self, out: Sink) -> None:
         """A process takes the name of its first thread."""
-        processes = [self.processes.get(thread) or Thread(key.pid) for thread, key in self.keys.items()]
-        for (thread, key), process, id in zip(
-            self.keys.items(), processes, out.threads(processes).tolist(), strict=True
-        ):
-            name = self.name(thread)
-            if key.tid == 0:
-                name = f"swapper/{key.serial}" if key.serial != NO_CPU else "swapper"
-            out.describe(thread, name=name, process=id)
-            if name and key.tid == process.pid:
-                out.describe(id, name="idle" if key.tid == 0 else name)
+        for threads in np.array_split(integers(list(self.keys)), len(self.keys) // _DESCRIBED_AT_ONCE + 1):
+            pids, serials, names = (
+                each.take(threads).tolist() for each in (self.pids, self.process_serials, self.names)
+            )
+            processes = out.threads(list(map(Thread, pids, repeat(None), serials))).tolist()
+            for thread, name, pid, process in zip(threads.tolist(), names, pids, processes, strict=True):
+                _, tid, cpu = self.keys[thread]
+                if tid == 0:
+                    name = f"swapper/{cpu}" if cpu != NO_CPU else "swapper"
+                out.describe(thread, name=name, process=process)
+                if name and tid == pid:
+                    out.describe(process, name="idle" if tid == 0 else name)
 
 
 def valid_cpus(cpu: Values) -> Array:
