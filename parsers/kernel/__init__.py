@@ -13,5 +13,5 @@ A reader decodes events, and this package turns them into spans, thread states, 
 
 `recorder` asks `fields` for the few columns that it needs, and emits what stands alone. The rest depends on earlier
 events, so it is put aside as `rows`, which `replay` goes through in time order, a window at a time. Before
-that, `lives` tells apart the threads and programs that had one tid.
+that, `lives` tells apart the threads and programs that had one tid. For a growing trace, keep a `Replay` instead.
 """

@@ -64,14 +64,12 @@ class _NameHistory:
     """When each tid was seen, and under which name: a series in order of time for each tid and `Source`."""
 
     def __init__(self, rows: Columns, names: list[str], tids: int) -> None:
-        series, time = (
-            rows["thread"] * _SOURCES + rows["source"],
-            np.stack([rows["first"], rows["last"]], axis=1).ravel(),
-        )
-        value = rows["value"].repeat(2)
-        order = np.lexsort((value, time, series.astype(np.int32).repeat(2)))
+        series, lasts = (rows["thread"] * _SOURCES + rows["source"]).astype(np.int32), rows["last"] > rows["first"]
+        series, value = (np.append(each, each[lasts]) for each in (series, rows["value"]))
+        time = np.append(rows["first"], rows["last"][lasts])
+        order = np.lexsort((value, time, series))
         self._times, self._values, self._names = time.take(order).data, value.take(order).data, names
-        self._bounds = (2 * series.searchsorted(np.arange(tids * _SOURCES + 1))).data
+        self._bounds = series.take(order).searchsorted(np.arange(tids * _SOURCES + 1, dtype=np.int32)).data
 
     def first_time(self, tid: int) -> int:
         return self.next_time(tid, -MAX_TIME_NS)

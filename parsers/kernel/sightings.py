@@ -15,6 +15,7 @@ from .lookup import Lookup, end_rows
 from .threads import valid_cpus
 
 _MIN_UNMERGED = 1 << 15
+_MILESTONES_AT_ONCE = 1 << 10
 _FEW_ROWS = 256
 """Reading so many values costs little more than reading two."""
 
@@ -114,8 +115,9 @@ class Evidence:
 
     def milestones_in_order(self) -> Iterator[Milestone]:
         table = np.concatenate([np.zeros((0, len(Milestone._fields)), np.int64), *self.milestones])
-        self.milestones = [table := table[np.lexsort((table[:, 1], table[:, 0]))]]
-        return map(Milestone, *(np.ascontiguousarray(column).data for column in table.T))
+        self.milestones, order = [table], np.lexsort((table[:, 1], table[:, 0]))
+        for rows in np.array_split(order, len(order) // _MILESTONES_AT_ONCE + 1):
+            yield from map(Milestone._make, table[rows].tolist())
 
     def last_names(self) -> dict[int, str]:
         """The surest of each thread, once `Threads.finish` has put them in order."""
