@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import distinct, scramble
-from ...core.model import Array, Mapping, Thread
+from ...core.model import Array, FrameKind, Mapping, Thread
 from ...core.numbering import integers, number
-from ..contract import Cursor, Reader, Sink, Work
+from ..contract import Cursor, Reader, Sink, Values, Work
 from ..source import Input
 from ..text.columns import MAX_DIGITS
 from ..text.lines import Chunks, scan_lines
 from ..text.row_columns import RowColumns
 from ..text.rows import first_rows, rows, skip_row
-from .address_rows import emit_addresses
 
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[, ][0-9]{3}){1,5})(?:\.00?)?")
@@ -121,6 +120,19 @@ class _Table:
                         skip_row(out, offset, *chunk)
                 _emit(out, integers(offsets), parsed, names)
         return names
+
+
+def emit_addresses(
+    out: Sink, offsets: Array, addresses: Array, counts: Array, track: Values, mapping: Values = 0, function: Values = 0
+) -> None:
+    """`addresses` are uint64, and `function` is a string id. Rows with a count of 0 are left out."""
+    if not len(rows := np.flatnonzero(counts)):
+        return
+    tracks, mappings, functions = (np.broadcast_to(each, len(counts))[rows] for each in (track, mapping, function))
+    firsts, places = distinct(scramble(mappings << 32 | functions) ^ addresses[rows])
+    frames = out.frames(functions[firsts], mappings[firsts], FrameKind.NATIVE, addresses[rows[firsts]])
+    stacks = out.stacks(frames, np.ones(len(frames), np.int64)).take(places)
+    out.samples(0, stacks, counts[rows], track=tracks, name=out.string("samples"), locator=offsets[rows])
 
 
 def _tidy(cell: str) -> str:

@@ -14,7 +14,7 @@ from ..contract import Reader, Sink, Work
 from ..source import Input
 from ..text.lines import chunks
 from ..text.rows import first_rows, rows, skip_row
-from .address_rows import emit_addresses
+from .addresses import emit_addresses
 
 MORE_COUNTS = Problem(
     "counts_skipped", "Only the first count of each row was read; run opreport for one event, with --merge=cpu."

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import msgspec
@@ -50,17 +51,13 @@ class _Context(NamedTuple):
     threads: ThreadHistory
 
 
-class _Given(msgspec.Struct):
-    """What is known of the samples that a sink has got."""
+class _Given(NamedTuple):
+    """What a sink has got of one event in a batch."""
 
-    threads: dict[Thread, Names] = msgspec.field(default_factory=dict)
-    first_ns: int = MAX_TIME_NS
-    latest: float = -math.inf
+    threads: dict[Thread, Names]
+    first_ns: int
+    latest: int
     """In the order of the other records: a time, or where they have none, a position."""
-
-    def add(self, other: "_Given") -> None:
-        self.threads |= other.threads
-        self.first_ns, self.latest = min(self.first_ns, other.first_ns), max(self.latest, other.latest)
 
 
 class _Saved(msgspec.Struct):
@@ -81,7 +78,8 @@ class PerfDataReader(Reader):
         self._waiting: list[_Batch] = []
         self._context: _Context | None = None
         """None while it is out of date."""
-        self._given = _Given()
+        self._described: set[Thread] = set()
+        self._first_ns, self._latest = MAX_TIME_NS, -math.inf
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -102,9 +100,10 @@ class PerfDataReader(Reader):
         for record, offset in self._sideband.header_records:
             header.add_record(record, offset)
 
-        if (changed_at := new.first_effect() if header == self._header else -MAX_TIME_NS) < MAX_TIME_NS:
+        changed_at = new.first_effect() if header == self._header else -MAX_TIME_NS
+        if changed_at < MAX_TIME_NS:
             self._context = None
-            if changed_at <= self._given.latest:
+            if changed_at <= self._latest:
                 raise StartOver
         self._header = header
 
@@ -120,21 +119,21 @@ class PerfDataReader(Reader):
     def settle(self, work: Work) -> None:
         """perf saves every CPU's buffer once in a round. What explains a sample is in its own round or the next."""
         round_ends, plain_end = self._sideband.round_ends, self._unpacker.plain_end
+        # A round has been read once its compressed records have too. All before the last but one are ready.
         if (count := bisect_right(round_ends, self._unpacked_cursor.position or UNPACKED, key=plain_end)) < 2:
             return
         del round_ends[: count - 2]
-        ready, waiting = list[_Batch](), list[_Batch]()
-        for batch in self._waiting:
-            end = round_ends[0] if batch.start < UNPACKED else plain_end(round_ends[0])
-            (ready if batch.stop <= end else waiting).append(batch)
-        self._waiting = waiting
-        self._emit(work, ready)
+
+        def is_ready(batch: _Batch) -> bool:
+            return batch.stop <= (round_ends[0] if batch.start < UNPACKED else plain_end(round_ends[0]))
+
+        self._emit(work, list(filter(is_ready, self._waiting)))
+        self._waiting = list(filterfalse(is_ready, self._waiting))
 
     def finish(self, work: Work) -> bytes:
         header, out = self._header, work.out
         self._emit(work, self._waiting)
-        describe_threads(out, self._given.threads)
-        give_clock(out, header.clock_id, header.clock_reference, self._given.first_ns)
+        give_clock(out, header.clock_id, header.clock_reference, self._first_ns)
         self._sideband.report_losses(out)
         for problem, offset in header.problems:
             out.problem(problem, offset)
@@ -149,8 +148,10 @@ class PerfDataReader(Reader):
             self._context = _Context(header, Decoder(header), ChainStacks(maps), threads)
         context, unpacked = self._context, self._unpacker.unpacked(source)
         tasks = [(source if batch.start < UNPACKED else unpacked, batch) for batch in batches]
-        for given in work.map(lambda task, out: _emit_batch(out, context, *task), tasks):
-            self._given.add(given)
+        for seen, first_ns, latest in chain(*work.map(lambda task, out: _emit_batch(out, context, *task), tasks)):
+            describe_threads(work.out, {thread: seen[thread] for thread in seen if thread not in self._described})
+            self._described.update(seen)
+            self._first_ns, self._latest = min(self._first_ns, first_ns), max(self._latest, latest)
 
     @cached_property
     def _reopened(self) -> tuple[Decoder, Rereader]:
@@ -204,10 +205,10 @@ def _scan(
     return Scanned(first, position, (batches, sideband))
 
 
-def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> _Given:
+def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> list[_Given]:
     header, decoder, stacks, threads = context
     starts = batch.starts.load()["starts"].astype(np.int64)
-    skipped, given = np.ones(len(starts), bool), _Given()
+    skipped, given = np.ones(len(starts), bool), []
     with source.window(batch.start, batch.stop) as data:
         for event, columns in decoder.samples(data, starts):
             if not (count := len(columns["start"])):
@@ -219,7 +220,8 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
             )
             words, chain_starts = _aligned_words(data, columns["chain"], header.order)
             clock = times if decoder.has_times else locators
-            given.add(_Given({}, int(times.min()), int(clock.max())))
+            tracks, seen = threads.tracks(out, pids, tids, clock)
+            given.append(_Given(seen, int(times.min()), int(clock.max())))
             chains = Chains(words, chain_starts, columns["chain_length"], pids, clock, columns["mode"], ips.view("u8"))
             if "link" in columns:
                 chains = with_link_registers(chains, columns["link"].view(np.uint64), stacks.maps)
@@ -228,7 +230,7 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
                 stacks.ids(out, chains),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
-                track=threads.tracks(out, pids, tids, clock, given.threads),
+                track=tracks,
                 name=out.string(event.name),
                 category=out.string("perf"),
                 locator=locators,

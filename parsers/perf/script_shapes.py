@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.arrays import ranges
 from ...core.model import Array
 from ..text.columns import MARGIN, Text
 from ..text.slices import Slices
 
 _PLACEHOLDER = 0xFEDCBA97
 _DIGITS = np.frombuffer(b"%x" % _PLACEHOLDER, np.uint8)
-_VALUES = np.array([b"0123456789abcdef".find(byte if byte != ord(" ") else b"0") for byte in range(256)], np.int8)
-_OFFSET_DIGITS = 5
+_LOWER_CASE = 0x20
+"""A bit that digits and spaces have too."""
 _FEW_LINES = 1500
 """Up to so many distinct ones in a batch, the cache of parsed lines does better."""
 
@@ -53,15 +54,12 @@ def shapes_of(lines: list[bytes], has_event: bool) -> Shapes:
     rows = np.flatnonzero((text[lead - 1] == b"\t:"[has_event]) & (ends - len(_DIGITS) >= lead + has_event))
     rows = rows[(ends[rows] <= stops[rows]) & (text[ends[rows] - 1] != ord(" "))]
     columns = ends[rows, None] + np.arange(-len(_DIGITS), 0)
-    values = _VALUES.take(text[columns])
-    is_hex = values.min(axis=1) >= 0
-    masked[columns[is_hex]] = _DIGITS
-    digits[rows[is_hex]] = (values[:, 0::2] << 4 | values[:, 1::2]).view(">u4")[is_hex, 0]
+    values, hex_ends = text.hex_integer(text.non_spaces.next(columns[:, 0]))
+    is_hex = (hex_ends == ends[rows]) & (text[columns] & _LOWER_CASE).all(axis=1)
+    masked[columns[is_hex]], digits[rows[is_hex]] = _DIGITS, values[is_hex]
 
     offsets = text.any_of(b"+").previous(stops) + 3
-    ends = breaks.next(offsets)
+    ends = text.hex_integer(offsets)[1]
     is_offset = (offsets > starts + 2) & text.has(offsets - 3, b"+0x") & text.has(ends, b" (")
-    for place in range(_OFFSET_DIGITS):
-        at = offsets[is_offset & (offsets + place < ends) & (ends - offsets <= _OFFSET_DIGITS)] + place
-        masked[at[_VALUES.take(text[at]) >= 0]] = ord("0")
+    masked[ranges(offsets[is_offset], (ends - offsets)[is_offset])] = ord("0")
     return Shapes(*Slices(masked.tobytes()).number(starts, stops), digits)

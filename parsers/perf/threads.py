@@ -53,17 +53,17 @@ class ThreadHistory:
         changes = self._keys.searchsorted((tids << 32) + moments) - 1
         return np.where(self._keys[changes] >> 32 == tids, changes, 0)
 
-    def tracks(self, out: Sink, pids: Array, tids: Array, times: Array, seen: dict[Thread, Names]) -> Array:
-        """Each sample's track. Their threads are added to `seen`."""
+    def tracks(self, out: Sink, pids: Array, tids: Array, times: Array) -> tuple[Array, dict[Thread, Names]]:
+        """Each sample's track, and the names of their threads."""
         moments = self._times.searchsorted(times, "right")
         own, main = self._changes_at(tids, moments), self._changes_at(pids, moments)
         firsts, places = distinct(scramble(pids << 32 | tids & 0xFFFFFFFF).view(np.int64) ^ (own << 32 | main))
-        threads = []
+        threads, seen = [], {}
         for pid, tid, *changes in np.stack([pids, tids, own, main], 1)[firsts].tolist():
             (name, serial), (process_name, process_serial) = map(self._changes.__getitem__, changes)
             threads.append(Thread(pid, tid, process_serial << 31 | serial))
             seen[threads[-1]] = Names(name, process_name, process_serial)
-        return out.own_tracks(threads).take(places)
+        return out.own_tracks(threads).take(places), seen
 
 
 class Sighting(NamedTuple):
