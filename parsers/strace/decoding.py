@@ -12,6 +12,7 @@ from ...core.numbering import integers
 from ..common.descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
 from ..contract import Sink
 from ..text.columns import Places, StringIds, moved
+from . import polls
 from .points import PREFIXES, read_point
 from .syntax import Body, Records, unescape
 from .syscalls import SAME_PROCESS, Effect, Subject, syscall
@@ -39,6 +40,8 @@ class Decoder:
         self._out, self._file_ids = out, file_ids
         self.thread_names: dict[int, str] = {}
         """The text of each string id that names a thread."""
+        self.fd_lists: dict[int, list[int]] = {}
+        """The descriptors that each `value` of a poll stands for."""
 
     def decode(self, records: Records, offset: int) -> Columns:
         self._records, self._text = records, records.text
@@ -213,12 +216,30 @@ class Decoder:
             pairs = pair_of(first, text.integer(comma + 2)[0])
             lines["pair"][chosen] = np.where(text[comma] == ord(","), pairs, -1)
 
+        chosen = having(Effect.POLL)
+        if len(chosen := chosen.compress(lines["body"].take(chosen) != Body.RESUMED)):
+            self._polls(chosen)
+
         controls = having(Effect.RENAME)
         effect[controls] = Action.NONE
         if len(chosen := mention(controls, b"PR_SET_NAME")):
             effect[chosen] = Effect.RENAME
             names, places = self._strings(*self._first_string(chosen, unquoted[chosen]))
             self._name_threads(chosen, [names[place] for place in places.tolist()])
+
+    def _polls(self, rows: Array) -> None:
+        """The lists end before the timeout, which differs from call to call."""
+        text, lines = self._text, self._lines
+        start, stop = self._records.heads.args[rows], self._records.endings.args_stop[rows]
+        stop = np.where(text[start] == ord("["), text.find(start, stop, b"], "), text.find(start, stop, b", {"))
+        found, places = text.number(start, _bounded(start, stop))
+        details, numbers = [], []
+        for fds, files in (lists := list(map(polls.listed, found))):
+            details.append(polls.detail(fds, files) if any(files) else "")
+            numbers.append("" if any(files) else " ".join(map(str, fds)))
+        values = self._out.strings(numbers)
+        self.fd_lists |= {value: fds for value, (fds, _) in zip(values.tolist(), lists, strict=True) if value}
+        lines["detail"][rows], lines["value"][rows] = self._out.strings(details).take(places), values.take(places)
 
     def _notices(self, rows: Array) -> None:
         text, lines, records = self._text, self._lines, self._records

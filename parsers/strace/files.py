@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, take
+from ...core.arrays import Columns, concatenate, distinct, ranges, scramble, take
 from ...core.external_sort import Run, split_runs
 from ...core.model import MAX_TIME_NS, Array
+from ...core.numbering import integers
 from ..common.descriptor_calls import Action, changes
 from ..common.descriptors import DescriptorTables, distinct_questions, files_at
 from ..contract import Sink, Stash
+from . import polls
 from .syntax import Body
+from .syscalls import Effect
 
 _NO_CHANGES = dict.fromkeys(("when", "owner", "change", "fd", "value", "close_on_exec"), np.zeros(0, np.int64))
+_QUESTION = ("tid", "moment", "fd")
 _NO_QUESTIONS = dict.fromkeys(("tid", "fd"), np.zeros(0, np.int32))
 
 
@@ -31,6 +35,8 @@ class Files:
     """
 
     def __init__(self) -> None:
+        self.fd_lists: dict[int, list[int]] = {}
+        """The descriptors that each `value` of a poll stands for."""
         self._tables = DescriptorTables()
         self._changes: list[Run] = []
         self._count = 0
@@ -41,9 +47,11 @@ class Files:
         """Calls before this moment have their answers in the histories, and have made their changes."""
 
     def add(self, calls: Columns, out: Sink) -> None:
-        if len(rows := np.flatnonzero(calls["fd"] >= 0)):
-            asked, moments = {key: calls[key].take(rows) for key in _NO_QUESTIONS}, calls["moment"].take(rows)
-            asked = take(asked, distinct_questions(*asked.values()))
+        asked = take({key: calls[key] for key in _QUESTION}, np.flatnonzero(calls["fd"] >= 0))
+        if len(rows := self._polls(calls)):
+            asked = concatenate([asked, self._polled(calls, rows)[0]])
+        if len(moments := asked.pop("moment")):
+            asked = take(asked, distinct_questions(asked["tid"], asked["fd"]))
             self._questions.append(_Stretch(int(moments.min()), int(moments.max()), out.stash(asked)))
         # With `-qq` there is no such line, and a thread's `exit` is the last that is heard of it.
         found = changes(np.where(calls["body"] == int(Body.EXIT), np.int8(Action.LEAVE), calls["effect"]), calls)
@@ -68,14 +76,43 @@ class Files:
         history = self._tables.replay(**{key: found[key] for key in _NO_CHANGES}, asking=(asked["tid"], asked["fd"]))
         self._histories.append(_Stretch(first, last, out.stash(history)))
 
-    def fill(self, calls: Columns) -> None:
-        """Give the calls on a descriptor their detail."""
-        asking = np.flatnonzero(calls["fd"] >= 0)
-        places = self._places(calls["moment"].take(asking))
+    def fill(self, calls: Columns, out: Sink) -> None:
+        """Give the calls on descriptors their detail."""
+        if len(rows := np.flatnonzero(calls["fd"] >= 0)):
+            calls["detail"][rows] = self._files(take({key: calls[key] for key in _QUESTION}, rows))
+        if len(rows := self._polls(calls)):
+            polled, counts = self._polled(calls, rows)
+            files, starts = self._files(polled), counts.cumsum() - counts
+            # Polls with the same list and the same file for each descriptor share a detail, which is made once.
+            hashes = np.add.reduceat(scramble(files << 32 | polled["fd"]), starts)
+            firsts, places = distinct(hashes + calls["value"].take(rows).astype(np.uint64))
+            names = iter(out.texts(files.take(ranges(starts[firsts], counts[firsts])).tolist()))
+            lists = (self.fd_lists[value] for value in calls["value"][rows[firsts]].tolist())
+            details = [polls.detail(fds, [next(names) for _ in fds]) for fds in lists]
+            calls["detail"][rows] = out.strings(details).take(places)
+
+    def _polls(self, calls: Columns) -> Array:
+        """Those whose files have to be looked up."""
+        rows = np.flatnonzero(calls["effect"] == int(Effect.POLL))
+        return rows.compress(calls["value"].take(rows) != 0)
+
+    def _polled(self, calls: Columns, rows: Array) -> tuple[Columns, Array]:
+        """A question for each descriptor of some polls, and how many each poll has."""
+        values = calls["value"].take(rows).astype(np.int64)
+        firsts, places = distinct(values)
+        lists = [self.fd_lists[value] for value in values.take(firsts).tolist()]
+        lengths = integers(list(map(len, lists)))
+        starts, counts = (lengths.cumsum() - lengths).take(places), lengths.take(places)
+        fds = np.concatenate(lists, dtype=np.int32).take(ranges(starts, counts))
+        return {key: calls[key].take(rows).repeat(counts) for key in ("tid", "moment")} | {"fd": fds}, counts
+
+    def _files(self, questions: Columns) -> Array:
+        files, places = np.zeros(len(questions["fd"]), np.int64), self._places(questions["moment"])
         for place in np.flatnonzero(np.bincount(places)).tolist():
-            rows = asking.compress(places == place)
+            rows = np.flatnonzero(places == place)
             history = self._histories[place].columns.load()
-            calls["detail"][rows] = files_at(history, *(calls[key].take(rows) for key in ("tid", "moment", "fd")))
+            files[rows] = files_at(history, *(questions[key].take(rows) for key in _QUESTION))
+        return files
 
     def keep_only(self, since: int, moments: Array) -> None:
         """Forget what neither the calls from `since` on need, nor those at some earlier moments."""

@@ -13,10 +13,10 @@ import numpy as np
 from ..source import Input, Source
 from ..text.escapes import original_places, without_escapes
 from ..text.lines import line_start
+from .companions import thread_of
 from .syntax import CUT
 
 _GAP = CUT + b"\n"
-_THREAD_FILE = re.compile(r"([^/]*)\.([1-9]\d{0,8})(?:\.(?:gz|zst|xz|bz2))?")
 _RECORD_START = re.compile(rb"^[^\n\"]{0,120}?[\d\])] (?:[a-z_]\w*\(|<\.\.\. |--- |\+\+\+ )", re.MULTILINE)
 _MAX_RECORD_BYTES = 1 << 19
 
@@ -57,8 +57,8 @@ def _thread_files(files: list[Source]) -> list[tuple[int, Source]]:
     """Each `NAME.TID` with its id, in order of that. Others with such names, like `libc.so.6`, are left out."""
     sets = defaultdict(list)
     for file in files:
-        if match := _THREAD_FILE.fullmatch(file.name):
-            sets[match[1]].append((int(match[2]), file))
+        if thread := thread_of(file.name):
+            sets[thread[0]].append((thread[1], file))
     logs = [each for each in sets.values() if any(_first_record(file.read(0, 1 << 12)) >= 0 for _, file in each)]
     return sorted(chain.from_iterable(logs or sets.values()), key=lambda pair: pair[0])
 

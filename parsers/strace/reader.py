@@ -77,6 +77,7 @@ class _Piece(NamedTuple):
     has_descriptors: bool
     """Whether some call is on a descriptor whose file its line does not give."""
     thread_names: dict[int, str]
+    fd_lists: dict[int, list[int]]
 
 
 class _Batch(NamedTuple):
@@ -137,7 +138,8 @@ class StraceReader(Reader):
             self._tids |= dict.fromkeys(piece.tids)
             self._children |= piece.children
             self._has_durations |= piece.has_durations
-            self._has_descriptors |= piece.has_descriptors
+            self._has_descriptors |= piece.has_descriptors or bool(piece.fd_lists)
+            self._files.fd_lists |= piece.fd_lists
             self._threads.names |= piece.thread_names
 
     def settle(self, work: Work) -> None:
@@ -156,7 +158,8 @@ class StraceReader(Reader):
         ready = list(takewhile(lambda batch: batch.stop + work.chunk_bytes <= until, self._joined))
         self._give(work, ready, until, max((batch.stop for batch in ready), default=-MAX_TIME_NS))
         del self._joined[: len(ready)]
-        self._files.keep_only(min((batch.first for batch in self._joined), default=until), moment[waiting["fd"] >= 0])
+        asking = (waiting["fd"] >= 0) | (waiting["effect"] == Effect.POLL)
+        self._files.keep_only(min((batch.first for batch in self._joined), default=until), moment[asking])
 
     def finish(self, work: Work) -> bytes:
         out = work.out
@@ -225,7 +228,7 @@ class StraceReader(Reader):
         def emit(batch: _Batch, out: Sink) -> None:
             calls = batch.calls.load()
             calls.setdefault("moment", calls["locator"])
-            self._files.fill(calls)
+            self._files.fill(calls, out)
             calls["track"] = self._threads.tracks(calls.pop("tid"), calls["moment"])
             _emit(calls, out)
 
@@ -279,7 +282,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
             children.update(lines["result"][lines["effect"] == Action.SPAWN].tolist())
             has_durations |= bool(lines["duration"].max() >= 0)
             has_descriptors |= bool(lines["fd"].max() >= 0)
-    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names)
+    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.fd_lists)
 
 
 def _first_records(file: Source) -> Records | None:

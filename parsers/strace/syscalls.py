@@ -22,6 +22,8 @@ class Effect(IntEnum):
     RENAME = max(Action) + 1
     ACCESS = auto()
     """It becomes one of the profiling points below, or nothing, once its path is read."""
+    POLL = auto()
+    """If the files of its descriptors have to be looked up, `value` stands for their list."""
     START = auto()
     END = auto()
     INSTANT = auto()
@@ -48,10 +50,13 @@ _SUBJECTS = {
         | ftruncate(64)? | fallocate | (arm_)?fadvise64(_64)? | (old)?fstat(fs)?(64)? | _?l?lseek | close | dup[23]?
         | fcntl(64)? | ioctl | flock | getdents(64)? | fch(dir|mod|own(32)?) | f(get|set|list|remove)xattr
         | (send|recv)\w* | connect | bind | listen | accept4? | shutdown | [gs]etsockopt | get(sock|peer)name
-        | (vm)?splice | tee | copy_file_range""",
+        | (vm)?splice | tee | copy_file_range | epoll_p?wait2?""",
     Subject.FIFTH_DESCRIPTOR: "mmap2?",
 }
 _EFFECTS = {"prctl": Effect.RENAME} | dict.fromkeys(("access", "faccessat", "faccessat2"), Effect.ACCESS)
+_EFFECTS |= dict.fromkeys(
+    ("poll", "ppoll", "ppoll_time64", "select", "_newselect", "pselect6", "pselect6_time64"), Effect.POLL
+)
 
 
 @lru_cache(maxsize=1024)

@@ -66,7 +66,21 @@ def test_heads(load, head, tid, start_ns):
         ('newfstatat(3</etc/a->, "", {st_size=1}, AT_EMPTY_PATH) = 0', "/etc/a-", 0, None),
         ('sendto(5<TCP:[1.2.3.4:5->6.7.8.9:80]>, "", 0, 0, NULL, 0) = 0', "TCP:[1.2.3.4:5->6.7.8.9:80]", 0, None),
         ("mmap(NULL, 9, PROT_READ, MAP_PRIVATE, 3</lib/a, b.so>, 0) = 0x7f00", "/lib/a, b.so", "0x7f00", None),
-        ("poll([{fd=4, events=POLLIN}], 1, 0) = 1 ([{fd=4}])", "", "1 ([{fd=4}])", None),
+        ("poll([{fd=4, events=POLLIN}], 1, 0) = 1 ([{fd=4}])", "fd 4", "1 ([{fd=4}])", None),
+        ("poll(NULL, 0, 10) = 0 (Timeout)", "", "0 (Timeout)", None),
+        (
+            "ppoll([{fd=3</dev/null<char 1:3>>, events=POLLIN}, {fd=9}], 2, NULL, [1 2], 8) = 1",
+            "/dev/null, fd 9",
+            1,
+            None,
+        ),
+        (
+            "select(6, [3<UNIX:[81->82]> 4</a [5 6\\76>], [5<pipe:[7]>], NULL, {tv_sec=1}) = 1",
+            "UNIX:[81->82], /a [5 6>, pipe:[7]",
+            1,
+            None,
+        ),
+        ("epoll_wait(5<anon_inode:[eventpoll]>, [], 8, 0) = 0", "anon_inode:[eventpoll]", 0, None),
         ("umask(077)                     = 022", "", "022", None),
         ("read(3, 0x1, 1) = ? ERESTARTSYS (To be restarted)", "", None, "ERESTARTSYS"),
         ("stat(NULL, 0x7ffc) = -1 EFAULT (Bad address)", "", None, "EFAULT"),
@@ -120,6 +134,30 @@ def test_descriptors_through_pipes_flags_and_exec(log, sizes):
     assert column(trace, "detail", "fsync") == ["O_CLOEXEC", "", "b", "", "", "pipe", "", "socket", ""]
     assert column(trace, "detail", "fdatasync") == ["b", "pipe", "O_CLOEXEC"]
     assert {thread["tid"]: thread["name"] for thread in trace.info()["threads"]}[2] == "cat"
+
+
+@pytest.mark.parametrize("sizes", [{}, TINY])
+def test_a_poll_names_the_files_that_it_waits_for(log, sizes):
+    poll = "1 poll([{fd=3, events=POLLIN}, {fd=-1}, {fd=4, events=POLLIN}, {fd=5, events=POLLOUT}], 4, -1"
+    trace = log(
+        '1 open("/dev/é", O_RDONLY) = 3',
+        "1 pipe([4, 5]) = 0",
+        "1 clone(flags=CLONE_FILES|CLONE_THREAD) = 2",
+        f"{poll} <unfinished ...>",
+        "2 close(3) = 0",
+        "1 <... poll resumed>) = 1 ([{fd=6, revents=POLLIN}])",
+        f"{poll}) = 0 (Timeout)",
+        "2 epoll_create1(0) = 3",
+        f"{poll}) = 0 (Timeout)",
+        "2 epoll_pwait(3, [], 8, 0, NULL, 8) = 0",
+        "2 pselect6(6, [5], [], [3], {tv_sec=0, tv_nsec=7}, {sigmask=[1 2], sigsetsize=8}) = 1 (in [5])",
+        f"2 select(18, [{' '.join(map(str, range(5, 18)))}], NULL, NULL, NULL) = 1 (in [5])",
+        **sizes,
+    )
+    assert column(trace, "detail", "poll") == ["/dev/é, pipe", "fd 3, pipe", "eventpoll, pipe"]
+    assert column(trace, "detail", "epoll_pwait") == ["eventpoll"]
+    assert column(trace, "detail", "pselect6") == ["pipe, eventpoll"]
+    assert column(trace, "detail", "select") == [", ".join(["pipe", *(f"fd {fd}" for fd in range(6, 17)), "..."])]
 
 
 @pytest.mark.parametrize("sizes", [{}, TINY])

@@ -36,6 +36,7 @@ def programs(random, count, exit_lines):
             continue
         calls = [(f"read({fd}", 1)] * 8 + [(f'open("file{n}", O_CLOEXEC', fd), (f'open("file{n}"', fd)] * 2
         calls += [(f"close({fd}", 0), (f"dup2(3, {fd}", fd), (f'prctl(PR_SET_NAME, "name{n}"', 0)]
+        calls += [(f"poll([{{fd=3}}, {{fd={fd}}}], 2, -1", 1)] * 2
         calls += [(f'execve("/bin/{random.choice("ab")}", [], 0', 0)]
         calls += [(f'access("MARK: {side}: work"', -1) for side in ("START", "END")]
         if free := sorted(set(range(2, 12)) - set(alive)):
@@ -50,7 +51,7 @@ def programs(random, count, exit_lines):
         if name == "clone":
             alive.append(result)
         if tid > 1 and random.random() < 0.3:
-            wait = random.choice([0, 0, 0, 30, 1500] if name in ("read", "open", "close", "dup2") else [0, 30])
+            wait = random.choice([0, 0, 0, 30, 1500] if name in ("read", "poll", "open", "close", "dup2") else [0, 30])
             resumes[tid] = n + wait, f"{tid} <... {name} resumed>) = {result} <0.000001>"
             lines.append(f"{tid} {call} <unfinished ...>")
         else:
