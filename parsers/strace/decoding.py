@@ -231,7 +231,9 @@ class Decoder:
         """The lists end before the timeout, which differs from call to call."""
         text, lines = self._text, self._lines
         start, stop = self._records.heads.args[rows], self._records.endings.args_stop[rows]
-        stop = np.where(text[start] == ord("["), text.find(start, stop, b"], "), text.find(start, stop, b", {"))
+        is_poll = text[start] == ord("[")
+        for chosen, end in ((is_poll, b"], "), (~is_poll, b", {")):
+            stop[chosen] = text.find(start[chosen], stop[chosen], end)
         found, places = text.number(start, _bounded(start, stop))
         details, numbers = [], []
         for fds, files in (lists := list(map(polls.listed, found))):
