@@ -107,7 +107,7 @@ class SysprofReader(Reader):
             before, self._processes, until_ns = self._processes, self._setting.processes(), self._settled_ns
             if until_ns is not None and before.history(until_ns) != self._processes.history(until_ns):
                 raise StartOver
-        self._waiting.check(new, self._setting, self._processes)
+        self._waiting.update(new, self._setting, self._processes)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         found: list[Args] = msgspec.json.decode(b"[%b]" % b",".join(self.encoded_args(locators)))
