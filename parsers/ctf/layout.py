@@ -36,7 +36,7 @@ def fixed_bits(field: Field) -> int | None:
         case Integer() | Float():
             return field.bits or None
         case Repeat(length=int(length), element=element) if (bits := fixed_bits(element)) is not None:
-            return max(length - 1, 0) * (bits + -bits % element.align) + bits * bool(length)
+            return (length - 1) * (bits + -bits % element.align) + bits if length else 0
         case Struct():
             size = 0
             for member in field.members.values():

@@ -237,9 +237,7 @@ class Marks:
 
     def _spans(self, marks: Columns) -> tuple[Array, Spans]:
         rows = np.flatnonzero(marks["end"] > marks["start"])
-        return rows, Spans(
-            marks["start"].take(rows), marks["end"].take(rows), self._rank_of.take(marks["name"].take(rows))
-        )
+        return rows, Spans(marks["start"], marks["end"], self._rank_of.take(marks["name"])).pick(rows)
 
 
 def _emit_group(pid: int, group: str, marks: Columns, processes: Processes, out: Sink) -> Members:

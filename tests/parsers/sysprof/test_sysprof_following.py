@@ -100,3 +100,13 @@ def test_an_ordinary_capture_is_read_once(follow, seed):
 def test_a_record_that_changes_earlier_events_has_them_read_again(follow, surprise):
     random = Random(surprise)
     assert follow(recording(random, SURPRISES[surprise]), random, 2) in (1, 2)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_marks_of_any_length_in_any_order(follow, seed):
+    random, capture = Random(seed), Syscap()
+    for now in range(0, 60_000 * MS, 40 * MS):
+        duration = random.choice((0, 1, 1, 5, 30, 30, 100)) * MS if random.random() < 0.99 else 6000 * MS
+        name, group = f"m{random.randrange(4)}", random.choice("AB")
+        capture.mark(now - duration - random.randrange(300 * MS), duration, name, group=group)
+    follow(bytes(capture), random, 5)
