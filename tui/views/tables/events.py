@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ....analysis.display import summary_row
-from ....analysis.events.listing import Listing
+from ....analysis.events.ordering import Listing
 from ....analysis.events.records import records
 from ....analysis.scope.filter_syntax import search_filter
 from ....analysis.scope.selection import LISTED_KINDS, Scope, restrict
