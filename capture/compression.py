@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..core.errors import TraceError
+from ..parsers.source import zstd
 
 MAGIC_BYTES = 6
 MAX_EXPANSION = 2000
@@ -15,43 +16,28 @@ _CHUNK_BYTES = 1 << 16
 _TRAILER_BYTES = 8
 _Codec = tuple[Callable[[], Any], Any]
 """What makes a decompressor for one member of a stream, and what that raises."""
-
-
-def _gzip() -> _Codec:
-    from isal import igzip_lib
-
-    return lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
-
-
-def _zstd() -> _Codec:
-    from ..parsers.source import zstd
-
-    return zstd().ZstdDecompressor, zstd().ZstdError
-
-
-def _xz() -> _Codec:
-    import lzma
-
-    return lzma.LZMADecompressor, lzma.LZMAError
-
-
-def _bzip2() -> _Codec:
-    import bz2
-
-    return bz2.BZ2Decompressor, OSError
-
-
-_CODECS = {
-    b"\x1f\x8b": _gzip,
-    b"\x28\xb5\x2f\xfd": _zstd,
-    b"\x50\x2a\x4d\x18": _zstd,
-    b"\xfd7zXZ\0": _xz,
-    b"BZh": _bzip2,
-}
+_GZIP, _XZ, _BZIP2 = b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh"
+_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith(tuple(_CODECS))
+    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD))
+
+
+def _codec(head: bytes) -> _Codec | None:
+    if head.startswith(_GZIP):
+        from isal import igzip_lib
+
+        return lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+    if head.startswith(_XZ):
+        import lzma
+
+        return lzma.LZMADecompressor, lzma.LZMAError
+    if head.startswith(_BZIP2):
+        import bz2
+
+        return bz2.BZ2Decompressor, OSError
+    return (zstd().ZstdDecompressor, zstd().ZstdError) if head.startswith(_ZSTD) else None
 
 
 class Unpacker:
@@ -71,7 +57,7 @@ class Unpacker:
             if len(self._head) < MAGIC_BYTES:
                 return
             data, self._head = self._head, None
-            self._codec = next((codec() for magic, codec in _CODECS.items() if data.startswith(magic)), None)
+            self._codec = _codec(data)
         if self._codec:
             self._packed += len(data)
             # A call that fails gives nothing. So a checksum goes in apart, and so do the zeros of a power cut.
@@ -90,9 +76,8 @@ class Unpacker:
     def _unpack(self, data: bytes, start_member: Callable[[], Any], failure: type[Exception]) -> Iterator[bytes]:
         while self.damaged_at is None:
             if not self._member:
-                if not (
-                    data := data.lstrip(b"\0\r\n")
-                ):  # tapes and xz pad members with zeros, and shells with a line end
+                # Tapes and xz pad members with zeros, and shells with a line end.
+                if not (data := data.lstrip(b"\0\r\n")):
                     return
                 self._member = start_member()
             try:

@@ -24,6 +24,9 @@ _GREETING = "tracedive-output-follows"  # a login script may print before it
 _SSH_FAILED = 255
 _READ_BYTES = 1 << 18
 
+Process = subprocess.Popen[bytes]
+_Stream = int | IO[bytes] | None
+
 
 class Address(NamedTuple):
     host: str
@@ -59,7 +62,7 @@ class Connection:
         self.host = host
         self._sharing: list[str] = []
         self._folder: str | None = None
-        self._master: subprocess.Popen[bytes] | None = None
+        self._master: Process | None = None
         self._opener = os.getpid()
 
     def __enter__(self) -> Self:
@@ -125,9 +128,7 @@ class Connection:
             finally:
                 _end(process)
 
-    def start(
-        self, script: str, stdin: int | IO[bytes] | None = subprocess.DEVNULL, stderr: int | IO[bytes] | None = None
-    ) -> "subprocess.Popen[bytes]":
+    def start(self, script: str, stdin: _Stream = subprocess.DEVNULL, stderr: _Stream = None) -> Process:
         """A running script, whose output is the `stdout` of the result. The caller ends it. Status 255 is ssh's own."""
         options = _options(ControlMaster="no", BatchMode="yes", ConnectTimeout=10)
         if self._sharing:  # once the shared connection has ended, ssh would quietly log in by itself
@@ -136,21 +137,12 @@ class Connection:
         _greeted(process)
         return process
 
-    def _start(
-        self, options: list[str], script: str, stdin: int | IO[bytes] | None, stderr: int | IO[bytes] | None
-    ) -> "subprocess.Popen[bytes]":
+    def _start(self, options: list[str], script: str, stdin: _Stream, stderr: _Stream) -> Process:
         options = ["-T", "-x", *_options(RemoteCommand="none", ClearAllForwardings="yes"), *options]
         command = "exec sh -c " + shlex.quote(f"echo {_GREETING}; {script}")
         return self._spawn(options, [command], stdin, subprocess.PIPE, stderr)
 
-    def _spawn(
-        self,
-        options: list[str],
-        command: list[str],
-        stdin: int | IO[bytes] | None,
-        stdout: int,
-        stderr: int | IO[bytes] | None,
-    ) -> "subprocess.Popen[bytes]":
+    def _spawn(self, options: list[str], command: list[str], stdin: _Stream, stdout: int, stderr: _Stream) -> Process:
         try:
             ssh = [*map(os.path.expanduser, shlex.split(os.environ.get("TRACEDIVE_SSH", "")))] or ["ssh"]
             arguments = [*ssh, *self._sharing, *options, "--", self.host, *command]
@@ -163,7 +155,7 @@ def _options(**values: object) -> list[str]:
     return [f"-o{name}={value}" for name, value in values.items()]
 
 
-def _greeted(process: "subprocess.Popen[bytes]") -> bool:
+def _greeted(process: Process) -> bool:
     assert process.stdout
     return any(line.endswith(f"{_GREETING}\n".encode()) for line in process.stdout)
 
@@ -173,7 +165,7 @@ def _last_line(errors: IO[bytes]) -> str:
     return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _end(process: Process) -> None:
     process.kill()
     with suppress(BrokenPipeError), process:
         pass

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from .stopping import insist_on_stopping
 
@@ -72,6 +72,12 @@ class Forked(Channel):
             serve(Channel(os.fdopen(down[0], "rb"), os.fdopen(up[1], "wb")))
         finally:
             os._exit(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.wait()
 
     def wait(self) -> int:
         """Close the channel and wait for the exit status, which is negative for a signal."""

@@ -26,20 +26,23 @@ _coordinator: Channel | None = None
 class Shared:
     """Its `served` methods run in the process that made it, even when a worker forked from there calls them."""
 
-    owner_pid: int
+    _owner_pid: int
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         self = super().__new__(cls)
-        self.owner_pid, _shared[id(self)] = os.getpid(), self
+        self._owner_pid, _shared[id(self)] = os.getpid(), self
         return self
+
+    def channel_to_owner(self) -> Channel | None:
+        return None if self._owner_pid == os.getpid() else _coordinator
 
 
 def served(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
     @wraps(method)
     def call(self: S, /, *args: P.args, **keywords: P.kwargs) -> T:
-        if not _coordinator or self.owner_pid == os.getpid():
-            return method(self, *args, **keywords)
-        return cast(T, _coordinator.ask(_Call(id(self), method.__name__, args, keywords)))
+        if channel := self.channel_to_owner():
+            return cast(T, channel.ask(_Call(id(self), method.__name__, args, keywords)))
+        return method(self, *args, **keywords)
 
     return call
 
@@ -67,55 +70,52 @@ class _TakeCarry(NamedTuple):
     task: int
 
 
-class _PassCarry(NamedTuple):
-    task: int
-    value: object
-
-
 class _Done(NamedTuple):
     task: int
     result: Any
 
 
-class Link:
-    """Joins a task to the one before and the one after. `carries` is for tasks that are run in one process."""
+class _Carries(Shared):
+    def __init__(self) -> None:
+        self.by_task: dict[int, object] = {}
 
-    def __init__(self, task: int, carries: dict[int, object] | None = None) -> None:
-        self.task, self._carries = task, carries
+    @served
+    def put(self, task: int, value: object) -> None:
+        self.by_task[task] = value
+
+
+class Link(NamedTuple):
+    """Joins a task to the one before and the one after."""
+
+    task: int
+    carries: _Carries
 
     def take_carry(self) -> Any:
         """Wait for what the task before this one passes on."""
-        if self._carries is not None:
-            return self._carries.pop(self.task)
-        assert _coordinator
-        return _coordinator.ask(_TakeCarry(self.task))
+        channel = self.carries.channel_to_owner()
+        return channel.ask(_TakeCarry(self.task)) if channel else self.carries.by_task.pop(self.task)
 
     def pass_carry(self, value: object) -> None:
         """Hand `value` to the task after this one."""
-        if self._carries is not None:
-            self._carries[self.task + 1] = value
-        else:
-            assert _coordinator
-            _coordinator.ask(_PassCarry(self.task + 1, value))
+        self.carries.put(self.task + 1, value)
 
 
 def run_here(run: Callable[[int, Link], T], count: int) -> Iterator[tuple[int, T]]:
     """As `run_tasks`, for work that is over sooner than a fork."""
-    carries: dict[int, object] = {}
-    for task in range(count):
-        yield task, run(task, Link(task, carries))
+    carries = _Carries()
+    return ((task, run(task, Link(task, carries))) for task in range(count))
 
 
 def run_tasks(run: Callable[[int, Link], T], count: int, jobs: int) -> Iterator[tuple[int, T]]:
     """Each task's number and result, as they finish. Tasks start in order. No worker outlives the iterator."""
     workers: dict[int, Forked] = {}
     tasks = iter(range(count))
-    carries: dict[int, object] = {}
+    carries = _Carries()
     waiting: dict[int, Forked] = {}
     poll = select.poll()
     try:
         for _ in range(min(jobs, count)):
-            worker = Forked(partial(_serve, run, list(workers.values())))
+            worker = Forked(partial(_serve, run, carries, list(workers.values())))
             workers[worker.fileno()] = worker
             poll.register(worker, select.POLLIN)
             worker.send(next(tasks))
@@ -131,9 +131,6 @@ def run_tasks(run: Callable[[int, Link], T], count: int, jobs: int) -> Iterator[
                         worker.send(getattr(_shared[shared], method)(*args, **keywords))
                     case _TakeCarry(task):
                         waiting[task] = worker
-                    case _PassCarry(task, value):
-                        carries[task] = value
-                        worker.send(None)
                     case _Done(task, result):
                         count -= 1
                         if (following := next(tasks, None)) is not None:
@@ -141,8 +138,8 @@ def run_tasks(run: Callable[[int, Link], T], count: int, jobs: int) -> Iterator[
                         yield task, result
                     case _:
                         raise message
-                for task in waiting.keys() & carries.keys():
-                    waiting.pop(task).send(carries.pop(task))
+                for task in waiting.keys() & carries.by_task.keys():
+                    waiting.pop(task).send(carries.by_task.pop(task))
     finally:
         for worker in workers.values():
             os.kill(worker.pid, signal.SIGKILL)
@@ -150,7 +147,7 @@ def run_tasks(run: Callable[[int, Link], T], count: int, jobs: int) -> Iterator[
             worker.wait()
 
 
-def _serve(run: Callable[[int, Link], object], others: list[Forked], channel: Channel) -> NoReturn:
+def _serve(run: Callable[[int, Link], object], carries: _Carries, others: list[Forked], channel: Channel) -> NoReturn:
     """Ends with an exception when the coordinator has gone."""
     global _coordinator
     _coordinator = channel
@@ -160,7 +157,7 @@ def _serve(run: Callable[[int, Link], object], others: list[Forked], channel: Ch
     while True:
         task = channel.receive()
         try:
-            message: object = _Done(task, run(task, Link(task)))
+            message: object = _Done(task, run(task, Link(task, carries)))
         except Exception as error:
             error.add_note("In a worker:\n" + traceback.format_exc())
             message = error

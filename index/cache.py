@@ -97,10 +97,20 @@ def index_bytes(trace_bytes: int) -> int:
     return trace_bytes // 2
 
 
+def folder_bytes(folder: Path) -> int:
+    """Of all that is under it, while files may come and go."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).lstat().st_size
+    return total
+
+
 def no_room(folder: Path, trace_bytes: int, free: int) -> TraceError:
     """The error for a build in `folder` that filled the disk, on which `free` bytes were free before."""
     needed = index_bytes(trace_bytes) + sum(path.stat().st_size for path in folder.glob("source-*"))
-    needed = max(needed, 2 * sum(path.stat().st_size for path in folder.rglob("*")), 10**5)
+    needed = max(needed, 2 * folder_bytes(folder), 10**5)
     there = f"{format_bytes(free)} is free" if free < needed else "a quota or limit allows less"
     return TraceError(
         f"no room in {folder.parent}: indexing needs about {format_bytes(needed)} ({needed:,} bytes), and {there}; "
@@ -255,8 +265,7 @@ def _measure() -> list[Entry]:
     found = []
     for folder in _own_folders(cache_folder(), building=False):
         with suppress(OSError):
-            size = sum(file.lstat().st_size for file in folder.iterdir())
-            found.append(Entry(folder, "", "", size, folder.stat().st_mtime))
+            found.append(Entry(folder, "", "", folder_bytes(folder), folder.stat().st_mtime))
     return sorted(found, key=lambda entry: -entry.used)
 
 

@@ -6,13 +6,13 @@ import subprocess
 import termios
 from typing import IO, Any, NamedTuple
 
-from ..ssh import Connection
+from ..ssh import Connection, Process
 
 
 class Running(NamedTuple):
     """A script that reads `orders` on its standard input. Descriptor 4 is the input for a recorded command."""
 
-    process: "subprocess.Popen[bytes]"
+    process: Process
     orders: IO[bytes]
 
 
@@ -49,7 +49,7 @@ class Board(Connection):
                 termios.tcsetattr(0, termios.TCSANOW, modes)
             raise
 
-    def _spawn(self, *arguments: Any, **named: Any) -> "subprocess.Popen[bytes]":
+    def _spawn(self, *arguments: Any, **named: Any) -> Process:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # ssh inherits it
         try:
             return super()._spawn(*arguments, **named)

@@ -172,7 +172,7 @@ class _Build:
             if self._feed.is_in_place():
                 growth = spill.enter_context(self._growth(grows=False))
             else:
-                with closing(Receiver(self._feed, self._folder)) as receiver:
+                with Receiver(self._feed, self._folder) as receiver:
                     finished = False
                     while not finished:
                         spill.close()

@@ -39,7 +39,7 @@ class FileFeed(Feed):
         if self._request.follow:
             self._follow(folder)
         else:
-            self.expected = sum(file.size for file in self.origin.files)
+            self.state.expected = sum(file.size for file in self.origin.files)
             for file in self.origin.files:
                 self._take(file, folder, lambda: False)
 
@@ -66,18 +66,18 @@ class FileFeed(Feed):
                         self.discard(file.name, is_replaced=True)
                     seen[file.name] = inode, file
                     self._take(_growing(file), folder, is_full)
-                self.trouble = ""
+                self.state.trouble = ""
             except (TraceError, FileNotFoundError) as error:  # one that is being replaced is missing or short a while
                 if seen and all(os.path.lexists(file.path) and has_only_grown(file) for _, file in seen.values()):
                     raise
-                self.trouble = str(error)
+                self.state.trouble = str(error)
             time.sleep(_POLL_S + min(4 * (time.process_time() - began), 1))
 
     def _take(self, file: SourceFile, folder: Path, is_full: Callable[[], bool]) -> None:
         held = self.files.get(file.name)
         if not isinstance(held, Arriving):
             if not self._is_compressed(file):
-                self.received += file.size - (held.size if held else 0)
+                self.state.received += file.size - (held.size if held else 0)
                 self.files[file.name] = file
                 return
             held = self.files[file.name] = Arriving(file.name, new_frames_path(folder))
@@ -85,7 +85,7 @@ class FileFeed(Feed):
             if is_full():
                 break
             held.receive(data)
-            self.received += len(data)
+            self.state.received += len(data)
 
     def _is_compressed(self, file: SourceFile) -> bool:
         return may_be_compressed(file.name, self.origin.is_folder) and is_compressed(_source(file).read(0, MAGIC_BYTES))
@@ -122,7 +122,7 @@ class PipeFeed(Feed):
                         copy.write(data)
                         copy.flush()
                 arriving.receive(data)
-                self.received = arriving.received
+                self.state.received = arriving.received
                 if is_full():
                     break
 

@@ -10,11 +10,11 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from ...core.errors import TraceError
@@ -31,24 +31,24 @@ _MEASURE_SPACING = 100
 """Measuring the folder takes a hundredth of the time."""
 
 
-class Arrived(NamedTuple):
+class Arrived(msgspec.Struct):
     """How things stand."""
 
     origin: Origin
-    finished: bool = True
+    finished: bool = False
     received: int = 0
     expected: int | None = None
     generation: int = 0
     """Rises when bytes that had arrived no longer hold."""
-    notices: tuple[str, ...] = ()
+    notices: list[str] = []
     """Those since the last time."""
-    problems: tuple[tuple[Problem, int], ...] = ()
+    problems: list[tuple[Problem, int]] = []
     trouble: str = ""
     """Why nothing is coming."""
 
 
 class Feed(ABC):
-    """A trace's bytes on their way. `receive` runs in the receiver, and keeps the attributes up to date."""
+    """A trace's bytes on their way. `receive` runs in the receiver, and keeps `files` and `state` up to date."""
 
     stage = "receiving"
     is_pipe = False
@@ -56,11 +56,7 @@ class Feed(ABC):
     def __init__(self, origin: Origin, entry: Path) -> None:
         self.origin, self.entry = origin, entry
         self.files: dict[str, SourceFile | Arriving] = {}
-        self.received = self.generation = 0
-        self.expected: int | None = None
-        self.notices: list[str] = []
-        self.problems: list[tuple[Problem, int]] = []
-        self.trouble = ""
+        self.state = Arrived(origin)
 
     @abstractmethod
     def receive(self, folder: Path) -> None:
@@ -78,9 +74,9 @@ class Feed(ABC):
 
     def discard(self, name: str, is_replaced: bool = False) -> None:
         if file := self.files.pop(name, None):
-            self.generation += 1
+            self.state.generation += 1
             if is_replaced:
-                self.notices.append(f"{name} was cut or replaced; reading it from the start")
+                self.state.notices.append(f"{name} was cut or replaced; reading it from the start")
             if isinstance(file, Arriving):
                 file.delete()
 
@@ -99,17 +95,17 @@ class Feed(ABC):
 
         def is_reached() -> bool:
             nonlocal measured, next_measure
-            if any(problem is STOPPED for problem, _ in self.problems):
+            if any(problem is STOPPED for problem, _ in self.state.problems):
                 return True
             if not exempt_bytes and (began := time.monotonic()) >= next_measure:
-                measured = _folder_bytes(folder)
+                measured = cache.folder_bytes(folder)
                 next_measure = began + _MEASURE_SPACING * (time.monotonic() - began)
             size = sum(file.size for file in self.files.values())
             if max(measured, self.stored_bytes() + cache.index_bytes(max(size - exempt_bytes, 0))) < room:
                 return False
-            self.problems.append((STOPPED, size))
-            self.notices.append(
-                f"stopped reading {self.origin.name} after {format_bytes(self.received)}, at the cache's "
+            self.state.problems.append((STOPPED, size))
+            self.state.notices.append(
+                f"stopped reading {self.origin.name} after {format_bytes(self.state.received)}, at the cache's "
                 f"limit of {format_bytes(room)}; see TRACEDIVE_CACHE_SIZE and TRACEDIVE_CACHE_DIR"
             )
             return True
@@ -117,34 +113,24 @@ class Feed(ABC):
         return is_reached
 
     def arrived(self, finished: bool) -> Arrived:
-        generation, held = self.generation, [file for _, file in sorted(self.files.copy().items())]
-        origin = replace(self.origin, files=[file.describe() if isinstance(file, Arriving) else file for file in held])
+        """The generation is read first, so that files are never older than it says."""
+        state = replace(self.state, finished=finished)
+        held = [file for _, file in sorted(self.files.copy().items())]
+        files = [file.describe() if isinstance(file, Arriving) else file for file in held]
         damage = (file.unpacker.damaged_at for file in held if isinstance(file, Arriving))
-        problems = (*self.problems, *((DAMAGED_STREAM, offset) for offset in damage if offset is not None))
-        notices = tuple(self.notices.pop(0) for _ in range(len(self.notices)))
-        return Arrived(origin, finished, self.received, self.expected, generation, notices, problems, self.trouble)
+        problems = [*state.problems, *((DAMAGED_STREAM, offset) for offset in damage if offset is not None)]
+        notices = [state.notices.pop(0) for _ in range(len(state.notices))]
+        return replace(state, origin=replace(self.origin, files=files), problems=problems, notices=notices)
 
 
-def _folder_bytes(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):
-                total += Path(parent, name).stat().st_size
-    return total
-
-
-class Receiver:
+class Receiver(Forked):
     def __init__(self, feed: Feed, folder: Path) -> None:
-        self._process = Forked(partial(_serve, feed, folder))
-
-    def close(self) -> None:
-        self._process.wait()
+        super().__init__(partial(_serve, feed, folder))
 
     def poll(self, wait_s: float) -> Arrived:
         """Answers after this long, or as soon as all has come."""
         try:
-            answer: Arrived | Exception = self._process.ask(wait_s)
+            answer: Arrived | Exception = self.ask(wait_s)
         except (EOFError, OSError):
             raise TraceError("the process that takes in the trace was killed, perhaps for lack of memory") from None
         if isinstance(answer, Exception):

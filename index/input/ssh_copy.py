@@ -94,22 +94,22 @@ class SshFeed(Feed):
         failures, thorough = 0, True
         is_full = self.limit(folder) if self._follow else lambda: False
         while True:
-            before = self.received
+            before = self.state.received
             try:
                 if failures:
                     self._connection.open(prompt=False)  # the terminal may be the explorer's by now
                 self._catch_up(self._list() if files is None else files, folder, thorough, is_full)
                 if not self._follow or is_full():
                     break
-                failures, thorough, self.trouble = 0, False, ""
+                failures, thorough, self.state.trouble = 0, False, ""
                 time.sleep(_POLL_S)
             except ConnectionLost as error:
-                failures, thorough = 1 if self.received > before else failures + 1, True
+                failures, thorough = 1 if self.state.received > before else failures + 1, True
                 if failures > len(RETRY_DELAYS_S) and not self._follow:
                     raise TraceError(f"{error}; the same command will go on from where it stopped") from error
-                self.trouble = f"{error}; connecting again"
+                self.state.trouble = f"{error}; connecting again"
                 if failures == 1:
-                    self.notices.append(self.trouble)
+                    self.state.notices.append(self.state.trouble)
                 time.sleep(RETRY_DELAYS_S[min(failures, len(RETRY_DELAYS_S)) - 1])
             except Changed as error:
                 for copy in self._copies.values():  # whatever came in place of the missing bytes must not be trusted
@@ -117,7 +117,7 @@ class SshFeed(Feed):
                 self._write_manifest(folder)
                 if not self._follow:
                     raise
-                self.trouble, thorough = str(error), True
+                self.state.trouble, thorough = str(error), True
                 time.sleep(_POLL_S)
             files = None
         for copy in self._copies.values():
@@ -177,12 +177,12 @@ class SshFeed(Feed):
             self._add(name, b"")
         if started:
             self._write_manifest(folder)
-        self.received = sum(copy.size for copy in self._copies.values())
-        self.expected = sum(file.size for file in files)
+        self.state.received = sum(copy.size for copy in self._copies.values())
+        self.state.expected = sum(file.size for file in files)
         wanted = [Stretch(file, self._copies[name].size, file.size) for name, file in named.items()]
         for file, data in self._fetcher.fetch(sorted(wanted, key=lambda each: each.stop)):  # metadata comes early
             self._add(text_of(file.name), data)
-            self.trouble = ""
+            self.state.trouble = ""
             if is_full():
                 break
 
@@ -194,7 +194,7 @@ class SshFeed(Feed):
         copy = self._copies[name]
         copy.receive(data)
         self.files[name] = copy.plain or copy
-        self.received += len(data)
+        self.state.received += len(data)
 
     def _is_start_of(self, copy: _Copy, file: RemoteFile, thorough: bool) -> bool:
         """Both ends of the copy are compared first, since the board has to read all that is compared."""
