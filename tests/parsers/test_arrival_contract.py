@@ -32,7 +32,7 @@ def followed(path, folder, blocks):
         with suppress(TraceError):
             growth.snapshot(part, (), folder / "first", lambda _: None, live=True)
         growth.snapshot(replace(whole, partial=True), (), folder / "last", lambda _: None, live=True)
-    return Trace(Index(folder / "last"))
+        return Trace(Index(folder / "last"))  # while the tables that it maps are there
 
 
 def some_of_each_kind():

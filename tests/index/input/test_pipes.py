@@ -8,7 +8,7 @@ import zlib
 from random import Random
 
 import pytest
-from arrivals import numbers, piped, ticks, watching
+from arrivals import kind_of, numbers, piped, ticks, watching
 
 from tracedive.analysis import Trace, TraceError, open_trace
 from tracedive.capture.compression import Unpacker
@@ -86,7 +86,7 @@ def test_a_slow_pipe_is_live_until_it_ends(tmp_path):
                 packed.flush()
                 assert numbers(watcher.live_with(10 * batch + 10)) == list(range(10 * batch + 10))
         assert numbers(watcher.until("done")) == list(range(30))
-    assert watcher.seen[0].what == "opened"
+    assert kind_of(watcher.seen[0]) == "opened"
 
 
 def test_the_indexer_inherits_a_process_substitution():
