@@ -102,6 +102,12 @@ class Calls:
         if self._faults:
             self._faults.flush()
 
+    def precede(self, tasks: Array, time: Array) -> Array:
+        """Whether each task has a call from that time or before whose begin has not been given yet."""
+        is_open, since = (self._begins.latest[name].take(2 * tasks, mode="clip") for name in ("open", "time"))
+        found: Array = (is_open > 0) & (since <= time)
+        return found
+
     def _ended(self) -> set[int]:
         return {pid for pid, threads in self._living.items() if threads <= 0}
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...core.arrays import unique, where
+from ...core.arrays import concatenate, unique, where
 from ...core.external_sort import Run, split_runs
 from ...core.model import MAX_TIME_NS
 from ..contract import Sink, StartOver, Work
@@ -17,7 +17,7 @@ from .devices import Devices
 from .lives import build_thread_table
 from .lookup import Lookup, labels, last_rows
 from .marks import Marks
-from .pairs import pairing
+from .pairs import INSTANT, pairing
 from .process_marks import ProcessMarks
 from .row_writer import Recording
 from .rows import Family, Mark, Op, Rows
@@ -79,7 +79,7 @@ class Replay:
         table, runs = self._thread_table(work.out, may_grow=False), self._whole.runs
         self._whole.evidence = Evidence()  # its memory is needed for the descriptions
         # Marks do not depend on one another, but each task may have to follow all the switches.
-        shares = min(_count(runs[Family.MARKS]) // _MARK_TASK_ROWS + 1, _MAX_MARK_TASKS)
+        shares = 1 if self._players else min(_count(runs[Family.MARKS]) // _MARK_TASK_ROWS + 1, _MAX_MARK_TASKS)
         counts = dict.fromkeys(Family, 1) | {Family.MARKS: shares}
         tasks = [(family, runs[family][share::count]) for family, count in counts.items() for share in range(count)]
         switches = runs[Family.SWITCHES]
@@ -140,7 +140,8 @@ class Replay:
                 return ThreadStates(out)
             case Family.DEVICES:
                 return Devices(out, self._whole.disks)
-        return _LateMarks(out, self._whole)
+        calls, _ = self._players.get(Family.CALLS, (None, None))
+        return _LateMarks(out, self._whole, calls if isinstance(calls, Calls) else None)
 
 
 def _count(runs: list[Run]) -> int:
@@ -148,9 +149,15 @@ def _count(runs: list[Run]) -> int:
 
 
 class _LateMarks:
-    """Marks that waited for their thread, their partner or their interrupt's name."""
+    """Marks that waited for their thread, their partner or their interrupt's name.
 
-    def __init__(self, out: Sink, whole: Recording) -> None:
+    In a growing trace, an edge inside a system call also waits for that call's begin. They pair together, and the index
+    has to undo its work for an edge that comes after a later one.
+    """
+
+    def __init__(self, out: Sink, whole: Recording, calls: Calls | None) -> None:
+        self._calls = calls
+        self._held: list[Rows] = []
         self._out, self._whole, self._marks = out, whole, Marks(out)
         self._interrupts = labels(out, lambda irq: whole.interrupts.get(irq, ""))
         self._pairs: dict[int, tuple[str, int]] = {}
@@ -165,6 +172,9 @@ class _LateMarks:
         self._pairs, self._spans = pairs, labels(self._out, lambda name: pairs[name][0])
         self._edges = Lookup(lambda names: [pairs[name][1] for name in names])
         self._process_marks = ProcessMarks(self._out, table, self._whole.counters)
+        if held := self._held:
+            self._held = []
+            self._emit(concatenate(held))
 
     def add(self, rows: Rows) -> None:
         is_of_process = (rows["op"] == Op.COUNTER) | (rows["op"] == Op.ASYNC)
@@ -177,7 +187,16 @@ class _LateMarks:
         rows["name"][some], rows[Mark.EDGE][some] = self._spans(names), self._edges(names)
         some = np.flatnonzero(rows["op"] == Op.IRQ)
         rows["detail"][some], rows[Mark.PAIRS_APART][some] = self._interrupts(rows[Mark.IRQ][some]), 0
-        self._marks.emit(rows)
+        self._emit(rows)
 
     def finish(self, end_ns: int) -> None:
-        pass
+        for rows in self._held:
+            self._marks.emit(rows)
+
+    def _emit(self, rows: Rows) -> None:
+        if self._calls:
+            is_kernel_edge = (rows[Mark.EDGE] != INSTANT) & (rows[Mark.ON_KERNEL_TRACK] > 0)
+            if (waits := is_kernel_edge & self._calls.precede(rows["thread"], rows["time"])).any():
+                self._held.append(where(rows, waits))
+                rows = where(rows, ~waits)
+        self._marks.emit(rows)

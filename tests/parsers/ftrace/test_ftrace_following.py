@@ -39,7 +39,8 @@ def system(random, lines=1500):
                 [f"tracing_mark_write: B|{tid}|draw", f"tracing_mark_write: C|{tid}|n|{fd}", "tracing_mark_write: E"],
                 [f"tracing_mark_write: {random.choice('SF')}|7|job|{fd}"],
                 ["local_timer_entry: vector=236", "local_timer_exit: vector=236"],
-                [f"block_rq_{random.choice(['issue', 'complete'])}: 8,0 R 1 () {fd} + 8 [t]", "mm_page_alloc: order=1"],
+                [f"block_rq_{step}: 8,0 R 1 () {fd} + 8 [t]" for step in ("issue", "complete")],
+                ["mm_page_alloc: order=1"],
                 [f"sched_process_exec: filename=/bin/t {tid} pid={tid} old_pid={tid}"],
                 *[None] * 5,
             ]
