@@ -99,6 +99,9 @@ class Calls:
         used = np.flatnonzero(self._pids_used)
         if len(used) and (ended != self._ended() or (self._pids[used] != self._pids_used[used]).any()):
             raise StartOver
+
+    def flush(self) -> None:
+        """Give the page faults so far."""
         if self._faults:
             self._faults.flush()
 
@@ -167,8 +170,7 @@ class Calls:
     def finish(self, end_ns: int) -> None:
         begins = self._begins.latest
         self._edges(Edge.BEGIN, where(begins | {"slot": np.arange(len(begins["open"]))}, begins["open"] > 0))
-        if self._faults:
-            self._faults.flush()
+        self.flush()
 
     def _some(self, rows: Rows, moments: Array) -> Rows:
         some = take(rows, moments)

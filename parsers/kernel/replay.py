@@ -71,7 +71,8 @@ class Replay:
         for family, runs in self._whole.runs.items():
             due[family], self._whole.runs[family] = split_runs(runs, until_ns)
         for family in Family:
-            self._play(work, table, family, due[family], due[Family.SWITCHES])
+            if isinstance(player := self._play(work, table, family, due[family], due[Family.SWITCHES]), Calls):
+                player.flush()
         return table
 
     def finish(self, work: Work) -> ThreadTable:
