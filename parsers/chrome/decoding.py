@@ -81,7 +81,7 @@ class Decoded(NamedTuple):
     columns: dict[str, Array | int]
     """`ph`, `name`, `cat`, `pid` and `tid` as numbers in `Decoder.values`; `ts`, `dur` and `cpu` in nanoseconds.
 
-    `cpu` is the `tts` of a begin or an end, and else the `tdur`.
+    `cpu` is the `tts` of a begin or an end, and else the `tdur`; negative if there is none.
     """
     detail_rows: list[int]
     details: list[str]
@@ -246,13 +246,19 @@ class Decoder:
         return np.frombuffer(bytes(places), np.uint8) if len(known) <= 256 else integers(places)
 
     def _cpu_times(self, events: list[Any], phases: Array | int) -> Array:
-        microseconds = numbers([event.tdur for event in events]).copy()
-        is_edge = np.array([phase in ("B", "E") for phase in self.values["ph"]], bool)
-        edges = np.flatnonzero(np.broadcast_to(is_edge[phases], len(events)))
-        microseconds[edges] = numbers([events[row].tts for row in edges.tolist()])
-        is_known = (microseconds >= 0) & (microseconds < _MAX_US)
-        self._saw("cpu", is_known.any())
-        return np.where(is_known, np.rint(microseconds * 1000), UNKNOWN_CPU).astype(np.int64)
+        given = [event.tdur for event in events]
+        if "B" in self.values["ph"] or "E" in self.values["ph"]:
+            is_edge = np.array([phase in ("B", "E") for phase in self.values["ph"]])
+            for row in _rows(is_edge.take(phases) | np.zeros(len(events), bool)):
+                given[row] = events[row].tts
+        with suppress(struct.error):
+            times = integers(given)
+            if (latest := times.max(initial=-1)) < _MAX_US:
+                self._saw("cpu", latest >= 0)
+                return np.maximum(times, -1) * 1000
+        self._saw("cpu", True)
+        times = numbers(given)
+        return np.where(np.abs(times) < _MAX_US, np.rint(times * 1000), UNKNOWN_CPU).astype(np.int64)
 
     def _saw(self, trait: str, present: Any) -> bool:
         if present:
