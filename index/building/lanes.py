@@ -101,6 +101,8 @@ def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[
 
 def _last_digit(duration: Array, unit: Array) -> Array:
     """What each duration may have been cut to, had it been printed to `_SIGNIFICANT_DIGITS`; else 0."""
+    if duration.max(initial=0) < 10**_SIGNIFICANT_DIGITS:
+        return np.zeros_like(unit)
     longest = np.searchsorted([10**_SIGNIFICANT_DIGITS * each for each in _UNITS_NS[:-1]], duration, "right")
     digit = np.minimum(np.take(_UNITS_NS, longest), _own_unit(duration))
     return np.where((unit > 0) & (digit > 1), digit, 0)
@@ -191,8 +193,9 @@ def _with_pile(lanes: list[int], pile: int) -> Array:
 
 
 def _moves(start: Array, end: Array) -> list[int]:
-    """In order of time, each span's row as it starts, and `~row` as it ends."""
+    """In order of time, each span's row as it starts, and `~row` as it ends, up to the last start."""
     rows = np.arange(len(start))
     before = np.maximum(np.searchsorted(start, end), rows + 1)
-    moves: list[int] = np.append(~rows, rows)[sort_order(np.append(before, rows))].tolist()
+    ending = np.flatnonzero(before < len(start))
+    moves: list[int] = np.append(~ending, rows)[sort_order(np.append(before[ending], rows))].tolist()
     return moves
