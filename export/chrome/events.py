@@ -23,40 +23,24 @@ from ..contents import Frames
 from .ids import StandIns, id_keys, occupants
 
 _BATCH = 1 << 13
-_PHASES: list[dict[str, str]] = [
-    {"ph": "X"},
-    {"ph": "B"},
-    {"ph": "b"},
-    {"ph": "e"},
-    {"ph": "n"},
-    {"ph": "i", "s": "t"},
-    {"ph": "i", "s": "p"},
-    {"ph": "i", "s": "g"},
-    {"ph": "C"},
-    {"ph": "P"},
-    {"ph": "s"},
-    {"ph": "t"},
-    {"ph": "f"},
-    {"ph": "f", "bp": "e"},
-    {"ph": "X"},
-]
-(
-    _COMPLETE,
-    _UNFINISHED,
-    _ASYNC,
-    _ASYNC_END,
-    _ASYNC_INSTANT,
-    _INSTANT,
-    _PROCESS_INSTANT,
-    _GLOBAL_INSTANT,
-    _COUNTER,
-    _SAMPLE,
-    _FLOW_START,
-    _FLOW_STEP,
-    _FLOW_TO_NEXT,
-    _FLOW_END,
-    _SWITCHED_STATE,
-) = range(len(_PHASES))
+_COMPLETE, _UNFINISHED, _SWITCHED_STATE, _COUNTER, _SAMPLE, _INSTANT, _PROCESS_INSTANT, _GLOBAL_INSTANT = range(8)
+_ASYNC, _ASYNC_INSTANT, _FLOW_START, _FLOW_STEP, _FLOW_TO_NEXT, _FLOW_END = range(8, 14)
+_PHASES = {
+    _COMPLETE: {"ph": "X"},
+    _UNFINISHED: {"ph": "B"},
+    _SWITCHED_STATE: {"ph": "X"},
+    _COUNTER: {"ph": "C"},
+    _SAMPLE: {"ph": "P"},
+    _INSTANT: {"ph": "i", "s": "t"},
+    _PROCESS_INSTANT: {"ph": "i", "s": "p"},
+    _GLOBAL_INSTANT: {"ph": "i", "s": "g"},
+    _ASYNC: {"ph": "b"},
+    _ASYNC_INSTANT: {"ph": "n"},
+    _FLOW_START: {"ph": "s"},
+    _FLOW_STEP: {"ph": "t"},
+    _FLOW_TO_NEXT: {"ph": "f"},
+    _FLOW_END: {"ph": "f", "bp": "e"},
+}
 _FRACTIONS = np.array([b".%03d" % part for part in range(1000)], object)
 _encode = msgspec.json.Encoder().encode
 
@@ -143,7 +127,7 @@ class EventWriter:
         fields: dict[str, Any] = {**_PHASES[phase], "name": name}
         if _FLOW_START <= phase <= _FLOW_END:  # Perfetto wants both
             fields |= {"name": name or "flow", "cat": category or "flow"}
-        elif category or phase in (_SWITCHED_STATE, _ASYNC, _ASYNC_END, _ASYNC_INSTANT):
+        elif category or phase in (_SWITCHED_STATE, _ASYNC, _ASYNC_INSTANT):
             fields["cat"] = category + SWITCH if phase == _SWITCHED_STATE else category
         fields |= {"pid": pid} if tid is None else {"pid": pid, "tid": tid}
         return b',\n%b,"ts":' % _encode(fields)[:-1]

@@ -23,9 +23,10 @@ from ...index.layout import FILE_NAME
 from ...index.origin import find_origin
 from ...index.reading.store import Index
 from ...index.requests import STANDARD_INPUT
+from ...parsers.json.layout import Held
 from ...parsers.source import Source
 from .selection import Selection
-from .stream import CHUNK_BYTES, EventStream, Held
+from .stream import CHUNK_BYTES, EventStream
 
 Report = Callable[[str, int, int | None], None]
 

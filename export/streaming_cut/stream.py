@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,7 +19,7 @@ from ...parsers.chrome.decoding import split_events
 from ...parsers.chrome.framing import find_opening
 from ...parsers.chrome.phases import Batch
 from ...parsers.contract import Piece
-from ...parsers.json.layout import MAX_VALUE_BYTES
+from ...parsers.json.layout import MAX_VALUE_BYTES, Held
 from ...parsers.source import HEAD_BYTES, Source
 
 CHUNK_BYTES = 1 << 18
@@ -29,22 +27,6 @@ _CHUNKS_IN_PIECE = 8
 _CHUNKS_AHEAD = 32
 """Held beyond a piece. The end of what is held looks like the end of the trace, or in a long event like damage."""
 _COPIED_KEYS = ("stackFrames", "samples", "systemTraceEvents", *CLOCK_KEYS)
-
-
-@dataclass(frozen=True)
-class Held(Source):
-    """A stream, of which the last bytes to have come are in memory. Its `path` means nothing."""
-
-    data: bytes = b""
-
-    def read(self, start: int, stop: int) -> bytes:
-        with self.window(start, stop) as view:
-            return bytes(view)
-
-    @contextmanager
-    def window(self, start: int, stop: int) -> Iterator[memoryview]:
-        first = self.size - len(self.data)
-        yield memoryview(self.data)[start - first : stop - first]
 
 
 class MemorySink(SpillSink):

@@ -106,9 +106,9 @@ class Batch:
     def column(self, key: str, rows: Array) -> Array:
         return np.broadcast_to(_at(self._columns[key], rows), len(rows))
 
-    def cpu(self, rows: Array) -> Values:
-        found: Values = _at(self._columns["cpu"], rows)
-        return found
+    def cpu(self, rows: Array) -> Any:
+        """One number if the trace has no CPU times, which then cost nothing."""
+        return _at(self._columns["cpu"], rows)
 
     def has_phase(self, rows: Array, phases: str) -> Array:
         wanted = set(phases)

@@ -190,9 +190,7 @@ def _v8_function(frame: dict[str, Any]) -> _Function:
     name = as_text(frame.get("functionName")) or "(anonymous)"
     if name == "(root)" or name in _V8_STATES:
         return _Function(name, kind=FrameKind.LABEL)
-    line = function_line(
-        natural(frame.get("lineNumber")) + 1, natural(frame.get("columnNumber")) + 1
-    )  # V8 counts from 0
+    line = function_line(*(natural(frame.get(key)) + 1 for key in ("lineNumber", "columnNumber")))  # V8 counts from 0
     return _Function(name, as_text(frame.get("url")), FrameKind.JS, line)
 
 
@@ -231,20 +229,19 @@ class Samples:
 
     def __init__(self) -> None:
         self._parts: list[Sampled] = []
-        self._new_nodes: list[Stash] = []
         self._openings: dict[int, tuple[int, int]] = {}
         self._progress: dict[int, _Progress] = {}
         self._forest = _Forest()
 
     def add(self, part: Sampled) -> None:
-        self._new_nodes += part.nodes
+        self._forest.waiting += part.nodes
         self._openings = part.profiles | self._openings
         if part.samples or part.chunks:
             self._parts.append(part)
 
     def settle(self, work: Work) -> None:
         if any(part.chunks for part in self._parts):
-            self._grow_forest(work.out)
+            self._forest.grow(work.out)
             for part, placed in zip(self._parts, self._place_chunks(), strict=True):
                 _emit_chunks(part, placed, self._forest, work.out)
             self._parts = [Sampled(samples=part.samples) for part in self._parts if part.samples]
@@ -253,7 +250,9 @@ class Samples:
         """`members` are the top-level keys, and `pids` has the process of each tid among the events."""
 
         def emit(task: tuple[Sampled, _Placed], out: Sink) -> None:
-            _emit_plain(task[0], self._forest, out)
+            for stash in task[0].samples:
+                fields: dict[str, Any] = {"name": out.string("samples"), **stash.load()}
+                out.samples(fields.pop("time"), self._forest.stacks(fields.pop("node"), out), **fields)
             _emit_chunks(*task, self._forest, out)
 
         for part in _read_table(source, members.get("samples"), "[", pids, work):
@@ -261,13 +260,9 @@ class Samples:
         if self._parts or self._progress:
             for part in _read_table(source, members.get("stackFrames"), "{", pids, work):
                 self.add(part)
-            self._grow_forest(work.out)
+            self._forest.grow(work.out)
             work.out.problem(UNKNOWN_FRAME, None, self._forest.orphans)
             work.map(emit, list(zip(self._parts, self._place_chunks(), strict=True)))
-
-    def _grow_forest(self, out: Sink) -> None:
-        self._forest.add(self._new_nodes, out)
-        self._new_nodes = []
 
     def _place_chunks(self) -> list[_Placed]:
         """A profile's chunks follow each other in order of their times, and each counts from the one before."""
@@ -333,9 +328,11 @@ class _Forest:
         self._missed = integers([])
         """Keys that were looked for in vain."""
         self.orphans = 0
+        self.waiting: list[Stash] = []
 
-    def add(self, stashes: list[Stash], out: Sink) -> None:
-        """Starts over if the new nodes change a stack that may have been used."""
+    def grow(self, out: Sink) -> None:
+        """Take in the `waiting` nodes. Starts over if they change a stack that may have been used."""
+        stashes, self.waiting = self.waiting, []
         if len(self._stacks) and not stashes:
             return
         old_keys, old_parents = self._keys, self._parent_keys[:-1]
@@ -365,14 +362,6 @@ class _Forest:
         lost = (rows == len(self._keys)) | (self._stacks[rows] == 0)
         out.problem(UNKNOWN_FRAME, None, int(np.count_nonzero(lost)))
         return np.where(lost, self._stacks[-1], self._stacks[rows])
-
-
-def _emit_plain(part: Sampled, forest: _Forest, out: Sink) -> None:
-    for stash in part.samples:
-        rows = stash.load()
-        stacks = forest.stacks(rows["node"], out)
-        fields: dict[str, Any] = {key: values for key, values in rows.items() if key not in ("time", "node")}
-        out.samples(rows["time"], stacks, **{"name": out.string("samples"), **fields})
 
 
 def _emit_chunks(part: Sampled, placed: _Placed, forest: _Forest, out: Sink) -> None:

@@ -1,7 +1,7 @@
 """The processes and threads of a JSON profile, and where their tables lie."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -9,21 +9,13 @@ import msgspec
 
 from ...core.model import MAX_TIME_NS, Id, Thread, Track
 from ..contract import Sink
-from ..json.layout import Extent, Members
+from ..json.layout import Extent, Held, Members
 from ..json.values import UNREADABLE, Document, as_array, as_object, as_text, identifier, natural, numbers
 from ..source import Source
 from .strings import Strings
 from .tables import Table
 
 _STRING_INDEX_FORMATS = ("unique-string", "flow-id", "terminating-flow-id")
-
-
-@dataclass(frozen=True, eq=False)
-class _Unescaped(Source):
-    data: bytes = field(repr=False)
-
-    def read(self, start: int, stop: int) -> bytes:
-        return self.data[start:stop]
 
 
 class Sheet(Document):
@@ -38,7 +30,7 @@ class Sheet(Document):
 
     def unwrap(self, string: Extent) -> "Sheet":
         data = as_text(self.value(string)).strip().encode()
-        return Sheet(_Unescaped(self.source.name, self.source.path, len(data), data), 0, (*self.path, string))
+        return Sheet(Held(self.source.name, self.source.path, len(data), data), 0, (*self.path, string))
 
 
 @lru_cache(maxsize=2)

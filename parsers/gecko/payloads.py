@@ -30,10 +30,6 @@ class MarkerChunks(NamedTuple):
     string_keys: dict[str, list[str]]
 
 
-def save(origin: int, markers: list[MarkerChunks]) -> bytes:
-    return msgspec.msgpack.encode((origin, markers))
-
-
 class _Typed(msgspec.Struct, gc=False):
     type: Any = None
 

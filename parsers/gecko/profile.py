@@ -12,6 +12,8 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, TRUNCATED, Anchor, ClockId, Problem
 from ..contract import Sink, Stash, Work
@@ -103,7 +105,7 @@ def read_profile(source: Source, start: int, work: Work) -> bytes:
     _note(profiles[0], work.out)
     work.out.clock(ClockId.OWN, *_anchors(profiles[0].meta))
     _name_samples(entries, work.out)
-    return payloads.save(start, _Reading(profiles, entries, work).run())
+    return msgspec.msgpack.encode((start, _Reading(profiles, entries, work).run()))
 
 
 def _note(profile: Profile, out: Sink) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import unique
+from ...core.arrays import unique, where
 from ...core.model import Array, Problem, Role, Thread, Track
 from ..contract import Sink, Stash
 from ..json.layout import Extent, Members
@@ -42,7 +42,7 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
         if weights:
             columns["weight"] = np.where(np.isfinite(weights[0]), weights[0], 1.0)
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
-        columns = _keep(columns, usable)
+        columns = where(columns, usable)
         rows = columns["row"]
         pending.append(
             Pending(entry.track, entry.event, offset, len(rows), out.stash({"row": unique(rows)}), out.stash(columns))
@@ -79,13 +79,9 @@ def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
     columns = pending.samples.load()
     columns["row"] = stacks = ids[np.minimum(columns["row"], len(ids) - 1)]
     out.problem(NO_STACK, pending.offset, len(stacks) - int(np.count_nonzero(stacks)))
-    columns = _keep(columns, stacks > 0)
+    columns = where(columns, stacks > 0)
     name = out.string(pending.event)
     out.samples(columns["time"], columns["row"], columns.get("weight", 1.0), track=pending.track, name=name)
-
-
-def _keep(columns: dict[str, Array], wanted: Array) -> dict[str, Array]:
-    return columns if wanted.all() else {name: values[wanted] for name, values in columns.items()}
 
 
 def read_counter(profile: Profile, counter: Members, chunk_bytes: int, out: Sink) -> None:

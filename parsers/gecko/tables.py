@@ -61,7 +61,9 @@ class Table:
 
     def pieces(self, size: int) -> Sequence[Extent | None]:
         """Parts that can be read apart. Columns are not cut at the same rows, so a processed table is one part."""
-        return list(self.document.slices(self._data, size)) if self._data else [None] * bool(self._columns)
+        if self._data:
+            return list(self.document.slices(self._data, size))
+        return [None] if self._columns else []
 
     def read(
         self, names: Sequence[str], size: int, piece: Extent | None = None, payload: Any = Any, skipping: bool = True

@@ -9,6 +9,8 @@ import re
 from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -57,6 +59,22 @@ class Walk(NamedTuple):
     stopped_at: int
     reason: str | None
     """The key that was looked for, `}`, or None for damage."""
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Source):
+    """Bytes in memory: all of a source, or the last to have come of a stream. Its `path` means nothing."""
+
+    data: bytes = field(default=b"", repr=False)
+
+    def read(self, start: int, stop: int) -> bytes:
+        with self.window(start, stop) as view:
+            return bytes(view)
+
+    @contextmanager
+    def window(self, start: int, stop: int) -> Iterator[memoryview]:
+        first = self.size - len(self.data)
+        yield memoryview(self.data)[start - first : stop - first]
 
 
 class Text:
