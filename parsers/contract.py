@@ -217,6 +217,10 @@ class Sink(ABC):
         """Count a problem, with the byte offset of the first and perhaps its place on the timeline."""
 
     @abstractmethod
+    def located_problem(self, problem: Problem, locators: Array) -> None:
+        """Count a problem for each of these events. `Reader.offset` tells where the first is."""
+
+    @abstractmethod
     def note(self, key: str, text: str) -> None:
         """A fact about the recording, shown in `info`."""
 

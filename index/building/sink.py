@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
+import msgspec
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, where
@@ -35,7 +36,7 @@ class Occurrence(NamedTuple):
     time_ns: int | None = None
 
 
-class Description(NamedTuple):
+class Description(msgspec.Struct, gc=False):
     thread: int
     name: str | None
     tag: str | None
@@ -274,7 +275,7 @@ class SpillSink(Sink):
         return [write_run(path, table, keys, self._block_rows)] if length(table) else []
 
     def in_order(self, runs: Sequence[Run]) -> Iterator[Columns]:
-        return map(writable, Merge(runs, self._block_rows // 2))
+        return map(writable, Merge(runs, self._block_rows // 4))
 
     def stash(self, columns: Columns) -> _Stash:
         path = self.folder / f"{os.getpid()}.stash"
