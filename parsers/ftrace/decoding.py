@@ -36,7 +36,7 @@ _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
 _NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
 _CHUNK_SCALE = 8
 """Each name among the events of a chunk costs some tens of numpy calls."""
-_LAG_NS, _LAG_BYTES = 10**9, 2 << 20
+_LAG_NS, _LAG_BYTES = 10**9, 1 << 20
 """The newest events, up to the nearer of these limits, wait for what comes a little later, such as a thread's name."""
 _TIME_STRIDE = 1 << 10
 
