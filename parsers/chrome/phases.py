@@ -20,15 +20,6 @@ NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duratio
 BAD_COUNTER = Problem("bad_counter", "A counter value that is not a finite number was skipped.")
 UNSUPPORTED = Problem("unsupported", "Objects, memory dumps, clock syncs or embedded system traces were skipped.")
 
-Tallies = dict[Problem, tuple[int, int]]
-"""For each problem, the locator of the first and the count."""
-
-
-def add_tallies(known: Tallies, more: Tallies) -> None:
-    for problem, (first, count) in more.items():
-        earlier, total = known.get(problem, (first, 0))
-        known[problem] = min(first, earlier), total + count
-
 
 def thread_of(pid: Any, tid: Any) -> Thread:
     pid, tid = identifier(pid), identifier(tid)
@@ -63,7 +54,6 @@ class Batch:
 
     def __init__(self, chunks: list[tuple[int, Decoded]], decoder: Decoder, out: Sink, legend: Legend) -> None:
         self.out, self.legend = out, legend
-        self.problems: Tallies = {}
         self._values = {key: list(values) for key, values in decoder.values.items()}
         counts = [decoded.size for _, decoded in chunks]
         firsts = np.cumsum([0, *counts]).tolist()
@@ -147,8 +137,7 @@ class Batch:
         return np.broadcast_to(_at(wanted, _at(self._threads[1], rows)), len(rows)).astype(bool)
 
     def count(self, problem: Problem, rows: Array) -> None:
-        if len(rows):
-            add_tallies(self.problems, {problem: (int(self.locators[rows[0]]), len(rows))})
+        self.out.located_problem(problem, self.locators[rows])
 
     @cached_property
     def category_texts(self) -> list[str]:

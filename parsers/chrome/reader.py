@@ -6,14 +6,12 @@ An event's locator is its chunk's offset plus its place in the chunk; the table 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
 
 from ...core.errors import TraceError
-from ...core.model import Id
 from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Work
 from ..json.layout import Members
 from ..json.values import decode_args
@@ -22,7 +20,7 @@ from .chunks import Chunk, Chunks, EventScanner, chunk_text
 from .clocks import describe_clock
 from .decoding import split_args, split_events
 from .framing import Form, find_opening
-from .phases import HANDLERS, Batch, Tallies, add_tallies
+from .phases import HANDLERS, Batch
 from .salvage import BAD_EVENT, salvage
 from .samples import NO_ARGS, Sampled, Samples
 from .system_trace import Cuts, SystemText, read_system_trace
@@ -30,19 +28,6 @@ from .system_trace import Cuts, SystemText, read_system_trace
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 _MAX_COUNTER_ARGS = 2048
 """In bytes. Each key of a counter is a point, and each point repeats the args, so their total grows as the square."""
-
-
-@dataclass
-class _Findings:
-    sampled: Sampled = field(default_factory=Sampled)
-    pids: dict[Id, Id] = field(default_factory=dict)
-    """The process of each tid."""
-    problems: Tallies = field(default_factory=dict)
-
-    def take(self, batch: Batch) -> None:
-        batch.emit(HANDLERS | {"P": self.sampled.take})
-        self.pids |= {thread.tid: thread.pid for thread in batch.threads}
-        add_tallies(self.problems, batch.problems)
 
 
 class ChromeReader(Reader):
@@ -54,7 +39,7 @@ class ChromeReader(Reader):
         self._chunk_events = lru_cache(maxsize=8)(self._split_chunk)
         self._chunks: list[Chunk] = []
         self._last_members: Members = {}
-        self._found, self._samples = _Findings(), Samples()
+        self._samples = Samples()
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -70,33 +55,32 @@ class ChromeReader(Reader):
                 raise TraceError(f"{name} is not Chrome JSON: it has no traceEvents and no events with a phase")
             self._scanner, self._cursor = EventScanner(self._source, opening), Cursor(opening.events_at)
             self._scanner.legend.describe(work.out)
-        for read, found in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
+        for read, sampled in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
             self._chunks += read.chunks
             self._last_members = read.members
-            self._found.pids |= found.pids
-            add_tallies(self._found.problems, found.problems)
-            self._samples.add(found.sampled)
+            self._samples.add(sampled)
 
     def settle(self, work: Work) -> None:
         self._samples.settle(work)
 
     def finish(self, work: Work) -> bytes:
-        source, opening, found = self._source, self._scanner.opening, self._found
+        source, opening = self._source, self._scanner.opening
         work.out.problem(BAD_EVENT, 0, opening.after_junk)
         members = opening.members | self._last_members
         system = members.get("systemTraceEvents")
         cuts = read_system_trace(source, system, work) if system else []
-        self.saved = msgspec.msgpack.encode((opening.form, self._chunks, cuts))
-        for problem, (first, count) in found.problems.items():
-            work.out.problem(problem, self.offset(first), count)
         describe_clock(source, members, self._scanner.legend, work.out)
-        self._samples.finish(source, members, found.pids, work)
-        return self.saved
+        self._samples.finish(source, members, work)
+        return msgspec.msgpack.encode((opening.form, self._chunks, cuts))
 
-    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, _Findings]]:
-        found = _Findings()
-        first, end, read = self._scanner.scan(self._source, piece, chunk_bytes, out, found.take)
-        return Scanned(first, end, (read, found))
+    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, Sampled]]:
+        def emit(batch: Batch) -> None:
+            batch.emit(HANDLERS | {"P": sampled.take})
+            sampled.pids |= {thread.tid: thread.pid for thread in batch.threads}
+
+        sampled = Sampled()
+        first, end, read = self._scanner.scan(self._source, piece, chunk_bytes, out, emit)
+        return Scanned(first, end, (read, sampled))
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         return decode_args(self.encoded_args(locators))

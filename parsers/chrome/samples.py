@@ -83,6 +83,8 @@ class Sampled:
     """V8 chunks, and the samples in them."""
     profiles: dict[int, tuple[int, int]] = field(default_factory=dict)
     """The start and track of each V8 profile."""
+    pids: dict[Id, Id] = field(default_factory=dict)
+    """The process of each tid among the events."""
 
     def take(self, batch: Batch, rows: Array) -> None:
         """The handler of `P` events."""
@@ -231,10 +233,12 @@ class Samples:
         self._parts: list[Sampled] = []
         self._openings: dict[int, tuple[int, int]] = {}
         self._progress: dict[int, _Progress] = {}
+        self._pids: dict[Id, Id] = {}
         self._forest = _Forest()
 
     def add(self, part: Sampled) -> None:
         self._forest.waiting += part.nodes
+        self._pids |= part.pids
         self._openings = part.profiles | self._openings
         if part.samples or part.chunks:
             self._parts.append(part)
@@ -246,8 +250,8 @@ class Samples:
                 _emit_chunks(part, placed, self._forest, work.out)
             self._parts = [Sampled(samples=part.samples) for part in self._parts if part.samples]
 
-    def finish(self, source: Source, members: Members, pids: dict[Id, Id], work: Work) -> None:
-        """`members` are the top-level keys, and `pids` has the process of each tid among the events."""
+    def finish(self, source: Source, members: Members, work: Work) -> None:
+        """`members` are the top-level keys."""
 
         def emit(task: tuple[Sampled, _Placed], out: Sink) -> None:
             for stash in task[0].samples:
@@ -255,10 +259,10 @@ class Samples:
                 out.samples(fields.pop("time"), self._forest.stacks(fields.pop("node"), out), **fields)
             _emit_chunks(*task, self._forest, out)
 
-        for part in _read_table(source, members.get("samples"), "[", pids, work):
+        for part in _read_table(source, members.get("samples"), "[", self._pids, work):
             self.add(part)
         if self._parts or self._progress:
-            for part in _read_table(source, members.get("stackFrames"), "{", pids, work):
+            for part in _read_table(source, members.get("stackFrames"), "{", self._pids, work):
                 self.add(part)
             self._forest.grow(work.out)
             work.out.problem(UNKNOWN_FRAME, None, self._forest.orphans)
