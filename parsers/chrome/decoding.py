@@ -192,7 +192,9 @@ class Decoder:
         fitted = {key: tuple(self.values[key]) for key, _ in steady if all(map(_is_literal, self.values[key]))}
         fields |= {key: (literal[each], None) if None in each else (literal[each],) for key, each in fitted.items()}
         # msgspec looks for each key first in the field after the last one matched.
-        specs: list[Any] = [(key, *fields[key]) for key in dict.fromkeys([*self._key_order, *fields]) if key in fields]
+        # A producer that starts with `args`, as Chromium does, sorts its keys, though its first events have only some.
+        order = sorted(fields) if self._key_order[:1] == ("args",) else dict.fromkeys([*self._key_order, *fields])
+        specs: list[Any] = [(key, *fields[key]) for key in order if key in fields]
         decoder = ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
         return decoder, {key for key, values in fitted.items() if len(values) == 1}
 
@@ -243,7 +245,7 @@ class Decoder:
         if values[0] == values[len(values) // 2] == values[-1] and values.count(values[0]) == len(values):
             return known[values[0]]
         places = itemgetter(*values)(known)
-        return np.frombuffer(bytes(places), np.uint8) if len(known) <= 256 else integers(places)
+        return np.frombuffer(bytearray(places), np.uint8) if len(known) <= 256 else integers(places)
 
     def _cpu_times(self, events: list[Any], phases: Array | int) -> Array:
         given = [event.tdur for event in events]
