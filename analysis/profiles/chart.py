@@ -10,6 +10,7 @@ from ...index.layout import row_key
 from ...index.reading.search import ids_at, page_events, row_ordinals, search_rows
 from ...index.reading.store import Index, kept_on_index
 from ..scope.selection import Scope, compiled, select
+from ..timeline.busy import sample_interval
 from ..timeline.cells import Window, row_cells
 from .functions import UNKNOWN
 from .profile import Profile
@@ -18,7 +19,6 @@ from .transforms import Transforms
 
 _VOTERS = 7
 _VOTED_DEPTHS = 48
-_MEASURED_PAGES = 16
 
 
 class StackCells(NamedTuple):
@@ -102,7 +102,7 @@ def _candidates(index: Index, track: int, window: Window, where: str) -> Array:
 
     # A sample lasts until the next, unless that is so late that the thread must have slept.
     empty = np.flatnonzero((counts == 0) & (first > lowest))
-    before, interval = index.events(ids_at(index, first[empty] - 1)), interval_ns(index, int(row[0]))
+    before, interval = index.events(ids_at(index, first[empty] - 1)), sample_interval(index, int(row[0]))
     gap = index.gather("start", ids_at(index, first[empty].clip(max=stop - 1))) - before["start"]
     lasts = np.where((gap > 0) & (gap < 2 * interval), gap, interval) > edges[empty] - before["start"]
     if where:
@@ -112,15 +112,6 @@ def _candidates(index: Index, track: int, window: Window, where: str) -> Array:
 
 
 @kept_on_index(4096)
-def interval_ns(index: Index, row: int) -> int:
-    """The usual time from one sample of a row to the next."""
-    first, stop = index.rows.pages[row : row + 2]
-    pages = np.arange(first, stop, -(-(stop - first) // _MEASURED_PAGES))
-    gaps = np.sort(np.diff(index.gather("start", page_events(index, pages))))
-    gaps = gaps[gaps > 0]
-    return int(gaps[len(gaps) // 3]) if len(gaps) else 0
-
-
 def _functions_of(profile: Profile, stacks: Array, transforms: Transforms) -> Array:
     """A row for each stack: its functions from the outermost in, and then zeros."""
     if not (transforms or profile.has_links):

@@ -27,10 +27,11 @@ def stored(
     compute: Callable[[], Columns],
     inputs: Sequence[Array] = (),
     is_current: Callable[[Columns], bool] = lambda _: True,
+    kinds: Sequence[Kind] = (Kind.SAMPLE,),
 ) -> Columns:
     """What `compute` gives, which depends on the index, `inputs` and whatever `is_current` checks. A name keeps one."""
     header = index.header
-    if header.counts[Kind.SAMPLE] < MIN_SAMPLES or header.origin.partial or "statistics" not in header.sections:
+    if sum(header.counts[kind] for kind in kinds) < MIN_SAMPLES or header.origin.partial or "statistics" not in header.sections:
         return compute()
     path, key = index.path.with_name(f"sums-{name}"), blake2b(index.identity, digest_size=16)
     key.update(VERSION.to_bytes(4))

@@ -74,7 +74,7 @@ def row_cells(index: Index, rows: Array, window: Window, where: str = "") -> Cel
         pieces = _pieces(index, pages[first : first + at_once], lines[first : first + at_once], window, where)
         if len(pieces.line) and (index.rows.lane[rows] == PILE).any():
             pieces = _without_overlap(pieces)
-        which, cell, inside = _spread(pieces, window)
+        which, cell, inside = spread(pieces.line, pieces.start, pieces.end, window)
         if not len(which):
             continue
         starts = run_starts(cell)
@@ -153,17 +153,17 @@ def _without_overlap(pieces: _Pieces) -> _Pieces:
     return pieces._replace(start=start, busy=np.minimum(pieces.busy, pieces.end - start))
 
 
-def _spread(pieces: _Pieces, window: Window) -> tuple[Array, Array, Array]:
-    """An entry for each cell that each piece touches: the piece, the cell counted through all lines, the time in it."""
-    start = np.maximum(pieces.start, window.start_ns) - window.start_ns
-    end = np.minimum(pieces.end, window.end_ns) - window.start_ns
+def spread(line: Array, starts: Array, ends: Array, window: Window) -> tuple[Array, Array, Array]:
+    """An entry for each cell that each interval touches: which, the cell counted through all lines, the time in it."""
+    start = np.maximum(starts, window.start_ns) - window.start_ns
+    end = np.minimum(ends, window.end_ns) - window.start_ns
     first = start // window.step_ns
     counts = np.maximum(end - 1, start) // window.step_ns - first + 1
-    counts[(first >= window.cells) | ((end <= 0) & (pieces.start < window.start_ns))] = 0
+    counts[(first >= window.cells) | ((end <= 0) & (starts < window.start_ns))] = 0
     which, cell = np.repeat(np.arange(len(counts)), counts), ranges(first, counts)
     edge = cell * window.step_ns
     inside = np.minimum(end.take(which), edge + window.step_ns) - np.maximum(start.take(which), edge)
-    return which, pieces.line.take(which) * window.cells + cell, inside
+    return which, line.take(which) * window.cells + cell, inside
 
 
 def counter_levels(index: Index, rows: Array, window: Window) -> Array:
@@ -177,7 +177,7 @@ def counter_levels(index: Index, rows: Array, window: Window) -> Array:
     pages, lines = pages_between(index, rows, window.start_ns, window.end_ns - 1)
     if len(pages):
         pieces = _pieces(index, pages, lines, window, exact=True)
-        which, cell, _ = _spread(pieces, window)
+        which, cell, _ = spread(pieces.line, pieces.start, pieces.end, window)
         peaks = pieces.peak.view(np.float64)
         peaks[pieces.page < 0] = index.events(pieces.event[pieces.page < 0])["value"]
         np.fmax.at(levels, cell, peaks[which])
@@ -189,19 +189,3 @@ def counter_limits(index: Index, row: int) -> tuple[float, float]:
     return float(index.pages["busy"][pages].view("<f8").min()), float(index.pages["peak"][pages].view("<f8").max())
 
 
-def activity(index: Index, scope: Scope, window: Window) -> Array:
-    """About how many events start in each cell, on the scope's tracks."""
-    shown = index.rows.kind != Kind.FLOW
-    if scope.tracks is not None:
-        shown &= np.isin(index.rows.track, list(scope.tracks))
-    directory = index.pages
-    in_view = (directory["last"] >= window.start_ns) & (directory["start"] < window.end_ns)
-    pages = np.flatnonzero(in_view & lookup(shown, np.repeat(np.arange(len(shown)), np.diff(index.rows.pages))))
-    widest = np.zeros(len(pages), bool)
-    widest[np.argsort(directory["start"][pages] - directory["last"][pages])[:1024]] = True
-    times = np.concatenate(
-        [index.gather("start", page_events(index, pages[widest])), directory["start"][pages[~widest]]]
-    )
-    weights = np.concatenate([np.ones(len(times) - (~widest).sum()), directory["count"][pages[~widest]]])
-    seen = (times >= window.start_ns) & (times < window.end_ns)
-    return np.bincount((times[seen] - window.start_ns) // window.step_ns, weights[seen], window.cells)

@@ -52,18 +52,18 @@ def busy_between(index: Index, rows: Array, starts: Array, ends: Array) -> Array
 
 
 @kept_on_index(4)
-def _page_ordinals(index: Index) -> Array:
+def page_ordinals(index: Index) -> Array:
     return np.concatenate([[0], np.cumsum(index.pages["count"], dtype=np.int64)])
 
 
 def row_ordinals(index: Index, rows: Any) -> tuple[Array, Array]:
     """An event's *ordinal* is its place among all events by row and time. Each row's first, and the next row's."""
-    ordinals = _page_ordinals(index)
+    ordinals = page_ordinals(index)
     return ordinals[index.rows.pages[rows]], ordinals[index.rows.pages[rows + 1]]
 
 
 def ids_at(index: Index, ordinals: Array) -> Array:
-    firsts = _page_ordinals(index)
+    firsts = page_ordinals(index)
     pages = np.searchsorted(firsts, ordinals, "right") - 1
     ids: Array = index.pages["event"][pages] + ordinals - firsts[pages]
     return ids
@@ -72,7 +72,7 @@ def ids_at(index: Index, ordinals: Array) -> Array:
 def ordinal_of(index: Index, id: int) -> int:
     row = index.events(id)["row"]
     page = search_pages(index, row, "event", id, "right")[0] - 1
-    return int(_page_ordinals(index)[page] + id - index.pages["event"][page])
+    return int(page_ordinals(index)[page] + id - index.pages["event"][page])
 
 
 def search_rows(index: Index, rows: Array, times: Any, side: Literal["left", "right"] = "left") -> Array:
@@ -82,7 +82,7 @@ def search_rows(index: Index, rows: Array, times: Any, side: Literal["left", "ri
     first = index.pages["event"][np.where(inside, pages, 0)]
     stop = first + index.pages["count"][np.where(inside, pages, 0)]
     found = bisect(partial(index.gather, "start"), first, stop, times, side)
-    ordinals: Array = _page_ordinals(index)[pages] + np.where(inside, found - first, 0)
+    ordinals: Array = page_ordinals(index)[pages] + np.where(inside, found - first, 0)
     return ordinals
 
 

@@ -1,0 +1,201 @@
+"""When a thread is working, and not waiting. This is the one definition of *busy*.
+
+A thread is busy while the scheduler runs it. Without scheduler events, it is busy for its spans' CPU time; without
+that, for its samples that are not idle; and without those, inside its spans, less waits and lifetime wrappers.
+
+    [main.....................................]   a lifetime wrapper: 0
+      [frame.......]   [poll..]  [frame.......]   the outermost others: their duration
+        [read]                      [futex]       a wait, at any depth: minus its self time
+
+So each event has an amount of *work*, spread evenly over its duration, and a thread's load is the sum.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from ...core.arrays import first_of_greatest, ranges
+from ...core.model import MAX_TIME_NS, Array, Kind, Role
+from ...index.layout import row_key
+from ...index.reading.events import Events
+from ...index.reading.search import page_events, pages_between
+from ...index.reading.store import Index, kept_on_index
+from .cells import Window, spread
+from .sums import cpu_of, sums_of, waiting_of
+
+LIFETIME_SHARE = 0.9
+_MAX_WRAPPERS = 64
+_MAX_OPENED_PAGES = 4096
+_MEASURED_PAGES = 16
+
+
+class Basis(IntEnum):
+    """What a thread's busy time is taken from. The greatest that it has wins."""
+
+    NONE = 0
+    SPANS = 1
+    SAMPLES = 2
+    CPU = 3
+    STATES = 4
+
+
+_KINDS = {Basis.SPANS: Kind.SPAN, Basis.SAMPLES: Kind.SAMPLE, Basis.CPU: Kind.SPAN, Basis.STATES: Kind.ACTIVITY}
+
+
+class Busy:
+    def __init__(self, index: Index) -> None:
+        self.index, rows, sums = index, index.rows, sums_of(index)
+        self._row_of_page = np.repeat(np.arange(len(rows)), np.diff(rows.pages))
+        self.row_threads = index.track_threads[rows.track]
+        roles = index.track_roles[rows.track]
+        nested = (roles == Role.THREAD) & (rows.kind == Kind.SPAN) & (rows.lane == 0)
+        sampled = (rows.kind == Kind.SAMPLE) & (not index.header.is_untimed)
+        self.sample_ns = sample_interval(index, int((rows.count * sampled).argmax())) if sampled.any() else 0
+
+        # An event is outermost if it lies between its row's `_low` and `_high`: at depth 0, or in a wrapper.
+        self._low = np.where(rows.depth == 0, -MAX_TIME_NS, MAX_TIME_NS)
+        self._high = -self._low
+        self.wrapper = np.full(len(rows), -1)
+        """For each row, the id of the span on it that lasts as long as its thread, or -1."""
+        self._find_wrappers(np.flatnonzero(nested & (rows.depth == 0)))
+
+        offered = np.where(nested, Basis.SPANS, np.where(sampled & (self.sample_ns > 0), Basis.SAMPLES, Basis.NONE))
+        offered[nested & np.isin(rows.track, rows.track[nested & (self._by_row(sums.cpu) > 0)])] = Basis.CPU
+        offered[(roles == Role.STATE) & (rows.kind == Kind.ACTIVITY)] = Basis.STATES
+        self.basis = np.zeros(len(index.catalog.threads), np.int64)
+        """For each thread."""
+        np.maximum.at(self.basis, self.row_threads, offered)
+        is_idle = np.array([thread.is_idle for thread in index.catalog.threads], bool)
+        self._row_basis = np.where((offered == self.basis[self.row_threads]) & ~is_idle[self.row_threads], offered, 0)
+        self._page_work = self._work_of_pages()
+
+        # Tracks of one thread cover the same time, so only its busiest counts.
+        by_track = np.bincount(rows.track, self._by_row(self._page_work), len(index.track_threads)).astype(np.int64)
+        order = np.lexsort((by_track, np.isin(np.arange(len(by_track)), rows.track[self._row_basis > 0])))
+        self.track = np.zeros_like(self.basis)
+        """For each thread, the track that its work is on."""
+        self.track[index.track_threads[order]] = order
+        self._row_basis[rows.track != self.track[self.row_threads]] = Basis.NONE
+        self._page_work[self._row_basis[self._row_of_page] == Basis.NONE] = 0
+        self.total = np.where(self.basis > 0, by_track[self.track], 0) if len(by_track) else self.basis
+        """For each thread, its busy time in the whole trace."""
+        self._working_rows = np.flatnonzero(self._by_row(np.abs(self._page_work)))
+
+    def _by_row(self, of_pages: Array) -> Array:
+        return np.add.reduceat(of_pages, self.index.rows.pages[:-1]) if len(of_pages) else of_pages
+
+    def _find_wrappers(self, rows: Array) -> None:
+        """From these outermost rows down, for as long as each has a span that nearly fills its track."""
+        index, table, pages = self.index, self.index.rows, self.index.pages
+        if not len(rows):
+            return
+        peaks = np.maximum.reduceat(pages["peak"], table.pages[:-1])
+        peak_pages = first_of_greatest(pages["peak"], table.pages[:-1], peaks)
+        least = (pages["reach"][table.pages[rows + 1] - 1] - pages["start"][table.pages[rows]]) * LIFETIME_SHARE
+        # A span with nothing in it is work, unless it only marks the whole recording of other threads.
+        may_be_empty = (least >= (index.header.end_ns - index.header.start_ns) * LIFETIME_SHARE**2) & (len(rows) > 1)
+        for depth in range(_MAX_WRAPPERS):
+            is_long = (rows >= 0) & (peaks[rows] >= np.maximum(least, 1))
+            rows, least, may_be_empty = rows[is_long], least[is_long], may_be_empty[is_long]
+            if not len(rows):
+                return
+            counts = pages["count"][peak_pages[rows]].astype(np.int64)
+            ids = page_events(index, peak_pages[rows])
+            spans = index.events(ids[first_of_greatest(index.gather("duration", ids), counts.cumsum() - counts, peaks[rows])])
+            wraps = (spans["inner"] > 0) | (may_be_empty & (depth == 0))
+            self.wrapper[rows[wraps]] = spans["id"][wraps]
+            rows = np.where(wraps, table.find(row_key(spans["track"], Kind.SPAN, 0, depth + 1)), -1)
+            self._low[rows[rows >= 0]], self._high[rows[rows >= 0]] = spans["start"][rows >= 0], spans["end"][rows >= 0]
+
+    def _work_of_pages(self) -> Array:
+        """As `work_of` adds up. Pages that hold a wrapper, or lie across the end of one, have to be read."""
+        pages, sums, row = self.index.pages, sums_of(self.index), self._row_of_page
+        basis, low, high = self._row_basis[row], self._low[row], self._high[row]
+        is_outermost = (pages["start"] >= low) & (pages["reach"] <= high)
+        work = _work(basis, is_outermost, pages["busy"], sums.cpu, sums.waiting, self.sample_ns)
+        holds_wrapper = (self.wrapper[row] >= pages["event"]) & (self.wrapper[row] < pages["event"] + pages["count"])
+        lies_across = ~is_outermost & (pages["reach"] > low) & (pages["start"] < high)
+        if len(mixed := np.flatnonzero((holds_wrapper | lies_across) & (basis > 0))):
+            counts = pages["count"][mixed].astype(np.int64)
+            events = self.index.events(page_events(self.index, mixed))
+            work[mixed] = np.add.reduceat(self.work_of(events, row[mixed].repeat(counts)), counts.cumsum() - counts)
+        return work
+
+    def work_of(self, events: Events, rows: Array) -> Array:
+        """What each event adds to its thread's busy time, given its row."""
+        basis, work = self._row_basis[rows], np.zeros(len(rows), np.int64)
+        for each in map(Basis, np.flatnonzero(np.bincount(basis)[1:]) + 1):
+            own, own_rows, kind = events.where(chosen := basis == each), rows[chosen], _KINDS[each]
+            is_outermost = (own["start"] >= self._low[own_rows]) & (own["end"] <= self._high[own_rows])
+            cpu = cpu_of(own, kind) if each in (Basis.CPU, Basis.SAMPLES) else 0
+            waiting = 0 if each is Basis.CPU else waiting_of(own, kind)
+            amounts = _work(each, is_outermost, own["duration"], cpu, waiting, self.sample_ns)
+            if (is_wrapper := own["id"] == self.wrapper[own_rows]).any():
+                amounts[is_wrapper] = own.where(is_wrapper)["self_cpu"].clip(0) if each is Basis.CPU else 0
+            work[chosen] = amounts
+        return work
+
+    def load(self, lines: Array, window: Window, exact: bool = False) -> Array:
+        """The busy time of each line in each cell. `lines` has the line of each thread, or -1.
+
+        Unless `exact`, a page narrower than a cell is spread evenly over its time, and so are all but the widest.
+        """
+        index, directory, rows = self.index, self.index.pages, self._working_rows
+        rows = rows[lines[self.row_threads[rows]] >= 0]
+        pages, _ = pages_between(index, rows, window.start_ns - self.sample_ns, window.end_ns - 1)
+        pages = pages[self._page_work[pages] != 0]
+        row, start = self._row_of_page[pages], directory["start"][pages]
+        lasts = np.where(self._row_basis[row] == Basis.SAMPLES, self.sample_ns, 0)
+        end = directory["reach"][pages] + lasts
+        opened = (start - window.start_ns) // window.step_ns != (end - 1 - window.start_ns) // window.step_ns
+        if not exact:
+            opened &= end - start >= window.step_ns
+            if (surplus := opened.sum() - _MAX_OPENED_PAGES) > 0:
+                opened[np.flatnonzero(opened)[np.argpartition((end - start)[opened], surplus)[:surplus]]] = False
+        counts = directory["count"][pages[opened]].astype(np.int64)
+        events, event_rows = index.events(ranges(directory["event"][pages[opened]], counts)), row[opened].repeat(counts)
+        line = lines[self.row_threads[np.append(row[~opened], event_rows)]]
+        start = np.append(start[~opened], events["start"])
+        end = np.append(end[~opened], events["end"] + lasts[opened].repeat(counts))
+        work = np.append(self._page_work[pages[~opened]], self.work_of(events, event_rows))
+        which, cell, inside = spread(line, start, end, window)
+        shares = inside / np.maximum(end - start, 1).take(which)
+        size = int(lines.max(initial=0)) + 1
+        return np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
+
+    def between(self, start_ns: int, end_ns: int) -> Array:
+        """Each thread's busy time."""
+        if start_ns <= self.index.header.start_ns and end_ns >= self.index.header.end_ns:
+            return self.total
+        window = Window(start_ns, max(end_ns - start_ns, 1), 1)
+        return np.rint(self.load(np.arange(len(self.total)), window, exact=True)[:, 0]).astype(np.int64)
+
+    def own_work(self, spans: Events) -> Array:
+        """The busy part of each span's self time: its CPU time if it has one; none of a wait, a wrapper or an async span."""
+        is_idle = np.isin(spans["id"], self.wrapper) | (self.index.track_roles[spans["track"]] == Role.ASYNC)
+        own = np.where(is_idle, 0, spans["self"] - waiting_of(spans, Kind.SPAN))
+        return np.where(spans["cpu"] < 0, own, spans["self_cpu"])
+
+
+def _work(
+    basis: Array | Basis, is_outermost: Array, duration: Array, cpu: Array | int, waiting: Array | int, sample_ns: int
+) -> Array:
+    """Of events or of pages."""
+    timed = np.where(basis == Basis.CPU, cpu * is_outermost, duration * is_outermost - waiting)
+    work: Array = np.where(basis == Basis.SAMPLES, (cpu - waiting) * sample_ns, timed) * (basis != Basis.NONE)
+    return work
+
+
+@kept_on_index(1)
+def busy_of(index: Index) -> Busy:
+    return Busy(index)
+
+
+@kept_on_index(4096)
+def sample_interval(index: Index, row: int) -> int:
+    """The usual time from one sample of a row to the next."""
+    first, stop = index.rows.pages[row : row + 2]
+    pages = np.arange(first, stop, -(-(stop - first) // _MEASURED_PAGES))
+    gaps = np.sort(np.diff(index.gather("start", page_events(index, pages))))
+    gaps = gaps[gaps > 0]
+    return int(gaps[len(gaps) // 3]) if len(gaps) else 0
