@@ -7,7 +7,7 @@ import numpy as np
 from ...core.arrays import run_lengths, run_starts
 from ...core.model import Array
 from ..scope.selection import Scope
-from .chart import interval_ns
+from ..timeline.busy import sample_interval
 from .profile import Profile, Samples
 from .transforms import Transforms
 
@@ -43,5 +43,5 @@ class Runs:
     def __getitem__(self, place: int) -> Run:
         first = self._index.events(self.event[place])
         stack = self._paths.functions_to(self._of_stack.item(first["key"][0]))
-        end_ns = int(self._last_ns[place]) + interval_ns(self._index, int(first["row"][0]))
+        end_ns = int(self._last_ns[place]) + sample_interval(self._index, int(first["row"][0]))
         return Run(int(self.event[place]), int(self._functions[stack].argmax()), int(self.start_ns[place]), end_ns)

@@ -135,8 +135,8 @@ class Busy:
             work[chosen] = amounts
         return work
 
-    def load(self, lines: Array, window: Window, exact: bool = False) -> Array:
-        """The busy time of each line in each cell. `lines` has the line of each thread, or -1.
+    def load(self, lines: Array, window: Window, size: int, exact: bool = False) -> Array:
+        """The busy time of `size` lines in each cell. `lines` has the line of each thread, or -1.
 
         Unless `exact`, a page narrower than a cell is spread evenly over its time, and so are all but the widest.
         """
@@ -160,7 +160,6 @@ class Busy:
         work = np.append(self._page_work[pages[~opened]], self.work_of(events, event_rows))
         which, cell, inside = spread(line, start, end, window)
         shares = inside / np.maximum(end - start, 1).take(which)
-        size = int(lines.max(initial=0)) + 1
         return np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
 
     def between(self, start_ns: int, end_ns: int) -> Array:
@@ -168,7 +167,7 @@ class Busy:
         if start_ns <= self.index.header.start_ns and end_ns >= self.index.header.end_ns:
             return self.total
         window = Window(start_ns, max(end_ns - start_ns, 1), 1)
-        return np.rint(self.load(np.arange(len(self.total)), window, exact=True)[:, 0]).astype(np.int64)
+        return np.rint(self.load(np.arange(len(self.total)), window, len(self.total), exact=True)[:, 0]).astype(np.int64)
 
     def own_work(self, spans: Events) -> Array:
         """The busy part of each span's self time: its CPU time if it has one; none of a wait, a wrapper or an async span."""

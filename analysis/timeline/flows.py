@@ -1,5 +1,7 @@
 """Following flows and wake-ups from an event to the one that it caused, or back."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...core.arrays import ranges
@@ -11,6 +13,24 @@ from .navigation import events_at, step
 
 _MAX_POINTS = 4096
 _MAX_CHECKED = 16
+
+
+class Link(NamedTuple):
+    number: int
+    """The count that `]f` or `[f` takes to follow it."""
+    forward: bool
+    event: int
+
+
+def links(index: Index, id: int, most: int = 9) -> list[Link]:
+    """The events at the other ends of an event's first flows, those that leave it first."""
+    found = []
+    for forward in (True, False):
+        for number, point in enumerate(flow_points(index, id, forward)[:most], 1):
+            other = other_end(index, point, forward)
+            if other is not None and (event := owner(index, other)) is not None:
+                found.append(Link(number, forward, event))
+    return found
 
 
 def flow_points(index: Index, id: int, forward: bool) -> list[int]:

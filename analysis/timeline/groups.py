@@ -36,6 +36,7 @@ class Group(NamedTuple):
 class Process(NamedTuple):
     path: str
     label: str
+    name: str
     order: tuple[object, ...]
 
 
@@ -68,7 +69,7 @@ class Groups:
                 order = (thread.process_rank, id_order(thread.pid), thread.process_serial)
                 path = "system" if thread.pid is None else str(thread.pid)
                 path += f"#{thread.process_serial}" if thread.process_serial else ""
-                self.processes.append(Process(path, thread.process_label, order))
+                self.processes.append(Process(path, thread.process_label, thread.process or thread.process_label, order))
             whole_thread = thread.tid is not None and track.role in (Role.STATE, Role.THREAD)
             key = (track.thread, None if whole_thread else id)
             if key not in groups:
@@ -97,8 +98,9 @@ class Groups:
         self.process_by_path = {process.path: number for number, process in enumerate(self.processes)}
         self.process_of = integers([group.process for group in self.groups])
         self.roles = integers([group.role for group in self.groups])
-        threads = (catalog.threads[catalog.tracks[group.tracks[0]].thread] for group in self.groups)
-        self.are_idle = np.array([thread.is_idle for thread in threads], bool)
+        threads = integers([catalog.tracks[group.tracks[0]].thread for group in self.groups])
+        self.thread_of = np.where(self.roles == Role.THREAD, threads, -1)
+        """For each group that is a thread, its id."""
         self.track_places = np.zeros_like(self.of_track)
         """Within a group, its tracks are shown in this order."""
         self.track_places[used] = np.arange(len(used))
@@ -121,6 +123,9 @@ class Groups:
         if by_name not in self._ranks:
             self._ranks[by_name] = ranks(self.groups), ranks(self.processes)
         return self._ranks[by_name]
+
+    def threads_of(self, process: int) -> Array:
+        return self.thread_of[(self.process_of == process) & (self.thread_of >= 0)]
 
     def rows_of(self, group: int) -> Array:
         """Those that are drawn, from the top."""

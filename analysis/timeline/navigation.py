@@ -9,6 +9,7 @@ from ...index.layout import PILE, row_key
 from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, restrict
+from .waits import are_waits
 
 _MAX_CANDIDATES = 1 << 18
 
@@ -57,19 +58,19 @@ def _nearest(index: Index, places: Array, remaining: Array, wanted: int, forward
     return which[sure], ordinals[sure]
 
 
-def longest_between(index: Index, row: int, start_ns: int, end_ns: int, scope: Scope) -> int | None:
-    """The event in scope that takes most of a row from one time up to another."""
+def longest_between(index: Index, row: int, start_ns: int, end_ns: int, scope: Scope, working: bool = False) -> int | None:
+    """The event in scope that takes most of a row from one time up to another; if `working`, not a wait if possible."""
     pages, _ = pages_between(index, np.array([row]), start_ns, end_ns - 1)
     if len(pages) > 3:  # the two at the edges, and those that hold the longest events
         inner = pages[1:-1]
-        best = np.argsort(-index.pages["peak"][inner], kind="stable")[: 1024 if scope.where else 1]
+        best = np.argsort(-index.pages["peak"][inner], kind="stable")[: 1024 if scope.where else 64 if working else 1]
         pages = unique(pages[[0, -1]], inner[best])
     events = index.events(page_events(index, pages))
     events = events.where((events["start"] < end_ns) & ((events["end"] > start_ns) | (events["start"] >= start_ns)))
     if not len(events := restrict(events, scope)):
         return None
     inside = np.minimum(events["end"], end_ns) - np.maximum(events["start"], start_ns)
-    return int(events["id"][inside.argmax()])
+    return int(events["id"][np.where(are_waits(events), -1, inside).argmax() if working else inside.argmax()])
 
 
 def parent(index: Index, id: int) -> int | None:

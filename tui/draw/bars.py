@@ -1,65 +1,47 @@
-"""Cells to text: bars with names in them, shading for what is narrower, and small graphs."""
+"""Bars with names in them, and small graphs."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.arrays import run_starts
 from ...core.model import Array
-from ...core.text import crop, printable
-from .line import Line
-from .styles import PLAIN, Style, Theme
-
-_TINTED_RUN = 6  # cells; colouring shorter runs of shading would triple the bytes of a dense screen
+from ...core.text import crop, width
+from .labels import with_figures
+from .styles import Style, Theme
 
 
-def bar(text: str, cells: int, style: Style, theme: Theme) -> tuple[str, Style]:
-    return theme.glyphs.edge + crop(printable(text[: 2 * cells]), cells - 1), style
-
-
-def draw_bars(
-    bars: Array,
-    tints: Array,
-    busy: Array,
-    label: Callable[[int], tuple[str, Style]],
-    tint: Callable[[int], Style],
+def bar(
+    name: str,
+    cells: int,
     theme: Theme,
-    shades: str | None = None,
-) -> Line:
-    """One line. Neighbouring cells with the same number in `bars` are one bar; where it is -1, `busy` is shaded.
-
-    `tints` numbers the colours of shading, with -1 for an empty cell. `label` is given a bar's first cell.
-    """
-    shades = shades or theme.glyphs.shades
-    glyphs = np.array([" ", *shades])
-    levels = np.where(tints < 0, 0, 1 + np.minimum(busy * len(shades), len(shades) - 1).astype(np.int64))
-    text = "".join(glyphs[levels].tolist())
-    starts = run_starts(bars, np.where(bars < 0, tints, 0)).tolist()
-    is_bar, colours = (bars >= 0).tolist(), tints.tolist()
-    line: Line = []
-    plain_from = 0
-    for start, stop in pairwise([*starts, len(text)]):
-        if is_bar[start] and stop - start > 1:
-            name, style = label(start)
-            part = bar(name, stop - start, style, theme)
-        elif stop - start >= _TINTED_RUN and colours[start] >= 0:
-            part = (text[start:stop], tint(colours[start]))
-        else:
-            continue
-        line += [(text[plain_from:start], PLAIN), part] if plain_from < start else [part]
-        plain_from = stop
-    return [*line, (text[plain_from:], PLAIN)] if plain_from < len(text) else line
+    figures: Sequence[str] = (),
+    ends: tuple[bool, bool] = (True, True),
+    filler: str = "",
+) -> str:
+    """Its text. In plain text that alone shows where it starts and stops, or that one of its `ends` is out of view."""
+    opening, closing = (theme.glyphs.edge if ends[0] else ""), ""
+    if theme.is_plain:
+        opening, closing, filler = "[" if ends[0] else "<", "]" if ends[1] else ">", filler or "="
+    if cells < 2:
+        return theme.glyphs.edge
+    room = cells - len(opening + closing)
+    label = with_figures(name, list(figures), room)
+    return opening + (label + filler * (room - width(label)) if filler else crop(label, room)) + closing
 
 
 def graph(heights: Array | Sequence[float], theme: Theme) -> str:
-    """Heights from 0 to 1; NaN is blank."""
-    glyphs, heights = np.array([*theme.glyphs.levels, " "]), np.asarray(heights, np.float64)
-    top = len(theme.glyphs.levels) - 1
-    return "".join(glyphs[np.where(np.isnan(heights), -1, np.rint(heights.clip(0, 1) * top)).astype(np.int64)].tolist())
+    """Heights from 0 to 1, to the nearest eighth but never less than one; NaN is blank."""
+    glyphs, heights = np.array([" ", *theme.glyphs.levels]), np.asarray(heights, np.float64)
+    eighths = np.where(np.isnan(heights), 0, np.rint(heights * 8).clip(1, 8))
+    return "".join(glyphs[eighths.astype(np.int64)].tolist())
 
 
 def columns(counts: Array, rows: int, theme: Theme) -> list[str]:
     """A histogram some rows high. Heights follow the square root, so that a lone outlier shows."""
     heights = np.sqrt(counts / max(counts.max(initial=0), 1)) * rows
     return [graph(np.where(heights > floor, heights - floor, np.nan), theme) for floor in reversed(range(rows))]
+
+
+def edge_styles(style: Style) -> tuple[Style, Style]:
+    """For a left-hand block in the cell where a bar starts, and in that where it stops."""
+    return Style(style.bg, reverse=True), Style(style.bg)

@@ -302,7 +302,7 @@ class Tab:
         return ShowEvent(context.announce(found))
 
     def do_set_mark(self, count: int, letter: str) -> None:
-        timeline = self.views.timeline
+        (timeline := self.views.timeline).settle()
         if self.current is not timeline and (id := self.context.event_of(self.current.settled().subject())) is not None:
             timeline.show(id)
         save_mark(self.context.trace.index, letter, timeline.mark())

@@ -107,6 +107,10 @@ class View(ABC, Generic[State]):
     def status(self, width: int) -> Line:
         return []
 
+    def hints(self) -> list[str]:
+        """The next keys, most useful first, each as the key, a space and what it does."""
+        return ["T timeline", "S stats", "/ find"]
+
     def subject(self) -> Subject | None:
         return None
 

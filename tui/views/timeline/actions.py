@@ -13,13 +13,13 @@ from ....analysis.scope.filter_syntax import search_filter
 from ....analysis.scope.selection import Scope, possible_tracks, restrict
 from ....analysis.timeline import flows, navigation
 from ....core.errors import TraceError
-from ....core.model import Array, Kind
+from ....core.model import Array, Kind, Role
 from ....core.units import exact_time
 from ....index.reading.search import ids_at, row_ordinals, search_rows
 from ..context import Subject
 from ..view import Mouse, clamp, cycled
 from .outline import ORDERS
-from .screen import TOP_LINES, TimelineScreen
+from .screen import TimelineScreen
 from .viewport import TimelineState, Viewport
 
 
@@ -36,23 +36,34 @@ class TimelineView(TimelineScreen):
         length_ns: int | None = None,
     ) -> None:
         """Put the cursor on an event, opening whatever hides it. `length_ns` stands in for its duration."""
-        groups, event, spot = self.groups, self.index.events(id), self.groups.spot_of(id)
+        event, spot, before = self.index.events(id), self.groups.spot_of(id), self.viewport.window
         self.context.widen(spot.start_ns, int(event["end"][0]), spot.group)
-        row = int(event["row"][0])
-        if not len(self.outline) or row not in self.rows or self.entry.row >= 0:
+        row, is_drilling = int(event["row"][0]), how is Viewport.framing
+        stays = not is_drilling and len(self.outline) > 0 and row in self.rows
+        if not stays:
             level = self.state.level if (self.state.group, self.state.line) == (spot.group, spot.line) else 0
             self.update(group=spot.group, line=spot.line, level=level)
-            for path in (groups.processes[groups.groups[groups.by_path[spot.group]].process].path, spot.group):
-                if self.entry.row != row:
-                    self._set_fold(path, False)
-        if how is Viewport.framing and self.entry.row == row:  # what ran inside it is wanted too
-            self._set_fold(spot.group, False)
-            room = self.context.height - TOP_LINES
-            if self.line not in self.visible[: room * 2 // 3]:
-                self.update(top=max(self.line - self.outline.pinned_lines - room // 3, 0))
         self.state = how(self.viewport, spot.start_ns, spot.start_ns + (length_ns or int(event["duration"][0])))
         self.update(chosen=spot, is_by_cell=False)
+        if is_drilling or self.viewport.window != before or not (stays or row in self.outline.row):
+            self.rearrange()
+        if not stays:
+            self._unfold_to(row)
+        if is_drilling and self.line not in self.visible[: len(self.visible) * 2 // 3]:  # what ran inside is wanted too
+            top = max(self.outline.first_line(self.line), self.line - len(self.visible) // 2)
+            self.update(top=max(top - self.outline.pinned_lines, 0))
         self.context.touched = True
+
+    def _unfold_to(self, row: int) -> None:
+        """Undo the folds that hide a row of the cursor's group."""
+        group = self.groups.groups[self.groups.by_path[self.state.group]]
+        folds = dict(self.state.arrangement.folds)
+        for path in (self.groups.processes[group.process].path, group.path):
+            if folds.get(path):
+                del folds[path]
+        self._arrange(folds=tuple(folds.items()))
+        if self.entry.row != row and self.outline.sizes[self.entry.group] and group.role is not Role.COUNTER:
+            self._set_fold(group.path, False)
 
     def _choose(self, id: int | None) -> None:
         self.update(chosen=None if id is None else self.groups.spot_of(id))
@@ -60,6 +71,7 @@ class TimelineView(TimelineScreen):
     def arrive(self, subject: Subject | None) -> None:
         if not subject:
             return
+        self.settle()
         here = self.subject()
         if subject.spot and (id := self.context.event_of(subject)) is not None:
             if not here or here.spot != subject.spot:
@@ -72,7 +84,7 @@ class TimelineView(TimelineScreen):
     def find(self, text: str, count: int) -> None:
         found = self.context.match(search_filter(text), self.chosen, self.viewport.time_ns, count)
         if found or not self._find_function(text, count):
-            self.show(self.context.announce(found), Viewport.revealing_start if self.selection else Viewport.framing)
+            self.show(self.context.announce(found), Viewport.following if self.selection else Viewport.framing)
         self.context.jumped = True
 
     def do_same(self, count: int) -> None:
@@ -113,7 +125,7 @@ class TimelineView(TimelineScreen):
         if len(outline := self.outline):
             group, row, level = outline[clamp(line, 0, len(outline) - 1)]
             self.update(group=outline.path_of(group), line=self.groups.line_name(row) if row >= 0 else "", level=level)
-            rows = self.rows if row >= 0 and not self.context.spec.where else self.rows[:0]
+            rows = self.rows if not self.context.spec.where else self.rows[:0]
             self._choose(next(map(int, navigation.events_at(self.index, rows, self.viewport.time_ns)["id"]), None))
             self.context.touched = True
 
@@ -121,15 +133,16 @@ class TimelineView(TimelineScreen):
         self.context.widen(self.viewport.time_ns, self.viewport.time_ns, path)
         row = self.groups.row_named(path, line)
         self.update(group=path, line=line, level=0)
-        if row is not None and self.entry.row != row:
-            self._set_fold(path.partition("/")[0], False)
-            self._set_fold(path, False)
+        self.rearrange()
+        if row is not None and len(self.outline):
+            self._unfold_to(row)
         self.go_to_line(self.line)
 
     def show_time(self, time_ns: int) -> None:
         """From a row that is empty there, go to the deepest above it that is not, with its thread's top in view."""
         self.context.widen(time_ns, time_ns)
         self.go_to_time(time_ns)
+        self.rearrange()
         if not len(self.outline):
             return
         outline, line = self.outline, self.line
@@ -174,14 +187,13 @@ class TimelineView(TimelineScreen):
     # From event to event
 
     def do_next(self, count: int) -> None:
-        entry = self.entry
         if (time := self.box_start(count)) is not None:
             self.go_to_time(time)
             return
-        if len(rows := self.rows) and entry.row >= 0:
+        if len(rows := self.rows):
             self._step(rows, count, "on this row; W and B go to any track")
         else:
-            self._step(rows if len(rows) else self._rows_in_scope(), count, "here")
+            self.do_next_anywhere(count)
 
     def do_next_anywhere(self, count: int) -> None:
         self._step(self._rows_in_scope(), count, "in scope")
@@ -198,7 +210,7 @@ class TimelineView(TimelineScreen):
         found = self.queries.need("looking", (rows.tobytes(), time, current, count, scope), compute, patient=True)
         if found is None:
             raise TraceError(f"no {'later' if count > 0 else 'earlier'} event {where}")
-        self.show(found, Viewport.revealing_start if self.selection else Viewport.following)
+        self.show(found, Viewport.following)
 
     def _current(self) -> int:
         if (id := self.event) is None:
@@ -260,7 +272,7 @@ class TimelineView(TimelineScreen):
         if other is None or (id := flows.owner(index, other)) is None:
             raise TraceError("the other end of this flow is not in the trace")
         self.context.jumped = True
-        self.show(id, Viewport.revealing_start if self.selection else Viewport.following)
+        self.show(id, Viewport.following)
         if len(points) > 1:
             self.context.say(f"flow {min(count, len(points))} of {len(points)}", beside=True)
 
@@ -273,9 +285,10 @@ class TimelineView(TimelineScreen):
         outline = self.outline
         heads = outline.group[outline.starts]
         is_stop = heads >= 0
-        is_stop |= ~np.append(is_stop[1:], False)  # the heading of a process that is open leads to its first group
+        is_stop |= np.array([group < 0 and outline.is_folded(group) for group in heads.tolist()], bool)
         if starts := outline.starts[is_stop].tolist():
-            place = int(np.searchsorted(starts, self.line, "right" if count > 0 else "left")) + count - (count > 0)
+            here = outline.first_line(self.line)
+            place = int(np.searchsorted(starts, here, "right" if count > 0 else "left")) + count - (count > 0)
             self.go_to_line(starts[max(min(place, len(starts) - 1), 0)])
 
     def do_right(self, count: int) -> None:
@@ -325,14 +338,17 @@ class TimelineView(TimelineScreen):
         )
 
     def do_enter(self, count: int) -> None:
-        if not self.selection and self.entry.row < 0:
+        if not self.selection and self.entry.row < 0 and self.event is None:
             self.do_toggle_fold(1)
             return
         id = None if self.selection else self._current()
         start, end = self.take_range() or self._extent(self._current())
         self.context.jumped = True
+        if id is not None and self.entry.row < 0:
+            self.show(id)
         self.state = replace(self.viewport.fitting(start, end), time_ns=start)
         self._choose(id)
+        self.rearrange()
 
     # Ranges and scope
 
@@ -391,7 +407,7 @@ class TimelineView(TimelineScreen):
 
     def do_fold(self, count: int) -> None:
         outline, group = self.outline, self.entry.group
-        if group >= 0 and (outline.is_folded(group) or outline.sizes[group] == 1):
+        if group >= 0 and (outline.is_folded(group)):
             group = -1 - self.groups.groups[group].process
         self._set_fold(outline.path_of(group), True)
 
@@ -421,7 +437,7 @@ class TimelineView(TimelineScreen):
     def mouse(self, mouse: Mouse) -> None:
         viewport, on_label = self.viewport, mouse.x < self.label_cells
         cell = clamp(mouse.x - self.label_cells, 0, viewport.cells - 1)
-        line = dict(enumerate(self.visible, TOP_LINES)).get(mouse.y)
+        line = dict(enumerate(self.visible, self.top_lines)).get(mouse.y)
         match mouse.action:
             case "wheel" if on_label:
                 self.do_down(3 * mouse.turn)
@@ -441,9 +457,9 @@ class TimelineView(TimelineScreen):
         if line is not None:
             self.go_to_line(line)
         if mouse.x < self.label_cells:
-            if line is not None and mouse.x < 3:
+            if line is not None and mouse.x < 2:
                 self.do_toggle_fold(1)
-        elif mouse.y == 0:
+        elif mouse.y == self.top_lines - 2:
             self.context.jumped = True
             self._centre_on_overview(cell)
         else:
@@ -451,9 +467,9 @@ class TimelineView(TimelineScreen):
             self.go_to_cell(cell)
 
     def _drag(self, start: Mouse, state: TimelineState, mouse: Mouse, cell: int) -> None:
-        if start.y == 0:
+        if start.y == self.top_lines - 2:
             self._centre_on_overview(cell)
-        elif start.y == 1:
+        elif start.y == self.top_lines - 1:
             if not self.selection:
                 self.do_select(1)
             self.go_to_cell(cell)

@@ -1,16 +1,29 @@
-"""The timeline's lines from top to bottom: headings of processes, and the rows of groups, folded and in order."""
+"""The timeline's lines from top to bottom. They are spent on content:
+
+    app      1.8×  1122211    a process: how many of its threads are busy at once
+    main      82%  ▇██▇▅██    the head of a group: for a thread, its load
+      +9 wrappers  frame ×60  its rows, as far as there is room; one that its child nearly fills is folded
+    worker    12%  ▁▂▁ ▁▂▁
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ....analysis.timeline.busy import Busy
+from ....analysis.timeline.cells import Window
 from ....analysis.timeline.groups import Groups
-from ....core.arrays import ranges, run_lengths, run_starts, unique
+from ....core.arrays import ranges, run_starts, unique
 from ....core.model import Array, Kind, Role
+from ....index.reading.search import busy_between, ids_at, row_ordinals, search_rows
 
-ORDERS = ("most events", "most busy time", "the trace's own order", "name")
-_SUMMARY_ROWS = 24
+ORDERS = ("most busy time", "most events", "the trace's own order", "name")
+"""In the first, threads of all processes are mixed. In the others each process has a heading."""
+TALL_COUNTER = 4
+_WRAPPER_SHARE = 0.85
+_PARALLEL_SHARE = 0.25
+_SUMMARY_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -19,71 +32,199 @@ class Arrangement:
     folds: tuple[tuple[str, bool], ...] = ()
     """Paths that the user has folded (True) or opened."""
     all_folded: bool | None = None
-    """For the other groups. None shows their first few rows, or all if the screen has room."""
+    """For the other groups. With None they open as far as there is room."""
     pinned: tuple[str, ...] = ()
+    window: Window | None = None
+    """What was in view at the last jump or zoom, unless that was the whole scope. Rows that were empty are left out."""
+    kept: tuple[str, str] = ("", "")
+    """The group and the line that the cursor was on then. The group opens first, and the line is never left out."""
 
 
 class Entry(NamedTuple):
     """One line."""
 
     group: int
-    """For the heading of process `p`, `-1 - p`."""
-    row: int
-    """-1 for a heading or a folded group."""
-    level: int
-    """Samples take a line for each level of their stacks."""
+    """For process `p`, `-1 - p`."""
+    row: int = -1
+    """-1 for the head of a group or a process."""
+    level: int = 0
+    """Samples take a line for each level of their stacks, and a counter that has been opened takes several."""
+
+
+class Content(NamedTuple):
+    """What a scope has to show. It does not change with the window."""
+
+    rows: Array
+    """Ascending."""
+    start_ns: int
+    end_ns: int
+    busy_ns: Array
+    """For each group."""
 
 
 class Outline:
     def __init__(
-        self, groups: Groups, tracks: frozenset[int] | None, arrangement: Arrangement, height: int, levels: Array
+        self, groups: Groups, busy: Busy, levels: Array, content: Content, arrangement: Arrangement, room: int
     ) -> None:
-        """`levels` has the number of lines that each row of the index takes."""
-        self._groups, self._folds = groups, dict(arrangement.folds)
-        table = groups.index.rows
-        rows = np.flatnonzero(table.kind != Kind.FLOW)
-        self._rows = rows = rows if tracks is None else rows[np.isin(table.track[rows], list(tracks))]
-        self._owners = groups.of_track[table.track[rows]]
-        sequence, self.pinned_groups = self._sequence(rows, self._owners, arrangement)
-        listed = sequence[sequence >= 0]
+        """`levels` has the number of lines that each row of the index can take."""
+        self._groups, self._table, self._levels, self.content = groups, groups.index.rows, levels, content
+        self._folds, self._busy = dict(arrangement.folds), busy
+        window = arrangement.window
+        self._times = (window.start_ns, window.end_ns) if window else (content.start_ns, content.end_ns + 1)
+        self._kept_group, self._kept_row = groups.by_path.get(arrangement.kept[0], -1), groups.row_named(*arrangement.kept)
+        self._all_rows, self._all_owners = content.rows, groups.of_track[self._table.track[content.rows]]
+        self.pinned_groups = [n for path in arrangement.pinned if (n := groups.by_path.get(path, -1)) in self._all_owners]
+        rows = self._rows_in_view()
+        owner = groups.of_track[self._table.track[rows]]
+        self._rows, self._owners = rows, owner
+        members = unique(owner, np.array(self.pinned_groups, np.int64))
+        self.empty_groups = len(unique(self._all_owners)) - len(members)
+        sequence = self._sequence(members, arrangement.order, room)
 
-        # Every line that there would be with nothing folded, in the index's order.
-        row, level = np.repeat(rows, levels[rows]), ranges(np.zeros_like(rows), levels[rows])
-        group = np.repeat(self._owners, levels[rows])
-        self.sizes = np.bincount(group, minlength=len(groups.groups))
-        crowded = len(row) + len(sequence) - len(listed) > height and len(listed) > 1
-        glimpse = max(height // min(len(listed), 3) - 2, 2) if crowded and arrangement.all_folded is None else len(row)
-        limit = self._limits(listed, 0 if arrangement.all_folded else glimpse)
+        # A group with one row in all has it on its head, and so has a counter. The others' rows go below the head.
+        is_counter = groups.roles == Role.COUNTER
+        wanted = np.bincount(owner, levels[rows], len(groups.groups)).astype(np.int64)
+        has_one_row = np.bincount(self._all_owners, levels[content.rows], len(wanted)) == 1
+        self.sizes = np.where(is_counter, TALL_COUNTER - 1, np.where(has_one_row, 0, wanted))
+        """For each group, the lines below its head when all are shown."""
+        lines = self._lines_of_rows(sequence[sequence >= 0], arrangement, room - len(sequence))
+        shown = np.bincount(owner, lines, len(wanted)).astype(np.int64)
+        self.left_out = self.sizes - shown
 
-        # A group keeps its first `limit` lines of each track and kind. A single line is never left out, as saying
-        # so would take as much room.
-        starts = run_starts(table.track[row], table.kind[row])
-        kept = ranges(np.zeros_like(starts), run_lengths(starts, len(row))) < limit[group]
-        kept |= ((np.bincount(group[~kept], minlength=len(limit)) == 1) & (limit > 0))[group]
-        self.left_out = np.bincount(group[~kept], minlength=len(limit))
-
-        # A heading, and a group that keeps no line, has one line with no row. All lines then go in order of
-        # `sequence`, and within a group in order of track.
-        bare = np.flatnonzero((sequence < 0) | (limit[sequence.clip(0)] == 0))
-        place = np.zeros(len(limit), np.int64)
-        place[listed] = np.flatnonzero(sequence >= 0)
-        tracks_in_order = np.append(groups.track_places[table.track[row[kept]]], np.zeros_like(bare))
-        order = np.lexsort((tracks_in_order, np.append(place[group[kept]], bare)))
-        self.group = np.append(group[kept], sequence[bare])[order]
-        self.row = np.append(row[kept], np.full(len(bare), -1))[order]
-        self.level = np.append(level[kept], np.zeros_like(bare))[order]
+        # Heads, and then rows, sorted into the order of `sequence` and within a group by track.
+        place = np.zeros(len(wanted), np.int64)
+        place[sequence[sequence >= 0]] = np.flatnonzero(sequence >= 0)
+        row, group = rows.repeat(lines), owner.repeat(lines)
+        level = ranges(is_counter[owner].astype(np.int64), lines)
+        tracks = np.append(np.full(len(sequence), -1), groups.track_places[self._table.track[row]])
+        order = np.lexsort((tracks, np.append(np.arange(len(sequence)), place[group])))
+        self.group = np.append(sequence, group)[order]
+        self.row = np.append(np.full(len(sequence), -1), row)[order]
+        self.level = np.append(np.zeros_like(sequence), level)[order]
         self.starts = run_starts(self.group)
         self.pinned_lines = int(np.isin(self.group, self.pinned_groups).sum())
 
-    def _limits(self, listed: Array, usual: int) -> Array:
-        """How many lines of each track a group may show: none if it is folded, or in a process that is."""
-        limit = np.zeros_like(self.sizes)
-        limit[listed] = usual
+    def _rows_in_view(self) -> Array:
+        """Those with an event in view, less the rows of threads that only wait or sit in a wrapper all that time."""
+        index, rows, (start, end) = self._groups.index, self._all_rows, self._times
+        if not len(rows) or (start <= index.header.start_ns and end > index.header.end_ns):
+            return rows
+        first, stop = search_rows(index, np.tile(rows, 2), np.repeat([start, end], len(rows))).reshape(2, -1)
+        has_earlier = first > row_ordinals(index, rows)[0]
+        earlier = index.events(ids_at(index, np.where(has_earlier, first - 1, 0)))
+        lasts = np.where(self._table.kind[rows] == Kind.SAMPLE, self._busy.sample_ns, 0)
+        reaches_in = has_earlier & ((earlier["end"] + lasts > start) | (self._table.kind[rows] == Kind.COUNTER))
+        work = np.zeros(len(rows), np.int64)
+        work[reaches_in] = np.sign(self._busy.work_of(earlier.where(reaches_in), rows[reaches_in]))
+        owners, count = self._all_owners, len(self._groups.groups)
+        is_active = (np.bincount(owners, stop - first, count) > 0) | (np.bincount(owners, work, count) > 0)
+        is_active |= self._groups.roles != Role.THREAD
+        is_active[self.pinned_groups] = True
+        in_view = ((stop > first) | reaches_in) & (is_active[owners] | (owners == self._kept_group))
+        in_view |= rows == self._kept_row
+        if self._kept_group in owners and not in_view[owners == self._kept_group].any():
+            in_view[np.argmax(owners == self._kept_group)] = True
+        return rows[in_view]
+
+    def _sequence(self, members: Array, order: str, room: int) -> Array:
+        """The heads of groups and processes, in order."""
+        groups, pinned = self._groups, np.array(self.pinned_groups, np.int64)
+        members = members[~np.isin(members, pinned)]
+        counts = np.bincount(self._all_owners, self._table.count[self._all_rows], len(groups.groups))[members]
+        roles, process, busy = groups.roles[members], groups.process_of[members], self.content.busy_ns[members]
+        group_rank, process_rank = groups.ranks(order == "name")
+        folded = [groups.process_by_path.get(path, -1) for path, is_folded in self._folds.items() if is_folded]
+        if order != ORDERS[0]:
+            weight = counts * (roles == Role.THREAD) * (order == ORDERS[1])
+            heaviest = np.zeros(len(groups.processes))
+            np.maximum.at(heaviest, process, weight)
+            ranks = np.lexsort((group_rank[members], -weight, process_rank[process], -heaviest[process]))
+            headed = process[ranks][run_starts(process[ranks])]
+        else:
+            # Some CPUs and counters come first, then what works, then async tracks; last the other CPUs and counters.
+            weight = np.where(roles == Role.DEVICE, 0, np.where(busy > 0, busy, counts))
+            ranks = np.lexsort((group_rank[members], process_rank[process], -weight))
+            tier = np.select([busy > 0, roles == Role.ASYNC, roles == Role.THREAD], [2, 3, 4], 5)
+            for role, first, most in ((Role.DEVICE, 0, room // 3), (Role.COUNTER, 1, room // 9)):
+                tier[ranks[roles[ranks] == role][:most]] = first
+            ranks = ranks[np.argsort(tier[ranks], kind="stable")]
+            headed = np.array([*folded, *self._parallel_process(process, busy)], np.int64)
+        members, process = members[ranks], process[ranks]
+        has_head = np.isin(process, headed) & ((order != ORDERS[0]) | np.isin(process, folded) | (busy[ranks] > 0))
+        firsts = np.flatnonzero(has_head)[np.unique(process[has_head], return_index=True)[1]]
+        shown = np.insert(~np.isin(process, folded), firsts, True)
+        return np.append(pinned, np.insert(members, firsts, -1 - process[firsts])[shown])
+
+    @staticmethod
+    def _parallel_process(process: Array, busy: Array) -> list[int]:
+        """The busiest, if it has several working threads and a good part of its work is not on the first."""
+        if not busy.any():
+            return []
+        own = busy[process == (busiest := int(np.bincount(process, busy).argmax()))]
+        return [busiest] if np.count_nonzero(own) > 2 and own.sum() - own.max() > _PARALLEL_SHARE * own.sum() else []
+
+    def _lines_of_rows(self, listed: Array, arrangement: Arrangement, spare: int) -> Array:
+        """How many lines each row takes below its group's head."""
+        groups, rows, owner = self._groups, self._rows, self._owners
+        is_counter = groups.roles == Role.COUNTER
+        whole = np.where(is_counter[owner], TALL_COUNTER - 1, self._levels[rows]) * (self.sizes[owner] > 0)
+        is_open, is_free = np.zeros(len(is_counter), bool), np.zeros(len(is_counter), bool)
+        is_free[listed] = ~is_counter[listed]
         for path, folded in self._folds.items():
-            if (group := self._groups.by_path.get(path, -1)) in listed:
-                limit[group] = 0 if folded else self.sizes[group]
-        limit[listed[self.sizes[listed] == 1]] = 1
-        return limit
+            if (group := groups.by_path.get(path, -1)) in listed:
+                is_open[group], is_free[group] = not folded, False
+        spare -= int(self.sizes[is_open].sum())
+        if arrangement.all_folded is False or (arrangement.all_folded is None and self.sizes[is_free].sum() <= spare):
+            is_open |= is_free
+        lines: Array = whole * is_open[owner]
+        if arrangement.all_folded is None and not is_open[is_free].all():
+            waiting = listed[is_free[listed] & (self.sizes[listed] > 0)].tolist()
+            if self._kept_group in waiting:
+                waiting.insert(0, waiting.pop(waiting.index(self._kept_group)))
+            room = spare + len(listed)
+            least = room * 3 // 5 if arrangement.window else room // 4
+            # The first may push other heads off the screen. The next few share what is then left.
+            for place, group in enumerate(waiting[: max(spare, 1)]):
+                sharing = min(len(waiting) - place, max(spare // 6, 1))
+                share = max(spare // sharing, 0 if place else max(least, spare // 2))
+                if share < 1:
+                    break
+                own = np.flatnonzero(owner == group)
+                lines[own] = self._best_lines(rows[own], share)
+                spare -= int(lines[own].sum())
+        return lines
+
+    def _best_lines(self, rows: Array, room: int) -> Array:
+        """Of one group. Rows that are fuller, and so mostly those further out, come first; wrappers never."""
+        table, (start, end) = self._table, self._times
+        if self._levels[rows].sum() <= room:
+            return self._levels[rows]
+        kind, lane = table.kind[rows], table.lane[rows]
+        lasting = (kind == Kind.SPAN) | (kind == Kind.ACTIVITY)
+        cover = np.zeros(len(rows))
+        ends = np.full((2, lasting.sum()), [[start], [end]])
+        cover[lasting] = busy_between(self._groups.index, rows[lasting], *ends) / (end - start)
+        score = np.select(
+            [kind == Kind.SAMPLE, kind == Kind.ACTIVITY, kind == Kind.INSTANT, lane > 0],
+            [max(cover.max(), 0.1) / 2, 0.01, 0.001, cover / 4],
+            cover + 1e-9,
+        )
+        # A chain of rows whose innermost nearly fills the outermost is shown by the innermost.
+        outermost = 0
+        for place in range(1, len(rows)):
+            is_child = rows[place] == rows[place - 1] + 1 and table.depth[rows[place]] > 0
+            if is_child and self._busy.wrapper[rows[place - 1]] >= 0 and cover[place]:
+                score[place - 1], outermost = 0, place
+            elif is_child and cover[place] >= _WRAPPER_SHARE * cover[outermost]:
+                score[place - 1] = 0
+            else:
+                outermost = place
+        score[rows == self._kept_row] = 2
+        lines = np.zeros(len(rows), np.int64)
+        lines[np.argsort(-score, kind="stable")[: min(room, np.count_nonzero(score))]] = 1
+        for place in np.flatnonzero((kind == Kind.SAMPLE) & (lines > 0)):
+            lines[place] = min(self._levels[rows[place]], 1 + room - lines.sum())
+        return lines
 
     def __len__(self) -> int:
         return len(self.group)
@@ -103,6 +244,11 @@ class Outline:
             return self._folds.get(self.path_of(group), False)
         return bool(self.left_out[group] == self.sizes[group])
 
+    def wrappers_above(self, line: int) -> int:
+        """How many rows are folded away between a line and the one above it."""
+        row, above = int(self.row[line]), int(self.row[line - 1])
+        return min(int(self._table.depth[row]), row - above - 1) if row > above else 0
+
     def find(self, path: str, row: int | None, level: int = 0) -> int:
         """That line, or the nearest that stands for it."""
         groups = self._groups
@@ -110,7 +256,7 @@ class Outline:
         lines = np.zeros(0, np.int64)
         if group is not None:
             lines, process = np.flatnonzero(self.group == group), groups.groups[group].process
-        if not len(lines) and process is not None:
+        if not len(lines) and process is not None and (group is None or self.is_folded(-1 - process)):
             lines = np.flatnonzero(self.group == -1 - process)
         if not len(lines):
             return int(np.argmax(self.group >= 0)) if len(self) else 0
@@ -118,40 +264,14 @@ class Outline:
         return int(exact[-1] if len(exact) else lines[0])
 
     def rows_behind(self, entry: Entry) -> Array:
-        """The rows that a line draws: for a folded one, the busiest outermost rows of what it holds."""
-        if entry.row >= 0:
-            return np.array([entry.row])
-        if not self.is_folded(entry.group):
-            return np.zeros(0, np.int64)
-        groups, table = self._groups, self._groups.index.rows
-        rows = self._rows[(self._owners if entry.group >= 0 else -1 - groups.process_of[self._owners]) == entry.group]
-        rows = rows[table.depth[rows] == 0]
-        roles = groups.index.track_roles[table.track[rows]]
-        for wanted in ((Role.THREAD,), (Role.ASYNC, Role.DEVICE), (Role.STATE,)):
-            if len(found := rows[np.isin(roles, wanted)]):
-                break
-        busiest: Array = found[np.argsort(-table.count[found], kind="stable")[:_SUMMARY_ROWS]]
-        return busiest
-
-    def _sequence(self, rows: Array, owner: Array, arrangement: Arrangement) -> tuple[Array, list[int]]:
-        """Headings and groups in order, and the pinned groups, which come first."""
-        groups, table = self._groups, self._groups.index.rows
-        if arrangement.order == ORDERS[0]:
-            telling = (table.kind[rows] == Kind.SPAN) | (table.kind[rows] == Kind.SAMPLE)
-            weights = table.count[rows] * np.where(telling & ~groups.are_idle[owner], 1, 1e-6)
-        else:
-            weights = np.where((table.depth[rows] == 0) & (table.kind[rows] == Kind.SPAN), table.busy[rows], 0)
-        weight = np.bincount(owner, weights, len(groups.groups)) * (arrangement.order in ORDERS[:2])
-        present = unique(owner)
-        pinned = [number for path in arrangement.pinned if (number := groups.by_path.get(path, -1)) in present]
-        members = present[~np.isin(present, pinned)]
-        process, heaviest = groups.process_of[members], np.zeros(len(groups.processes))
-        np.maximum.at(heaviest, process, weight[members])
-        group_rank, process_rank = groups.ranks(arrangement.order == "name")
-        own_weight = weight[members] * (groups.roles[members] != Role.DEVICE)
-        order = np.lexsort((group_rank[members], -own_weight, process_rank[process], -heaviest[process]))
-        members, process = members[order], process[order]
-        firsts = run_starts(process)
-        folded = [groups.process_by_path.get(path, -1) for path, is_folded in arrangement.folds if is_folded]
-        shown = np.insert(~np.isin(process, folded), firsts, True)
-        return np.append(np.array(pinned, np.int64), np.insert(members, firsts, -1 - process[firsts])[shown]), pinned
+        """The rows whose events a line stands for. For a head, the outermost below any wrappers; for a process, none."""
+        if entry.row >= 0 or entry.group < 0:
+            return np.array([entry.row] if entry.row >= 0 else [], np.int64)
+        table, rows = self._table, self._all_rows[self._all_owners == entry.group]
+        if len(rows) == 1:
+            return rows
+        if self._groups.roles[entry.group] == Role.ASYNC:
+            outermost = rows[table.depth[rows] == table.depth[rows].min()]
+            return outermost[np.argsort(-table.count[outermost], kind="stable")[:_SUMMARY_ROWS]]
+        places = np.select([table.kind[rows] == kind for kind in (Kind.SPAN, Kind.SAMPLE, Kind.ACTIVITY)], range(3), 3)
+        return rows[np.lexsort((table.lane[rows], places, self._busy.wrapper[rows] >= 0))[:1]]

@@ -1,146 +1,74 @@
-"""Drawing the timeline's lines. They are remembered for as long as the window stays, so moving the cursor is free."""
+"""From the outline's lines to what they show. That is remembered while the window stays, so moving the cursor is free."""
 
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ....analysis.profiles.chart import stack_cells, stack_depths
 from ....analysis.profiles.profile import Profile
 from ....analysis.profiles.transforms import Transforms
+from ....analysis.timeline.busy import busy_of
 from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, row_cells
+from ....analysis.timeline.runs import leaders
+from ....analysis.timeline.sums import waiting_of
+from ....analysis.timeline.waits import is_wait
 from ....core.arrays import run_starts, unique
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
-from ....core.text import crop, shorten, width
-from ....core.units import format_short
-from ....index.layout import PILE
-from ...draw.bars import draw_bars, graph
+from ....core.units import format_duration, format_number
+from ...draw.bars import graph
 from ...draw.functions import frame_label
 from ...draw.line import Line, restyle
-from ...draw.styles import BOLD, DIM, PLAIN, Style
+from ...draw.styles import DIM, Style
 from ...state.jobs import Pending
 from ..context import Context
-from .outline import Entry, Outline
+from .outline import TALL_COUNTER, Entry, Outline
+from .strokes import Bar, Label, Run, Sketch, choose_details, draw
 
-
-class Painted(NamedTuple):
-    line: Line
-    events: Array
-    """The event that each cell stands for, or -1."""
-    wide: Array
-    boxes: Array | None = None
-    """On a line of sampled stacks, a number for each box in each of its cells, or -1."""
+_BYTES_A_CELL = 3.6
+"""What the lines may cost to send. At 80x24 a whole screen then stays within 6 kB, half a second of a serial line."""
+_LEAST_LOAD = 0.002
+_HEAD_BAR_CELLS = 8
 
 
 class Painter:
     def __init__(self, context: Context) -> None:
         self._context, self._index, self._theme = context, context.trace.index, context.theme
-        self._painted: dict[Entry, Painted] = {}
-        self._painted_for: object = None
+        self._groups, self.busy = context.trace.groups, busy_of(self._index)
+        self._sketches: dict[Entry, Sketch] = {}
+        self._lines: dict[tuple[Sketch, int], Line] = {}
+        self._drawn_for: object = None
         self._text = lru_cache(maxsize=4096)(self._index.string)
-        self._limits = lru_cache(maxsize=256)(partial(counter_limits, self._index))
+        self.limits = lru_cache(maxsize=256)(partial(counter_limits, self._index))
         rows = self._index.rows
         self.levels = np.ones(len(rows), np.int64)
         if (sampled := rows.kind == Kind.SAMPLE).any():
             self.levels[sampled] = stack_depths(self._index)[rows.track[sampled]]
         self._stack_cells = lru_cache(maxsize=32)(stack_cells)
 
-    def paint(self, outline: Outline, entries: list[Entry], window: Window, exact: bool = False) -> list[Painted]:
-        """While a filter or the names of functions are being worked out, lines are drawn without, unless `exact`."""
-        spec, highlight = self._context.spec, self._context.highlight
-        if (key := (outline, window, spec.where, highlight, spec.transforms)) != self._painted_for:
-            self._painted, self._painted_for = {}, key
-        missing = [entry for entry in entries if entry not in self._painted]
-        fresh, final = self._paint(outline, missing, window, exact) if missing else ({}, True)
-        if final:
-            self._painted |= fresh
-        return [fresh.get(entry) or self._painted[entry] for entry in entries]
+    def sketches(self, outline: Outline, entries: list[Entry], window: Window, exact: bool = False) -> list[Sketch]:
+        """While a filter or the names of functions are being worked out, lines do without them, unless `exact`."""
+        spec = self._context.spec
+        if (key := (outline, window, spec.where, spec.transforms)) != self._drawn_for:
+            self._sketches, self._lines, self._drawn_for = {}, {}, key
+        missing = [entry for entry in entries if entry not in self._sketches]
+        fresh, is_final = self._sketch(outline, missing, window, exact) if missing else ({}, True)
+        if is_final:
+            self._sketches |= fresh
+        return [fresh.get(entry) or self._sketches[entry] for entry in entries]
 
-    def label(self, outline: Outline, line: int, cells: int) -> tuple[str, Style]:
-        """The text left of a line."""
-        group, row, level = outline[line]
-        groups, glyphs, rows = self._context.trace.groups, self._theme.glyphs, self._index.rows
-        arrow = glyphs.folded if outline.is_folded(group) else glyphs.open
-        if group < 0:
-            return f"{arrow} {shorten(groups.processes[-1 - group].label, cells - 3)}", self._theme.accent
-        if not line or outline.group[line - 1] != group:
-            lead = (glyphs.pin if group in outline.pinned_groups else " ") + (
-                arrow if outline.sizes[group] > 1 else " "
-            )
-            own, limits = groups.groups[group], ""
-            name = own.label if width(own.label) <= cells - 3 else own.name
-            if groups.groups[group].role is Role.COUNTER and row >= 0:
-                limits = " " + "–".join(map(format_short, dict.fromkeys(self._limits(row))))
-                limits = limits if min(width(name), 12) + len(limits) <= cells - 3 else ""
-            style = BOLD if groups.groups[group].role is Role.THREAD else PLAIN
-            return f"{lead}{shorten(name, cells - 3 - len(limits))}{limits}", style
-        above, text = outline.row[line - 1], ""
-        if self.is_cut(outline, outline[line]):
-            text = "innermost: zo"
-        elif (line + 1 == len(outline) or outline.group[line + 1] != group) and outline.left_out[group]:
-            text = f"+{format_short(outline.left_out[group])} rows: zo"
-        elif rows.kind[row] == Kind.SAMPLE:
-            text = "" if level else "samples"
-        elif rows.track[above] != rows.track[row]:
-            text = self._index.catalog.tracks[rows.track[row]].name
-        elif rows.lane[row] > rows.lane[above] and groups.groups[group].role is Role.THREAD:
-            text = "all others" if rows.lane[row] == PILE else "overlapping"
-        return "  " + shorten(text, cells - 3), DIM
+    def lines(self, outline: Outline, entries: list[Entry], window: Window, room: int) -> list[Line]:
+        sketches = self.sketches(outline, entries, window)
+        keys = list(zip(sketches, choose_details(sketches, int(room * window.cells * _BYTES_A_CELL), self._theme), strict=True))
+        missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in self._lines}
+        self._lines |= self._draw(outline, missing, window)
+        return self._highlighted(outline, entries, window, [self._lines[key] for key in keys])
 
-    def _paint(
-        self, outline: Outline, entries: list[Entry], window: Window, exact: bool
-    ) -> tuple[dict[Entry, Painted], bool]:
-        """Also whether that is how they will stay."""
-        where, highlight = self._context.spec.where, self._context.highlight
-        behind = [outline.rows_behind(entry) for entry in entries]
-        rows = unique(np.concatenate(behind))
-        cells = matches = None
-        if where and exact:
-            cells = self._filtered("filtering a row", rows, window, where)
-        elif where:
-            with suppress(Pending):
-                cells = self._filtered("filtering", rows, window, where)
-        if highlight and not exact:
-            with suppress(Pending, TraceError):
-                matches = self._filtered("highlighting", rows, window, f"{where} {highlight}")
-        waiting = bool(where) and not cells
-        cells = cells or row_cells(self._index, rows, window)
-        counters = rows[self._index.rows.kind[rows] == Kind.COUNTER]
-        levels = dict(zip(counters.tolist(), counter_levels(self._index, counters, window), strict=True))
-        details = np.zeros_like(cells.event)
-        details[cells.wide] = self._index.gather("detail", cells.event[cells.wide])
-        painted, unnamed = {}, False
-        for entry, own_rows in zip(entries, behind, strict=True):
-            places = np.searchsorted(rows, own_rows)
-            if not len(places):
-                painted[entry] = Painted(
-                    [(" " * window.cells, PLAIN)], np.full(window.cells, -1), np.zeros(window.cells, bool)
-                )
-                continue
-            # Of several rows, each cell shows the busiest.
-            pick = (
-                (places[0], slice(None))
-                if len(places) == 1
-                else (places[(cells.busy[places] + (cells.event[places] >= 0)).argmax(axis=0)], np.arange(window.cells))
-            )
-            own = Cells(*(values[pick] for values in cells))
-            if entry.row >= 0 and self._index.rows.kind[entry.row] == Kind.SAMPLE:
-                if not waiting and self.has_names(exact):
-                    painted[entry] = self._stacks(entry, window, where, own.event, self.is_cut(outline, entry))
-                    continue
-                unnamed = True
-            if entry.row in levels and not (where and (own.event < 0).all()):
-                line = self._counter(entry.row, levels[entry.row])
-            else:
-                line = self._bars(entry, own, details[pick])
-            if waiting:
-                line = restyle(line, 0, window.cells, DIM)
-            elif matches:
-                line = self._highlight(line, matches.event[places].max(axis=0) >= 0)
-            painted[entry] = Painted(line, own.event, own.wide)
-        return painted, not waiting and not unnamed and (bool(matches) or not highlight)
+    def lens(self, outline: Outline, entry: Entry, window: Window) -> Line:
+        """One line at another scale."""
+        key = (self._sketch(outline, [entry], window, False, "filtering the lens")[0][entry], 0)
+        return self._draw(outline, {key: entry}, window)[key]
 
     def has_names(self, exact: bool = True) -> bool:
         """Whether the functions of samples are known. Until then, their rows are only shaded."""
@@ -152,65 +80,210 @@ class Painter:
 
     def is_cut(self, outline: Outline, entry: Entry) -> bool:
         """Whether deeper frames of this line's stacks are folded away. It then shows the innermost."""
+        if entry.row < 0:
+            return True
         has_more = entry.level + 1 < self.levels[entry.row] and outline.left_out[entry.group]
         return bool(has_more) and entry.level == outline.level[outline.row == entry.row].max()
 
-    def _stacks(self, entry: Entry, window: Window, where: str, events: Array, is_cut: bool) -> Painted:
-        context, theme = self._context, self._theme
-        track = int(self._index.rows.track[entry.row])
-        chart = self._stack_cells(context.trace.profile, track, window, where, context.spec.transforms)
-        function, boxes = np.zeros(window.cells, np.int64), np.full(window.cells, -1)
-        if is_cut or entry.level < len(chart.function):
-            function, opens = chart.innermost() if is_cut else (chart.function[entry.level], chart.opens[entry.level])
-            boxes = np.where(function > 0, np.cumsum(opens), -1)
-        shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not context.spec.transforms))
-        line = draw_bars(
-            boxes,
-            np.where(shown, 0, -1),
-            np.full(window.cells, 0.3),
-            lambda cell: frame_label(context.trace.profile.functions, int(function[cell]), theme),
-            lambda _: PLAIN,
-            theme,
-        )
-        return Painted(line, np.where(shown, chart.event, -1), shown, boxes)
+    # Sketching
+
+    def _sketch(
+        self, outline: Outline, entries: list[Entry], window: Window, exact: bool, label: str = "filtering"
+    ) -> tuple[dict[Entry, Sketch], bool]:
+        """Also whether that is how they will stay."""
+        where, table = self._context.spec.where, self._index.rows
+        behind = [outline.rows_behind(entry) for entry in entries]
+        rows, cells = unique(np.concatenate(behind)), None
+        if where:
+            with suppress() if exact else suppress(Pending):
+                cells = self._filtered("filtering a row" if exact else label, rows, window, where)
+        is_final = bool(cells) or not where
+        cells = cells or row_cells(self._index, rows, window)
+        bars, loads = self._bars(rows, cells, window), self._loads(entries, window)
+        counters = rows[table.kind[rows] == Kind.COUNTER]
+        levels = dict(zip(counters.tolist(), counter_levels(self._index, counters, window), strict=True))
+        sketches = {}
+        for entry, own_rows in zip(entries, behind, strict=True):
+            places, load = np.searchsorted(rows, own_rows), loads.get(entry)
+            if load is not None and entry.group < 0:
+                sketches[entry] = self._process(load)
+                continue
+            own, row = _busiest(cells, places), int(own_rows[0])
+            sketch = Sketch(graph(np.where(own.event >= 0, own.busy, np.nan), self._theme), own.event, own.wide)
+            sketch.style = self._theme.neutral if is_final else DIM
+            if row in levels:
+                self._as_counter(sketch, row, levels[row], entry.level, not outline.is_folded(entry.group))
+            elif table.kind[row] == Kind.SAMPLE and entry.row >= 0:
+                if is_final and self.has_names(exact):
+                    sketch = self._stacks(entry, window, own.event, self.is_cut(outline, entry))
+                else:
+                    is_final = False
+            elif is_final and len(places) == 1:
+                sketch.bars, sketch.names = bars[places[0]], np.where(own.event < 0, -1, own.name)
+            if table.kind[row] == Kind.INSTANT:
+                sketch.graph = "".join(np.where(own.event < 0, " ", self._theme.glyphs.instant).tolist())
+            if load is not None:
+                self._as_head(sketch, load, outline, entry, row)
+            elif self._groups.roles[entry.group] == Role.DEVICE:
+                sketch.share = float(own.busy.mean())
+            sketches[entry] = sketch
+        return sketches, is_final
 
     def _filtered(self, label: str, rows: Array, window: Window, where: str) -> Cells:
         compute = partial(row_cells, self._index, rows, window, where)
         return self._context.queries.need(label, (rows.tobytes(), window, where), compute)
 
-    def _bars(self, entry: Entry, cells: Cells, details: Array) -> Line:
-        rows, theme = self._index.rows, self._theme
-        is_state = entry.row >= 0 and self._index.catalog.tracks[rows.track[entry.row]].role is Role.STATE
-        styles = theme.of_state if is_state else theme.of_name
+    def _loads(self, entries: list[Entry], window: Window) -> dict[Entry, Array]:
+        """For the heads of threads and processes, how many threads are busy in each cell."""
+        groups, found = self._groups, {}
+        threads = [each for each in entries if each.row < 0 <= each.group and groups.thread_of[each.group] >= 0]
+        threads = [each for each in threads if self.busy.basis[groups.thread_of[each.group]]]
+        processes = [each for each in entries if each.group < 0]
+        for heads, members in (
+            (threads, [groups.thread_of[each.group] for each in threads]),
+            (processes, [groups.threads_of(-1 - each.group) for each in processes]),
+        ):
+            if heads:
+                lines = np.full(len(self.busy.basis), -1)
+                for line, own in enumerate(members):
+                    lines[own] = line
+                loads = self.busy.load(lines, window, len(heads)) / window.step_ns
+                found |= dict(zip(heads, loads, strict=True))
+        return found
 
-        def label(cell: int) -> tuple[str, Style]:
-            name = self._text(int(cells.name[cell]))
-            return f"{name} {self._text(int(details[cell]))}", styles(name)[0]
+    def _bars(self, rows: Array, cells: Cells, window: Window) -> list[list[Bar]]:
+        """For each row, its events that are at least two cells long."""
+        index, theme = self._index, self._theme
+        ids = np.where(cells.wide, cells.event, -1).ravel()
+        firsts = run_starts(ids)
+        firsts = firsts[ids[firsts] >= 0]
+        firsts = firsts[index.gather("duration", ids[firsts]) >= 2 * window.step_ns]
+        events, lines = index.events(ids[firsts]), firsts // window.cells
+        is_quiet = events["id"] == self.busy.wrapper[rows[lines]]
+        for kind in (Kind.SPAN, Kind.ACTIVITY):
+            own = events["kind"] == kind
+            is_quiet[own] |= waiting_of(events.where(own), kind) * 2 > events["duration"][own]
+        is_state = index.track_roles[events["track"]] == Role.STATE
+        reach = 2 * window.cells * window.step_ns  # so that eighths cannot overflow
+        edges = ((events[key] - window.start_ns).clip(-reach, reach) / window.step_ns * 8 for key in ("start", "end"))
+        columns = (lines, *(np.rint(edge).astype(np.int64) for edge in edges), is_quiet, is_state)
+        columns += (events["name"], events["detail"], events["duration"])
+        found: list[list[Bar]] = [[] for _ in rows]
+        for line, start, stop, quiet, state, name, detail, duration in zip(*(c.tolist() for c in columns), strict=True):
+            text = self._text(name)
+            style = theme.of_state(text)[0] if state else DIM if quiet else theme.of_name(text)[0]
+            text = f"{text} {self._text(detail)}" if detail else text
+            found[line].append(Bar(start, stop, text, (format_duration(duration),), style, "." if style == DIM else ""))
+        return found
 
-        busy = cells.busy
-        if is_state:  # a sleeping thread is idle
-            busy = np.where([self._text(name) == "sleeping" for name in cells.name.tolist()], 0, busy)
-        return draw_bars(
-            np.where(cells.wide, cells.event, -1),
-            np.where(cells.event < 0, -1, cells.name),
-            busy,
-            label,
-            lambda name: styles(self._text(name))[1],
-            theme,
-            theme.glyphs.instant if entry.row >= 0 and rows.kind[entry.row] == Kind.INSTANT else None,
-        )
+    def _process(self, load: Array) -> Sketch:
+        counts = np.array([" ", *"0123456789+"])[np.where(load < 0.05, 0, np.rint(load).clip(0, 10) + 1).astype(int)]
+        nothing = np.full(len(load), -1)
+        text = "".join(counts.tolist()).replace("0", ".")
+        return Sketch(text, nothing, nothing >= 0, self._theme.load, share=float(load.mean()))
 
-    def _counter(self, row: int, levels: Array) -> Line:
-        low, high = self._limits(row)
-        heights = (levels / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else levels * 0 + 0.5
-        name = self._index.catalog.tracks[self._index.rows.track[row]].name
-        return [(crop(graph(heights, self._theme), len(levels)), self._theme.of_name(name)[1])]
+    def _as_head(self, sketch: Sketch, load: Array, outline: Outline, entry: Entry, row: int) -> None:
+        """A thread's head shows its load. If no row is below it, also its longer events; under a filter, only those."""
+        sketch.share = float(load.clip(max=1).mean())
+        is_alone = outline.is_folded(entry.group) and self._index.rows.kind[row] == Kind.SPAN
+        if self._context.spec.where and outline.is_folded(entry.group):
+            return
+        sketch.graph = graph(np.where(load > _LEAST_LOAD, load, np.nan), self._theme)
+        sketch.style = self._theme.load
+        if not is_alone:
+            sketch.bars, sketch.names = [], None
+        elif outline.sizes[entry.group]:
+            sketch.names = None
+            sketch.bars = [bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _HEAD_BAR_CELLS]
+        elif sketch.names is not None:  # its only row: an event that is not work must not vanish
+            sketch.graph = graph(np.where((load > _LEAST_LOAD) | (sketch.events >= 0), load, np.nan), self._theme)
 
-    def _highlight(self, line: Line, matched: Array) -> Line:
-        edges = [*run_starts(matched).tolist(), len(matched)][int(not matched[0]) :]
-        for start, stop in zip(edges[::2], edges[1::2], strict=False):
-            line = restyle(line, start, stop, self._theme.match)
-        return line
+    def _as_counter(self, sketch: Sketch, row: int, values: Array, level: int, is_tall: bool) -> None:
+        low, high = self.limits(row)
+        heights = (values / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else values * 0 + 0.5
+        if is_tall:
+            heights = heights * TALL_COUNTER - (TALL_COUNTER - 1 - level)
+            heights = heights if level == TALL_COUNTER - 1 else np.where(heights > 0, heights, np.nan)
+        if not self._context.spec.where or (sketch.events >= 0).any():
+            sketch.graph = graph(heights, self._theme)
+        sketch.style = self._theme.of_name(self._index.catalog.tracks[self._index.rows.track[row]].name)[1]
+
+    def _stacks(self, entry: Entry, window: Window, events: Array, is_cut: bool) -> Sketch:
+        """Its boxes are dotted and have no duration: samples do not tell one long call from many short ones."""
+        context, theme, track = self._context, self._theme, int(self._index.rows.track[entry.row])
+        profile = context.trace.profile
+        chart = self._stack_cells(profile, track, window, context.spec.where, context.spec.transforms)
+        function, boxes = np.zeros(window.cells, np.int64), np.full(window.cells, -1)
+        if is_cut or entry.level < len(chart.function):
+            function, opens = chart.innermost() if is_cut else (chart.function[entry.level], chart.opens[entry.level])
+            boxes = np.where(function > 0, np.cumsum(opens), -1)
+        shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not context.spec.transforms))
+        text = "".join(np.where(shown, theme.glyphs.sample, " ").tolist())
+        sketch = Sketch(text, np.where(shown, chart.event, -1), shown, theme.neutral, boxes=boxes)
+        edges = [*run_starts(boxes).tolist(), window.cells]
+        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            if boxes[start] >= 0 and stop - start > 2:
+                name, style = frame_label(profile.functions, id := int(function[start]), theme)
+                style = DIM if is_wait(profile.functions.name(id)) else theme.as_text(style)
+                sketch.bars.append(Bar(8 * start, 8 * stop, name, (), style, theme.glyphs.sample))
+        return sketch
+
+    # Drawing
+
+    def _draw(
+        self, outline: Outline, wanted: dict[tuple[Sketch, int], Entry], window: Window
+    ) -> dict[tuple[Sketch, int], Line]:
+        runs = [(key, run) for key in wanted for run in key[0].runs(key[1], self._theme)]
+        rows = {key: int(outline.rows_behind(wanted[key])[0]) for key in {key for key, _ in runs}}
+        labels: dict[tuple[Sketch, int], dict[Run, Label]] = {key: {} for key in wanted}
+        for (key, run), label in zip(runs, self._labels([(rows[key], key[0], run) for key, run in runs], window), strict=True):
+            labels[key][run] = label
+        return {key: draw(*key, labels[key], self._theme) for key in wanted}
+
+    def _labels(self, runs: list[tuple[int, Sketch, Run]], window: Window) -> list[Label]:
+        if self._context.spec.where:  # the sums know nothing of filters: name a run only if all its cells agree
+            names = [set(s.names[run.start : run.stop].tolist()) - {-1} for _, s, run in runs if s.names is not None]
+            return [self._label(row, s, own.pop() if len(own) == 1 else -1, []) for (row, s, _), own in zip(runs, names, strict=True)]
+        rows, starts, stops = np.array([(row, *run[:2]) for row, _, run in runs], np.int64).reshape(-1, 3).T
+        found = leaders(self._index, rows, window.start_ns + starts * window.step_ns, window.start_ns + stops * window.step_ns)
+        labels = []
+        for (row, sketch, run), name, count, time in zip(runs, *(each.tolist() for each in found), strict=True):
+            share = min(time / ((run.stop - run.start) * window.step_ns), 1)
+            figures = [f"×{format_number(count)}", f"{share:.0%}" if share >= 0.005 else "<1%"]
+            figures = [format_duration(time)] if count == 1 else figures
+            labels.append(self._label(row, sketch, name, figures if time else figures[: count > 1]))
+        return labels
+
+    def _label(self, row: int, sketch: Sketch, name: int, figures: list[str]) -> Label:
+        if name < 0:
+            return Label("", [], sketch.style)
+        text, theme = self._text(name), self._theme
+        if self._index.track_roles[self._index.rows.track[row]] == Role.STATE:
+            return Label(text, figures, theme.of_state(text)[1])
+        style: Style = DIM if is_wait(text) else theme.of_name(text)[1]
+        return Label(text, figures, style)
+
+    def _highlighted(self, outline: Outline, entries: list[Entry], window: Window, lines: list[Line]) -> list[Line]:
+        if not (highlight := self._context.highlight):
+            return lines
+        behind = [outline.rows_behind(each)[: each.row >= 0 or outline.is_folded(each.group)] for each in entries]
+        rows, where = unique(np.concatenate(behind)), f"{self._context.spec.where} {highlight}"
+        with suppress(Pending, TraceError):
+            matches = self._filtered("highlighting", rows, window, where).event >= 0
+            for place, own in enumerate(behind):
+                matched = matches[np.searchsorted(rows, own)].any(axis=0)
+                edges = [*run_starts(matched).tolist(), len(matched)][int(not matched[0]) :]
+                for start, stop in zip(edges[::2], edges[1::2], strict=False):
+                    lines[place] = restyle(lines[place], start, stop, self._theme.match)
+        return lines
+
+
+def _busiest(cells: Cells, places: Array) -> Cells:
+    """Of several rows, each cell shows the busiest."""
+    if len(places) == 1:
+        return Cells(*(values[places[0]] for values in cells))
+    chosen = places[(cells.busy[places] + (cells.event[places] >= 0)).argmax(axis=0)]
+    return Cells(*(values[chosen, np.arange(len(chosen))] for values in cells))
 
 
 def _prepare(profile: Profile, transforms: Transforms) -> bool:

@@ -15,12 +15,9 @@ from ...draw.styles import DIM, PLAIN, REVERSE, Theme
 _TICK_CELLS = 11
 
 
-def draw_overview(counts: Array | None, whole: Window, window: Window, theme: Theme) -> Line:
-    """How many events start where, with the part in view marked."""
-    heights = (
-        np.full(whole.cells, np.nan) if counts is None else np.where(counts > 0, counts / max(counts.max(), 1), np.nan)
-    )
-    line: Line = [(graph(np.sqrt(heights), theme), DIM)]
+def draw_overview(load: Array, whole: Window, window: Window, theme: Theme) -> Line:
+    """The load of all threads in scope, with the part in view marked."""
+    line: Line = [(graph(np.where(load > 0, load / max(load.max(), 1), np.nan), theme), DIM)]
     first, last = (min(max(whole.cell_of(time), 0), whole.cells - 1) for time in (window.start_ns, window.end_ns - 1))
     line = restyle(line, first, last + 1, theme.accent)
     if first > 0:
@@ -29,7 +26,7 @@ def draw_overview(counts: Array | None, whole: Window, window: Window, theme: Th
 
 
 def draw_ruler(window: Window, origin_ns: int, label_cells: int, theme: Theme) -> Line:
-    """Times from the trace's start. When they get long, the first is on the left and the others are added to it."""
+    """Times from the trace's start. When they get long, the others are added to the first."""
     interval = next(
         size
         for power in count()
@@ -40,18 +37,14 @@ def draw_ruler(window: Window, origin_ns: int, label_cells: int, theme: Theme) -
     relative = bool(ticks) and any(len(format_time(tick, interval)) > 8 for tick in ticks)
     text = ""
     for tick in ticks:
-        label = (
-            "+" * (tick > ticks[0]) + format_time(tick - ticks[0], interval)
-            if relative
-            else format_time(tick, interval)
-        )
+        is_added = relative and tick > ticks[0]
+        label = f"+{format_time(tick - ticks[0], interval)}" if is_added else format_time(tick, interval)
+        if window.cell_of(tick + origin_ns) < len(text):
+            continue
         text = crop(text, window.cell_of(tick + origin_ns)) + theme.glyphs.tick
         text += label if len(text) + len(label) <= window.cells else ""
-    left = format_time(ticks[0], interval) if relative else f"{format_duration(window.step_ns)}/cell"
-    return [
-        (crop(left if width(left) < label_cells else "", label_cells), PLAIN if relative else DIM),
-        (crop(text, window.cells), DIM),
-    ]
+    scale = f"{format_duration(window.step_ns)}/cell"
+    return [(crop(scale if width(scale) < label_cells else "", label_cells), DIM), (crop(text, window.cells), DIM)]
 
 
 def mark_range(ruler: Line, start: int, stop: int, length_ns: int) -> Line:

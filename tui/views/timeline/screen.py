@@ -1,35 +1,45 @@
 """What the timeline shows: where the cursor is, what it is on, and the lines around it. `timeline` has the actions."""
 
 from contextlib import suppress
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from ....analysis.profiles.chart import function_at
 from ....analysis.profiles.occurrences import Runs
-from ....analysis.scope.selection import possible_tracks
-from ....analysis.timeline.cells import Window, activity
+from ....analysis.scope.selection import LISTED_KINDS, Scope, possible_tracks, select
+from ....analysis.timeline.busy import Busy
+from ....analysis.timeline.groups import Groups
+from ....analysis.timeline.cells import Window
+from ....analysis.timeline.flows import flow_points, links
+from ....analysis.timeline.landmarks import bulk, longest_work
 from ....analysis.timeline.navigation import longest_between
-from ....core.arrays import run_starts
+from ....core.arrays import run_starts, unique
 from ....core.errors import TraceError
-from ....core.model import Array, Kind
-from ....core.text import crop, shorten
-from ....core.units import format_duration, format_number, format_time
-from ....index.reading.search import ids_at, row_ordinals, search_rows
-from ...draw.details import event_status
+from ....core.model import Array, Kind, Role
+from ....core.text import crop
+from ....core.units import counted, format_duration, format_number, format_time
+from ....index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
+from ...draw.details import describe_event, event_status, pair_lines
 from ...draw.functions import kind_word
-from ...draw.line import Line, facts, restyle, sentence
+from ...draw.line import SEPARATOR, Line, facts, overlay, restyle, sentence
 from ...draw.styles import BOLD, DIM, REVERSE
 from ...input.keys import TIMELINE
 from ...state.jobs import Pending
 from ..context import Context, Subject
 from ..view import View, scrolled
-from .outline import Entry, Outline
-from .painter import Painted, Painter
+from .margin import head_label, off_screen, percent, row_label
+from .outline import Content, Entry, Outline
+from .painter import Painter
 from .ruler import draw_overview, draw_ruler, mark_cursor, mark_range
 from .viewport import TimelineState, Viewport
 
-TOP_LINES = 2
+T = TypeVar("T")
+
+_LENS_CELLS = 18
+_LEAST_DETAILS = 5
 
 
 class TimelineScreen(View[TimelineState]):
@@ -38,23 +48,56 @@ class TimelineScreen(View[TimelineState]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, TimelineState())
-        if cut := self.index.header.cut_range:  # spans that cross its edges can make a cut far wider
-            self.update(start_ns=cut[0], length_ns=max(cut[1] - cut[0], 1))
         self.reindexed()
 
     def reindexed(self) -> None:
         self.painter = Painter(self.context)
-        self._outlines = lru_cache(maxsize=2)(partial(Outline, self.groups, levels=self.painter.levels))
+        self._outline: dict[object, Outline] = {}
+        self._contents: dict[object, Content] = {}
         self.hovered = None
 
     def settle(self) -> None:
+        if self.state.time_ns is None:
+            self._open()
+        arranged = self.state.arrangement.window
+        if (arranged and arranged.step_ns) != (self.state.length_ns and self.viewport.window.step_ns):
+            self.rearrange()
         top, cursor = self.state.top, self.line - self._fixed_lines
         room, total = self._room - self._fixed_lines, len(self.outline) - self._fixed_lines
         self.update(top=scrolled(top, cursor if cursor >= 0 else top, room, total))
 
+    def _open(self) -> None:
+        """On the range of a cut or the bulk of the events, with the cursor on the longest work of the first thread."""
+        if not self.context.scope.has_range and (first := self.index.header.cut_range or bulk(self.index)):
+            self.update(start_ns=first[0], length_ns=max(first[1] - first[0], 1))
+            self.rearrange()
+        outline, window = self.outline, self.viewport.window
+        self.update(time_ns=window.start_ns)
+        listed = outline.group[outline.starts][outline.group[outline.starts] >= 0]
+        for group in listed[np.argsort(self.groups.roles[listed] != Role.THREAD, kind="stable")][:8].tolist():
+            rows = np.intersect1d(self.groups.rows_of(group), outline.content.rows)
+            key = (self.index, rows.tobytes(), window, self.context.scope)
+            find = partial(longest_work, self.index, rows, window.start_ns, window.end_ns, self.context.scope)
+            if (id := self.queries.need("looking for work", key, find, patient=True)) is not None:
+                spot = self.groups.spot_of(id)
+                self.update(chosen=spot, group=spot.group, line=spot.line, time_ns=spot.start_ns)
+                self.rearrange()
+                return
+
+    def rearrange(self) -> None:
+        """Fit the outline to the window and the cursor as they are now."""
+        window = None if self.state.length_ns is None else self.viewport.window
+        self.update(arrangement=replace(self.state.arrangement, window=window, kept=(self.state.group, self.state.line)))
+
+    @property
+    def top_lines(self) -> int:
+        """The ruler, and above it the overview once the view is narrower than the scope."""
+        return 1 if self.state.length_ns is None else 2
+
     @property
     def _room(self) -> int:
-        return max(self.context.height - TOP_LINES, 1)
+        """The last line says what is off the screen."""
+        return max(self.context.height - self.top_lines - 1, 1)
 
     @property
     def _fixed_lines(self) -> int:
@@ -80,7 +123,7 @@ class TimelineScreen(View[TimelineState]):
     @property
     def label_cells(self) -> int:
         width = self.context.width
-        return min(max(width // 5, 17), 32) if width >= 48 else width // 3
+        return min(max(width // 5, 21), 34) if width >= 48 else width // 3
 
     @property
     def viewport(self) -> Viewport:
@@ -90,11 +133,18 @@ class TimelineScreen(View[TimelineState]):
 
     @property
     def outline(self) -> Outline:
-        return self._outlines(
-            possible_tracks(self.index, self.context.scope),
-            self.state.arrangement,
-            max(self.context.full_height - TOP_LINES, 1),
-        )
+        key = (self.context.scope, self.state.arrangement, max(self.context.full_height - self.top_lines - 1, 1))
+        if key not in self._outline:
+            outline = Outline(self.groups, self.painter.busy, self.painter.levels, self._content(), *key[1:])
+            _keep_newest(self._outline, key, outline)
+        return self._outline[key]
+
+    def _content(self) -> Content:
+        if (scope := self.context.scope) not in self._contents:
+            find = partial(_content, self.groups, self.painter.busy, scope, bool(self.context.spec.only))
+            content = self.queries.need("filtering rows", scope, find, patient=True) if scope.where else find()
+            _keep_newest(self._contents, scope, content)
+        return self._contents[scope]
 
     @property
     def line(self) -> int:
@@ -128,12 +178,12 @@ class TimelineScreen(View[TimelineState]):
 
     def event_in(self, entry: Entry, cell: int) -> int | None:
         index, window = self.index, self.viewport.window
-        [painted] = self.painter.paint(self.outline, [entry], window, exact=True)
-        id = int(painted.events[cell])
-        if entry.row >= 0 and index.rows.kind[entry.row] == Kind.COUNTER and id < 0 and not self.context.scope.where:
-            held = search_rows(index, self.outline.rows_behind(entry), window.time_of(cell)) - 1
-            return int(ids_at(index, held)[0]) if held[0] >= row_ordinals(index, entry.row)[0] else None
-        if id < 0 or painted.wide[cell] or self.context.scope.where:
+        [sketch] = self.painter.sketches(self.outline, [entry], window, exact=True)
+        id = int(sketch.events[cell])
+        if entry.group >= 0 and self.groups.roles[entry.group] == Role.COUNTER and id < 0 and not self.context.scope.where:
+            held = search_rows(index, rows := self.outline.rows_behind(entry), window.time_of(cell)) - 1
+            return int(ids_at(index, held)[0]) if held[0] >= row_ordinals(index, rows[0])[0] else None
+        if id < 0 or sketch.wide[cell] or self.context.scope.where:
             return id if id >= 0 else None
         row = int(index.events(id)["row"][0])
         return longest_between(index, row, window.time_of(cell), window.time_of(cell + 1), self.context.scope)
@@ -166,7 +216,7 @@ class TimelineScreen(View[TimelineState]):
         entry = self.entry
         if entry.row < 0 or self.index.rows.kind[entry.row] != Kind.SAMPLE:
             return None
-        return self.painter.paint(self.outline, [entry], self.viewport.window, exact=True)[0].boxes
+        return self.painter.sketches(self.outline, [entry], self.viewport.window, exact=True)[0].boxes
 
     @property
     def box(self) -> tuple[int, int] | None:
@@ -207,24 +257,63 @@ class TimelineScreen(View[TimelineState]):
             return sentence(
                 "Every track is hidden. U shows them again." if hidden else "This trace has no events.", width
             )
-        window, cursor = viewport.window, self.line
-        cell = window.cell_of(viewport.time_ns)
-        entries = [outline[line] for line in self.visible]
-        lines = self._top_lines(viewport, cell)
-        for line, entry, painted in zip(
-            self.visible, entries, self.painter.paint(outline, entries, window), strict=True
-        ):
-            open_heading = entry.group < 0 and not outline.is_folded(entry.group)
-            label, style = self.painter.label(outline, line, width if open_heading else labels)
-            if len(lines) == TOP_LINES and not label.strip():  # the name of a thread stays in view
-                label = "  " + shorten(self.groups.groups[entry.group].name, labels - 3)
-            style = REVERSE if line == cursor else style
-            if open_heading:
-                lines.append([(label, style)])
+        window, cursor, visible = viewport.window, self.line, self.visible
+        entries = [outline[line] for line in visible]
+        bodies = self.painter.lines(outline, entries, window, self._room)
+        with suppress(Pending, TraceError):
+            bodies = self._with_selection(visible, bodies)
+        cell, lines, sketches = window.cell_of(viewport.time_ns), [], self.painter.sketches(outline, entries, window)
+        for line, entry, body, sketch in zip(visible, entries, bodies, sketches, strict=True):
+            if entry.row < 0 or line == visible[0]:  # the name of a thread stays in view
+                label = head_label(self.groups, self.painter, outline, entry.group, sketch.share, labels - 1, self.theme)
             else:
-                body = self._with_cursor(painted, cell) if line == cursor else painted.line
-                lines.append([(crop(label, labels - 1), style), (" ", DIM), *body] if labels else body)
-        return lines
+                label = row_label(self.groups, self.painter, outline, line, labels - 1)
+            if line == cursor:
+                label, body = restyle(label, 0, labels, REVERSE), restyle(body, cell, cell + 1, self.theme.cursor)
+            lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
+        if cursor in visible and (lens := self._lens()):
+            lines.insert(visible.index(cursor) + 1, lens)
+            if len(lines) > self._room and visible[-1] != cursor:
+                lines, visible = lines[:-1], visible[:-1]
+        lines = [*self._top_lines(viewport, cell), *lines, *self._last_line(visible)]
+        return lines + self._details(self.context.height - len(lines))
+
+    def _last_line(self, visible: list[int]) -> list[Line]:
+        notes = off_screen(self.groups, self.outline, visible, self.theme)
+        if self.state.length_ns and (main := bulk(self.index)) and self.viewport.window.start_ns == main.start_ns:
+            notes.insert(0, f"{counted(main.outside, 'stray event')} far outside; zw shows all")
+        line = facts(notes[0], "", notes[1:], self.context.width) if notes else []
+        return [[(text, DIM) for text, _ in line]] if notes else []
+
+    def _details(self, room: int) -> list[Line]:
+        """In lines that nothing else needs, unless the pane is open."""
+        context = self.context
+        with suppress(Pending, TraceError):
+            if room >= _LEAST_DETAILS and context.height == context.full_height and (id := self.event) is not None:
+                describe = partial(describe_event, self.index, id, context.trace.profile)
+                lines = pair_lines(self.queries.need("reading args", id, describe), context.width)[: room - 1]
+                return [*[[]] * (room - 1 - len(lines)), [(self.theme.glyphs.rule * context.width, DIM)], *lines]
+        return []
+
+    def _lens(self) -> Line | None:
+        """A chosen event that is narrower than a cell, among its neighbours at a scale at which it can be read."""
+        index, window, entry = self.index, self.viewport.window, self.entry
+        if (id := self.chosen) is None or (event := index.events(id))["kind"][0] in (Kind.SAMPLE, Kind.COUNTER):
+            return None
+        row, start, length = (int(event[key][0]) for key in ("row", "start", "duration"))
+        if not length:  # as wide as the way to the nearest of its neighbours, if one shares its cell
+            place, (first, stop) = ordinal_of(index, id), row_ordinals(index, row)
+            gaps = np.abs(index.gather("start", ids_at(index, np.clip([place - 1, place + 1], first, stop - 1))) - start)
+            length = int(gaps[gaps > 0].min(initial=window.step_ns))
+        if length >= window.step_ns:
+            return None
+        step = max(length // max(_LENS_CELLS, window.cells // 3), 1)
+        cells = -(-int(event["duration"][0]) // step) or 1
+        x = max(min(window.cell_of(self.viewport.time_ns), window.cells - cells - window.cells // 8), 0)
+        near = Window(start - x * step, step, window.cells)
+        line = self.painter.lens(self.outline, Entry(entry.group, row), near)
+        label = crop(f"  lens {format_duration(step)}/cell" if self.label_cells > 18 else "", self.label_cells)
+        return [(label, self.theme.accent._replace(bold=False)), *restyle(line, x, x + cells, self.theme.selected)]
 
     def status(self, width: int) -> Line:
         context, viewport = self.context, self.viewport
@@ -233,63 +322,102 @@ class TimelineScreen(View[TimelineState]):
         place = partial(self._place, viewport.window)
         if selection := self.selection:
             place = partial(self._place, viewport.window._replace(step_ns=max((selection[1] - selection[0]) // 10, 1)))
-            hints = [f"{place(selection[0])} to {place(selection[1])}", "Enter zooms", "f scopes", "Esc cancels"]
-            return facts("range", format_duration(selection[1] - selection[0]), hints, width, BOLD)
+            ends = f"{place(selection[0])} to {place(selection[1])}"
+            return facts("range", format_duration(selection[1] - selection[0]), [ends], width, BOLD)
         if (id := self.event if self.hovered is None else self.hovered) is not None:
             if function := self.function_of(id):
                 functions, box = context.trace.profile.functions, self.box if self.hovered is None else None
                 first = f"about {format_duration(box[1] - box[0])} at {place(box[0])}" if box else "sampled"
-                others = [kind_word(functions, function), functions.place(function), "K: stack", "c: callers"]
+                others = [kind_word(functions, function), functions.place(function)]
                 return facts(functions.name(function), first, others, width, BOLD)
             return event_status(self.index, id, width, viewport.window.step_ns)
-        group = self.entry.group
+        group, at = self.entry.group, f"at {place(viewport.time_ns)}"
         if group < 0:
-            members = int(np.count_nonzero(self.groups.process_of == -1 - group))
-            label, size = self.groups.processes[-1 - group].label, f"{format_number(members)} tracks"
-        else:
-            label, size = (
-                self.groups.groups[group].label,
-                f"{format_number(self.index.rows.count[self.groups.rows_of(group)].sum())} events",
-            )
-        return facts(label, f"at {place(viewport.time_ns)}", [size, "w: next event", "S: statistics"], width, BOLD)
+            threads = counted(len(self.groups.threads_of(-1 - group)), "thread")
+            return facts(self.groups.processes[-1 - group].label, at, [f"how many of {threads} are busy at once"], width, BOLD)
+        own, content = self.groups.groups[group], self.outline.content
+        busy = content.busy_ns[group] / max(content.end_ns - content.start_ns, 1)
+        others = [f"in {self.groups.processes[own.process].label}", f"{percent(busy)} busy in all" if busy else ""]
+        others.append(f"{format_number(self.index.rows.count[self.groups.rows_of(group)].sum())} events")
+        return facts(own.label, at, others, width, BOLD)
+
+    def hints(self) -> list[str]:
+        if self.selection:
+            return ["Enter zoom", "f scope", "o other end", ":w save", "Esc cancel"]
+        hints = ["+ - zoom", "w b next", "S stats", "/ find"]
+        if not len(self.outline):
+            return ["U reset", *hints[2:]]
+        if self.entry.row < 0 and self.outline.is_folded(self.entry.group) and self.outline.sizes[self.entry.group]:
+            hints.insert(0, "Space open")
+        if (id := self.event) is None:
+            return hints
+        event = self.index.events(id)
+        if event["kind"][0] == Kind.SAMPLE:
+            return ["K stack", "c callers", "F flame", *hints]
+        own = ["Enter zoom", "X why"] if event["duration"][0] else []
+        own += ["o inside"] if event["inner"][0] else []
+        own += [f"{key} flow" for key, on in (("]f", True), ("[f", False)) if flow_points(self.index, id, on)][:1]
+        return [*own, "K details", *(hint for hint in hints if not own or hint != "+ - zoom"), "- out"]
 
     def _place(self, window: Window, time_ns: int) -> str:
         return format_time(time_ns - self.index.header.start_ns, min(window.step_ns, 10**6))
 
     def _top_lines(self, viewport: Viewport, cell: int) -> list[Line]:
-        context, window, labels = self.context, viewport.window, self.label_cells
-        counts = None
-        with suppress(Pending, TraceError):
-            key = (context.scope.tracks, viewport.whole)
-            counts = self.queries.need(
-                "overview", key, partial(activity, self.index, context.scope, viewport.whole), patient=True
-            )
+        window, labels = viewport.window, self.label_cells
         ruler = draw_ruler(window, self.index.header.start_ns, labels, self.theme)
         if selection := self.selection:
             first, last = (labels + max(min(window.cell_of(time), window.cells - 1), 0) for time in selection)
             ruler = mark_range(ruler, first, last + 1, selection[1] - selection[0])
-        return [
-            [(crop("overview", labels), DIM), *draw_overview(counts, viewport.whole, window, self.theme)],
-            mark_cursor(ruler, labels + cell, self.theme),
-        ]
+        lines = [mark_cursor(ruler, labels + cell, self.theme)]
+        if self.top_lines > 1:
+            load, busy, tracks = np.zeros(window.cells), self.painter.busy, self.context.scope.tracks
+            with suppress(Pending, TraceError):
+                key = (tracks, viewport.whole)
+                load = self.queries.need("overview", key, partial(_whole_load, busy, *key), patient=True)
+            lines.insert(0, [(crop("overview", labels), DIM), *draw_overview(load, viewport.whole, window, self.theme)])
+        return lines
 
-    def _with_cursor(self, painted: Painted, cell: int) -> Line:
-        line = painted.line
-        with suppress(Pending, TraceError):
-            line = self._with_selection(painted)
-        return restyle(line, cell, cell + 1, self.theme.cursor)
+    def _with_selection(self, visible: list[int], lines: list[Line]) -> list[Line]:
+        """The event under the cursor is marked, and the other ends of its flows are numbered."""
+        window, lines = self.viewport.window, list(lines)
+        if self.line not in visible or (id := self.event) is None:
+            return lines
+        place, event = visible.index(self.line), self.index.events(id)
+        start, end = self.box or (int(event["start"][0]), int(event["end"][0]))
+        first, stop = max(window.cell_of(start), 0), window.cell_of(max(end - 1, start)) + 1
+        lines[place] = restyle(lines[place], first, stop, self.theme.selected)
+        if end - start >= window.step_ns and any(flow_points(self.index, id, forward) for forward in (True, False)):
+            with suppress(Pending):
+                for number, forward, other in reversed(self.queries.need("flows", id, partial(links, self.index, id))):
+                    spot, row = self.groups.spot_of(other), int(self.index.events(other)["row"][0])
+                    line, x = self.outline.find(spot.group, row), window.cell_of(spot.start_ns)
+                    if line in visible and self.outline.path_of(self.outline[line].group) == spot.group and 0 <= x < window.cells:
+                        style = self.theme.match if forward else self.theme.cursor
+                        lines[visible.index(line)] = overlay(lines[visible.index(line)], max(x - 1, 0), str(number), style)
+        return lines
 
-    def _with_selection(self, painted: Painted) -> Line:
-        line = painted.line
-        if painted.boxes is not None:
-            if box := self.box:
-                first, stop = map(self.viewport.window.cell_of, box)
-                line = restyle(line, first, stop, self.theme.selected)
-        elif (id := self.event) is not None:
-            window, event = self.viewport.window, self.index.events(id)
-            cells = ((painted.events == id) & painted.wide).nonzero()[0]
-            if len(cells):
-                line = restyle(line, int(cells[0]), int(cells[-1]) + 1, self.theme.selected)
-            elif 0 <= (own := window.cell_of(int(event["start"][0]))) < window.cells:
-                line = restyle(line, own, own + 1, self.theme.selected)
-        return line
+
+def _keep_newest(kept: dict[object, T], key: object, value: T) -> None:
+    kept[key] = value
+    if len(kept) > 3:
+        del kept[next(iter(kept))]
+
+
+def _content(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> Content:
+    """When the scope narrows to some threads, the CPUs stay, to show what ran in their place."""
+    index, table = groups.index, groups.index.rows
+    tracks = possible_tracks(index, scope)
+    is_shown = (table.kind != Kind.FLOW) & (tracks is None or np.isin(table.track, list(tracks)))
+    if scope.where:
+        matching = [unique(events["row"]) for events in select(index, scope, (*LISTED_KINDS, Kind.ACTIVITY))]
+        is_shown &= np.isin(np.arange(len(table)), np.concatenate([[-1], *matching]))
+    elif keeps_devices:
+        is_shown |= (index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)
+    start, end = scope.limits(index)
+    busy_ns = np.where(groups.thread_of >= 0, busy.between(start, end)[groups.thread_of], 0)
+    return Content(np.flatnonzero(is_shown), start, end, busy_ns)
+
+
+def _whole_load(busy: Busy, tracks: frozenset[int] | None, window: Window) -> Array:
+    lines = np.zeros_like(busy.track) if tracks is None else np.where(np.isin(busy.track, list(tracks)), 0, -1)
+    return busy.load(lines, window, 1)[0]

@@ -15,6 +15,7 @@ class TimelineState:
     length_ns: int | None = None
     """None while the whole scope is shown, however that changes."""
     time_ns: int | None = None
+    """The cursor. None until it has been put somewhere."""
     is_by_cell: bool = False
     """Whether the cursor was put on a cell, and not at some exact time in it."""
     chosen: Spot | None = None
@@ -96,14 +97,7 @@ class Viewport:
         return replace(self.showing(window.time_of(shift), window.step_ns), time_ns=time)
 
     def following(self, start_ns: int, end_ns: int) -> TimelineState:
-        """The cursor on an event's start, zoomed in if it would not show, and out if little of it would."""
-        step, length = self.window.step_ns, end_ns - start_ns
-        gap = abs(start_ns - self.time_ns)
-        if 0 < length < 2 * step or (not length and 0 < gap < step):
-            step = max((length or gap) // _READABLE_CELLS, 1)
-            return replace(self.showing(start_ns - step * (self.cells // 3), step), time_ns=start_ns)
-        if length > 2 * step * self.cells:
-            return replace(self.fitting(start_ns, end_ns, 0.6), time_ns=start_ns)
+        """The cursor on an event's start. The zoom stays."""
         return self.revealing(start_ns)
 
     def framing(self, start_ns: int, end_ns: int) -> TimelineState:
@@ -129,6 +123,3 @@ class Viewport:
         ):
             return replace(self.state, time_ns=start_ns)
         return self.framing(start_ns, end_ns)
-
-    def revealing_start(self, start_ns: int, end_ns: int) -> TimelineState:
-        return self.revealing(start_ns)

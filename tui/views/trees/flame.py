@@ -114,9 +114,9 @@ class FlameView(TreeView):
                     text, style = change_label(text, difference.change(box.branch), tree.source, self.theme)
                 text = f"{self.theme.glyphs.folded} {text}" if self._is_folded(box.branch) else text
                 style = self.theme.match if matching is not None and matching[box.branch.function] else style
-                line.append(bar(text, stop - start, style, self.theme))
+                line.append((bar(text, stop - start, self.theme), style))
             else:
-                line.append((self.theme.glyphs.shades[0] * (stop - start), PLAIN))
+                line.append((self.theme.glyphs.shade * (stop - start), PLAIN))
             x = stop
         return [*line, (" " * (width - x), PLAIN)]
 

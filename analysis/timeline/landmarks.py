@@ -1,0 +1,65 @@
+"""Where to look first: the bulk of a trace's events, and the longest piece of work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.model import Array, Kind
+from ...index.reading.search import page_events
+from ...index.reading.store import Index, kept_on_index
+from ..scope.selection import Scope
+from .busy import busy_of
+from .navigation import longest_between, longest_child
+from .waits import are_waits
+
+_MAX_STRAYS = 60
+_FAR = 3
+_FILLS = 0.85
+
+
+class Bulk(NamedTuple):
+    start_ns: int
+    end_ns: int
+    outside: int
+    """How many events start outside it."""
+
+
+@kept_on_index(1)
+def bulk(index: Index) -> Bulk | None:
+    """If a few events lie several times further away than all the others take, the stretch without them."""
+    pages, header = index.pages, index.header
+    if not (strays := min(int(index.rows.count.sum()) // 8, _MAX_STRAYS)):
+        return None
+    # The earliest events are on the pages that start first, and the latest on those that end last.
+    early, late = (
+        np.sort(index.gather("start", page_events(index, np.argpartition(key, min(strays, len(key) - 1))[: strays + 1])))
+        for key in (pages["start"], -pages["last"])
+    )
+    reach = _FAR * max(int(late[-1 - strays]) - int(early[strays]), 1)
+    before, after = early < int(early[strays]) - reach, late > int(late[-1 - strays]) + reach
+    start = int(early[~before][0]) if before.any() else header.start_ns
+    end = int(late[~after][-1]) if after.any() else header.end_ns
+    ends = pages["reach"][(pages["last"] <= end) & (pages["reach"] < header.end_ns)]
+    end = max(end, int(ends.max(initial=end)))
+    outside = int(before.sum() + (late > end).sum())
+    is_squeezed = 0 < (end - start) * (_FAR + 1) < header.end_ns - header.start_ns
+    return Bulk(start, end, outside) if outside and is_squeezed else None
+
+
+def longest_work(index: Index, rows: Array, start_ns: int, end_ns: int, scope: Scope) -> int | None:
+    """Among one thread's rows, the longest span that is not a wait or a wrapper, named by what nearly fills it.
+
+    Without one, any event.
+    """
+    table, wrappers = index.rows, busy_of(index).wrapper
+    spans = rows[(table.kind[rows] == Kind.SPAN) & (wrappers[rows] < 0) & (table.lane[rows] == 0)]
+    for row in [*spans[:4].tolist(), *rows[np.argsort(table.kind[rows] != Kind.SAMPLE, kind="stable")][:4].tolist()]:
+        id = longest_between(index, row, start_ns, end_ns, scope, working=True)
+        if id is not None:
+            least = index.events(id)["duration"][0] * _FILLS
+            while not scope.where and (child := longest_child(index, id)) is not None:
+                if (inner := index.events(child))["duration"][0] < least or are_waits(inner)[0]:
+                    break
+                id = child
+            return id
+    return None

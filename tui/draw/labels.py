@@ -1,0 +1,38 @@
+"""Fitting a name into a few cells. What tells it from its like is mostly at its end, so other parts go first."""
+
+import re
+from functools import lru_cache
+
+from ...core.text import crop, printable, width
+
+_LONGEST = 400
+_DROPPED = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?<![^\s(\"'=])(?:\w+:/)?[\w.~@+:-]*(?:/[\w.~@+%:-]*)*/(?=[^/\s])",  # directories
+        r"(?<=\w)<[^<>]*>|(?<=[\w>])\([^()]+\)(?: const)?|^void |\(anonymous namespace\)::",  # templates, parameters
+        r" \([^()]*:\d+\)$",  # a place in the source
+        r"^[\w<>]+(?:::|\.(?=[A-Za-z_<][\w<>.]*$))",  # the outermost namespace
+    )
+]
+
+
+@lru_cache(maxsize=4096)
+def abbreviate(name: str, cells: int) -> str:
+    """Printable, and at most this wide."""
+    text = printable(name[:_LONGEST])
+    for pattern in _DROPPED:
+        while width(text) > cells and (shorter := pattern.sub("", text)) not in (text, ""):
+            text = shorter
+    return text if width(text) <= cells else crop(text, cells) if cells < 6 else crop(text, cells - 1) + "…"
+
+
+def with_figures(name: str, figures: list[str], cells: int) -> str:
+    """The name, and as many whole figures as leave it readable."""
+    least = min(width(abbreviate(name, max(cells, 1))), max(cells // 2, 12), width(abbreviate(name, 24)))
+    tail = ""
+    for figure in figures:
+        if least + width(tail) + 1 + width(figure) > cells:
+            break
+        tail += " " + figure
+    return abbreviate(name, cells - width(tail)) + tail

@@ -1,0 +1,86 @@
+"""The words around the timeline's lines: what each is, to its left, and below them what is off the screen."""
+
+import numpy as np
+
+from ....analysis.timeline.groups import Groups
+from ....core.model import Kind, Role
+from ....core.text import crop, shorten, width
+from ....core.units import counted, format_short
+from ....index.layout import PILE
+from ...draw.line import Line
+from ...draw.styles import BOLD, DIM, PLAIN, Theme
+from .outline import Outline
+from .painter import Painter
+
+_NOUNS = {Role.THREAD: "thread", Role.ASYNC: "async track", Role.COUNTER: "counter", Role.DEVICE: "device"}
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.005 or not share else "<1%"
+
+
+def head_label(
+    groups: Groups, painter: Painter, outline: Outline, group: int, share: float | None, cells: int, theme: Theme
+) -> Line:
+    glyphs = theme.glyphs
+    lead = glyphs.folded if outline.is_folded(group) else glyphs.open
+    if group < 0:
+        process = groups.processes[-1 - group]
+        name, label, figure, style = process.name, process.label, f"{share or 0:.1f}×", theme.accent
+    else:
+        own = groups.groups[group]
+        name, label, style = own.name, own.label, BOLD if own.role is Role.THREAD else PLAIN
+        lead = glyphs.pin if group in outline.pinned_groups else lead if outline.sizes[group] else " "
+        figure = "" if share is None else percent(share)
+        if own.role is Role.COUNTER:
+            limits = painter.limits(int(groups.rows_of(group)[0]))
+            figure = "–".join(map(format_short, dict.fromkeys(limits)))
+        elif own.role is Role.ASYNC and len(groups.processes) > 1:
+            name = label = f"{label} {groups.processes[own.process].name}"
+    figure = f" {figure}" if figure and cells - len(figure) > 6 else ""
+    room = cells - 1 - len(figure)
+    return [(lead + crop(shorten(label if width(label) <= room else name, room), room), style), (figure, PLAIN)]
+
+
+def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cells: int) -> Line:
+    entry, rows = outline[line], groups.index.rows
+    row, above = entry.row, int(outline.row[line - 1])
+    track = groups.index.catalog.tracks[rows.track[row]]
+    is_last = line + 1 == len(outline) or outline.group[line + 1] != entry.group
+    if rows.kind[row] == Kind.SAMPLE:
+        text = "sampled innermost" if painter.is_cut(outline, entry) else "" if entry.level else "samples"
+    elif wrappers := outline.wrappers_above(line):
+        text = "+" + counted(wrappers, "wrapper")
+    elif is_last and outline.left_out[entry.group]:
+        text = "zo: all rows"
+    elif track.role is Role.STATE:
+        text = "state"
+    elif rows.kind[row] == Kind.INSTANT:
+        text = "instants"
+    elif track.role is not Role.THREAD:
+        text = ""
+    elif rows.lane[row] and (above < 0 or rows.lane[row] != rows.lane[above]):
+        text = "all others" if rows.lane[row] == PILE else "overlapping"
+    else:
+        text = track.name if above < 0 or rows.track[above] != rows.track[row] else ""
+    return [(crop("  " + shorten(text, cells - 2), cells), DIM)]
+
+
+def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Theme) -> list[str]:
+    """What lies above and below the lines in view, and what was left out for being empty."""
+    heads = outline.starts[outline.group[outline.starts] >= 0]
+    below, above = outline.group[heads[heads > visible[-1]]], np.setdiff1d(heads[heads < visible[-1]], visible)
+    found = []
+    for role, noun in _NOUNS.items():
+        if len(own := below[groups.roles[below] == role]):
+            found.append(counted(len(own), noun if found else f"more {noun}"))
+            if busiest := outline.content.busy_ns[own].max():
+                share = busiest / max(outline.content.end_ns - outline.content.start_ns, 1)
+                found[-1] += f", {'each at most ' if len(own) > 1 else ''}{max(share, 0.001):.1%} busy"
+    if not found and visible[-1] + 1 < len(outline):
+        found.append(counted(len(outline) - visible[-1] - 1, "more row"))
+    if found:
+        found[0] = f"{theme.glyphs.open} {found[0]}"
+    if len(above):
+        found.append(f"{len(above):,} above")
+    return [*found, f"{outline.empty_groups:,} idle here"] if outline.empty_groups else found
