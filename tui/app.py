@@ -52,7 +52,7 @@ class TraceApp(DiffingApp, inherit_bindings=False):
             Lines(theme.ascii, id) for id in ("details", "hints", "sign", "status")
         )
         self._input = LineInput(theme.ascii)
-        self._bottom = Widget(self._sign, self._input, self._status, id="bottom")
+        self._bottom = Widget(self._sign, self._input, self._hints, id="bottom")
         self._view_edges: list[int] = []
         self._events_loop: asyncio.AbstractEventLoop | None = None
         self._scheduled: dict[Callable[[], None], asyncio.TimerHandle] = {}
@@ -66,7 +66,7 @@ class TraceApp(DiffingApp, inherit_bindings=False):
         return _Screen()
 
     def compose(self) -> ComposeResult:
-        yield from (self._top, self._view, self._details, self._hints, self._bottom)
+        yield from (self._top, self._view, self._details, self._status, self._bottom)
 
     def on_mount(self) -> None:
         self._events_loop = asyncio.get_running_loop()
@@ -116,8 +116,8 @@ class TraceApp(DiffingApp, inherit_bindings=False):
         self._top.show([picture.top.line])
         self._view.show(picture.view)
         self._details.show(picture.details)
-        self._hints.show(picture.hints)
-        self._status.show([picture.status])
+        self._hints.show([picture.hints])
+        self._status.show(picture.status)
         self._sign.show([[(prompt.sign if prompt else "", PLAIN)]])
         self._bottom.set_class(bool(prompt), "prompting")
         if self.session.jobs:  # their progress moves without anything waking the app

@@ -20,8 +20,9 @@ class Picture(NamedTuple):
     top: TopRow
     view: list[Line]
     details: list[Line]
-    hints: list[Line]
-    status: Line
+    status: list[Line]
+    hints: Line
+    """The last line, which a prompt covers. On a low screen the status is here."""
 
 
 def draw(explorer: Explorer) -> Picture:
@@ -35,13 +36,29 @@ def draw(explorer: Explorer) -> Picture:
         return Picture(TopRow([(shorten(title, width), BOLD)], []), waiting, [], [], _status(explorer, lambda _: []))
     settled = cache(tab.view.settled)
     view = _attempt(lambda: settled().draw(), width)
-    hints = [[(shorten(loading.trouble, width), theme.warning)]] if loading.trouble else []
-    if (report := session.tasks.report) and (explorer.prompt or session.message):
-        hints.append([(shorten(report.text, width), _style(report, theme))])
-    if explorer.prompt and (hint := explorer.prompt.hint(width, theme.warning)):
-        hints.append(hint)
-    details, status = _details(explorer), _status(explorer, lambda room: settled().status(room))
-    return Picture(top_row(tab, title, loading.label, width), view, details, hints, status)
+    notes = [[(shorten(loading.trouble, width), theme.warning)]] if loading.trouble else []
+    if (report := session.tasks.report) and (session.message or (explorer.prompt and not explorer.has_hints)):
+        notes.append([(shorten(report.text, width), _style(report, theme))])
+    last = status = _status(explorer, lambda room: settled().status(room))
+    if explorer.prompt and (choices := explorer.prompt.hint(width, theme.warning)):
+        notes.append(choices)
+    elif explorer.has_hints:
+        notes.append(status)
+    if explorer.has_hints:
+        last = _hints([], width)
+        with suppress(Pending, TraceError):
+            last = _hints(settled().hints(), width)
+    return Picture(top_row(tab, title, loading.label, width), view, _details(explorer), notes, last)
+
+
+def _hints(hints: list[str], width: int) -> Line:
+    """As many as fit, and then the key that lists the rest."""
+    line: Line = []
+    for hint in [*hints, "? keys"]:
+        keys, _, meaning = hint.partition(" ")
+        if hint == "? keys" or line_width(line) + len(hint + "  ? keys") <= width:
+            line += [(keys, PLAIN), (f" {meaning}  ", DIM)]
+    return line
 
 
 def _attempt(lines: Callable[[], list[Line]], width: int) -> list[Line]:

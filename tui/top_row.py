@@ -1,13 +1,16 @@
 """The top row: the views, the trace, and the scope. An active filter is the last thing to give way."""
 
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.text import printable, shorten, width
 from ..core.units import counted, format_duration, format_time
 from .draw.line import SEPARATOR, Line, line_width
 from .draw.styles import BOLD, DIM, PLAIN, REVERSE
 from .state.tab import Tab
+from .views.view import View
+
+_NARROW = 60
 
 
 class TopRow(NamedTuple):
@@ -17,29 +20,30 @@ class TopRow(NamedTuple):
 
 
 def top_row(tab: Tab, title: str, state: str, cells: int) -> TopRow:
-    """`state` says that the trace is partial or followed."""
+    """`state` says that the trace is partial or followed. Short of room, the other views keep only their keys."""
     essential, optional = _facts(tab, state)
-    only: Line = [(f"[{tab.current.title}]", REVERSE), (" ", PLAIN)]
-    names = [
-        only if view is tab.current else [(view.title[0], BOLD), (view.title[1:] + " ", PLAIN)]
-        for view in tab.views
-        if view is tab.current or view is not tab.views.explain
-    ]
-    every = [part for name in names for part in name]
-    for views, extras, least in ((every, optional, 13), (only, optional, 13), (only, [], 8)):
+    views: list[View[Any]] = [view for view in tab.views if view is tab.current or view is not tab.views.explain]
+    for letters, extras, least in ((99, optional, 13), (99, optional[1:], 8), (1, optional, 13), (1, [], 8)):
+        names: list[Line] = [
+            [(f"[{view.title}]", REVERSE), (" ", PLAIN)]
+            if view is tab.current
+            else [(view.title[0], BOLD), (view.title[1:letters] + " ", PLAIN)]
+            for view in views
+        ]
+        left, edges = [part for name in names for part in name], list(accumulate(map(line_width, names)))
         right = [part for each in (*extras, *essential) for part in ((SEPARATOR, DIM), each)] + [(" ?:help", DIM)]
-        room = cells - line_width(views) - line_width(right)
-        if room >= min(least, width(title)):
+        if (room := cells - edges[-1] - line_width(right)) >= min(least, width(title)):
             name = shorten(title, room)
-            edges = list(accumulate(map(line_width, names))) if views is every else []
-            return TopRow([*views, (" " * (room - width(name)) + name, BOLD), *right], edges)
-    room = cells - line_width(only) - len(SEPARATOR) * max(len(essential) - 1, 0)
+            return TopRow([*left, (" " * (room - width(name)) + name, BOLD), *right], edges)
+    if cells < _NARROW:
+        left, edges = names[views.index(tab.current)], []
+    room = cells - line_width(left) - len(SEPARATOR) * max(len(essential) - 1, 0)
     while len(essential) > 1 and line_width(essential[:-1]) + 12 > room:
         room += len(SEPARATOR)
         del essential[0]
     if essential:
         essential[-1] = (shorten(essential[-1][0], room - line_width(essential[:-1])), essential[-1][1])
-    return TopRow([*only, *[part for each in essential for part in ((SEPARATOR, DIM), each)][1:]], [])
+    return TopRow([*left, *[part for each in essential for part in ((SEPARATOR, DIM), each)][1:]], edges)
 
 
 def _facts(tab: Tab, state: str) -> tuple[Line, Line]:

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.arrays import run_starts
 from ...core.model import Array, FrameKind, Kind
 from ...index.layout import row_key
-from ...index.reading.search import ids_at, page_events, row_ordinals, search_rows
+from ...index.reading.search import ids_at, row_ordinals, search_rows
 from ...index.reading.store import Index, kept_on_index
 from ..scope.selection import Scope, compiled, select
 from ..timeline.busy import sample_interval
@@ -111,7 +111,6 @@ def _candidates(index: Index, track: int, window: Window, where: str) -> Array:
     return events
 
 
-@kept_on_index(4096)
 def _functions_of(profile: Profile, stacks: Array, transforms: Transforms) -> Array:
     """A row for each stack: its functions from the outermost in, and then zeros."""
     if not (transforms or profile.has_links):

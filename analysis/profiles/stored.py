@@ -31,7 +31,11 @@ def stored(
 ) -> Columns:
     """What `compute` gives, which depends on the index, `inputs` and whatever `is_current` checks. A name keeps one."""
     header = index.header
-    if sum(header.counts[kind] for kind in kinds) < MIN_SAMPLES or header.origin.partial or "statistics" not in header.sections:
+    if (
+        sum(header.counts[kind] for kind in kinds) < MIN_SAMPLES
+        or header.origin.partial
+        or "statistics" not in header.sections
+    ):
         return compute()
     path, key = index.path.with_name(f"sums-{name}"), blake2b(index.identity, digest_size=16)
     key.update(VERSION.to_bytes(4))

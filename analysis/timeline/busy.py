@@ -68,6 +68,8 @@ class Busy:
         is_idle = np.array([thread.is_idle for thread in index.catalog.threads], bool)
         self._row_basis = np.where((offered == self.basis[self.row_threads]) & ~is_idle[self.row_threads], offered, 0)
         self._page_work = self._work_of_pages()
+        self.waiting_shares = self._by_row(sums.waiting) / np.maximum(rows.busy, 1) * (rows.kind == Kind.SPAN)
+        """For each row, how much of its spans' time is waiting."""
 
         # Tracks of one thread cover the same time, so only its busiest counts.
         by_track = np.bincount(rows.track, self._by_row(self._page_work), len(index.track_threads)).astype(np.int64)
@@ -101,7 +103,9 @@ class Busy:
                 return
             counts = pages["count"][peak_pages[rows]].astype(np.int64)
             ids = page_events(index, peak_pages[rows])
-            spans = index.events(ids[first_of_greatest(index.gather("duration", ids), counts.cumsum() - counts, peaks[rows])])
+            spans = index.events(
+                ids[first_of_greatest(index.gather("duration", ids), counts.cumsum() - counts, peaks[rows])]
+            )
             wraps = (spans["inner"] > 0) | (may_be_empty & (depth == 0))
             self.wrapper[rows[wraps]] = spans["id"][wraps]
             rows = np.where(wraps, table.find(row_key(spans["track"], Kind.SPAN, 0, depth + 1)), -1)
@@ -124,7 +128,7 @@ class Busy:
     def work_of(self, events: Events, rows: Array) -> Array:
         """What each event adds to its thread's busy time, given its row."""
         basis, work = self._row_basis[rows], np.zeros(len(rows), np.int64)
-        for each in map(Basis, np.flatnonzero(np.bincount(basis)[1:]) + 1):
+        for each in map(Basis, (np.flatnonzero(np.bincount(basis)[1:]) + 1).tolist()):
             own, own_rows, kind = events.where(chosen := basis == each), rows[chosen], _KINDS[each]
             is_outermost = (own["start"] >= self._low[own_rows]) & (own["end"] <= self._high[own_rows])
             cpu = cpu_of(own, kind) if each in (Basis.CPU, Basis.SAMPLES) else 0
@@ -162,12 +166,18 @@ class Busy:
         shares = inside / np.maximum(end - start, 1).take(which)
         return np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
 
+    def knows_only_spans(self, row: int) -> bool:
+        """Whether a row's thread counts as busy by these very spans, for want of anything better."""
+        return bool(self._row_basis[row] == Basis.SPANS)
+
     def between(self, start_ns: int, end_ns: int) -> Array:
         """Each thread's busy time."""
         if start_ns <= self.index.header.start_ns and end_ns >= self.index.header.end_ns:
             return self.total
         window = Window(start_ns, max(end_ns - start_ns, 1), 1)
-        return np.rint(self.load(np.arange(len(self.total)), window, len(self.total), exact=True)[:, 0]).astype(np.int64)
+        return np.rint(self.load(np.arange(len(self.total)), window, len(self.total), exact=True)[:, 0]).astype(
+            np.int64
+        )
 
     def own_work(self, spans: Events) -> Array:
         """The busy part of each span's self time: its CPU time if it has one; none of a wait, a wrapper or an async span."""

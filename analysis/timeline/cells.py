@@ -10,12 +10,12 @@ import numpy as np
 
 from ...core.arrays import first_of_greatest, ranges, run_starts
 from ...core.columns import joint_clock
-from ...core.model import Array, Kind
+from ...core.model import Array
 from ...core.progress import checkpoint
 from ...index.layout import PILE
-from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
-from ...index.reading.store import Index, lookup
-from ..scope.selection import Scope, compiled
+from ...index.reading.search import ids_at, pages_between, row_ordinals, search_rows
+from ...index.reading.store import Index
+from ..scope.selection import compiled
 
 _PAGES_AT_ONCE = 4096
 
@@ -187,5 +187,3 @@ def counter_levels(index: Index, rows: Array, window: Window) -> Array:
 def counter_limits(index: Index, row: int) -> tuple[float, float]:
     pages = slice(*index.rows.pages[row : row + 2])
     return float(index.pages["busy"][pages].view("<f8").min()), float(index.pages["peak"][pages].view("<f8").max())
-
-

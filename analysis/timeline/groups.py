@@ -69,7 +69,9 @@ class Groups:
                 order = (thread.process_rank, id_order(thread.pid), thread.process_serial)
                 path = "system" if thread.pid is None else str(thread.pid)
                 path += f"#{thread.process_serial}" if thread.process_serial else ""
-                self.processes.append(Process(path, thread.process_label, thread.process or thread.process_label, order))
+                self.processes.append(
+                    Process(path, thread.process_label, thread.process or thread.process_label, order)
+                )
             whole_thread = thread.tid is not None and track.role in (Role.STATE, Role.THREAD)
             key = (track.thread, None if whole_thread else id)
             if key not in groups:
@@ -125,7 +127,7 @@ class Groups:
         return self._ranks[by_name]
 
     def threads_of(self, process: int) -> Array:
-        return self.thread_of[(self.process_of == process) & (self.thread_of >= 0)]
+        return self.thread_of.compress((self.process_of == process) & (self.thread_of >= 0))
 
     def rows_of(self, group: int) -> Array:
         """Those that are drawn, from the top."""

@@ -32,7 +32,9 @@ def bulk(index: Index) -> Bulk | None:
         return None
     # The earliest events are on the pages that start first, and the latest on those that end last.
     early, late = (
-        np.sort(index.gather("start", page_events(index, np.argpartition(key, min(strays, len(key) - 1))[: strays + 1])))
+        np.sort(
+            index.gather("start", page_events(index, np.argpartition(key, min(strays, len(key) - 1))[: strays + 1]))
+        )
         for key in (pages["start"], -pages["last"])
     )
     reach = _FAR * max(int(late[-1 - strays]) - int(early[strays]), 1)
@@ -53,7 +55,8 @@ def longest_work(index: Index, rows: Array, start_ns: int, end_ns: int, scope: S
     """
     table, wrappers = index.rows, busy_of(index).wrapper
     spans = rows[(table.kind[rows] == Kind.SPAN) & (wrappers[rows] < 0) & (table.lane[rows] == 0)]
-    for row in [*spans[:4].tolist(), *rows[np.argsort(table.kind[rows] != Kind.SAMPLE, kind="stable")][:4].tolist()]:
+    others = rows[np.lexsort((table.kind[rows] != Kind.ACTIVITY, table.kind[rows] != Kind.SAMPLE))]
+    for row in [*spans[:4].tolist(), *others[:4].tolist()]:
         id = longest_between(index, row, start_ns, end_ns, scope, working=True)
         if id is not None:
             least = index.events(id)["duration"][0] * _FILLS

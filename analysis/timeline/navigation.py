@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...core.arrays import ranges, unique
-from ...core.model import Array
+from ...core.model import Array, Kind
 from ...core.progress import checkpoint
 from ...index.layout import PILE, row_key
 from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, restrict
-from .waits import are_waits
+from .sums import waiting_of
 
 _MAX_CANDIDATES = 1 << 18
 
@@ -58,7 +58,9 @@ def _nearest(index: Index, places: Array, remaining: Array, wanted: int, forward
     return which[sure], ordinals[sure]
 
 
-def longest_between(index: Index, row: int, start_ns: int, end_ns: int, scope: Scope, working: bool = False) -> int | None:
+def longest_between(
+    index: Index, row: int, start_ns: int, end_ns: int, scope: Scope, working: bool = False
+) -> int | None:
     """The event in scope that takes most of a row from one time up to another; if `working`, not a wait if possible."""
     pages, _ = pages_between(index, np.array([row]), start_ns, end_ns - 1)
     if len(pages) > 3:  # the two at the edges, and those that hold the longest events
@@ -70,7 +72,9 @@ def longest_between(index: Index, row: int, start_ns: int, end_ns: int, scope: S
     if not len(events := restrict(events, scope)):
         return None
     inside = np.minimum(events["end"], end_ns) - np.maximum(events["start"], start_ns)
-    return int(events["id"][np.where(are_waits(events), -1, inside).argmax() if working else inside.argmax()])
+    if working:
+        inside[waiting_of(events, Kind(index.rows.kind[row])) * 2 > events["duration"]] = -1
+    return int(events["id"][inside.argmax()])
 
 
 def parent(index: Index, id: int) -> int | None:

@@ -21,7 +21,7 @@ class Leaders(NamedTuple):
 
     name: Array
     """-1 where none has."""
-    count: Array
+    events: Array
     time: Array
 
 
@@ -53,7 +53,7 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> Leaders:
     order = np.arange(len(run))[sort_order(run, name)]
     groups = run_starts(run[order], name[order])
     time = np.add.reduceat(np.append(events["duration"], sums.time[stored])[order], groups)
-    count = np.add.reduceat(np.append(np.ones(len(events), np.int64), sums.count[stored])[order], groups)
+    count = np.add.reduceat(np.append(np.ones(len(events), np.int64), sums.events[stored])[order], groups)
     run, name = run[order[groups]], name[order[groups]]
     weight, firsts = np.where(index.rows.kind[rows[run]] == Kind.INSTANT, count, time), run_starts(run)
     best = first_of_greatest(weight, firsts, np.maximum.reduceat(weight, firsts))
@@ -77,4 +77,4 @@ def changes(names: Array) -> list[int]:
     filled = np.flatnonzero(names >= 0)
     starts = run_starts(names[filled])
     steady = filled[starts[run_lengths(starts, len(filled)) >= _STEADY_CELLS]]
-    return steady[run_starts(names[steady])[1:]].tolist()
+    return list(map(int, steady[run_starts(names[steady])[1:]]))

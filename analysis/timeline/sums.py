@@ -23,7 +23,7 @@ STRETCH_EVENTS = 4 * PAGE_EVENTS
 _MAX_NAMES = 2048
 """A block with more has no sums by name. None of them is likely to lead a run."""
 _KINDS = (Kind.SPAN, Kind.INSTANT, Kind.SAMPLE, Kind.ACTIVITY)
-_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting"), ("first", "name", "time", "count")
+_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting"), ("first", "name", "time", "events")
 
 _sealed: dict[str, dict[int, tuple[Columns, Columns]]] = {}
 
@@ -38,7 +38,7 @@ class Sums(NamedTuple):
     the ordinal of the stretch's first event, and it never falls. Not every event is in a stretch."""
     name: Array
     time: Array
-    count: Array
+    events: Array
 
 
 def cpu_of(events: Events, kind: Kind) -> Array:
@@ -87,7 +87,9 @@ def _add_up(index: Index) -> Columns:
 
     # Pages and stretches are known by the id of their first event, which is that of a page in the directory.
     by_id = np.argsort(index.pages["event"])
-    page, first = (by_id[index.pages["event"].searchsorted(ids, sorter=by_id)] for ids in (pages["page"], names["first"]))
+    page, first = (
+        by_id[index.pages["event"].searchsorted(ids, sorter=by_id)] for ids in (pages["page"], names["first"])
+    )
     found = {name: np.zeros(len(by_id), np.int64) for name in ("cpu", "waiting")}
     found["cpu"][page], found["waiting"][page] = pages["cpu"], pages["waiting"]
     names["first"] = page_ordinals(index)[first]
@@ -100,12 +102,15 @@ def _of_block(events: BlockEvents) -> tuple[Columns, Columns]:
     lengths, first_id = run_lengths(rows, len(events)), events.block << 32
 
     def cut(counts: Array, size: int) -> Array:
-        return np.repeat(rows, counts) + ranges(np.zeros_like(rows), counts) * size
+        found: Array = np.repeat(rows, counts) + ranges(np.zeros_like(rows), counts) * size
+        return found
 
     firsts = cut(-(-lengths // PAGE_EVENTS), PAGE_EVENTS)
     pages = {"page": firsts + first_id}
     for name, amounts in (("cpu", cpu_of), ("waiting", waiting_of)):
-        pages[name] = firsts * 0 if events.kind is Kind.INSTANT else np.add.reduceat(amounts(events, events.kind), firsts)
+        pages[name] = (
+            firsts * 0 if events.kind is Kind.INSTANT else np.add.reduceat(amounts(events, events.kind), firsts)
+        )
 
     # Each whole stretch gets a line of a table with a column for each of the block's names.
     offsets = events["name"] - events["name"].min()
@@ -117,6 +122,6 @@ def _of_block(events: BlockEvents) -> tuple[Columns, Columns]:
     members = firsts[:, None] + np.arange(STRETCH_EVENTS)
     places = (column.take(offsets.take(members)) + np.arange(len(firsts))[:, None] * len(present)).ravel()
     count, time = np.bincount(places), np.bincount(places, events["duration"].take(members).ravel())
-    stretch, name = np.divmod(used := np.flatnonzero(count), len(present))
-    names = firsts[stretch] + first_id, present[name] + events["name"].min(), time[used].astype(np.int64), count[used]
+    stretch, place = np.divmod(used := np.flatnonzero(count), len(present))
+    names = firsts[stretch] + first_id, present[place] + events["name"].min(), time[used].astype(np.int64), count[used]
     return pages, dict(zip(_NAME_COLUMNS, names, strict=True))

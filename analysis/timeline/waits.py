@@ -50,8 +50,11 @@ def _how_names_wait(index: Index, names: Array) -> Array:
     known = _known(index)
     if len(new := unique(names[known.take(names) == 0])):
         texts = index.strings(new)
-        known[new] = [1 + (_ALWAYS if is_wait(text) else _IF_LONG if _READ.fullmatch(text) else _NEVER) for text in texts]
-    return known.take(names) - 1
+        known[new] = [
+            1 + (_ALWAYS if is_wait(text) else _IF_LONG if _READ.fullmatch(text) else _NEVER) for text in texts
+        ]
+    found: Array = known.take(names) - 1
+    return found
 
 
 @kept_on_index(1)

@@ -181,7 +181,7 @@ class Screen:
     clipboard = property(lambda self: self.app.clipboard)
     lines = property(lambda self: [plain_text(line).rstrip() for line in self.frame])
     text = property(lambda self: "\n".join(self.lines))
-    status = property(lambda self: self.lines[-1])
+    status = property(lambda self: self.lines[-2 if self.explorer.has_hints and not self.explorer.prompt else -1])
 
     @property
     def event(self):

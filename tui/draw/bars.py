@@ -25,7 +25,7 @@ def bar(
     if cells < 2:
         return theme.glyphs.edge
     room = cells - len(opening + closing)
-    label = with_figures(name, list(figures), room)
+    label = with_figures(name, list(figures), room) if room >= min(len(name), 3) else ""
     return opening + (label + filler * (room - width(label)) if filler else crop(label, room)) + closing
 
 

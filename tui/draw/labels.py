@@ -6,6 +6,7 @@ from functools import lru_cache
 from ...core.text import crop, printable, width
 
 _LONGEST = 400
+_NUMBER = re.compile(r"#?[0-9]{1,8}$")
 _DROPPED = [
     re.compile(pattern)
     for pattern in (
@@ -24,7 +25,10 @@ def abbreviate(name: str, cells: int) -> str:
     for pattern in _DROPPED:
         while width(text) > cells and (shorter := pattern.sub("", text)) not in (text, ""):
             text = shorter
-    return text if width(text) <= cells else crop(text, cells) if cells < 6 else crop(text, cells - 1) + "…"
+    if width(text) <= cells or cells < 5:
+        return crop(text, min(cells, width(text)))
+    number = found[0] if (found := _NUMBER.search(text)) and len(found[0]) < cells - 2 else ""
+    return f"{crop(text, cells - 1 - len(number))}…{number}"
 
 
 def with_figures(name: str, figures: list[str], cells: int) -> str:
@@ -36,3 +40,7 @@ def with_figures(name: str, figures: list[str], cells: int) -> str:
             break
         tail += " " + figure
     return abbreviate(name, cells - width(tail)) + tail
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.005 or not share else "<1%"

@@ -59,6 +59,8 @@ class Theme:
         """Whether bars must show where they start and stop by their characters."""
         self.load = Style({256: 68, 16: 6}.get(colours))
         self.neutral = Style({256: 245}.get(colours))
+        self.quiet = Style(242) if colours == 256 else DIM
+        """For waiting."""
         self.accent = Style({256: 32, 16: 6}.get(colours), bold=True)
         self.warning = Style({256: 166, 16: 1}.get(colours), bold=True)
         self.good = Style({256: 34, 16: 2}.get(colours), bold=True)
@@ -94,6 +96,6 @@ class Theme:
 
     def of_state(self, state: str) -> tuple[Style, Style]:
         if state not in _STATE_COLOURS:
-            return DIM, DIM
+            return self.quiet, self.quiet
         colour = _STATE_COLOURS[state][self.colours != 256]
         return (Style(0, colour), Style(colour)) if self.colours else (PLAIN, PLAIN)

@@ -22,6 +22,7 @@ _TOGETHER_S = 0.02
 """Keys this close together were pasted, or held back by the line. No one types so fast."""
 _PATIENCE_S = 0.5
 """A key that comes this long after one that is still waiting takes its place."""
+_ROWS_FOR_HINTS = 20
 _NEEDING_NO_TRACE = ("close", "interrupt", "next_tab", "suspend", "redraw")
 
 
@@ -105,9 +106,13 @@ class Explorer:
             self._steps.popleft()
         self._resize()
 
+    @property
+    def has_hints(self) -> bool:
+        return self.size[1] >= _ROWS_FOR_HINTS
+
     def _resize(self) -> None:
         if tab := self.session.slot.tab:
-            context, others = tab.context, 3 if self.session.slot.loading.trouble else 2
+            context, others = tab.context, 2 + self.has_hints + bool(self.session.slot.loading.trouble)
             context.width, context.full_height = max(self.size[0], 1), max(self.size[1] - others, 1)
             context.height = max(context.full_height - self.pane_height, 1)
 

@@ -5,8 +5,9 @@ import numpy as np
 from ....analysis.timeline.groups import Groups
 from ....core.model import Kind, Role
 from ....core.text import crop, shorten, width
-from ....core.units import counted, format_short
+from ....core.units import counted
 from ....index.layout import PILE
+from ...draw.labels import percent
 from ...draw.line import Line
 from ...draw.styles import BOLD, DIM, PLAIN, Theme
 from .outline import Outline
@@ -15,13 +16,7 @@ from .painter import Painter
 _NOUNS = {Role.THREAD: "thread", Role.ASYNC: "async track", Role.COUNTER: "counter", Role.DEVICE: "device"}
 
 
-def percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.005 or not share else "<1%"
-
-
-def head_label(
-    groups: Groups, painter: Painter, outline: Outline, group: int, share: float | None, cells: int, theme: Theme
-) -> Line:
+def head_label(groups: Groups, outline: Outline, group: int, share: float | None, cells: int, theme: Theme) -> Line:
     glyphs = theme.glyphs
     lead = glyphs.folded if outline.is_folded(group) else glyphs.open
     if group < 0:
@@ -32,14 +27,12 @@ def head_label(
         name, label, style = own.name, own.label, BOLD if own.role is Role.THREAD else PLAIN
         lead = glyphs.pin if group in outline.pinned_groups else lead if outline.sizes[group] else " "
         figure = "" if share is None else percent(share)
-        if own.role is Role.COUNTER:
-            limits = painter.limits(int(groups.rows_of(group)[0]))
-            figure = "–".join(map(format_short, dict.fromkeys(limits)))
-        elif own.role is Role.ASYNC and len(groups.processes) > 1:
-            name = label = f"{label} {groups.processes[own.process].name}"
+        if own.role is Role.ASYNC:  # of a list of categories, the last is the most particular
+            name = name.rpartition(",")[2]
+            label = f"{name} {groups.processes[own.process].name}" if len(groups.processes) > 1 else name
     figure = f" {figure}" if figure and cells - len(figure) > 6 else ""
     room = cells - 1 - len(figure)
-    return [(lead + crop(shorten(label if width(label) <= room else name, room), room), style), (figure, PLAIN)]
+    return [(lead + crop(shorten(label if width(label) < room - 1 else name, room), room), style), (figure, PLAIN)]
 
 
 def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cells: int) -> Line:
@@ -70,7 +63,7 @@ def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Them
     """What lies above and below the lines in view, and what was left out for being empty."""
     heads = outline.starts[outline.group[outline.starts] >= 0]
     below, above = outline.group[heads[heads > visible[-1]]], np.setdiff1d(heads[heads < visible[-1]], visible)
-    found = []
+    found: list[str] = []
     for role, noun in _NOUNS.items():
         if len(own := below[groups.roles[below] == role]):
             found.append(counted(len(own), noun if found else f"more {noun}"))

@@ -1,9 +1,9 @@
 """The timeline's lines from top to bottom. They are spent on content:
 
-    app      1.8×  1122211    a process: how many of its threads are busy at once
-    main      82%  ▇██▇▅██    the head of a group: for a thread, its load
-      +9 wrappers  frame ×60  its rows, as far as there is room; one that its child nearly fills is folded
-    worker    12%  ▁▂▁ ▁▂▁
+app      1.8×  1122211    a process: how many of its threads are busy at once
+main      82%  ▇██▇▅██    the head of a group: for a thread, its load
+  +9 wrappers  frame ×60  its rows, as far as there is room; one that its child nearly fills is folded
+worker    12%  ▁▂▁ ▁▂▁
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,9 @@ TALL_COUNTER = 4
 _WRAPPER_SHARE = 0.85
 _PARALLEL_SHARE = 0.25
 _SUMMARY_ROWS = 8
+_ASYNC_LINES = 3
+_LEAST_STACK = 6
+"""With room for fewer lines of a sampled stack, only its innermost function is shown."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,14 @@ class Outline:
         self._folds, self._busy = dict(arrangement.folds), busy
         window = arrangement.window
         self._times = (window.start_ns, window.end_ns) if window else (content.start_ns, content.end_ns + 1)
-        self._kept_group, self._kept_row = groups.by_path.get(arrangement.kept[0], -1), groups.row_named(*arrangement.kept)
+        self._kept_group, self._kept_row = (
+            groups.by_path.get(arrangement.kept[0], -1),
+            groups.row_named(*arrangement.kept),
+        )
         self._all_rows, self._all_owners = content.rows, groups.of_track[self._table.track[content.rows]]
-        self.pinned_groups = [n for path in arrangement.pinned if (n := groups.by_path.get(path, -1)) in self._all_owners]
+        self.pinned_groups = [
+            n for path in arrangement.pinned if (n := groups.by_path.get(path, -1)) in self._all_owners
+        ]
         rows = self._rows_in_view()
         owner = groups.of_track[self._table.track[rows]]
         self._rows, self._owners = rows, owner
@@ -124,7 +132,7 @@ class Outline:
         in_view |= rows == self._kept_row
         if self._kept_group in owners and not in_view[owners == self._kept_group].any():
             in_view[np.argmax(owners == self._kept_group)] = True
-        return rows[in_view]
+        return rows.compress(in_view)
 
     def _sequence(self, members: Array, order: str, room: int) -> Array:
         """The heads of groups and processes, in order."""
@@ -155,13 +163,14 @@ class Outline:
         shown = np.insert(~np.isin(process, folded), firsts, True)
         return np.append(pinned, np.insert(members, firsts, -1 - process[firsts])[shown])
 
-    @staticmethod
-    def _parallel_process(process: Array, busy: Array) -> list[int]:
+    def _parallel_process(self, process: Array, busy: Array) -> list[int]:
         """The busiest, if it has several working threads and a good part of its work is not on the first."""
         if not busy.any():
             return []
         own = busy[process == (busiest := int(np.bincount(process, busy).argmax()))]
-        return [busiest] if np.count_nonzero(own) > 2 and own.sum() - own.max() > _PARALLEL_SHARE * own.sum() else []
+        beside = own.sum() - own.max()
+        least = _PARALLEL_SHARE * max(own.sum(), self.content.end_ns - self.content.start_ns)
+        return [busiest] if np.count_nonzero(own) > 2 and beside > least else []
 
     def _lines_of_rows(self, listed: Array, arrangement: Arrangement, spare: int) -> Array:
         """How many lines each row takes below its group's head."""
@@ -190,6 +199,7 @@ class Outline:
                 if share < 1:
                     break
                 own = np.flatnonzero(owner == group)
+                share = min(share, _ASYNC_LINES) if place and groups.roles[group] == Role.ASYNC else share
                 lines[own] = self._best_lines(rows[own], share)
                 spare -= int(lines[own].sum())
         return lines
@@ -209,6 +219,7 @@ class Outline:
             [max(cover.max(), 0.1) / 2, 0.01, 0.001, cover / 4],
             cover + 1e-9,
         )
+        score *= 1 - 0.9 * self._busy.waiting_shares[rows]
         # A chain of rows whose innermost nearly fills the outermost is shown by the innermost.
         outermost = 0
         for place in range(1, len(rows)):
@@ -222,8 +233,9 @@ class Outline:
         score[rows == self._kept_row] = 2
         lines = np.zeros(len(rows), np.int64)
         lines[np.argsort(-score, kind="stable")[: min(room, np.count_nonzero(score))]] = 1
-        for place in np.flatnonzero((kind == Kind.SAMPLE) & (lines > 0)):
-            lines[place] = min(self._levels[rows[place]], 1 + room - lines.sum())
+        for place in np.flatnonzero((kind == Kind.SAMPLE) & (lines > 0)).tolist():
+            if (spare := 1 + room - lines.sum()) >= min(self._levels[rows[place]], _LEAST_STACK):
+                lines[place] = min(self._levels[rows[place]], spare)
         return lines
 
     def __len__(self) -> int:
@@ -267,11 +279,11 @@ class Outline:
         """The rows whose events a line stands for. For a head, the outermost below any wrappers; for a process, none."""
         if entry.row >= 0 or entry.group < 0:
             return np.array([entry.row] if entry.row >= 0 else [], np.int64)
-        table, rows = self._table, self._all_rows[self._all_owners == entry.group]
+        table, rows = self._table, self._all_rows.compress(self._all_owners == entry.group)
         if len(rows) == 1:
             return rows
         if self._groups.roles[entry.group] == Role.ASYNC:
-            outermost = rows[table.depth[rows] == table.depth[rows].min()]
-            return outermost[np.argsort(-table.count[outermost], kind="stable")[:_SUMMARY_ROWS]]
+            outermost = rows.compress(table.depth[rows] == table.depth[rows].min())
+            return outermost.take(np.argsort(-table.count[outermost], kind="stable")[:_SUMMARY_ROWS])
         places = np.select([table.kind[rows] == kind for kind in (Kind.SPAN, Kind.SAMPLE, Kind.ACTIVITY)], range(3), 3)
-        return rows[np.lexsort((table.lane[rows], places, self._busy.wrapper[rows] >= 0))[:1]]
+        return rows.take(np.lexsort((table.lane[rows], places, self._busy.wrapper[rows] >= 0))[:1])

@@ -16,9 +16,10 @@ from ....analysis.timeline.waits import is_wait
 from ....core.arrays import run_starts, unique
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
-from ....core.units import format_duration, format_number
+from ....core.units import format_duration, format_number, format_short
 from ...draw.bars import graph
 from ...draw.functions import frame_label
+from ...draw.labels import percent
 from ...draw.line import Line, restyle
 from ...draw.styles import DIM, Style
 from ...state.jobs import Pending
@@ -29,6 +30,8 @@ from .strokes import Bar, Label, Run, Sketch, choose_details, draw
 _BYTES_A_CELL = 3.6
 """What the lines may cost to send. At 80x24 a whole screen then stays within 6 kB, half a second of a serial line."""
 _LEAST_LOAD = 0.002
+_IDLE_LOAD = 0.1
+_NAMED_LOAD = 0.05
 _HEAD_BAR_CELLS = 8
 
 
@@ -40,7 +43,7 @@ class Painter:
         self._lines: dict[tuple[Sketch, int], Line] = {}
         self._drawn_for: object = None
         self._text = lru_cache(maxsize=4096)(self._index.string)
-        self.limits = lru_cache(maxsize=256)(partial(counter_limits, self._index))
+        self._limits = lru_cache(maxsize=256)(partial(counter_limits, self._index))
         rows = self._index.rows
         self.levels = np.ones(len(rows), np.int64)
         if (sampled := rows.kind == Kind.SAMPLE).any():
@@ -58,9 +61,11 @@ class Painter:
             self._sketches |= fresh
         return [fresh.get(entry) or self._sketches[entry] for entry in entries]
 
-    def lines(self, outline: Outline, entries: list[Entry], window: Window, room: int) -> list[Line]:
-        sketches = self.sketches(outline, entries, window)
-        keys = list(zip(sketches, choose_details(sketches, int(room * window.cells * _BYTES_A_CELL), self._theme), strict=True))
+    def lines(self, outline: Outline, entries: list[Entry], sketches: list[Sketch], window: Window) -> list[Line]:
+        room = self._context.full_height - 2
+        keys = list(
+            zip(sketches, choose_details(sketches, int(room * window.cells * _BYTES_A_CELL), self._theme), strict=True)
+        )
         missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in self._lines}
         self._lines |= self._draw(outline, missing, window)
         return self._highlighted(outline, entries, window, [self._lines[key] for key in keys])
@@ -94,9 +99,11 @@ class Painter:
         where, table = self._context.spec.where, self._index.rows
         behind = [outline.rows_behind(entry) for entry in entries]
         rows, cells = unique(np.concatenate(behind)), None
-        if where:
-            with suppress() if exact else suppress(Pending):
-                cells = self._filtered("filtering a row" if exact else label, rows, window, where)
+        if where and exact:
+            cells = self._filtered("filtering a row", rows, window, where)
+        elif where:
+            with suppress(Pending):
+                cells = self._filtered(label, rows, window, where)
         is_final = bool(cells) or not where
         cells = cells or row_cells(self._index, rows, window)
         bars, loads = self._bars(rows, cells, window), self._loads(entries, window)
@@ -104,7 +111,7 @@ class Painter:
         levels = dict(zip(counters.tolist(), counter_levels(self._index, counters, window), strict=True))
         sketches = {}
         for entry, own_rows in zip(entries, behind, strict=True):
-            places, load = np.searchsorted(rows, own_rows), loads.get(entry)
+            places, load = np.searchsorted(rows, own_rows), loads.get(entry.group)
             if load is not None and entry.group < 0:
                 sketches[entry] = self._process(load)
                 continue
@@ -120,9 +127,13 @@ class Painter:
                     is_final = False
             elif is_final and len(places) == 1:
                 sketch.bars, sketch.names = bars[places[0]], np.where(own.event < 0, -1, own.name)
+                if load is not None and self.busy.knows_only_spans(row):
+                    sketch.bars = [_quiet_if_idle(bar, load, self._theme.quiet) for bar in sketch.bars]
+            elif is_final and outline.is_folded(entry.group):
+                sketch.names = np.where(own.event < 0, -1, own.name)
             if table.kind[row] == Kind.INSTANT:
                 sketch.graph = "".join(np.where(own.event < 0, " ", self._theme.glyphs.instant).tolist())
-            if load is not None:
+            if load is not None and entry.row < 0:
                 self._as_head(sketch, load, outline, entry, row)
             elif self._groups.roles[entry.group] == Role.DEVICE:
                 sketch.share = float(own.busy.mean())
@@ -133,22 +144,16 @@ class Painter:
         compute = partial(row_cells, self._index, rows, window, where)
         return self._context.queries.need(label, (rows.tobytes(), window, where), compute)
 
-    def _loads(self, entries: list[Entry], window: Window) -> dict[Entry, Array]:
-        """For the heads of threads and processes, how many threads are busy in each cell."""
-        groups, found = self._groups, {}
-        threads = [each for each in entries if each.row < 0 <= each.group and groups.thread_of[each.group] >= 0]
-        threads = [each for each in threads if self.busy.basis[groups.thread_of[each.group]]]
-        processes = [each for each in entries if each.group < 0]
-        for heads, members in (
-            (threads, [groups.thread_of[each.group] for each in threads]),
-            (processes, [groups.threads_of(-1 - each.group) for each in processes]),
-        ):
-            if heads:
-                lines = np.full(len(self.busy.basis), -1)
-                for line, own in enumerate(members):
-                    lines[own] = line
-                loads = self.busy.load(lines, window, len(heads)) / window.step_ns
-                found |= dict(zip(heads, loads, strict=True))
+    def _loads(self, entries: list[Entry], window: Window) -> dict[int, Array]:
+        """For the groups that are threads, and for processes, how many threads are busy in each cell."""
+        groups, wanted, found = self._groups, {entry.group for entry in entries}, dict[int, Array]()
+        threads = {group: groups.thread_of[group] for group in wanted if group >= 0 and groups.thread_of[group] >= 0}
+        threads = {group: thread for group, thread in threads.items() if self.busy.basis[thread]}
+        for members in filter(None, (threads, {group: groups.threads_of(-1 - group) for group in wanted if group < 0})):
+            lines = np.full(len(self.busy.basis), -1)
+            for line, own in enumerate(members.values()):
+                lines[own] = line
+            found |= dict(zip(members, self.busy.load(lines, window, len(members)) / window.step_ns, strict=True))
         return found
 
     def _bars(self, rows: Array, cells: Cells, window: Window) -> list[list[Bar]]:
@@ -171,9 +176,11 @@ class Painter:
         found: list[list[Bar]] = [[] for _ in rows]
         for line, start, stop, quiet, state, name, detail, duration in zip(*(c.tolist() for c in columns), strict=True):
             text = self._text(name)
-            style = theme.of_state(text)[0] if state else DIM if quiet else theme.of_name(text)[0]
+            style = theme.of_state(text)[0] if state else theme.quiet if quiet else theme.of_name(text)[0]
             text = f"{text} {self._text(detail)}" if detail else text
-            found[line].append(Bar(start, stop, text, (format_duration(duration),), style, "." if style == DIM else ""))
+            found[line].append(
+                Bar(start, stop, text, (format_duration(duration),), style, "." if style == theme.quiet else "")
+            )
         return found
 
     def _process(self, load: Array) -> Sketch:
@@ -192,20 +199,24 @@ class Painter:
         sketch.style = self._theme.load
         if not is_alone:
             sketch.bars, sketch.names = [], None
-        elif outline.sizes[entry.group]:
+        elif outline.sizes[entry.group] or sketch.share < _NAMED_LOAD:
             sketch.names = None
+        if is_alone and outline.sizes[entry.group]:
             sketch.bars = [bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _HEAD_BAR_CELLS]
-        elif sketch.names is not None:  # its only row: an event that is not work must not vanish
+        elif is_alone:  # its only row: an event that is not work must not vanish
             sketch.graph = graph(np.where((load > _LEAST_LOAD) | (sketch.events >= 0), load, np.nan), self._theme)
 
     def _as_counter(self, sketch: Sketch, row: int, values: Array, level: int, is_tall: bool) -> None:
-        low, high = self.limits(row)
+        low, high = self._limits(row)
         heights = (values / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else values * 0 + 0.5
         if is_tall:
             heights = heights * TALL_COUNTER - (TALL_COUNTER - 1 - level)
             heights = heights if level == TALL_COUNTER - 1 else np.where(heights > 0, heights, np.nan)
         if not self._context.spec.where or (sketch.events >= 0).any():
             sketch.graph = graph(heights, self._theme)
+        limits = "" if level else " " + "–".join(map(format_short, dict.fromkeys((low, high))))
+        if 0 < len(limits) < len(values) // 3:
+            sketch.graph = sketch.graph[: -len(limits)] + limits
         sketch.style = self._theme.of_name(self._index.catalog.tracks[self._index.rows.track[row]].name)[1]
 
     def _stacks(self, entry: Entry, window: Window, events: Array, is_cut: bool) -> Sketch:
@@ -224,7 +235,7 @@ class Painter:
         for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
             if boxes[start] >= 0 and stop - start > 2:
                 name, style = frame_label(profile.functions, id := int(function[start]), theme)
-                style = DIM if is_wait(profile.functions.name(id)) else theme.as_text(style)
+                style = theme.quiet if is_wait(profile.functions.name(id)) else theme.as_text(style)
                 sketch.bars.append(Bar(8 * start, 8 * stop, name, (), style, theme.glyphs.sample))
         return sketch
 
@@ -233,34 +244,34 @@ class Painter:
     def _draw(
         self, outline: Outline, wanted: dict[tuple[Sketch, int], Entry], window: Window
     ) -> dict[tuple[Sketch, int], Line]:
-        runs = [(key, run) for key in wanted for run in key[0].runs(key[1], self._theme)]
-        rows = {key: int(outline.rows_behind(wanted[key])[0]) for key in {key for key, _ in runs}}
+        """Sums by name know neither filters nor mixed rows. There a run is named only if all its cells agree."""
         labels: dict[tuple[Sketch, int], dict[Run, Label]] = {key: {} for key in wanted}
-        for (key, run), label in zip(runs, self._labels([(rows[key], key[0], run) for key, run in runs], window), strict=True):
-            labels[key][run] = label
+        summed = []
+        for key, entry in wanted.items():
+            sketch, runs = key[0], key[0].runs(key[1], self._theme)
+            rows = outline.rows_behind(entry).tolist() if runs else []
+            for run in runs:
+                if len(rows) == 1 and not self._context.spec.where:
+                    summed.append((key, run, rows[0]))
+                elif (
+                    sketch.names is not None
+                    and len(names := set(sketch.names[run.start : run.stop].tolist()) - {-1}) == 1
+                ):
+                    labels[key][run] = self._label(rows[0], names.pop(), [])
+        own_rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in summed], np.int64).reshape(-1, 3).T
+        found = leaders(self._index, own_rows, *(window.start_ns + cells * window.step_ns for cells in edges))
+        for (key, run, row), name, count, time in zip(summed, *(each.tolist() for each in found), strict=True):
+            if name >= 0:
+                share = min(time / ((run.stop - run.start) * window.step_ns), 1)
+                figures = [format_duration(time)] if count == 1 else [f"×{format_number(count)}", percent(share)]
+                labels[key][run] = self._label(row, name, figures if time else figures[: count > 1])
         return {key: draw(*key, labels[key], self._theme) for key in wanted}
 
-    def _labels(self, runs: list[tuple[int, Sketch, Run]], window: Window) -> list[Label]:
-        if self._context.spec.where:  # the sums know nothing of filters: name a run only if all its cells agree
-            names = [set(s.names[run.start : run.stop].tolist()) - {-1} for _, s, run in runs if s.names is not None]
-            return [self._label(row, s, own.pop() if len(own) == 1 else -1, []) for (row, s, _), own in zip(runs, names, strict=True)]
-        rows, starts, stops = np.array([(row, *run[:2]) for row, _, run in runs], np.int64).reshape(-1, 3).T
-        found = leaders(self._index, rows, window.start_ns + starts * window.step_ns, window.start_ns + stops * window.step_ns)
-        labels = []
-        for (row, sketch, run), name, count, time in zip(runs, *(each.tolist() for each in found), strict=True):
-            share = min(time / ((run.stop - run.start) * window.step_ns), 1)
-            figures = [f"×{format_number(count)}", f"{share:.0%}" if share >= 0.005 else "<1%"]
-            figures = [format_duration(time)] if count == 1 else figures
-            labels.append(self._label(row, sketch, name, figures if time else figures[: count > 1]))
-        return labels
-
-    def _label(self, row: int, sketch: Sketch, name: int, figures: list[str]) -> Label:
-        if name < 0:
-            return Label("", [], sketch.style)
+    def _label(self, row: int, name: int, figures: list[str]) -> Label:
         text, theme = self._text(name), self._theme
         if self._index.track_roles[self._index.rows.track[row]] == Role.STATE:
             return Label(text, figures, theme.of_state(text)[1])
-        style: Style = DIM if is_wait(text) else theme.of_name(text)[1]
+        style = theme.quiet if is_wait(text) else theme.of_name(text)[1]
         return Label(text, figures, style)
 
     def _highlighted(self, outline: Outline, entries: list[Entry], window: Window, lines: list[Line]) -> list[Line]:
@@ -271,11 +282,17 @@ class Painter:
         with suppress(Pending, TraceError):
             matches = self._filtered("highlighting", rows, window, where).event >= 0
             for place, own in enumerate(behind):
-                matched = matches[np.searchsorted(rows, own)].any(axis=0)
+                matched = matches[np.searchsorted(rows, own)].sum(axis=0) > 0
                 edges = [*run_starts(matched).tolist(), len(matched)][int(not matched[0]) :]
                 for start, stop in zip(edges[::2], edges[1::2], strict=False):
                     lines[place] = restyle(lines[place], start, stop, self._theme.match)
         return lines
+
+
+def _quiet_if_idle(bar: Bar, load: Array, quiet: Style) -> Bar:
+    """A span that spends nearly all its time in waits is one too."""
+    inside = load[max(-(-bar.start // 8), 0) : max(bar.stop // 8, 0)]
+    return bar._replace(style=quiet, filler=".") if len(inside) and inside.max() < _IDLE_LOAD else bar
 
 
 def _busiest(cells: Cells, places: Array) -> Cells:

@@ -11,9 +11,9 @@ from ....analysis.profiles.chart import function_at
 from ....analysis.profiles.occurrences import Runs
 from ....analysis.scope.selection import LISTED_KINDS, Scope, possible_tracks, select
 from ....analysis.timeline.busy import Busy
-from ....analysis.timeline.groups import Groups
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.flows import flow_points, links
+from ....analysis.timeline.groups import Groups
 from ....analysis.timeline.landmarks import bulk, longest_work
 from ....analysis.timeline.navigation import longest_between
 from ....core.arrays import run_starts, unique
@@ -24,13 +24,14 @@ from ....core.units import counted, format_duration, format_number, format_time
 from ....index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
 from ...draw.details import describe_event, event_status, pair_lines
 from ...draw.functions import kind_word
-from ...draw.line import SEPARATOR, Line, facts, overlay, restyle, sentence
+from ...draw.labels import percent
+from ...draw.line import Line, facts, overlay, restyle, sentence
 from ...draw.styles import BOLD, DIM, REVERSE
 from ...input.keys import TIMELINE
 from ...state.jobs import Pending
 from ..context import Context, Subject
 from ..view import View, scrolled
-from .margin import head_label, off_screen, percent, row_label
+from .margin import head_label, off_screen, row_label
 from .outline import Content, Entry, Outline
 from .painter import Painter
 from .ruler import draw_overview, draw_ruler, mark_cursor, mark_range
@@ -39,6 +40,8 @@ from .viewport import TimelineState, Viewport
 T = TypeVar("T")
 
 _LENS_CELLS = 18
+_WORK = (Kind.SPAN, Kind.SAMPLE)
+_FLOW_CELLS = 4
 _LEAST_DETAILS = 5
 
 
@@ -74,7 +77,10 @@ class TimelineScreen(View[TimelineState]):
         outline, window = self.outline, self.viewport.window
         self.update(time_ns=window.start_ns)
         listed = outline.group[outline.starts][outline.group[outline.starts] >= 0]
-        for group in listed[np.argsort(self.groups.roles[listed] != Role.THREAD, kind="stable")][:8].tolist():
+        threads = listed[np.argsort(self.groups.roles[listed] != Role.THREAD, kind="stable")][:8].tolist()
+        for group in sorted(
+            threads, key=lambda n: not np.isin(self.index.rows.kind[self.groups.rows_of(n)], _WORK).any()
+        ):
             rows = np.intersect1d(self.groups.rows_of(group), outline.content.rows)
             key = (self.index, rows.tobytes(), window, self.context.scope)
             find = partial(longest_work, self.index, rows, window.start_ns, window.end_ns, self.context.scope)
@@ -87,7 +93,9 @@ class TimelineScreen(View[TimelineState]):
     def rearrange(self) -> None:
         """Fit the outline to the window and the cursor as they are now."""
         window = None if self.state.length_ns is None else self.viewport.window
-        self.update(arrangement=replace(self.state.arrangement, window=window, kept=(self.state.group, self.state.line)))
+        self.update(
+            arrangement=replace(self.state.arrangement, window=window, kept=(self.state.group, self.state.line))
+        )
 
     @property
     def top_lines(self) -> int:
@@ -180,7 +188,12 @@ class TimelineScreen(View[TimelineState]):
         index, window = self.index, self.viewport.window
         [sketch] = self.painter.sketches(self.outline, [entry], window, exact=True)
         id = int(sketch.events[cell])
-        if entry.group >= 0 and self.groups.roles[entry.group] == Role.COUNTER and id < 0 and not self.context.scope.where:
+        if (
+            entry.group >= 0
+            and self.groups.roles[entry.group] == Role.COUNTER
+            and id < 0
+            and not self.context.scope.where
+        ):
             held = search_rows(index, rows := self.outline.rows_behind(entry), window.time_of(cell)) - 1
             return int(ids_at(index, held)[0]) if held[0] >= row_ordinals(index, rows[0])[0] else None
         if id < 0 or sketch.wide[cell] or self.context.scope.where:
@@ -259,19 +272,20 @@ class TimelineScreen(View[TimelineState]):
             )
         window, cursor, visible = viewport.window, self.line, self.visible
         entries = [outline[line] for line in visible]
-        bodies = self.painter.lines(outline, entries, window, self._room)
+        sketches = self.painter.sketches(outline, entries, window)
+        bodies = self.painter.lines(outline, entries, sketches, window)
         with suppress(Pending, TraceError):
             bodies = self._with_selection(visible, bodies)
-        cell, lines, sketches = window.cell_of(viewport.time_ns), [], self.painter.sketches(outline, entries, window)
+        cell, lines = window.cell_of(viewport.time_ns), []
         for line, entry, body, sketch in zip(visible, entries, bodies, sketches, strict=True):
             if entry.row < 0 or line == visible[0]:  # the name of a thread stays in view
-                label = head_label(self.groups, self.painter, outline, entry.group, sketch.share, labels - 1, self.theme)
+                label = head_label(self.groups, outline, entry.group, sketch.share, labels - 1, self.theme)
             else:
                 label = row_label(self.groups, self.painter, outline, line, labels - 1)
             if line == cursor:
                 label, body = restyle(label, 0, labels, REVERSE), restyle(body, cell, cell + 1, self.theme.cursor)
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
-        if cursor in visible and (lens := self._lens()):
+        if cursor in visible and self.context.touched and (lens := self._lens()):
             lines.insert(visible.index(cursor) + 1, lens)
             if len(lines) > self._room and visible[-1] != cursor:
                 lines, visible = lines[:-1], visible[:-1]
@@ -303,7 +317,9 @@ class TimelineScreen(View[TimelineState]):
         row, start, length = (int(event[key][0]) for key in ("row", "start", "duration"))
         if not length:  # as wide as the way to the nearest of its neighbours, if one shares its cell
             place, (first, stop) = ordinal_of(index, id), row_ordinals(index, row)
-            gaps = np.abs(index.gather("start", ids_at(index, np.clip([place - 1, place + 1], first, stop - 1))) - start)
+            gaps = np.abs(
+                index.gather("start", ids_at(index, np.clip([place - 1, place + 1], first, stop - 1))) - start
+            )
             length = int(gaps[gaps > 0].min(initial=window.step_ns))
         if length >= window.step_ns:
             return None
@@ -334,7 +350,9 @@ class TimelineScreen(View[TimelineState]):
         group, at = self.entry.group, f"at {place(viewport.time_ns)}"
         if group < 0:
             threads = counted(len(self.groups.threads_of(-1 - group)), "thread")
-            return facts(self.groups.processes[-1 - group].label, at, [f"how many of {threads} are busy at once"], width, BOLD)
+            return facts(
+                self.groups.processes[-1 - group].label, at, [f"how many of {threads} are busy at once"], width, BOLD
+            )
         own, content = self.groups.groups[group], self.outline.content
         busy = content.busy_ns[group] / max(content.end_ns - content.start_ns, 1)
         others = [f"in {self.groups.processes[own.process].label}", f"{percent(busy)} busy in all" if busy else ""]
@@ -344,7 +362,7 @@ class TimelineScreen(View[TimelineState]):
     def hints(self) -> list[str]:
         if self.selection:
             return ["Enter zoom", "f scope", "o other end", ":w save", "Esc cancel"]
-        hints = ["+ - zoom", "w b next", "S stats", "/ find"]
+        hints = ["+- zoom", "w next", "S stats", "/ find"]
         if not len(self.outline):
             return ["U reset", *hints[2:]]
         if self.entry.row < 0 and self.outline.is_folded(self.entry.group) and self.outline.sizes[self.entry.group]:
@@ -357,7 +375,7 @@ class TimelineScreen(View[TimelineState]):
         own = ["Enter zoom", "X why"] if event["duration"][0] else []
         own += ["o inside"] if event["inner"][0] else []
         own += [f"{key} flow" for key, on in (("]f", True), ("[f", False)) if flow_points(self.index, id, on)][:1]
-        return [*own, "K details", *(hint for hint in hints if not own or hint != "+ - zoom"), "- out"]
+        return [*own, "K details", *(hint for hint in hints if not own or hint != "+- zoom"), "- out"]
 
     def _place(self, window: Window, time_ns: int) -> str:
         return format_time(time_ns - self.index.header.start_ns, min(window.step_ns, 10**6))
@@ -386,14 +404,20 @@ class TimelineScreen(View[TimelineState]):
         start, end = self.box or (int(event["start"][0]), int(event["end"][0]))
         first, stop = max(window.cell_of(start), 0), window.cell_of(max(end - 1, start)) + 1
         lines[place] = restyle(lines[place], first, stop, self.theme.selected)
-        if end - start >= window.step_ns and any(flow_points(self.index, id, forward) for forward in (True, False)):
+        if stop - first >= _FLOW_CELLS and any(flow_points(self.index, id, forward) for forward in (True, False)):
             with suppress(Pending):
                 for number, forward, other in reversed(self.queries.need("flows", id, partial(links, self.index, id))):
                     spot, row = self.groups.spot_of(other), int(self.index.events(other)["row"][0])
                     line, x = self.outline.find(spot.group, row), window.cell_of(spot.start_ns)
-                    if line in visible and self.outline.path_of(self.outline[line].group) == spot.group and 0 <= x < window.cells:
+                    if (
+                        line in visible
+                        and self.outline.path_of(self.outline[line].group) == spot.group
+                        and 0 <= x < window.cells
+                    ):
                         style = self.theme.match if forward else self.theme.cursor
-                        lines[visible.index(line)] = overlay(lines[visible.index(line)], max(x - 1, 0), str(number), style)
+                        lines[visible.index(line)] = overlay(
+                            lines[visible.index(line)], max(x - 1, 0), str(number), style
+                        )
         return lines
 
 
@@ -420,4 +444,4 @@ def _content(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> C
 
 def _whole_load(busy: Busy, tracks: frozenset[int] | None, window: Window) -> Array:
     lines = np.zeros_like(busy.track) if tracks is None else np.where(np.isin(busy.track, list(tracks)), 0, -1)
-    return busy.load(lines, window, 1)[0]
+    return busy.load(lines, window, 1).ravel()

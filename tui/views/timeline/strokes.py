@@ -152,7 +152,7 @@ def draw(sketch: Sketch, detail: int, labels: dict[Run, Label], theme: Theme) ->
 def _labelled(graph: str, free: int, label: Label) -> str:
     """After the graph if there is more room there; else over its start."""
     over = len(graph) * 2 // 3
-    if not label.name or max(over, free - 1) < _LEAST_LABEL - 2:
+    if max(over, free - 1) < _LEAST_LABEL - 2:
         return graph
     text = with_figures(label.name, label.figures, max(over, free - 1))
     return graph + text if width(text) < free else text + graph[width(text) :]

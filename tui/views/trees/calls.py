@@ -218,7 +218,7 @@ class CallsView(TreeView):
         return shorten(module, cells)
 
     def hints(self) -> list[str]:
-        return ["c: whole tree"] if self._is_on_centre() else ["o: hot path", *super().hints()]
+        return ["c whole tree"] if self._is_on_centre() else ["o hot path", *super().hints()]
 
     def _is_on_centre(self) -> bool:
         return bool(self.state.around) and not (len(self.sections[0]) and self.branch.siblings.parent)

@@ -125,7 +125,7 @@ class FlameView(TreeView):
         return bool(may_be) and not self.is_open(branch) and branch.has_children
 
     def hints(self) -> list[str]:
-        return ["Enter: instances" if self.branch == self.zoomed else "Enter: zoom", *super().hints()]
+        return ["Enter instances" if self.branch == self.zoomed else "Enter zoom", *super().hints()]
 
     def do_down(self, count: int) -> None:
         """Down is to the heaviest callee."""

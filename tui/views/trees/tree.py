@@ -236,14 +236,13 @@ class TreeView(View[TreeState]):
             kind_word(functions, id),
             functions.place(id),
             ":symbols FILE names it" if name == UNKNOWN else "",
-            *self.hints(),
         ]
         unit = "" if tree.source == "spans" else " sample" if branch.total_count == 1 else " samples"
         first = f"{self.amount(branch.total_count)}{unit} {self.share(branch.total)}"
         return facts("…" + name[offset:] if 0 < offset < len(name) else name, first, others, width, BOLD)
 
     def hints(self) -> list[str]:
-        return ["c: callers", "r: invert", "f: focus"]
+        return ["c callers", "r invert", "f focus"]
 
     def amount(self, count: float) -> str:
         return format_number(count) if self.tree.calls is None else format_duration(count)
