@@ -42,7 +42,7 @@ def key_times(path, keys=600, program=TRACEDIVE):
     random, times = Random(1), []
     with Terminal([program, path], size=(200, 50)) as terminal:
         terminal.send("zRw")
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         for step in range(keys):
             start = end = time.perf_counter()
             terminal.send(("+" if step // 150 % 2 == 0 else "-") if step % 6 == 0 else random.choice("HLHLhlwbWBjjk"))
@@ -68,7 +68,7 @@ def bytes_sent(path):
                 pass
             return len(terminal.received) - before
 
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         cost("zRjj30l")
         repaints, moves = [], []
         for _ in range(16):
@@ -81,7 +81,7 @@ def bytes_sent(path):
 def settling_s(path):
     """Hold a key for three seconds on a slow line, and see how long the screen goes on changing."""
     with Terminal([TRACEDIVE, path]) as terminal:
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         terminal.send("zRjj8+")
         while terminal.read(0.3):
             pass
@@ -104,7 +104,7 @@ def browsing_megabytes(path):
         while True:
             terminal.read(0.02)
             peak = max(peak, family_megabytes(terminal.process.pid))
-            if "overview" in terminal.received.decode(errors="ignore") and "partial" not in terminal.screen.display[0]:
+            if "/cell" in terminal.received.decode(errors="ignore") and "partial" not in terminal.screen.display[0]:
                 if not (key := next(keys, None)):
                     return peak
                 terminal.send(key)

@@ -136,13 +136,13 @@ def test_a_pattern_that_backtracks_can_be_stopped(program, tmp_path, ending):
 
 def test_it_comes_back_after_a_suspension(program):
     with Terminal([program, TRACE]) as terminal:
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         terminal.send("\x1a")
         terminal.wait_until(lambda: ") T " in Path(f"/proc/{terminal.process.pid}/stat").read_text())
         terminal.wait_until(terminal.is_restored)
         terminal.screen.reset()
         terminal.process.send_signal(signal.SIGCONT)
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         terminal.send("Sq")
         assert terminal.finish() == 0
 
@@ -156,7 +156,7 @@ def test_bytes_sent(program):
             terminal.wait_until(lambda: len(terminal.received) > before and terminal.received.endswith(b"\x1b[6n"))
             return len(terminal.received) - before
 
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         terminal.send("/Layout\r")
         terminal.wait_for(" 1 of ")
         assert max(cost(key) for key in "ljk%") <= 1000
@@ -168,7 +168,7 @@ def test_bytes_sent(program):
 
 def test_one_frame_is_in_flight(program):
     with Terminal([program, TRACE]) as terminal:
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         terminal.answers = False
         terminal.send("l")
         terminal.wait_until(lambda: terminal.unanswered)
@@ -182,7 +182,7 @@ def test_one_frame_is_in_flight(program):
 
 def test_a_terminal_that_never_answers_and_sends_noise(program):
     with Terminal([program, TRACE], answers=False) as terminal:
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         for keys, text in ((b"\xff\xc3S", "[Stats]"), (b"/x\x1bI", "[Info]"), (b"T/worker\rK", "category|duration")):
             terminal.send(keys)
             terminal.wait_until(lambda text=text: re.search(text.replace("[", r"\["), terminal.text))
@@ -194,7 +194,7 @@ def test_a_terminal_that_never_answers_and_sends_noise(program):
 
 def test_mouse_clipboard_and_resizing(program):
     with Terminal([program, TRACE]) as terminal:
-        terminal.wait_for("overview")
+        terminal.wait_for("/cell")
         x = terminal.screen.display[0].index("Events") + 1
         terminal.send(f"\x1b[<0;{x};1M\x1b[<0;{x};1my")
         terminal.wait_for("copied")

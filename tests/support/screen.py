@@ -154,6 +154,15 @@ class Screen:
         times = self.burst(keys).app.sent_at or [start]
         return times[0] - start, times[-1] - start
 
+    def at_start(self):
+        """Put the cursor on the first row of the first thread at the trace's start, with nothing chosen."""
+        timeline = self.timeline
+        timeline.update(time_ns=timeline.index.header.start_ns)
+        timeline.go_to_line(int((timeline.outline.row >= 0).argmax()))
+        timeline.update(chosen=None)
+        self.tab.context.touched = False
+        return self.settle()
+
     def mouse(self, what, x, y):
         kind, button = MOUSE_EVENTS[what]
         return self.settle(kind(None, x, y, 0, 0, button, False, False, False, screen_x=x, screen_y=y))

@@ -45,7 +45,7 @@ def test_the_stylesheet_gives_the_view_the_room_that_it_draws_in():
     screen = explore(TRACE)
     for keys, details in (("", 0), ("K", 8), ("q", 0)):
         context = screen.keys(keys).tab.context
-        assert screen.app.query_one("#view").region == (0, 1, context.width, context.height) == (0, 1, 80, 22 - details)
+        assert screen.app.query_one("#view").region == (0, 1, context.width, context.height) == (0, 1, 80, 21 - details)
         assert screen.app.query_one("#details").region.height == details
 
 

@@ -36,7 +36,7 @@ def screen(path):
 
 def rows(screen):
     """The total and the indented name of each row of Calls."""
-    return [f"{line[:6].strip()} {line[21:66].rstrip()}" for line in screen.lines[2:-1] if line]
+    return [f"{line[:6].strip()} {line[21:66].rstrip()}" for line in screen.lines[2:-2] if line]
 
 
 def cursor(screen):
@@ -166,7 +166,7 @@ def test_counts_are_shown_and_periods_give_the_order(tmp_path):
 
 
 def test_stats_obeys_transforms(screen):
-    names = [line.split()[0] for line in screen.keys("S/draw<enter>f").lines[2:-1] if line]
+    names = [line.split()[0] for line in screen.keys("S/draw<enter>f").lines[2:-2] if line]
     assert names == ["draw", "fill"]
 
 
@@ -195,7 +195,7 @@ def compared(tmp_path, old, new, **settings):
 
 
 def words(screen, count):
-    return [" ".join(line.split()[:count]) for line in screen.lines[2:-1] if line]
+    return [" ".join(line.split()[:count]) for line in screen.lines[2:-2] if line]
 
 
 def test_spans_are_compared_by_time(tmp_path):
@@ -230,5 +230,5 @@ def test_samples_are_compared_by_share(tmp_path):
 def test_js_and_native_frames_are_told_apart():
     screen = explore(TRACES / "gecko/firefox-js-and-native-stacks.json.gz", theme=Theme(0)).keys(":tree samples<enter>")
     for keys, is_js in (("J", True), ("J", False)):
-        assert {line[66:69] == "JS " for line in screen.keys(keys + "zR").lines[2:-1] if line} == {is_js}
+        assert {line[66:69] == "JS " for line in screen.keys(keys + "zR").lines[2:-2] if line} == {is_js}
     assert "▏JS:" in screen.keys("JJF").text

@@ -62,23 +62,25 @@ def path(tmp_path):
 
 @pytest.fixture
 def screen(path):
-    return explore(path)
+    return explore(path).at_start()
 
 
 def names(screen):
     """The first word of each row of the Stats table."""
-    return [line.split()[0] for line in screen.lines[2:-1] if line]
+    return [line.split()[0] for line in screen.lines[2:-2] if line]
 
 
-def test_first_screen(screen):
+def test_first_screen(path):
+    screen = explore(path)
     assert "[Timeline]" in screen.lines[0]
-    assert screen.lines[3] == "▾ app 1"
-    assert screen.lines[4].startswith(" ▾main 1")
-    assert screen.lines[4].count("▏fr") == 3
-    assert "▏layout table" in screen.lines[5]
-    assert "◆" in screen.text
-    assert "fps 12–60" in screen.text
-    assert screen.status.startswith("frame 20.0ms (self 4.00ms) at 0 · ui")
+    assert [line[:21].split() for line in screen.lines[1:4]] == [["1.69ms/cell"], ["▸fps"], ["▾main", "1", "75%"]]
+    assert screen.lines[2].endswith(" 12–60")
+    assert "frame 50.0ms" in screen.lines[4]
+    assert "layout table" in screen.lines[5]
+    assert screen.lines[6].split()[:3] == ["▾worker", "2", "12%"]
+    assert "◆" in screen.lines[8]
+    assert screen.status.startswith("frame 50.0ms")
+    assert screen.lines[-1].startswith("Enter zoom  X why")
 
 
 @pytest.mark.parametrize(
@@ -99,8 +101,8 @@ def test_first_screen(screen):
         ("2w5l<down><up>", "frame", 40),
         ("}w", "decode", 25),
         ("}{", "frame", 0),
-        ("Gw", "fps", 50),
-        ("Gggj", "frame", 0),
+        ("ggw", "fps", 0),
+        ("Gggjj", "frame", 0),
         ("j2w]f", "decode", 25),
         ("}w[f", "paint", 12),
         ("/paint<enter>", "paint", 12),
@@ -172,10 +174,12 @@ def test_zooming_and_panning(screen):
     assert 30 * MS < window().start_ns < 40 * MS < 90 * MS < window().end_ns < 100 * MS
 
 
-def test_a_jump_zooms_when_the_event_would_not_show(screen):
-    assert "▏blink" not in screen.text
-    assert "░" in screen.lines[5]
-    assert "▏blink" in screen.keys("j5w").text
+def test_a_jump_keeps_the_zoom_and_shows_a_narrow_event_in_the_lens(screen):
+    window = screen.timeline.viewport.window
+    assert "blink" not in screen.text
+    assert re.fullmatch(r"  lens 52ns/cell +▏blink 1.00µs", screen.keys("j5w").lines[6].rstrip("▏▎▍▌▋▊▉ "))
+    assert screen.timeline.viewport.window == window
+    assert "lens" not in screen.keys("b").text
 
 
 def test_an_instance_fills_a_third_of_the_width(screen):
@@ -200,7 +204,7 @@ def test_a_burst_loses_no_key(screen):
 
 
 def test_a_range_snaps_to_edges(screen):
-    assert screen.keys("v12l").timeline.selection == (0, 20 * MS)
+    assert screen.keys("v11l").timeline.selection == (0, 20 * MS)
 
 
 @pytest.mark.parametrize("keys", ["2wfS", "2wvefS", "2wveS", ":range 40ms..+50ms<enter>S"])
@@ -264,7 +268,7 @@ def test_paging(tmp_path):
     (tmp_path / "many.json").write_text(json.dumps([span(f"n{n:04}" + "-" * 60 + "end", n, 1) for n in range(6000)]))
     screen = explore(tmp_path / "many.json").keys("E")
     for keys, row in [
-        ("<ctrl+d>", 10), ("<ctrl+u>", 0), ("<pagedown><ctrl+f>", 40), ("<pageup>", 20), ("<ctrl+b>", 0),
+        ("<ctrl+d>", 9), ("<ctrl+u>", 0), ("<pagedown><ctrl+f>", 38), ("<pageup>", 19), ("<ctrl+b>", 0),
         ("G", 5999), ("4100gg", 4099), ("2050G", 2049), ("gg", 0), ("Gk", 5998),
     ]:  # fmt: skip
         assert screen.keys(keys).event.start_ns == row * MS
@@ -274,20 +278,20 @@ def test_paging(tmp_path):
 
 def test_folding_pinning_and_order(screen):
     def labels():
-        return [label for line in screen.lines[3:-1] if (label := line[:16].strip())]
+        return [line[:16].strip() for line in screen.lines[2:10] if line[:2].strip()]
 
     assert "layout" not in screen.keys(" ").text
     assert "layout" in screen.keys("za").text
     assert "layout" not in screen.keys("zc").text
     assert "layout" in screen.keys("zo").text
     screen.keys("zczc")
-    assert labels() == ["▸ app 1"]
+    assert labels() == ["▸app 1"]
     screen.keys("zM")
-    assert labels() == ["▾ app 1", "▸main 1", "▸worker 2", "fps 12–60"]
-    screen.keys("zR}p")
-    assert labels()[:2] == ["•▾worker 2", "▾ app 1"]
-    screen.keys("p3s")
-    assert labels() == ["▾ app 1", "fps 12–60", "▾main 1", "▾worker 2"]
+    assert labels() == ["▸fps", "▸main 1", "▸worker 2"]
+    screen.keys("zRGp")
+    assert labels() == ["•worker 2", "▾fps", "▾main 1"]
+    screen.keys("p3szM")
+    assert labels() == ["▾app 1", "▸fps", "▸main 1", "▸worker 2"]
 
 
 def test_views_in_turn(screen):
@@ -299,9 +303,9 @@ def test_views_in_turn(screen):
 
 
 def test_details_and_help(screen):
-    assert "args.url     b.example" in screen.keys("2woK").text
-    assert "args.url" not in screen.keys("w").text
-    assert "category" not in screen.keys("q").text
+    assert "b.example" in screen.keys("2woK").text
+    assert "b.example" not in screen.keys("w").text
+    assert "q: close" not in screen.keys("q").text
     assert "next, previous event on this row" in screen.keys("?").text
     assert "wheel" in screen.keys("G").text
     screen.keys("q")
@@ -334,7 +338,7 @@ def test_the_filter_stays_visible_when_room_is_short(screen):
 
 
 def test_marks_outlive_the_cache_and_follow_a_moved_trace(path, cli):
-    explore(path).keys("2womb")
+    explore(path).keys("omb")
     assert cli("cache", "clear").returncode == 0
     moved = path.rename(path.with_name("moved.json"))
     screen = explore(moved).keys("x'b")
@@ -394,7 +398,7 @@ def test_thread_states_can_be_listed():
 
 
 def test_mouse(screen):
-    x = screen.lines[5].index("▏layout table") + 3
+    x = screen.lines[5].index("layout table") + 3
     assert screen.click(x, 5).event.detail == "table"
     whole = screen.timeline.viewport.window
     zoomed = screen.mouse("wheel_up", x, 5).timeline.viewport.window
@@ -402,7 +406,7 @@ def test_mouse(screen):
     screen.mouse("down", 50, 8).mouse("drag", 45, 8).mouse("up", 45, 8)
     assert screen.timeline.viewport.window.start_ns == zoomed.time_of(5)
     assert screen.click(79, 1).timeline.viewport.window.end_ns > 100 * MS
-    screen.keys("zwggj").mouse("down", 17, 2).mouse("drag", 29, 2).mouse("up", 29, 2)
+    screen.keys("zwggjj").mouse("down", 21, 1).mouse("drag", 32, 1).mouse("up", 32, 1)
     assert screen.timeline.selection == (0, 20 * MS)
     assert not screen.keys("<escape>").mouse("move", x, 5).status.startswith("layout")
     assert screen.keys(":hover<enter>").mouse("move", x, 5).status.startswith("layout table")
@@ -449,13 +453,8 @@ def test_a_name_stays_selected_in_another_scope(screen):
 
 
 def test_no_number_is_clipped_on_the_ruler_and_no_line_in_the_help(screen):
-    assert all("20ms" in screen.keys("l").lines[2] for _ in range(20))
+    assert all("20ms" in screen.keys("l").lines[1] for _ in range(20))
     assert max(len(plain_text(line)) for line in screen.keys("?").tab.pager.lines()) <= 80
-
-
-def test_a_jump_zooms_out_when_little_of_the_event_would_show(screen):
-    window = screen.keys("j5wb").timeline.viewport.window
-    assert window.start_ns <= 72 * MS < 87 * MS <= window.end_ns
 
 
 def test_going_to_a_time_leaves_an_empty_row(screen):

@@ -1,0 +1,126 @@
+"""What the timeline says at each zoom."""
+
+import json
+import re
+from random import Random
+
+import pytest
+from paths import TRACES
+from screen import explore
+
+from tracedive.tui.draw.labels import abbreviate
+from tracedive.tui.draw.styles import Theme
+
+
+def span(name, start, length, tid=1):
+    return {"ph": "X", "name": name, "pid": 1, "tid": tid, "ts": start, "dur": length}
+
+
+@pytest.fixture
+def show(tmp_path):
+    def show(events, **options):
+        (path := tmp_path / f"{len(events)}.json").write_text(json.dumps(events))
+        return explore(path, **options)
+
+    return show
+
+
+def dense():
+    """Thread n is busy for 2n% of 59 ms. The last draws frames inside a loop and two wrappers; thread 41 only waits."""
+    events = [span("task", 100 * n, 2 * tid, tid) for tid in range(1, 40) for n in range(590)]
+    for name, start, length in (("Run", 0, 90), ("Dispatch", 1, 88), ("frame", 2, 86), ("layout", 3, 30)):
+        events += [span(name, 100 * n + start, length, 40) for n in range(590)]
+    return [*events, span("loop", 0, 58_999, 40), *(span("futex", 1000 * n, 999, 41) for n in range(59))]
+
+
+def test_zoomed_out_the_busiest_threads_come_first_and_runs_have_names(show):
+    screen = show(dense())
+    heads = [line[1:21].split() for line in screen.lines if line[1:].startswith("thread")]
+    assert heads[:3] == [["thread", "40", "90%"], ["thread", "39", "78%"], ["thread", "38", "76%"]]
+    assert len(heads) >= 12
+    assert re.search(r"\+\d wrappers? +frame ×590 86%", screen.text)
+    assert "layout ×590 30%" in screen.text
+    assert f"▾ {41 - len(heads)} more threads, each at most {2 * (40 - len(heads))}.0% busy" in screen.text
+    assert re.search(r"process 1 +16.5× \+{59}", screen.text)
+    assert screen.keys("G").lines[-4][1:21].split() == ["thread", "41", "0%"]
+
+
+def test_a_taller_screen_shows_more_threads(show):
+    assert show(dense(), size=(80, 50)).text.count("thread ") >= 36
+
+
+def test_a_run_ends_where_its_name_changes_and_a_mixed_one_has_none(show):
+    names = ["parse"] * 1000 + ["paint"] * 1000
+    assert re.search("parse ×9..? .*paint ×1,0", show([span(n, 10 * i, 9) for i, n in enumerate(names)]).lines[2])
+    assert show([span("abc"[i % 3], 10 * i, 9) for i in range(3000)]).lines[2][21:].strip("▇█") == ""
+
+
+def test_empty_rows_go_at_a_zoom_and_stay_during_a_pan(show):
+    events = [span("a", 0, 100), span("b", 10, 10), span("a", 900, 100), span("other", 950, 10, 2)]
+    screen = show(events).keys("<enter>")
+    assert ("thread 2" in screen.text, "1 idle here" in screen.text) == (False, True)
+    labels = [line[:12] for line in screen.lines[3:6]]
+    assert [line[:12] for line in screen.keys("99L").lines[3:6]] == labels
+    assert "thread 2" in screen.keys("-").text
+
+
+def test_edges_fall_on_eighths_of_a_cell(show):
+    """A cell is 80 µs."""
+    line = show([span("a", 0, 1), span("bar", 830, 820), span("z", 4718, 1)]).lines[2][21:]
+    assert (line[10], line[11:20], line[20]) == ("▍", "bar 820µs", "▋")
+
+
+@pytest.mark.parametrize("theme", [Theme(0), Theme(0, ascii=True), Theme(256, ascii=True)])
+def test_plain_text_shows_where_each_bar_starts_and_stops(show, theme):
+    screen = show([span("Layout", 0, 21_000), span("Paint", 21_000, 14_000), span("z", 58_998, 1)], theme=theme)
+    assert screen.lines[2][21:56] == "[Layout 21.0ms======][Paint 14.0ms]"
+
+
+def test_the_ends_of_flows_are_numbered(show):
+    events = [span("op", 0, 300), span("first", 400, 100, 2), span("second", 700, 100, 2)]
+    for id, (start, end) in enumerate([(10, 400), (20, 700)]):
+        flow = {"name": "launch", "id": id, "pid": 1}
+        events += [flow | {"ph": "s", "tid": 1, "ts": start}, flow | {"ph": "f", "bp": "e", "tid": 2, "ts": end + 1}]
+    screen = show(events)
+    assert re.search("1.first.* 2.seco", screen.lines[3])
+    assert screen.keys("2]f").event.name == "second"
+
+
+def test_a_stray_event_does_not_squeeze_the_trace(show):
+    screen = show([span("early", 0, 1), *(span("a", 10**9 + 10 * n, 5) for n in range(100))])
+    assert "1 stray event far outside" in screen.text
+    assert screen.timeline.viewport.window.start_ns == 10**12
+    assert screen.keys("zw").timeline.viewport.window.start_ns == 0
+
+
+def test_cpus_come_first_and_stay_when_the_scope_narrows():
+    screen = explore(TRACES / "ftrace/sched-and-markers.txt")
+    assert screen.lines[2].startswith(" CPU 0")
+    assert screen.keys(":threads<enter>").lines[2].startswith(" CPU 0")
+
+
+@pytest.mark.parametrize("widths", [(1, 3), (2, 5), (3, 12), (8, 30)])
+def test_a_repaint_stays_within_six_kilobytes(show, widths):
+    random, events = Random(1), []
+    for tid in range(30):
+        time = 0
+        while time < 59_000:
+            events.append(span(f"name{random.randrange(99)}", time, length := random.randint(*widths) * 937, tid))
+            time += length + random.choice([0, 300, 1500])
+    screen = show(events)
+    assert max(len(screen.keys(keys).burst("<ctrl+l>").sent.encode()) for keys in ("", "+", "+")) <= 6000
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "label"),
+    [
+        ("open /usr/lib/qt/plugins/libqxcb.so", 16, "open libqxcb.so"),
+        ("void cudnn::detail::engine<float, 512>(int, float const*)", 16, "detail::engine"),
+        ("blink::LocalFrameView::performLayout", 16, "performLayout"),
+        ("_Unparser.visit_Call (/usr/lib/python3/ast.py:12)", 12, "visit_Call"),
+        ("ProfilerStep#16", 9, "Profi…#16"),
+        ("operator()", 10, "operator()"),
+    ],
+)
+def test_a_label_keeps_its_useful_end(name, cells, label):
+    assert abbreviate(name, cells) == label
