@@ -17,9 +17,8 @@ import numpy as np
 from ...core.arrays import first_of_greatest, ranges
 from ...core.model import MAX_TIME_NS, Array, Kind, Role
 from ...index.layout import row_key
-from ...index.reading.events import Events
 from ...index.reading.search import page_events, pages_between
-from ...index.reading.store import Index, kept_on_index
+from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
 from .sums import cpu_of, sums_of, waiting_of
 

@@ -13,9 +13,8 @@ from ...core.arrays import Columns, concatenate, ranges, run_lengths, run_starts
 from ...core.model import Array, Kind, Role
 from ...core.progress import checkpoint
 from ...index.layout import PAGE_EVENTS
-from ...index.reading.events import BlockEvents, Events, lookup
 from ...index.reading.search import page_ordinals
-from ...index.reading.store import Index, kept_on_index
+from ...index.reading.store import BlockEvents, Events, Index, kept_on_index, lookup
 from ..profiles.stored import stored
 from .waits import are_idle, are_waits
 

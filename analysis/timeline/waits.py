@@ -6,8 +6,7 @@ import numpy as np
 
 from ...core.arrays import unique
 from ...core.model import Array
-from ...index.reading.events import Events
-from ...index.reading.store import Index, kept_on_index
+from ...index.reading.store import Events, Index, kept_on_index
 
 BLOCKED_READ_NS = 1_000_000
 """A read that takes longer than this was waiting for its data."""

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,20 @@ def test_imports_run_one_way_and_only_the_explorer_has_textual():
             if upwards or (top == "textual" and layer != "tui"):
                 wrong.append((str(path.relative_to(ROOT)), name))
     assert wrong == [("analysis/api.py", "tracedive.export.formats.export")]  # the API offers the writers too
+
+
+def test_no_import_circle_remains_counting_those_for_types_and_inside_functions():
+    modules = {".".join(("tracedive", *path.relative_to(ROOT).with_suffix("").parts)): path for path in MODULES}
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imports(path)} & modules.keys()
+        for module, path in modules.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_reading_an_index_needs_nothing_that_builds_one():
+    names = {name for path in (ROOT / "index/reading").glob("*.py") for name in imports(path)}
+    assert [name for name in names if name.startswith("tracedive.index.building")] == []
 
 
 def test_help_imports_nothing_slow():

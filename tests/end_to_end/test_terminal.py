@@ -169,7 +169,9 @@ def test_bytes_sent(program):
 def test_one_frame_is_in_flight(program):
     with Terminal([program, TRACE]) as terminal:
         terminal.wait_for("/cell")
-        terminal.answers = False
+        terminal.send("0")
+        terminal.wait_for("▼0")
+        terminal.answers, start = False, terminal.screen.display[1].index("▼")
         terminal.send("l")
         terminal.wait_until(lambda: terminal.unanswered)
         for _ in range(9):
@@ -177,7 +179,7 @@ def test_one_frame_is_in_flight(program):
             assert terminal.read(0.01) == b""
         terminal.answer()
         terminal.wait_until(lambda: terminal.unanswered)
-        assert terminal.screen.display[2].index("▼") == 17 + 10
+        assert terminal.screen.display[1].index("▼") == start + 10
 
 
 def test_a_terminal_that_never_answers_and_sends_noise(program):

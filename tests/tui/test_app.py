@@ -4,13 +4,13 @@ import ast
 import inspect
 import re
 
-from paths import TRACES
+from paths import ROOT, TRACES
 from screen import explore
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.screen import Screen
+from textual.widgets import Input
 
-from tracedive.tui import app
 from tracedive.tui.input.explorer import Explorer
 from tracedive.tui.input.keys import BINDINGS
 from tracedive.tui.state.tab import Tab, Views
@@ -29,10 +29,17 @@ def test_each_private_name_of_textual_that_is_used_still_exists():
     assert [name for name in private if not re.search(rf"def {name}\(|self\.{name}\b.* = ", theirs)] == []
 
 
-def test_the_app_hides_none_of_textuals_names_by_accident():
-    source = inspect.getsource(app.TraceApp)
-    own = set(re.findall(r"self\.(_\w+)(?=[^\n(]* = )|def (_[a-z]\w+)", source))
-    assert {"".join(name) for name in own} & set(dir(App())) == set()
+def test_no_other_file_uses_a_private_name_of_textual():
+    theirs = {name for each in (App(), Screen, Input) for name in dir(each) if re.match("_[a-z]", name)}
+    users = [
+        path for path in (ROOT / "tui").rglob("*.py") if re.search("^(from|import) textual", path.read_text(), re.M)
+    ]
+    found = {
+        path.name: set(re.findall(r"(?:\.|def )(_\w+)", text := path.read_text())) & theirs
+        or re.findall(r"textual[.\w]*\._\w+", text)
+        for path in users
+    }
+    assert [name for name, private in found.items() if private] == ["textual_hacks.py"]
 
 
 def test_each_key_has_an_action_and_each_action_a_key():

@@ -7,6 +7,7 @@ ms  0         40    60    80   100
 """
 
 import json
+import re
 import shlex
 
 import pytest
@@ -110,10 +111,10 @@ def test_narrow_boxes_are_shaded(tmp_path):
 
 
 def test_the_timeline_draws_stacks(screen):
-    chart = [line[23:] for line in screen.resize(123, 24).lines[4:7]]  # 100 cells
+    chart = [line[24:] for line in screen.at_start().resize(124, 24).lines[3:6]]  # 100 cells
     assert [[x for x, glyph in enumerate(line) if glyph == "▏"] for line in chart] == [
-        [1], [1, pytest.approx(41, abs=1), pytest.approx(77, abs=1)],
-        [1, pytest.approx(41, abs=1), pytest.approx(61, abs=1), pytest.approx(77, abs=1)],
+        [0], [0, pytest.approx(41, abs=1), pytest.approx(77, abs=1)],
+        [0, pytest.approx(41, abs=1), pytest.approx(61, abs=1), pytest.approx(77, abs=1)],
     ]  # fmt: skip
     assert [cursor(screen.keys(keys)) for keys in ("j", "w", "o", "w", "^")] == [
         "parse",
@@ -134,7 +135,7 @@ def test_enter_goes_to_a_functions_longest_run(screen):
 
 
 def test_the_timeline_goes_from_run_to_run_of_a_function(screen):
-    assert screen.keys("jj*").event.start_ns == pytest.approx(1_077_000_000, abs=2_000_000)
+    assert screen.at_start().keys("jj*").event.start_ns == pytest.approx(1_077_000_000, abs=2_000_000)
     assert screen.keys("#").event.start_ns == pytest.approx(1_001_000_000, abs=2_000_000)
     assert cursor(screen) == "read"
 
@@ -144,8 +145,9 @@ def test_folded_stacks_show_what_ran_on_their_last_line(tmp_path):
     text = "".join(f"app {tid} 1.{ms:03}000: cycles:\n{stack}\n" for ms in range(9) for tid in (7, 8))
     (tmp_path / "perf.txt").write_text(text)
     screen = explore(tmp_path / "perf.txt")
-    assert ["innermost:", "zo", "▏f0"] in [line.split() for line in screen.lines]
-    assert (cursor(screen.keys("7j")), cursor(screen.keys("zo"))) == ("f0", "f22")
+    assert re.search("sampled innermost +▏f0··", screen.text)
+    last = next(n for n, line in enumerate(screen.lines[3:]) if "innermost" in line)
+    assert (cursor(screen.keys(f"{last}j")), cursor(screen.keys("zo"))) == ("f0", f"f{29 - last}")
 
 
 def test_a_sample_has_no_details_to_split_by(screen):
@@ -231,4 +233,4 @@ def test_js_and_native_frames_are_told_apart():
     screen = explore(TRACES / "gecko/firefox-js-and-native-stacks.json.gz", theme=Theme(0)).keys(":tree samples<enter>")
     for keys, is_js in (("J", True), ("J", False)):
         assert {line[66:69] == "JS " for line in screen.keys(keys + "zR").lines[2:-2] if line} == {is_js}
-    assert "▏JS:" in screen.keys("JJF").text
+    assert "[JS:" in screen.keys("JJF").text

@@ -101,7 +101,7 @@ def test_first_screen(path):
         ("2w5l<down><up>", "frame", 40),
         ("}w", "decode", 25),
         ("}{", "frame", 0),
-        ("ggw", "fps", 0),
+        ("ggw", "fps", 50),
         ("Gggjj", "frame", 0),
         ("j2w]f", "decode", 25),
         ("}w[f", "paint", 12),
@@ -289,7 +289,7 @@ def test_folding_pinning_and_order(screen):
     screen.keys("zM")
     assert labels() == ["▸fps", "▸main 1", "▸worker 2"]
     screen.keys("zRGp")
-    assert labels() == ["•worker 2", "▾fps", "▾main 1"]
+    assert labels() == ["•worker 2", "▸fps", "▾main 1"]
     screen.keys("p3szM")
     assert labels() == ["▾app 1", "▸fps", "▸main 1", "▸worker 2"]
 

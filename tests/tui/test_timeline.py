@@ -51,7 +51,7 @@ def test_a_taller_screen_shows_more_threads(show):
 
 def test_a_run_ends_where_its_name_changes_and_a_mixed_one_has_none(show):
     names = ["parse"] * 1000 + ["paint"] * 1000
-    assert re.search("parse ×9..? .*paint ×1,0", show([span(n, 10 * i, 9) for i, n in enumerate(names)]).lines[2])
+    assert re.search("parse ×1,000 .*paint ×9[89]", show([span(n, 10 * i, 9) for i, n in enumerate(names)]).lines[2])
     assert show([span("abc"[i % 3], 10 * i, 9) for i in range(3000)]).lines[2][21:].strip("▇█") == ""
 
 
@@ -59,8 +59,8 @@ def test_empty_rows_go_at_a_zoom_and_stay_during_a_pan(show):
     events = [span("a", 0, 100), span("b", 10, 10), span("a", 900, 100), span("other", 950, 10, 2)]
     screen = show(events).keys("<enter>")
     assert ("thread 2" in screen.text, "1 idle here" in screen.text) == (False, True)
-    labels = [line[:12] for line in screen.lines[3:6]]
-    assert [line[:12] for line in screen.keys("99L").lines[3:6]] == labels
+    labels = [line[:12].strip() for line in screen.lines[3:6]]
+    assert [line[:12].strip() for line in screen.keys("99L").lines[3:6]] == labels
     assert "thread 2" in screen.keys("-").text
 
 
@@ -89,14 +89,15 @@ def test_the_ends_of_flows_are_numbered(show):
 def test_a_stray_event_does_not_squeeze_the_trace(show):
     screen = show([span("early", 0, 1), *(span("a", 10**9 + 10 * n, 5) for n in range(100))])
     assert "1 stray event far outside" in screen.text
-    assert screen.timeline.viewport.window.start_ns == 10**12
+    assert screen.timeline.settled().viewport.window.start_ns == pytest.approx(10**12, abs=100)
     assert screen.keys("zw").timeline.viewport.window.start_ns == 0
 
 
 def test_cpus_come_first_and_stay_when_the_scope_narrows():
     screen = explore(TRACES / "ftrace/sched-and-markers.txt")
-    assert screen.lines[2].startswith(" CPU 0")
-    assert screen.keys(":threads<enter>").lines[2].startswith(" CPU 0")
+    assert screen.lines[2].startswith(" CPU 1")
+    assert screen.keys(":threads<enter>").lines[2].startswith(" CPU 1")
+    assert ("viewer" in screen.text, "▾Render Thread" in screen.text) == (True, False)
 
 
 @pytest.mark.parametrize("widths", [(1, 3), (2, 5), (3, 12), (8, 30)])

@@ -115,7 +115,7 @@ def _paths(tab: Tab, text: str) -> frozenset[str]:
         paths = [path for pattern in shlex.split(text) for path in _matching(tab, pattern)]
     except ValueError as error:
         raise TraceError(str(error).lower()) from error
-    return frozenset(paths or [tab.views.timeline.outline.path_of(tab.views.timeline.entry.group)])
+    return frozenset(paths or [(timeline := tab.views.timeline.settled()).outline.path_of(timeline.entry.group)])
 
 
 def _hide(session: Session, text: str) -> None:

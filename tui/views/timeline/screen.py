@@ -294,7 +294,7 @@ class TimelineScreen(View[TimelineState]):
 
     def _last_line(self, visible: list[int]) -> list[Line]:
         notes = off_screen(self.groups, self.outline, visible, self.theme)
-        if self.state.length_ns and (main := bulk(self.index)) and self.viewport.window.start_ns == main.start_ns:
+        if self.state.length_ns and (main := bulk(self.index)) and self.state.start_ns == main.start_ns:
             notes.insert(0, f"{counted(main.outside, 'stray event')} far outside; zw shows all")
         line = facts(notes[0], "", notes[1:], self.context.width) if notes else []
         return [[(text, DIM) for text, _ in line]] if notes else []
