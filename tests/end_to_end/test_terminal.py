@@ -158,7 +158,7 @@ def test_bytes_sent(program):
 
         terminal.wait_for("/cell")
         terminal.send("/Layout\r")
-        terminal.wait_for(" 1 of ")
+        terminal.wait_for(" of 182")
         assert max(cost(key) for key in "ljk%") <= 1000
         assert max(cost(keys) for keys in ["\x0c", *["-\x0c"] * 5, "zw\x0c"]) <= 6000
         while terminal.read(0.3):

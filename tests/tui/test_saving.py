@@ -64,7 +64,7 @@ def test_a_write_that_does_not_finish_says_so_whatever_is_pressed(tmp_path, comm
 def test_a_cut_opens_on_its_range(tmp_path):
     (path := tmp_path / "in.json").write_text(json.dumps([*EVENTS, EVENTS[0] | {"name": "main", "dur": 1000}]))
     explore(path).keys(f":range 9us..16us<enter>:w {tmp_path}/out<enter>")
-    window = explore(tmp_path / "out").timeline.viewport.window
+    window = explore(tmp_path / "out").timeline.settled().viewport.window
     assert window.start_ns == 9000 < 16_000 <= window.end_ns < 16_100
 
 

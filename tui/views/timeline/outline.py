@@ -276,7 +276,7 @@ class Outline:
         return int(exact[-1] if len(exact) else lines[0])
 
     def rows_behind(self, entry: Entry) -> Array:
-        """The rows whose events a line stands for. For a head, the outermost below any wrappers; for a process, none."""
+        """The rows whose events a line stands for. For a head, the outermost below wrappers; for a process, none."""
         if entry.row >= 0 or entry.group < 0:
             return np.array([entry.row] if entry.row >= 0 else [], np.int64)
         table, rows = self._table, self._all_rows.compress(self._all_owners == entry.group)

@@ -1,4 +1,4 @@
-"""From the outline's lines to what they show. That is remembered while the window stays, so moving the cursor is free."""
+"""From the outline's lines to what they show. That is kept while the window stays, so moving the cursor is free."""
 
 from contextlib import suppress
 from functools import lru_cache, partial

@@ -1,4 +1,4 @@
-"""One line of the timeline as text: bars for events that are wide enough, and a labelled graph for runs of the others."""
+"""One line of the timeline as text: bars for events that are wide enough, and a labelled graph for runs of others."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
