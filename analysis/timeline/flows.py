@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import ranges
+from ...core.arrays import ranges, unique
 from ...core.model import Array, FlowStep, Kind, Role
 from ...index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
-from ...index.reading.store import Events, Index
+from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, select
 from .navigation import events_at, step
 
@@ -26,13 +26,13 @@ def links(index: Index, id: int, most: int = 9) -> list[Link]:
     """The events at the other ends of an event's first flows, those that leave it first."""
     found = []
     for forward in (True, False):
-        for number, point in enumerate(flow_points(index, id, forward)[:most], 1):
-            other = other_end(index, point, forward)
+        for number, other in enumerate(other_ends(index, flow_points(index, id, forward)[:most], forward), 1):
             if other is not None and (event := owner(index, other)) is not None:
                 found.append(Link(number, forward, event))
     return found
 
 
+@kept_on_index(8)
 def flow_points(index: Index, id: int, forward: bool) -> list[int]:
     """Where flows leave an event, or enter it, on its thread: its own first, then those of what ran inside it."""
     if not index.header.counts[Kind.FLOW]:
@@ -80,15 +80,25 @@ def _is_own(points: Events, event: Events) -> Array:
 
 def other_end(index: Index, point_id: int, forward: bool) -> int | None:
     """The flow point that this one leads to, or comes from."""
-    point = index.events(point_id)
+    return other_ends(index, [point_id], forward)[0]
+
+
+def other_ends(index: Index, point_ids: list[int], forward: bool) -> list[int | None]:
+    """The same for several, in one pass over the flows."""
+    if not point_ids:
+        return []
+    own = index.events(point_ids)
     sign, wanted = (1, FlowStep.IN) if forward else (-1, FlowStep.OUT)
-    time = int(point["start"][0])
-    found: list[tuple[int, int]] = []
-    for points in select(index, Scope(time) if forward else Scope(None, time), [Kind.FLOW]):
-        points = points.where(points["key"] == point["key"][0])
-        points = points.where((points["step"] & wanted > 0) & (points["id"] != point_id))
-        found += zip((sign * points["start"]).tolist(), points["id"].tolist(), strict=True)
-    return min(found)[1] if found else None
+    found: list[list[tuple[int, int]]] = [[] for _ in point_ids]
+    scope = Scope(int(own["start"].min())) if forward else Scope(None, int(own["start"].max()))
+    for points in select(index, scope, [Kind.FLOW]):
+        points = points.where(np.logical_or.reduce([points["key"] == key for key in unique(own["key"])]))
+        if len(points := points.where(points["step"] & wanted > 0)):
+            times, ids = sign * points["start"], points["id"]
+            for nearest, id, key, time in zip(found, point_ids, own["key"], sign * own["start"], strict=True):
+                if (beyond := (points["key"] == key) & (times >= time) & (ids != id)).any():
+                    nearest.append(min(zip(times[beyond].tolist(), ids[beyond].tolist(), strict=True)))
+    return [min(nearest)[1] if nearest else None for nearest in found]
 
 
 def owner(index: Index, point_id: int) -> int | None:

@@ -25,6 +25,8 @@ _WRAPPER_SHARE = 0.85
 _PARALLEL_SHARE = 0.25
 _SUMMARY_ROWS = 8
 _ASYNC_LINES = 3
+_FEW_SAMPLES = 512
+_SLIGHT_SHARE = 0.02
 _LEAST_STACK = 6
 """With room for fewer lines of a sampled stack, only its innermost function is shown."""
 
@@ -70,7 +72,8 @@ class Outline:
         self, groups: Groups, busy: Busy, levels: Array, content: Content, arrangement: Arrangement, room: int
     ) -> None:
         """`levels` has the number of lines that each row of the index can take."""
-        self._groups, self._table, self._levels, self.content = groups, groups.index.rows, levels, content
+        self._groups, self._table, self.content = groups, groups.index.rows, content
+        self.levels = levels = levels.copy()
         self._folds, self._busy = dict(arrangement.folds), busy
         window = arrangement.window
         self._times = (window.start_ns, window.end_ns) if window else (content.start_ns, content.end_ns + 1)
@@ -118,6 +121,7 @@ class Outline:
         if not len(rows) or (start <= index.header.start_ns and end > index.header.end_ns):
             return rows
         first, stop = search_rows(index, np.tile(rows, 2), np.repeat([start, end], len(rows))).reshape(2, -1)
+        self._fit_stacks(rows, first, stop)
         has_earlier = first > row_ordinals(index, rows)[0]
         earlier = index.events(ids_at(index, np.where(has_earlier, first - 1, 0)))
         lasts = np.where(self._table.kind[rows] == Kind.SAMPLE, self._busy.sample_ns, 0)
@@ -133,6 +137,15 @@ class Outline:
         if self._kept_group in owners and not in_view[owners == self._kept_group].any():
             in_view[np.argmax(owners == self._kept_group)] = True
         return rows.compress(in_view)
+
+    def _fit_stacks(self, rows: Array, first: Array, stop: Array) -> None:
+        """A row with few samples in view takes only the lines that their stacks fill."""
+        index, first = self._groups.index, np.maximum(first - 1, row_ordinals(self._groups.index, rows)[0])
+        few = np.flatnonzero((self._table.kind[rows] == Kind.SAMPLE) & (first < stop) & (stop - first <= _FEW_SAMPLES))
+        if len(few := few[:_FEW_SAMPLES]):
+            counts = (stop - first)[few]
+            depths = index.stacks["depth"][index.gather("key", ids_at(index, ranges(first[few], counts)))]
+            self.levels[rows[few]] = np.maximum.reduceat(depths, counts.cumsum() - counts).clip(1)
 
     def _sequence(self, members: Array, order: str, room: int) -> Array:
         """The heads of groups and processes, in order."""
@@ -176,7 +189,7 @@ class Outline:
         """How many lines each row takes below its group's head."""
         groups, rows, owner = self._groups, self._rows, self._owners
         is_counter = groups.roles == Role.COUNTER
-        whole = np.where(is_counter[owner], TALL_COUNTER - 1, self._levels[rows]) * (self.sizes[owner] > 0)
+        whole = np.where(is_counter[owner], TALL_COUNTER - 1, self.levels[rows]) * (self.sizes[owner] > 0)
         is_open, is_free = np.zeros(len(is_counter), bool), np.zeros(len(is_counter), bool)
         is_free[listed] = ~is_counter[listed]
         for path, folded in self._folds.items():
@@ -207,8 +220,8 @@ class Outline:
     def _best_lines(self, rows: Array, room: int) -> Array:
         """Of one group. Rows that are fuller, and so mostly those further out, come first; wrappers never."""
         table, (start, end) = self._table, self._times
-        if self._levels[rows].sum() <= room:
-            return self._levels[rows]
+        if self.levels[rows].sum() <= room:
+            return self.levels[rows]
         kind, lane = table.kind[rows], table.lane[rows]
         lasting = (kind == Kind.SPAN) | (kind == Kind.ACTIVITY)
         cover = np.zeros(len(rows))
@@ -219,6 +232,7 @@ class Outline:
             [max(cover.max(), 0.1) / 2, 0.01, 0.001, cover / 4],
             cover + 1e-9,
         )
+        score[(kind == Kind.SPAN) & (cover < _SLIGHT_SHARE * cover.max(where=kind == Kind.SPAN, initial=0))] = 0
         score *= 1 - 0.9 * self._busy.waiting_shares[rows]
         # A chain of rows whose innermost nearly fills the outermost is shown by the innermost.
         outermost = 0
@@ -234,8 +248,8 @@ class Outline:
         lines = np.zeros(len(rows), np.int64)
         lines[np.argsort(-score, kind="stable")[: min(room, np.count_nonzero(score))]] = 1
         for place in np.flatnonzero((kind == Kind.SAMPLE) & (lines > 0)).tolist():
-            if (spare := 1 + room - lines.sum()) >= min(self._levels[rows[place]], _LEAST_STACK):
-                lines[place] = min(self._levels[rows[place]], spare)
+            if (spare := 1 + room - lines.sum()) >= min(self.levels[rows[place]], _LEAST_STACK):
+                lines[place] = min(self.levels[rows[place]], spare)
         return lines
 
     def __len__(self) -> int:

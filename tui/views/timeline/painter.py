@@ -30,7 +30,7 @@ from .strokes import Bar, Label, Run, Sketch, choose_details, draw
 _BYTES_A_CELL = 3.6
 """What the lines may cost to send. At 80x24 a whole screen then stays within 6 kB, half a second of a serial line."""
 _LEAST_LOAD = 0.002
-_IDLE_LOAD = 0.1
+_IDLE_LOAD, _BUSY_LOAD = 0.1, 0.5
 _NAMED_LOAD = 0.05
 _HEAD_BAR_CELLS = 8
 
@@ -87,7 +87,7 @@ class Painter:
         """Whether deeper frames of this line's stacks are folded away. It then shows the innermost."""
         if entry.row < 0:
             return True
-        has_more = entry.level + 1 < self.levels[entry.row] and outline.left_out[entry.group]
+        has_more = entry.level + 1 < outline.levels[entry.row] and outline.left_out[entry.group]
         return bool(has_more) and entry.level == outline.level[outline.row == entry.row].max()
 
     # Sketching
@@ -202,7 +202,8 @@ class Painter:
         elif outline.sizes[entry.group] or sketch.share < _NAMED_LOAD:
             sketch.names = None
         if is_alone and outline.sizes[entry.group]:
-            sketch.bars = [bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _HEAD_BAR_CELLS]
+            wide = (bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _HEAD_BAR_CELLS)
+            sketch.bars = [bar for bar in wide if _load_under(bar, load).mean() >= _BUSY_LOAD]
         elif is_alone:  # its only row: an event that is not work must not vanish
             sketch.graph = graph(np.where((load > _LEAST_LOAD) | (sketch.events >= 0), load, np.nan), self._theme)
 
@@ -289,10 +290,15 @@ class Painter:
         return lines
 
 
+def _load_under(bar: Bar, load: Array) -> Array:
+    """In the cells that it fills, or else the one that it starts in."""
+    first = min(max(-(-bar.start // 8), 0), len(load) - 1)
+    return load[first : max(bar.stop // 8, first + 1)]
+
+
 def _quiet_if_idle(bar: Bar, load: Array, quiet: Style) -> Bar:
     """A span that spends nearly all its time in waits is one too."""
-    inside = load[max(-(-bar.start // 8), 0) : max(bar.stop // 8, 0)]
-    return bar._replace(style=quiet, filler=".") if len(inside) and inside.max() < _IDLE_LOAD else bar
+    return bar._replace(style=quiet, filler=".") if _load_under(bar, load).max() < _IDLE_LOAD else bar
 
 
 def _busiest(cells: Cells, places: Array) -> Cells:

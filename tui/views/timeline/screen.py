@@ -41,7 +41,8 @@ T = TypeVar("T")
 
 _LENS_CELLS = 18
 _WORK = (Kind.SPAN, Kind.SAMPLE)
-_FLOW_CELLS = 4
+_FLOW_PARTS = 12
+"""The flows of an event that takes less of the width would only be a heap of numbers."""
 _LEAST_DETAILS = 5
 
 
@@ -404,7 +405,9 @@ class TimelineScreen(View[TimelineState]):
         start, end = self.box or (int(event["start"][0]), int(event["end"][0]))
         first, stop = max(window.cell_of(start), 0), window.cell_of(max(end - 1, start)) + 1
         lines[place] = restyle(lines[place], first, stop, self.theme.selected)
-        if stop - first >= _FLOW_CELLS and any(flow_points(self.index, id, forward) for forward in (True, False)):
+        if (stop - first) * _FLOW_PARTS >= window.cells and any(
+            flow_points(self.index, id, forward) for forward in (True, False)
+        ):
             with suppress(Pending):
                 for number, forward, other in reversed(self.queries.need("flows", id, partial(links, self.index, id))):
                     spot, row = self.groups.spot_of(other), int(self.index.events(other)["row"][0])

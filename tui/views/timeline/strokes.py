@@ -63,6 +63,7 @@ class Sketch:
     """On a line of sampled stacks, a number for each box in each of its cells, or -1."""
     share: float | None = None
     """How much of the view a thread is busy for; of a process, the sum."""
+    _costs: dict[int, int] = field(default_factory=dict)
 
     def placed(self, detail: int, theme: Theme) -> list[tuple[int, int, Bar]]:
         """The bars that are drawn, each with its first cell and the one after its last full one."""
@@ -76,12 +77,17 @@ class Sketch:
 
     def cost(self, detail: int, theme: Theme) -> int:
         """About how many bytes it takes to send."""
+        if detail not in self._costs:
+            self._costs[detail] = self._estimate(detail, theme)
+        return self._costs[detail]
+
+    def _estimate(self, detail: int, theme: Theme) -> int:
         placed = self.placed(detail, theme)
         per_bar = _STYLE_BYTES * 3 + 4 if is_exact(detail, theme) else _STYLE_BYTES + 4
         gaps = self._gaps(placed)
         text = sum(len(self.graph[start:stop].encode()) for start, stop in gaps)
         text += sum((stop - start) * len((each.filler or " ").encode()) for start, stop, each in placed)
-        return text + len(placed) * per_bar + (len(gaps) + len(self.runs(detail, theme))) * _STYLE_BYTES // 2
+        return text + len(placed) * per_bar + (len(gaps) + (self.names is not None)) * _STYLE_BYTES
 
     def _gaps(self, placed: list[tuple[int, int, Bar]]) -> list[tuple[int, int]]:
         edges = [0, *(edge for start, stop, _ in placed for edge in (start, stop)), len(self.graph)]
