@@ -14,6 +14,7 @@ from .waits import are_waits
 
 _MAX_STRAYS = 60
 _FAR = 3
+_FAR_SHORTER = 10
 _FILLS = 0.85
 
 
@@ -51,18 +52,24 @@ def bulk(index: Index) -> Bulk | None:
 def longest_work(index: Index, rows: Array, start_ns: int, end_ns: int, scope: Scope) -> int | None:
     """Among one thread's rows, the longest span that is not a wait or a wrapper, named by what nearly fills it.
 
-    Without one, any event.
+    Where spans are far shorter than the thread's turns on a CPU, its longest turn. With neither, any event.
     """
     table, wrappers = index.rows, busy_of(index).wrapper
-    spans = rows[(table.kind[rows] == Kind.SPAN) & (wrappers[rows] < 0) & (table.lane[rows] == 0)]
-    others = rows[np.lexsort((table.kind[rows] != Kind.ACTIVITY, table.kind[rows] != Kind.SAMPLE))]
-    for row in [*spans[:4].tolist(), *others[:4].tolist()]:
-        id = longest_between(index, row, start_ns, end_ns, scope, working=True)
-        if id is not None:
-            least = index.events(id)["duration"][0] * _FILLS
-            while not scope.where and (child := longest_child(index, id)) is not None:
-                if (inner := index.events(child))["duration"][0] < least or are_waits(inner)[0]:
-                    break
-                id = child
-            return id
-    return None
+
+    def longest(chosen: Array) -> int | None:
+        found = (longest_between(index, row, start_ns, end_ns, scope, working=True) for row in chosen[:4].tolist())
+        return next((id for id in found if id is not None), None)
+
+    kinds = table.kind[rows]
+    span = longest(rows[(kinds == Kind.SPAN) & (wrappers[rows] < 0) & (table.lane[rows] == 0)])
+    turn = longest(rows[kinds == Kind.ACTIVITY])
+    if span is None:
+        return longest(rows[np.lexsort((kinds != Kind.ACTIVITY, kinds != Kind.SAMPLE))])
+    length = index.events(span)["duration"][0]
+    if turn is not None and index.events(turn)["duration"][0] > _FAR_SHORTER * length:
+        return turn
+    while not scope.where and (child := longest_child(index, span)) is not None:
+        if (inner := index.events(child))["duration"][0] < length * _FILLS or are_waits(inner)[0]:
+            break
+        span = child
+    return span

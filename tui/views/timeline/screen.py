@@ -435,6 +435,7 @@ def _content(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> C
     index, table = groups.index, groups.index.rows
     tracks = possible_tracks(index, scope)
     is_shown = (table.kind != Kind.FLOW) & (tracks is None or np.isin(table.track, list(tracks)))
+    is_shown &= (index.track_roles[table.track] != Role.STATE) | (table.depth == 0)  # deeper states take no time
     if scope.where:
         matching = [unique(events["row"]) for events in select(index, scope, (*LISTED_KINDS, Kind.ACTIVITY))]
         is_shown &= np.isin(np.arange(len(table)), np.concatenate([[-1], *matching]))
