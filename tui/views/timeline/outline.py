@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....analysis.scope.selection import LISTED_KINDS, Scope, possible_tracks, select
 from ....analysis.timeline.busy import Busy
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.groups import Groups
@@ -65,6 +66,22 @@ class Content(NamedTuple):
     end_ns: int
     busy_ns: Array
     """For each group."""
+
+
+def content_of(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> Content:
+    """When the scope narrows to some threads, the CPUs stay, to show what ran in their place."""
+    index, table = groups.index, groups.index.rows
+    tracks = possible_tracks(index, scope)
+    is_shown = (table.kind != Kind.FLOW) & (tracks is None or np.isin(table.track, list(tracks)))
+    is_shown &= (index.track_roles[table.track] != Role.STATE) | (table.depth == 0)  # deeper states take no time
+    if scope.where:
+        matching = [unique(events["row"]) for events in select(index, scope, (*LISTED_KINDS, Kind.ACTIVITY))]
+        is_shown &= np.isin(np.arange(len(table)), np.concatenate([[-1], *matching]))
+    elif keeps_devices:
+        is_shown |= (index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)
+    start, end = scope.limits(index)
+    busy_ns = np.where(groups.thread_of >= 0, busy.between(start, end)[groups.thread_of], 0)
+    return Content(np.flatnonzero(is_shown), start, end, busy_ns)
 
 
 class Outline:

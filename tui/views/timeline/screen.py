@@ -9,14 +9,12 @@ import numpy as np
 
 from ....analysis.profiles.chart import function_at
 from ....analysis.profiles.occurrences import Runs
-from ....analysis.scope.selection import LISTED_KINDS, Scope, possible_tracks, select
 from ....analysis.timeline.busy import Busy
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.flows import flow_points, links
-from ....analysis.timeline.groups import Groups
 from ....analysis.timeline.landmarks import bulk, longest_work
 from ....analysis.timeline.navigation import longest_between
-from ....core.arrays import run_starts, unique
+from ....core.arrays import run_starts
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
 from ....core.text import crop
@@ -32,7 +30,7 @@ from ...state.jobs import Pending
 from ..context import Context, Subject
 from ..view import View, scrolled
 from .margin import head_label, off_screen, row_label
-from .outline import Content, Entry, Outline
+from .outline import Content, Entry, Outline, content_of
 from .painter import Painter
 from .ruler import draw_overview, draw_ruler, mark_cursor, mark_range
 from .viewport import TimelineState, Viewport
@@ -150,7 +148,7 @@ class TimelineScreen(View[TimelineState]):
 
     def _content(self) -> Content:
         if (scope := self.context.scope) not in self._contents:
-            find = partial(_content, self.groups, self.painter.busy, scope, bool(self.context.spec.only))
+            find = partial(content_of, self.groups, self.painter.busy, scope, bool(self.context.spec.only))
             content = self.queries.need("filtering rows", scope, find, patient=True) if scope.where else find()
             _keep_newest(self._contents, scope, content)
         return self._contents[scope]
@@ -428,22 +426,6 @@ def _keep_newest(kept: dict[object, T], key: object, value: T) -> None:
     kept[key] = value
     if len(kept) > 3:
         del kept[next(iter(kept))]
-
-
-def _content(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> Content:
-    """When the scope narrows to some threads, the CPUs stay, to show what ran in their place."""
-    index, table = groups.index, groups.index.rows
-    tracks = possible_tracks(index, scope)
-    is_shown = (table.kind != Kind.FLOW) & (tracks is None or np.isin(table.track, list(tracks)))
-    is_shown &= (index.track_roles[table.track] != Role.STATE) | (table.depth == 0)  # deeper states take no time
-    if scope.where:
-        matching = [unique(events["row"]) for events in select(index, scope, (*LISTED_KINDS, Kind.ACTIVITY))]
-        is_shown &= np.isin(np.arange(len(table)), np.concatenate([[-1], *matching]))
-    elif keeps_devices:
-        is_shown |= (index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)
-    start, end = scope.limits(index)
-    busy_ns = np.where(groups.thread_of >= 0, busy.between(start, end)[groups.thread_of], 0)
-    return Content(np.flatnonzero(is_shown), start, end, busy_ns)
 
 
 def _whole_load(busy: Busy, tracks: frozenset[int] | None, window: Window) -> Array:
