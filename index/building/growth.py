@@ -21,7 +21,7 @@ from ..budget import Budget
 from ..layout import FILE_NAME, Origin
 from ..origin import open_input
 from .interning import Tables
-from .sealing import Seals
+from .sealing import Seals, count_rows
 from .sink import TaskOutput
 from .tasks import TaskRunner
 from .updates import Report
@@ -51,6 +51,8 @@ class Growth:
         self._reading: _Reading | None = None
         self._has_started_over = False
         self._advanced_bytes = self._reread_bytes = 0
+        self._settles_most = False
+        """Whether the last snapshot was a live one with little that was provisional."""
 
     def close(self) -> None:
         shutil.rmtree(self._spill)
@@ -75,6 +77,7 @@ class Growth:
         with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
             runner = TaskRunner(Path(scratch), self._budget, input.size, report, self._tables)
             reader = self._read_rest(input, problems, runner, is_last=False)
+            self._settles_most = live and count_rows(runner.collect()) <= self._budget.block_rows
             if live:
                 seals = self._reading.seals if self._reading else Seals(self._folder, runner.folder)
                 seals.write_snapshot(path, self._settled(), runner, reader, origin)
@@ -108,7 +111,7 @@ class Growth:
                 folder = Path(tempfile.mkdtemp(dir=self._spill))
                 runner = TaskRunner(folder, self._budget, 0, report, self._tables)
                 self._reading = _Reading(reader_type(input), runner, Seals(self._folder, folder))
-            reader, runner, _ = _resume(self._reading, reader_type, input, report, is_growing=True)
+            reader, runner, _ = self._resume(reader_type, input, report, is_growing=True)
             reader.advance(runner)
             if settle:
                 reader.settle(runner)
@@ -121,7 +124,7 @@ class Growth:
         reader_type, saved = find_reader(input, self._format), b""
         if self._reading:
             try:
-                reader, own, _ = _resume(self._reading, reader_type, input, runner.report, is_growing=False)
+                reader, own, _ = self._resume(reader_type, input, runner.report, is_growing=False)
                 if is_last:
                     saved = reader.read(own)
                 else:
@@ -134,6 +137,17 @@ class Growth:
             runner.out.problem(problem, offset)
         return reader_type(input, saved)
 
+    def _resume(self, reader_type: type[Reader], input: Input, report: Report, is_growing: bool) -> _Reading:
+        """A little work is done without workers, which also leaves its imports and patterns loaded for later copies."""
+        assert self._reading
+        reader, runner, _ = self._reading
+        if reader.format != reader_type.format:
+            raise StartOver
+        reader.grow(input)
+        runner.resume(input.size, report, is_growing)
+        runner.has_little_work = self._settles_most and self._new_bytes(input) <= 2 * _MAX_REREAD_BYTES
+        return self._reading
+
     def _write(self, path: Path, runner: TaskRunner, reader: Reader, origin: Origin) -> None:
         runner = runner.with_outputs(self._settled(), runner.collect())
         pair_edges(runner)
@@ -144,11 +158,3 @@ class Growth:
             shutil.rmtree(self._reading.runner.folder)
         self._reading, self._has_started_over = None, True
         self._advanced_bytes = 0
-
-
-def _resume(reading: _Reading, reader_type: type[Reader], input: Input, report: Report, is_growing: bool) -> _Reading:
-    if reading.reader.format != reader_type.format:
-        raise StartOver
-    reading.reader.grow(input)
-    reading.runner.resume(input.size, report, is_growing)
-    return reading

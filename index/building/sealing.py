@@ -103,13 +103,13 @@ class Seals:
             paired = _pair(last, runner, _unused(settled, last), provisional)
             write_index(path, paired, reader, origin, last.sealed._replace(directory=self._directory))
 
-        rows, step = _rows(settled), runner.budget.block_rows // 2
+        rows, step = count_rows(settled), runner.budget.block_rows // 2
         try:
-            if rows >= self._next_seal_rows + step and rows > _rows(provisional):
+            if rows >= self._next_seal_rows + step and rows > count_rows(provisional):
                 self._add(self._seal(settled, runner))
                 self._extend_directory(runner)
                 # A seal goes through all that is held, so wait for at least half as many new rows.
-                self._next_seal_rows = max(rows, rows + _rows(self._seals[-1].held) // 2 - step)
+                self._next_seal_rows = max(rows, rows + count_rows(self._seals[-1].held) // 2 - step)
                 write()
                 self._setbacks = 0
             else:
@@ -206,7 +206,7 @@ def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
     """A runner with what a seal holds and what is new, paired. Raises `Late` if some of that is behind a fence."""
     _check_edges([run for output in new for run in output.runs[EDGES]], seal.last_edges)
     runner = scratch.with_outputs(seal.held, *new)
-    runner.has_little_work = _rows(runner.output) <= 2 * runner.budget.block_rows
+    runner.has_little_work = count_rows(runner.output) <= 2 * runner.budget.block_rows
     pair_edges(runner)
     for kind, fence in seal.fences.items():
         for run in runner.output.runs[kind]:
@@ -214,7 +214,7 @@ def _pair(seal: _Seal, scratch: TaskRunner, *new: TaskOutput) -> TaskRunner:
     return runner
 
 
-def _rows(output: TaskOutput) -> int:
+def count_rows(output: TaskOutput) -> int:
     return sum(run.rows.count for runs in output.runs.values() for run in runs)
 
 
