@@ -76,6 +76,29 @@ def test_plain_text_shows_where_each_bar_starts_and_stops(show, theme):
     assert screen.lines[2][21:56] == "[Layout 21.0ms======][Paint 14.0ms]"
 
 
+def three_threads():
+    return [span(name, start + tid, length, tid) for tid in (1, 2, 3) for name, start, length in SPANS]
+
+
+SPANS = [("big", 0, 100_000), ("tiny", 200_000, 5), ("last", 900_000, 90_000)]
+
+
+def test_a_click_below_the_lens_lands_on_the_line_that_is_there(show):
+    screen = show(three_threads()).keys("w")
+    assert ("lens" in screen.lines[3], "thread 2" in screen.lines[4]) == (True, True)
+    assert screen.click(23, 4).event.tid == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "scope"),
+    [("f", "0..+100ms"), ("vS", "990ms"), ("vlxxxS", "0/3"), ("vlll:range 500ms..600ms<enter>S", "500ms..+100ms")],
+)
+def test_only_a_range_with_a_length_or_a_span_becomes_the_scope(show, keys, scope):
+    top = show(three_threads()).keys(keys).lines[0]
+    assert scope in top
+    assert ("[Stats]" in top, "tracks" in top) == (keys[-1] == "S", "x" in keys)
+
+
 def test_the_ends_of_flows_are_numbered(show):
     events = [span("op", 0, 300), span("first", 400, 100, 2), span("second", 700, 100, 2)]
     for id, (start, end) in enumerate([(10, 400), (20, 700)]):

@@ -10,10 +10,10 @@ import numpy as np
 from ....analysis.marks.storage import Mark
 from ....analysis.profiles.occurrences import Run
 from ....analysis.scope.filter_syntax import search_filter
-from ....analysis.scope.selection import Scope, possible_tracks, restrict
+from ....analysis.scope.selection import Scope, restrict
 from ....analysis.timeline import flows, navigation
 from ....core.errors import TraceError
-from ....core.model import Array, Kind, Role
+from ....core.model import Array, Role
 from ....core.units import exact_time
 from ....index.reading.search import ids_at, row_ordinals, search_rows
 from ..context import Subject
@@ -196,11 +196,7 @@ class TimelineView(TimelineScreen):
             self.do_next_anywhere(count)
 
     def do_next_anywhere(self, count: int) -> None:
-        self._step(self._rows_in_scope(), count, "in scope")
-
-    def _rows_in_scope(self) -> Array:
-        rows, tracks = self.index.rows, possible_tracks(self.index, self.context.scope)
-        return np.flatnonzero((rows.kind != Kind.FLOW) & (tracks is None or np.isin(rows.track, list(tracks))))
+        self._step(self.outline.content.rows, count, "in scope")
 
     def _step(self, rows: Array, count: int, where: str) -> None:
         scope, time, current = self.context.scope, self.viewport.time_ns, self.chosen
@@ -372,15 +368,20 @@ class TimelineView(TimelineScreen):
         return selection
 
     def do_focus(self, count: int) -> None:
-        id, entry = self.event, self.entry
-        extent = self.take_range() or (self._extent(id) if id is not None and entry.row >= 0 else None)
-        if extent and extent[0] < extent[1]:
+        """The range, or else the span; on the head of a group with several rows, or on nothing, the group."""
+        extent = self.take_range()
+        if not extent:
+            entry = self.entry
+            is_head = entry.row < 0 and (entry.group < 0 or self.outline.sizes[entry.group] > 0)
+            extent = None if is_head or (id := self.event) is None else self._extent(id)
+            if not extent or extent[0] == extent[1]:
+                self.context.narrow(only=frozenset([self.outline.path_of(entry.group)]))
+                return
+        if extent[0] < extent[1]:
             self.context.narrow(start_ns=extent[0], end_ns=extent[1])
             self.update(length_ns=None)
             if self.context.scope.tracks is None and len(self.groups.groups) > 1:
                 self.context.say("on all threads; :threads keeps to this one", beside=True)
-        else:
-            self.context.narrow(only=frozenset([self.outline.path_of(entry.group)]))
 
     def do_hide(self, count: int) -> None:
         path, line = self.outline.path_of(self.entry.group), self.outline.first_line(self.line)
@@ -437,7 +438,7 @@ class TimelineView(TimelineScreen):
     def mouse(self, mouse: Mouse) -> None:
         viewport, on_label = self.viewport, mouse.x < self.label_cells
         cell = clamp(mouse.x - self.label_cells, 0, viewport.cells - 1)
-        line = dict(enumerate(self.visible, self.top_lines)).get(mouse.y)
+        line = dict(enumerate(self.screen_lines, self.top_lines)).get(mouse.y)
         match mouse.action:
             case "wheel" if on_label:
                 self.do_down(3 * mouse.turn)

@@ -25,7 +25,7 @@ from ...draw.styles import DIM, Style
 from ...state.jobs import Pending
 from ..context import Context
 from .outline import TALL_COUNTER, Entry, Outline
-from .strokes import Bar, Label, Run, Sketch, choose_details, draw
+from .sketches import Bar, Label, Run, Sketch, choose_details, draw
 
 _BYTES_A_CELL = 3.6
 """What the lines may cost to send. At 80x24 a whole screen then stays within 6 kB, half a second of a serial line."""

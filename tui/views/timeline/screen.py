@@ -1,4 +1,4 @@
-"""What the timeline shows: where the cursor is, what it is on, and the lines around it. `timeline` has the actions."""
+"""What the timeline shows: where the cursor is, what it is on, and the lines around it. `actions` has the keys."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -118,6 +118,14 @@ class TimelineScreen(View[TimelineState]):
         return [*range(fixed), *range(fixed + top, min(top + self._room, len(self.outline)))]
 
     @property
+    def screen_lines(self) -> list[int | None]:
+        """`visible`, with None for the lens, which pushes the last line off."""
+        lines: list[int | None] = [*self.visible]
+        if self.line in lines and self._lens_window:
+            lines.insert(lines.index(self.line) + 1, None)
+        return lines[: max(self._room, lines.index(None) + 1 if None in lines else 0)]
+
+    @property
     def shows_the_end(self) -> bool:
         """Whether the user watches the newest events of a growing trace, zoomed in."""
         is_zoomed = self.state.length_ns is not None
@@ -170,10 +178,11 @@ class TimelineScreen(View[TimelineState]):
 
     @property
     def selection(self) -> tuple[int, int] | None:
-        if self.state.anchor_ns is None:
+        """The range being selected. A new scope that leaves out its start has closed it."""
+        anchor, viewport = self.state.anchor_ns, self.viewport
+        if anchor is None or not viewport.low_ns <= anchor <= viewport.high_ns:
             return None
-        time = self.viewport.time_ns
-        return min(self.state.anchor_ns, time), max(self.state.anchor_ns, time)
+        return min(anchor, viewport.time_ns), max(anchor, viewport.time_ns)
 
     @property
     def event(self) -> int | None:
@@ -284,10 +293,9 @@ class TimelineScreen(View[TimelineState]):
             if line == cursor:
                 label, body = restyle(label, 0, labels, REVERSE), restyle(body, cell, cell + 1, self.theme.cursor)
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
-        if cursor in visible and self.context.touched and (lens := self._lens()):
-            lines.insert(visible.index(cursor) + 1, lens)
-            if len(lines) > self._room and visible[-1] != cursor:
-                lines, visible = lines[:-1], visible[:-1]
+        shown, drawn = self.screen_lines, dict(zip(visible, lines, strict=True))
+        lines = [self._lens() if line is None else drawn[line] for line in shown]
+        visible = [line for line in shown if line is not None]
         lines = [*self._top_lines(viewport, cell), *lines, *self._last_line(visible)]
         return lines + self._details(self.context.height - len(lines))
 
@@ -308,10 +316,11 @@ class TimelineScreen(View[TimelineState]):
                 return [*[[]] * (room - 1 - len(lines)), [(self.theme.glyphs.rule * context.width, DIM)], *lines]
         return []
 
-    def _lens(self) -> Line | None:
-        """A chosen event that is narrower than a cell, among its neighbours at a scale at which it can be read."""
-        index, window, entry = self.index, self.viewport.window, self.entry
-        if (id := self.chosen) is None or (event := index.events(id))["kind"][0] in (Kind.SAMPLE, Kind.COUNTER):
+    @property
+    def _lens_window(self) -> Window | None:
+        """For an event that was jumped to and is narrower than a cell: a scale at which it can be read."""
+        index, window, id = self.index, self.viewport.window, self.chosen if self.context.touched else None
+        if id is None or (event := index.events(id))["kind"][0] in (Kind.SAMPLE, Kind.COUNTER):
             return None
         row, start, length = (int(event[key][0]) for key in ("row", "start", "duration"))
         if not length:  # as wide as the way to the nearest of its neighbours, if one shares its cell
@@ -325,10 +334,15 @@ class TimelineScreen(View[TimelineState]):
         step = max(length // max(_LENS_CELLS, window.cells // 3), 1)
         cells = -(-int(event["duration"][0]) // step) or 1
         x = max(min(window.cell_of(self.viewport.time_ns), window.cells - cells - window.cells // 8), 0)
-        near = Window(start - x * step, step, window.cells)
-        line = self.painter.lens(self.outline, Entry(entry.group, row), near)
-        label = crop(f"  lens {format_duration(step)}/cell" if self.label_cells > 18 else "", self.label_cells)
-        return [(label, self.theme.accent._replace(bold=False)), *restyle(line, x, x + cells, self.theme.selected)]
+        return Window(start - x * step, step, window.cells)
+
+    def _lens(self) -> Line:
+        near, event = self._lens_window, self.index.events(self.chosen)
+        assert near
+        line = self.painter.lens(self.outline, Entry(self.entry.group, int(event["row"][0])), near)
+        first, last = (near.cell_of(int(event[key][0])) for key in ("start", "end"))
+        label = crop(f"  lens {format_duration(near.step_ns)}/cell" if self.label_cells > 18 else "", self.label_cells)
+        return [(label, self.theme.accent._replace(bold=False)), *restyle(line, first, last + 1, self.theme.selected)]
 
     def status(self, width: int) -> Line:
         context, viewport = self.context, self.viewport
