@@ -14,7 +14,7 @@ from ..core.stopping import insist_on_stopping
 from ..core.text import printable
 from .options import settle_top
 
-# Each is a module here with EXAMPLES, add_arguments(parser) and run(options); only the one in use is imported.
+# Each is a module in commands/ with EXAMPLES, add_arguments(parser) and run(options); only the one in use is imported.
 COMMANDS = {
     "demo": "explore a small real trace that comes with tracedive",
     "index": "build a trace's index and exit",

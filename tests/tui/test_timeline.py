@@ -85,8 +85,8 @@ SPANS = [("big", 0, 100_000), ("tiny", 200_000, 5), ("last", 900_000, 90_000)]
 
 def test_a_click_below_the_lens_lands_on_the_line_that_is_there(show):
     screen = show(three_threads()).keys("w")
-    assert ("lens" in screen.lines[3], "thread 2" in screen.lines[4]) == (True, True)
-    assert screen.click(23, 4).event.tid == 2
+    assert ("lens" in screen.lines[4], "thread 2" in screen.lines[5]) == (True, True)
+    assert screen.click(23, 5).event.tid == 2
 
 
 @pytest.mark.parametrize(
