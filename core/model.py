@@ -16,6 +16,10 @@ MAX_TIME_NS = 1 << 62
 """Times lie strictly between minus and plus this (146 years), so that their differences fit in int64."""
 UNKNOWN_CPU = -1
 """In place of a CPU time that was not recorded. 0 is a time like any other."""
+ON_CPU = -2
+"""Likewise, for a sample from a profiler that samples only running threads."""
+IDLE_CATEGORY = "Idle"
+"""Of a sample that its profiler says was taken while the thread had nothing to do."""
 
 
 class ClockId(StrEnum):
@@ -84,7 +88,7 @@ CUT_NOTE = "cut to, ns"
 class Thread(NamedTuple):
     """A thread; with no tid, a process as a whole; with neither id, the system, whose thread id is 0.
 
-    A CPU's idle thread has pid and tid 0, and is described with `swapper` in its name.
+    A CPU's idle thread has pid and tid 0, and is described as `idle`.
     """
 
     pid: Id

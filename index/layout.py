@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.model import CUT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 9
+VERSION = 10
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -35,7 +35,7 @@ Column: TypeAlias = Literal[
     "start",
     "duration",
     "inner",  # time in direct children
-    "cpu",  # for how long a span's thread ran in it, or `UNKNOWN_CPU`
+    "cpu",  # for how long the thread ran in a span, or since the sample before; negative if unknown
     "inner_cpu",  # the CPU time of those direct children that have one
     "name",  # a string id, as are the next two
     "category",
@@ -190,15 +190,13 @@ class ThreadInfo(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Whether it has events."""
     process_serial: int
     process_tag: str = ""
+    is_idle: bool = False
+    """Whether it is what a CPU runs when it has nothing else."""
 
     @property
     def process_key(self) -> tuple[Id, int]:
         """The same for the threads of one process. A pid alone is not: it is used again, and outlives an exec."""
         return self.pid, self.process_serial
-
-    @property
-    def is_idle(self) -> bool:
-        return self.pid == 0 and self.tid == 0 and "swapper" in self.name
 
     @property
     def process_label(self) -> str:

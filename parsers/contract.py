@@ -166,11 +166,13 @@ class Sink(ABC):
         stack: Values,
         weight: Array | float = 1.0,
         count: Array | float | None = None,
+        cpu: Values = UNKNOWN_CPU,
         **fields: Unpack[EventFields],
     ) -> None:
         """`name` is the sampled event, such as `cpu-clock`. A format with no times gives 0 for all.
 
         Shares and order follow `weight`, such as perf's period. Tables add up `count`, which by default is the weight.
+        `cpu` is for how long the thread ran since its previous sample, in ns; or else `ON_CPU` or `UNKNOWN_CPU`.
         """
 
     @abstractmethod
@@ -197,11 +199,13 @@ class Sink(ABC):
         process: int | None = None,
         rank: int | None = None,
         weak: bool = False,
+        idle: bool = False,
     ) -> None:
         """Name a thread or process, put a thread in the process with an id, or give its place in the display order.
 
         The last call wins, in the order of pieces and rounds. A `weak` name yields to any other, and also names
         unnamed threads whose tid is this thread's. A process's `tag` is shown beside its name, such as a tab's title.
+        An `idle` thread is what a CPU runs when it has nothing else. Once is enough to say so.
         """
 
     @abstractmethod

@@ -10,8 +10,8 @@ import numpy as np
 from ...core.arrays import Columns, is_constant, unique
 from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Kind
+from ...core.sampled_events import on_any_core
 from ...index.reading.store import BlockEvents, EventColumn, Index
-from ...parsers.perf.events import on_any_core
 from ..scope.selection import Scope, select
 from ..symbols.beside import symbols_beside
 from .functions import Functions

@@ -54,6 +54,7 @@ class StandIns:
         self._firsts: dict[tuple[Id, Id], int] = {}
         self.legend: list[tuple[int, int | None, Place]] = []
         self.members: dict[Thread, Thread] = {}
+        self.idle_threads: set[Thread] = set()
         self.metadata: list[dict[str, Any]] = []
         self.ids = {id_key: self._ids_of(id_key) for id_key in used}
 
@@ -83,6 +84,8 @@ class StandIns:
         identity = Thread(info.pid, info.tid, 0 if is_first else thread)
         if info.process_serial:
             self.members[identity] = _process_of(info)
+        if info.is_idle:
+            self.idle_threads.add(identity)
         return identity
 
     def _process(self, info: ThreadInfo) -> int:

@@ -50,6 +50,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         index.header.weight_units,
         index.header.sources[0].clock,
         index.header.sources[0].anchors,
+        sorted(stand_ins.idle_threads),
     )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked

@@ -22,6 +22,7 @@ def make_catalog(
     tags = {d.thread: d.tag for d in descriptions if d.tag is not None}
     placed = {d.thread: threads[d.process] for d in descriptions if d.process is not None}
     ranks = {d.thread: d.rank for d in descriptions if d.rank is not None}
+    idle = {d.thread for d in descriptions if d.idle}
     ids = tables.values["threads"]
 
     def info(id: int, thread: Thread) -> ThreadInfo:
@@ -29,9 +30,9 @@ def make_catalog(
         process = ids.get(key, -1)
         process_name = names.get(process) or _default_name(pid)
         name = "" if thread.tid is None else names.get(id) or weak_names.get(thread.tid) or _default_name(thread.tid)
-        rank, process_rank = ranks.get(id, 0), ranks.get(process, 0)
+        rank, process_rank, tag = ranks.get(id, 0), ranks.get(process, 0), tags.get(process, "")
         return ThreadInfo(
-            pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial, tags.get(process, "")
+            pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial, tag, id in idle
         )
 
     return Catalog([info(id, thread) for id, thread in enumerate(threads)], tracks, list(tables.values["mappings"]))

@@ -40,7 +40,7 @@ RUN_COLUMNS: dict[Table, tuple[str, ...]] = {
     Kind.ACTIVITY: _SPAN,
     Kind.INSTANT: EVENT,
     Kind.COUNTER: (*EVENT, "value"),
-    Kind.SAMPLE: (*EVENT, "value", "weight"),
+    Kind.SAMPLE: (*EVENT, "value", "weight", "cpu"),
     Kind.FLOW: (*EVENT, "step"),
 }
 RUN_KEYS: dict[Table, tuple[str, ...]] = {

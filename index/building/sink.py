@@ -43,6 +43,7 @@ class Description(msgspec.Struct, gc=False):
     process: int | None
     rank: int | None
     weak: bool
+    idle: bool
 
 
 @dataclass
@@ -197,10 +198,11 @@ class SpillSink(Sink):
         stack: Values,
         weight: Array | float = 1.0,
         count: Array | float | None = None,
+        cpu: Values = UNKNOWN_CPU,
         **fields: Unpack[EventFields],
     ) -> None:
         value = _bits(weight if count is None else count)
-        self.add(Kind.SAMPLE, start=time, key=stack, value=value, weight=_bits(weight), **fields)
+        self.add(Kind.SAMPLE, start=time, key=stack, value=value, weight=_bits(weight), cpu=cpu, **fields)
 
     def weight_unit(self, event: str, unit: str) -> None:
         self._output.weight_units[event] = unit
@@ -244,8 +246,9 @@ class SpillSink(Sink):
         process: int | None = None,
         rank: int | None = None,
         weak: bool = False,
+        idle: bool = False,
     ) -> None:
-        self._output.descriptions.append(Description(int(thread), name, tag, process, rank, weak))
+        self._output.descriptions.append(Description(int(thread), name, tag, process, rank, weak, idle))
 
     def list_threads(self, threads: Sequence[int]) -> None:
         self._output.listed.update(map(int, threads))

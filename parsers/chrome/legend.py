@@ -50,6 +50,7 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     """By the name of a sample's event."""
     clock: ClockId | None = None
     anchors: tuple[Anchor, ...] = ()
+    idle_threads: list[Thread] = []
 
     @cached_property
     def places(self) -> dict[Thread, Place]:
@@ -64,6 +65,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.describe(thread, name=place.name)
         for thread, process in self.members:
             out.describe(out.thread(thread), process=out.thread(process._replace(tid=None)))
+        for thread in self.idle_threads:
+            out.describe(out.thread(thread), idle=True)
         for event, unit in self.weight_units.items():
             out.weight_unit(event, unit)
         if self.range_ns:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...core.arrays import Columns, distinct, take
-from ...core.model import Array, FrameKind, Id, Mapping
+from ...core.model import IDLE_CATEGORY, Array, FrameKind, Id, Mapping
 from ..contract import Sink, Stash
 from ..json.values import function_line, indexes
 from .locations import LABELS, UNNAMED, Locations, blank_frames, lib_mapping, parse_name, put_frames
 from .outline import Entry
+from .tables import Rows
 
 _FIRST_WITH_BARE_JS_NAMES = 4
 _FIRST_WITH_CALL_ADDRESSES = 38
@@ -20,11 +21,11 @@ def has_return_addresses(entry: Entry) -> bool:
 
 
 def read_frames(entries: list[Entry], out: Sink) -> Stash:
-    """The frame table that these threads share: the columns of `blank_frames` and `is_sound`, `_ended`."""
+    """The frame table that these threads share: the columns of `blank_frames`, `is_sound` and `idle`, `_ended`."""
     entry = entries[0]
     pid = entry.pid if all(each.pid == entry.pid for each in entries) else None
     parts = (_processed_frames if entry.find("funcTable") else _raw_frames)(entry, pid, out)
-    return out.stash(_ended(parts, is_sound=np.array([False])))
+    return out.stash(_ended(parts, is_sound=np.array([False]), idle=np.zeros(1, np.int8)))
 
 
 def _ended(parts: Iterable[Columns], **others: Array) -> Columns:
@@ -35,16 +36,17 @@ def _ended(parts: Iterable[Columns], **others: Array) -> Columns:
 
 def _raw_frames(entry: Entry, pid: Id, out: Sink) -> Iterator[Columns]:
     strings, locations = entry.strings, Locations(entry.libs, pid)
-    for rows in entry.table("frameTable").unbroken("location"):
+    for rows in entry.table("frameTable").unbroken("location", *_category_column(entry)):
         texts = indexes(rows.numbers("location"), len(strings))
         firsts, places = distinct(texts)
-        yield take(locations.frames(strings, texts[firsts], out), places) | {"is_sound": texts >= 0}
+        frames = take(locations.frames(strings, texts[firsts], out), places)
+        yield frames | {"is_sound": texts >= 0, "idle": _idleness(entry, rows)}
 
 
 def _processed_frames(entry: Entry, pid: Id, out: Sink) -> Iterator[Columns]:
     functions = _ended(_functions(entry, out), lib=np.array([-1], np.int32))
     table, all_libs = entry.table("frameTable"), entry.libs
-    for rows in table.unbroken("func", "address", "lib"):
+    for rows in table.unbroken("func", "address", "lib", *_category_column(entry)):
         function_rows, addresses = indexes(rows.numbers("func"), len(functions["lib"]) - 1), rows.numbers("address")
         frames = take(functions, function_rows)
         libs = indexes(rows.numbers("lib"), len(all_libs)) if "lib" in table else frames["lib"].astype(np.int64)
@@ -56,7 +58,19 @@ def _processed_frames(entry: Entry, pid: Id, out: Sink) -> Iterator[Columns]:
         np.copyto(frames["mapping"], out.mappings(mappings)[places], "unsafe", in_lib | ~is_named)
         np.copyto(frames["address"], np.where(has_address, addresses, 0), "unsafe", in_lib)
         frames["kind"][in_lib] = FrameKind.NATIVE
-        yield frames | {"is_sound": function_rows >= 0}
+        yield frames | {"is_sound": function_rows >= 0, "idle": _idleness(entry, rows)}
+
+
+def _category_column(entry: Entry) -> list[str]:
+    return ["category"] if IDLE_CATEGORY in entry.profile.categories else []
+
+
+def _idleness(entry: Entry, rows: Rows) -> Array:
+    """1 for a frame of the category Idle, 0 for one of another, and -1 for one with none, which has its caller's."""
+    names = entry.profile.categories
+    by_category = np.array([*(name == IDLE_CATEGORY for name in names), -1], np.int8)
+    found: Array = by_category[indexes(rows.numbers("category"), len(names))]
+    return found
 
 
 def _functions(entry: Entry, out: Sink) -> Iterator[Columns]:

@@ -52,6 +52,7 @@ class Profile:
     def __post_init__(self) -> None:
         self.shared = self.sheet.members(self.members.get("shared"))
         self.categories = [as_text(as_object(each).get("name")) for each in as_array(self.meta.get("categories"))]
+        self.cpu_unit = as_text(as_object(self.meta.get("sampleUnits")).get("threadCPUDelta"))
         self.processed_version = natural(self.meta.get("preprocessedProfileVersion"), 0)
         self.string_keys = {
             as_text(schema.get("name")): keys

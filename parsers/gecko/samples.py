@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import unique, where
-from ...core.model import Array, Problem, Role, Thread, Track
+from ...core.arrays import concatenate, take, unique, where
+from ...core.model import IDLE_CATEGORY, UNKNOWN_CPU, Array, Problem, Role, Thread, Track
 from ..contract import Sink, Stash
 from ..json.layout import Extent, Members
 from ..json.values import as_text, identifier, indexes
@@ -17,6 +17,8 @@ from .tables import BAD_ROW, Table, nanoseconds, running_sum
 NO_STACK = Problem("no_stack", "A sample with no stack, or with a damaged one, was skipped.")
 
 _STASH_ROWS = 1 << 17
+_CPU_UNITS_NS = {"ns": 1, "µs": 1000}
+_MAX_CPU_NS = 1 << 48
 
 
 class Pending(NamedTuple):
@@ -32,15 +34,16 @@ class Pending(NamedTuple):
 def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes: int, out: Sink) -> list[Pending]:
     profile, pending = entry.profile, []
     offset = profile.sheet.base + table.start
-    chunks = (
-        (times, rows.numbers("stack"), *([rows.numbers("weight")] if "weight" in table else []))
-        for rows, times in table.timed(("stack", "weight"), chunk_bytes, piece)
-    )
-    for milliseconds, stacks, *weights in _joined(chunks):
+    names = ["stack", *(name for name in ("weight", "threadCPUDelta") if name in table)]
+    chunks = ((times, *map(rows.numbers, names)) for rows, times in table.timed(names, chunk_bytes, piece))
+    for milliseconds, *values in _joined(chunks):
+        found = dict(zip(names, values, strict=True))
         times, usable = nanoseconds(milliseconds, profile.shift_ns)
-        columns = {"time": times, "row": indexes(stacks, 1 << 31).astype(np.int32)}
-        if weights:
-            columns["weight"] = np.where(np.isfinite(weights[0]), weights[0], 1.0)
+        columns = {"time": times, "row": indexes(found["stack"], 1 << 31).astype(np.int32)}
+        if "weight" in found:
+            columns["weight"] = np.where(np.isfinite(found["weight"]), found["weight"], 1.0)
+        if "threadCPUDelta" in found:
+            columns["cpu"] = _cpu_times(found["threadCPUDelta"], profile.cpu_unit)
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
         columns = where(columns, usable)
         rows = columns["row"]
@@ -48,6 +51,13 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
             Pending(entry.track, entry.event, offset, len(rows), out.stash({"row": unique(rows)}), out.stash(columns))
         )
     return pending
+
+
+def _cpu_times(deltas: Array, unit: str) -> Array:
+    """Windows counts cycles of a varying rate, so there only 0 is a time."""
+    scale = _CPU_UNITS_NS.get(unit, 0)
+    is_known = (deltas >= 0) & (deltas < _MAX_CPU_NS / scale) if scale else deltas == 0
+    return np.where(is_known, np.rint(np.where(is_known, deltas, 0) * scale), UNKNOWN_CPU).astype(np.int64)
 
 
 def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:
@@ -64,24 +74,33 @@ def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:
 def name_stacks(
     tree: Tree, frames: Stash, has_return_addresses: bool, pending: list[Pending], part: range, out: Sink
 ) -> Stash:
-    """The id of each row in a part of a stack table; 0 for those that no sample uses."""
-    ids = np.zeros(len(part), np.uint32)
+    """The id of each row in a part of a stack table, and whether it is idle; 0 for those that no sample uses."""
+    ids, idle = np.zeros(len(part), np.uint32), np.zeros(len(part), bool)
     for each in pending:
         rows = each.used.load()["row"]
         ids[rows[(rows >= part.start) & (rows < part.stop)] - part.start] = 1
     used = np.flatnonzero(ids)
-    ids[used] = stack_ids(tree, frames.load(), has_return_addresses, used + part.start, out)
-    return out.stash({"id": ids})
+    ids[used], idle[used] = stack_ids(tree, frames.load(), has_return_addresses, used + part.start, out)
+    return out.stash({"id": ids, "idle": idle})
 
 
 def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
-    ids = np.concatenate([*(part.load()["id"] for part in parts), np.zeros(1, np.uint32)])
+    no_stack = {"id": np.zeros(1, np.uint32), "idle": np.zeros(1, bool)}
+    table = concatenate([*(part.load() for part in parts), no_stack])
     columns = pending.samples.load()
-    columns["row"] = stacks = ids[np.minimum(columns["row"], len(ids) - 1)]
+    columns |= take(table, np.minimum(columns.pop("row"), len(table["id"]) - 1))
+    stacks = columns["id"]
     out.problem(NO_STACK, pending.offset, len(stacks) - int(np.count_nonzero(stacks)))
     columns = where(columns, stacks > 0)
-    name = out.string(pending.event)
-    out.samples(columns["time"], columns["row"], columns.get("weight", 1.0), track=pending.track, name=name)
+    out.samples(
+        columns["time"],
+        columns["id"],
+        columns.get("weight", 1.0),
+        cpu=columns.get("cpu", UNKNOWN_CPU),
+        track=pending.track,
+        name=out.string(pending.event),
+        category=np.where(columns["idle"], out.string(IDLE_CATEGORY), 0) if columns["idle"].any() else 0,
+    )
 
 
 def read_counter(profile: Profile, counter: Members, chunk_bytes: int, out: Sink) -> None:

@@ -47,8 +47,11 @@ def read_tree(entry: Entry, out: Sink) -> Tree:
     return Tree(size, out.stash({"frame": np.concatenate(frames), "parent": np.concatenate(parents)}))
 
 
-def stack_ids(tree: Tree, frames: Columns, has_return_addresses: bool, used: Array, out: Sink) -> Array:
-    """The stack of each of the `used` rows, which ascend; 0 where the row or one of its callers is damaged."""
+def stack_ids(tree: Tree, frames: Columns, has_return_addresses: bool, used: Array, out: Sink) -> tuple[Array, Array]:
+    """The stack of each of the `used` rows, which ascend, and whether it is idle.
+
+    The stack is 0 where the row or one of its callers is damaged.
+    """
     frame_rows, parents = tree.rows.load().values()
     is_sound = frames["is_sound"]
     frame_rows[frame_rows >= len(is_sound)] = -1
@@ -69,7 +72,22 @@ def stack_ids(tree: Tree, frames: Columns, has_return_addresses: bool, used: Arr
             keys = keys[firsts]
             nodes = frame_ids(take(frames, keys >> 1), keys & 1 == 1, out)[key_places]
             ids[first:stop] = out.stack_tree(nodes, places[parents[rows]].astype(np.int64))[len(inner) :]
-    return ids
+    return ids, _are_idle(frames["idle"], frame_rows, parents, used)
+
+
+def _are_idle(idleness: Array, frame_rows: Array, parents: Array, used: Array) -> Array:
+    """A stack has the category of the innermost of its frames that has one."""
+    if idleness.max() <= 0:
+        return np.zeros(len(used), bool)
+    own = np.append(idleness[frame_rows], np.int8(0))  # the last stands above every root
+    # No frame from a row up to its `source` has a category. Each round doubles that distance, so a loop ends too.
+    source = np.where(own < 0, np.append(parents, np.int32(_ROOT)), np.arange(len(own), dtype=np.int32))
+    rows = np.flatnonzero(own < 0)
+    for _ in range(len(own).bit_length()):
+        rows = rows[own[source[rows]] < 0]
+        source[rows] = source[source[rows]]
+    found: Array = own[source[used]] > 0
+    return found
 
 
 def _callers_of(leaves: Array, parents: Array) -> Array:

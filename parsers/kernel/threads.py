@@ -144,7 +144,7 @@ class ThreadTable:
                 _, tid, cpu = self.keys[thread]
                 if tid == 0:
                     name = f"swapper/{cpu}" if cpu != NO_CPU else "swapper"
-                out.describe(thread, name=name, process=process)
+                out.describe(thread, name=name, process=process, idle=tid == 0)
                 if name and tid == pid:
                     out.describe(process, name="idle" if tid == 0 else name)
 

@@ -23,7 +23,7 @@ from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, StartOver, St
 from ..source import Input, Source
 from .clock import give_clock
 from .compression import UNPACKED, Rereader, Unpacker, file_offset
-from .events import period_unit
+from .events import period_unit, sample_cpu
 from .header import BYTE_ORDERS, Event, Header, read_header
 from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
@@ -230,6 +230,7 @@ def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> 
                 stacks.ids(out, chains),
                 weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
                 count=1,
+                cpu=sample_cpu(event.name),
                 track=tracks,
                 name=out.string(event.name),
                 category=out.string("perf"),

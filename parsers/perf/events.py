@@ -2,18 +2,16 @@
 
 import re
 
-_ON_CORE = re.compile(r"(?:cpu|cpu_\w+|armv\d_\w+|apple_\w+)/([^/]+)/:?(\w*)")
+from ...core.model import ON_CPU, UNKNOWN_CPU
+from ...core.sampled_events import on_any_core
+
 _TRACEPOINT = re.compile(r"[\w*?-]+:(?![ukhIGHpPSDWeb]+$)[\w*?]+(?::\w+)?")
+_OFF_CPU = ("offcpu-time", "context-switches", "cs", "samples")
+"""The last is what an event is called where the text leaves it out."""
 _UNITS = {
     **dict.fromkeys(("cpu-clock", "task-clock"), "ns"),
     **dict.fromkeys(("cycles", "cpu-cycles", "cpu_cycles", "ref-cycles"), "cycles"),
 }
-
-
-def on_any_core(event: str) -> str:
-    """perf opens an event once for each kind of core: `cpu_atom/cycles/P` and `cpu_core/cycles/P` are `cycles:P`."""
-    found = _ON_CORE.fullmatch(event)
-    return ":".join(filter(None, found.groups())) if found else event
 
 
 def is_tracepoint(event: str) -> bool:
@@ -23,3 +21,9 @@ def is_tracepoint(event: str) -> bool:
 
 def period_unit(event: str) -> str:
     return _UNITS.get(re.split("[:/,]", on_any_core(event))[0], "events")
+
+
+def sample_cpu(event: str) -> int:
+    """A counter or a CPU clock overflows only while its thread runs. The others can stand for time off the CPU."""
+    may_wait = is_tracepoint(event) or re.split("[:/,]", event)[0] in _OFF_CPU
+    return UNKNOWN_CPU if may_wait else ON_CPU

@@ -16,7 +16,7 @@ from ..text.lines import Chunks, line_start, lines_at, scan_lines
 from ..text.rows import first_rows
 from ..text.slices import Slices
 from .clock import give_clock
-from .events import period_unit
+from .events import period_unit, sample_cpu
 from .script_lines import (
     Frame,
     Head,
@@ -295,6 +295,7 @@ def _read_piece(chunks: Chunks, out: Sink) -> tuple[_Seen, int]:
             _stack_ids(out, text),
             weight=text.periods.clip(1),
             count=1,
+            cpu=integers([sample_cpu(tail.event) for tail in text.tails]).take(text.tail_places),
             track=out.own_tracks(threads)[text.head_places],
             name=out.strings([tail.event for tail in text.tails])[text.tail_places],
             category=out.string("perf"),

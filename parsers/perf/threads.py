@@ -105,8 +105,10 @@ def names_of_sighted(seen: dict[Thread, Sighting]) -> dict[Thread, Names]:
 
 def describe_threads(out: Sink, threads: dict[Thread, Names]) -> None:
     processes = out.threads([Thread(thread.pid, None, names.process_serial) for thread, names in threads.items()])
-    for id, process, names in zip(
-        out.threads(list(threads)).tolist(), processes.tolist(), threads.values(), strict=True
+    for id, process, (thread, names) in zip(
+        out.threads(list(threads)).tolist(), processes.tolist(), threads.items(), strict=True
     ):
-        out.describe(id, name=names.thread, process=process)
+        # The text of perf script can lack the ids, which then are 0 too.
+        is_idle = thread.tid == 0 and names.thread.startswith("swapper")
+        out.describe(id, name=names.thread, process=process, idle=is_idle)
         out.describe(process, name=names.process)

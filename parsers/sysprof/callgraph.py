@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import unique
-from ...core.model import Array, FrameKind, Thread
+from ...core.model import ON_CPU, Array, FrameKind, Thread
 from ...core.numbering import integers
 from ..contract import Sink
 from .blocks import Blocks, BlockText
@@ -86,6 +86,7 @@ def emit_nodes(nodes: Nodes, time_ns: int, offset: int, out: Sink) -> None:
         np.full(len(sampled), time_ns),
         stacks[place[sampled]],
         nodes.weight[sampled],
+        cpu=ON_CPU,
         track=out.own_tracks([Thread(name, name) for name in owners])[used.searchsorted(process)],
         name=out.string(SAMPLE_NAME),
         locator=offset + np.arange(len(sampled)),

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ...core.arrays import distinct, ranges, scramble, unique
-from ...core.model import Array, Problem, Thread, Track
+from ...core.model import ON_CPU, Array, Problem, Thread, Track
 from ...core.numbering import integers
 from ..common.call_chains import Chains, ChainStacks, Mode
 from ..contract import Args, Sink
@@ -95,6 +95,7 @@ def samples(records: Records, stacks: ChainStacks, processes: Processes, used: U
     out.samples(
         records.times,
         stacks.ids(out, chains),
+        cpu=ON_CPU,
         track=_real_tracks(records, 28, processes, used, out),
         name=out.string(SAMPLE_NAME),
         locator=records.offsets,

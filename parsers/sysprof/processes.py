@@ -104,7 +104,8 @@ class Processes:
         for (thread, (pid, serial, is_real)), process in zip(members.items(), processes, strict=True):
             names[process] = name = self._names.get(pid, [""])[serial]
             if is_real or serial:
-                out.describe(thread, name=name if is_real else None, process=process if serial else None)
+                is_idle = is_real and pid == 0
+                out.describe(thread, name=name if is_real else None, process=process if serial else None, idle=is_idle)
         for process, name in names.items():
             if name:
                 out.describe(process, name=name)

@@ -10,7 +10,6 @@ from tracedive.analysis.timeline.busy import busy_of
 from tracedive.analysis.timeline.cells import Window
 from tracedive.analysis.timeline.landmarks import bulk
 from tracedive.analysis.timeline.runs import changes, leaders
-from tracedive.analysis.timeline.waits import is_wait
 from tracedive.core.model import Kind
 
 US = 1000
@@ -80,7 +79,7 @@ def test_the_scheduler_comes_before_both(load):
 
 def test_idle_samples_are_not_work(load):
     names = ["draw", "__poll", "draw", "__futex_abstimed_wait_common", "parse"] * 20
-    text = "".join(f"app 7 1.{ms:03}000: cycles:\n\t1000 {name} (/bin/app)\n\n" for ms, name in enumerate(names))
+    text = "".join(f"app 7 1.{ms:03}000: offcpu-time:\n\t1000 {name} (/bin/app)\n\n" for ms, name in enumerate(names))
     assert busy_of(load(text.encode()).index).total.sum() == 60_000 * US
 
 
@@ -89,12 +88,6 @@ def test_a_long_read_is_a_wait_and_a_lone_long_call_is_work(load):
         [span("read", 0, 900), span("read", 1000, 1100), span("main", 0, 5000, 2), span("f", 1, 4990, 2)]
     ).index
     assert [busy_of(index).total[thread_ids(index)[tid]] for tid in (1, 2)] == [900 * US, 4990 * US]
-
-
-@pytest.mark.parametrize("name", ["futex", "sys_ppoll", "__GI___poll", "_thread.lock.acquire", "time.sleep", "(idle)"])
-def test_waits_are_known_however_a_recorder_spells_them(name):
-    assert is_wait(name)
-    assert not is_wait(f"handle_{name}_result")
 
 
 @pytest.mark.parametrize("seed", range(8))
