@@ -4,10 +4,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from ..analysis.query import Query, make_scope
-from ..analysis.scope.filter_syntax import parse_filter
-from ..analysis.scope.selection import Scope, compiled, occurs
 from ..analysis.symbolized import Symbolized
 from ..core.columns import reuse_freed_memory
 from ..core.errors import TraceError
@@ -19,16 +17,19 @@ from ..index.requests import STANDARD_INPUT, Request
 from .output import Output, open_output
 from .progress import ProgressBar
 
+if TYPE_CHECKING:
+    from ..analysis.query import Query
+
 
 @contextmanager
-def open_query(options: Namespace, quiet: bool = False) -> Iterator[tuple[Query, Output]]:
+def open_query(options: Namespace, quiet: bool = False) -> Iterator[tuple["Query", Output]]:
     """The trace and the scope that the options name, and where the answer goes."""
     trace = open_trace(options, quiet=quiet)
     with open_output(options, trace.index) as out:
         yield query_of(trace, options), out
 
 
-def open_one_of_two(options: Namespace, path: str) -> Query:
+def open_one_of_two(options: Namespace, path: str) -> "Query":
     """A mistake in the scope says which trace it is in."""
     trace = open_trace(options, path)
     try:
@@ -49,7 +50,10 @@ def open_trace(options: Namespace, path: str | None = None, quiet: bool = False)
 
 def check_early(options: Namespace) -> None:
     """Before minutes of indexing, and before a pipe has been used up."""
-    parse_filter(getattr(options, "where", None) or "")
+    if where := getattr(options, "where", None):
+        from ..analysis.scope.filter_syntax import parse_filter
+
+        parse_filter(where)
     if options.output not in (None, "-"):
         from ..analysis.symbols.files import split_offset
         from ..core.new_files import check_destination
@@ -98,12 +102,16 @@ def open_request(request: Request, quiet: bool = False) -> Index:
     return index
 
 
-def query_of(trace: Symbolized, options: Namespace) -> Query:
+def query_of(trace: Symbolized, options: Namespace) -> "Query":
+    from ..analysis.query import Query, make_scope
+
     return Query(trace, make_scope(trace.index, options.range, options.where, getattr(options, "exact_name", None)))
 
 
-def notice_nothing(query: Query, what: str, advice: str = "") -> None:
+def notice_nothing(query: "Query", what: str, advice: str = "") -> None:
     """Say that a result is empty; and which term of the filter is to blame, if one is."""
+    from ..analysis.scope.selection import Scope, compiled, occurs
+
     index, scope = query.index, query.scope
     clauses = compiled(index, scope.where).terms if scope.where else []
     for terms in clauses:  # args are left alone, since they would have to be read again

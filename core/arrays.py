@@ -33,7 +33,7 @@ def pick(values: Array, rows: Array | slice) -> Array:
 
 def take(table: Columns, rows: Array | slice) -> Columns:
     """A plain number that stands for a whole column is kept."""
-    return {name: pick(values, rows) if np.ndim(values) else values for name, values in table.items()}
+    return {name: pick(values, rows) if getattr(values, "ndim", 0) else values for name, values in table.items()}
 
 
 def where(table: Columns, wanted: Array) -> Columns:
@@ -110,6 +110,13 @@ def first_of_greatest(values: Array, starts: Array, greatest: Array) -> Array:
     hits = np.flatnonzero(values == np.repeat(greatest, run_lengths(starts, len(values))))
     firsts: Array = hits[np.searchsorted(hits, starts)]
     return firsts
+
+
+def count_below(values: Array, limits: Array) -> Array:
+    """How many values lie below each of some ascending limits. If they nearly ascend too, this beats a search."""
+    order = np.argsort(np.concatenate([limits, values]), kind="stable")
+    counts: Array = np.flatnonzero(order < len(limits)) - np.arange(len(limits))
+    return counts
 
 
 def ranges(starts: Array, counts: Array) -> Array:

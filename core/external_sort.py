@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from .arrays import Columns, concatenate, constant, is_constant, take, unique
+from .arrays import Columns, constant, take, unique
 from .columns import bounds, length, sort_order, sort_table, widen, width_for
 from .model import Array
 
 _MAX_STRIDE = 256
 
 
-@dataclass
-class Stored:
+class Stored(msgspec.Struct):
     """Rows on disk, each column as narrow as its values allow."""
 
     path: str
@@ -44,22 +43,39 @@ class Stored:
         return cls(str(path), offset, len(records), records.dtype, bases)
 
     def part(self, start: int, stop: int) -> "Stored":
-        return replace(self, offset=self.offset + start * self.record.itemsize, count=stop - start)
+        return Stored(self.path, self.offset + start * self.record.itemsize, stop - start, self.record, self.bases)
 
     def read(self, start: int, stop: int) -> Columns:
-        size = self.record.itemsize
-        descriptor = os.open(self.path, os.O_RDONLY)
+        return _widened([(self, self.records(start, stop))])
+
+    def records(self, start: int, stop: int) -> Array:
+        size, descriptor = self.record.itemsize, os.open(self.path, os.O_RDONLY)
         try:
-            records = np.frombuffer(
-                os.pread(descriptor, (stop - start) * size, self.offset + start * size), self.record
-            )
+            return np.frombuffer(os.pread(descriptor, (stop - start) * size, self.offset + start * size), self.record)
         finally:
             os.close(descriptor)
-        names = self.record.names or ()
-        return {
-            name: widen(records[name], base) if name in names else constant(base, stop - start)
-            for name, base in self.bases.items()
-        }
+
+    def varies(self, name: str) -> bool:
+        return name in (self.record.names or ())
+
+    def column(self, records: Array, name: str) -> Array:
+        return widen(records[name], self.bases[name]) if self.varies(name) else constant(self.bases[name], len(records))
+
+
+def _widened(parts: Sequence[tuple[Stored, Array]]) -> Columns:
+    """One table of some records, end to end. Adding a base wraps round, as subtracting it did."""
+    table, edges = {}, [0, *accumulate(len(records) for _, records in parts)]
+    for name, base in parts[0][0].bases.items():
+        if not any(rows.varies(name) or rows.bases[name] != base for rows, _ in parts):
+            table[name] = constant(base, edges[-1])
+            continue
+        table[name] = np.empty(edges[-1], np.int64)
+        for (rows, records), (start, stop) in zip(parts, pairwise(edges), strict=True):
+            values = table[name][start:stop]
+            values[:] = records[name] if rows.varies(name) else 0
+            if rows.bases[name]:
+                values += rows.bases[name]
+    return table
 
 
 class Run(NamedTuple):
@@ -152,30 +168,28 @@ class Merge:
 
     def load(self, block: int) -> Columns:
         parts = []
+        low, high = self._cuts[block : block + 2]
         for number, (run, before) in enumerate(zip(self._runs, self._samples_before, strict=True)):
             start = max((int(before[block]) - 1) * run.stride + 1, 0)
             stop = min(int(before[block + 1]) * run.stride, run.rows.count)
-            low, high = self._cuts[block : block + 2]
             if start >= stop or (low and run.last < low.key):
                 continue
-            table = run.rows.read(start, stop)
-            first = self._position(table, low, number, start) if low else 0
-            last = self._position(table, high, number, start) if high else stop - start
+            records = run.rows.records(start, stop)
+            first = self._position(records, low, number, start) if low and start else 0
+            last = self._position(records, high, number, start) if high and run.last >= high.key else stop - start
             if first < last:
-                parts.append(take(table, slice(first, last)))
-        parts.sort(key=lambda part: [int(part[key][0]) for key in self._keys])
-        return parts[0] if len(parts) == 1 else sort_table(concatenate(parts), *self._keys)
+                parts.append((run.rows, records[first:last]))
+        parts.sort(key=lambda part: [int(part[0].column(part[1][:1], key)[0]) for key in self._keys])
+        return _widened(parts) if len(parts) == 1 else sort_table(_widened(parts), *self._keys)
 
-    def _position(self, table: Columns, cut: _Cut, run: int, start: int) -> int:
+    def _position(self, records: Array, cut: _Cut, run: int, start: int) -> int:
         if run == cut.run:
             return cut.row - start
-        low, high = 0, length(table)
+        rows, low, high = self._runs[run].rows, 0, len(records)
         for name, value in zip(self._keys, cut.key, strict=True):
-            values = table[name][low:high]
-            if is_constant(values):
-                if values[0] != value:
-                    return low if values[0] > value else high
+            if not rows.varies(name) and rows.bases[name] == value:
                 continue
+            values = rows.column(records[low:high], name)
             low, high = low + int(values.searchsorted(value)), low + int(values.searchsorted(value, "right"))
             if low == high:
                 break

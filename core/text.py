@@ -57,7 +57,7 @@ def wants_ascii() -> bool:
 
 def width(text: str) -> int:
     """In terminal cells."""
-    if text.isascii():
+    if text.replace("µ", "u").isascii():  # most tables then need no import
         return len(text)
     from rich.cells import cell_len
 

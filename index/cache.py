@@ -10,12 +10,12 @@ unless it has such a name, or holds just what release 0.2.0 wrote.
 """
 
 import fcntl
-import hashlib
 import os
 import re
 import shutil
 import stat
 import time
+from _blake2 import blake2b  # the same as hashlib has, without the time that it takes to load OpenSSL
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -128,7 +128,7 @@ def passing_entry() -> Path:
 
 
 def _hash(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
+    return blake2b(data, digest_size=8).hexdigest()
 
 
 def _checked(digits: str) -> str:

@@ -18,6 +18,8 @@ class Format(NamedTuple):
     reader: str
     is_binary: bool = False
     """Its reader is not worth importing for a file of text."""
+    sign: bytes = b""
+    """Nor for a file whose head lacks this."""
     companions: str = ""
     """If a trace can be several files: the module with its function `companions(names, folder, is_named)`."""
     names_spans_by_address: bool = False
@@ -33,7 +35,7 @@ FORMATS = {
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
     "gecko": Format("gecko.reader:GeckoReader"),
     "chrome": Format("chrome.reader:ChromeReader"),
-    "sysprof-cat": Format("sysprof.text:SysprofCatReader"),
+    "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
     "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
     "perf-script": Format("perf.script:PerfScriptReader"),
@@ -73,8 +75,10 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
             raise TraceError(f"{input.name} is a folder, but the {format} format is one file")
         return reader
     input = with_line_feeds(input)
-    is_text = not input.is_folder and len(input.file.head) > 64 and b"\0" not in input.file.head
-    for reader in (reader_named(name) for name, each in FORMATS.items() if not (is_text and each.is_binary)):
+    head = b"" if input.is_folder else input.file.head
+    is_text = len(head) > 64 and b"\0" not in head
+    possible = [name for name, each in FORMATS.items() if each.sign in head and not (is_text and each.is_binary)]
+    for reader in map(reader_named, possible):
         if (reader.reads_folders or not input.is_folder) and reader.detect(input):
             return reader
     if input.is_folder:

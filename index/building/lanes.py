@@ -14,7 +14,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...core.arrays import distinct, scramble
+from ...core.arrays import count_below, distinct, scramble
 from ...core.columns import sort_order
 from ...core.model import Array
 from ...core.numbering import integers
@@ -43,8 +43,8 @@ def crossing(start: Array, end: Array) -> Array:
     zero = np.zeros(1, np.uint64)
     opened, closed = (np.concatenate([zero, np.cumsum(values)]) for values in (hashes, hashes[closing]))
     ends = end[closing]
-    before = opened[:-1] - closed[np.searchsorted(ends, start, "right")]
-    after = opened[np.searchsorted(start, ends)] - closed[1:]
+    before = opened[:-1] - closed.take(count_below(ends, start + 1))
+    after = opened.take(count_below(start, ends)) - closed[1:]
     return np.sort(rows[closing[before[closing] != after]])
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, is_constant, pick, take, unique
+from ...core.arrays import Columns, concatenate, constant, count_below, is_constant, pick, take, unique
 from ...core.columns import joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
@@ -136,7 +136,7 @@ def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:
         group = pick(track, by_lane) * (PILE + 1) + lane[by_lane]
         start, end = joint_clock(group, start[by_lane], end[by_lane])
     lasting = end > start
-    depth = np.cumsum(lasting) - lasting - np.searchsorted(np.sort(end[lasting]), start, "right")
+    depth = np.cumsum(lasting) - lasting - count_below(end.compress(lasting), start + 1)
     order = np.arange(count)[sort_order(group, depth)]
 
     # In time order a first child follows its parent; in row order siblings follow it.

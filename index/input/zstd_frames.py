@@ -1,7 +1,6 @@
 """Keeping input that cannot be mapped, such as a compressed file, as independent zstd frames in the cache."""
 
 import os
-import secrets
 import struct
 import threading
 from collections.abc import Iterator
@@ -31,7 +30,7 @@ def chunks_of(source: Source, start: int = 0, stop: int | None = None) -> Iterat
 
 def new_frames_path(folder: Path) -> Path:
     """Frames are cached by path once read, so no path is used twice."""
-    return folder / f"source-{secrets.token_hex(8)}"
+    return folder / f"source-{os.urandom(8).hex()}"
 
 
 def frame_files(path: Path) -> tuple[Path, Path]:

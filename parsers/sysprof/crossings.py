@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import pick, ranges
+from ...core.arrays import count_below, pick, ranges
 from ...core.model import Array
 
 MAX_OPEN = 256
@@ -164,7 +164,7 @@ def track_numbers(spans: Spans, tracks: dict[int, Place]) -> Array:
 def _starting_within(outer: Spans, inner: Spans) -> tuple[Array, Array, int]:
     """For each outer span, the first inner one that starts within it and their count; and how many counts were cut."""
     stops = inner.start.searchsorted(outer.end)
-    counts = stops - inner.start.searchsorted(outer.start)
+    counts = stops - count_below(inner.start, outer.start)
     if counts.sum() <= MAX_OPEN * (len(outer.start) + len(inner.start)):
         return stops - counts, counts, 0
     kept = np.minimum(counts, MAX_OPEN)

@@ -83,7 +83,7 @@ class SysprofCatReader(Reader):
     @classmethod
     def detect(cls, input: Input) -> bool:
         head = input.file.head
-        found = _DOCUMENT.search(head) if b"document {" in head else None
+        found = _DOCUMENT.search(head)
         return found is not None and b'  title: "' in head[found.end() : found.end() + _SEARCH_BYTES]
 
     def finish(self, work: Work) -> bytes:
