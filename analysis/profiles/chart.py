@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import run_starts
 from ...core.model import Array, FrameKind, Kind
 from ...index.layout import row_key
 from ...index.reading.search import ids_at, row_ordinals, search_rows
-from ...index.reading.store import Index, kept_on_index
-from ..scope.selection import Scope, compiled, select
+from ...index.reading.store import Index
+from ..scope.selection import compiled
 from ..timeline.busy import sample_interval
 from ..timeline.cells import Window, row_cells
+from ..timeline.sums import sums_of
 from .functions import UNKNOWN
 from .profile import Profile
 from .stacks import indexed_stacks
@@ -53,14 +53,11 @@ def stack_cells(
     return StackCells(events[chosen], function, opens)
 
 
-@kept_on_index(4)
 def stack_depths(index: Index) -> Array:
     """For each track, the most frames in one of its samples; at least 1 if it has any."""
-    depths = np.zeros(len(index.catalog.tracks), np.int32)
-    for samples in select(index, Scope(), [Kind.SAMPLE]):
-        starts = run_starts(samples["track"])
-        deepest = np.maximum.reduceat(index.stacks["depth"][samples["key"]], starts)
-        np.maximum.at(depths, samples["track"][starts], deepest.clip(1))
+    rows, depths = index.rows, np.zeros(len(index.catalog.tracks), np.int32)
+    if (sampled := rows.kind == Kind.SAMPLE).any():
+        depths[rows.track[sampled]] = np.maximum.reduceat(sums_of(index).frames, rows.pages[:-1])[sampled].clip(1)
     return depths
 
 

@@ -22,7 +22,7 @@ STRETCH_EVENTS = 4 * PAGE_EVENTS
 _MAX_NAMES = 2048
 """A block with more has no sums by name. None of them is likely to lead a run."""
 _KINDS = (Kind.SPAN, Kind.INSTANT, Kind.SAMPLE, Kind.ACTIVITY)
-_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting"), ("first", "name", "time", "events")
+_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting", "frames"), ("first", "name", "time", "events")
 
 _sealed: dict[str, dict[int, tuple[Columns, Columns]]] = {}
 
@@ -32,6 +32,8 @@ class Sums(NamedTuple):
     """For each page, of `cpu_of`."""
     waiting: Array
     """For each page, of `waiting_of`."""
+    frames: Array
+    """For each page of samples, the most frames in one of them; else 0."""
     first: Array
     """The other columns have an entry for each name in each stretch of `STRETCH_EVENTS` neighbours in a row. This is
     the ordinal of the stretch's first event, and it never falls. Not every event is in a stretch."""
@@ -65,7 +67,8 @@ def _running(index: Index) -> list[int]:
 
 @kept_on_index(1)
 def sums_of(index: Index) -> Sums:
-    return Sums(**stored(index, "timeline", partial(_add_up, index), kinds=_KINDS))
+    aliases = np.frombuffer(repr(index.aliases).encode(), np.uint8)  # a span may be a wait by its function's name
+    return Sums(**stored(index, "timeline", partial(_add_up, index), [aliases], kinds=_KINDS))
 
 
 def _add_up(index: Index) -> Columns:
@@ -74,7 +77,7 @@ def _add_up(index: Index) -> Columns:
     if header.sealed_file:  # a few traces can be followed at once
         _sealed[header.sealed_file] = kept
         for name in list(_sealed)[:-4]:
-            del _sealed[name]
+            _sealed.pop(name, None)  # each has its own thread
     empty = np.zeros(0, np.int64)
     parts = [(dict.fromkeys(_PAGE_COLUMNS, empty), dict.fromkeys(_NAME_COLUMNS, empty))]
     for done, block in enumerate(blocks):
@@ -89,8 +92,9 @@ def _add_up(index: Index) -> Columns:
     page, first = (
         by_id[index.pages["event"].searchsorted(ids, sorter=by_id)] for ids in (pages["page"], names["first"])
     )
-    found = {name: np.zeros(len(by_id), np.int64) for name in ("cpu", "waiting")}
-    found["cpu"][page], found["waiting"][page] = pages["cpu"], pages["waiting"]
+    found = {name: np.zeros(len(by_id), np.int64) for name in _PAGE_COLUMNS[1:]}
+    for name, values in found.items():
+        values[page] = pages[name]
     names["first"] = page_ordinals(index)[first]
     order = np.argsort(names["first"], kind="stable")
     return found | {name: values[order] for name, values in names.items()}
@@ -105,7 +109,9 @@ def _of_block(events: BlockEvents) -> tuple[Columns, Columns]:
         return found
 
     firsts = cut(-(-lengths // PAGE_EVENTS), PAGE_EVENTS)
-    pages = {"page": firsts + first_id}
+    pages = {"page": firsts + first_id, "frames": firsts * 0}
+    if events.kind is Kind.SAMPLE:
+        pages["frames"] = np.maximum.reduceat(events.index.stacks["depth"][events["key"]], firsts)
     for name, amounts in (("cpu", cpu_of), ("waiting", waiting_of)):
         pages[name] = (
             firsts * 0 if events.kind is Kind.INSTANT else np.add.reduceat(amounts(events, events.kind), firsts)

@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Action, ArgumentParser, Namespace
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
@@ -100,11 +101,13 @@ def _explore(requests: list["Request"], options: Namespace) -> None:
         from ...tui.app import TraceApp
         from ...tui.draw.styles import Theme
         from ...tui.state.loading import Loading
+        from ...tui.views.context import prepared
 
-        loadings = [Loading(requests[0], builds[0])]
+        prepare = partial(prepared, settings=_settings(options))
+        loadings = [Loading(requests[0], builds[0], prepare)]
         for request in requests[1:]:
             loadings[-1].opened.wait()  # one password prompt at a time
-            loadings.append(Loading(request))
+            loadings.append(Loading(request, prepare=prepare))
             builds.append(loadings[-1].build)
         loadings[-1].opened.wait()
         loadings[0].answered.wait(0.5)
@@ -118,6 +121,7 @@ def _explore(requests: list["Request"], options: Namespace) -> None:
         sys.setswitchinterval(0.0005)  # keys are answered promptly beside a long query
         app = TraceApp(Theme.for_terminal(options.ascii or wants_ascii()), loadings, _settings(options))
         gc.freeze()  # going through all that was imported takes longer than a frame
+        gc.set_threshold(5000, 2, 2)  # each line that Textual draws is a reference cycle
         for command in options.commands:
             app.explorer.command(command)
         try:

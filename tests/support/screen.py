@@ -59,8 +59,8 @@ class Indexer:
         loading.wake = wake
 
 
-def loaded(request, stage="done"):
-    loading = Loading(request, Indexer())
+def loaded(request, stage="done", prepare=None):
+    loading = Loading(request, Indexer(), prepare)
     loading.build.publish(loading, stage, request)
     return loading
 

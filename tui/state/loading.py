@@ -3,6 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum, auto
 from pathlib import Path
 from weakref import WeakSet
@@ -34,8 +35,12 @@ class Loading:
     deleted file go with the last reference to it.
     """
 
-    def __init__(self, request: Request, build: BackgroundBuild | None = None) -> None:
+    def __init__(
+        self, request: Request, build: BackgroundBuild | None = None, prepare: Callable[[Index], object] | None = None
+    ) -> None:
         self.request = request
+        self.prepare = prepare
+        """Run on each index before it can be taken."""
         self.build = build or BackgroundBuild(*request)
         self.wake: Callable[[], None] = lambda: None
         self.opened = threading.Event()
@@ -126,8 +131,13 @@ class Loading:
             case Snapshot(path) | Done(path):
                 if len(self._open_snapshots) >= _MAX_OPEN_SNAPSHOTS:
                     gc.collect()  # only reference cycles keep so many, and the collector does not count descriptors
-                self.newest = Index(Path(path))
-                self._open_snapshots.add(self.newest)
+                self._open_snapshots.add(index := Index(Path(path)))
+                if self.prepare:
+                    with suppress(TraceError):  # the explorer meets it again, and reports it
+                        self.prepare(index)
+                passed_over, self.newest = self.newest, index
+                if passed_over and passed_over is not self._taken:
+                    passed_over.kept.clear()
                 self.stage = Stage.DONE if isinstance(update, Done) else Stage.LIVE if update.is_live else Stage.PARTIAL
                 self._own_trouble = ""
 
@@ -136,7 +146,7 @@ class Loading:
         reason = cause.strerror if isinstance(cause, OSError) else repr(cause) if cause else "it is damaged"
         if isinstance(update, Done):
             self.error, self.stage = f"cannot open the index: {reason}", Stage.FAILED
-        else:
+        elif not isinstance(cause, FileNotFoundError):  # or else it is gone because newer ones are waiting
             self._own_trouble = f"cannot show new events: {reason}"
 
 

@@ -16,7 +16,7 @@ from ...index.origin import remote_address
 from ...index.reading.store import Index
 from ...index.requests import STANDARD_INPUT, Request, group_requests
 from ..draw.styles import Theme
-from ..views.context import Base, Indexed, Message, Settings
+from ..views.context import Base, Indexed, Message, Settings, prepared
 from .jobs import Job, Pending
 from .loading import Loading, extent
 from .tab import Tab
@@ -75,8 +75,9 @@ class Session:
 
     # Opening
 
-    def _load(self, request: Request) -> Loading:
-        loading = Loading(request)
+    def _load(self, request: Request, settings: Settings | None = None) -> Loading:
+        """With `settings`, the trace is to be shown in a tab."""
+        loading = Loading(request, prepare=settings and partial(prepared, settings=settings))
         loading.wake = self.terminal.wake
         if remote_address(request):
             self.terminal.lend(loading.opened.wait)
@@ -85,7 +86,8 @@ class Session:
     def open(self, path: str) -> None:
         if path in STANDARD_INPUT:
             raise TraceError("standard input can be opened only from the command line")
-        self.slot = Slot(self._load(group_requests([path], None, self.slot.loading.request.jobs, False, None)[0]))
+        request = group_requests([path], None, self.slot.loading.request.jobs, False, None)[0]
+        self.slot = Slot(self._load(request, self._settings))
         self.slots.append(self.slot)
 
     def compare_with(self, path: str | None, slot: Slot) -> None:
@@ -100,6 +102,7 @@ class Session:
         profile = partial(Profile, context.trace.index, settings.symbols, settings.sysroot)
         warnings = context.queries.need("reading symbols", settings, lambda: profile().warnings)
         self.tab.reindex(Indexed(context.trace.original, settings))
+        self.slot.loading.prepare = partial(prepared, settings=settings)
         context.base = context.base and Base(context.base.loading, settings)
         context.say("; ".join(warnings) or "symbols added")
 
@@ -110,7 +113,8 @@ class Session:
         elif old.request.path in STANDARD_INPUT:
             raise TraceError("a pipe is followed for as long as it is open")
         else:
-            self.slot.loading = self._load(old.request._replace(follow=True, save=None))
+            settings = self.slot.tab.context.trace.settings if self.slot.tab else self._settings
+            self.slot.loading = self._load(old.request._replace(follow=True, save=None), settings)
             old.close()
 
     def update(self) -> None:
@@ -140,7 +144,7 @@ class Session:
                     self.warn(error)
                 return
         elif index and index is not tab.context.trace.original:
-            tab.reindex(Indexed(index, tab.context.trace.settings), following=is_live)
+            tab.reindex(prepared(index, settings=tab.context.trace.settings), following=is_live)
         if tab.waiting_range:
             tab.apply_waiting_range(is_final=not is_partial)
         if tab.context.base and (error := tab.context.base.loading.error):

@@ -14,10 +14,11 @@ from ...analysis.scope.filter_syntax import quote
 from ...analysis.scope.selection import LISTED_KINDS, Scope, compiled, possible_tracks
 from ...analysis.scope.time_range import parse_range, range_text
 from ...analysis.symbolized import Symbolized
+from ...analysis.timeline.busy import busy_of
 from ...analysis.timeline.groups import Groups, Spot
 from ...core.errors import TraceError
 from ...core.model import Kind
-from ...index.reading.store import Index
+from ...index.reading.store import Index, kept_on_index
 from ..draw.styles import Theme
 from ..state.jobs import Pending, Queries
 from ..state.loading import Loading
@@ -86,6 +87,14 @@ class Indexed(Symbolized):
             self.name_spans()
         self.groups = Groups(self.index)
         self.scope_of = lru_cache(maxsize=4)(partial(_scope_of, self.groups))
+
+
+@kept_on_index(1)
+def prepared(index: Index, *, settings: Settings) -> Indexed:
+    """With all that its first screen needs of the whole trace. `Loading` calls this first, so that no key waits."""
+    trace = Indexed(index, settings)
+    busy_of(trace.index)
+    return trace
 
 
 def _scope_of(groups: Groups, spec: ScopeSpec) -> Scope:
