@@ -10,7 +10,7 @@ from ...core.numbering import number
 from ..text.slices import Slices
 from .decoder import Values, decode_text
 from .layout import WHOLE_BYTES, Part, Sizing
-from .schema import Integer, Repeat, is_text
+from .schema import Integer, Repeat, Struct, is_text
 
 PADDING = bytes(64)
 """Must follow the data, as bit fields and strings are read with the bytes after them."""
@@ -85,6 +85,23 @@ class Columns:
                     stride = element.bits + -element.bits % element.align
                     return [gather(self._data, starts + n * stride, element, element.signed) for n in range(length)]
         return []
+
+    def members(self, name: str, member: str, most: int) -> Array | None:
+        """Of a sequence of structures that start with this integer: a row with the first few of them, and then -1."""
+        at = self._numbers[name]
+        part, starts = self._parts[at], self._start(at)
+        element = getattr(part.field, "element", None)
+        if not isinstance(element, Struct) or next(iter(element.members), None) != member:
+            return None
+        if not isinstance(field := element.members[member], Integer):
+            return None
+        if starts is None or part.sizing is not Sizing.COUNTED:
+            lists = ([each[member] for each in values.get(name, ())[:most]] for values in self._decoded)
+            return wrapped([value for row in lists for value in (row + [-1] * most)[:most]]).reshape(-1, most)
+        rows, places = np.nonzero(np.arange(most) < self.integers_at(at - part.back, True)[:, None])
+        found = np.full((len(starts), most), -1)
+        found[rows, places] = gather(self._data, starts.take(rows) + places * part.bits, field, field.signed)
+        return found
 
     def texts(self, name: str, max_bytes: int) -> tuple[list[str], Array]:
         """Texts, and each event's place among them."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.arrays import run_edges
 from ...core.model import MAX_TIME_NS, Array, Thread
+from ..common.polls import MAX_LISTED
 from ..contract import Sink
 from ..kernel.recorder import Events, Recorder, Recording, Texts
 from .batches import Batch, StreamDecoder
@@ -41,6 +42,8 @@ class Payloads:
             return None
         if self._columns.has_integer(name):
             return self._columns.integers(name)
+        if name == "fds":
+            return self._columns.members(name, "fd", MAX_LISTED + 1)
         items = self._columns.items(name)
         return np.stack(items, axis=1) if items else None
 
@@ -51,6 +54,9 @@ class Payloads:
         return Texts(*columns.texts(name, _MAX_TEXT_BYTES))
 
     def detail(self) -> Texts | None:
+        if "workqueue_" in self._event.name and self._columns.has_integer("function"):
+            addresses, places = np.unique(self._columns.integers("function").view(np.uint64), return_inverse=True)
+            return Texts(list(map(hex, addresses.tolist())), places)
         return next((self.texts(name) for name, field in self._event.payload.members.items() if is_text(field)), None)
 
 

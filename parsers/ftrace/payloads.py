@@ -1,5 +1,6 @@
 """The fields of events, in the spellings of the kernel and of trace-cmd, as the kernel model asks for them."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,7 @@ ERRORS_32 = range((1 << 32) - 4095, 1 << 32)
 _TASK_STATES = np.ones(256, np.int64)
 _TASK_STATES[list(b"RDXZx")] = 0, 2, 0x10, 0x20, 0x40
 _IDLE_STATE = 0x402
+_PARENT_AND_PHASE = re.compile(r", parent: [^\[]*")
 
 
 class Payloads:
@@ -225,6 +227,34 @@ class NewTasks(Payloads):
         return self.body.chunk.hexadecimal(_after_key(self.body, " clone_flags=").start)
 
 
+class WorkItems(Payloads):
+    """`work struct 0xffff8881: function vmstat_update`, or with `function=`. A module's name may follow."""
+
+    def detail(self) -> Texts | None:
+        function = self.body.after(b" function")
+        function = function.since(function.start + 1)
+        return function.until(function.find(b" ")).texts()
+
+
+class DeviceCallbacks(Payloads):
+    """`e1000e 0000:00:1f.6, parent: pci0000:00, noirq bus [resume]`."""
+
+    def detail(self) -> Texts | None:
+        texts, places = self.body.texts()
+        return Texts([_PARENT_AND_PHASE.sub(" ", text) for text in texts], places)
+
+
+class SuspendSteps(Payloads):
+    """`dpm_suspend[2] begin`, and later `dpm_suspend[2] end`. The only number is `start`."""
+
+    def _find_numbers(self, name: str) -> Array | None:
+        side = self.body.after(b"] ")
+        return np.select([side.starts_with(b"begin"), side.starts_with(b"end")], [1, 0], -1)
+
+    def detail(self) -> Texts | None:
+        return self.body.until(self.body.find(b"] ") + 1).texts()
+
+
 def payloads_of(name: str, body: Ranges, flags: Array) -> Payloads:
     if name in ("sched_waking", "sched_wakeup", "sched_wakeup_new"):
         return Wakes(body, flags)
@@ -237,4 +267,7 @@ _KINDS: dict[str, type[Payloads]] = {
     "task_newtask": NewTasks,
     **dict.fromkeys(("sys_enter", "sys_exit"), NumberedCalls),
     "irq_handler_entry": Handlers,
+    **dict.fromkeys(("workqueue_execute_start", "workqueue_queue_work"), WorkItems),
+    "device_pm_callback_start": DeviceCallbacks,
+    "suspend_resume": SuspendSteps,
 }

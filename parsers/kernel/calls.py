@@ -25,6 +25,7 @@ from ..contract import EventFields, Sink, StartOver, Values
 from .faults import Faults
 from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
+from .polls import POLL_CALLS, Polls
 from .row_writer import Texts
 from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, grown
 from .threads import ThreadTable
@@ -85,6 +86,7 @@ class Calls:
         self._made = self._by_name({name: out.string(call.made) for name, call in CALLS.items()})
         self._close_on_exec_bits = self._by_name({name: call.close_on_exec for name, call in CALLS.items()})
         self._sharing_bits = self._by_name(_SHARING_BITS)
+        self._is_poll = self._by_name(dict.fromkeys(POLL_CALLS, 1))
         self._is_map_call = self._by_name(dict.fromkeys(MAP_CALLS, 1))
 
     def resume(self, table: ThreadTable) -> None:
@@ -150,9 +152,14 @@ class Calls:
         asking["fd"] = _as_int(calls[Enter.FD].take(some))
         maps = where(returns, self._is_map_call(returns[_at_entry("open")]) > 0)
         maps = maps | {"fd": _as_int(maps[_at_entry(Enter.FD)])}
+        polled = np.flatnonzero(calls["detail"])
+        polled = polled[self._is_poll(calls["name"].take(polled)) > 0]
+        polls = Polls(self._out, take(calls, polled)) if len(polled) else None
+        questions = [asking, maps, polls.asking] if polls else [asking, maps]
+        pids, fds = (np.concatenate([each[key] for each in questions]) for key in ("pid", "fd"))
         history = self._descriptors.replay(
             **take(found, np.argsort(found["when"], kind="stable")),
-            asking=(np.append(asking["pid"], maps["pid"]), np.append(asking["fd"], maps["fd"])),
+            asking=(pids, fds),
         )
 
         def files(calls: Rows) -> Array:
@@ -163,6 +170,8 @@ class Calls:
 
         calls["detail"][some] = details = files(asking)
         self._unplaced.add(found, asking | {"thread": calls["thread"].take(some)}, details, self._unknown_files)
+        if polls:
+            calls["detail"][polled] = polls.details(files(polls.asking))
         self._emit(calls)
         if self._faults:
             self._faults.add(self._map_changes(maps, others, files(maps)))

@@ -12,6 +12,7 @@ from ..contract import Sink, Values
 from .calls import LAST_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
 from .pairs import INSTANT, category_of, pairing, partners
+from .polls import POLL_CALLS, numbers_as_text
 from .row_writer import Events, Fields, Recording, RowWriter, Texts
 from .rows import OTHER_THREAD, Block, Enter, Exit, Family, Mark, Memory, Op, OpenFile, Pages, Switch, Wake
 from .scheduler import DEAD_STATES, State, states_after
@@ -92,6 +93,8 @@ class Recorder(RowWriter):
             return np.array([call in names for call in calls.distinct]).take(calls.places)
 
         path = fields.texts("filename") or fields.texts("pathname") or fields.texts("path")
+        if set(calls.distinct).issubset(POLL_CALLS) and (fds := fields.numbers("fds")) is not None and fds.ndim == 2:
+            path = numbers_as_text(fds)
         columns = {"name": self.ids(calls), Enter.FD: _either(fields, "fd"), "detail": self.ids(path)}
         columns |= arguments(calls, partial(_either, fields))
         if not set(LAST_CALLS).isdisjoint(calls.distinct):
@@ -289,6 +292,31 @@ class Recorder(RowWriter):
         self.out.counters(events.time, kilohertz, track=track, name=label, locator=events.locator)
         return True
 
+    def _own_detail(self, name: str, events: Events, fields: Fields) -> bool:
+        """Like an event with no rule, but its `Fields` find the detail in a way of their own."""
+        return False
+
+    def _suspend_step(self, name: str, events: Events, fields: Fields) -> bool:
+        start, steps = _need(fields, "start"), fields.detail()
+        edge = np.select([start > 0, start == 0], [Edge.BEGIN, Edge.UNWINDING_END], INSTANT)
+        if steps:  # the last CPU to go idle begins this one, and the first to wake ends it
+            edge[np.take([step.startswith("timekeeping_freeze") for step in steps.distinct], steps.places)] = INSTANT
+        span, category = self.out.strings([name, category_of(name)]).tolist()
+        self.mark(events, span, category, self.ids(steps), edge, kernel=True)
+        return True
+
+    def _callback_symbol(self, name: str, events: Events, fields: Fields) -> bool:
+        symbols = np.broadcast_to(self.ids(fields.texts("symbol")), len(events.time))
+        columns = events.time, np.abs(events.thread), _need(fields, "callback"), symbols
+        self.recording.callbacks += zip(*(column.tolist() for column in columns), strict=True)
+        return False
+
+    def _callback(self, name: str, events: Events, fields: Fields) -> bool:
+        span, edge = pairing(name, self._declared or ())
+        begin: dict[str, Values] = {Mark.EDGE: edge, Mark.CALLBACK: _need(fields, "callback")}
+        self.put(Family.MARKS, Op.CALLBACK, events, {**self._named(span), **begin})
+        return True
+
     def _zephyr_switch(self, name: str, events: Events, fields: Fields) -> bool:
         if not self._is_zephyr:
             return False
@@ -372,11 +400,15 @@ _KERNEL_RULES = _rules(
         "page_fault_user page_fault_kernel": Recorder._fault,
         "kmem_mm_page_alloc kmem_mm_page_free mm_page_alloc mm_page_free": Recorder._pages,
         "power_cpu_frequency cpu_frequency": Recorder._frequency,
+        "workqueue_execute_start workqueue_queue_work device_pm_callback_start": Recorder._own_detail,
+        "suspend_resume": Recorder._suspend_step,
     }
 )
 _OTHER_RULES = _rules(
     {
         "lttng_ust_statedump:bin_info": Recorder._binary,
+        "ros2:rclcpp_callback_register": Recorder._callback_symbol,
+        "ros2:callback_start": Recorder._callback,
         "thread_switched_in thread_switched_out thread_ready": Recorder._zephyr_switch,
     }
 )

@@ -12,6 +12,7 @@ from ...core.arrays import concatenate, unique, where
 from ...core.external_sort import Run, split_runs
 from ...core.model import MAX_TIME_NS
 from ..contract import Sink, StartOver, Work
+from .callbacks import Callbacks
 from .calls import Calls
 from .devices import Devices
 from .lives import build_thread_table
@@ -150,7 +151,7 @@ def _count(runs: list[Run]) -> int:
 
 
 class _LateMarks:
-    """Marks that waited for their thread, their partner or their interrupt's name.
+    """Marks that waited for their thread, their partner, or the name of their interrupt or callback.
 
     In a growing trace, an edge inside a system call also waits for that call's begin. They pair together, and the index
     has to undo its work for an edge that comes after a later one.
@@ -173,6 +174,7 @@ class _LateMarks:
         self._pairs, self._spans = pairs, labels(self._out, lambda name: pairs[name][0])
         self._edges = Lookup(lambda names: [pairs[name][1] for name in names])
         self._process_marks = ProcessMarks(self._out, table, self._whole.counters)
+        self._callbacks = Callbacks(self._out, table, self._whole.callbacks)
         if held := self._held:
             self._held = []
             self._emit(concatenate(held))
@@ -188,6 +190,9 @@ class _LateMarks:
         rows["name"][some], rows[Mark.EDGE][some] = self._spans(names), self._edges(names)
         some = np.flatnonzero(rows["op"] == Op.IRQ)
         rows["detail"][some], rows[Mark.PAIRS_APART][some] = self._interrupts(rows[Mark.IRQ][some]), 0
+        if len(some := np.flatnonzero(rows["op"] == Op.CALLBACK)):
+            details = self._callbacks.details(*(rows[name][some] for name in ("shown", "time", Mark.CALLBACK)))
+            rows["detail"][some], rows[Mark.PAIRS_APART][some] = details, 0
         self._emit(rows)
 
     def finish(self, end_ns: int) -> None:

@@ -69,7 +69,7 @@ class Fields(Protocol):
     def numbers(self, name: str) -> Array | None:
         """An integer or enum field as int64, wrapping round; None if there is no such field.
 
-        An array of integers, which is asked for only as the `fildes` of a pipe, has two dimensions.
+        The `fildes` of a pipe and the `fds` of a poll have two dimensions. A poll's row is filled up with -1.
         """
         ...
 
@@ -100,6 +100,8 @@ class Recording:
     disks: dict[int, str] = field(default_factory=dict)
     file_tables: dict[int, int] = field(default_factory=dict)
     """The pid that owns the table of descriptors at each kernel address."""
+    callbacks: list[tuple[int, ...]] = field(default_factory=list)
+    """For each registration of a ROS 2 callback: the time, the thread, the address and the symbol's string id."""
     has_faults: bool = False
     last_ns: int = -MAX_TIME_NS
 
@@ -115,6 +117,7 @@ class Recording:
         self.interrupts |= later.interrupts
         self.disks |= later.disks
         self.file_tables |= later.file_tables
+        self.callbacks += later.callbacks
         self.has_faults |= later.has_faults
         self.last_ns = max(self.last_ns, later.last_ns)
 

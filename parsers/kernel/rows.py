@@ -60,6 +60,8 @@ class Op(IntEnum):
     """The other thread has exited."""
     COUNTER = 20
     ASYNC = 21
+    CALLBACK = 22
+    """A `Mark` whose detail is the symbol of a ROS 2 callback."""
 
 
 ABOUT_A_THREAD = (Op.SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
@@ -112,7 +114,7 @@ class Mark:
     """An instant has the `Edge` -1."""
 
     ON_KERNEL_TRACK, EDGE, PAIRS_APART = OPERANDS
-    IRQ = _C
+    IRQ = CALLBACK = _C
 
 
 class ProcessMark:

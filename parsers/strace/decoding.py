@@ -10,6 +10,7 @@ from ...core.arrays import Columns
 from ...core.model import BAD_LINE, TRUNCATED, Array
 from ...core.numbering import integers
 from ..common.descriptor_calls import ALWAYS, CLONE_FILES, CLOSE_ON_EXEC, COMMANDS, MAX_FD, Action, pair_of
+from ..common.polls import poll_detail
 from ..contract import Sink
 from ..text.columns import Places, StringIds, moved
 from . import polls
@@ -237,7 +238,7 @@ class Decoder:
         found, places = text.number(start, _bounded(start, stop))
         details, numbers = [], []
         for fds, files in (lists := list(map(polls.listed, found))):
-            details.append(polls.detail(fds, files) if any(files) else "")
+            details.append(poll_detail(fds, files) if any(files) else "")
             numbers.append("" if any(files) else " ".join(map(str, fds)))
         values = self._out.strings(numbers)
         self.fd_lists |= {value: fds for value, (fds, _) in zip(values.tolist(), lists, strict=True) if value}

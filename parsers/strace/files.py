@@ -10,8 +10,8 @@ from ...core.model import MAX_TIME_NS, Array
 from ...core.numbering import integers
 from ..common.descriptor_calls import Action, changes
 from ..common.descriptors import DescriptorTables, distinct_questions, files_at
+from ..common.polls import poll_detail
 from ..contract import Sink, Stash
-from . import polls
 from .syntax import Body
 from .syscalls import Effect
 
@@ -88,7 +88,7 @@ class Files:
             firsts, places = distinct(hashes + calls["value"].take(rows).astype(np.uint64))
             names = iter(out.texts(files.take(ranges(starts[firsts], counts[firsts])).tolist()))
             lists = (self.fd_lists[value] for value in calls["value"][rows[firsts]].tolist())
-            details = [polls.detail(fds, [next(names) for _ in fds]) for fds in lists]
+            details = [poll_detail(fds, [next(names) for _ in fds]) for fds in lists]
             calls["detail"][rows] = out.strings(details).take(places)
 
     def _polls(self, calls: Columns) -> Array:
