@@ -1,5 +1,6 @@
 """The lines of each part of the screen. Nothing here changes the explorer."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -7,13 +8,15 @@ from typing import NamedTuple
 
 from ..core.errors import TraceError
 from ..core.text import printable, shorten
-from .draw.details import pair_lines
-from .draw.line import Line, fit, line_width, sentence
+from ..core.text import width as text_width
+from .draw.details import detail_lines
+from .draw.line import Line, fit, line_width, plain_text, restyle, sentence
 from .draw.styles import BOLD, DIM, PLAIN, Style, Theme
 from .input.explorer import Explorer
 from .state.jobs import Pending
 from .top_row import TopRow, top_row
 from .views.context import Message
+from .views.text import TextView
 
 
 class Picture(NamedTuple):
@@ -26,6 +29,11 @@ class Picture(NamedTuple):
 
 
 def draw(explorer: Explorer) -> Picture:
+    with explorer.previewing():
+        return _draw(explorer)
+
+
+def _draw(explorer: Explorer) -> Picture:
     session, width = explorer.session, explorer.size[0]
     loading, tab, theme = session.slot.loading, session.slot.tab, session.theme
     title = loading.request.title
@@ -36,6 +44,10 @@ def draw(explorer: Explorer) -> Picture:
         return Picture(TopRow([(shorten(title, width), BOLD)], []), waiting, [], [], _status(explorer, lambda _: []))
     settled = cache(tab.view.settled)
     view = _attempt(lambda: settled().draw(), width)
+    if (text := tab.context.search) and tab.context.highlight not in ("", text):  # it is a phrase, and not a filter
+        left = tab.views.timeline.label_cells if tab.view is tab.views.timeline else 0
+        top = 0 if isinstance(tab.view, TextView) else 1
+        view = [*view[:top], *(_marked(line, text, left, theme) for line in view[top:])]
     notes = [[(shorten(loading.trouble, width), theme.warning)]] if loading.trouble else []
     if (report := session.tasks.report) and (session.message or (explorer.prompt and not explorer.has_hints)):
         notes.append([(shorten(report.text, width), _style(report, theme))])
@@ -44,11 +56,24 @@ def draw(explorer: Explorer) -> Picture:
         notes.append(choices)
     elif explorer.has_hints:
         notes.append(status)
+    details, height = _details(explorer), explorer.pane_height
     if explorer.has_hints:
-        last = _hints([], width)
+        hints = []
         with suppress(Pending, TraceError):
-            last = _hints(settled().hints(), width)
-    return Picture(top_row(tab, title, loading.label, width), view, _details(explorer), notes, last)
+            hints = settled().hints()
+        if height:
+            hints = ["K all of it", "q close", *(hint for hint in hints if not hint.startswith("K "))]
+        last = _hints(hints, width)
+    return Picture(top_row(tab, title, loading.label, width), view, [*details, *[[]] * height][:height], notes, last)
+
+
+def _marked(line: Line, phrase: str, left: int, theme: Theme) -> Line:
+    """Wherever the phrase shows, from a column on. As in a search, case matters only if it has a capital."""
+    text = plain_text(line)
+    for found in re.finditer(re.escape(phrase), text, re.IGNORECASE if phrase == phrase.lower() else 0):
+        if (start := text_width(text[: found.start()])) >= left:
+            line = restyle(line, start, start + text_width(found[0]), theme.match)
+    return line
 
 
 def _hints(hints: list[str], width: int) -> Line:
@@ -74,10 +99,7 @@ def _details(explorer: Explorer) -> list[Line]:
     width, height = explorer.size[0], explorer.pane_height
     if not height:
         return []
-    lines = _attempt(lambda: pair_lines(explorer.details(), width), width)
-    hint = " K: all of it · q: close " if len(lines) >= height else " q: close "
-    rule = explorer.session.theme.glyphs.rule
-    return [[(rule * max(width - len(hint) - 1, 0) + hint + rule, DIM)], *lines, *[[]] * height][:height]
+    return _attempt(lambda: detail_lines(explorer.details(), explorer.session.theme, width), width)
 
 
 def _status(explorer: Explorer, of_view: Callable[[int], Line]) -> Line:

@@ -1,29 +1,38 @@
 """From keys and clicks to actions. They act in order: one that waits for a result holds up those typed with it."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from math import inf
+from typing import Any
 
-from ...analysis.scope.filter_syntax import FilterError
+from ...analysis.scope.filter_syntax import FilterError, search_filter
 from ...core.errors import TraceError
-from ..draw.details import describe_event, flatten, pair_lines
-from ..state.jobs import Pending
+from ..draw.details import Details, describe_event, detail_lines, flatten
+from ..state.jobs import Job, Pending
 from ..state.session import Session
 from ..views.context import Message
-from ..views.view import Jump, Mouse
+from ..views.view import Jump, Mouse, View
 from .commands import complete_command, run_command, toggle_help
 from .completion import complete_filter
 from .copying import command_lines, reopening_command, subject_json
-from .keys import EVERYWHERE, KeyReader, Stroke
+from .keys import EVERYWHERE, SEQUENCES, KeyReader, Stroke
 from .prompt import Completer, Editor, Prompt
 
 _TOGETHER_S = 0.02
 """Keys this close together were pasted, or held back by the line. No one types so fast."""
 _PATIENCE_S = 0.5
 """A key that comes this long after one that is still waiting takes its place."""
-_ROWS_FOR_HINTS = 20
+_LINES_FOR_HINTS = 20
 _NEEDING_NO_TRACE = ("close", "interrupt", "next_tab", "suspend", "redraw")
+_TYPED_WITH_NO_TRACE = {
+    keys[:stop]
+    for keys, action in SEQUENCES[EVERYWHERE].items()
+    if action.lstrip("-") in _NEEDING_NO_TRACE
+    for stop in range(1, len(keys) + 1)
+}
+"""Their keys, and how those begin. Any other key waits for the trace."""
 
 
 class Explorer:
@@ -36,6 +45,7 @@ class Explorer:
         self._histories: defaultdict[str, list[str]] = defaultdict(list)
         self._steps: deque[Callable[[], None]] = deque()
         """The first is tried until it does not raise `Pending`. It may put the next one right behind itself."""
+        self._jobs_before_search: list[Job] = []
         self._last_key_at = self._waiting_since = -inf
 
     def press(self, key: str, now: float) -> None:
@@ -88,10 +98,6 @@ class Explorer:
 
         self._steps.append(step)
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._steps)
-
     def advance(self) -> None:
         """Take in what has been read or worked out since, and go on with the actions that were waiting."""
         self.session.update()
@@ -108,7 +114,7 @@ class Explorer:
 
     @property
     def has_hints(self) -> bool:
-        return self.size[1] >= _ROWS_FOR_HINTS
+        return self.size[1] >= _LINES_FOR_HINTS
 
     def _resize(self) -> None:
         if tab := self.session.slot.tab:
@@ -123,7 +129,7 @@ class Explorer:
 
     def _read_key(self, key: str) -> None:
         tab = self.session.slot.tab
-        if not tab and key not in ("q", "ctrl+c", "ctrl+z", "g", "t", "T"):
+        if not tab and (*self.keys.pending, key) not in _TYPED_WITH_NO_TRACE:
             raise Pending
         self.session.message = None
         if tab:
@@ -133,7 +139,7 @@ class Explorer:
         elif stroke := self.keys.read(key, tab.view.keys if tab else EVERYWHERE):
             if tab:
                 self._steps.insert(1, partial(self._act, partial(self._dispatch, stroke)))
-            elif stroke.action in _NEEDING_NO_TRACE:
+            else:
                 self._steps.insert(1, partial(getattr(self, f"do_{stroke.action}"), stroke.times))
 
     def _dispatch(self, stroke: Stroke) -> Jump | None:
@@ -153,8 +159,13 @@ class Explorer:
     def _edit(self, prompt: Prompt, key: str) -> None:
         if key in ("escape", "ctrl+c") or (key == "backspace" and not prompt.text):
             self.prompt = None
+            if prompt.sign == "/":
+                self.session.tab.context.queries.drop_all_but(self._jobs_before_search)
         elif key == "enter":
             prompt.keep()
+            if prompt.sign == "/" and prompt.text:  # here, since a search that fails is undone
+                context = self.session.tab.context
+                context.search, context.highlight = prompt.text, ""
             self.prompt = None
             self._steps.insert(1, partial(self._submit, prompt))
         else:
@@ -180,12 +191,43 @@ class Explorer:
 
     def do_search(self, count: int) -> None:
         tab = self.session.tab
+        self._jobs_before_search = tab.context.queries.running
+        self._ask("/", partial(complete_filter, tab), lambda _: tab.do_match(count))
 
-        def submit(text: str) -> None:
-            tab.context.search = text or tab.context.search
-            tab.do_match(count)
+    @contextmanager
+    def previewing(self) -> Iterator[None]:
+        """Within this, all is as if the search that is being typed had been entered, but the timeline stays put.
 
-        self._ask("/", partial(complete_filter, tab), submit)
+        It is for drawing, and is undone afterwards. So typing waits for no search, and Esc has nothing to put back.
+        """
+        session, tab, prompt = self.session, self.session.slot.tab, self.prompt
+        if not (tab and prompt and prompt.sign == "/" and prompt.text):
+            yield
+            return
+        context, view, message = tab.context, tab.view, session.message
+        saved = [(part, vars(part).copy()) for part in (context, view)]
+        context.search, context.highlight = prompt.text, search_filter(prompt.text)
+        try:
+            if view is not tab.views.timeline:
+                session.message = self._try_search(view) or message
+            yield
+        finally:
+            session.message = message
+            for part, fields in saved:
+                part.__dict__ = fields
+
+    @staticmethod
+    def _try_search(view: View[Any]) -> Message | None:
+        context = view.context
+        try:
+            context.check_filter(context.highlight)
+            view.settle()
+            view.find(context.search, 1)
+        except (Pending, FilterError):  # a filter is not whole until its last key
+            return None
+        except TraceError as error:
+            return Message(str(error), is_warning=True)
+        return context.message
 
     # Panes
 
@@ -193,10 +235,10 @@ class Explorer:
     def pane_height(self) -> int:
         return (self.size[1] - 2) * 2 // 5 if self.details_open and not self.session.tab.pager else 0
 
-    def details(self) -> list[tuple[str, str]]:
+    def details(self) -> Details:
         context, view = self.session.tab.context, self.session.tab.current.settled()
         if (id := context.event_of(view.subject()) if view.hovered is None else view.hovered) is None:
-            return flatten(view.record() or {"": "Nothing is under the cursor."})
+            return Details(fields=tuple(flatten(view.record() or {"": "Nothing is under the cursor."})))
         describe = partial(describe_event, view.index, id, context.trace.profile)
         return context.queries.need("reading args", id, describe, patient=True)
 
@@ -204,10 +246,10 @@ class Explorer:
         tab = self.session.tab
         if tab.pager:
             tab.pager, self.details_open = None, False
-        elif self.details_open and len(pair_lines(pairs := self.details(), self.size[0])) >= self.pane_height:
-            tab.show_page("details", partial(pair_lines, pairs))
+        elif not self.details_open:
+            self.details_open = True
         else:
-            self.details_open = not self.details_open
+            tab.show_page("details", partial(detail_lines, self.details(), self.session.theme, in_full=True))
 
     def do_help(self, count: int) -> None:
         toggle_help(self.session.tab)
@@ -238,7 +280,8 @@ class Explorer:
         elif tab and self.details_open:
             self.details_open = False
         elif tab and tab.current is tab.views.explain:
-            tab.do_back(1)
+            while tab.current is tab.views.explain:
+                tab.do_back(1)
         else:
             return False
         return True

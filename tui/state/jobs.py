@@ -1,4 +1,4 @@
-"""Work that may take longer than a frame runs in a thread."""
+"""Work that may take longer than a redraw runs in a thread."""
 
 import threading
 from collections import OrderedDict, defaultdict
@@ -115,6 +115,12 @@ class Queries:
         for job in self.running:
             job.cancelled = True
         self._held = {}
+
+    def drop_all_but(self, kept: list[Job]) -> None:
+        """Of those that run. Any that is still needed starts again."""
+        for job in self.running:
+            job.cancelled = job not in kept
+        self.forget_cancelled()
 
     def forget_cancelled(self) -> None:
         for jobs in self._jobs.values():

@@ -13,8 +13,8 @@ from ...analysis.scope.filter_syntax import Term
 from ...analysis.timeline.groups import Groups
 from ...core.errors import TraceError
 from ...core.text import crop, printable
-from ...core.units import format_time
-from ..draw.line import Line, plain_text
+from ...core.units import counted, format_duration, format_time
+from ..draw.line import Line, facts, plain_text
 from ..draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE
 from ..input.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
 from .context import Context
@@ -81,8 +81,12 @@ class Pager(TextView):
         self.state = TextState(top, top)
 
     def status(self, width: int) -> Line:
-        more = "j k PgDn: more · " if self.state.top + self.context.height < len(self.lines()) else ""
-        return [(self._name, BOLD), (f"  {more}/: search · q: close", DIM)]
+        top, total = self.state.top, len(self.lines())
+        place = f"lines {top + 1:,} to {min(top + self.context.height, total):,} of {total:,}"
+        return facts(self._name, "", [place if total > self.context.height else ""], width, BOLD)
+
+    def hints(self) -> list[str]:
+        return ["q close", *(["jk scroll", "PgDn page"] if len(self.lines()) > self.context.height else []), "/ find"]
 
 
 class _Info(NamedTuple):
@@ -112,7 +116,14 @@ class InfoView(TextView):
         return lines
 
     def status(self, width: int) -> Line:
-        return [("Enter: show this thread or place on the timeline", DIM)]
+        found = self._content().found
+        sizes = [counted(len(found["threads"]), "thread"), counted(len(found["problems"]), "kind") + " of problem"]
+        extent = format_duration(found["end_ns"] - found["start_ns"])
+        return facts(found["format"], extent, sizes if found["problems"] else sizes[:1], width, BOLD)
+
+    def hints(self) -> list[str]:
+        enter = ["Enter show on the timeline"] if self.state.cursor in self._content().jumps else []
+        return [*enter, *super().hints(), "y copy"]
 
     def record(self) -> dict[str, Any]:
         return self._content().found

@@ -20,7 +20,7 @@ from ....core.model import Array, Kind, Role
 from ....core.text import crop
 from ....core.units import counted, format_duration, format_number, format_time
 from ....index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
-from ...draw.details import describe_event, event_status, pair_lines
+from ...draw.details import describe_event, detail_lines, event_status
 from ...draw.functions import kind_word
 from ...draw.labels import percent
 from ...draw.line import Line, facts, overlay, restyle, sentence
@@ -312,8 +312,8 @@ class TimelineScreen(View[TimelineState]):
         with suppress(Pending, TraceError):
             if room >= _LEAST_DETAILS and context.height == context.full_height and (id := self.event) is not None:
                 describe = partial(describe_event, self.index, id, context.trace.profile)
-                lines = pair_lines(self.queries.need("reading args", id, describe), context.width)[: room - 1]
-                return [*[[]] * (room - 1 - len(lines)), [(self.theme.glyphs.rule * context.width, DIM)], *lines]
+                lines = detail_lines(self.queries.need("reading args", id, describe), self.theme, context.width)[:room]
+                return [*[[]] * (room - len(lines)), *lines]
         return []
 
     @property
