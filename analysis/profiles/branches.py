@@ -39,6 +39,8 @@ class _Members(NamedTuple):
     calls: Array
     total_count: Array
     own_count: Array
+    waiting: Array
+    """It means nothing unless the tree has `waiting`."""
 
     def take(self, rows: Array | slice) -> "_Members":
         return _Members(*_each_once(lambda values: values[rows], self))
@@ -76,8 +78,8 @@ class Branches:
         else:
             members.reorder(order := self._order(function, members[2:]))
             sums = list(members[2:])
-        self.total, self.own, self.calls, self.total_count, self.own_count = sums
-        """Widths, shares and order follow the first two, which are weights. The last two are the figures to show."""
+        self.total, self.own, self.calls, self.total_count, self.own_count, self.waiting = sums
+        """Widths, shares and order follow the first two, which are weights. The counts are the figures to show."""
         self.function, self._members = function[order], members
         self._opened: dict[int, Branches] = {}
 
@@ -85,7 +87,8 @@ class Branches:
         if len(function) < 2:
             return slice(None)
         if self.sort != "name":
-            order: Array = (-sums[SORTS.index(self.sort)]).argsort(kind="stable")
+            key = -sums[SORTS.index(self.sort)]
+            order: Array = np.lexsort((-sums[-1], key)) if self.tree.hides_waiting else key.argsort(kind="stable")
             return order
         return np.argsort(PackedNames.of(map(self.tree.functions.name, map(int, function))).ranks(), kind="stable")
 
@@ -147,6 +150,11 @@ class Branch(NamedTuple):
         return _shown(self.siblings.own_count.item(self.place))
 
     @property
+    def waiting(self) -> float:
+        """Like `total_count`, in the tree's `waiting`."""
+        return 0 if self.siblings.tree.waiting is None else max(_shown(self.siblings.waiting.item(self.place)), 0)
+
+    @property
     def children(self) -> Branches:
         return self.siblings.children(self.place)
 
@@ -204,7 +212,9 @@ def roots(tree: CallTree, inverted: bool = False, sort: str = "total") -> Branch
     own = tree.own[nodes]
     calls = own if tree.calls is None else tree.calls[nodes]
     counts = own if tree.counts is None else tree.counts[nodes]
-    return Branches(tree, _Members(nodes, tree.paths.length[nodes] - 1, own, own, calls, counts, counts), True, sort)
+    waiting = own if tree.waiting is None else tree.waiting.own_count[nodes]
+    members = _Members(nodes, tree.paths.length[nodes] - 1, own, own, calls, counts, counts, waiting)
+    return Branches(tree, members, True, sort)
 
 
 def around(tree: CallTree, functions: Array, upward: bool, sort: str = "total") -> Branches:
@@ -255,7 +265,8 @@ def _at(tree: CallTree, nodes: Array, steps: Array) -> _Members:
     own, own_count = _each_once(lambda values: values[nodes] * is_last, [tree.own, tree.own_count])
     total, total_count = _each_once(lambda values: values[nodes], [tree.total, tree.total_count])
     calls = own if tree.calls is None else tree.calls[nodes]
-    return _Members(nodes, steps, total, own, calls, total_count, own_count)
+    waiting = total if tree.waiting is None else tree.waiting.total_count[nodes]
+    return _Members(nodes, steps, total, own, calls, total_count, own_count, waiting)
 
 
 def _starts_below(tree: CallTree, parents: Array) -> _Members:

@@ -1,5 +1,6 @@
 """The call tree of a scope, from samples or from nested spans."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from ...core.errors import TraceError
 from ...core.model import Array, Kind
+from ...index.reading.store import BlockEvents
 from ..scope.selection import Scope, select
+from ..timeline.waits import are_idle
 from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up
 from .profile import Profile, Samples
@@ -31,6 +34,10 @@ class CallTree:
     unit: str = "ns"
     counts: Array | None = None
     """For samples whose weights are not their counts, how many end at each path."""
+    waiting: "CallTree | None" = None
+    """If it was asked for, the same paths with only their idle samples, or the time of spans that is not busy."""
+    hides_waiting: bool = False
+    """Whether that has been taken out of the weights."""
 
     @property
     def source(self) -> str:
@@ -64,11 +71,19 @@ class CallTree:
     def __bool__(self) -> bool:
         return bool(self.is_used[0])
 
+    def busy(self) -> "CallTree":
+        """Without the waiting."""
+        if not (waiting := self.waiting):
+            return self
+        counts = None if self.counts is None else self.counts - waiting.own_count
+        return replace(self, own=self.own - waiting.own, counts=counts, hides_waiting=True)
+
     def _moved(self, paths: Paths, path: Array, survives: Array | bool = True) -> "CallTree":
         calls = None if self.calls is None else add_up(path, self.calls * (path > 0) * survives, len(paths))
         counts = None if self.counts is None else add_up(path, self.counts * (path > 0), len(paths))
         own = add_up(path, self.own * (path > 0), len(paths))
-        return replace(self, paths=paths, own=own, calls=calls, counts=counts)
+        waiting = None if self.waiting is None else self.waiting._moved(paths, path)
+        return replace(self, paths=paths, own=own, calls=calls, counts=counts, waiting=waiting)
 
 
 def call_tree(
@@ -78,6 +93,7 @@ def call_tree(
     source: str | None = None,
     by: str | None = None,
     strict: bool = False,
+    with_waiting: bool = False,
 ) -> CallTree:
     """Without a `source`, of the samples in scope if there are any, or else of the spans.
 
@@ -90,7 +106,9 @@ def call_tree(
     if source not in GROUPINGS:
         raise TraceError(f"no call tree from {source!r}; choose from {', '.join(GROUPINGS)}")
     if source == "spans":
-        tree = CallTree(*_span_paths(profile, scope, "name" if by in (None, "function") else by))
+        found = _span_paths(profile, scope, "name" if by in (None, "function") else by, with_waiting)
+        waiting = None if found.waiting_ns is None else CallTree(found.functions, found.paths, found.waiting_ns)
+        tree = CallTree(found.functions, found.paths, found.own_ns, found.calls, waiting=waiting)
         if strict:
             require_subjects(tree.functions, transforms)
         tree = tree._moved(tree.paths, np.arange(len(tree.paths))) if tree.own[0] else tree
@@ -103,11 +121,17 @@ def call_tree(
     if strict:
         require_subjects(profile.functions, transforms)
     samples, (paths, of_stack) = Samples(profile, scope), profile.paths(transforms)
-    sums = samples.sums(len(paths), lambda events: of_stack.take(events["key"]))
-    for values in sums:
-        values[0] = 0
-    counts = sums[0] if len(sums) > 1 else None
-    tree = CallTree(profile.functions, paths, sums[-1], event=samples.event, unit=samples.unit, counts=counts)
+
+    def tree_of(path_of: Callable[[BlockEvents], Array]) -> CallTree:
+        sums = samples.sums(len(paths), path_of)
+        for values in sums:
+            values[0] = 0
+        counts = sums[0] if len(sums) > 1 else None
+        return CallTree(profile.functions, paths, sums[-1], event=samples.event, unit=samples.unit, counts=counts)
+
+    tree = tree_of(lambda events: of_stack.take(events["key"]))
+    if with_waiting and (idle := tree_of(lambda events: of_stack.take(events["key"]) * are_idle(events))):
+        tree = replace(tree, waiting=idle)
     if by != "module":
         return tree
     modules, paths, path = _module_paths(profile.functions, paths)
@@ -115,9 +139,9 @@ def call_tree(
 
 
 @lru_cache(maxsize=2)
-def _span_paths(profile: Profile, scope: Scope, by: str) -> SpanPaths:
+def _span_paths(profile: Profile, scope: Scope, by: str, with_waiting: bool) -> SpanPaths:
     """They take a pass over the trace, which a new transform need not repeat."""
-    return span_paths(profile.index, scope, by)
+    return span_paths(profile.index, scope, by, with_waiting)
 
 
 @lru_cache(maxsize=2)

@@ -19,6 +19,7 @@ from ...core.progress import checkpoint
 from ...index.reading.store import BlockEvents, Index
 from ..scope.selection import Scope, restrict, time_inside
 from ..tables.grouping import Grouping, grouping_by
+from ..timeline.busy import busy_of
 from .frame_list import FrameList
 from .functions import Functions, functions_of_labels
 from .paths import Paths, add_up, merge_paths
@@ -37,11 +38,13 @@ class SpanPaths(NamedTuple):
     paths: Paths
     own_ns: Array
     calls: Array
+    waiting_ns: Array | None
+    """`own_ns` less busy time, if it was asked for. It can be below 0, since CPU time has a clock of its own."""
 
 
-def span_paths(index: Index, scope: Scope, by: str = "name") -> SpanPaths:
+def span_paths(index: Index, scope: Scope, by: str = "name", with_waiting: bool = False) -> SpanPaths:
     """A span that the filter leaves out gives its place to its children, and its self time to its parent."""
-    grouping, tree = grouping_by(index, by), _GrowingTree(index)
+    grouping, tree = grouping_by(index, by), _GrowingTree(index, with_waiting)
     blocks = index.find_blocks([Kind.SPAN], scope.start_ns, scope.end_ns)
     tracks_recur = index.header.sealed_blocks > 0  # as they do in a trace that is being followed
     still_open: Columns = {}
@@ -63,9 +66,19 @@ def span_paths(index: Index, scope: Scope, by: str = "name") -> SpanPaths:
         table = concatenate([own, still_open]) if still_open else own
         hashes, parent_hashes = _path_hashes(table, len(spans))
         nodes = tree.add(hashes[: len(spans)], parent_hashes[: len(spans)], label)
-        tree.count(nodes, np.maximum(time_inside(spans, scope)[1], 0))
+        own_ns = np.maximum(time_inside(spans, scope)[1], 0)
+        tree.count(nodes, own_ns, 1, *([_waiting(spans, own_ns)] if with_waiting else []))
         still_open = _first_in_rows(table | {"hash": hashes}, len(spans), tracks_recur)
     return tree.finish(grouping)
+
+
+def _waiting(spans: BlockEvents, own_ns: Array) -> Array:
+    """`own_ns` is the self time that lies in the range. Where that is not all of it, the work is spread evenly."""
+    whole = spans["self"]
+    waiting: Array = whole - busy_of(spans.index).own_work(spans)
+    if (is_cut := own_ns < whole).any():
+        waiting[is_cut] = np.rint(waiting[is_cut] / whole[is_cut] * own_ns[is_cut])
+    return waiting
 
 
 def _with_ancestors(spans: BlockEvents, scope: Scope) -> BlockEvents:
@@ -112,12 +125,13 @@ def _path_hashes(spans: Columns, own: int) -> tuple[Array, Array]:
 class _GrowingTree:
     """Distinct paths of labels, with their sums. Node 0 is the root."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, with_waiting: bool) -> None:
         self._folder = index.path.parent
         self._ids = HashIds(self._folder)
         self._ids.assign(np.zeros(1, np.int64))
         self._records = [np.zeros(1, _NODE)]
-        self._sums = np.zeros((2, 1), np.int64)
+        self._sums = np.zeros((3 if with_waiting else 2, 1), np.int64)
+        """Self time, calls, and perhaps waiting."""
 
     def add(self, hashes: Array, parent_hashes: Array, label: Array) -> Array:
         """Each span's node."""
@@ -134,9 +148,9 @@ class _GrowingTree:
             self._sums = np.pad(self._sums, ((0, 0), (0, self._ids.count * 5 // 4 - self._sums.shape[1])))
         return ids.take(places)
 
-    def count(self, nodes: Array, own_ns: Array) -> None:
-        np.add.at(self._sums[0], nodes, own_ns)
-        np.add.at(self._sums[1], nodes, 1)
+    def count(self, nodes: Array, *amounts: Array | int) -> None:
+        for sums, amount in zip(self._sums, amounts, strict=True):
+            np.add.at(sums, nodes, amount)
 
     def finish(self, grouping: Grouping) -> SpanPaths:
         records = np.concatenate(self._records)
@@ -152,6 +166,6 @@ class _GrowingTree:
         if not function[1:].all():
             paths, moved = keep_functions(paths, np.ones(len(functions), bool))
             path = moved[path]
-        own_ns, calls = self._sums[:, : len(records)]
-        calls *= function > 0
-        return SpanPaths(functions, paths, add_up(path, own_ns, len(paths)), add_up(path, calls, len(paths)))
+        self._sums[1, : len(records)] *= function > 0
+        own_ns, calls, *waiting = (add_up(path, sums[: len(records)], len(paths)) for sums in self._sums)
+        return SpanPaths(functions, paths, own_ns, calls, waiting[0] if waiting else None)

@@ -9,6 +9,7 @@ ms  0         40    60    80   100
 import json
 import re
 import shlex
+from random import Random
 
 import pytest
 from paths import TRACES
@@ -95,19 +96,19 @@ def test_history_undoes_transforms(screen):
 
 def test_flame_boxes_are_as_wide_as_their_totals(screen):
     assert screen.resize(100, 24).keys("F").lines[2:5] == [
-        "▏main",
-        "▏parse".ljust(64) + "▏draw",
-        "▏read".ljust(64) + "▏draw".ljust(20) + "▏fill",
+        "▏main 100%",
+        "▏parse 64%".ljust(64) + "▏draw 36%",
+        "▏read 44%".ljust(64) + "▏draw 20%".ljust(20) + "▏fill 16%",
     ]
-    assert screen.keys("jl<enter>").lines[2:4] == ["▏draw", "▏draw".ljust(round(100 * 20 / 36)) + "▏fill"]
-    assert screen.keys("-").lines[2] == "▏main"
+    assert screen.keys("jl<enter>").lines[2:4] == ["▏draw 36%", "▏draw 20%".ljust(round(100 * 20 / 36)) + "▏fill 16%"]
+    assert screen.keys("-").lines[2] == "▏main 100%"
     assert cursor(screen.click(90, 4)) == cursor(screen.keys("C")) == "fill"
     assert [cursor(screen.keys(key)) for key in "Fhhk"] == ["fill", "draw", "read", "parse"]
 
 
 def test_narrow_boxes_are_shaded(tmp_path):
     (path := tmp_path / "stacks").write_text("a;b 500\n" + "".join(f"a;c{n} 1\n" for n in range(500)))
-    assert explore(path).keys("F").lines[3] == "▏b".ljust(40) + "░" * 40
+    assert explore(path).keys("F").lines[3] == "▏b 50%".ljust(40) + "░" * 40
 
 
 def test_the_timeline_draws_stacks(screen):
@@ -212,7 +213,7 @@ def test_spans_are_compared_by_time(tmp_path):
     ]  # fmt: skip
     assert words(screen.keys("ls"), 1) == ["load", "layout", "frame", "paint", "gc"]
     assert screen.keys("j<enter>").event.duration_ns == 16_000_000
-    assert words(screen.keys("C"), 4) == [
+    assert words(screen.keys("Ci"), 4) == [
         "30.0ms +10.0ms 7.00ms +2.00ms", "16.0ms +12.0ms 16.0ms +12.0ms", "6.00ms -2.00ms 6.00ms -2.00ms",
         "1.00ms new 1.00ms +1.00ms",
     ]  # fmt: skip
@@ -234,3 +235,96 @@ def test_js_and_native_frames_are_told_apart():
     for keys, is_js in (("J", True), ("J", False)):
         assert {line[66:69] == "JS " for line in screen.keys(keys + "zR").lines[2:-2] if line} == {is_js}
     assert "[JS:" in screen.keys("JJF").text
+
+
+# Work and waiting
+
+
+def opened(tmp_path, spans):
+    """Each is a thread, a name, a start and a length in milliseconds, and perhaps CPU time."""
+    events = [
+        {"ph": "X", "pid": 1, "tid": tid, "name": name, "ts": start * 1000, "dur": length * 1000}
+        | ({"tdur": cpu[0] * 1000} if cpu else {})
+        for tid, name, start, length, *cpu in spans
+    ]
+    (tmp_path / "spans.json").write_text(json.dumps(events))
+    return explore(tmp_path / "spans.json")
+
+
+SLEEPY = [
+    (1, "draw", 0, 40),
+    (1, "poll", 10, 10),
+    (
+        1,
+        "save",
+        60,
+        40,
+    ),
+    (2, "futex", 0, 50),
+    (2, "futex", 50, 50),
+]
+
+
+def shown(screen):
+    return [" ".join(line.split()) for line in screen.lines[1:-2] if line]
+
+
+def test_calls_ranks_spans_by_busy_time(tmp_path):
+    screen = opened(tmp_path, SLEEPY).keys("C")
+    assert shown(screen) == [
+        "total▼ % self calls waiting busy spans",
+        "40.0ms 57.1% 40.0ms 1 save",
+        "30.0ms 42.9% 30.0ms 1 10.0ms ▾ draw",
+        "0 0.0% 1 10.0ms poll",
+        "0 0.0% 2 100ms futex",
+    ]
+    assert {style for text, style in screen.frame[5] if text.strip()} == {screen.theme.quiet}
+    assert shown(screen.keys("r"))[3:] == ["0 0.0% 2 100ms futex", "0 0.0% 1 10.0ms ▸ poll"]
+    assert shown(screen.keys("ri"))[1] == "100ms 55.6% 100ms 2 futex"
+
+
+def test_flame_sizes_spans_by_busy_time_and_says_what_is_hidden(tmp_path):
+    screen = opened(tmp_path, SLEEPY).keys("F")
+    assert shown(screen) == ["busy spans · 70.0ms · 110ms waiting hidden", "▏save 57% ▏draw 43%"]
+    assert "i show waiting" in screen.lines[-1]
+    assert shown(screen.keys("il"))[1].startswith("▏futex 56%....")
+    assert screen.frame[2][0][1] == screen.theme.quiet
+    assert "tree idle" in screen.keys("Y").clipboard
+
+
+def test_cpu_time_is_busy_time_and_a_range_takes_its_part(tmp_path):
+    screen = opened(tmp_path, [(1, "a", 0, 40, 10), (1, "b", 60, 40, 30)]).keys("F")
+    assert shown(screen) == ["busy spans · 40.0ms · 40.0ms waiting hidden", "▏b 75% ▏a 25%"]
+    assert shown(screen.keys(":range 20ms..80ms<enter>"))[0] == "busy spans · 20.0ms · 20.0ms waiting hidden"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_busy_time_of_each_path_is_the_cpu_time_of_its_spans(tmp_path, seed):
+    random, spans, expected = Random(seed), [], {}
+    for start in range(0, 3000, 100):
+        outer, inner = random.choice("ab"), random.choice("cd")
+        inner_cpu, own_cpu = random.randrange(32), random.randrange(52)  # a little more than fits, at times
+        spans += [(1, outer, start, 80, own_cpu + inner_cpu), (1, inner, start + 10, 30, inner_cpu)]
+        for path, cpu in (((outer,), own_cpu + inner_cpu), ((outer, inner), inner_cpu)):
+            expected[path] = expected.get(path, 0) + cpu * 10**6
+    [top] = opened(tmp_path, spans).keys("C").tab.views.calls.sections
+    branches = [each for root in top for each in (root, *root.children)]
+    assert {tuple(key[0] for key in each.keys()): each.total for each in branches} == expected  # noqa: SIM118
+
+
+def test_where_all_is_waiting_it_is_shown(tmp_path):
+    screen = opened(tmp_path, SLEEPY[3:]).keys("F")
+    assert shown(screen)[1].startswith("▏futex 100%")
+    assert screen.keys("i").status == "everything here is waiting"
+
+
+def test_idle_samples_are_hidden_until_asked(tmp_path):
+    (path := tmp_path / "stacks").write_text(
+        "".join(f"main;{stack.replace('read', 'poll')} {n}\n" for stack, n in RUNS)
+    )
+    screen = explore(path).keys("F")
+    assert shown(screen)[::2] == ["samples · 56 · 44 idle hidden", "▏draw 64% ▏parse 36%"]
+    assert "poll" not in screen.text
+    assert shown(screen.keys("i"))[::2] == ["samples · 100", "▏parse 64% ▏draw 36%"]
+    assert "poll" in screen.keys("C").text
+    assert shown(screen.keys("iF:stacks remove parse<enter>"))[0] == "samples · 56 · 44 idle hidden"

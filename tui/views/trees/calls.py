@@ -11,13 +11,15 @@ import numpy as np
 
 from ....analysis.profiles.branches import SORTS, Branch, Branches
 from ....analysis.profiles.functions import UNKNOWN
+from ....analysis.timeline.waits import is_wait
 from ....core.model import FrameKind
 from ....core.progress import checkpoint
 from ....core.text import crop, shorten
 from ....core.units import format_number
 from ...draw.changes import signed
+from ...draw.labels import abbreviate
 from ...draw.line import Line
-from ...draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE
+from ...draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE, Style
 from ..context import Subject
 from ..view import Jump, Mouse, ShowCallers, clamp, scrolled
 from .search import Trail
@@ -98,7 +100,7 @@ class _Rows:
 
 class _Layout(NamedTuple):
     shown: list[Branch]
-    numbers: list[str]
+    numbers: list[list[str]]
     """The titles of the columns of numbers, and then each row's numbers."""
     indents: list[int]
     shift: int
@@ -116,7 +118,8 @@ class CallsView(TreeView):
 
     def show_callers(self, subject: Subject, by: str) -> None:
         source = "spans" if subject.module is None else "samples"
-        self.state = TreeState(source, by, self.state.inverted, around=subject.label)
+        shows_waiting = self.state.shows_waiting or is_wait(subject.name)
+        self.state = TreeState(source, by, self.state.inverted, around=subject.label, shows_waiting=shows_waiting)
 
     @property
     def rows(self) -> _Rows:
@@ -156,13 +159,14 @@ class CallsView(TreeView):
         rows, top, width = self.rows, self.state.top, self.context.width
         shown = [rows[row] for row in range(top, min(top + max(self.context.height - 1, 1), len(rows)))]
         titles = ["total", "%", "self", *(["calls"] if self.tree.source == "spans" else [])]
+        titles += ["waiting"] if self._lists_waiting else []
         titles = ["total", "Δ total", "self", "Δ self"] if self.difference else titles
         titles = [title + self.theme.glyphs.down if title == self.state.sort else title for title in titles]
         texts = [titles, *map(self._numbers, shown)]
         widths = [max(6, *map(len, column)) for column in zip(*texts, strict=True)]
-        numbers = ["".join(text.rjust(n) + " " for text, n in zip(line, widths, strict=True)) for line in texts]
+        numbers = [[text.rjust(n) + " " for text, n in zip(line, widths, strict=True)] for line in texts]
         module_cells = max(_MODULE_CELLS, width // 6) if width >= 72 and self.tree.functions.has_modules else 0
-        name_cells = max(width - len(numbers[0]) - module_cells, 4)
+        name_cells = max(width - len("".join(numbers[0])) - module_cells, 4)
 
         # Deep stacks would push names off the screen, so the indent of the rows in view starts from a later depth.
         step = 2 if width >= _WIDE else 1
@@ -176,15 +180,30 @@ class CallsView(TreeView):
         shown, numbers, indents, shift, name_cells, module_cells = self._lay_out()
         rows, branch = self.rows, self.branch
         caption = f"{self.caption}, from depth {shift}" if shift else self.caption
-        heading = numbers[0] + crop(" " + shorten(caption, name_cells - 2), name_cells)
+        caption += f", {self.hidden}" if self.hidden and not self._lists_waiting else ""
+        heading = "".join(numbers[0]) + crop(" " + shorten(caption, name_cells - 2), name_cells)
         lines: list[Line] = [[(heading + crop("module", module_cells), HEADING)]]
         for each, figures, indent in zip(shown, numbers[1:], indents, strict=True):
             name = crop(" " * indent + self._name(each, rows, name_cells - indent - 1), name_cells)
             module = crop(self._module(each, module_cells), module_cells)
             is_centre = bool(self.state.around and not each.siblings.parent)
             style = REVERSE if each == branch else BOLD if is_centre else DIM if each.siblings.depth < shift else PLAIN
-            lines.append([(figures + name, style), (module, style if each == branch else DIM)])
+            style = self.theme.quiet if style == PLAIN and self.is_quiet(each) else style
+            cells = [
+                (text, style if each == branch else self._number_style(title, text, style))
+                for title, text in zip(numbers[0], figures, strict=True)
+            ]
+            lines.append([*cells, (name, style), (module, style if each == branch else DIM)])
         return lines
+
+    @property
+    def _lists_waiting(self) -> bool:
+        return self.tree.source == "spans" and self.tree.hides_waiting and not self.difference
+
+    def _number_style(self, title: str, text: str, of_row: Style) -> Style:
+        if "Δ" in title:
+            return self.theme.good if "-" in text else self.theme.warning
+        return self.theme.quiet if "waiting" in title else of_row
 
     def _numbers(self, branch: Branch) -> list[str]:
         own, calls = branch.own_count, branch.siblings.calls[branch.place]
@@ -197,18 +216,19 @@ class CallsView(TreeView):
                 texts[2],
                 signed(change.own, source),
             ]
-        return [*texts, format_number(calls)] if self.tree.source == "spans" else texts
+        texts += [format_number(calls)] if self.tree.source == "spans" else []
+        return [*texts, self.amount(branch.waiting) if branch.waiting else ""] if self._lists_waiting else texts
 
     def _name(self, branch: Branch, rows: _Rows, cells: int) -> str:
         glyphs, siblings, offset = self.theme.glyphs, branch.siblings, self.state.name_offset
         lead = (glyphs.open if branch in rows.open else glyphs.folded if branch.has_children else " ") + " "
         if self.state.around and not siblings.parent:
-            more = f" (l: all {len(branch.children):,})" if branch in rows.cut_short else ""
+            more = f" ({self._glimpse} of {len(branch.children):,})" if branch in rows.cut_short else ""
             lead += f"callers{more} of " if siblings.upward else "callees of "
         name, room = siblings.tree.functions.name(branch.function), max(cells - len(lead), 2)
         if offset and len(name) > room:
             return lead + shorten("…" + name[min(offset, len(name) - room + 1) :][: room - 1], room)
-        return lead + shorten(name, room)
+        return lead + abbreviate(name, room)
 
     def _module(self, branch: Branch, cells: int) -> str:
         functions = self.tree.functions
@@ -217,8 +237,11 @@ class CallsView(TreeView):
             return "JS " + shorten(module.rpartition("/")[2], cells - 3)
         return shorten(module, cells)
 
-    def hints(self) -> list[str]:
-        return ["c whole tree"] if self._is_on_centre() else ["o hot path", *super().hints()]
+    def own_hints(self) -> list[str]:
+        if self._is_on_centre():
+            return [*(["l all callers"] if self.branch in self.rows.cut_short else []), "c whole tree", self.enter_hint]
+        can_open = self.branch not in self.rows.open and self.branch.has_children
+        return [self.enter_hint, "l open" if can_open else "o hot path", "c callers"]
 
     def _is_on_centre(self) -> bool:
         return bool(self.state.around) and not (len(self.sections[0]) and self.branch.siblings.parent)
@@ -261,7 +284,7 @@ class CallsView(TreeView):
         elif mouse.action == "down" and len(self.sections[0]) and mouse.y <= len((layout := self._lay_out()).shown):
             steps = self.state.top + mouse.y - 1 - self.rows.find(self.branch)
             self.do_down(steps)
-            if not steps or abs(mouse.x - len(layout.numbers[0]) - layout.indents[mouse.y - 1]) <= 1:
+            if not steps or abs(mouse.x - len("".join(layout.numbers[0])) - layout.indents[mouse.y - 1]) <= 1:
                 self.do_toggle_fold(1)
         return super().mouse(mouse)
 

@@ -10,10 +10,10 @@ from ....analysis.profiles.branches import Branch, Branches
 from ....core.errors import TraceError
 from ....core.model import Array
 from ....core.progress import checkpoint
-from ....core.text import shorten
 from ...draw.bars import bar
 from ...draw.changes import change_label
 from ...draw.functions import frame_label
+from ...draw.labels import abbreviate, percent
 from ...draw.line import SEPARATOR, Line, facts, restyle
 from ...draw.styles import BOLD, DIM, PLAIN
 from ...state.jobs import Pending
@@ -91,11 +91,11 @@ class FlameView(TreeView):
         count = zoomed.total_count if zoomed else self.tree.total_count[0]
         caller = zoomed.siblings.parent if zoomed else None
         others = [
-            f"zoomed to {self.share(zoomed.total)}, - widens" if zoomed else "",
-            f"{glyphs.up} grew, {glyphs.down} shrank; D: new, old" if self.difference else "",
+            f"zoomed to {self.share(zoomed.total)}" if zoomed else self.hidden,
+            f"{glyphs.up} grew, {glyphs.down} shrank" if self.difference else "",
             f"{top} above" if top else "",
             "more below" if goes_on else "",
-            f"under {shorten(self.tree.functions.label(caller.function), width // 3)}" if caller else "",
+            f"under {abbreviate(self.tree.functions.label(caller.function), width // 3)}" if caller else "",
         ]
         subject, *rest = facts(self.caption, SEPARATOR.lstrip() + self.amount(count), others, width, BOLD)
         return [subject, *((text, DIM) for text, _ in rest)]
@@ -110,11 +110,15 @@ class FlameView(TreeView):
             line.append((" " * (start - x), PLAIN))
             if box.branch:
                 text, style = frame_label(tree.functions, box.branch.function, self.theme)
+                figures, filler = [percent(box.branch.total / (tree.total.item(0) or 1))], ""
+                if self.is_quiet(box.branch):
+                    style, filler = self.theme.quiet, "."
                 if difference:
+                    figures = []
                     text, style = change_label(text, difference.change(box.branch), tree.source, self.theme)
                 text = f"{self.theme.glyphs.folded} {text}" if self._is_folded(box.branch) else text
                 style = self.theme.match if matching is not None and matching[box.branch.function] else style
-                line.append((bar(text, stop - start, self.theme), style))
+                line.append((bar(text, stop - start, self.theme, figures, filler=filler), style))
             else:
                 line.append((self.theme.glyphs.shade * (stop - start), PLAIN))
             x = stop
@@ -124,8 +128,8 @@ class FlameView(TreeView):
         may_be = self.state.folds or self.state.all_open is False
         return bool(may_be) and not self.is_open(branch) and branch.has_children
 
-    def hints(self) -> list[str]:
-        return ["Enter instances" if self.branch == self.zoomed else "Enter zoom", *super().hints()]
+    def own_hints(self) -> list[str]:
+        return [self.enter_hint if self.branch == self.zoomed else "Enter zoom", "hjkl move", "c callers"]
 
     def do_down(self, count: int) -> None:
         """Down is to the heaviest callee."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ....analysis.profiles.branches import Branch, Branches, around, roots
-from ....analysis.profiles.call_tree import GROUPINGS, CallTree
+from ....analysis.profiles.call_tree import GROUPINGS, CallTree, call_tree
 from ....analysis.profiles.difference import Difference
 from ....analysis.profiles.functions import UNKNOWN, Key
 from ....analysis.profiles.transforms import Transform, Transforms
@@ -21,6 +21,7 @@ from ....core.errors import TraceError
 from ....core.model import Array, FrameKind, Kind
 from ....core.units import counted, format_duration, format_number
 from ...draw.changes import signed
+from ...draw.details import headline
 from ...draw.functions import kind_word
 from ...draw.line import Line, facts, sentence
 from ...draw.styles import BOLD
@@ -31,6 +32,7 @@ from .search import Match, Trail, among_calls, step
 
 _FRAME_CHOICES = ("", "js", "native")
 _NAME_STEP = 18
+_QUIET_SHARE = 0.9
 
 
 Folds: TypeAlias = tuple[tuple[tuple[int, Key], bool], ...]
@@ -44,6 +46,7 @@ class TreeState:
     inverted: bool = False
     around: str = ""
     """The function whose callers and callees are shown in place of the tree."""
+    shows_waiting: bool = False
     sort: str = "total"
     cursor: Trail = Trail()  # noqa: RUF009
     zoom: Trail = Trail()  # noqa: RUF009
@@ -82,13 +85,15 @@ class TreeView(View[TreeState]):
         """Show the tree that the other view of it showed last."""
         cursor = Trail() if other.around else other.cursor
         self.update(source=other.source, by=other.by, inverted=other.inverted, around="", cursor=cursor)
+        self.update(shows_waiting=other.shows_waiting)
 
     # The tree and the cursor
 
     @property
     def tree(self) -> CallTree:
         key = (self.context.shown_side, self.context.spec.transforms, self.state.source or None, self.state.by or None)
-        return self.queries.need("call tree", key, partial(_ready_tree, *key), patient=True)
+        whole, busy = self.queries.need("call tree", key, partial(_ready_trees, *key), patient=True)
+        return whole if self.state.shows_waiting or not busy.total[0] else busy
 
     @property
     def difference(self) -> Difference | None:
@@ -96,7 +101,8 @@ class TreeView(View[TreeState]):
             return None
         state, sections = self.state, self.sections
         key = (base, self.context.spec.transforms, self.tree.source, state.by or None)
-        old = self.queries.need("call tree of the base", key, partial(_ready_tree, *key), patient=True)
+        whole, busy = self.queries.need("call tree of the base", key, partial(_ready_trees, *key), patient=True)
+        old = whole if state.shows_waiting or (self.tree.waiting and not self.tree.hides_waiting) else busy
 
         def compare() -> Difference:
             return Difference(sections, _sections(old, state.inverted, state.around, "total"))
@@ -122,7 +128,7 @@ class TreeView(View[TreeState]):
         return found
 
     def _remember(self, key: tuple[Branches, Trail], branch: Branch) -> None:
-        """Following a trail of thousands takes several frames."""
+        """Following a trail of thousands takes as long as several redraws."""
         self._located[key] = branch
         if len(self._located) > 4:
             del self._located[next(iter(self._located))]
@@ -183,6 +189,8 @@ class TreeView(View[TreeState]):
         context, counts = self.context, self.context.shown_side.index.header.counts
         if not counts[Kind.SAMPLE] and not counts[Kind.SPAN]:
             return "This trace has no samples and no spans, so it has no call tree."
+        if self.state.around and self.tree.hides_waiting:
+            return f"{self.state.around} does no work in scope. i shows idle samples, and c the whole tree."
         if self.state.around:
             return f"{self.state.around} is not in scope. c shows the whole tree, and U resets the scope."
         if context.scope == Scope() and not context.spec.transforms:
@@ -222,7 +230,12 @@ class TreeView(View[TreeState]):
 
     def record(self) -> dict[str, Any]:
         callers = [self.tree.functions.label(each.function) for each in reversed(self.branch.lineage()[:-1])]
-        return self.branch.row() | ({"from": "\n".join(callers)} if callers else {})
+        waiting = {"waiting_ns" if self.tree.source == "spans" else "idle": self.branch.waiting}
+        return (
+            self.branch.row()
+            | (waiting if self.branch.waiting else {})
+            | ({"from": "\n".join(callers)} if callers else {})
+        )
 
     def status(self, width: int) -> Line:
         branch, tree = self.branch, self.tree
@@ -232,17 +245,58 @@ class TreeView(View[TreeState]):
         others = [
             *(["new" if change.is_new else signed(change.total, tree.source) or "unchanged"] if change else ()),
             f"self {self.amount(own)}" if own else "",
+            self._waiting_of(branch),
             counted(calls, "call") if tree.source == "spans" else "",
             kind_word(functions, id),
             functions.place(id),
-            ":symbols FILE names it" if name == UNKNOWN else "",
         ]
         unit = "" if tree.source == "spans" else " sample" if branch.total_count == 1 else " samples"
         first = f"{self.amount(branch.total_count)}{unit} {self.share(branch.total)}"
-        return facts("…" + name[offset:] if 0 < offset < len(name) else name, first, others, width, BOLD)
+        if 0 < offset < len(name):
+            return facts("…" + name[offset:], first, others, width, BOLD)
+        return headline(name, [first, *others], [], width)
+
+    def _waiting_of(self, branch: Branch) -> str:
+        if not branch.waiting:
+            return ""
+        amount = f"{self.amount(branch.waiting)} {self.waiting_word}"
+        return f"plus {amount}" if self.tree.hides_waiting else f"including {amount}"
+
+    @property
+    def waiting_word(self) -> str:
+        return "waiting" if self.tree.source == "spans" else "idle"
+
+    def is_quiet(self, branch: Branch) -> bool:
+        """Whether it does next to nothing but wait."""
+        if self.tree.hides_waiting:
+            return branch.waiting > 0 and not branch.total
+        return branch.waiting > _QUIET_SHARE * branch.total_count
 
     def hints(self) -> list[str]:
-        return ["c callers", "r invert", "f focus"]
+        tree, word = self.tree, self.waiting_word
+        idle = [f"i {'show' if tree.hides_waiting else 'hide'} {word}"] if tree.waiting else []
+        if not len(self.sections[0]):
+            return [*idle, "U reset", *(["c whole tree"] if self.state.around else [])]
+        is_unnamed = tree.functions.name(self.branch.function) == UNKNOWN
+        return [
+            *([":symbols FILE names it"] if is_unnamed else []),
+            *(["- widen"] if self.zoomed else []),
+            *self.own_hints(),
+            *(["D new, old"] if self.context.base else []),
+            *idle,
+            *(["t spans"] if tree.source == "samples" and self.index.header.counts[Kind.SPAN] else []),
+            "r top-down" if self.state.inverted else "r invert",
+            "f focus",
+            "/ find",
+        ]
+
+    @abstractmethod
+    def own_hints(self) -> list[str]:
+        """For the branch under the cursor."""
+
+    @property
+    def enter_hint(self) -> str:
+        return "Enter instances" if self.tree.source == "spans" else "Enter timeline"
 
     def amount(self, count: float) -> str:
         return format_number(count) if self.tree.calls is None else format_duration(count)
@@ -256,12 +310,20 @@ class TreeView(View[TreeState]):
     def caption(self) -> str:
         tree, state = self.tree, self.state
         words = [*dict.fromkeys(filter(None, (tree.event, tree.source))), *(["by", state.by] if state.by else [])]
+        words = ["busy", *words] if tree.hides_waiting and tree.source == "spans" else words
         return " ".join(words) + (", inverted" if state.inverted and not state.around else "")
+
+    @property
+    def hidden(self) -> str:
+        """How much is left out, in words."""
+        if not (self.tree.hides_waiting and (waiting := self.tree.waiting) and waiting.total_count[0] > 0):
+            return ""
+        return f"{self.amount(waiting.total_count[0])} {self.waiting_word} hidden"
 
     def commands(self) -> list[str]:
         state = self.state
         words = [state.source, state.by and f"by {state.by}", "inverted" if state.inverted else ""]
-        words.append(state.around and f"callers {state.around}")
+        words += ["idle" if state.shows_waiting else "", state.around and f"callers {state.around}"]
         sort = [f"sort {state.sort}"] if state.sort != "total" and state.sort in self.sorts else []
         return [*super().commands(), *(f"tree {word}" for word in words if word), *sort]
 
@@ -272,11 +334,13 @@ class TreeView(View[TreeState]):
             "spans": {"source": word, "by": ""},
             "inverted": {"inverted": True, "around": ""},
             "top-down": {"inverted": False, "around": ""},
+            "idle": {"shows_waiting": True},
+            "busy": {"shows_waiting": False},
             "by": {"by": argument},
             "callers": {"around": argument},
         }
         if not (changes := choices.get(word)):
-            raise TraceError("choose from samples, spans, inverted, top-down, by KEY, callers NAME")
+            raise TraceError("choose from samples, spans, inverted, top-down, idle, busy, by KEY, callers NAME")
         self.context.jumped = True
         self.update(cursor=Trail(), zoom=Trail(), **changes)
 
@@ -389,6 +453,15 @@ class TreeView(View[TreeState]):
     def do_invert(self, count: int) -> None:
         self.reshape(inverted=not self.state.inverted, around="")
 
+    def do_idle(self, count: int) -> None:
+        tree = self.tree
+        if not (tree.waiting or self.state.shows_waiting):
+            raise TraceError(f"nothing here is {self.waiting_word}")
+        if not (tree.hides_waiting or self.state.shows_waiting):
+            raise TraceError(f"everything here is {self.waiting_word}")
+        self.context.jumped = True
+        self.update(shows_waiting=not self.state.shows_waiting)
+
     def do_kind(self, count: int) -> None:
         other = "spans" if self.tree.source == "samples" else "samples"
         if not self.index.header.counts[Kind.SPAN if other == "spans" else Kind.SAMPLE]:
@@ -438,10 +511,13 @@ class TreeView(View[TreeState]):
         self.context.narrow(transforms=transforms)
 
 
-def _ready_tree(query: Query, transforms: Transforms, source: str | None, by: str | None) -> CallTree:
-    tree = query.tree(source, by, transforms)
-    _ = tree.is_used, tree.paths.first_child  # here, and not on the thread that draws
-    return tree
+def _ready_trees(query: Query, transforms: Transforms, source: str | None, by: str | None) -> tuple[CallTree, CallTree]:
+    """With the waiting, and without it."""
+    whole = call_tree(query.trace.profile, query.scope, transforms, source, by, with_waiting=True)
+    trees = whole, whole.busy()
+    for tree in filter(None, (*trees, whole.waiting)):
+        _ = tree.total_count, tree.paths.first_child  # here, and not on the thread that draws
+    return trees
 
 
 def _sections(tree: CallTree, inverted: bool, centre: str, sort: str) -> list[Branches]:
