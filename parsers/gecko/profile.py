@@ -86,8 +86,11 @@ class _Sampled:
         name = partial(name_stacks, self.tree, self.frames, has_return_addresses(self.entries[0]), self.pending)
         return [_Job(len(part) * _BYTES_PER_STACK, partial(name, part), self.ids.append) for part in self.tree.parts()]
 
-    def emitting_jobs(self) -> list[_Job]:
-        return [_Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, self.ids)) for each in self.pending]
+    def emitting_jobs(self, has_cpu_times: bool) -> list[_Job]:
+        return [
+            _Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, self.ids, has_cpu_times))
+            for each in self.pending
+        ]
 
 
 def read_profile(source: Source, start: int, work: Work) -> bytes:
@@ -166,7 +169,9 @@ class _Reading:
         for entry, stashes in self._sample_objects.items():
             InOrder(entry.track, entry.profile.shift_ns).emit(stashes, out)
         self._spread([job for sampled in sharing.values() for job in sampled.naming_jobs()])
-        self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs()])
+        # A converter that has no CPU times writes 0 for all of them.
+        has_cpu_times = any(each.used_cpu for sampled in sharing.values() for each in sampled.pending)
+        self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs(has_cpu_times)])
         for damage in sorted(self._damage | self._new_damage()):
             out.problem(*damage)
         return self._markers

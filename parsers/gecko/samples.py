@@ -29,6 +29,8 @@ class Pending(NamedTuple):
     used: Stash
     """The distinct rows of the stack table."""
     samples: Stash
+    used_cpu: bool
+    """Whether any of them has a CPU delta above 0."""
 
 
 def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes: int, out: Sink) -> list[Pending]:
@@ -46,10 +48,9 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
             columns["cpu"] = _cpu_times(found["threadCPUDelta"], profile.cpu_unit)
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
         columns = where(columns, usable)
-        rows = columns["row"]
-        pending.append(
-            Pending(entry.track, entry.event, offset, len(rows), out.stash({"row": unique(rows)}), out.stash(columns))
-        )
+        rows, used_cpu = columns["row"], bool(np.any(found.get("threadCPUDelta", 0) > 0))
+        stashes = out.stash({"row": unique(rows)}), out.stash(columns)
+        pending.append(Pending(entry.track, entry.event, offset, len(rows), *stashes, used_cpu))
     return pending
 
 
@@ -84,7 +85,7 @@ def name_stacks(
     return out.stash({"id": ids, "idle": idle})
 
 
-def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
+def emit_samples(pending: Pending, parts: list[Stash], has_cpu_times: bool, out: Sink) -> None:
     no_stack = {"id": np.zeros(1, np.uint32), "idle": np.zeros(1, bool)}
     table = concatenate([*(part.load() for part in parts), no_stack])
     columns = pending.samples.load()
@@ -96,7 +97,7 @@ def emit_samples(pending: Pending, parts: list[Stash], out: Sink) -> None:
         columns["time"],
         columns["id"],
         columns.get("weight", 1.0),
-        cpu=columns.get("cpu", UNKNOWN_CPU),
+        cpu=columns.get("cpu", UNKNOWN_CPU) if has_cpu_times else UNKNOWN_CPU,
         track=pending.track,
         name=out.string(pending.event),
         category=np.where(columns["idle"], out.string(IDLE_CATEGORY), 0) if columns["idle"].any() else 0,

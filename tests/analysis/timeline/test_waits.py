@@ -127,6 +127,11 @@ def test_gecko_samples_are_idle_by_category_or_cpu_time(load, processed, unit, s
     assert in_time_order(index, Kind.SAMPLE, lambda events: events["cpu"]) == times
 
 
+def test_cpu_deltas_that_are_all_0_were_not_measured(load):
+    index = load(gecko([0], [None], [(0, 0)] * 3, "µs", processed=True)).index
+    assert in_time_order(index, Kind.SAMPLE, are_idle) == [False] * 3
+
+
 def test_a_sleeping_firefox_thread_is_not_busy(load):
     compositor = json.loads(gzip.decompress(FIREFOX.read_bytes()))["threads"][0]
     index = load(FIREFOX).index
