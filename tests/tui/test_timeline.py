@@ -52,7 +52,7 @@ def test_a_taller_screen_shows_more_threads(show):
 def test_a_run_ends_where_its_name_changes_and_a_mixed_one_has_none(show):
     names = ["parse"] * 1000 + ["paint"] * 1000
     assert re.search("parse ×1,000 .*paint ×9[89]", show([span(n, 10 * i, 9) for i, n in enumerate(names)]).lines[2])
-    assert show([span("abc"[i % 3], 10 * i, 9) for i in range(3000)]).lines[2][21:].strip("▇█") == ""
+    assert show([span("abc"[i % 3], 10 * i, 9) for i in range(3000)]).lines[2][21:].strip(" ▇█") == ""
 
 
 def test_empty_rows_go_at_a_zoom_and_stay_during_a_pan(show):

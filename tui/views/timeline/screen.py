@@ -23,7 +23,7 @@ from ....index.reading.search import ids_at, ordinal_of, row_ordinals, search_ro
 from ...draw.details import describe_event, detail_lines, event_status
 from ...draw.functions import kind_word
 from ...draw.labels import percent
-from ...draw.line import Line, facts, overlay, restyle, sentence
+from ...draw.line import Line, cut, facts, overlay, plain_text, restyle, sentence
 from ...draw.styles import BOLD, DIM, REVERSE
 from ...input.keys import TIMELINE
 from ...state.jobs import Pending
@@ -291,13 +291,19 @@ class TimelineScreen(View[TimelineState]):
             else:
                 label = row_label(self.groups, self.painter, outline, line, labels - 1)
             if line == cursor:
-                label, body = restyle(label, 0, labels, REVERSE), restyle(body, cell, cell + 1, self.theme.cursor)
+                label, body = restyle(label, 0, labels, REVERSE), self._with_cursor(body, cell)
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
         shown, drawn = self.screen_lines, dict(zip(visible, lines, strict=True))
         lines = [self._lens() if line is None else drawn[line] for line in shown]
         visible = [line for line in shown if line is not None]
         lines = [*self._top_lines(viewport, cell), *lines, *self._last_line(visible)]
         return lines + self._details(self.context.height - len(lines))
+
+    def _with_cursor(self, line: Line, cell: int) -> Line:
+        """A block would hide the cursor's colour."""
+        if self.theme.colours and plain_text(cut(line, cell, cell + 1)) in self.theme.glyphs.levels:
+            return overlay(line, cell, " ", self.theme.cursor)
+        return restyle(line, cell, cell + 1, self.theme.cursor)
 
     def _last_line(self, visible: list[int]) -> list[Line]:
         notes = off_screen(self.groups, self.outline, visible, self.theme)
