@@ -1,7 +1,8 @@
 """When a thread is working, and not waiting. This is the one definition of *busy*.
 
 A thread is busy while the scheduler runs it. Without scheduler events, it is busy for its spans' CPU time; without
-that, for its samples that are not idle; and without those, inside its spans, less waits and lifetime wrappers.
+that, for its samples' CPU time, or an interval for each that is not idle; and without those, inside its spans, less
+waits and lifetime wrappers.
 
     [main.....................................]   a lifetime wrapper: 0
       [frame.......]   [poll..]  [frame.......]   the outermost others: their duration
@@ -20,7 +21,7 @@ from ...index.layout import row_key
 from ...index.reading.search import page_events, pages_between
 from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
-from .sums import cpu_of, sums_of, waiting_of
+from .sums import cpu_of, sums_of, waiting_of, working_of
 
 LIFETIME_SHARE = 0.9
 _MAX_WRAPPERS = 64
@@ -115,7 +116,7 @@ class Busy:
         pages, sums, row = self.index.pages, sums_of(self.index), self._row_of_page
         basis, low, high = self._row_basis[row], self._low[row], self._high[row]
         is_outermost = (pages["start"] >= low) & (pages["reach"] <= high)
-        work = _work(basis, is_outermost, pages["busy"], sums.cpu, sums.waiting, self.sample_ns)
+        work = _work(basis, is_outermost, pages["busy"], sums.cpu, sums.waiting, sums.working * self.sample_ns)
         holds_wrapper = (self.wrapper[row] >= pages["event"]) & (self.wrapper[row] < pages["event"] + pages["count"])
         lies_across = ~is_outermost & (pages["reach"] > low) & (pages["start"] < high)
         if len(mixed := np.flatnonzero((holds_wrapper | lies_across) & (basis > 0))):
@@ -131,8 +132,9 @@ class Busy:
             own, own_rows, kind = events.where(chosen := basis == each), rows[chosen], _KINDS[each]
             is_outermost = (own["start"] >= self._low[own_rows]) & (own["end"] <= self._high[own_rows])
             cpu = cpu_of(own, kind) if each in (Basis.CPU, Basis.SAMPLES) else 0
-            waiting = 0 if each is Basis.CPU else waiting_of(own, kind)
-            amounts = _work(each, is_outermost, own["duration"], cpu, waiting, self.sample_ns)
+            waiting = 0 if each in (Basis.CPU, Basis.SAMPLES) else waiting_of(own, kind)
+            sampled = working_of(own) * self.sample_ns if each is Basis.SAMPLES else 0
+            amounts = _work(each, is_outermost, own["duration"], cpu, waiting, sampled)
             if (is_wrapper := own["id"] == self.wrapper[own_rows]).any():
                 amounts[is_wrapper] = own.where(is_wrapper)["self_cpu"].clip(0) if each is Basis.CPU else 0
             work[chosen] = amounts
@@ -186,11 +188,16 @@ class Busy:
 
 
 def _work(
-    basis: Array | Basis, is_outermost: Array, duration: Array, cpu: Array | int, waiting: Array | int, sample_ns: int
+    basis: Array | Basis,
+    is_outermost: Array,
+    duration: Array,
+    cpu: Array | int,
+    waiting: Array | int,
+    sampled: Array | int,
 ) -> Array:
     """Of events or of pages."""
     timed = np.where(basis == Basis.CPU, cpu * is_outermost, duration * is_outermost - waiting)
-    work: Array = np.where(basis == Basis.SAMPLES, (cpu - waiting) * sample_ns, timed) * (basis != Basis.NONE)
+    work: Array = np.where(basis == Basis.SAMPLES, cpu + sampled, timed) * (basis != Basis.NONE)
     return work
 
 

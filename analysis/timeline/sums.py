@@ -22,7 +22,7 @@ STRETCH_EVENTS = 4 * PAGE_EVENTS
 _MAX_NAMES = 2048
 """A block with more has no sums by name. None of them is likely to lead a run."""
 _KINDS = (Kind.SPAN, Kind.INSTANT, Kind.SAMPLE, Kind.ACTIVITY)
-_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting", "frames"), ("first", "name", "time", "events")
+_PAGE_COLUMNS, _NAME_COLUMNS = ("page", "cpu", "waiting", "working", "frames"), ("first", "name", "time", "events")
 
 _sealed: dict[str, dict[int, tuple[Columns, Columns]]] = {}
 
@@ -32,6 +32,8 @@ class Sums(NamedTuple):
     """For each page, of `cpu_of`."""
     waiting: Array
     """For each page, of `waiting_of`."""
+    working: Array
+    """For each page of samples, of `working_of`; else 0. Their `waiting` is 0."""
     frames: Array
     """For each page of samples, the most frames in one of them; else 0."""
     first: Array
@@ -43,21 +45,30 @@ class Sums(NamedTuple):
 
 
 def cpu_of(events: Events, kind: Kind) -> Array:
-    """A span's CPU time, or else that of its children. A sample's count."""
+    """A span's CPU time, or else that of its children. A sample's CPU time, or else 0."""
     if kind is Kind.SAMPLE:
-        return np.rint(events["value"]).astype(np.int64)
+        return events["cpu"].clip(0)
     return np.where(events["cpu"] < 0, events["inner_cpu"], events["cpu"])
 
 
 def waiting_of(events: Events, kind: Kind) -> Array:
     """The self time of a wait, the time in a state other than running, or the count of an idle sample; else 0."""
     if kind is Kind.SAMPLE:
-        return np.where(are_idle(events), cpu_of(events, kind), 0)
+        return np.where(are_idle(events), _counts(events), 0)
     if kind is Kind.ACTIVITY:
         is_state = lookup(events.index.track_roles, events["track"]) == Role.STATE
         return np.where(is_state & ~np.isin(events["name"], _running(events.index)), events["duration"], 0)
     waits = are_waits(events)
     return np.where(waits, events["self"], 0) if waits.any() else np.zeros(len(events), np.int64)
+
+
+def working_of(samples: Events) -> Array:
+    """The count of a sample that has no CPU time and is not idle; else 0."""
+    return np.where((samples["cpu"] >= 0) | are_idle(samples), 0, _counts(samples))
+
+
+def _counts(samples: Events) -> Array:
+    return np.rint(samples["value"]).astype(np.int64)
 
 
 @kept_on_index(1)
@@ -109,13 +120,14 @@ def _of_block(events: BlockEvents) -> tuple[Columns, Columns]:
         return found
 
     firsts = cut(-(-lengths // PAGE_EVENTS), PAGE_EVENTS)
-    pages = {"page": firsts + first_id, "frames": firsts * 0}
+    pages = dict.fromkeys(_PAGE_COLUMNS, firsts * 0) | {"page": firsts + first_id}
+    if events.kind is not Kind.INSTANT:
+        pages["cpu"] = np.add.reduceat(cpu_of(events, events.kind), firsts)
     if events.kind is Kind.SAMPLE:
         pages["frames"] = np.maximum.reduceat(events.index.stacks["depth"][events["key"]], firsts)
-    for name, amounts in (("cpu", cpu_of), ("waiting", waiting_of)):
-        pages[name] = (
-            firsts * 0 if events.kind is Kind.INSTANT else np.add.reduceat(amounts(events, events.kind), firsts)
-        )
+        pages["working"] = np.add.reduceat(working_of(events), firsts)
+    elif events.kind is not Kind.INSTANT:
+        pages["waiting"] = np.add.reduceat(waiting_of(events, events.kind), firsts)
 
     # Each whole stretch gets a line of a table with a column for each of the block's names.
     offsets = events["name"] - events["name"].min()

@@ -52,6 +52,8 @@ class Profile:
     def __post_init__(self) -> None:
         self.shared = self.sheet.members(self.members.get("shared"))
         self.categories = [as_text(as_object(each).get("name")) for each in as_array(self.meta.get("categories"))]
+        self.is_from_perf = "(perf version" in as_text(self.meta.get("product"))
+        """Whether samply converted it from a perf.data."""
         self.cpu_unit = as_text(as_object(self.meta.get("sampleUnits")).get("threadCPUDelta"))
         self.processed_version = natural(self.meta.get("preprocessedProfileVersion"), 0)
         self.string_keys = {

@@ -106,7 +106,7 @@ def read_profile(source: Source, start: int, work: Work) -> bytes:
         work.out.problem(TRUNCATED, source.size)
     name_threads(profiles, entries, work.out)
     _note(profiles[0], work.out)
-    work.out.clock(ClockId.OWN, *_anchors(profiles[0].meta))
+    work.out.clock(ClockId.OWN, *_anchors(profiles[0]))
     _name_samples(entries, work.out)
     return msgspec.msgpack.encode((start, _Reading(profiles, entries, work).run()))
 
@@ -119,12 +119,12 @@ def _note(profile: Profile, out: Sink) -> None:
         out.note("interval", f"{interval} ms")
 
 
-def _anchors(meta: dict[str, Any]) -> Iterator[Anchor]:
+def _anchors(profile: Profile) -> Iterator[Anchor]:
     """samply dates a converted perf.data by the file, and takes perf's clock for monotonic whichever it is."""
-    if "(perf version" in as_text(meta.get("product")):
+    if profile.is_from_perf:
         return
     for key, clock, unit_ns in _START_TIMES:
-        if isinstance(start := meta.get(key), int | float) and 0 < start * unit_ns < MAX_TIME_NS:
+        if isinstance(start := profile.meta.get(key), int | float) and 0 < start * unit_ns < MAX_TIME_NS:
             yield Anchor(0, clock, round(Fraction(start) * unit_ns), _ANCHOR_ERROR_NS)
 
 

@@ -45,7 +45,7 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
         if "weight" in found:
             columns["weight"] = np.where(np.isfinite(found["weight"]), found["weight"], 1.0)
         if "threadCPUDelta" in found:
-            columns["cpu"] = _cpu_times(found["threadCPUDelta"], profile.cpu_unit)
+            columns["cpu"] = _cpu_times(found["threadCPUDelta"], profile)
         out.problem(BAD_ROW, offset, len(usable) - int(np.count_nonzero(usable)))
         columns = where(columns, usable)
         rows, used_cpu = columns["row"], bool(np.any(found.get("threadCPUDelta", 0) > 0))
@@ -54,9 +54,9 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
     return pending
 
 
-def _cpu_times(deltas: Array, unit: str) -> Array:
-    """Windows counts cycles of a varying rate, so there only 0 is a time."""
-    scale = _CPU_UNITS_NS.get(unit, 0)
+def _cpu_times(deltas: Array, profile: Profile) -> Array:
+    """Only 0 is a time where cycles are counted: on Windows, and perhaps by perf, whose periods samply takes for ns."""
+    scale = 0 if profile.is_from_perf else _CPU_UNITS_NS.get(profile.cpu_unit, 0)
     is_known = (deltas >= 0) & (deltas < _MAX_CPU_NS / scale) if scale else deltas == 0
     return np.where(is_known, np.rint(np.where(is_known, deltas, 0) * scale), UNKNOWN_CPU).astype(np.int64)
 

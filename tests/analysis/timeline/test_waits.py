@@ -127,14 +127,20 @@ def test_gecko_samples_are_idle_by_category_or_cpu_time(load, processed, unit, s
     assert in_time_order(index, Kind.SAMPLE, lambda events: events["cpu"]) == times
 
 
+def test_the_periods_of_a_converted_perf_recording_are_no_cpu_times(load):
+    profile = json.loads(gecko([0], [None], [(0, 3000)] * 4, "µs", processed=True))
+    profile["meta"]["product"] = "app on board (perf version 6.1)"
+    assert busy_of(load(profile).index).total.sum() == 4 * 10**6
+
+
 def test_cpu_deltas_that_are_all_0_were_not_measured(load):
     index = load(gecko([0], [None], [(0, 0)] * 3, "µs", processed=True)).index
     assert in_time_order(index, Kind.SAMPLE, are_idle) == [False] * 3
 
 
-def test_a_sleeping_firefox_thread_is_not_busy(load):
+def test_a_firefox_thread_is_busy_for_its_cpu_time(load):
     compositor = json.loads(gzip.decompress(FIREFOX.read_bytes()))["threads"][0]
     index = load(FIREFOX).index
     [thread] = [id for id, each in enumerate(index.catalog.threads) if each.tid == compositor["tid"]]
     assert compositor["name"] == "Compositor"
-    assert busy_of(index).total[thread] < 10**7  # its CPU deltas add up to 1.1 ms, over 10.9 s
+    assert busy_of(index).total[thread] == sum(row[4] for row in compositor["samples"]["data"] if len(row) > 4)
