@@ -122,13 +122,16 @@ class Trace(Symbolized):
         kind: str | None = None,
         *,
         by: str = "name",
+        per: str = "run",
         sort: str | None = None,
         top: int | None = None,
         range: str | None = None,
         where: str | None = None,
     ) -> list[Row]:
         """What changed from `old` to this trace, biggest first."""
-        found = self._query(range, where).diff(old._query(range, where), kind_named(kind) if kind else None, by)
+        found = self._query(range, where).diff(
+            old._query(range, where), kind_named(kind) if kind else None, by, per=per
+        )
         return list(found.rows(sort, top))
 
     def check(

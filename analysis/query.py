@@ -55,13 +55,20 @@ class Query:
 
         return list_events(self.index, self.scope, sort)
 
-    def stats(self, kind: "StatKind", by: str = "name", transforms: "Transforms" = ()) -> "Statistics":
-        from .tables.kinds import Statistics
+    def stats(
+        self, kind: "StatKind", by: str = "name", transforms: "Transforms" = (), by_work: bool = False
+    ) -> "Statistics":
+        from .tables.kinds import SPANS, Statistics
 
-        return Statistics(self.trace, self.scope, kind, by, transforms)
+        return Statistics(self.trace, self.scope, kind, by, transforms, by_work=by_work and kind is SPANS)
 
     def diff(
-        self, old: "Query", kind: "StatKind | None" = None, by: str = "name", transforms: "Transforms" = ()
+        self,
+        old: "Query",
+        kind: "StatKind | None" = None,
+        by: str = "name",
+        transforms: "Transforms" = (),
+        per: str = "run",
     ) -> "Comparison":
         """By default of the first kind that both traces have."""
         from .tables.comparison import Comparison
@@ -69,7 +76,7 @@ class Query:
 
         kind = kind or common_kind(old.index, self.index)
         before, after = (replace(each.stats(kind, by, transforms), across_traces=True) for each in (old, self))
-        return Comparison(before, after, self.trace, kind)
+        return Comparison(before, after, self.trace, kind, per)
 
     def top(self, transforms: "Transforms" = ()) -> "Top":
         """A transform that names no function is an error."""

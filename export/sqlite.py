@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..analysis.events.listing import list_for_export
+from ..analysis.events.records import or_none
 from ..analysis.events.rendering import STRETCH
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope
@@ -28,7 +29,10 @@ CREATE TABLE frames (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES frames, f
 """
 _COMMON = ("thread", "track", "start_ns", "name", "category")
 _TABLES = {
-    Kind.SPAN: ("spans", (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args")),
+    Kind.SPAN: (
+        "spans",
+        (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args", "cpu_ns"),
+    ),
     Kind.INSTANT: ("instants", (*_COMMON, "detail", "args")),
     Kind.COUNTER: ("counters", (*_COMMON, "value")),
     Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit")),
@@ -96,6 +100,8 @@ class _Database:
             return [units.get(event, "samples") for event in self._index.strings(events["name"])]
         if name == "args":
             return list(map(bytes.decode, encoded_args(events).tolist()))
+        if name == "cpu_ns":
+            return or_none(events["cpu"], events["cpu"] >= 0)
         if name == "track":
             values = self._tracks.take(events["track"])
         elif name == "direction":

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...core.model import Id, Kind
+from ...core.model import Array, Id, Kind
 from ...index.reading.args import encoded_args
 from ...index.reading.store import Events
 from ...parsers.contract import decode_json
@@ -31,6 +31,8 @@ class Event(msgspec.Struct, gc=False):
     value: float | None
     """A counter's value, or a sample's weight."""
     args: dict[str, Any]
+    cpu_ns: int | None
+    """For how long a span's thread ran in it, if the trace says."""
 
 
 def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
@@ -53,6 +55,7 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
         rows = slice(first, first + _BATCH)
         part = index.events(events["id"][rows])
         valued = (part["kind"] == Kind.COUNTER) | (part["kind"] == Kind.SAMPLE)
+        has_cpu = (part["kind"] == Kind.SPAN) & (part["cpu"] >= 0)
         yield list(
             map(
                 Event,
@@ -61,7 +64,14 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
                 *(values[part["thread"]].tolist() for values in index.thread_facts.values()),
                 *(part[key].tolist() for key in ("start", "duration", "self", "depth")),
                 part["unfinished"].astype(bool).tolist(),
-                np.where(valued, part["value"], None).tolist() if valued.any() else [None] * len(part),  # type: ignore[call-overload]
+                or_none(part["value"], valued),
                 args(part, rows),
+                or_none(part["cpu"], has_cpu),
             )
         )
+
+
+def or_none(values: Array, is_known: Array) -> list[Any]:
+    if not is_known.any():
+        return [None] * len(values)
+    return np.where(is_known, values, None).tolist()  # type: ignore[call-overload, no-any-return]

@@ -12,9 +12,11 @@ from ...core.units import format_duration, format_number, format_time
 from ...index.reading.store import BlockEvents, Index
 from ..profiles.profile import Profile
 from ..scope.filter_syntax import quote
+from ..scope.name_patterns import pattern_instead
 from ..scope.naming_hint import no_such_name
 from ..scope.selection import Scope, restrict, select
-from ..tables.statistics import of_spans_named
+from ..tables.grouping import grouping_by
+from ..tables.statistics import of_spans, of_spans_named
 from ..tables.table import Row
 from .parts import ITSELF, UNKNOWN, Share, Shares, Span, by_descendant, by_state, by_system_call, culprit
 
@@ -48,6 +50,8 @@ class Explanation:
     span: Span
     typical: Span | None
     instances: int
+    pattern: str = ""
+    """That of the instances, if they are not just those of its name."""
     sections: dict[str, list[Part]] = field(default_factory=dict)
     """Each is sorted by how much it adds. `spans` and `thread` each add up to the whole."""
     missing: list[str] = field(default_factory=list)
@@ -64,7 +68,8 @@ class Explanation:
         text = f"{self.name} took {format_duration(span.duration)} at {start} on {thread}"
         if not self.typical:
             return f"{text}. It is the only one, so there is nothing typical to set it against."
-        return f"{text}; the median of {format_number(self.instances)} took {format_duration(self.typical.duration)}."
+        instances = f"{format_number(self.instances)} {self.pattern}".rstrip()
+        return f"{text}; the median of {instances} took {format_duration(self.typical.duration)}."
 
     @property
     def cause(self) -> str:
@@ -121,6 +126,7 @@ class Explanation:
             "start_ns": self.span.start,
             "duration_ns": self.span.duration,
             "instances": self.instances,
+            "pattern": self.pattern or None,
             "typical_start_ns": self.typical and self.typical.start,
             "typical_ns": self.typical and self.typical.duration,
             "extra_ns": self.extra_ns,
@@ -135,16 +141,24 @@ class Explanation:
 
 
 def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) -> Explanation:
-    """The span `id`, or else the slowest of this name in scope."""
+    """The span `id`, or else the slowest of this name or pattern in scope. A lone one is set against its pattern."""
     index, named = profile.index, scope.narrowed(f"name={quote(name)}")
     if id is not None and index.events(id)["kind"][0] != Kind.SPAN:
         raise TraceError("only a span can be explained")
-    figures = next(iter(of_spans_named(index, scope, name)), {})
+    figures, pattern = next(iter(of_spans_named(index, scope, name)), {}), ""
+    if figures and id is None:
+        id = _lasting(index, named, figures["max_ns"])
+    if figures.get("count", 0) < 2 and (wanted := pattern_instead(name, occurs=id is not None)):
+        alike = scope.narrowed(f"pattern={quote(wanted)}")
+        row = next((row for part in of_spans(grouping_by(index, "pattern"), alike) for row in part.rows()), {})
+        if row.get("count", 0) > figures.get("count", 0):
+            figures, named, pattern = row, alike, wanted
     if not figures and id is None:
         raise no_such_name(index, scope, name, "span")
     span = Span(index, _lasting(index, named, figures["max_ns"]) if id is None else id)
     typical = Span(index, _lasting(index, named, figures["p50_ns"])) if figures.get("count", 0) > 1 else None
-    found = Explanation(name, span, typical, figures.get("count", 1))
+    name = index.string(int(index.events(span.id)["name"][0])) if pattern else name
+    found = Explanation(name, span, typical, figures.get("count", 1), pattern)
 
     def compare(section: str, divide: Any) -> bool:
         if this := divide(span):

@@ -18,12 +18,13 @@ from ...index.reading.search import bisect
 from ...index.reading.store import BlockEvents, EventColumn, Events, Index, lookup
 from .arg_values import arg_text, json_text
 from .filter_syntax import COMPARISONS, Clauses, Term, inside_filter
+from .name_patterns import pattern_of
 
 E = TypeVar("E", bound=Events)
 Test = Callable[[Events], Array]
 
 _ARGS_AT_ONCE = 1 << 13
-_STRING_KEYS = ("name", "detail", "category")
+_STRING_KEYS = ("name", "pattern", "detail", "category")
 
 
 class Verdicts:
@@ -116,6 +117,11 @@ class Filter:
         if key == "value":
             limit, valued = float(term.value), [Kind.COUNTER, Kind.SAMPLE]
             return lambda events: np.isin(events["kind"], valued) & COMPARISONS[term.op](events["value"], limit)
+        if key == "cpu":
+            time_ns = parse_duration(term.value)
+            return lambda events: (
+                (events["kind"] == Kind.SPAN) & (events["cpu"] >= 0) & COMPARISONS[term.op](events["cpu"], time_ns)
+            )
         if key in ("dur", "self", "depth"):
             bound = parse_duration(term.value) if key in ("dur", "self") else float(term.value)
             column = cast(EventColumn, "duration" if key == "dur" else key)
@@ -148,9 +154,10 @@ def _cost(term: Term) -> int:
 
 
 def _string_test(index: Index, term: Term) -> Test:
-    column, test = cast(EventColumn, term.key), term.text_test()
+    is_pattern, test = term.key == "pattern", term.text_test()
+    column = cast(EventColumn, "name" if is_pattern else term.key)
     verdicts = np.zeros(index.string_count, np.int8)  # 0 until tested
-    if term.op == "=":
+    if term.op == "=" and not is_pattern:
         verdicts[:], verdicts[index.ids_of(term.value)] = -1, 1
 
     def run(events: Events) -> Array:
@@ -158,7 +165,7 @@ def _string_test(index: Index, term: Term) -> Test:
         ids = ids[:1] if is_constant(ids) else ids
         if not (found := lookup(verdicts, ids)).all():
             new = unique(ids[found == 0])
-            verdicts[new] = [1 if test(text) else -1 for text in index.strings(new)]
+            verdicts[new] = [1 if test(pattern_of(text) if is_pattern else text) else -1 for text in index.strings(new)]
             found = lookup(verdicts, ids)
         return found > 0 if len(found) == len(events) else np.full(len(events), found[0] > 0)
 
@@ -205,8 +212,8 @@ def _inside_test(inner: Filter) -> Test:
         for block in index.find_blocks([Kind.SPAN]):
             checkpoint()
             spans = inner.apply(BlockEvents(index, block))
-            parts.append(_outermost(np.stack([spans["thread"], spans["start"], spans["end"]])))
-        threads, starts, ends = _outermost(np.concatenate(parts, axis=1))
+            parts.append(outermost(np.stack([spans["thread"], spans["start"], spans["end"]])))
+        threads, starts, ends = outermost(np.concatenate(parts, axis=1))
         return threads, starts, ends
 
     def run(events: Events) -> Array:
@@ -218,7 +225,7 @@ def _inside_test(inner: Filter) -> Test:
     return run
 
 
-def _outermost(spans: Array) -> Array:
+def outermost(spans: Array) -> Array:
     """Of columns of thread, start and end, those inside no other, in order."""
     if not spans.shape[1]:
         return spans

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,18 @@ from ...core.errors import TraceError
 from ...core.model import Array
 from ...core.numbering import number
 from ..symbolized import Symbolized
-from .kinds import GroupedRows, Statistics, StatKind
+from .kinds import FUNCTIONS, SPANS, GroupedRows, Statistics, StatKind
 from .matching import matched
+from .statistics import STATE_COLUMNS
 from .table import Order, Row, Table, by_column, measure_name
 
 _NOT_ADDED = {"min": np.minimum, "max": np.maximum}
+_SUMS = {"total_ns", "self_ns", "count", "points", *STATE_COLUMNS}
+
+
+def units_of(kind: StatKind) -> tuple[str, ...]:
+    """What sums can be compared per. Samples are shares already."""
+    return ("run", "second", "instance") if kind is SPANS else ("run",) if kind is FUNCTIONS else ("run", "second")
 
 
 class _InModule(NamedTuple):
@@ -37,10 +44,31 @@ class Comparison(GroupedRows):
     new: Statistics
     trace: Symbolized
     kind: StatKind
+    per: str = "run"
+    """Sums are of the whole run, or divided by the seconds in its scope, or by the row's count."""
+
+    def __post_init__(self) -> None:
+        if self.per not in (units := units_of(self.kind)):
+            raise TraceError(f"{self.kind.name} can be compared per {' or '.join(units)}, not per {self.per}")
 
     def parts(self) -> Iterator[Table]:
         for old, new in matched(self.old.parts(), self.new.parts(), self.trace.index.path.parent):
-            yield _compare(old, new, self.kind)
+            yield _compare(self._divided(old, self.old), self._divided(new, self.new), self.kind)
+
+    def _divided(self, table: Table, side: Statistics) -> Table:
+        if self.per == "run":
+            return table
+        start, end = side.scope.limits(side.trace.index)
+        if self.per == "second" and start == end:
+            raise TraceError("a run of no length has nothing per second")
+        divisor = (end - start) / 1e9 if self.per == "second" else table.columns["count"]
+        columns = dict(table.columns)
+        for key in _SUMS & columns.keys():
+            if key.endswith("_ns"):
+                columns[key] = np.rint(columns[key].astype(np.float64) / divisor).astype(np.int64)
+            elif self.per == "second":
+                columns[key] = columns[key] / divisor
+        return replace(table, columns=columns)
 
     def order(self, sort: str | None = None, reverse: bool = False) -> Order:
         """By the size of the change in a measure, up or down; by `change` in proportion; or by `old_M` or `new_M`."""

@@ -1,11 +1,12 @@
 """What statistics are grouped by. A key of `--by` is a class here, and an entry in `_BY_KEY`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, cast
 
 import numpy as np
 
+from ...core.arrays import distinct, unique
 from ...core.errors import TraceError
 from ...core.model import Array, Kind
 from ...core.numbering import integers, number, numbering
@@ -15,9 +16,11 @@ from ..events.listing import list_by
 from ..events.ordering import FILE_ORDER
 from ..scope.arg_values import arg_text
 from ..scope.filter_syntax import quote
+from ..scope.name_patterns import pattern_of
 from ..scope.selection import Scope, select
 
-MAX_ARG_VALUES = 1_000_000
+MAX_VALUES = 1_000_000
+KEY_SEPARATOR = " | "
 
 _ARGS_AT_ONCE = 1 << 15
 
@@ -30,6 +33,10 @@ class Grouping:
         self.index, self.by, self._across_traces = index, by, across_traces
         self.merged = self._merged()
         """Each id's group, where several have one name: addresses in one function, or threads."""
+
+    @property
+    def is_by_name(self) -> bool:
+        return self.by in ("name", "pattern")
 
     def _merged(self) -> Array | None:
         aliases = self.index.aliases
@@ -88,6 +95,30 @@ class ByThread(Grouping):
         return f"thread={quote(thread.label)} pid={quote(str(thread.pid))}"
 
 
+class ByProcess(Grouping):
+    """A process's group is its first thread."""
+
+    def _merged(self) -> Array:
+        threads = self.index.catalog.threads
+        names = self.names(np.arange(len(threads)))
+        _, places = number(names if self._across_traces else [thread.process_key for thread in threads])
+        return np.unique(places, return_index=True)[1].take(places)
+
+    def of(self, events: Events) -> Array:
+        return cast(Array, self.merged).take(events["thread"])
+
+    def names(self, groups: Array) -> list[str]:
+        threads = map(self.index.catalog.threads.__getitem__, groups.tolist())
+        return [each.process if self._across_traces and each.process else each.process_label for each in threads]
+
+    def ids(self, groups: Array) -> dict[str, Array]:
+        return {"pid": self.index.thread_facts["pid"][groups]}
+
+    def term(self, group: int) -> str:
+        pid = self.index.catalog.threads[group].pid
+        return super().term(group) + ("" if pid is None else f" pid={quote(str(pid))}")
+
+
 class BySeries(Grouping):
     """Each counter of each process."""
 
@@ -105,42 +136,127 @@ class BySeries(Grouping):
         return super().term(group) + ("" if pid is None else f" pid={quote(str(pid))}")
 
 
-class ByArg(Grouping):
+class _AsMet(Grouping):
     """Values are numbered as they are met."""
 
-    def __init__(self, index: Index, by: str) -> None:
-        super().__init__(index, by)
-        self._key = by.removeprefix("args.")
-        self._values: defaultdict[str, int] = numbering()
-        self._names: list[str] = []
+    def __init__(self, index: Index, by: str, across_traces: bool = False) -> None:
+        super().__init__(index, by, across_traces)
+        self._numbers: defaultdict[Hashable, int] = numbering()
+        self._listed: list[Any] = []
 
+    def _number(self, values: Iterable[Hashable]) -> Array:
+        groups = integers([self._numbers[value] for value in values])
+        if len(self._numbers) > MAX_VALUES:
+            raise TraceError(f"{self.by} has over {MAX_VALUES:,} values; narrow the scope to group by it")
+        return groups
+
+    def _values(self, groups: Array) -> list[Any]:
+        if len(self._listed) < len(self._numbers):
+            self._listed = list(self._numbers)
+        return [self._listed[group] for group in groups.tolist()]
+
+    def names(self, groups: Array) -> list[str]:
+        return self._values(groups)
+
+
+class ByArg(_AsMet):
     def events(self, scope: Scope, kind: Kind) -> Iterator[Events]:
         return list_by(self.index, scope, [kind], FILE_ORDER).batches(size=_ARGS_AT_ONCE)
 
     def of(self, events: Events) -> Array:
-        distinct, places = number(encoded_args(events).tolist())
-        groups = integers([self._values[arg_text(args, self._key) or ""] for args in distinct]).take(places)
-        if len(self._values) > MAX_ARG_VALUES:
-            raise TraceError(f"{self.by} has over {MAX_ARG_VALUES:,} values; narrow the scope to group by it")
-        return groups
-
-    def names(self, groups: Array) -> list[str]:
-        if len(self._names) < len(self._values):
-            self._names = list(self._values)
-        return [self._names[group] for group in groups.tolist()]
+        texts, places = number(encoded_args(events).tolist())
+        key = self.by.removeprefix("args.")
+        return self._number(arg_text(args, key) or "" for args in texts).take(places)
 
     def term_for_name(self, name: str) -> str:
-        key = f"args.{quote(self._key)}"
+        key = f"args.{quote(self.by.removeprefix('args.'))}"
         return f"{key}={quote(name)}" if name else f"!{key}~."
 
 
-_BY_KEY = {"name": Grouping, "detail": Grouping, "category": Grouping, "thread": ByThread}
+class ByPattern(_AsMet):
+    """Names with their numbers folded. Within one trace, a name that is alone in its pattern stays as it is."""
+
+    def __init__(self, index: Index, by: str, across_traces: bool = False) -> None:
+        super().__init__(index, by, across_traces)
+        self._groups = np.zeros(index.string_count, np.int32)  # 1 more than the group; 0 until met
+        self._only_name: dict[int, str | None] = {}
+
+    def of(self, events: Events) -> Array:
+        if len(new := unique(events["name"][self._groups.take(events["name"]) == 0])):
+            names = self.index.strings(new)
+            groups = self._number(map(pattern_of, names))
+            for group, name in zip(groups.tolist(), names, strict=True):
+                if self._only_name.setdefault(group, name) != name:
+                    self._only_name[group] = None
+            self._groups[new] = groups + 1
+        return self._groups.take(events["name"]).astype(np.int64) - 1
+
+    def names(self, groups: Array) -> list[str]:
+        patterns = self._values(groups)
+        if self._across_traces:
+            return patterns
+        return [self._only_name[group] or pattern for group, pattern in zip(groups.tolist(), patterns, strict=True)]
+
+    def term_for_name(self, name: str) -> str:
+        return f"pattern={quote(pattern_of(name))}"
+
+
+class ByKeys(_AsMet):
+    """Each combination of the groups of several keys."""
+
+    def __init__(self, index: Index, by: str, across_traces: bool = False) -> None:
+        super().__init__(index, by, across_traces)
+        self._parts = [grouping_by(index, key.strip(), across_traces) for key in by.split(",")]
+
+    def events(self, scope: Scope, kind: Kind) -> Iterator[Events]:
+        return max(self._parts, key=lambda part: isinstance(part, ByArg)).events(scope, kind)
+
+    def of(self, events: Events) -> Array:
+        columns = [part.of(events) for part in self._parts]
+        firsts = places = np.zeros(len(events), np.int64)
+        for column in columns:
+            firsts, places = distinct(places.astype(np.int64) << 32 | column)
+        return self._number(zip(*(column[firsts].tolist() for column in columns), strict=True)).take(places)
+
+    def by_key(self, groups: Array) -> dict[str, list[str]]:
+        """The name that each key gives these groups."""
+        columns = np.array(self._values(groups), np.int64).reshape(-1, len(self._parts)).T
+        return {part.by: part.names(column) for part, column in zip(self._parts, columns, strict=True)}
+
+    def names(self, groups: Array) -> list[str]:
+        return list(map(KEY_SEPARATOR.join, zip(*self.by_key(groups).values(), strict=True)))
+
+    def term(self, group: int) -> str:
+        [groups] = self._values(np.array([group]))
+        return " ".join(part.term(each) for part, each in zip(self._parts, groups, strict=True))
+
+    def term_for_name(self, name: str) -> str:
+        names = name.split(KEY_SEPARATOR)
+        if len(names) != len(self._parts):  # a value holds the separator
+            known = zip(*self.by_key(np.arange(len(self._numbers))).values(), strict=True)
+            names = list(next((each for each in known if KEY_SEPARATOR.join(each) == name), names))
+        return " ".join(part.term_for_name(each) for part, each in zip(self._parts, names, strict=False))
+
+
+_BY_KEY = {
+    "name": Grouping,
+    "detail": Grouping,
+    "category": Grouping,
+    "thread": ByThread,
+    "process": ByProcess,
+    "pattern": ByPattern,
+}
 GROUPINGS = tuple(_BY_KEY)
 
 
 def grouping_by(index: Index, by: str, across_traces: bool = False) -> Grouping:
+    """`by` is a key, or several with commas between them."""
     if by in _BY_KEY:
         return _BY_KEY[by](index, by, across_traces)
-    if by.startswith("args.") and by != "args.":
+    keys = [key.strip() for key in by.split(",")]
+    is_one_arg = by.startswith("args.") and not any(key in _BY_KEY or key.startswith("args.") for key in keys[1:])
+    if is_one_arg and by != "args.":
         return ByArg(index, by)
+    if len(keys) > 1:
+        return ByKeys(index, by, across_traces)
     raise TraceError(f"cannot group by {by!r}; choose from {', '.join(GROUPINGS)} or args.KEY")

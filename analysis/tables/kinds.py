@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,11 +16,13 @@ from ..scope.filter_syntax import quote
 from ..scope.selection import Scope
 from ..symbolized import Symbolized
 from . import statistics
-from .grouping import GROUPINGS, BySeries, ByThread, Grouping, grouping_by
+from .grouping import GROUPINGS, ByKeys, BySeries, ByThread, Grouping, grouping_by
 from .table import Order, Row, Rows, Table, by_column, sorted_parts
+from .work import WORK_COLUMNS, has_cpu_time
 
 if TYPE_CHECKING:
     from ..profiles.transforms import Transforms
+    from .over_time import OverTime
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,7 @@ SPANS = StatKind(
     "spans",
     Kind.SPAN,
     statistics.of_spans,
-    statistics.SPAN_COLUMNS,
+    (*statistics.SPAN_COLUMNS, *WORK_COLUMNS),
     sort="total_ns",
     # Self time names the cause, where total names its callers.
     compared=("self_ns", "total_ns", "count", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns"),
@@ -170,6 +173,8 @@ class Statistics(GroupedRows):
     by: str = "name"
     transforms: "Transforms" = ()
     across_traces: bool = False
+    by_work: bool = False
+    """Whether spans have their busy time, and go by it unless another order is asked for."""
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -178,9 +183,29 @@ class Statistics(GroupedRows):
         return kind.fixed_grouping(index) if kind.fixed_grouping else grouping
 
     def parts(self) -> Iterable[Table]:
-        for part in self.kind.add_up(self.grouping, self.scope) if self.kind.add_up else [self._of_samples()]:
+        add_up = partial(statistics.of_spans, work=self._work_columns) if self.kind is SPANS else self.kind.add_up
+        for part in add_up(self.grouping, self.scope) if add_up else [self._of_samples()]:
             self.kind.check(part.columns.keys() - _IDS)
             yield part
+
+    @property
+    def _work_columns(self) -> list[str]:
+        wanted = (self.by_work, not self.across_traces and has_cpu_time(self.trace.index))
+        return list(compress(WORK_COLUMNS, wanted))
+
+    def rows(self, sort: str | None = None, top: int | None = None) -> Rows:
+        """Busy time is worked out only to sort by it. Of several keys, each but the name also has a column."""
+        if self.kind is SPANS and sort in ("busy", "busy_ns") and not self.by_work:
+            return replace(self, by_work=True).rows(sort, top)
+        parts = sorted_parts(self.parts(), self.order(sort), top, self.trace.index.path.parent)
+        return Rows(map(partial(_with_keys, self.grouping), parts) if isinstance(self.grouping, ByKeys) else parts)
+
+    def over_time(self, table: Table) -> "OverTime":
+        """For a few rows, of spans or instants."""
+        from .over_time import over_time
+
+        is_busy = np.array([bool(busy) for busy in table.columns.get("busy_ns", [0] * len(table))], bool)
+        return over_time(self.grouping, self.scope, self.kind.events, table.groups, is_busy)
 
     def _of_samples(self) -> Table:
         from ..profiles.top import Top
@@ -189,6 +214,8 @@ class Statistics(GroupedRows):
         return top.table("function" if self.by == "name" else self.by)
 
     def order(self, sort: str | None = None, reverse: bool = False) -> Order:
+        if self.by_work and sort in (None, "busy", "busy_ns"):
+            return lambda table, top: table.ordered([key if reverse else -key for key in _work_ranks(table)], top)
         sort = sort or self.kind.sort
         if self.kind is not FUNCTIONS:
             return by_column(sort, reverse)
@@ -220,3 +247,14 @@ class Statistics(GroupedRows):
     def places_of(self, table: Table, id: int) -> Array:
         """The row that an event counts in, if there is one. Not for samples."""
         return np.flatnonzero(table.groups == self.grouping.of(self.trace.index.events(id))[0])
+
+
+def _work_ranks(table: Table) -> list[Array]:
+    """Waits, lifetimes and async spans come after all work, by their total."""
+    busy = np.array([-1 if each is None else each for each in table.columns["busy_ns"]], np.int64)
+    return [busy, table.columns["total_ns"].astype(np.float64)]
+
+
+def _with_keys(grouping: ByKeys, table: Table) -> Table:
+    keys = {key: np.array(names, object) for key, names in grouping.by_key(table.groups).items() if key != "name"}
+    return replace(table, columns=table.columns | keys)

@@ -15,26 +15,46 @@ from ...core.model import Array, Kind
 from ...index.reading.ranking import Ranking
 from ...index.reading.store import Index
 from ..scope.filter_syntax import quote
+from ..scope.name_patterns import pattern_instead
 from ..scope.naming_hint import no_such_name
 from ..scope.selection import Scope, select
+from ..timeline.cells import Window, spread
 from .distribution import histogram, percentiles
 from .table import Row
 
 _KINDS = (Kind.SPAN, Kind.INSTANT)
 _BUCKETS = 10
+_STRETCHES = 4096
 
 
 class Periods:
-    """The figures cover every period; the `keep` slowest are also kept one by one."""
+    """The figures cover every period; the `keep` slowest are also kept one by one.
+
+    A name that has no period stands for its pattern.
+    """
 
     def __init__(self, index: Index, scope: Scope, name: str, keep: int | None) -> None:
         if index.header.is_untimed:
             raise TraceError("this profile has no times, so it has no periods")
-        self.index, self.name, self._scope = index, name, scope.narrowed(f"name={quote(name)}")
-        self.longest_first = Ranking(index.path.parent)
+        self.index, self.name = index, name
+        start, end = scope.limits(index)
+        self._window = Window(start, (end - start) // _STRETCHES + 1, _STRETCHES)
+        self._peaks = np.zeros(_STRETCHES, np.int64)  # the longest period that starts in each
+        self._events = 0
+        self._measure(scope.narrowed(f"name={quote(name)}"), keep)
+        if not self.longest_first.count and (pattern := pattern_instead(name, occurs=bool(self._events))):
+            self.name = pattern
+            self._measure(scope.narrowed(f"pattern={quote(pattern)}"), keep)
+        if not self._events:
+            raise no_such_name(index, scope, name)
+        if not self.longest_first.count:
+            raise TraceError(f"{name} never occurs twice on one thread in scope, so it has no period")
+
+    def _measure(self, scope: Scope, keep: int | None) -> None:
+        self._scope, self.longest_first = scope, Ranking(self.index.path.parent)
         self._sum, self._squares, self._tracks = 0, 0.0, set[int]()
         self._origin: int | None = None  # squares are taken about one period, to keep their precision
-        kept, self._events = [np.zeros((3, 0), np.int64)], 0
+        kept = [np.zeros((3, 0), np.int64)]
         for tracks, starts in self._in_order():
             firsts, lasts = run_edges(tracks)
             lengths, openers = np.diff(starts), None
@@ -44,6 +64,8 @@ class Periods:
             if not len(lengths):
                 continue
             self.longest_first.add(-lengths)
+            opened = starts[:-1] if openers is None else starts[openers]
+            np.maximum.at(self._peaks, (opened - self._window.start_ns) // self._window.step_ns, lengths)
             self._origin = int(lengths[0]) if self._origin is None else self._origin
             self._sum += sum((starts[lasts] - starts[firsts]).tolist())
             self._squares += float(np.square(lengths - self._origin, dtype=np.float64).sum())
@@ -53,10 +75,15 @@ class Periods:
             kept.append(np.stack([lengths[slow], starts[rows], tracks[rows]]))
             kept = kept if keep is None else [_slowest(kept, keep)]
         self.lengths, self.starts, self.tracks = _slowest(kept, keep)
-        if not self._events:
-            raise no_such_name(index, scope, name)
-        if not self.longest_first.count:
-            raise TraceError(f"{name} never occurs twice on one thread in scope, so it has no period")
+
+    def over_time(self, cells: int) -> tuple[Window, Array]:
+        """The scope's time in so many cells, and the longest period that touches each, or 0."""
+        start, end = self._scope.limits(self.index)
+        window, used = Window(start, (end - start) // cells + 1, cells), np.flatnonzero(self._peaks)
+        starts, longest = start + used * self._window.step_ns, np.zeros(cells, np.int64)
+        which, cell, _ = spread(np.zeros_like(used), starts, starts + self._peaks[used], window)
+        np.maximum.at(longest, cell, self._peaks[used][which])
+        return window, longest
 
     def summary(self, budget_ns: int | None = None) -> dict[str, Any]:
         """Jitter is the standard deviation."""

@@ -1,10 +1,11 @@
 """Adding up the events of each group. Rows come in no order, in at least one part; a part has a bounded size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import numpy as np
 
-from ...core.arrays import Columns, run_starts
+from ...core.arrays import Columns, run_starts, take
 from ...core.model import THREAD_STATES, Kind
 from ...index.reading.name_statistics import has_statistics, stored_for, stored_tables
 from ...index.reading.store import Index
@@ -13,27 +14,38 @@ from ..scope.filter_syntax import quote
 from ..scope.selection import Scope, select, time_inside
 from .grouping import ByThread, Grouping
 from .table import Row, Table
+from .work import WorkSums, stored_work
 
 SPAN_COLUMNS = ("count", "total_ns", "self_ns", "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns")
 STATE_COLUMNS = (*(f"{state}_ns" for state in THREAD_STATES), "switches")
 
 
-def of_spans(grouping: Grouping, scope: Scope) -> Iterator[Table]:
-    def batches() -> Iterator[Measures]:
-        for spans in grouping.events(scope, Kind.SPAN):
-            yield Measures(grouping.of(spans), spans["duration"], *time_inside(spans, scope))
+def of_spans(grouping: Grouping, scope: Scope, work: Sequence[str] = ()) -> Iterator[Table]:
+    """`work` is those of `WORK_COLUMNS` that are wanted too."""
+    index, sums, passes = grouping.index, WorkSums(work), count()
 
-    index = grouping.index
-    tables = stored_tables(index) if _is_stored(grouping, scope) else tally(batches, index.path.parent)
-    yield _span_table(next(tables, dict.fromkeys(STATISTICS, np.zeros(0, np.int64))), grouping)
-    yield from (_span_table(tallied, grouping) for tallied in tables)
+    def batches() -> Iterator[Measures]:
+        is_first = not next(passes)
+        for spans in grouping.events(scope, Kind.SPAN):
+            measures = Measures(grouping.of(spans), spans["duration"], *time_inside(spans, scope))
+            if is_first:
+                sums.add(measures.group, spans, scope, measures.inside, measures.own)
+            yield measures
+
+    kept, done = stored_work(index, work) if _is_stored(grouping, scope) else None, 0
+    for tallied in tally(batches, index.path.parent) if kept is None else stored_tables(index):
+        rows = slice(done, done := done + len(tallied["group"]))
+        yield _span_table(tallied, grouping, sums.of(tallied["group"]) if kept is None else take(kept, rows))
+    if not done:
+        empty = np.zeros(0, np.int64)
+        yield _span_table(dict.fromkeys(STATISTICS, empty), grouping, sums.of(empty))
 
 
 def of_spans_named(index: Index, scope: Scope, name: str) -> list[Row]:
     grouping = Grouping(index, "name")
     if _is_stored(grouping, scope):
         stored = filter(None, (stored_for(index, id) for id in index.ids_of(name)))
-        return [row for tallied in stored for row in _span_table(tallied, grouping).rows()]
+        return [row for tallied in stored for row in _span_table(tallied, grouping, {}).rows()]
     return [row for part in of_spans(grouping, scope.narrowed(f"name={quote(name)}")) for row in part.named(name)]
 
 
@@ -41,11 +53,12 @@ def _is_stored(grouping: Grouping, scope: Scope) -> bool:
     return scope == Scope() and grouping.by == "name" and grouping.merged is None and has_statistics(grouping.index)
 
 
-def _span_table(tallied: Columns, grouping: Grouping) -> Table:
+def _span_table(tallied: Columns, grouping: Grouping, work: Columns) -> Table:
     columns = {key: tallied[key.removesuffix("_ns")] for key in SPAN_COLUMNS}
     for name in ("total", "self"):
         if tallied[f"{name}_wraps"].any():
             columns[f"{name}_ns"] = tallied[name].astype(object) + (tallied[f"{name}_wraps"].astype(object) << 64)
+    columns |= {key: np.where(values < 0, None, values) for key, values in work.items()}  # type: ignore[call-overload]
     return Table(tallied["group"], grouping.names, grouping.ids(tallied["group"]) | columns)
 
 

@@ -7,6 +7,7 @@ from .. import options as shared
 EXAMPLES = """
   tracedive diff before.json after.json
   tracedive diff before.json after.json --range ..@firstPaint --sort p99
+  tracedive diff short.json long.json --per second
   tracedive diff old/perf.data new/perf.data      shares of each profile's samples
   tracedive diff old-session new-session --kind states"""
 
@@ -15,6 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser, "old", "new")
     parser.add_argument("--kind", choices=shared.KINDS, help="default: the first of these that both have")
     parser.add_argument("--by", default="name", metavar="KEY", help="as for stats, or for functions as for top")
+    parser.add_argument(
+        "--per", choices=("run", "second", "instance"), default="run", help="for runs of unequal length"
+    )
     parser.add_argument(
         "--sort", metavar="COLUMN", help="whose change comes first: self (default), total, count, p99..."
     )
@@ -29,7 +33,7 @@ def run(options: Namespace) -> None:
     from ..output import open_output
 
     old, new = open_one_of_two(options, options.old), open_one_of_two(options, options.new)
-    comparison = new.diff(old, options.kind and kind_named(options.kind), options.by)
+    comparison = new.diff(old, options.kind and kind_named(options.kind), options.by, per=options.per)
     with open_output(options, old.index, new.index) as out:
         rows = comparison.rows(options.sort, options.top)
         if out.style != "table":

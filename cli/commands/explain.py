@@ -12,7 +12,7 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
-    parser.add_argument("name", metavar="NAME", help="a span's exact name")
+    parser.add_argument("name", metavar="NAME", help="a span's exact name, or a pattern such as step#N")
     shared.add_scope(parser)
     shared.add_output(parser, top=6, json_top=6)
 

@@ -13,7 +13,9 @@ _BAR_CELLS = 40
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
-    parser.add_argument("name", metavar="NAME", help="the exact name of a span or an instant")
+    parser.add_argument(
+        "name", metavar="NAME", help="the exact name of a span or an instant, or a pattern such as step#N"
+    )
     parser.add_argument("--budget", metavar="T", help="count the periods longer than this, such as 16.7ms")
     shared.add_scope(parser)
     shared.add_output(parser, json_top=30)
@@ -35,7 +37,7 @@ def run(options: Namespace) -> None:
             out.json(found)
             return
         first, second = period_phrases(found)
-        out.lines([f"{options.name}: {', '.join(first)}", ", ".join(second), ""])
+        out.lines([f"{periods.name}: {', '.join(first)}", ", ".join(second), ""])
         most = max(bucket["count"] for bucket in found["histogram"])
         bars = [
             {"from_ns": each["from_ns"], "count": each["count"], "": "#" * -(-each["count"] * _BAR_CELLS // most)}

@@ -8,6 +8,7 @@ EXAMPLES = """
   tracedive stats trace.json --sort self
   tracedive stats trace.json --range 1.5s..2s --where 'thread:main dur>1ms'
   tracedive stats trace.json --where name=GSource.dispatch --by detail
+  tracedive stats trace.json --by name,args.op --sort busy
   tracedive stats trace.json --kind counters --csv -o counters.csv"""
 
 
@@ -15,10 +16,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
     parser.add_argument("--kind", choices=[kind for kind in shared.KINDS if kind != "functions"], default="spans")
     parser.add_argument(
-        "--by", default="name", metavar="KEY", help="name (default), detail, category, thread or args.KEY"
+        "--by",
+        default="name",
+        metavar="KEY",
+        help="name (default), pattern (the name with its numbers folded), detail, category, thread, process or "
+        "args.KEY; or several, with commas",
     )
     parser.add_argument(
-        "--sort", metavar="COLUMN", help="name, or a column such as self, count or p99 (default: total)"
+        "--sort", metavar="COLUMN", help="name, or a column such as self, busy, count or p99 (default: total)"
     )
     shared.add_scope(parser)
     shared.add_output(parser)
@@ -31,7 +36,8 @@ def run(options: Namespace) -> None:
     kind = kind_named(options.kind)
     with open_query(options) as (query, out):
         rows = query.stats(kind, options.by).rows(options.sort, options.top)
-        shown = rows.keys
+        keys = {key.strip() for key in options.by.split(",")} - {"name"}
+        shown = [key for key in rows.keys if key not in keys]
         if kind.narrow and out.columns < 100:
             wanted = ("name", *kind.narrow[:6], rows.first.key_for(options.sort or kind.sort))
             shown = [key for key in shown if key in wanted]

@@ -115,7 +115,7 @@ def test_a_wrong_name_gets_a_suggestion(load):
 def test_in_the_explorer_and_on_the_command_line(tmp_path, cli):
     path = tmp_path / "frames.json"
     path.write_text(json.dumps([e for e in frames(slow_layout_ms=12) if not 100_000 <= e["ts"] < 200_000]))
-    screen = explore(path).keys("SX")
+    screen = explore(path).keys("S/frame<enter>X")
     assert "layout: 10.0ms of the extra 10.0ms." in screen.text
     assert "[Stats]" in screen.keys("q").lines[0]
     assert (screen.keys("X<enter>").event.name, screen.event.start_ns) == ("layout", 300 * MS)

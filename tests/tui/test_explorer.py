@@ -114,14 +114,14 @@ def test_first_screen(path):
         ("/args:a.example<enter>", "layout", 1),
         ("jw*", "layout", 41),
         ("w#", "frame", 95),
-        ("S<enter><enter>", "frame", 40),
-        ("S<enter>j<enter>", "frame", 0),
-        ("S<enter><enter>]q]q", "frame", 95),
-        ("S<enter><enter>]q]q[q", "frame", 0),
-        ("S<enter><enter>ou", "frame", 40),
-        ("S<enter><enter>o<ctrl+o><ctrl+r>", "layout", 41),
-        ("SjT", "layout", 1),
-        ("SjT]q", "paint", 72),
+        ("Sjj<enter><enter>", "frame", 40),
+        ("Sjj<enter>j<enter>", "frame", 0),
+        ("Sjj<enter><enter>]q]q", "frame", 95),
+        ("Sjj<enter><enter>]q]q[q", "frame", 0),
+        ("Sjj<enter><enter>ou", "frame", 40),
+        ("Sjj<enter><enter>o<ctrl+o><ctrl+r>", "layout", 41),
+        ("SjkT", "layout", 1),
+        ("SjkT]q", "paint", 72),
         ("2woE", "layout", 41),
         ("2woEjT", "fps", 50),
         ("E/paint<enter>n", "paint", 72),
@@ -132,7 +132,7 @@ def test_first_screen(path):
         ("?:instances layout<enter>", "layout", 41),
         (":row 1/x/0/0/thread/<enter>", "frame", 0),
         ("E$hhs", "frame", 40),
-        ("S<enter>jE", "frame", 0),
+        ("Sjj<enter>jE", "frame", 0),
         ("&paint<enter>W", "paint", 12),
         ("&dur>25ms<enter>w", "frame", 40),
         (":45ms<enter>", "frame", 40),
@@ -211,24 +211,24 @@ def test_a_range_snaps_to_edges(screen):
 def test_a_time_becomes_the_scope(screen, keys):
     screen.keys(keys)
     assert "40ms..+50.0ms" in screen.lines[0]
-    assert names(screen) == ["frame", "layout", "paint"]
+    assert names(screen) == ["layout", "paint", "frame"]
     assert len(names(screen.keys("U"))) == 5
 
 
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ("S", ["frame", "layout", "paint", "decode", "blink"]),
-        ("Ss", ["blink", "decode", "paint", "layout", "frame"]),
-        ("Sls", ["layout", "paint", "frame", "decode", "blink"]),
+        ("S", ["layout", "paint", "frame", "decode", "blink"]),
+        ("Ss", ["blink", "decode", "frame", "paint", "layout"]),
+        ("S6ls", ["frame", "layout", "paint", "decode", "blink"]),
         ("S0s", ["blink", "decode", "frame", "layout", "paint"]),
-        ("S$s", ["decode", "layout", "paint", "frame", "blink"]),
-        ("Sjf", ["layout"]),
-        ("Sxx", ["paint", "decode", "blink"]),
-        ("Sxxu", ["layout", "paint", "decode", "blink"]),
+        ("S$hhs", ["decode", "layout", "paint", "frame", "blink"]),
+        ("Sjf", ["paint"]),
+        ("Sxx", ["frame", "decode", "blink"]),
+        ("Sxxu", ["paint", "frame", "decode", "blink"]),
         ("Sa", ["(none)", "table", "header"]),
         ("S3a", ["main", "worker"]),
-        ("Sjd", ["table", "header"]),
+        ("Sd", ["table", "header"]),
         ("jwd", ["table", "header"]),
         ("St", ["done"]),
         ("S2t", ["fps"]),
@@ -247,8 +247,8 @@ def test_statistics(screen, keys, expected):
 
 def test_statistics_at_80_columns(screen):
     header, first = screen.keys("S").lines[1:3]
-    assert header.split()[3:] == ["count", "total▼", "self", "p99", "max>"]
-    assert first.split() == ["frame", "3", "75.0ms", "14.0ms", "50.0ms", "50.0ms"]
+    assert header.split()[3:] == ["busy▼", "share", "count", "p50", "max", "when", "total>"]
+    assert first.split()[:7] == ["layout", "40.0ms", "██████", "46%", "2", "10.0ms", "30.0ms"]  # of 87ms
     assert "min" in screen.keys("$").lines[1]
 
 
@@ -258,10 +258,10 @@ def test_the_selection_goes_along(screen):
 
 
 def test_instances_stand_under_their_histogram(screen):
-    lines = screen.keys("S<enter>").lines
+    lines = screen.keys("Sjj<enter>").lines
     assert lines[1].startswith("frame × 3 · p50 20.0ms · p99 50.0ms")
     assert lines[4].count("█") == 3
-    assert [line.split()[2] for line in lines[7:10]] == ["50.0ms", "20.0ms", "5.00ms"]
+    assert [line.split()[1] for line in lines[7:10]] == ["50.0ms", "20.0ms", "5.00ms"]
 
 
 def test_paging(tmp_path):
@@ -411,7 +411,7 @@ def test_mouse(screen):
     assert not screen.keys("<escape>").mouse("move", x, 5).status.startswith("layout")
     assert screen.keys(":hover<enter>").mouse("move", x, 5).status.startswith("layout table")
     assert "[Stats]" in screen.click(screen.lines[0].index("Stats"), 0).lines[0]
-    assert screen.click(5, 3).click(5, 3).lines[1].startswith("layout × 2")
+    assert screen.click(5, 3).click(5, 3).lines[1].startswith("paint × 2")
 
 
 def test_tabs(path, tmp_path):
@@ -448,8 +448,8 @@ def test_a_filter_on_threads_hides_the_others(screen):
 
 
 def test_a_name_stays_selected_in_another_scope(screen):
-    assert screen.keys("S/paint<enter>&!layout<enter>").status.startswith("paint (2 of 4)")
-    assert screen.keys("U").status.startswith("paint (3 of 5)")
+    assert screen.keys("S/paint<enter>&!layout<enter>").status.startswith("paint (1 of 4)")
+    assert screen.keys("U").status.startswith("paint (2 of 5)")
 
 
 def test_no_number_is_clipped_on_the_ruler_and_no_line_in_the_help(screen):

@@ -10,6 +10,7 @@ from ...analysis.marks.storage import load_marks
 from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter
 from ...analysis.scope.naming_hint import common_names
+from ...analysis.tables.comparison import units_of
 from ...analysis.tables.grouping import GROUPINGS
 from ...analysis.tables.kinds import SPANS
 from ...analysis.tables.table import measure_name
@@ -24,7 +25,7 @@ from ..views.context import SIDES, Subject
 from ..views.tables.stats import StatsState
 from ..views.text import help_lines
 from ..views.view import Jump, ListInstances, ShowGroup, ShowTime
-from .completion import complete_filter, file_name, files
+from .completion import arg_keys, complete_filter, file_name, files
 
 _LISTED_KINDS = {
     "instant": Kind.INSTANT,
@@ -77,6 +78,10 @@ def complete_command(tab: Tab, text: str) -> tuple[int, list[str]]:
     if name in ("where", "instances"):
         start, choices = complete_filter(tab, argument)
         return len(name) + 1 + start, choices
+    if name == "by":
+        word = argument.rpartition(",")[2]
+        keys = arg_keys(tab) if word.startswith("args.") else [*GROUPINGS, "args."]
+        return len(text) - len(word), [key for key in keys if key.startswith(word)]
     word = argument.rpartition(" ")[2] if name in ("threads", "hide") else argument
     choices = COMMANDS[name.rstrip("!")].choices(tab, word) if name.rstrip("!") in COMMANDS else []
     return len(text) - len(word), [choice for choice in choices if choice.lstrip("'").lower().startswith(word.lower())]
@@ -182,6 +187,11 @@ def _diff(session: Session, side: str) -> None:
     session.tab.context.side = side
 
 
+def _per(session: Session, unit: str) -> None:
+    session.tab.switch(stats := session.tab.views.stats)
+    stats.compare_per(unit)
+
+
 def _stacks(session: Session, text: str) -> None:
     context = session.tab.context
     context.narrow(transforms=(*context.spec.transforms, Transform.parse(text)) if text else ())
@@ -241,7 +251,7 @@ COMMANDS = {
         "NAME", "go to this thread on the timeline", _row, lambda t, _: [g.label for g in t.context.trace.groups.groups]
     ),
     "view": Command("NAME", "go to this view", _view, lambda *_: VIEW_NAMES),
-    "by": Command("KEY", "group statistics, also by args.KEY", _by, lambda *_: [*GROUPINGS, "args."]),
+    "by": Command("KEY,...", "group statistics, also by args.KEY", _by),
     "kind": Command("KIND", "statistics of spans, instants and so on", _kind, lambda tab, _: [*tab.views.stats.kinds]),
     "sort": Command(
         "COLUMN",
@@ -260,7 +270,7 @@ COMMANDS = {
         "HOW",
         "the call tree: samples, spans, inverted, by KEY, callers NAME",
         _tree,
-        lambda *_: ["samples", "spans", "inverted", "top-down", "by ", "callers "],
+        lambda *_: ["samples", "spans", "inverted", "top-down", "idle", "busy", "by ", "callers "],
     ),
     "instances": Command("FILTER", "list these spans, slowest first", _instances),
     "period": Command("NAME [BUDGET]", "the time from each NAME to the next", _period, _names),
@@ -269,6 +279,7 @@ COMMANDS = {
     "e": Command("FILE", "open another trace in a new tab", lambda session, text: session.open(file_name(text)), files),
     "base": Command("FILE", "compare with this trace; alone, stop", _base, files),
     "diff": Command("SIDE", "with a base trace: difference, new or old", _diff, lambda *_: list(SIDES)),
+    "compare": Command("UNIT", "a difference per run, second or instance", _per, lambda *_: list(units_of(SPANS))),
     "w": Command(
         "FILE",
         "cut the selected range, or the scope, as Chrome JSON; :w! replaces",

@@ -80,7 +80,9 @@ BINDINGS = [
         ({"0 Home": "first", "$ End": "last"}, "first, last column"),
         ({"H": "-far_right", "L": "far_right"}, "scroll a long name"),
         ({"s": "sort"}, "sort by this column; again to reverse"),
-        ({"a": "group"}, "group by name, detail, category or thread"),
+        ({"a": "group"}, "group by name, detail, category, thread, process or pattern"),
+        ({"R": "fold_numbers"}, "fold the numbers in names, or stop"),
+        ({"r": "per"}, "a difference per run, per second or per instance"),
         ({"t": "kind"}, "spans, functions, instants, counters or states"),
         ({"c": "callers", "d": "split"}, "callers and callees; statistics of this name by detail"),
     ),
@@ -97,6 +99,7 @@ BINDINGS = [
         ({"s": "sort", "a": "group"}, "sort; group by"),
         ({"c": "callers", "r": "invert"}, "callers and callees; invert"),
         ({"R": "fold_recursion", "d": "remove"}, "fold recursion; remove this frame"),
+        ({"i": "idle"}, "show or hide waiting and idle samples"),
         ({"t": "kind", "J": "frames"}, "samples or spans; all, JS or native frames"),
     ),
 ]

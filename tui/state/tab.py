@@ -13,6 +13,7 @@ from ...core.errors import TraceError
 from ...index.reading.store import Index
 from ..draw.line import Line
 from ..draw.styles import Theme
+from ..input.keys import VIEW_KEYS
 from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject
 from ..views.tables.events import EventsView
 from ..views.tables.explain import ExplainView
@@ -42,6 +43,7 @@ class Views(NamedTuple):
 
 
 VIEW_NAMES = list(Views._fields)
+_TABBED = [name.lower() for name in VIEW_KEYS.values()]
 
 
 class Place(NamedTuple):
@@ -59,8 +61,7 @@ class Tab:
         self.context = Context(Indexed(index, settings), Queries(wake), theme, ScopeSpec(where=settings.where))
         self.waiting_range = settings.range
         """A range that was asked for, until the part of the trace that it means has been read."""
-        kinds = (InfoView, TimelineView, StatsView, EventsView, CallsView, FlameView, PeriodsView, ExplainView)
-        self.views = views = Views._make(kind(self.context) for kind in kinds)
+        self.views = views = Views._make(kind(self.context) for kind in Views.__annotations__.values())
         self.current: View[Any] = views.calls if index.header.is_untimed else views.timeline
         if settings.base:
             self.current = views.stats
@@ -150,7 +151,7 @@ class Tab:
 
     def switch(self, view: View[Any], subject: Subject | None = None) -> None:
         """Go to a view, taking along `subject`, or else whatever the user last chose."""
-        if self.current is self.views.timeline and self.views.timeline.selection:
+        if view is not self.current and self.current is self.views.timeline and self.views.timeline.selection:
             self.views.timeline.do_focus(1)
         if view is not self.current and self.context.touched:
             with suppress(TraceError):
@@ -199,7 +200,7 @@ class Tab:
         self.switch(view, subject)
 
     def do_next_view(self, count: int) -> None:
-        self.switch(self.views[VIEW_NAMES.index(cycled(VIEW_NAMES[:-1], self.current.title.lower(), count))])
+        self.switch(self.views[VIEW_NAMES.index(cycled(_TABBED, self.current.title.lower(), count))])
 
     def do_difference(self, count: int) -> None:
         if not self.context.base:

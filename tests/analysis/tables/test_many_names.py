@@ -70,6 +70,6 @@ def test_the_explorer_keeps_the_first_rows_of_each_order(load, monkeypatch):
 def test_too_many_values_of_an_arg_are_refused(load, monkeypatch):
     trace = load(spans(3)[0])
     assert len(trace.stats(by="args.n")) == 400
-    monkeypatch.setattr(grouping, "MAX_ARG_VALUES", 399)
+    monkeypatch.setattr(grouping, "MAX_VALUES", 399)
     with pytest.raises(TraceError, match=r"args\.n has over 399 values"):
         trace.stats(by="args.n")

@@ -1,5 +1,6 @@
 """The Events view: everything in scope by time, or the instances of a name under their histogram."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,17 +9,23 @@ import numpy as np
 from ....analysis.display import summary_row
 from ....analysis.events.ordering import Listing
 from ....analysis.events.records import records
+from ....analysis.scope.arg_keys import args_in_brief
 from ....analysis.scope.filter_syntax import search_filter
 from ....analysis.scope.selection import LISTED_KINDS, Scope, restrict
 from ....analysis.tables.distribution import histogram, percentiles
+from ....analysis.tables.work import has_cpu_time
 from ....core.errors import TraceError
 from ....core.model import Array, Kind
 from ....core.text import crop
 from ....core.units import format_duration, format_number, format_time
+from ....index.reading.args import encoded_args
+from ....index.reading.search import ids_at, search_rows
+from ....index.reading.store import Index
 from ...draw.bars import columns
 from ...draw.details import event_status
 from ...draw.line import Line, facts, overlay, restyle
 from ...draw.styles import BOLD, DIM, Theme
+from ...state.jobs import Pending
 from ..context import Context, Subject
 from ..view import ShowEvent
 from .table import Column, Content, TableState, TableView
@@ -92,31 +99,29 @@ class EventsView(TableView[EventsState]):
     def content(self) -> Content:
         index, listing, state = self.index, self.listing(), self.state
 
+        has_cpu = has_cpu_time(index)
+
         def rows(first: int, stop: int) -> list[list[str]]:
-            events = [
-                event for batch in records(index.events(self.ids(first, stop)), with_args=False) for event in batch
-            ]
-            return [
-                [
-                    row["name"],
-                    row["start"],
-                    row["duration"],
-                    format_duration(event.self_ns) * (event.kind == "span"),
-                    row["thread"],
-                ]
-                for event in events
-                for row in [summary_row(event, index.header.start_ns)]
-            ]
+            ids, found = self.ids(first, stop), []
+            events = [event for batch in records(index.events(ids), with_args=False) for event in batch]
+            for event, about in zip(events, self._about(ids), strict=True):
+                row = summary_row(event, index.header.start_ns)
+                if state.of and event.name == state.of.name and event.kind != "counter":
+                    row["name"] = event.detail
+                times = [event.self_ns if event.kind == "span" else None, *([event.cpu_ns] if has_cpu else [])]
+                texts = ["" if time is None else format_duration(time) for time in times]
+                found.append([f"{row['name']}  {about}".strip(), row["start"], row["duration"], *texts, row["thread"]])
+            return found
 
         start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
-        thread = Column("thread", max(self.context.width // 5, 8), is_text=True)
         return Content(
             [
-                Column("name", is_text=True),
+                Column("detail and args" if state.of else "name", is_text=True),
                 Column("start", max(start_cells, 9)),
                 Column("duration", 8),
                 Column("self", 6),
-                thread,
+                *([Column("cpu", 6)] if has_cpu else []),
+                Column("thread", max(self.context.width // (6 if has_cpu else 5), 8), is_text=True),
             ],
             len(listing),
             rows,
@@ -125,19 +130,27 @@ class EventsView(TableView[EventsState]):
             self._heading(listing, state.of) if state.of and len(listing) else (),
             "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
             name_cells=24,
+            longest_name=90 if state.of else 60,
         )
+
+    def _about(self, ids: Array) -> list[str]:
+        """What tells instances apart. No key waits for it."""
+        if self.state.of:
+            with suppress(Pending, TraceError):
+                return self.queries.need("reading args", (self.index, ids.tobytes()), partial(_about, self.index, ids))
+        return [""] * len(ids)
 
     def _heading(self, listing: Listing, of: Subject) -> list[Line]:
         count, width = f"× {format_number(len(listing))}", self.context.width
         if self.state.kinds not in _LASTING:
-            return [facts(of.name, count, ["E: all events"], width, BOLD)]
+            return [facts(of.name, count, [], width, BOLD)]
         ranking = self.context.listing("listing", self.scope, "duration", self.state.kinds).ranking
         (edges, counts), (p99, p50) = self.queries.need(
             "histogram",
             (ranking, width),
             lambda: (histogram(ranking, max(width - 2, 2)), percentiles(ranking, (99, 50))),
         )
-        figures = [f"p50 {format_duration(p50)}", f"p99 {format_duration(p99)}", "Enter: timeline", "E: all events"]
+        figures = [f"p50 {format_duration(p50)}", f"p99 {format_duration(p99)}"]
         current = (item := self.item()) and int(self.index.events(item.id)["duration"][0])
         return [facts(of.name, count, figures, width, BOLD), *draw_histogram(edges, counts, current, self.theme)]
 
@@ -146,6 +159,13 @@ class EventsView(TableView[EventsState]):
             return []
         place = f"{self.state.cursor + 1:,}/{len(self.listing()):,} "
         return [(place, DIM), *event_status(self.index, item.id, width - len(place))]
+
+    def hints(self) -> list[str]:
+        if not (item := self.item()):
+            return ["U reset", "S stats"]
+        why = ["X why"] if self.index.events(item.id)["kind"][0] == Kind.SPAN else []
+        others = "E all events" if self.state.of else "* same name"
+        return ["Enter timeline", *why, "K details", others, "s sort", "P periods", "/ find"]
 
     def list_instances(self, subject: Subject, kind: Kind) -> None:
         sort = "duration" if (kind,) in _LASTING else "start"
@@ -183,6 +203,17 @@ class EventsView(TableView[EventsState]):
         if state.of and state.kinds != (Kind.SPAN,) and (kind := _KIND_TERMS.get(state.kinds[0])):
             listed += f" kind:{kind}"
         return [listed, f"sort{'!' if state.reverse else ''} {state.sort}"]
+
+
+def _about(index: Index, ids: Array) -> list[str]:
+    """The args of each event, or else the span that it is in."""
+    events = index.events(ids)
+    texts = np.array([args_in_brief(args) for args in encoded_args(events).tolist()], object)
+    if (wanted := (texts == "") & (events["kind"] == Kind.SPAN) & (events["depth"] > 0)).any():
+        children = events.where(wanted)
+        parents = ids_at(index, search_rows(index, children["row"] - 1, children["start"], "right") - 1)
+        texts[wanted] = [f"in {name}" for name in index.strings(index.gather("name", parents))]
+    return list(texts)
 
 
 def draw_histogram(edges: Array, counts: Array, current: int | None, theme: Theme) -> list[Line]:

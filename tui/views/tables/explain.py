@@ -17,7 +17,7 @@ from ...draw.line import Line
 from ...draw.styles import BOLD, DIM, PLAIN
 from ..context import Context, Subject
 from ..view import ShowEvent
-from .table import Column, Content, TableState, TableView
+from .table import NAME_CELLS, Column, Content, TableState, TableView
 
 _ROWS = 6
 
@@ -63,16 +63,25 @@ class ExplainView(TableView[ExplainState]):
         ]
         columns = [Column(SECTION_TITLES["spans"], is_text=True), *map(Column, PART_TITLES)]
         cells, titles = [row.cells for row in rows], {place for place, row in enumerate(rows) if row.is_title}
-        return Content(columns, len(rows), lambda first, stop: cells[first:stop], heading=heading, titles=titles)
+        return Content(
+            columns,
+            len(rows),
+            lambda first, stop: cells[first:stop],
+            heading=heading,
+            titles=titles,
+            longest_name=max(NAME_CELLS, *(len(row[0]) + 1 for row in cells)),
+        )
 
     def item(self) -> ShowEvent | None:
         rows = self._explained()[1][self.state.cursor :]
         return ShowEvent(rows[0].evidence) if rows and rows[0].evidence is not None else None
 
     def status(self, width: int) -> Line:
-        if not (item := self.item()):
-            return [("Enter on a line shows its evidence · q: back", DIM)]
-        return [("Enter: ", DIM), *event_status(self.index, item.id, width - 7)]
+        return event_status(self.index, item.id, width) if (item := self.item()) else []
+
+    def hints(self) -> list[str]:
+        evidence = ["Enter show it", "X why that", "K details"] if self.item() else []
+        return [*evidence, "j next line", "u back", "T timeline"]
 
     def commands(self) -> list[str]:
         if not (spot := self.state.spot):

@@ -4,21 +4,26 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ....analysis.display import period_phrases
 from ....analysis.query import Query
 from ....analysis.tables.distribution import histogram
 from ....analysis.tables.periods import Periods
 from ....core.errors import TraceError
 from ....core.model import Array
+from ....core.text import printable
 from ....core.units import exact_time, format_duration, format_time
+from ...draw.bars import graph
 from ...draw.line import Line, facts
-from ...draw.styles import BOLD, DIM
+from ...draw.styles import BOLD, DIM, PLAIN
 from ..context import Context, Subject
 from ..view import ShowEvent
 from .events import draw_histogram
 from .table import Column, Content, TableState, TableView
 
 _LISTED = 100_000
+_STRIP_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,37 @@ class PeriodsView(TableView[PeriodsState]):
             facts("", second[0], second[1:], width),
             *draw_histogram(edges, counts, current, self.theme),
         ]
+        if self.context.height > 16:
+            heading += self._strip(periods, summary["p50_ns"] * 3 // 2 if budget is None else budget)
         over = Column("over p50" if budget is None else "over budget")
         columns = [Column("thread", is_text=True), Column("period"), over, Column("start", 10)]
-        return Content(columns, len(periods.lengths), rows, "period", heading=heading)
+        return Content(columns, len(periods.lengths), rows, "period", heading=heading, longest_name=32)
+
+    def _strip(self, periods: Periods, limit_ns: int) -> list[Line]:
+        """The longest period at each time, in the warning colour where that is over the limit."""
+        theme, origin = self.theme, self.index.header.start_ns
+        window, longest = periods.over_time(max(self.context.width - 2, 2))
+        heights = longest / max(longest.max(), 1) * _STRIP_ROWS
+        styles = [theme.warning if period > limit_ns else theme.load for period in longest.tolist()]
+        lines: list[Line] = []
+        for floor in reversed(range(_STRIP_ROWS)):
+            text = graph(np.where(heights > floor, heights - floor, np.nan), theme)
+            lines.append([(" ", PLAIN), *zip(text, styles, strict=True)])
+        first, last = (format_duration(time - origin) for time in self.context.scope.limits(self.index))
+        middle = "longest period over time".center(window.cells - len(first + last) - 2)
+        axis: Line = [(f" {theme.glyphs.tick}{first}{middle}{last}{theme.glyphs.tick}", DIM)]
+        cell = window.cell_of(int(periods.starts[min(self.state.cursor, len(periods.starts) - 1)]))
+        return [[(" " * (cell + 1), PLAIN), (theme.glyphs.down, theme.warning)], *lines, axis]
 
     def status(self, width: int) -> Line:
         place = f"{self.state.cursor + 1:,}/{self.periods().longest_first.count:,}"
-        return [(place, BOLD), (" Enter: timeline, then ]q for the next · :period 16.7ms sets a budget", DIM)]
+        [row], origin = self.periods().rows(self.state.cursor, self.state.cursor + 1), self.index.header.start_ns
+        period = f"{format_duration(row['period_ns'])} from {format_time(row['start_ns'] - origin)}"
+        others = [printable(row["thread"][:200])]
+        return [(f"{place} ", DIM), *facts(self.periods().name, period, others, width - len(place) - 1, BOLD)]
+
+    def hints(self) -> list[str]:
+        return ["Enter timeline", "]q next, from there", ":period 16.7ms sets a budget", "S stats"]
 
     def item(self) -> ShowEvent | None:
         periods, place = self.periods(), self.state.cursor

@@ -1,7 +1,9 @@
 """The Stats view."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +12,34 @@ from ....analysis.events.listing import list_events
 from ....analysis.profiles.advice import advice
 from ....analysis.profiles.functions import label
 from ....analysis.scope.filter_syntax import Term
+from ....analysis.scope.name_patterns import pattern_of
 from ....analysis.scope.selection import Scope
-from ....analysis.tables.kinds import FUNCTIONS, SPANS, STATES, GroupedRows, Statistics, StatKind, kinds_in
+from ....analysis.tables.comparison import units_of
+from ....analysis.tables.kinds import FUNCTIONS, INSTANTS, SPANS, STATES, GroupedRows, Statistics, StatKind, kinds_in
+from ....analysis.tables.over_time import OverTime
 from ....analysis.tables.table import Row, Table, first_rows, measure_name
 from ....core.errors import TraceError
-from ....core.model import Role
-from ....core.text import shorten
-from ....core.units import format_number
+from ....core.model import Array
+from ....core.text import shorten, width
+from ....core.units import counted, format_duration, format_number
+from ...draw.bars import graph
+from ...draw.labels import percent
 from ...draw.line import Line, facts
-from ...draw.styles import BOLD, DIM
-from ..context import Context, Subject
+from ...draw.styles import BOLD, DIM, PLAIN, Style, Theme
+from ...state.jobs import Pending
+from ..context import SIDES, Context, Subject
 from ..view import Jump, ListInstances, ShowCallers, ShowEvent, cycled
-from .table import Column, Content, TableState, TableView
+from .table import Cell, Column, Content, TableState, TableView
 
 _WIDE = 112
 _MAX_ROWS = 100_000
+_MEASURED_NAMES = 200
+_LONGEST_NAME = 56
+_STRETCH = 32
+_NARROW = ("busy_ns", "share", "count", "p50_ns", "max_ns", "when", "total_ns", "self_ns", "cpu_ns", "p99_ns")
+_ROOMY = ("busy_ns", "share", "count", "total_ns", "self_ns", "cpu_ns", "p50_ns", "p99_ns", "max_ns", "when")
+_IN_STATUS = {"total_ns": "total", "self_ns": "self", "cpu_ns": "CPU", "p99_ns": "p99"}
+_WAITING = "waits, lifetimes and async spans"
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,16 @@ class StatsState(TableState):
     by: str = "name"
     sort: str = ""
     reverse: bool = False
+    per: str = "run"
+    """What the sums of a difference are divided by."""
+
+
+class _Summary(NamedTuple):
+    busy_ns: int
+    most_busy_ns: int
+    waiting: int
+    """How many rows are waits, lifetimes and async spans."""
+    longest_name: int
 
 
 class StatsView(TableView[StatsState]):
@@ -50,11 +75,15 @@ class StatsView(TableView[StatsState]):
     def kind(self) -> StatKind:
         return self.state.kind or next(iter(self.kinds.values()))
 
+    @property
+    def _per(self) -> str:
+        return self.state.per if self.state.per in units_of(self.kind) else "run"
+
     def table(self) -> tuple[Table, GroupedRows]:
         context, state, kind = self.context, self.state, self.kind
         query, base = context.shown_side, context.compared_side
         question = (kind, state.by, context.spec.transforms if kind is FUNCTIONS else ())
-        asked = query.diff(base, *question) if base else query.stats(*question)
+        asked = query.diff(base, *question, self._per) if base else query.stats(*question, by_work=True)
         table, made_by = self.queries.need("statistics", asked, partial(_first_rows, asked), patient=True)
         if (order := (self._sort(table), state.reverse)) == (self._default_sort, False):
             return table, made_by
@@ -74,42 +103,114 @@ class StatsView(TableView[StatsState]):
         kind = self.kind
         if self.context.compared_side:
             return change_columns(kind)
-        first = kind.columns if kind is FUNCTIONS else kind.narrow if self.context.width < _WIDE else ()
-        return list(map(shown_column, dict.fromkeys([*first, *table.columns])))
+        if kind is SPANS:
+            first: tuple[str, ...] = _NARROW if self.context.width < _WIDE else _ROOMY
+        else:
+            first = kind.columns if kind is FUNCTIONS else ("count", "when") if kind is INSTANTS else ()
+        keys = [key for key in first if key in (*table.columns, "share", "when")]
+        return list(map(shown_column, dict.fromkeys([*keys, *table.columns])))
 
     @property
     def _default_sort(self) -> str:
-        return measure_name(self.kind.compared[0] if self.context.compared_side else self.kind.sort)
+        if self.context.compared_side:
+            return measure_name(self.kind.compared[0])
+        return "busy" if self.kind is SPANS else measure_name(self.kind.sort)
 
     def _sort(self, table: Table) -> str:
         """A column that this table has: the one chosen may be of the difference, or only of one trace."""
         sorts, chosen = {"name", *(column.sort for column in self._columns(table))}, self.state.sort
         return next((sort for sort in (chosen, measure_name(chosen)) if sort in sorts), self._default_sort)
 
+    def _over_time(self, top: int) -> tuple[int, OverTime] | None:
+        """For the rows in view and some more, and the first of them. It takes a pass over the scope."""
+        table, asked = self.table()
+        if not (isinstance(asked, Statistics) and self.kind in (SPANS, INSTANTS) and len(table)):
+            return None
+        first = top - top % _STRETCH
+        stop = first + _STRETCH + self.context.full_height
+        compute = partial(asked.over_time, table.take(slice(first, stop)))
+        return first, self.queries.need("placing in time", (table, first, stop), compute)
+
+    def _total_once(self) -> int | None:
+        """For the name under the cursor, if it nests in itself."""
+        if not (timed := self._over_time(self.state.top)):
+            return None
+        return _counted_once(self.table()[0].row(self.state.cursor), self.state.cursor - timed[0], timed[1])
+
+    def _rows(self, shown: list[ShownColumn], first: int, stop: int) -> list[list[Cell]]:
+        table, theme, summary, timed = self.table()[0], self.theme, self._summary(), None
+        with suppress(Pending, TraceError):
+            timed = self._over_time(first)
+        is_difference, (bar_cells, strip_cells) = bool(self.context.compared_side), self._graph_cells
+        rows: list[list[Cell]] = []
+        for place, row in enumerate(table.take(slice(first, stop)).rows(), first):
+            name, is_waiting = label(row["name"], row.get("module", "")) or "(none)", row.get("busy_ns", 0) is None
+            if timed and _counted_once(row, place - timed[0], timed[1]) is not None:
+                name = f"{'@' if theme.ascii else '↻'} {name}"
+            cells: list[Cell] = [name]
+            for column in shown:
+                if column.sort == "share" and is_waiting:
+                    cells.append((f"total {format_duration(row['total_ns'])}", theme.quiet))
+                elif column.sort == "share":
+                    cells.append((_share_bar(row["busy_ns"], summary, bar_cells, theme), theme.load))
+                elif column.sort == "when":
+                    strip = _strip(timed[1].amounts[place - timed[0]], strip_cells, theme) if timed else ""
+                    cells.append((strip, theme.quiet if is_waiting else theme.load))
+                else:
+                    text = column.text(row)
+                    cells.append(
+                        _coloured(text, theme) if is_difference and not column.sort.startswith(("old", "new")) else text
+                    )
+            rows.append(cells)
+        return rows
+
+    @property
+    def _graph_cells(self) -> tuple[int, int]:
+        """For the bar of the share, and for the strip."""
+        return (6, 10) if self.context.width < _WIDE + 20 else (10, 20) if self.context.width < 180 else (16, 30)
+
+    def _summary(self) -> _Summary:
+        table = self.table()[0]
+        return self.queries.need("adding up", table, partial(_summary_of, table), patient=True)
+
     def content(self) -> Content:
         table, kind = self.table()[0], self.kind
-        shown, sort = self._columns(table), self._sort(table)
-
-        def rows(first: int, stop: int) -> list[list[str]]:
-            return [
-                [label(row["name"], row.get("module", "")) or "(none)", *(column.text(row) for column in shown)]
-                for row in table.take(slice(first, stop)).rows()
-            ]
-
+        shown, sort, summary = self._columns(table), self._sort(table), self._summary()
+        rows = partial(self._rows, shown)
+        title = kind.name if kind.fixed_grouping else f"{kind.name} by {self.state.by}"
+        if self.context.compared_side and self._per != "run":
+            title = f"{self.state.by}, per {self._per}"
+        number_cells = 7 if self.context.width < _WIDE + 20 else 8
+        special = {
+            "module": Column("module", 14, is_text=True),
+            "share": Column("share", self._graph_cells[0] + 5, is_graph=True),
+            "when": Column("when", self._graph_cells[1], is_graph=True),
+        }
         columns = [
-            Column(kind.name if kind.fixed_grouping else f"{kind.name} by {self.state.by}", is_text=True, key="name"),
-            *(Column(title, 14, True, key) if key == "module" else Column(title, key=key) for title, key, _ in shown),
+            Column(title, is_text=True, key="name"),
+            *(
+                special.get(key) or Column(title, 6 if key == "busy" else number_cells, key=key)
+                for title, key, _ in shown
+            ),
         ]
+        divider = None
+        if sort == "busy" and not self.state.reverse and summary.waiting:
+            text = f"  {_WAITING}, {counted(summary.waiting, 'name' if self.state.by == 'name' else 'row')}"
+            divider = (len(table) - summary.waiting, f"{text}:", f"{text}, are below")
         return Content(
             columns,
             len(table),
             rows,
-            next(column.title for column in columns if column.key == sort),
+            next(column.title for column in columns if (column.key or column.title) == sort),
             self.state.reverse != (sort == "name"),
             [[(shorten(text, self.context.width), DIM)] for text in self._advice()[:1]],
             why_empty=f"This trace has no {kind.name}."
             if self.context.scope == Scope()
             else f"No {kind.name} are in scope. U resets it.",
+            name_cells=min(summary.longest_name, 36 if self.context.width >= _WIDE or kind is not SPANS else 24),
+            longest_name=summary.longest_name,
+            divider=divider,
+            has_names=self.state.by in ("name", "pattern"),
         )
 
     def _advice(self) -> list[str]:
@@ -129,30 +230,44 @@ class StatsView(TableView[StatsState]):
         table = self.table()[0]
         more = f", and {format_number(table.left_out)} more" if table.left_out else ""
         place = f"({self.state.cursor + 1:,} of {format_number(len(table))}{more})"
-        hints = [
-            "Enter: callers" if self.kind is FUNCTIONS else "Enter: instances",
-            "&!kind:async hides async" if self._shows_async else "",
-            "s: sort",
-            "a: group",
-            "d: by detail" if self.kind is SPANS else "",
-            f"t: {cycled(list(self.kinds), self.kind.name, 1)}" if len(self.kinds) > 1 else "",
-        ]
-        return facts(found[0]["name"] or "(none)", place, hints, width, BOLD)
+        row = found[0]
+        figures = [f"{title} {format_duration(row[key])}" for key, title in _IN_STATUS.items() if row.get(key)]
+        with suppress(Pending):
+            if (once := self._total_once()) is not None:
+                figures.insert(1, f"{format_duration(once)} counted once")
+        return facts(row["name"] or "(none)", place, figures, width, BOLD)
 
-    @property
-    def _shows_async(self) -> bool:
-        return self.kind is SPANS and Role.ASYNC in self.index.track_roles and "async" not in self.context.spec.where
+    def hints(self) -> list[str]:
+        if not (found := self._row()):
+            return ["U reset", "T timeline"]
+        kind, name = self.kind, found[0]["name"]
+        hints = ["Enter callers" if kind is FUNCTIONS else "Enter instances"]
+        if self.context.compared_side and len(units := units_of(kind)) > 1:
+            hints.append(f"r per {cycled(units, self._per, 1)}")
+        if self.context.base:
+            hints.append(f"D {cycled(SIDES, self.context.side, 1)}")
+        if kind is SPANS and self.state.by in ("name", "pattern"):
+            hints.append("X why")
+        if kind in (SPANS, INSTANTS) and self.state.by == "name" and pattern_of(name) != name:
+            hints.append("R fold numbers")
+        hints += ["s sort"] if kind.fixed_grouping else ["s sort", "a group"]
+        if len(self.kinds) > 1:
+            hints.append(f"t {cycled(list(self.kinds), kind.name, 1)}")
+        return [*hints, *(["d by detail"] if kind is SPANS else []), "l more columns", "/ find"]
 
     def subject(self) -> Subject | None:
         if not (found := self._row()):
             return None
         (row, term), by = found, self.state.by
         module = row.get("module", "" if self.kind is FUNCTIONS and not term else None)
-        return Subject(row["name"], term, module=module, is_by_name=by == "name" and self.kind is not STATES)
+        return Subject(
+            row["name"], term, module=module, is_by_name=by in ("name", "pattern") and self.kind is not STATES
+        )
 
     def record(self) -> Row | None:
         notes = {"note": "\n".join(lines)} if (lines := self._advice()) else {}
-        return (found := self._row()) and found[0] | notes
+        once = {} if (total := self._total_once()) is None else {"total_counted_once_ns": total}
+        return (found := self._row()) and found[0] | once | notes
 
     def arrive(self, subject: Subject | None) -> None:
         self.update(wanted=subject)
@@ -172,6 +287,9 @@ class StatsView(TableView[StatsState]):
         self.context.say(f"match {place + 1:,} of {len(hits):,}", beside=True)
 
     def sort_by_column(self, key: str, reverse: bool | None) -> None:
+        if key == "when":
+            raise TraceError("this column has no order")
+        key = "busy" if key == "share" else key
         turned = key == self._sort(self.table()[0]) and not self.state.reverse
         self.update(sort=key, reverse=turned if reverse is None else reverse, cursor=0)
 
@@ -182,6 +300,23 @@ class StatsView(TableView[StatsState]):
 
     def do_group(self, count: int) -> None:
         self.group_by(cycled(self.kind.groupings, self.state.by, count))
+
+    def do_fold_numbers(self, count: int) -> None:
+        if "pattern" not in self.kind.groupings or self.kind.fixed_grouping:
+            raise TraceError("only the names of spans and instants fold")
+        subject = self.subject()
+        self.group_by("name" if self.state.by == "pattern" else "pattern")
+        self.update(wanted=subject)
+
+    def compare_per(self, unit: str) -> None:
+        if not self.context.compared_side:
+            raise TraceError("this is for the difference from a base trace: use --base OLD, or :base FILE")
+        if unit not in units_of(self.kind):
+            raise TraceError(f"{self.kind.name} can be compared per {' or '.join(units_of(self.kind))}")
+        self.update(per=unit, cursor=0)
+
+    def do_per(self, count: int) -> None:
+        self.compare_per(cycled(units_of(self.kind), self._per, count))
 
     def do_kind(self, count: int) -> None:
         self.state = StatsState(kind=self.kinds[cycled(list(self.kinds), self.kind.name, count)])
@@ -202,7 +337,42 @@ class StatsView(TableView[StatsState]):
         state = self.state
         chosen = {"view": "stats", "kind": state.kind and state.kind.name, "by": "" if state.by == "name" else state.by}
         chosen["sort!" if state.reverse else "sort"] = state.sort
+        chosen["compare"] = self._per if self.context.compared_side and self._per != "run" else ""
         return [f"{command} {value}" for command, value in chosen.items() if value]
+
+
+def _summary_of(table: Table) -> _Summary:
+    column = table.columns.get("busy_ns", ())
+    busy = [each for each in column if each is not None]
+    rows = table.take(slice(_MEASURED_NAMES)).rows()
+    longest = max((width(label(row["name"][:_LONGEST_NAME], row.get("module", ""))) for row in rows), default=0)
+    room = min(longest + 2, _LONGEST_NAME) if len(table) <= _MEASURED_NAMES else _LONGEST_NAME
+    return _Summary(sum(busy), max(busy, default=0), len(column) - len(busy), max(room, 16))
+
+
+def _counted_once(row: Row, place: int, timed: OverTime) -> int | None:
+    """The total of a name that nests in itself."""
+    once = None if timed.total_once is None else int(timed.total_once[place])
+    return once if once is not None and once < row["total_ns"] else None
+
+
+def _share_bar(busy_ns: int, summary: _Summary, cells: int, theme: Theme) -> str:
+    """The busiest row fills it."""
+    whole, eighths = divmod(round(8 * cells * busy_ns / max(summary.most_busy_ns, 1)), 8)
+    bar = "#" * (whole + (eighths >= 4)) if theme.ascii else "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
+    return f"{bar:{cells}} {percent(busy_ns / max(summary.busy_ns, 1)):>4}"
+
+
+def _strip(amounts: Array, cells: int, theme: Theme) -> str:
+    amounts = amounts.reshape(cells, -1).sum(axis=1)
+    return graph(np.where(amounts > 0, amounts / max(amounts.max(), 1e-9) * 6 / 8, np.nan), theme)
+
+
+def _coloured(change: str, theme: Theme) -> Cell:
+    """More is red and less is green."""
+    if change.startswith(("+", "new")):
+        return change, Style({256: 160, 16: 1}.get(theme.colours))
+    return change, theme.good._replace(bold=False) if change.startswith(("-", "vanished")) else PLAIN
 
 
 def _first_rows(asked: GroupedRows, sort: str | None = None, reverse: bool = False) -> tuple[Table, GroupedRows]:
@@ -213,4 +383,8 @@ def _place_of(table: Table, asked: GroupedRows, subject: Subject, id: int | None
     if id is not None and isinstance(asked, Statistics) and asked.kind is not FUNCTIONS:
         return next(map(int, asked.places_of(table, id)), None)
     rows, modules = table.holding(subject.name.__eq__), table.columns.get("module")
+    if not rows and isinstance(asked, Statistics) and asked.grouping.is_by_name:  # it may be folded on one side
+        pattern = pattern_of(subject.name)
+        if asked.by == "pattern" or subject.term.startswith("pattern="):
+            rows = table.holding(lambda name: pattern_of(name) == pattern)
     return min(rows, key=lambda row: modules is not None and modules[row] != subject.module, default=None)

@@ -1,19 +1,26 @@
 """What all tables share: a cursor, columns that scroll, and one wide column of text."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from ....core.errors import TraceError
 from ....core.text import crop, printable, shorten, width
+from ...draw.labels import abbreviate
 from ...draw.line import Line, cut, plain_text, sentence
-from ...draw.styles import BOLD, HEADING, PLAIN, REVERSE
+from ...draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE, Style
 from ..context import Subject
 from ..view import Jump, Mouse, ShowEvent, View, clamp, scrolled
 
 NAME_CELLS = 36
+
+Cell: TypeAlias = str | tuple[str, Style]
+
+_DURATION = re.compile(r"[-+]?[\d.]{1,4}(ns|µs|ms|s|h|y)\+?")
+_UNIT_STYLES = {"ns": DIM, "µs": DIM, "ms": PLAIN}
 
 
 class Column(NamedTuple):
@@ -23,13 +30,15 @@ class Column(NamedTuple):
     is_text: bool = False
     key: str = ""
     """What it is sorted by, if that is not its title."""
+    is_graph: bool = False
+    """Its cells have just its width, and keep their style under the cursor."""
 
 
 class Content(NamedTuple):
     columns: Sequence[Column]
-    """The first is the name, which takes the room that is left."""
+    """The first is the name, which takes the room that is left, up to `longest_name`."""
     size: int
-    rows: Callable[[int, int], Sequence[Sequence[str]]]
+    rows: Callable[[int, int], Sequence[Sequence[Cell]]]
     """The cells of the rows from one place up to another."""
     sorted_by: str = ""
     ascending: bool = False
@@ -38,6 +47,11 @@ class Content(NamedTuple):
     name_cells: int = NAME_CELLS
     titles: Container[int] = ()
     """The rows that head a section."""
+    longest_name: int = 1 << 20
+    divider: tuple[int, str, str] | None = None
+    """A row, and the line that goes before it: as it reads there, and at the foot while the row is further down."""
+    has_names: bool = False
+    """Whether the first column is names of events, which `abbreviate` can shorten."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class TableState:
 class _Layout(NamedTuple):
     content: Content
     heading: Sequence[Line]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[Cell]]
     """Those on the screen."""
     columns: list[tuple[int, int]]
     """The place and the width of each column on the screen."""
@@ -88,18 +102,22 @@ class TableView(View[State]):
         content, state, height = self.content(), self.state, self.context.height
         cursor = clamp(state.cursor, 0, content.size - 1)
         heading = content.heading if height - len(content.heading) > 5 else ()
-        room = max(height - len(heading) - 1, 1)
+        room = max(height - len(heading) - (2 if content.divider else 1), 1)
         top = scrolled(state.top, cursor, room, content.size)
         rows = content.rows(top, min(top + room, content.size)) if content.size else []
         first, columns = self._fit_columns(content, rows)
         self._layout = _Layout(content, heading, rows, columns)
         self.update(cursor=cursor, top=top, first_column=first, wanted=None)
 
-    def _fit_columns(self, content: Content, rows: Sequence[Sequence[str]]) -> tuple[int, list[tuple[int, int]]]:
+    def _fit_columns(self, content: Content, rows: Sequence[Sequence[Cell]]) -> tuple[int, list[tuple[int, int]]]:
         """The first column to show after the name, which keeps the cursor's in view; and `_Layout.columns`."""
         room = self.context.width
         widths = [
-            max(column.cells, len(column.title) + 1, *(0 if column.is_text else len(row[place]) for row in rows))
+            max(
+                column.cells,
+                len(column.title) + 1,
+                *(0 if column.is_text else len(_shown(row[place])[0]) for row in rows),
+            )
             for place, column in enumerate(content.columns)
         ]
         spare, current = room - min(content.name_cells, room // 2) - 1, max(self._column(content), 1)
@@ -113,7 +131,8 @@ class TableView(View[State]):
         while first > 1 and len(widths) - 1 in fitting(first - 1):
             first -= 1
         others = [(place, widths[place]) for place in fitting(first)]
-        return first, [(0, max(room - sum(cells + 1 for _, cells in others) - 1, 1)), *others]
+        longest = max(content.longest_name, len(content.columns[0].title) + 1)
+        return first, [(0, clamp(room - sum(cells + 1 for _, cells in others) - 1, 1, longest)), *others]
 
     def _column(self, content: Content) -> int:
         titles, wanted = [column.title for column in content.columns], self.state.column or content.sorted_by
@@ -129,25 +148,40 @@ class TableView(View[State]):
             column = content.columns[place]
             title = column.title + arrow if column.title == content.sorted_by else column.title
             style = HEADING._replace(reverse=place == self._column(content))
-            header += [(crop(title, cells) if column.is_text else title.rjust(cells), style), (" ", HEADING)]
+            header += [
+                (crop(title, cells) if column.is_text or column.is_graph else title.rjust(cells), style),
+                (" ", HEADING),
+            ]
         goes_on = columns[-1][0] + 1 < len(content.columns)
         header[-1] = (">" if goes_on else "<" if self.state.first_column > 1 else " ", BOLD)
         lines = [*heading, header]
         for place, row in enumerate(rows, self.state.top):
-            style = REVERSE if place == self.state.cursor else HEADING if place in content.titles else PLAIN
-            lines.append([(self._row_text(content, row, columns), style)])
+            whole = REVERSE if place == self.state.cursor else HEADING if place in content.titles else None
+            line: Line = []
+            for shown, cells in columns:
+                text, style = self._cell(content, shown, row[shown], cells)
+                line += [(text, style if content.columns[shown].is_graph else whole or style), (" ", whole or PLAIN)]
+            lines.append(line)
+        if content.divider and (at := self._divider_line()) is not None:
+            first, here, below = content.divider
+            text = below if first > self.state.top + len(rows) else here
+            lines.insert(len(heading) + 1 + at, [(shorten(text, self.context.width), DIM)])
         return lines
 
-    def _row_text(self, content: Content, row: Sequence[str], shown: list[tuple[int, int]]) -> str:
-        texts = []
-        for place, cells in shown:
-            text, offset = row[place], self.state.name_offset
-            if not place and offset and width(whole := printable(text[: offset + 4 * cells])) > cells:
-                offset = min(offset, width(whole) - cells + 1)
-                texts.append(crop("…" + plain_text(cut([(whole, PLAIN)], offset, offset + cells)), cells))
-            else:
-                texts.append(crop(shorten(text, cells), cells) if content.columns[place].is_text else text.rjust(cells))
-        return " ".join(texts) + " "
+    def _divider_line(self) -> int | None:
+        """Counted from the first row on the screen."""
+        divider = self._layout.content.divider
+        return clamp(divider[0] - self.state.top, 0, len(self._layout.rows)) if divider else None
+
+    def _cell(self, content: Content, place: int, cell: Cell, cells: int) -> tuple[str, Style]:
+        if not content.columns[place].is_text:
+            text, style = _shown(cell)
+            return text.rjust(cells), style
+        (text, style), offset = (cell, PLAIN) if isinstance(cell, str) else cell, self.state.name_offset
+        if not place and offset and width(whole := printable(text[: offset + 4 * cells])) > cells:
+            offset = min(offset, width(whole) - cells + 1)
+            return crop("…" + plain_text(cut([(whole, PLAIN)], offset, offset + cells)), cells), style
+        return crop((abbreviate if content.has_names and not place else shorten)(text, cells), cells), style
 
     def step(self, count: int) -> ShowEvent | None:
         """Go on through the list from another view."""
@@ -175,7 +209,7 @@ class TableView(View[State]):
         self.do_right(99)
 
     def do_far_right(self, count: int) -> None:
-        longest = max((len(row[0]) for row in self._layout.rows), default=0)
+        longest = max((len(_shown(row[0])[0]) for row in self._layout.rows), default=0)
         self.update(name_offset=clamp(self.state.name_offset + count * NAME_CELLS // 2, 0, longest))
 
     def sort_by_column(self, key: str, reverse: bool | None) -> None:
@@ -201,8 +235,18 @@ class TableView(View[State]):
             passed = sum(edge <= mouse.x for edge in accumulate(cells + 1 for _, cells in columns[:-1]))
             self.update(column=content.columns[columns[passed][0]].title)
             self.do_sort(1)
-        elif steps := self.state.top + mouse.y - len(heading) - 1 - self.state.cursor:
+        elif (line := mouse.y - len(heading) - 1) == (divider := self._divider_line()):
+            assert content.divider
+            self.do_down(content.divider[0] - self.state.cursor)
+        elif steps := self.state.top + line - (divider is not None and line > divider) - self.state.cursor:
             self.do_down(steps)
         else:
             return self.do_enter(1)
         return None
+
+
+def _shown(cell: Cell) -> tuple[str, Style]:
+    """A number's cell. Seconds are bold and less than a millisecond is dim, unless it has a style of its own."""
+    if not isinstance(cell, str):
+        return cell
+    return cell, _UNIT_STYLES.get(found[1], BOLD) if (found := _DURATION.fullmatch(cell)) else PLAIN

@@ -1,0 +1,77 @@
+"""What takes the times of the events, for a few rows of statistics: when each happened, and its total counted once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.model import Array, Kind
+from ...index.reading.store import BlockEvents, Events
+from ..scope.filters import outermost
+from ..scope.selection import Scope, select
+from ..timeline.cells import Window, spread
+from .grouping import Grouping
+from .work import busy_inside
+
+CELLS = 60
+
+
+class OverTime(NamedTuple):
+    amounts: Array
+    """For each group and each of `CELLS` stretches of the scope: its busy time, or else its time or its count."""
+    total_once: Array | None
+    """For each name, the total of its spans that are inside no other of that name."""
+
+
+def over_time(grouping: Grouping, scope: Scope, kind: Kind, groups: Array, is_busy: Array) -> OverTime:
+    index = grouping.index
+    start, end = scope.limits(index)
+    window, amounts = Window(start, (end - start) // CELLS + 1, CELLS), np.zeros(len(groups) * CELLS)
+    places = np.full(groups.max(initial=0) + 2, -1)
+    places[groups] = np.arange(len(groups))
+    once = _TotalOnce(grouping, scope, len(groups)) if kind is Kind.SPAN and grouping.is_by_name else None
+    for batch in once.blocks() if once else grouping.events(scope, kind):
+        lines = places.take(grouping.of(batch), mode="clip")
+        if not len(events := batch.where(lines >= 0)):
+            continue
+        lines, starts, ends = lines[lines >= 0], events["start"].clip(start, end), events["end"].clip(start, end)
+        if kind is Kind.SPAN:
+            weights = np.where(is_busy[lines], busy_inside(events, scope), ends - starts)
+        else:
+            weights = np.ones(len(events))
+        which, cell, inside = spread(lines, starts, ends, window)
+        lengths = (ends - starts).take(which)
+        shares = np.divide(inside, lengths, out=np.ones(len(which)), where=lengths > 0)
+        amounts += np.bincount(cell, weights.take(which) * shares, len(amounts))
+        if once:
+            once.add(lines, events)
+    return OverTime(amounts.reshape(-1, CELLS), once.totals if once else None)
+
+
+class _TotalOnce:
+    """A span is held until no block that is still to come can have one around it or inside it."""
+
+    def __init__(self, grouping: Grouping, scope: Scope, size: int) -> None:
+        self._index, self._scope = grouping.index, scope
+        self.totals = np.zeros(size, np.int64)
+        self._held = np.zeros((3, 0), np.int64)  # track, lane and line in one number; start; end
+
+    def blocks(self) -> Iterator[BlockEvents]:
+        """From the last track and the latest end, so that each bounds those that follow."""
+        blocks = self._index.blocks
+        limits = list(zip(blocks["last_track"].tolist(), blocks["reach"].tolist(), strict=True))
+        for events in select(self._index, self._scope, [Kind.SPAN], order=lambda block: [-n for n in limits[block]]):
+            self._count_after(*limits[events.block])
+            yield events
+        self._count_after(-1, 0)
+
+    def add(self, lines: Array, spans: Events) -> None:
+        keys = (spans["track"] << 17 | spans["lane"]) * len(self.totals) + lines
+        self._held = outermost(np.concatenate([self._held, np.stack([keys, spans["start"], spans["end"]])], axis=1))
+
+    def _count_after(self, track: int, time_ns: int) -> None:
+        tracks = self._held[0] // len(self.totals) >> 17
+        done = (tracks > track) | ((tracks == track) & (self._held[1] > time_ns))
+        lengths = np.diff(self._held[1:, done].clip(*self._scope.limits(self._index)), axis=0)[0]
+        np.add.at(self.totals, self._held[0, done] % len(self.totals), lengths)
+        self._held = self._held[:, ~done]
