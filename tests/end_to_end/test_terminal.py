@@ -218,7 +218,7 @@ def test_mouse_clipboard_and_resizing(program):
 )
 def test_plain_terminals(program, env, absent):
     with Terminal([program, TRACE], env=env) as terminal:
-        terminal.send("S\r\r")
+        terminal.send("S/main\r\r\r")
         terminal.wait_for("the only one")
         assert not re.search(absent, terminal.received)
 

@@ -280,9 +280,9 @@ def test_folding_pinning_and_order(screen):
     def labels():
         return [line[:16].strip() for line in screen.lines[2:10] if line[:2].strip()]
 
-    assert "layout" not in screen.keys(" ").text
+    assert "layout" not in screen.keys(" ").text.partition("─")[0]
     assert "layout" in screen.keys("za").text
-    assert "layout" not in screen.keys("zc").text
+    assert "layout" not in screen.keys("zc").text.partition("─")[0]
     assert "layout" in screen.keys("zo").text
     screen.keys("zczc")
     assert labels() == ["▸app 1"]

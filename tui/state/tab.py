@@ -14,7 +14,7 @@ from ...index.reading.store import Index
 from ..draw.line import Line
 from ..draw.styles import Theme
 from ..input.keys import VIEW_KEYS
-from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject
+from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject, prepared
 from ..views.tables.events import EventsView
 from ..views.tables.explain import ExplainView
 from ..views.tables.periods import PeriodsView
@@ -58,7 +58,9 @@ class Tab:
     """Actions give its fields new values, and never change a value in place, so that they can be undone."""
 
     def __init__(self, index: Index, settings: Settings, theme: Theme, wake: Callable[[], None]) -> None:
-        self.context = Context(Indexed(index, settings), Queries(wake), theme, ScopeSpec(where=settings.where))
+        self.context = Context(
+            prepared(index, settings=settings), Queries(wake), theme, ScopeSpec(where=settings.where)
+        )
         self.waiting_range = settings.range
         """A range that was asked for, until the part of the trace that it means has been read."""
         self.views = views = Views._make(kind(self.context) for kind in Views.__annotations__.values())
