@@ -5,6 +5,7 @@
 """
 
 import re
+import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
@@ -13,7 +14,6 @@ import numpy as np
 
 from ...core.arrays import unique
 from ...core.model import Array
-from ...core.numbering import integers
 from ..kernel.lookup import end_rows
 from ..kernel.row_writer import Texts
 from ..kernel.scheduler import HARD_INTERRUPT, NMI, SOFT_INTERRUPT
@@ -23,6 +23,7 @@ from .chunk import Ranges
 from .syntax import FLAGS, NO_NAME, TASK
 
 _NUMBERS = ("tid", "tgid", "cpu", "is_valid")
+_pack = struct.Struct(f"{len(_NUMBERS)}q").pack
 _MAX_HEAD_BYTES = 256
 _MAX_STAMP_BYTES = 56
 _STAMP = re.compile(
@@ -41,12 +42,12 @@ class Task(NamedTuple):
     """`_NUMBERS`, packed so that many are quick to join. One that the line does not give is -1."""
 
 
-_NO_TASK = Task("", integers([-1, -1, -1, False]).tobytes())
+_NO_TASK = Task("", _pack(-1, -1, -1, False))
 
 
 def task_of(comm: bytes | None, tid: bytes | None, tgid: bytes | None = None, cpu: bytes | None = None) -> Task:
     name = "" if not comm or NO_NAME.fullmatch(comm) else comm.decode(errors="replace")
-    return Task(name, integers([*(int(number or -1) for number in (tid, tgid, cpu)), True]).tobytes())
+    return Task(name, _pack(int(tid or -1), int(tgid or -1), int(cpu or -1), True))
 
 
 @cache

@@ -7,6 +7,7 @@ shown as a thread. A task goes by the id of its first life, and the first task o
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -20,7 +21,8 @@ from .sightings import Evidence, Milestone, Sightings, Source, Step
 from .threads import Cuts, ThreadTable
 
 _CLONE_THREAD = 0x10000
-_BIRTHS = (Step.NEW_TASK, Step.FORK, Step.FIRST_WAKE)
+_CLONE, _NEW_TASK, _FORK, _FIRST_WAKE, _CLONE_RETURN, _EXEC, _EXEC_RETURN, _EXIT, _DEATH = map(int, Step)
+"""Plain numbers, since looking up the member of an enum takes longer than the rest of a step."""
 _START = attrgetter("start")
 _SOURCES = len(Source)
 
@@ -76,23 +78,22 @@ class _NameHistory:
 
     def next_time(self, tid: int, time: int) -> int:
         """When the tid is first seen from this time on; `MAX_TIME_NS` if it is not."""
-        return min([MAX_TIME_NS, *(self._times[place] for _, place, stop in self._series(tid, time) if place < stop)])
-
-    def next_name(self, tid: int, time: int) -> int:
-        """Likewise when it is first seen under another name than the one before."""
-        found, surest, names, values = MAX_TIME_NS, "", self._names, self._values
-        for start, place, stop in self._series(tid, time):
-            if place > start and _agree(surest := surest or names[values[place - 1]], names[values[place - 1]]):
-                others = (self._times[at] for at in range(place, stop) if not _agree(names[values[at]], surest))
-                found = min(found, next(others, found))
+        found, times = MAX_TIME_NS, self._times
+        for start, stop in pairwise(self._bounds[tid * _SOURCES : (tid + 1) * _SOURCES + 1]):
+            if start < stop and times[stop - 1] >= time:
+                found = min(found, times[bisect_left(times, time, start, stop)])
         return found
 
-    def _series(self, tid: int, time: int) -> Iterator[tuple[int, int, int]]:
-        """Where each starts, reaches this time, and stops. The surest comes first."""
-        for series in reversed(range(tid * _SOURCES, (tid + 1) * _SOURCES)):
-            start, stop = self._bounds[series], self._bounds[series + 1]
-            if start < stop:
-                yield start, bisect_left(self._times, time, start, stop), stop
+    def next_name(self, tid: int, time: int) -> int:
+        """Likewise when it is first seen under another name than the one before. The surest series comes first."""
+        found, surest, names, values, times = MAX_TIME_NS, "", self._names, self._values, self._times
+        for stop, start in pairwise(reversed(self._bounds[tid * _SOURCES : (tid + 1) * _SOURCES + 1])):
+            if start < stop and (place := bisect_left(times, time, start, stop)) > start:
+                surest = surest or names[values[place - 1]]
+                if place < stop and _agree(surest, names[values[place - 1]]):
+                    others = (times[at] for at in range(place, stop) if not _agree(names[values[at]], surest))
+                    found = min(found, next(others, found))
+        return found
 
 
 def _agree(one: str, other: str) -> bool:
@@ -111,9 +112,9 @@ class _Lives:
         # System calls stand in for the scheduler's own events, where those were not recorded.
         steps = {step for part in evidence.milestones for step in unique(part[:, 1]).tolist()}
         self._has_execs, self._has_forks = Step.EXEC in steps, not steps.isdisjoint((Step.NEW_TASK, Step.FORK))
-        for milestone in evidence.milestones_in_order():
-            if milestone.thread > 0 and evidence.keys[milestone.thread].tid and abs(milestone.time) < MAX_TIME_NS:
-                self._follow(milestone)
+        for time, step, tid, value, extra in evidence.milestones_in_order():
+            if tid > 0 and evidence.keys[tid].tid and abs(time) < MAX_TIME_NS:
+                self._follow(time, step, tid, value, extra)
         for tid in list(self._vacant_from):
             self._task(tid, MAX_TIME_NS - 1)
 
@@ -126,28 +127,27 @@ class _Lives:
         self._vacant_from.pop(life.tid, None)
         self.by_tid[life.tid].append(life)
 
-    def _follow(self, milestone: Milestone) -> None:
-        time, step, tid, value, extra = milestone
+    def _follow(self, time: int, step: int, tid: int, value: int, extra: int) -> None:
         task = self._task(tid, time)
-        if step == Step.CLONE:
-            task.cloning = milestone
-        elif step in _BIRTHS:
+        if step == _CLONE:
+            task.cloning = Milestone(time, step, tid, value, extra)
+        elif step in (_NEW_TASK, _FORK, _FIRST_WAKE):
             if (step <= task.birth) if task.birth else self._names.next_time(tid, task.start) < time:
                 self._add(_life_of_new_task(tid, time))
                 task = self._task(tid, time)
             task.birth = step
             if value > 0 and not task.parent:
                 _adopt(self._task(value, time), task, extra)
-        elif step == Step.CLONE_RETURN:
+        elif step == _CLONE_RETURN:
             # In a container the result is no tid of the trace's, and may be that of an older thread.
             if task.cloning and not self._has_forks and self._names.first_time(value) >= task.cloning.time:
                 _adopt(task, self._task(value, time), -1)
             task.cloning = None
-        elif step == Step.EXEC or (step == Step.EXEC_RETURN and not self._has_execs):
+        elif step == _EXEC or (step == _EXEC_RETURN and not self._has_execs):
             self._exec(tid, value if value > 0 else tid, time)
-        elif step == Step.DEATH:
+        elif step == _DEATH:
             self._end(tid, time)
-        elif step == Step.EXIT:
+        elif step == _EXIT:
             self._vacant_from[tid] = self._names.next_name(tid, time + 1)
 
     def _end(self, tid: int, time: int) -> None:

@@ -113,11 +113,11 @@ class Evidence:
         self.keys.update(zip(threads.tolist(), keys, strict=True))
         return threads
 
-    def milestones_in_order(self) -> Iterator[Milestone]:
+    def milestones_in_order(self) -> Iterator[Sequence[int]]:
         table = np.concatenate([np.zeros((0, len(Milestone._fields)), np.int64), *self.milestones])
         self.milestones, order = [table], np.lexsort((table[:, 1], table[:, 0]))
         for rows in np.array_split(order, len(order) // _MILESTONES_AT_ONCE + 1):
-            yield from map(Milestone._make, table[rows].tolist())
+            yield from table[rows].tolist()
 
     def last_names(self) -> dict[int, str]:
         """The surest of each thread, once `Threads.finish` has put them in order."""

@@ -163,7 +163,7 @@ def track_numbers(spans: Spans, tracks: dict[int, Place]) -> Array:
 
 def _starting_within(outer: Spans, inner: Spans) -> tuple[Array, Array, int]:
     """For each outer span, the first inner one that starts within it and their count; and how many counts were cut."""
-    stops = inner.start.searchsorted(outer.end)
+    stops = count_below(inner.start, outer.end)
     counts = stops - count_below(inner.start, outer.start)
     if counts.sum() <= MAX_OPEN * (len(outer.start) + len(inner.start)):
         return stops - counts, counts, 0

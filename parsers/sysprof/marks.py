@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, distinct, group_order, take, unique, where
+from ...core.arrays import Columns, concatenate, distinct, take, unique, where
+from ...core.columns import sort_order, sort_table
 from ...core.model import MAX_TIME_NS, Array, Problem, Role, Track
 from ..contract import Sink, StartOver, Stash, Work
 from .crossings import MAX_NAMES, MAX_OPEN, RARE, Place, Relations, Spans, track_numbers
@@ -89,8 +90,7 @@ def stash_marks(
         return []
     numbers = {key: number for number, key in enumerate(dict.fromkeys(each[:2] for each in labels))}
     group = np.array([numbers[each[:2]] for each in labels], np.min_scalar_type(len(numbers)))[label]
-    rows = rows[np.argsort(start[rows], kind="stable")]
-    rows = rows[group_order(group[rows])]
+    rows = rows[sort_order(group.take(rows), start.take(rows))]
     bounds = pairwise(group[rows].searchsorted(np.arange(len(numbers) + 1, dtype=group.dtype)).tolist())
     groups = {key: slice(first, stop) for key, (first, stop) in zip(numbers, bounds, strict=True) if first < stop}
     ids, label, start = out.strings([each.name for each in labels]).astype(np.int32), label[rows], start[rows]
@@ -232,8 +232,7 @@ class Marks:
                     parts[group].append(where(take(marks, rows), is_in[rows]))
         for group, tables in parts.items():
             if not all(table["is_old"].all() for table in tables):
-                marks = concatenate(tables)
-                yield group, take(marks, np.argsort(marks["start"], kind="stable"))
+                yield group, sort_table(concatenate(tables), "start")
 
     def _spans(self, marks: Columns) -> tuple[Array, Spans]:
         rows = np.flatnonzero(marks["end"] > marks["start"])
