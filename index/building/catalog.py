@@ -1,6 +1,7 @@
 """The small tables of an index: threads, tracks and problems."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from ...core.model import Id, Problem, Thread
 from ...parsers.contract import Reader
@@ -16,23 +17,33 @@ def make_catalog(
 ) -> Catalog:
     threads: list[Thread] = list(tables.values["threads"])
     tracks = [TrackInfo(int(thread), role, name) for thread, role, name in tables.values["tracks"]]
-    listed = used_threads | {tracks[track].thread for track in used_tracks}
-    names = {d.thread: d.name for d in descriptions if d.name and not d.weak}
-    weak_names = {threads[d.thread].tid: d.name for d in descriptions if d.name and d.weak}
-    tags = {d.thread: d.tag for d in descriptions if d.tag is not None}
-    placed = {d.thread: threads[d.process] for d in descriptions if d.process is not None}
-    ranks = {d.thread: d.rank for d in descriptions if d.rank is not None}
-    idle = {d.thread for d in descriptions if d.idle}
-    ids = tables.values["threads"]
+    ids, count = tables.values["threads"], len(threads)
+    # Lists by id take far less memory than dicts. Their last place is for a process that has no id.
+    names, tags, ranks, listed = [""] * (count + 1), [""] * (count + 1), [0] * (count + 1), [False] * count
+    placed: list[Thread | None] = [None] * count
+    weak_names, idle = {}, {each.thread for each in descriptions if each.idle}
+    for id in chain(used_threads, (tracks[track].thread for track in used_tracks)):
+        listed[id] = True
+    for each in descriptions:
+        if each.name and each.weak:
+            weak_names[threads[each.thread].tid] = each.name
+        elif each.name:
+            names[each.thread] = each.name
+        if each.tag is not None:
+            tags[each.thread] = each.tag
+        if each.process is not None:
+            placed[each.thread] = threads[each.process]
+        if each.rank is not None:
+            ranks[each.thread] = each.rank
 
     def info(id: int, thread: Thread) -> ThreadInfo:
-        pid, _, serial = key = thread if thread.tid is None else placed.get(id) or (thread.pid, None, 0)
-        process = ids.get(key, -1)
-        process_name = names.get(process) or _default_name(pid)
-        name = "" if thread.tid is None else names.get(id) or weak_names.get(thread.tid) or _default_name(thread.tid)
-        rank, process_rank, tag = ranks.get(id, 0), ranks.get(process, 0), tags.get(process, "")
+        tid = thread.tid
+        pid, _, serial = key = thread if tid is None else placed[id] or (thread.pid, None, 0)
+        process = ids.get(key, count)
+        process_name = names[process] or _default_name(pid)
+        name = "" if tid is None else names[id] or weak_names.get(tid) or _default_name(tid)
         return ThreadInfo(
-            pid, thread.tid, name, process_name, rank, process_rank, id in listed, serial, tag, id in idle
+            pid, tid, name, process_name, ranks[id], ranks[process], listed[id], serial, tags[process], id in idle
         )
 
     return Catalog([info(id, thread) for id, thread in enumerate(threads)], tracks, list(tables.values["mappings"]))

@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -23,7 +23,9 @@ from .framing import Form, find_opening
 from .phases import HANDLERS, Batch
 from .salvage import BAD_EVENT, salvage
 from .samples import NO_ARGS, Sampled, Samples
-from .system_trace import Cuts, SystemText, read_system_trace
+
+if TYPE_CHECKING:
+    from .system_trace import SystemText
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
 _MAX_COUNTER_ARGS = 2048
@@ -67,8 +69,11 @@ class ChromeReader(Reader):
         source, opening = self._source, self._scanner.opening
         work.out.problem(BAD_EVENT, 0, opening.after_junk)
         members = opening.members | self._last_members
-        system = members.get("systemTraceEvents")
-        cuts = read_system_trace(source, system, work) if system else []
+        cuts = []
+        if system := members.get("systemTraceEvents"):
+            from .system_trace import read_system_trace
+
+            cuts = read_system_trace(source, system, work)
         describe_clock(source, members, self._scanner.legend, work.out)
         self._samples.finish(source, members, work)
         return msgspec.msgpack.encode((opening.form, self._chunks, cuts))
@@ -122,13 +127,17 @@ class ChromeReader(Reader):
         return start + text.index(b"{", position)
 
     @cached_property
-    def _table(self) -> tuple[Form, list[Chunk], list[int], Cuts]:
-        form, chunks, cuts = msgspec.msgpack.decode(self.saved, type=tuple[Form, list[Chunk], Cuts])
+    def _table(self) -> tuple[Form, list[Chunk], list[int], list[tuple[int, int]]]:
+        form, chunks, cuts = msgspec.msgpack.decode(self.saved, type=tuple[Form, list[Chunk], list[tuple[int, int]]])
         return form, chunks, [start for start, _, _ in chunks], cuts
 
     @cached_property
-    def _system_text(self) -> SystemText | None:
-        return SystemText.of(self._source, cuts) if (cuts := self._table[3]) else None
+    def _system_text(self) -> "SystemText | None":
+        if not (cuts := self._table[3]):
+            return None
+        from .system_trace import SystemText
+
+        return SystemText.of(self._source, cuts)
 
     def _chunk_of(self, locator: int) -> Chunk:
         _, chunks, starts, _ = self._table

@@ -2,11 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
 from ...core.model import TRUNCATED, Problem
 from ..json.layout import Members, Text
@@ -29,8 +29,7 @@ _SCALAR_KEYS = ("ph", "name", "cat", "pid", "tid")
 _SIGNS_OF_EVENT = [re.compile(sign, re.MULTILINE) for sign in (r'"ph"\s*+:', r'"ts"\s*+:', r'^\{"')]
 
 
-@dataclass
-class Salvage:
+class Salvage(Struct):
     events: list[bytes] = field(default_factory=list)
     """Each as valid JSON, with a phase and usable times."""
     offsets: list[int] = field(default_factory=list)

@@ -5,13 +5,13 @@ frames of `stackFrames` and the nodes of all V8 profiles form one forest, in whi
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import field
 
 from ...core.arrays import Columns, concatenate, scramble, unique
 from ...core.model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
@@ -73,8 +73,7 @@ class _StackFrame(msgspec.Struct, gc=False):
     column: Any = None
 
 
-@dataclass
-class Sampled:
+class Sampled(msgspec.Struct):
     """What a part of the file says about samples."""
 
     nodes: list[Stash] = field(default_factory=list)
