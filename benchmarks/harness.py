@@ -1,6 +1,7 @@
 """Timing whole processes side by side. Each `bench_AREA.py` here has a `run()` that prints rows through `report`."""
 
 import os
+import resource
 import select
 import shutil
 import subprocess
@@ -63,10 +64,15 @@ def empty_cache():
         yield {**os.environ, "TRACEDIVE_CACHE_DIR": folder}
 
 
+def children_cpu():
+    """To the microsecond, where `os.times` counts in steps of 10 ms."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def once(command, env=None):
-    start, before = time.perf_counter(), os.times()
+    start, before = time.perf_counter(), children_cpu()
     subprocess.run(list(map(str, command)), env=env, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return Timing(time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]))
+    return Timing(time.perf_counter() - start, children_cpu() - before)
 
 
 def timed(*command, rounds=ROUNDS):
