@@ -110,7 +110,7 @@ def view_cost(path, what, words):
 
     opening, keys, _ = VIEWS[what]
     sys.setswitchinterval(0.0005)  # as the program does
-    gc.set_threshold(5000, 2, 2)
+    gc.set_threshold(1000, 2, 2)
     start = time.perf_counter()
     screen = explore(path, size=(200, 50)).keys(opening.format(**words))
     opened = time.perf_counter() - start
