@@ -37,26 +37,25 @@ MAX_TERMS = 10_000
 
 _ALIASES = {"cat": "category", "duration": "dur", "is": "kind"}
 _NEGATED_OPERATORS = {"!=": "=", "<>": "=", "!~": "~", "!:": ":"}
+# These are compiled as they are used, since most commands have no filter.
 _QUOTED = r'"(?:[^"\\]|\\.)*"' + r"|'[^']*'"
 _KNOWN_KEY = rf"""{"|".join([*KEYS, *_ALIASES])}|args\.(?:{_QUOTED}|[^\s:=~<>!"']+)"""
 _OPERATOR = r"<=|>=|<>|==|![=~:]|:(?!:)|[=~<>]"
-_KEYED = re.compile(rf"(?:{_KNOWN_KEY})\s*(?:{_OPERATOR})")
-_TERM = re.compile(
-    rf"""(?:(?P<key>(?:{_KNOWN_KEY})(?=\s*(?:{_OPERATOR}))|[A-Za-z_]+(?=(?:{_OPERATOR})|\s+(?:[<>]=?|[=!]?=|~)\s))
+_KEYED = rf"(?:{_KNOWN_KEY})\s*(?:{_OPERATOR})"
+_TERM = rf"""(?x)
+    (?:(?P<key>(?:{_KNOWN_KEY})(?=\s*(?:{_OPERATOR}))|[A-Za-z_]+(?=(?:{_OPERATOR})|\s+(?:[<>]=?|[=!]?=|~)\s))
     \s*(?P<op>{_OPERATOR})(?P<gap>\s*))?
-    (?P<value>{_QUOTED}|[\d.]+\s+(?:[nuµμm]?s|min|h)(?!\S)|[^\s"']\S*|)""",
-    re.VERBOSE,
-)
-_SPACE = re.compile(r"\s*")
+    (?P<value>{_QUOTED}|[\d.]+\s+(?:[nuµμm]?s|min|h)(?!\S)|[^\s"']\S*|)"""
+_SPACE = r"\s*"
 # One `|` or `&` at the start of a word is text: `&str`.
-_OR = re.compile(r"(?i:or)(?![^\s(])|\|\||\|(?!\S)|(?<=[^\s(!])\|")
-_AND = re.compile(r"(?i:and)(?![^\s(])|&&|&(?!\S)|(?<=[^\s(!])&")
-_NOT = re.compile(rf"(?i:not)(?![^\s(])|!(?![=~])|-(?=[(\"']|{_KEYED.pattern})")
-_TERM_END = re.compile(rf"\s|$|{_OR.pattern}|{_AND.pattern}")
-_JOINT = re.compile(rf"(?<=[^&|(])(?:&&?|\|\||\|(?=!?{_KEYED.pattern}))(?=[^&|)>,*])")
+_OR = r"(?i:or)(?![^\s(])|\|\||\|(?!\S)|(?<=[^\s(!])\|"
+_AND = r"(?i:and)(?![^\s(])|&&|&(?!\S)|(?<=[^\s(!])&"
+_NOT = rf"(?i:not)(?![^\s(])|!(?![=~])|-(?=[(\"']|{_KEYED})"
+_TERM_END = rf"\s|$|{_OR}|{_AND}"
+_JOINT = rf"(?<=[^&|(])(?:&&?|\|\||\|(?=!?{_KEYED}))(?=[^&|)>,*])"
 """An `and` or an `or` with no spaces around it."""
-_BRACKET = re.compile(rf"(?<![^\s(!:=~<>.&|-])(?:{_QUOTED})|\\.|[()]")
-_WORDY_OPERATOR = re.compile(r"\s+(?i:(?:not\s+)?(?:in|is|like|contains|matches|equals|between))\s")
+_BRACKET = rf"(?<![^\s(!:=~<>.&|-])(?:{_QUOTED})|\\.|[()]"
+_WORDY_OPERATOR = r"\s+(?i:(?:not\s+)?(?:in|is|like|contains|matches|equals|between))\s"
 _MISTAKES = (
     (r"[‘’“”`].*", "use plain quotes"),
     (r"[<>=!~]+|-|,|.*\w,", "this is not a term"),
@@ -122,7 +121,7 @@ def inside_filter(term: Term) -> str:
 
 def search_filter(text: str) -> str:
     """A filter for what was typed as a search: itself if it has keys, else that phrase in a name or a detail."""
-    keyed = re.search(rf"(?:^|[\s!(-]){_KEYED.pattern}", text)
+    keyed = re.search(rf"(?:^|[\s!(-]){_KEYED}", text)
     return text if keyed else f"name:{quote(text)} or detail:{quote(text)}"
 
 
@@ -165,13 +164,13 @@ class _Parser:
         if self._take(_NOT):
             return self._opposite(self._operand(depth + 1), start)
         closer = self._closers.get(start)
-        if closer is not None and closer < self._end and _TERM_END.match(self._text, closer + 1, self._end):
+        if closer is not None and closer < self._end and re.compile(_TERM_END).match(self._text, closer + 1, self._end):
             return self._group(closer, depth)
         return self._term(self._end, depth)
 
     def _group(self, closer: int, depth: int) -> Clauses:
         start, whole = self._at, Term("name", ":", self._text[self._at : closer + 1])
-        if not _KEYED.search(whole.value) and self._occurs(whole):
+        if not re.search(_KEYED, whole.value) and self._occurs(whole):
             clauses = [[whole]]
         else:
             self._at, self._end, outer_end = start + 1, closer, self._end
@@ -182,14 +181,14 @@ class _Parser:
         return clauses
 
     def _term(self, end: int, depth: int) -> Clauses:
-        start, found = self._at, _TERM.match(self._text, self._at, end)
+        start, found = self._at, re.compile(_TERM).match(self._text, self._at, end)
         assert found
-        if not _TERM_END.match(self._text, found.end(), end):
+        if not re.compile(_TERM_END).match(self._text, found.end(), end):
             reason = "put a space after the closing quote" if found["value"] else "this quote is never closed"
             raise self._error(found.end(), reason)
         term, negated = self._read(found)
         is_quoted = found["value"][0] in "\"'"
-        joint = None if is_quoted else _JOINT.search(self._text, found.start("value"), found.end())
+        joint = None if is_quoted else re.compile(_JOINT).search(self._text, found.start("value"), found.end())
         if joint and not (_is_text(term) and self._occurs(self._checked(term, found))):
             return self._term(joint.start(), depth)
         clauses, self._at = [[self._checked(term, found)]], found.end()
@@ -207,11 +206,15 @@ class _Parser:
             close = get_close_matches(key.lower(), KEYS, 1)
             hint = f"did you mean {close[0]}?" if close else f"use one of {', '.join(KEYS)}, or quote the whole term"
             raise self._error(found.start(), f"no such key; {hint}")
-        if not value or (found["gap"] and any(syntax.match(value) for syntax in (_KEYED, _OR, _AND))):
+        if not value or (found["gap"] and any(re.match(syntax, value) for syntax in (_KEYED, _OR, _AND))):
             raise self._error(found.start(), "a value must follow")
-        if not found["key"] and value in KEYS and (word := _WORDY_OPERATOR.match(self._text, found.end(), self._end)):
+        if (
+            not found["key"]
+            and value in KEYS
+            and (word := re.compile(_WORDY_OPERATOR).match(self._text, found.end(), self._end))
+        ):
             raise self._error(found.end() + 1, f"`{word[0].strip()}` is no operator; use :, =, ~, < or >")
-        if not found["key"] and value[0] == "(" and _KEYED.match(value.lstrip("(!")):
+        if not found["key"] and value[0] == "(" and re.match(_KEYED, value.lstrip("(!")):
             raise self._error(found.start(), "this bracket is never closed")
         plain_op = "=" if op == "==" else _NEGATED_OPERATORS.get(op, op)
         return Term(key, plain_op, _unquote(value), arg=_unquote(arg)), op in _NEGATED_OPERATORS
@@ -253,13 +256,13 @@ class _Parser:
     def _opposite(self, clauses: Clauses, place: int) -> Clauses:
         return self._any_of([[[term._replace(negated=not term.negated)] for term in terms] for terms in clauses], place)
 
-    def _take(self, keyword: re.Pattern[str]) -> bool:
+    def _take(self, keyword: str) -> bool:
         """Step over it, to the term that must follow."""
         if not (self._skip_space() and (found := self._match(keyword))):
             return False
         self._at = found.end()
         if not self._skip_space():
-            where = "before a term" if keyword is _NOT else "between two terms"
+            where = "before a term" if keyword == _NOT else "between two terms"
             raise self._error(found.start(), f"`{found[0]}` goes {where}; quote it to find that text")
         return True
 
@@ -269,8 +272,8 @@ class _Parser:
             self._at = space.end()
         return self._at < self._end
 
-    def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        return pattern.match(self._text, self._at, self._end)
+    def _match(self, pattern: str) -> re.Match[str] | None:
+        return re.compile(pattern).match(self._text, self._at, self._end)
 
     def _error(self, place: int, reason: str) -> FilterError:
         return FilterError(self._text, place, reason)
@@ -278,7 +281,7 @@ class _Parser:
 
 def _bracket_pairs(text: str) -> Iterator[tuple[int, int]]:
     opened = []
-    for found in _BRACKET.finditer(text):
+    for found in re.finditer(_BRACKET, text):
         if found[0] == "(":
             opened.append(found.start())
         elif found[0] == ")" and opened:
