@@ -21,6 +21,9 @@ from .stopping import insist_on_stopping
 
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
+is_forked = False
+"""Whether this process is a `Forked` one, whose parent reports its death."""
+
 
 class Channel:
     """Carries objects both ways. Each side sends one and waits for the answer, or only one side sends."""
@@ -56,6 +59,7 @@ class Forked(Channel):
     """A copy of this process that runs `serve`, and exits without cleaning up anything of ours."""
 
     def __init__(self, serve: Callable[[Channel], object]) -> None:
+        global is_forked
         down, up = os.pipe(), os.pipe()
         self.pid = os.fork()
         if self.pid:
@@ -64,6 +68,7 @@ class Forked(Channel):
             super().__init__(os.fdopen(up[0], "rb"), os.fdopen(down[1], "wb"))
             return
         try:
+            is_forked = True
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             for ending in _ENDINGS:
                 signal.signal(ending, signal.SIG_DFL)

@@ -17,6 +17,7 @@ from types import ModuleType
 
 import numpy as np
 
+from ..core import processes
 from ..core.errors import TraceError
 
 HEAD_BYTES = 1 << 16
@@ -55,9 +56,9 @@ class Source:
 
     @contextmanager
     def window(self, start: int, stop: int) -> Iterator[memoryview]:
-        """The same bytes without a copy. Only for workers: touching a map of a file that has shrunk is fatal."""
+        """The same bytes; in a worker without a copy. Only there, since touching a map of a shrunk file is fatal."""
         stop = min(stop, self.size)
-        if stop <= start or self.size <= SMALL_BYTES:
+        if stop <= start or self.size <= SMALL_BYTES or not processes.is_forked:
             yield memoryview(self.read(start, stop))
             return
         aligned = start - start % mmap.ALLOCATIONGRANULARITY

@@ -13,7 +13,7 @@ _MAX_PLACES = 1000
 
 
 def make_catalog(
-    tables: Tables, descriptions: list[Description], used_tracks: Iterable[int], used_threads: set[int]
+    tables: Tables, descriptions: list[Description], used_tracks: Iterable[int], used_threads: Iterable[int]
 ) -> Catalog:
     threads: list[Thread] = list(tables.values["threads"])
     tracks = [TrackInfo(int(thread), role, name) for thread, role, name in tables.values["tracks"]]

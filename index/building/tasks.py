@@ -18,6 +18,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MIN_PIECE_BYTES = 1 << 20
+_MANY_THREADS = 100_000
+"""Their tables are then most of this process, and each worker would end up with its own copy of half of it."""
 _MARGIN_BYTES = 1 << 14
 """The end of a growing file is not read for good: a record there may be cut short, or be written again."""
 
@@ -139,7 +141,8 @@ class TaskRunner:
 
         self.collect()
         results: list[Any] = [None] * count
-        if self.has_little_work or self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes):
+        is_small = self.has_little_work or self.input_bytes <= min(SMALL_BYTES, self.budget.piece_bytes)
+        if is_small or len(self.tables.values["threads"]) > _MANY_THREADS:
             done = run_here(with_output, count)
         else:
             done = run_tasks(with_output, count, self.budget.jobs)

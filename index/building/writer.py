@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -127,8 +128,8 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
                 with table.open("rb") as source:
                     file.add(name, iter(partial(source.read, 1 << 20), b""))
         file.add("saved", [reader.saved])
-        tracks = unique(split_row_key(row_keys)[0]).tolist()
-        threads = output.listed.union(*(block.threads for block in blocks))
+        tracks = unique(split_row_key(row_keys)[0]).data
+        threads = chain(output.listed, *(block.threads for block in blocks))
         file.add("catalog", [msgspec.json.encode(make_catalog(runner.tables, output.descriptions, tracks, threads))])
 
         counts = [sum(block.record[1] for block in blocks if block.record[0] == kind) for kind in Kind]
