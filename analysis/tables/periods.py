@@ -77,13 +77,15 @@ class Periods:
         self.lengths, self.starts, self.tracks = _slowest(kept, keep)
 
     def over_time(self, cells: int) -> tuple[Window, Array]:
-        """The scope's time in so many cells, and the longest period that touches each, or 0."""
+        """The scope's time in so many cells, and the longest period that starts in each, or else runs through it."""
         start, end = self._scope.limits(self.index)
         window, used = Window(start, (end - start) // cells + 1, cells), np.flatnonzero(self._peaks)
         starts, longest = start + used * self._window.step_ns, np.zeros(cells, np.int64)
         which, cell, _ = spread(np.zeros_like(used), starts, starts + self._peaks[used], window)
         np.maximum.at(longest, cell, self._peaks[used][which])
-        return window, longest
+        starting = np.zeros(cells, np.int64)
+        np.maximum.at(starting, (starts - start) // window.step_ns, self._peaks[used])
+        return window, np.where(starting > 0, starting, longest)
 
     def summary(self, budget_ns: int | None = None) -> dict[str, Any]:
         """Jitter is the standard deviation."""

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from ...core.arrays import Columns, run_starts, take
+from ...core.arrays import Columns, run_starts
 from ...core.model import THREAD_STATES, Kind
 from ...index.reading.name_statistics import has_statistics, stored_for, stored_tables
 from ...index.reading.store import Index
@@ -14,7 +14,7 @@ from ..scope.filter_syntax import quote
 from ..scope.selection import Scope, select, time_inside
 from .grouping import ByThread, Grouping
 from .table import Row, Table
-from .work import WorkSums, stored_work
+from .work import WorkSums, work_by_name
 
 SPAN_COLUMNS = ("count", "total_ns", "self_ns", "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns", "max_ns")
 STATE_COLUMNS = (*(f"{state}_ns" for state in THREAD_STATES), "switches")
@@ -22,7 +22,7 @@ STATE_COLUMNS = (*(f"{state}_ns" for state in THREAD_STATES), "switches")
 
 def of_spans(grouping: Grouping, scope: Scope, work: Sequence[str] = ()) -> Iterator[Table]:
     """`work` is those of `WORK_COLUMNS` that are wanted too."""
-    index, sums, passes = grouping.index, WorkSums(work), count()
+    index, sums, passes = grouping.index, WorkSums(grouping.index, work), count()
 
     def batches() -> Iterator[Measures]:
         is_first = not next(passes)
@@ -32,10 +32,10 @@ def of_spans(grouping: Grouping, scope: Scope, work: Sequence[str] = ()) -> Iter
                 sums.add(measures.group, spans, scope, measures.inside, measures.own)
             yield measures
 
-    kept, done = stored_work(index, work) if _is_stored(grouping, scope) else None, 0
+    kept, done = work_by_name(index, work) if _is_stored(grouping, scope) else None, 0
     for tallied in tally(batches, index.path.parent) if kept is None else stored_tables(index):
         rows = slice(done, done := done + len(tallied["group"]))
-        yield _span_table(tallied, grouping, sums.of(tallied["group"]) if kept is None else take(kept, rows))
+        yield _span_table(tallied, grouping, sums.of(tallied["group"]) if kept is None else kept(rows))
     if not done:
         empty = np.zeros(0, np.int64)
         yield _span_table(dict.fromkeys(STATISTICS, empty), grouping, sums.of(empty))

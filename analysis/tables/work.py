@@ -1,10 +1,11 @@
 """The busy time and the CPU time of each group of spans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from ...core.arrays import Columns
+from ...core.arrays import Columns, take
 from ...core.columns import bounds
 from ...core.model import Array, Kind, Role
 from ...index.reading.name_statistics import span_names
@@ -12,6 +13,9 @@ from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, select, time_inside
 
 WORK_COLUMNS = ("busy_ns", "cpu_ns")
+
+_MAX_KEPT_NAMES = 1 << 20
+"""Storing the sums takes several copies of them in memory."""
 
 
 @kept_on_index(1)
@@ -34,57 +38,63 @@ def _in_proportion(amounts: Array, parts: Array, wholes: Array) -> Array:
     return np.where(parts == wholes, amounts, np.rint(amounts / np.maximum(wholes, 1) * parts).astype(np.int64))
 
 
-def _are_working(spans: Events, busy: Array) -> Array:
-    """All but the waits, lifetimes and async spans that have no busy time."""
+def _are_passive(spans: Events) -> Array:
+    """Waits, lifetimes and async spans."""
     from ..timeline.busy import busy_of
     from ..timeline.waits import are_waits
 
-    working: Array = busy > 0
-    if len(rest := spans.where(~working)):
-        is_async = spans.index.track_roles[rest["track"]] == Role.ASYNC
-        working[~working] = ~(is_async | are_waits(rest) | np.isin(rest["id"], busy_of(spans.index).wrapper))
-    return working
+    is_async = spans.index.track_roles[spans["track"]] == Role.ASYNC
+    passive: Array = is_async | are_waits(spans) | np.isin(spans["id"], busy_of(spans.index).wrapper)
+    return passive
 
 
 class WorkSums:
-    """Some of `WORK_COLUMNS` by group. One is None for a group in which no span counts towards it."""
+    """Some of `WORK_COLUMNS` by group.
 
-    def __init__(self, keys: Sequence[str]) -> None:
-        self._keys = keys
-        self._sums, self._counted = np.zeros((len(keys), 0), np.int64), np.zeros((len(keys), 0), bool)
+    A group has no CPU time if none of its spans has; and no busy time if all are passive, and none is busy.
+    """
+
+    def __init__(self, index: Index, keys: Sequence[str]) -> None:
+        self._keys, shape = keys, (len(keys), index.string_count)  # only the pages that are written take memory
+        self._sums, self._has = np.zeros(shape, np.int64), np.zeros(shape, bool)
 
     def add(self, groups: Array, spans: Events, scope: Scope, inside: Array, own: Array) -> None:
         """`inside` and `own` are from `time_inside`."""
         if self._keys and (missing := bounds(groups)[1] + 1 - self._sums.shape[1]) > 0:
             more = ((0, 0), (0, missing + self._sums.shape[1] // 4))
-            self._sums, self._counted = np.pad(self._sums, more), np.pad(self._counted, more)
-        for key, sums, counted in zip(self._keys, self._sums, self._counted, strict=True):
+            self._sums, self._has = np.pad(self._sums, more), np.pad(self._has, more)
+        for key, sums, has in zip(self._keys, self._sums, self._has, strict=True):
             if key == "busy_ns":
-                counts = _are_working(spans, amounts := busy_inside(spans, scope, own))
+                amounts = busy_inside(spans, scope, own)
             else:
-                counts, amounts = spans["cpu"] >= 0, _in_proportion(spans["cpu"].clip(0), inside, spans["duration"])
+                amounts = _in_proportion(spans["cpu"].clip(0), inside, spans["duration"])
             np.add.at(sums, np.ascontiguousarray(groups), np.ascontiguousarray(amounts))
-            counted[groups[counts]] = True
+            if (unknown := (sums.take(groups) == 0) & ~has.take(groups)).any():
+                counts = ~_are_passive(spans.where(unknown)) if key == "busy_ns" else spans["cpu"][unknown] >= 0
+                has[groups[unknown][counts]] = True
 
     def of(self, groups: Array) -> Columns:
-        """With -1 for None."""
+        """With -1 where a group has none."""
         return {
-            key: np.where(counted[groups], sums[groups], -1)
-            for key, sums, counted in zip(self._keys, self._sums, self._counted, strict=True)
+            key: np.where(has[groups] | (sums[groups] != 0), sums[groups], -1)
+            for key, sums, has in zip(self._keys, self._sums, self._has, strict=True)
         }
 
 
-def stored_work(index: Index, keys: Sequence[str]) -> Columns:
-    """As `WorkSums.of`, for the whole trace and each of `span_names`. It takes one pass, and is then kept."""
+def work_by_name(index: Index, keys: Sequence[str]) -> Callable[[slice], Columns]:
+    """`WorkSums.of` for a stretch of `span_names`, in the whole trace. It takes one pass, and is then kept."""
     if not keys:
-        return {}
+        return lambda rows: {}
     from ..profiles.stored import stored
 
-    def add_up() -> Columns:
-        sums = WorkSums(keys)
+    def add_up() -> WorkSums:
+        sums = WorkSums(index, keys)
         for spans in select(index, Scope(), [Kind.SPAN]):
             sums.add(spans["name"], spans, Scope(), spans["duration"], spans["self"])
-        return sums.of(span_names(index))
+        return sums
 
+    if len(names := span_names(index)) > _MAX_KEPT_NAMES:
+        sums = add_up()
+        return lambda rows: sums.of(names[rows])
     renamed = np.frombuffer(repr(index.aliases).encode(), np.uint8)  # a wait is known by its name
-    return stored(index, "-".join(keys), add_up, [renamed], kinds=[Kind.SPAN])
+    return partial(take, stored(index, "-".join(keys), lambda: add_up().of(names), [renamed], kinds=[Kind.SPAN]))

@@ -248,7 +248,7 @@ def test_statistics(screen, keys, expected):
 def test_statistics_at_80_columns(screen):
     header, first = screen.keys("S").lines[1:3]
     assert header.split()[3:] == ["busy▼", "share", "count", "p50", "max", "when", "total>"]
-    assert first.split()[:7] == ["layout", "40.0ms", "██████", "46%", "2", "10.0ms", "30.0ms"]  # of 87ms
+    assert first.split()[:7] == ["layout", "40.0ms", "███████", "46%", "2", "10.0ms", "30.0ms"]  # of 87ms
     assert "min" in screen.keys("$").lines[1]
 
 

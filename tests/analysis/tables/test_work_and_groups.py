@@ -76,8 +76,8 @@ WORK = [
 def test_stats_opens_on_work_with_waiting_below(tmp_path):
     screen = explore(written(tmp_path, WORK), theme=Theme(0, ascii=True)).keys("S")
     rows = [line.split() for line in screen.lines[2:8]]
-    assert rows[0][:5] == ["@", "fib", "1.00ms", "######", "67%"]
-    assert rows[1][:4] == ["parse", "500us", "###", "33%"]
+    assert rows[0][:5] == ["@", "fib", "1.00ms", "#######", "67%"]
+    assert rows[1][:4] == ["parse", "500us", "####", "33%"]
     assert " ".join(rows[2]) == "waits, lifetimes and async spans, 3 names:"
     assert [row[:3] for row in rows[3:]] == [
         [name, "total", total] for name, total in (("main", "10.0ms"), ("request", "8.00ms"), ("futex", "6.00ms"))
@@ -178,7 +178,7 @@ def test_they_fold_in_the_explorer(tmp_path):
 def test_the_strip_of_periods(load):
     trace = load([span("f", start, 1) for start in (0, 100, 200, 700, 800, 900, 999)])
     _, longest = Query(trace, make_scope(trace.index)).periods("f", 1).over_time(4)
-    assert longest.tolist() == [500 * US, 500 * US, 500 * US, 100 * US]
+    assert longest.tolist() == [500 * US, 500 * US, 100 * US, 100 * US]
 
 
 def test_instances_show_what_tells_them_apart(tmp_path):

@@ -114,13 +114,14 @@ class EventsView(TableView[EventsState]):
             return found
 
         start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
+        cells = 6 if self.context.width < 100 else 8
         return Content(
             [
                 Column("detail and args" if state.of else "name", is_text=True),
                 Column("start", max(start_cells, 9)),
                 Column("duration", 8),
-                Column("self", 6),
-                *([Column("cpu", 6)] if has_cpu else []),
+                Column("self", cells),
+                *([Column("cpu", cells)] if has_cpu else []),
                 Column("thread", max(self.context.width // (6 if has_cpu else 5), 8), is_text=True),
             ],
             len(listing),
@@ -130,7 +131,6 @@ class EventsView(TableView[EventsState]):
             self._heading(listing, state.of) if state.of and len(listing) else (),
             "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
             name_cells=24,
-            longest_name=90 if state.of else 60,
         )
 
     def _about(self, ids: Array) -> list[str]:

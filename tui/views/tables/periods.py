@@ -87,7 +87,7 @@ class PeriodsView(TableView[PeriodsState]):
             heading += self._strip(periods, summary["p50_ns"] * 3 // 2 if budget is None else budget)
         over = Column("over p50" if budget is None else "over budget")
         columns = [Column("thread", is_text=True), Column("period"), over, Column("start", 10)]
-        return Content(columns, len(periods.lengths), rows, "period", heading=heading, longest_name=32)
+        return Content(columns, len(periods.lengths), rows, "period", heading=heading)
 
     def _strip(self, periods: Periods, limit_ns: int) -> list[Line]:
         """The longest period at each time, in the warning colour where that is over the limit."""

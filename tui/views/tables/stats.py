@@ -167,7 +167,7 @@ class StatsView(TableView[StatsState]):
     @property
     def _graph_cells(self) -> tuple[int, int]:
         """For the bar of the share, and for the strip."""
-        return (6, 10) if self.context.width < _WIDE + 20 else (10, 20) if self.context.width < 180 else (16, 30)
+        return (7, 10) if self.context.width < _WIDE + 20 else (10, 20) if self.context.width < 180 else (16, 30)
 
     def _summary(self) -> _Summary:
         table = self.table()[0]
@@ -207,7 +207,7 @@ class StatsView(TableView[StatsState]):
             why_empty=f"This trace has no {kind.name}."
             if self.context.scope == Scope()
             else f"No {kind.name} are in scope. U resets it.",
-            name_cells=min(summary.longest_name, 36 if self.context.width >= _WIDE or kind is not SPANS else 24),
+            name_cells=min(summary.longest_name, 36 if self.context.width >= _WIDE or kind is not SPANS else 20),
             longest_name=summary.longest_name,
             divider=divider,
             has_names=self.state.by in ("name", "pattern"),

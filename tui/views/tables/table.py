@@ -16,6 +16,7 @@ from ..context import Subject
 from ..view import Jump, Mouse, ShowEvent, View, clamp, scrolled
 
 NAME_CELLS = 36
+_NAME_STEP = 24
 
 Cell: TypeAlias = str | tuple[str, Style]
 
@@ -47,7 +48,8 @@ class Content(NamedTuple):
     name_cells: int = NAME_CELLS
     titles: Container[int] = ()
     """The rows that head a section."""
-    longest_name: int = 1 << 20
+    longest_name: int = 0
+    """By default, about that on the screen."""
     divider: tuple[int, str, str] | None = None
     """A row, and the line that goes before it: as it reads there, and at the foot while the row is further down."""
     has_names: bool = False
@@ -131,7 +133,10 @@ class TableView(View[State]):
         while first > 1 and len(widths) - 1 in fitting(first - 1):
             first -= 1
         others = [(place, widths[place]) for place in fitting(first)]
-        longest = max(content.longest_name, len(content.columns[0].title) + 1)
+        on_screen = max((width(_shown(row[0])[0][:room]) for row in rows), default=0)
+        longest = max(
+            content.longest_name or (on_screen // _NAME_STEP + 1) * _NAME_STEP, len(content.columns[0].title) + 1
+        )
         return first, [(0, clamp(room - sum(cells + 1 for _, cells in others) - 1, 1, longest)), *others]
 
     def _column(self, content: Content) -> int:
