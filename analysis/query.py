@@ -58,9 +58,9 @@ class Query:
     def stats(
         self, kind: "StatKind", by: str = "name", transforms: "Transforms" = (), by_work: bool = False
     ) -> "Statistics":
-        from .tables.kinds import SPANS, Statistics
+        from .tables.kinds import Statistics
 
-        return Statistics(self.trace, self.scope, kind, by, transforms, by_work=by_work and kind is SPANS)
+        return Statistics(self.trace, self.scope, kind, by, transforms, by_work=by_work)
 
     def diff(
         self,

@@ -174,7 +174,7 @@ class Statistics(GroupedRows):
     transforms: "Transforms" = ()
     across_traces: bool = False
     by_work: bool = False
-    """Whether spans have their busy time, and go by it unless another order is asked for."""
+    """Whether waiting comes last in the default order. Spans then have their busy time, and go by it."""
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -200,6 +200,17 @@ class Statistics(GroupedRows):
         parts = sorted_parts(self.parts(), self.order(sort), top, self.trace.index.path.parent)
         return Rows(map(partial(_with_keys, self.grouping), parts) if isinstance(self.grouping, ByKeys) else parts)
 
+    def are_waiting(self, table: Table) -> Array:
+        """The rows that `by_work` puts last."""
+        from ..timeline.waits import is_wait
+
+        waiting = np.zeros(len(table), bool)
+        if "busy_ns" in table.columns:
+            waiting[:] = [busy is None for busy in table.columns["busy_ns"]]
+        elif self.by_work and self.kind is FUNCTIONS and self.by == "name":
+            waiting[table.holding(is_wait)] = True
+        return waiting
+
     def over_time(self, table: Table) -> "OverTime":
         """For a few rows, of spans or instants."""
         from .over_time import over_time
@@ -214,14 +225,14 @@ class Statistics(GroupedRows):
         return top.table("function" if self.by == "name" else self.by)
 
     def order(self, sort: str | None = None, reverse: bool = False) -> Order:
-        if self.by_work and sort in (None, "busy", "busy_ns"):
+        if self.by_work and self.kind is SPANS and sort in (None, "busy", "busy_ns"):
             return lambda table, top: table.ordered([key if reverse else -key for key in _work_ranks(table)], top)
         sort = sort or self.kind.sort
         if self.kind is not FUNCTIONS:
             return by_column(sort, reverse)
         # Samples go by their weights, which their counts need not follow. They come in the default order.
         if (sort, reverse) == (FUNCTIONS.sort, False):
-            return lambda table, top: table.take(slice(top))
+            return lambda table, top: table.take(np.argsort(self.are_waiting(table), kind="stable")[:top])
         return by_column(f"{sort}_percent" if sort in ("self", "total") else sort, reverse)
 
     def named(self, name: str) -> list[Row]:

@@ -165,7 +165,8 @@ def test_counts_are_shown_and_periods_give_the_order(tmp_path):
     screen = explore(tmp_path / "perf.txt")
     assert words(screen.keys("C"), 2) == ["1 92.0%", "4 8.0%"]
     assert screen.keys("F").lines[2].index("▏idle") == round(80 * 0.92)
-    assert words(screen.keys("S"), 3)[-2:] == words(screen.keys("ss"), 3)[-2:] == ["decode 1 92.0%", "idle 4 8.0%"]
+    expected = ["decode 1 92.0%", "waits, 1 name:", "idle 4 8.0%"]
+    assert words(screen.keys("S"), 3)[-3:] == words(screen.keys("ss"), 3)[-3:] == expected
 
 
 def test_stats_obeys_transforms(screen):
@@ -219,7 +220,7 @@ def test_spans_are_compared_by_time(tmp_path):
     ]  # fmt: skip
     assert screen.keys("F").lines[3].split()[:4] == ["▏▲layout", "+12.0ms", "▏▼paint", "-2.00ms"]
     assert "gc" in screen.keys("DD").lines[3]
-    assert words(screen.keys("S"), 3)[:2] == ["frame 1 20.0ms", "paint 1 8.00ms"]
+    assert words(screen.keys("S"), 2)[:2] == ["paint 8.00ms", "layout 4.00ms"]
 
 
 def test_samples_are_compared_by_share(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...analysis.scope.filter_syntax import FilterError, search_filter
 from ...core.errors import TraceError
+from ...core.units import format_value
 from ..draw.details import Details, describe_event, detail_lines, flatten
 from ..state.jobs import Job, Pending
 from ..state.session import Session
@@ -238,7 +239,8 @@ class Explorer:
     def details(self) -> Details:
         context, view = self.session.tab.context, self.session.tab.current.settled()
         if (id := context.event_of(view.subject()) if view.hovered is None else view.hovered) is None:
-            return Details(fields=tuple(flatten(view.record() or {"": "Nothing is under the cursor."})))
+            record = view.record() or {"": "Nothing is under the cursor."}
+            return Details(fields=tuple(flatten(dict(map(_readable, record.items())))))
         describe = partial(describe_event, view.index, id, context.trace.profile)
         return context.queries.need("reading args", id, describe, patient=True)
 
@@ -301,3 +303,10 @@ class Explorer:
 
     def do_redraw(self, count: int) -> None:
         self.session.terminal.redraw()
+
+
+def _readable(field: tuple[str, Any]) -> tuple[str, Any]:
+    key, value = field
+    if key.endswith("_ns"):
+        return key.removesuffix("_ns").replace("_", " "), format_value(key, value) or "none"
+    return field

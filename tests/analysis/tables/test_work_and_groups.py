@@ -84,8 +84,8 @@ def test_stats_opens_on_work_with_waiting_below(tmp_path):
     ]
     assert screen.lines[2].index("o") == screen.lines[1].index("when") + 7  # from 7 to 8 of 10 ms
     assert "total 1.40ms - 1.00ms counted once" in screen.status
-    assert screen.tab.view.settled().record()["total_counted_once_ns"] == 1000 * US
-    assert screen.click(3, 6).status.startswith("request")
+    assert "total counted once 1.00ms" in screen.keys("K").text
+    assert screen.keys("q").click(3, 6).status.startswith("request")
     assert screen.keys("gg").resize(80, 5).lines[3].endswith("3 names, are below")
     assert screen.resize(200, 24).lines[1].index("busy") < 24
 
@@ -199,3 +199,9 @@ def test_runs_of_unequal_length(load, tmp_path):
     screen.keys(f":base {written(tmp_path, old, 'old.json')}<enter>")
     for keys, text, colour in (("", "+40.0ms", 160), ("r", "-80.0ms", 34), ("r", "-20.0ms", 34)):
         assert {style.fg for part, style in screen.keys(keys).frame[3] if text in part} == {colour}
+
+
+def test_sampled_waits_come_last_too(tmp_path):
+    (tmp_path / "stacks.folded").write_text("main;poll 90\nmain;draw 7\nmain 3\n")
+    lines = explore(tmp_path / "stacks.folded").keys("S").lines
+    assert [line.split()[:2] for line in lines[2:6]] == [["draw", "7"], ["main", "3"], ["waits,", "1"], ["poll", "90"]]

@@ -16,7 +16,7 @@ from ....analysis.tables.distribution import histogram, percentiles
 from ....analysis.tables.work import has_cpu_time
 from ....core.errors import TraceError
 from ....core.model import Array, Kind
-from ....core.text import crop
+from ....core.text import crop, printable, shorten, width
 from ....core.units import format_duration, format_number, format_time
 from ....index.reading.args import encoded_args
 from ....index.reading.search import ids_at, search_rows
@@ -99,7 +99,7 @@ class EventsView(TableView[EventsState]):
     def content(self) -> Content:
         index, listing, state = self.index, self.listing(), self.state
 
-        has_cpu = has_cpu_time(index)
+        has_cpu, is_one_name = has_cpu_time(index), bool(state.of and state.of.term.startswith("name="))
 
         def rows(first: int, stop: int) -> list[list[str]]:
             ids, found = self.ids(first, stop), []
@@ -117,7 +117,7 @@ class EventsView(TableView[EventsState]):
         cells = 6 if self.context.width < 100 else 8
         return Content(
             [
-                Column("detail and args" if state.of else "name", is_text=True),
+                Column("name" if not state.of else "detail and args" if is_one_name else "name and args", is_text=True),
                 Column("start", max(start_cells, 9)),
                 Column("duration", 8),
                 Column("self", cells),
@@ -131,6 +131,7 @@ class EventsView(TableView[EventsState]):
             self._heading(listing, state.of) if state.of and len(listing) else (),
             "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
             name_cells=24,
+            fit_name=_start_of if state.of and not is_one_name else shorten,
         )
 
     def _about(self, ids: Array) -> list[str]:
@@ -203,6 +204,11 @@ class EventsView(TableView[EventsState]):
         if state.of and state.kinds != (Kind.SPAN,) and (kind := _KIND_TERMS.get(state.kinds[0])):
             listed += f" kind:{kind}"
         return [listed, f"sort{'!' if state.reverse else ''} {state.sort}"]
+
+
+def _start_of(text: str, cells: int) -> str:
+    text = printable(text[: cells + 1])
+    return text if width(text) <= cells else crop(text, cells - 1) + "…"
 
 
 def _about(index: Index, ids: Array) -> list[str]:

@@ -23,7 +23,7 @@ from ....core.model import Array
 from ....core.text import shorten, width
 from ....core.units import counted, format_duration, format_number
 from ...draw.bars import graph
-from ...draw.labels import percent
+from ...draw.labels import abbreviate, percent
 from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM, PLAIN, Style, Theme
 from ...state.jobs import Pending
@@ -170,8 +170,8 @@ class StatsView(TableView[StatsState]):
         return (7, 10) if self.context.width < _WIDE + 20 else (10, 20) if self.context.width < 180 else (16, 30)
 
     def _summary(self) -> _Summary:
-        table = self.table()[0]
-        return self.queries.need("adding up", table, partial(_summary_of, table), patient=True)
+        key = self.table()
+        return self.queries.need("adding up", key, partial(_summary_of, *key), patient=True)
 
     def content(self) -> Content:
         table, kind = self.table()[0], self.kind
@@ -194,8 +194,9 @@ class StatsView(TableView[StatsState]):
             ),
         ]
         divider = None
-        if sort == "busy" and not self.state.reverse and summary.waiting:
-            text = f"  {_WAITING}, {counted(summary.waiting, 'name' if self.state.by == 'name' else 'row')}"
+        if sort == self._default_sort and not self.state.reverse and summary.waiting:
+            how_many = counted(summary.waiting, "name" if self.state.by == "name" else "row")
+            text = f"  {_WAITING if kind is SPANS else 'waits'}, {how_many}"
             divider = (len(table) - summary.waiting, f"{text}:", f"{text}, are below")
         return Content(
             columns,
@@ -210,7 +211,7 @@ class StatsView(TableView[StatsState]):
             name_cells=min(summary.longest_name, 36 if self.context.width >= _WIDE or kind is not SPANS else 20),
             longest_name=summary.longest_name,
             divider=divider,
-            has_names=self.state.by in ("name", "pattern"),
+            fit_name=abbreviate if kind is SPANS and self.state.by in ("name", "pattern") else shorten,
         )
 
     def _advice(self) -> list[str]:
@@ -341,13 +342,13 @@ class StatsView(TableView[StatsState]):
         return [f"{command} {value}" for command, value in chosen.items() if value]
 
 
-def _summary_of(table: Table) -> _Summary:
-    column = table.columns.get("busy_ns", ())
-    busy = [each for each in column if each is not None]
+def _summary_of(table: Table, asked: GroupedRows) -> _Summary:
+    busy = [each for each in table.columns.get("busy_ns", ()) if each is not None]
+    waiting = int(asked.are_waiting(table).sum()) if isinstance(asked, Statistics) else 0
     rows = table.take(slice(_MEASURED_NAMES)).rows()
     longest = max((width(label(row["name"][:_LONGEST_NAME], row.get("module", ""))) for row in rows), default=0)
     room = min(longest + 2, _LONGEST_NAME) if len(table) <= _MEASURED_NAMES else _LONGEST_NAME
-    return _Summary(sum(busy), max(busy, default=0), len(column) - len(busy), max(room, 16))
+    return _Summary(sum(busy), max(busy, default=0), waiting, max(room, 16))
 
 
 def _counted_once(row: Row, place: int, timed: OverTime) -> int | None:

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from ....core.errors import TraceError
 from ....core.text import crop, printable, shorten, width
-from ...draw.labels import abbreviate
 from ...draw.line import Line, cut, plain_text, sentence
 from ...draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE, Style
 from ..context import Subject
@@ -52,8 +51,7 @@ class Content(NamedTuple):
     """By default, about that on the screen."""
     divider: tuple[int, str, str] | None = None
     """A row, and the line that goes before it: as it reads there, and at the foot while the row is further down."""
-    has_names: bool = False
-    """Whether the first column is names of events, which `abbreviate` can shorten."""
+    fit_name: Callable[[str, int], str] = shorten
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ class TableView(View[State]):
         if not place and offset and width(whole := printable(text[: offset + 4 * cells])) > cells:
             offset = min(offset, width(whole) - cells + 1)
             return crop("…" + plain_text(cut([(whole, PLAIN)], offset, offset + cells)), cells), style
-        return crop((abbreviate if content.has_names and not place else shorten)(text, cells), cells), style
+        return crop((shorten if place else content.fit_name)(text, cells), cells), style
 
     def step(self, count: int) -> ShowEvent | None:
         """Go on through the list from another view."""
