@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ....analysis.timeline.busy import busy_of
 from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, row_cells
 from ....analysis.timeline.runs import leaders
 from ....analysis.timeline.sums import waiting_of
-from ....analysis.timeline.waits import is_wait
+from ....analysis.timeline.waits import are_idle, is_wait
 from ....core.arrays import run_starts, unique
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
@@ -232,11 +233,16 @@ class Painter:
         shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not context.spec.transforms))
         text = "".join(np.where(shown, theme.glyphs.sample, " ").tolist())
         sketch = Sketch(text, np.where(shown, chart.event, -1), shown, theme.neutral, boxes=boxes)
-        edges = [*run_starts(boxes).tolist(), window.cells]
-        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+        is_idle = np.zeros(window.cells, bool)
+        is_idle[boxes >= 0] = are_idle(self._index.events(chart.event[boxes >= 0]))
+        for start, stop in pairwise([*run_starts(boxes).tolist(), window.cells]):
             if boxes[start] >= 0 and stop - start > 2:
                 name, style = frame_label(profile.functions, id := int(function[start]), theme)
-                style = theme.quiet if is_wait(profile.functions.name(id)) else theme.as_text(style)
+                style = (
+                    theme.quiet
+                    if is_idle[start:stop].all() or is_wait(profile.functions.name(id))
+                    else theme.as_text(style)
+                )
                 sketch.bars.append(Bar(8 * start, 8 * stop, name, (), style, theme.glyphs.sample))
         return sketch
 
