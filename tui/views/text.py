@@ -30,6 +30,8 @@ FILTER_HELP = (
     ("key:text key=text key~re", "holds, equals, matches; quotes protect spaces"),
     ("keys", "name detail category thread process track pid tid args args.KEY"),
     ("dur>16ms self<1us", "also depth, value, and args.KEY when it is a number"),
+    ("cpu>1ms", "a span's CPU time, where the trace has it"),
+    ("pattern=step#N", "the name, with each number as N"),
     ("!kind:async", "! negates; kinds: span async instant counter sample unfinished"),
     ("inside:Layout", "within a span that passes this filter, on the same thread"),
     ("a or (b c)", "either; all other terms must hold together"),
