@@ -100,9 +100,8 @@ def _add_up(index: Index) -> Columns:
 
     # Pages and stretches are known by the id of their first event, which is that of a page in the directory.
     by_id = np.argsort(index.pages["event"])
-    page, first = (
-        by_id[index.pages["event"].searchsorted(ids, sorter=by_id)] for ids in (pages["page"], names["first"])
-    )
+    known = index.pages["event"].take(by_id)
+    page, first = (by_id.take(known.searchsorted(ids)) for ids in (pages["page"], names["first"]))
     found = {name: np.zeros(len(by_id), np.int64) for name in _PAGE_COLUMNS[1:]}
     for name, values in found.items():
         values[page] = pages[name]

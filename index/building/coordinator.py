@@ -32,6 +32,7 @@ _RECOGNISABLE_BYTES = 16 << 20
 
 _POLL_S = 0.02
 _LIVE_INTERVAL_S = 0.1
+_MAX_REST_S = 0.05
 _PACE_WINDOW_S = 0.3
 _SLOW_BYTES_PER_S = 20e6
 
@@ -246,7 +247,9 @@ class _Build:
         self._preview_bytes = max(self._preview_bytes, 2 * _size(origin))
         gc.collect()
         spent = time.monotonic() - began
-        return began + (max(_LIVE_INTERVAL_S, 1.2 * spent) if self._is_live else max(_PACE_WINDOW_S, 8 * spent))
+        if self._is_live:  # the rest between two is short even after one that had to read everything
+            return began + max(_LIVE_INTERVAL_S, spent + min(spent / 5, _MAX_REST_S))
+        return began + max(_PACE_WINDOW_S, 8 * spent)
 
     def _preview(self, origin: Origin, margin: int) -> bool:
         """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last.
