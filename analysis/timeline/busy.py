@@ -182,7 +182,9 @@ class Busy:
 
     def own_work(self, spans: Events) -> Array:
         """The busy part of each span's self time: its CPU time, or else none of a wait, a wrapper or an async span."""
-        is_idle = np.isin(spans["id"], self.wrapper) | (self.index.track_roles[spans["track"]] == Role.ASYNC)
+        ids = spans["id"]
+        near = self.wrapper[(self.wrapper >= ids.min()) & (self.wrapper <= ids.max())] if len(ids) else ids
+        is_idle = np.isin(ids, near) | (self.index.track_roles[spans["track"]] == Role.ASYNC)
         own = np.where(is_idle, 0, spans["self"] - waiting_of(spans, Kind.SPAN))
         return np.where(spans["cpu"] < 0, own, spans["self_cpu"])
 
