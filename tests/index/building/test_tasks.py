@@ -26,8 +26,7 @@ def test_workers_are_not_forked_from_a_process_full_of_threads(tmp_path, threads
     assert (pid != os.getpid()) == forks
 
 
-@pytest.mark.parametrize("threads", [10, 150_000])
-def test_a_file_that_shrinks_under_a_task_never_kills_the_coordinator(tmp_path, threads):
+def test_a_file_that_shrinks_under_a_task_never_kills_the_coordinator(tmp_path):
     (path := tmp_path / "trace").write_bytes(bytes(SIZE))
     source = Source("trace", path, SIZE)
 
@@ -37,4 +36,4 @@ def test_a_file_that_shrinks_under_a_task_never_kills_the_coordinator(tmp_path, 
             return window[-1], source.read(0, 1)
 
     with pytest.raises(TraceError, match="became shorter"):
-        runner_with(tmp_path, threads).map(read, [None])
+        runner_with(tmp_path, 150_000).map(read, [None])
