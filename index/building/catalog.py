@@ -1,28 +1,32 @@
 """The small tables of an index: threads, tracks and problems."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
-from ...core.model import Id, Problem, Thread
+import msgspec
+
+from ...core.model import Id, Problem, Thread, Track
 from ...parsers.contract import Reader
-from ..layout import Catalog, ProblemCount, ThreadInfo, TrackInfo
+from ..layout import ProblemCount, ThreadInfo, TrackInfo
 from .interning import Tables
 from .sink import Description, Occurrence
 
 _MAX_PLACES = 1000
+_ITEMS_AT_ONCE = 1 << 12
 
 
-def make_catalog(
+def encode_catalog(
     tables: Tables, descriptions: list[Description], used_tracks: Iterable[int], used_threads: Iterable[int]
-) -> Catalog:
+) -> Iterator[bytes]:
+    """The JSON of a `Catalog`, in parts, since the whole of it would set the peak of memory."""
     threads: list[Thread] = list(tables.values["threads"])
-    tracks = [TrackInfo(int(thread), role, name) for thread, role, name in tables.values["tracks"]]
+    tracks: list[Track] = list(tables.values["tracks"])
     ids, count = tables.values["threads"], len(threads)
     # Lists by id take far less memory than dicts. Their last place is for a process that has no id.
     names, tags, ranks, listed = [""] * (count + 1), [""] * (count + 1), [0] * (count + 1), [False] * count
     placed: list[Thread | None] = [None] * count
     weak_names, idle = {}, {each.thread for each in descriptions if each.idle}
-    for id in chain(used_threads, (tracks[track].thread for track in used_tracks)):
+    for id in chain(used_threads, (tracks[track][0] for track in used_tracks)):
         listed[id] = True
     for each in descriptions:
         if each.name and each.weak:
@@ -46,7 +50,18 @@ def make_catalog(
             pid, tid, name, process_name, ranks[id], ranks[process], listed[id], serial, tags[process], id in idle
         )
 
-    return Catalog([info(id, thread) for id, thread in enumerate(threads)], tracks, list(tables.values["mappings"]))
+    yield b'{"threads":['
+    yield from _encode_items(map(info, range(count), threads))
+    yield b'],"tracks":['
+    yield from _encode_items(TrackInfo(int(thread), role, name) for thread, role, name in tracks)
+    yield b'],"mappings":%b}' % msgspec.json.encode(list(tables.values["mappings"]))
+
+
+def _encode_items(items: Iterator[object]) -> Iterator[bytes]:
+    comma = b""
+    while some := list(islice(items, _ITEMS_AT_ONCE)):
+        yield comma + msgspec.json.encode(some)[1:-1]
+        comma = b","
 
 
 def _default_name(id: Id) -> str:

@@ -23,7 +23,7 @@ from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Orig
 from ..reading.name_statistics import store_statistics
 from ..reading.store import Index
 from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
-from .catalog import count_problems, make_catalog
+from .catalog import count_problems, encode_catalog
 from .interning import Tables
 from .nesting import count_oddities, nest_block
 from .pairing import pair_block
@@ -130,7 +130,7 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
         file.add("saved", [reader.saved])
         tracks = unique(split_row_key(row_keys)[0]).data
         threads = chain(output.listed, *(block.threads for block in blocks))
-        file.add("catalog", [msgspec.json.encode(make_catalog(runner.tables, output.descriptions, tracks, threads))])
+        file.add("catalog", encode_catalog(runner.tables, output.descriptions, tracks, threads))
 
         counts = [sum(block.record[1] for block in blocks if block.record[0] == kind) for kind in Kind]
         weight = sum(block.weight for block in blocks)
