@@ -1,5 +1,6 @@
 """Screens to terminal codes: only the cells that changed, and only the parts of a style that changed."""
 
+from collections import defaultdict
 from functools import lru_cache
 
 from ...core.text import width
@@ -8,6 +9,7 @@ from ..draw.styles import PLAIN, Style
 
 _Row = tuple[str, list[Style]]
 _WORTH_SKIPPING = 6  # unchanged cells; fewer cost less to write again than to move over
+_WORTH_SCROLLING = 3  # lines
 _FLAGS = (("bold", "1"), ("dim", "2"), ("underline", "4"), ("reverse", "7"))
 
 
@@ -28,6 +30,8 @@ class Encoder:
         if len(screen) != len(self._shown) or columns != self._columns:
             out.append("\x1b[m\x1b[2J")
             self._shown, self._columns, self._style = [[(" " * columns, PLAIN)]] * len(screen), columns, PLAIN
+        else:
+            self._scroll(out, screen)
         for y, (old, new) in enumerate(zip(self._shown, screen, strict=True)):
             if old != new:
                 before, after = _cells(old), _cells(new)
@@ -37,6 +41,23 @@ class Encoder:
                     self._rewrite(out, y, new)
         self._shown = screen
         return "".join(out)
+
+    def _scroll(self, out: list[str], screen: list[Line]) -> None:
+        """Lines that have only moved up or down, as when one is inserted, are moved by the terminal. A VT100 can."""
+        changed = [y for y, line in enumerate(screen) if line != self._shown[y]]
+        places, moves = {tuple(self._shown[y]): y for y in changed}, defaultdict[int, list[int]](list)
+        for y in changed:
+            if (before := places.get(tuple(screen[y]))) is not None:
+                moves[y - before].append(y)
+        down, moved = max(moves.items(), key=lambda move: len(move[1]), default=(0, []))
+        if len(moved) < _WORTH_SCROLLING or 2 * len(moved) <= moved[-1] - moved[0]:
+            return
+        top, stop = moved[0] - max(down, 0), moved[-1] + 1 - min(down, 0)
+        edge, step = (top + 1, "\x1bM") if down > 0 else (stop, "\x1bD")
+        out.append(f"\x1b[m\x1b[{top + 1};{stop}r\x1b[{edge}H{step * abs(down)}\x1b[r")
+        blank, old = [[(" " * self._columns, PLAIN)]] * abs(down), self._shown
+        region = blank + old[top : stop - down] if down > 0 else old[top - down : stop] + blank
+        self._shown, self._style = old[:top] + region + old[stop:], PLAIN
 
     def _patch(self, out: list[str], y: int, before: _Row, after: _Row) -> None:
         text, styles = after
