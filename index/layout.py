@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.model import CUT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 11
+VERSION = 12
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -36,7 +36,7 @@ Column: TypeAlias = Literal[
     "duration",
     "inner",  # time in direct children
     "cpu",  # for how long the thread ran in a span, or since the sample before; negative if unknown
-    "inner_cpu",  # the CPU time of those direct children that have one
+    "inner_cpu",  # the CPU time of the nearest spans inside it that have one
     "name",  # a string id, as are the next two
     "category",
     "detail",

@@ -60,7 +60,9 @@ class Busy:
         self._find_wrappers(np.flatnonzero(nested & (rows.depth == 0)))
 
         offered = np.where(nested, Basis.SPANS, np.where(sampled & (self.sample_ns > 0), Basis.SAMPLES, Basis.NONE))
-        offered[nested & np.isin(rows.track, rows.track[nested & (self._by_row(sums.cpu) > 0)])] = Basis.CPU
+        self._has_cpu = np.zeros(len(index.track_threads), bool)
+        self._has_cpu[rows.track[nested & (self._by_row(sums.cpu) > 0)]] = True
+        offered[nested & self._has_cpu[rows.track]] = Basis.CPU
         offered[(roles == Role.STATE) & (rows.kind == Kind.ACTIVITY)] = Basis.STATES
         self.basis = np.zeros(len(index.catalog.threads), np.int64)
         """For each thread."""
@@ -181,12 +183,15 @@ class Busy:
         )
 
     def own_work(self, spans: Events) -> Array:
-        """The busy part of each span's self time: its CPU time, or else none of a wait, a wrapper or an async span."""
-        ids = spans["id"]
+        """The busy part of each span's self time: its CPU time, or else none of a wait or a wrapper.
+
+        An async span has none. Nor has one without CPU time among spans that have it: that is in its parent's.
+        """
+        ids, tracks = spans["id"], spans["track"]
         near = self.wrapper[(self.wrapper >= ids.min()) & (self.wrapper <= ids.max())] if len(ids) else ids
-        is_idle = np.isin(ids, near) | (self.index.track_roles[spans["track"]] == Role.ASYNC)
-        own = np.where(is_idle, 0, spans["self"] - waiting_of(spans, Kind.SPAN))
-        return np.where(spans["cpu"] < 0, own, spans["self_cpu"])
+        own = np.where(np.isin(ids, near) | self._has_cpu[tracks], 0, spans["self"] - waiting_of(spans, Kind.SPAN))
+        own = np.where(spans["cpu"] < 0, own, spans["self_cpu"])
+        return np.where(self.index.track_roles[tracks] == Role.ASYNC, 0, own)
 
 
 def _work(

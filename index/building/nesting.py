@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, count_below, is_constant, pick, take, unique
+from ...core.arrays import Columns, concatenate, constant, count_below, is_constant, pick, run_lengths, take, unique
 from ...core.columns import joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
@@ -76,7 +76,7 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     inner = _add_children(table["inner"], np.where(is_pending, 0, table["duration"]), nest)
     table["inner"] = np.minimum(inner, table["duration"], out=inner)  # rounded children can add up to more
     if not is_constant(cpu := table["cpu"]) or cpu[0] != UNKNOWN_CPU:
-        table["inner_cpu"] = _add_children(table["inner_cpu"], np.where(is_pending, 0, cpu.clip(0)), nest)
+        table["inner_cpu"] = _inner_cpu(table, is_pending, nest)
     if following:
         link.pass_carry(take(table, np.flatnonzero(goes_on)))
         order = order[~goes_on.take(order)]
@@ -92,6 +92,21 @@ def is_behind(nested: Columns, fence: Array) -> Array:
 def _add_children(totals: Array, times: Array, nest: _Nest) -> Array:
     totals, children = totals.copy(), nest.parents >= 0
     totals[nest.parents[children]] += np.add.reduceat(times.take(nest.order), nest.families)[children]
+    return totals
+
+
+def _inner_cpu(table: Columns, is_pending: Array, nest: _Nest) -> Array:
+    """A span with no CPU time of its own passes on that of its children, so that its parent does not count it too."""
+    cpu, inner = table["cpu"], table["inner_cpu"]
+    totals = _add_children(inner, np.where(is_pending, 0, cpu.clip(0)), nest)
+    passes_on = (cpu < 0) & ~is_pending
+    if len(rising := np.flatnonzero(passes_on & (totals > 0))):
+        parents, amounts = np.empty(len(cpu), np.int64), totals[rising]
+        parents[nest.order] = nest.parents.repeat(run_lengths(nest.families, len(cpu)))
+        while (moves := passes_on[rising] & (parents[rising] >= 0)).any():
+            rising, places = np.unique(parents[rising[moves]], return_inverse=True)
+            amounts = np.bincount(places, amounts[moves]).astype(np.int64)
+            totals[rising] += amounts
     return totals
 
 

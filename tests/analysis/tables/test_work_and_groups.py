@@ -104,7 +104,7 @@ def test_cpu_time(load, tmp_path):
     assert [event.name for event in trace.events(where="cpu>1ms")] == ["a"]
     assert [event.name for event in trace.events(where="cpu<1ms")] == ["b"]
     rows = [(row["name"], row["cpu_ns"], row["busy_ns"]) for row in trace.stats(sort="busy")]
-    assert rows == [("a", 3000 * US, 2500 * US), ("b", 500 * US, 500 * US), ("c", None, 100 * US)]
+    assert rows == [("a", 3000 * US, 2500 * US), ("b", 500 * US, 500 * US), ("c", None, 0)]
     assert [row["cpu_ns"] for row in trace.stats(range="3ms..4ms")] == [750 * US]
     trace.export(tmp_path / "t.db", "sqlite")
     with closing(sqlite3.connect(tmp_path / "t.db")) as database:

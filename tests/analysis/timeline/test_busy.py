@@ -6,6 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
+from tracedive.analysis.scope.selection import Scope, select
 from tracedive.analysis.timeline.busy import busy_of
 from tracedive.analysis.timeline.cells import Window
 from tracedive.analysis.timeline.landmarks import bulk
@@ -66,6 +67,25 @@ def test_cpu_time_comes_before_spans(load):
     assert busy_of(index).load(lines, Window(0, 200 * US, 5), 1, exact=True)[0] == pytest.approx(
         np.array([20, 4, 4, 2, 100]) * US
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cpu_time_counts_once_when_some_spans_lack_it(load, seed):
+    random = Random(seed)
+    events, is_running = list(calls(random, 0, 9000, 1)), np.array([random.random() < 0.6 for _ in range(9000)])
+    owners = np.full(len(is_running), "", object)
+    for event in events:  # parents come first
+        if random.random() < 0.6:
+            during = slice(event["ts"], event["ts"] + event["dur"])
+            event["tdur"], owners[during] = int(is_running[during].sum()), event["name"]
+    expected = Counter(owners[is_running & (owners != "")])
+    index = load(events, block_rows=random.choice([20, 100_000])).index
+    found = Counter()
+    for spans in select(index, Scope(), [Kind.SPAN]):
+        for name, work in zip(index.strings(spans["name"]), busy_of(index).own_work(spans), strict=True):
+            found[name] += work / US
+    assert found == expected
+    assert busy_of(index).total.sum() == expected.total() * US
 
 
 def test_the_scheduler_comes_before_both(load):

@@ -42,7 +42,7 @@ def test_cpu_time_of_spans_and_of_their_children(tmp_path, seed):
             trace.out.spans([span["start"]], now - span["start"], cpu=cpu, track=track, locator=now)
         expected.append((span["start"], cpu, cpu - span["children"] if cpu >= 0 else -1))
         if stack:
-            stack[-1]["children"] += max(cpu, 0)
+            stack[-1]["children"] += cpu if cpu >= 0 else span["children"]
         if random.random() < 0.05:
             trace.snapshot()
     expected += [(span["start"], -1, -1) for span in stack if span["paired"]]
