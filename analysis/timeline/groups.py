@@ -17,7 +17,7 @@ from ...index.reading.store import Index
 from ..overview import id_order
 from ..scope.filter_syntax import Term
 
-LINE_NAME = re.compile(rf"({'|'.join(kind.name.lower() for kind in Kind)})/(\d{{1,5}})/(\d{{1,5}})/(\w+)/(.*)", re.S)
+ROW_NAME = re.compile(rf"({'|'.join(kind.name.lower() for kind in Kind)})/(\d{{1,5}})/(\d{{1,5}})/(\w+)/(.*)", re.S)
 """Of a row, within its group: its kind, lane and depth, and its track's role and name. Marks hold these."""
 
 
@@ -149,14 +149,14 @@ class Groups:
             p.path for p in self.processes if test(p.label)
         ]
 
-    def line_name(self, row: int) -> str:
+    def row_name(self, row: int) -> str:
         rows = self.index.rows
         track = self.index.catalog.tracks[rows.track[row]]
         kind = Kind(rows.kind[row]).name.lower()
         return f"{kind}/{rows.lane[row]}/{rows.depth[row]}/{track.role.name.lower()}/{track.name}"
 
-    def row_named(self, group: str, line: str) -> int | None:
-        if group not in self.by_path or not (found := LINE_NAME.fullmatch(line)):
+    def row_named(self, group: str, row_name: str) -> int | None:
+        if group not in self.by_path or not (found := ROW_NAME.fullmatch(row_name)):
             return None
         kind, lane, depth, role, name = found.groups()
         for id in self.groups[self.by_path[group]].tracks:
@@ -170,10 +170,10 @@ class Groups:
         event = self.index.events(id)
         nth = ordinal_of(self.index, id) - int(search_rows(self.index, event["row"], event["start"])[0])
         group = self.groups[self.of_track[event["track"][0]]]
-        return Spot(group.path, self.line_name(int(event["row"][0])), int(event["start"][0]), nth)
+        return Spot(group.path, self.row_name(int(event["row"][0])), int(event["start"][0]), nth)
 
     def event_at(self, spot: Spot) -> int | None:
-        if spot not in self._events:  # each frame asks for the same one many times
+        if spot not in self._events:  # each redraw asks for the same one many times
             self._events = {spot: self._find(spot)}
         return self._events[spot]
 

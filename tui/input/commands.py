@@ -14,7 +14,7 @@ from ...analysis.tables.comparison import units_of
 from ...analysis.tables.grouping import GROUPINGS
 from ...analysis.tables.kinds import SPANS
 from ...analysis.tables.table import measure_name
-from ...analysis.timeline.groups import LINE_NAME
+from ...analysis.timeline.groups import ROW_NAME
 from ...core.errors import TraceError
 from ...core.model import Kind
 from ...core.units import format_time, parse_duration
@@ -137,10 +137,8 @@ def _names(tab: Tab, word: str) -> list[str]:
 
 
 def _row(session: Session, text: str) -> Jump:
-    line = LINE_NAME.search(text)
-    return ShowGroup(
-        _matching(session.tab, text[: line.start()].rstrip() if line else text)[0], line[0] if line else ""
-    )
+    row = ROW_NAME.search(text)
+    return ShowGroup(_matching(session.tab, text[: row.start()].rstrip() if row else text)[0], row[0] if row else "")
 
 
 def _view(session: Session, name: str) -> None:

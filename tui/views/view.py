@@ -4,7 +4,7 @@ For the action NAME in `keys.BINDINGS` a view has a method `do_NAME(count)`; the
 negative for the key that goes the other way. An action may return a `Jump` to another view. If it raises, all that it
 changed is undone: after `Pending` it is tried again, and a `TraceError` goes to the status line.
 
-Only actions change a view, and drawing never does, so keys do the same however many frames are drawn between them.
+Only actions change a view, and drawing never does, so keys do the same however many redraws come between them.
 The index is replaced as more of the trace is read, so `state` holds nothing that depends on it, such as ids.
 """
 

@@ -41,8 +41,8 @@ class TimelineView(TimelineScreen):
         row, is_drilling = int(event["row"][0]), how is Viewport.framing
         stays = not is_drilling and len(self.outline) > 0 and row in self.rows
         if not stays:
-            level = self.state.level if (self.state.group, self.state.line) == (spot.group, spot.line) else 0
-            self.update(group=spot.group, line=spot.line, level=level)
+            level = self.state.level if (self.state.group, self.state.row_name) == (spot.group, spot.line) else 0
+            self.update(group=spot.group, row_name=spot.line, level=level)
         self.state = how(self.viewport, spot.start_ns, spot.start_ns + (length_ns or int(event["duration"][0])))
         self.update(chosen=spot, is_by_cell=False)
         if is_drilling or self.viewport.window != before or not (stays or row in self.outline.row):
@@ -124,15 +124,17 @@ class TimelineView(TimelineScreen):
     def go_to_line(self, line: int) -> None:
         if len(outline := self.outline):
             group, row, level = outline[clamp(line, 0, len(outline) - 1)]
-            self.update(group=outline.path_of(group), line=self.groups.line_name(row) if row >= 0 else "", level=level)
+            self.update(
+                group=outline.path_of(group), row_name=self.groups.row_name(row) if row >= 0 else "", level=level
+            )
             rows = self.rows if not self.context.spec.where else self.rows[:0]
             self._choose(next(map(int, navigation.events_at(self.index, rows, self.viewport.time_ns)["id"]), None))
             self.context.touched = True
 
-    def show_group(self, path: str, line: str) -> None:
+    def show_group(self, path: str, row_name: str) -> None:
         self.context.widen(self.viewport.time_ns, self.viewport.time_ns, path)
-        row = self.groups.row_named(path, line)
-        self.update(group=path, line=line, level=0)
+        row = self.groups.row_named(path, row_name)
+        self.update(group=path, row_name=row_name, level=0)
         self.rearrange()
         if row is not None and len(self.outline):
             self._unfold_to(row)
@@ -155,10 +157,15 @@ class TimelineView(TimelineScreen):
 
     def mark(self) -> Mark:
         viewport, entry, subject = self.viewport, self.entry, self.subject()
-        line = self.groups.line_name(entry.row) if entry.row >= 0 else ""
+        row_name = self.groups.row_name(entry.row) if entry.row >= 0 else ""
         start, length = viewport.window.start_ns, viewport.window.end_ns - viewport.window.start_ns
         return Mark(
-            viewport.time_ns, start, length, self.outline.path_of(entry.group), line, subject.name if subject else ""
+            viewport.time_ns,
+            start,
+            length,
+            self.outline.path_of(entry.group),
+            row_name,
+            subject.name if subject else "",
         )
 
     def go_to_mark(self, mark: Mark) -> None:

@@ -43,7 +43,7 @@ class Arrangement:
     window: Window | None = None
     """What was in view at the last jump or zoom, unless that was the whole scope. Rows that were empty are left out."""
     kept: tuple[str, str] = ("", "")
-    """The group and the line that the cursor was on then. The group opens first, and the line is never left out."""
+    """The group and the row that the cursor was on then. The group opens first, and the row is never left out."""
 
 
 class Entry(NamedTuple):

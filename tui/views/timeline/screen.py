@@ -85,7 +85,7 @@ class TimelineScreen(View[TimelineState]):
             find = partial(longest_work, self.index, rows, window.start_ns, window.end_ns, self.context.scope)
             if (id := self.queries.need("looking for work", key, find, patient=True)) is not None:
                 spot = self.groups.spot_of(id)
-                self.update(chosen=spot, group=spot.group, line=spot.line, time_ns=spot.start_ns)
+                self.update(chosen=spot, group=spot.group, row_name=spot.line, time_ns=spot.start_ns)
                 self.rearrange()
                 return
 
@@ -93,7 +93,7 @@ class TimelineScreen(View[TimelineState]):
         """Fit the outline to the window and the cursor as they are now."""
         window = None if self.state.length_ns is None else self.viewport.window
         self.update(
-            arrangement=replace(self.state.arrangement, window=window, kept=(self.state.group, self.state.line))
+            arrangement=replace(self.state.arrangement, window=window, kept=(self.state.group, self.state.row_name))
         )
 
     @property
@@ -164,7 +164,7 @@ class TimelineScreen(View[TimelineState]):
     @property
     def line(self) -> int:
         state = self.state
-        return self.outline.find(state.group, self.groups.row_named(state.group, state.line), state.level)
+        return self.outline.find(state.group, self.groups.row_named(state.group, state.row_name), state.level)
 
     @property
     def entry(self) -> Entry:

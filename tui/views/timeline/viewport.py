@@ -21,7 +21,7 @@ class TimelineState:
     chosen: Spot | None = None
     """The event that the cursor was put on."""
     group: str = ""
-    line: str = ""
+    row_name: str = ""
     level: int = 0
     top: int = 0
     anchor_ns: int | None = None
