@@ -1,6 +1,6 @@
 """Array steps that all layers share: taking and joining rows, runs of equal keys, hashes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -58,6 +58,14 @@ def _end_to_end(parts: list[Array]) -> Array:
     return np.concatenate(parts)
 
 
+def numbers_at(data: bytes | memoryview, positions: Array, dtype: str) -> Array:
+    """The number at each of these byte positions, aligned or not, as int64. numpy picks strings faster than those."""
+    size = np.dtype(dtype).itemsize
+    strings = np.ndarray(max(len(data) - size + 1, 0), f"S{size}", data, strides=(1,))
+    values: Array = strings[positions].view(dtype).astype(np.int64, copy=False)
+    return values
+
+
 def run_starts(*keys: Array) -> Array:
     """The positions at which any of these columns differs from the row before, 0 included."""
     changed = np.zeros(len(keys[0]), bool)
@@ -87,6 +95,13 @@ def run_edges(*keys: Array) -> tuple[Array, Array]:
     """The first and the last row of each run of equal keys."""
     firsts = run_starts(*keys)
     return firsts, np.append(firsts, len(keys[0]))[1:] - 1
+
+
+def groups(places: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct value among these small ones, and its rows."""
+    order = group_order(places)
+    for first, last in zip(*(edge.tolist() for edge in run_edges(places.take(order))), strict=True):
+        yield int(places[order[first]]), order[first : last + 1]
 
 
 def totals_before(values: Array, firsts: Array, run: Array) -> Array:

@@ -36,15 +36,6 @@ def gather(data: bytes, starts: Array, field: Integer, signed: bool) -> Array:
     return values
 
 
-def _next_nuls(data: bytes, offsets: Array) -> Array:
-    width = len(PADDING)
-    heads = np.ndarray(len(data) - width + 1, f"V{width}", data, 0, (1,))[offsets].view(np.uint8).reshape(-1, width)
-    nuls: Array = offsets + (heads == 0).argmax(axis=1)
-    longer = np.flatnonzero(np.frombuffer(data, np.uint8).take(nuls))
-    nuls[longer] = [data.find(0, offset) for offset in offsets[longer].tolist()]
-    return nuls
-
-
 class Columns:
     """One structure of many events. Each is known to be whole.
 
@@ -149,7 +140,8 @@ class Columns:
             if part.sizing is Sizing.FIXED:
                 self._ends.append((column, constant + part.bits, sure))
             elif part.sizing is Sizing.TERMINATED:
-                self._ends.append((_next_nuls(self._data, (column + constant) >> 3) << 3, 8, 8))
+                nuls = Slices(self._data, has_margin=True).next_nuls((column + constant) >> 3)
+                self._ends.append((nuls << 3, 8, 8))
             elif part.sizing is Sizing.COUNTED:
                 self._ends.append((column + self.integers_at(at - part.back, True) * part.bits, constant, min(sure, 8)))
             else:

@@ -6,11 +6,12 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from ...core.arrays import groups
 from ...core.model import Array
 from ..contract import Args
 from ..source import Source
 from ..text.lines import lines_at
-from .chunk import Chunk, Ranges, groups
+from .chunk import Chunk, Ranges
 from .events import Form, classify
 from .heads import find_heads
 from .payloads import ERRORS_32

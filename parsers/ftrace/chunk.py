@@ -1,12 +1,10 @@
 """A chunk of ftrace text, and ranges of it that are searched all at once."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import group_order, run_edges
 from ...core.model import Array
 from ..kernel.row_writer import Texts
 from ..text.columns import MARGIN, Places, Text, moved
@@ -91,10 +89,3 @@ class Ranges(NamedTuple):
 def decoded(texts: list[bytes]) -> list[str]:
     """None holds a newline."""
     return b"\n".join(texts).decode(errors="replace").split("\n") if texts else []
-
-
-def groups(places: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct value among these small ones, and its rows."""
-    order = group_order(places)
-    for first, last in zip(*(edge.tolist() for edge in run_edges(places.take(order))), strict=True):
-        yield int(places[order[first]]), order[first : last + 1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import take
+from ...core.arrays import groups, take
 from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Anchor, Array, Problem, Thread
 from ...core.numbering import integers
 from ..contract import Cursor, Sink, Work
@@ -20,7 +20,7 @@ from ..source import Source
 from ..text.columns import StringIds
 from ..text.lines import Chunks, scan_lines
 from .call_layout import Batch, CallLayout
-from .chunk import Chunk, Ranges, decoded, groups
+from .chunk import Chunk, Ranges, decoded
 from .events import Form, classify
 from .graph import UNKNOWN, GraphLines, Step, parse_graph
 from .heads import Heads, Tasks, find_heads, task_of

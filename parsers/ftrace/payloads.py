@@ -10,15 +10,13 @@ from ..common.descriptor_calls import O_CLOEXEC
 from ..kernel.calls import ARGUMENTS, RESULT_CALLS
 from ..kernel.devices import MINOR_BITS
 from ..kernel.row_writer import Texts
+from ..kernel.scheduler import IDLE_STATE, STATES_BY_LETTER
 from ..kernel.threads import CLONE_CALLS, EXEC_CALLS
 from .chunk import Ranges
 
 ERRORS_32 = range((1 << 32) - 4095, 1 << 32)
 """The results of failed calls, as a 32-bit kernel prints them."""
 
-_TASK_STATES = np.ones(256, np.int64)
-_TASK_STATES[list(b"RDXZx")] = 0, 2, 0x10, 0x20, 0x40
-_IDLE_STATE = 0x402
 _PARENT_AND_PHASE = re.compile(r", parent: [^\[]*")
 
 
@@ -107,7 +105,7 @@ class Switches(Payloads):
             leaving_tid[short], arriving_tid[short] = _short_task(before)[1], _short_task(after)[1]
             state_at[short] = chunk.any_of(b" ").previous(before.stop) + 1
         bits = chunk.any_integer(state_at)
-        letters = np.where(chunk.has(state_at, b"D|N"), _IDLE_STATE, _TASK_STATES.take(chunk[state_at]))
+        letters = np.where(chunk.has(state_at, b"D|N"), IDLE_STATE, STATES_BY_LETTER.take(chunk[state_at]))
         self._numbers = {"prev_pid": leaving_tid, "next_pid": arriving_tid, "prev_tid": None, "next_tid": None}
         self._numbers["prev_state"] = np.where(bits < 0, letters, bits)
         self.are_whole = (leaving_tid >= 0) & (arriving_tid >= 0)

@@ -20,6 +20,11 @@ HARD_INTERRUPT, SOFT_INTERRUPT, NMI = 0x08, 0x10, 0x40
 """Bits of an event's `common_flags`."""
 DEAD_STATES = 0x30
 """The bits of `prev_state` that mean death in every kernel. 0x40 and 0x80 have also meant parked and idle."""
+STATES_BY_LETTER = np.ones(256, np.int64)
+"""Bits that stand for the first of the letters that a state is printed as."""
+STATES_BY_LETTER[list(b"RDXZx")] = 0, 2, 0x10, 0x20, 0x40
+IDLE_STATE = 0x402
+"""`D|N`: an idle kernel thread."""
 _EARLY_WAKE_NS = 1_000_000
 """A waker spins with interrupts off until its thread has left the CPU, so an older wake is not that of this sleep."""
 _WAKE_COLUMNS = ("waker", "flags", "wake_time", "wake_locator")
@@ -51,11 +56,15 @@ class _Side(IntEnum):
 _STATES_BY_SIDE = np.array([State.NONE, State.NONE, State.RUNNING, State.RUNNABLE])
 
 
+def state_bits(letters: str) -> int:
+    return IDLE_STATE if letters.startswith("D|N") else int(STATES_BY_LETTER[letters.encode()[0]])
+
+
 def states_after(task_state: Array) -> Array:
     """The `State` of threads that were switched out, from the kernel's bits. A high bit marks pre-emption."""
     tests = {
         State.RUNNABLE: task_state & 0xFF == 0,
-        State.SLEEPING: task_state & 0x402 == 0x402,
+        State.SLEEPING: task_state & IDLE_STATE == IDLE_STATE,
         State.BLOCKED: task_state & 2 > 0,
         State.NONE: task_state & 0x70 > 0,
         State.SLEEPING_OR_DEAD: task_state == 128,

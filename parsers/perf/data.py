@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ...core.arrays import numbers_at
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Thread
 from ..common.address_maps import AddressMaps
@@ -25,7 +26,7 @@ from .clock import give_clock
 from .compression import UNPACKED, Rereader, Unpacker, file_offset
 from .events import period_unit, sample_cpu
 from .header import BYTE_ORDERS, Event, Header, read_header
-from .records import MAX_RECORD_BYTES, Type, field, guess_start, walk
+from .records import MAX_RECORD_BYTES, Type, guess_start, walk
 from .samples import CALLCHAIN, STACK_USER, Decoder
 from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband
 from .threads import Names, ThreadHistory, describe_threads
@@ -191,7 +192,7 @@ def _scan(
             starts, types, walked, damage = walk(data, length, header.order)
             others = np.flatnonzero(np.isin(types, Sideband.TYPES))
             firsts = starts[others]
-            ends = firsts + field(data, firsts + 6, header.order + "u2")
+            ends = firsts + numbers_at(data, firsts + 6, header.order + "u2")
             times = decoder.record_times(data, ends) if decoder.has_times and len(ends) else firsts + position
             for type, start, end, time in np.stack([types[others], firsts, ends, times], 1).tolist():
                 sideband.add(out, type, bytes(data[start:end]), time, file_offset(position + start))

@@ -5,8 +5,7 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-import numpy as np
-
+from ...core.arrays import numbers_at
 from ...core.model import TRUNCATED, Array, Problem
 from ...core.numbering import integers
 from ..source import Source
@@ -77,14 +76,7 @@ def walk(data: bytes | memoryview, stop: int, order: str) -> Records:
     elif position < min(stop, len(data)):
         damage = damage or TRUNCATED
     found = integers(starts)
-    return Records(found, field(data, found, order + "u4"), position, damage)
-
-
-def field(data: bytes | memoryview, positions: Array, dtype: str) -> Array:
-    """The number at each of these byte positions, aligned or not."""
-    count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
-    values: Array = np.ndarray(count, dtype, data, strides=(1,))[positions].astype(np.int64)
-    return values
+    return Records(found, numbers_at(data, found, order + "u4"), position, damage)
 
 
 def guess_start(source: Source, offset: int, order: str) -> int | None:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ...core.arrays import numbers_at
 from ...core.model import Array
 from .header import Event, Header
-from .records import field
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID = (1 << bit for bit in range(10))
 RAW, BRANCH_STACK, REGS_USER, STACK_USER, IDENTIFIER = 0x400, 0x800, 0x1000, 0x2000, 0x10000
@@ -58,7 +58,7 @@ class Decoder:
         """-1 for an unknown id."""
         if not self._id_field:
             return np.zeros(len(id_positions), np.int64)
-        ids = field(data, id_positions.clip(0, len(data) - 8), self._header.order + "i8")
+        ids = numbers_at(data, id_positions.clip(0, len(data) - 8), self._header.order + "i8")
         known, owners = self._ids
         places = np.searchsorted(known, ids).clip(max=len(known) - 1)
         return np.where(known[places] == ids, owners[places], -1)
@@ -68,7 +68,7 @@ class Decoder:
         after_id = 0 if self._id_field == IDENTIFIER else _bytes_of(self._first, STREAM_ID | CPU)
         events = self._events_of(data, ends - after_id - 8).clip(0)
         tails = np.array([_bytes_of(event, TIME | ID | STREAM_ID | CPU | IDENTIFIER) for event in self._events])
-        return field(data, (ends - tails[events]).clip(0), self._header.order + "i8")
+        return numbers_at(data, (ends - tails[events]).clip(0), self._header.order + "i8")
 
     def samples(self, data: memoryview, starts: Array) -> Iterator[tuple[Event, dict[str, Array]]]:
         """For each event, the columns that it has, with `start`, `mode`, `chain` (a position) and `chain_length`.
@@ -80,23 +80,23 @@ class Decoder:
         owners = self._events_of(data, starts + _position(self._first, self._id_field or IDENTIFIER))
         for owner in np.flatnonzero(np.bincount(owners + 1)[1:]).tolist():
             event, at = self._events[owner], starts[owners == owner]
-            ends = at + field(data, at + 6, order + "u2")
+            ends = at + numbers_at(data, at + 6, order + "u2")
             chains, lengths = self._chains(event, data, at)
             whole = np.flatnonzero(chains + 8 * lengths <= ends)
             at = at[whole]
             columns = {
-                name: field(data, at + (_position(event, holder) + within), order + code)
+                name: numbers_at(data, at + (_position(event, holder) + within), order + code)
                 for name, (holder, within, code) in _COLUMNS.items()
                 if event.sample_type & holder
             }
             if self._has_link_register(event):
                 columns["link"] = self._link_registers(event, data, (chains + 8 * lengths)[whole], ends[whole])
-            modes = field(data, at + 4, order + "u2") & 7
+            modes = numbers_at(data, at + 4, order + "u2") & 7
             yield event, columns | {"start": at, "mode": modes, "chain": chains[whole], "chain_length": lengths[whole]}
 
     def _count_at(self, data: memoryview, positions: Array, width: int = 8) -> Array:
         """A count that is out of reach, or absurd, comes out too large for any record."""
-        counts = field(data, positions.clip(max=len(data) - width), f"{self._header.order}u{width}")
+        counts = numbers_at(data, positions.clip(max=len(data) - width), f"{self._header.order}u{width}")
         return np.minimum(counts.view(np.uint64), 1 << 16).view(np.int64)
 
     def _has_link_register(self, event: Event) -> bool:
@@ -117,7 +117,7 @@ class Decoder:
             positions = positions + 8 * (1 + has_index + self._count_at(data, positions) * (3 + has_counters))
         links = positions + 8 + 8 * (event.user_registers & _LINK_REGISTER - 1).bit_count()
         is_held = (self._count_at(data, positions) == _ABI_64) & (links + 8 <= ends)
-        return np.where(is_held, field(data, links.clip(max=len(data) - 8), self._header.order + "i8"), 0)
+        return np.where(is_held, numbers_at(data, links.clip(max=len(data) - 8), self._header.order + "i8"), 0)
 
     def _chains(self, event: Event, data: memoryview, starts: Array) -> tuple[Array, Array]:
         positions = starts + 8 + _bytes_of(event, sum(_SAMPLE_ORDER))

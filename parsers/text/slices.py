@@ -21,6 +21,14 @@ class Slices:
         strings: Array = np.ndarray(len(self.data) - width + 1, f"S{width}", self.data, strides=(1,))[starts]
         return strings
 
+    def next_nuls(self, starts: Array) -> Array:
+        """The first NUL from each position on. The margin must have one."""
+        heads = self.window(starts, _BLOCK_BYTES).view(np.uint8).reshape(-1, _BLOCK_BYTES)
+        nuls: Array = starts + (heads == 0).argmax(axis=1)
+        longer = np.flatnonzero(np.frombuffer(self.data, np.uint8).take(nuls))
+        nuls[longer] = [self.data.find(0, start) for start in starts[longer].tolist()]
+        return nuls
+
     def slices(self, starts: Array, ends: Array) -> list[bytes]:
         data = self.data
         return [data[first:last] for first, last in zip(starts.tolist(), ends.tolist(), strict=True)]
