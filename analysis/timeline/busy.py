@@ -2,7 +2,7 @@
 
 A thread is busy while the scheduler runs it. Without scheduler events, it is busy for its spans' CPU time; without
 that, for its samples' CPU time, or an interval for each that is not idle; and without those, inside its spans, less
-waits and lifetime wrappers.
+waits and lifetime wrappers. A log of all its system calls has every wait, so there it is busy between the spans too.
 
     [main.....................................]   a lifetime wrapper: 0
       [frame.......]   [poll..]  [frame.......]   the outermost others: their duration
@@ -22,6 +22,7 @@ from ...index.reading.search import page_events, pages_between
 from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
 from .sums import cpu_of, sums_of, waiting_of, working_of
+from .waits import logs_every_call
 
 LIFETIME_SHARE = 0.9
 _MAX_WRAPPERS = 64
@@ -34,12 +35,13 @@ class Basis(IntEnum):
 
     NONE = 0
     SPANS = 1
-    SAMPLES = 2
-    CPU = 3
-    STATES = 4
+    CALLS = 2
+    SAMPLES = 3
+    CPU = 4
+    STATES = 5
 
 
-_KINDS = {Basis.SPANS: Kind.SPAN, Basis.SAMPLES: Kind.SAMPLE, Basis.CPU: Kind.SPAN, Basis.STATES: Kind.ACTIVITY}
+_KINDS = {Basis.SAMPLES: Kind.SAMPLE, Basis.STATES: Kind.ACTIVITY}
 
 
 class Busy:
@@ -60,6 +62,8 @@ class Busy:
         self._find_wrappers(np.flatnonzero(nested & (rows.depth == 0)))
 
         offered = np.where(nested, Basis.SPANS, np.where(sampled & (self.sample_ns > 0), Basis.SAMPLES, Basis.NONE))
+        self._lives = self._lives_in_calls(np.flatnonzero(nested & (rows.busy > 0)))
+        offered[nested & (self._lives[1] > self._lives[0])[rows.track]] = Basis.CALLS
         self._has_cpu = np.zeros(len(index.track_threads), bool)
         self._has_cpu[rows.track[nested & (self._by_row(sums.cpu) > 0)]] = True
         offered[nested & self._has_cpu[rows.track]] = Basis.CPU
@@ -75,6 +79,8 @@ class Busy:
 
         # Tracks of one thread cover the same time, so only its busiest counts.
         by_track = np.bincount(rows.track, self._by_row(self._page_work), len(index.track_threads)).astype(np.int64)
+        self._lives *= self.basis[index.track_threads] == Basis.CALLS
+        by_track += self._lives[1] - self._lives[0]
         order = np.lexsort((by_track, np.isin(np.arange(len(by_track)), rows.track[self._row_basis > 0])))
         self.track = np.zeros_like(self.basis)
         """For each thread, the track that its work is on."""
@@ -87,6 +93,18 @@ class Busy:
 
     def _by_row(self, of_pages: Array) -> Array:
         return np.add.reduceat(of_pages, self.index.rows.pages[:-1]) if len(of_pages) else of_pages
+
+    def _lives_in_calls(self, rows: Array) -> Array:
+        """For each track that has all the system calls of its thread, when its spans start and end; else 0 and 0."""
+        index, table = self.index, self.index.rows
+        lives = np.zeros((2, len(index.track_threads)), np.int64)
+        if len(rows) and logs_every_call(index):
+            first = index.events(index.pages["event"][table.pages[rows]])
+            is_call = np.isin(first["category"], index.ids_of("syscall")) & (first["duration"] > 0)  # it takes -T
+            rows = rows[np.isin(table.track[rows], table.track[rows[is_call]]) & (table.depth[rows] == 0)]
+            lives[0, table.track[rows]] = index.pages["start"][table.pages[rows]]
+            lives[1, table.track[rows]] = index.pages["reach"][table.pages[rows + 1] - 1]
+        return lives
 
     def _find_wrappers(self, rows: Array) -> None:
         """From these outermost rows down, for as long as each has a span that nearly fills its track."""
@@ -131,13 +149,13 @@ class Busy:
         """What each event adds to its thread's busy time, given its row."""
         basis, work = self._row_basis[rows], np.zeros(len(rows), np.int64)
         for each in map(Basis, (np.flatnonzero(np.bincount(basis)[1:]) + 1).tolist()):
-            own, own_rows, kind = events.where(chosen := basis == each), rows[chosen], _KINDS[each]
+            own, own_rows, kind = events.where(chosen := basis == each), rows[chosen], _KINDS.get(each, Kind.SPAN)
             is_outermost = (own["start"] >= self._low[own_rows]) & (own["end"] <= self._high[own_rows])
             cpu = cpu_of(own, kind) if each in (Basis.CPU, Basis.SAMPLES) else 0
             waiting = 0 if each in (Basis.CPU, Basis.SAMPLES) else waiting_of(own, kind)
             sampled = working_of(own) * self.sample_ns if each is Basis.SAMPLES else 0
             amounts = _work(each, is_outermost, own["duration"], cpu, waiting, sampled)
-            if (is_wrapper := own["id"] == self.wrapper[own_rows]).any():
+            if each is not Basis.CALLS and (is_wrapper := own["id"] == self.wrapper[own_rows]).any():
                 amounts[is_wrapper] = own.where(is_wrapper)["self_cpu"].clip(0) if each is Basis.CPU else 0
             work[chosen] = amounts
         return work
@@ -161,17 +179,25 @@ class Busy:
                 opened[np.flatnonzero(opened)[np.argpartition((end - start)[opened], surplus)[:surplus]]] = False
         counts = directory["count"][pages[opened]].astype(np.int64)
         events, event_rows = index.events(ranges(directory["event"][pages[opened]], counts)), row[opened].repeat(counts)
-        line = lines[self.row_threads[np.append(row[~opened], event_rows)]]
-        start = np.append(start[~opened], events["start"])
-        end = np.append(end[~opened], events["end"] + lasts[opened].repeat(counts))
-        work = np.append(self._page_work[pages[~opened]], self.work_of(events, event_rows))
+        living = np.flatnonzero((self.basis == Basis.CALLS) & (lines >= 0))
+        born, died = self._lives[:, self.track[living]]
+        line = lines[np.append(self.row_threads[np.append(row[~opened], event_rows)], living)]
+        start = np.concatenate([start[~opened], events["start"], born])
+        end = np.concatenate([end[~opened], events["end"] + lasts[opened].repeat(counts), died])
+        work = np.concatenate([self._page_work[pages[~opened]], self.work_of(events, event_rows), died - born])
         which, cell, inside = spread(line, start, end, window)
         shares = inside / np.maximum(end - start, 1).take(which)
         return np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
 
     def knows_only_spans(self, row: int) -> bool:
         """Whether a row's thread counts as busy by these very spans, for want of anything better."""
-        return bool(self._row_basis[row] == Basis.SPANS)
+        return self._row_basis[row] in (Basis.SPANS, Basis.CALLS)
+
+    def works_between_spans(self, rows: Array, time_ns: int) -> Array:
+        """For each row, whether its thread is busy at that time unless it is in a wait."""
+        born, died = self._lives[:, self.index.rows.track[rows]]
+        found: Array = (self._row_basis[rows] == Basis.CALLS) & (born <= time_ns) & (time_ns < died)
+        return found
 
     def between(self, start_ns: int, end_ns: int) -> Array:
         """Each thread's busy time."""
@@ -202,7 +228,8 @@ def _work(
     waiting: Array | int,
     sampled: Array | int,
 ) -> Array:
-    """Of events or of pages."""
+    """Of events or of pages. Among system calls, it is what they take from their thread's life."""
+    is_outermost = is_outermost & (basis != Basis.CALLS)
     timed = np.where(basis == Basis.CPU, cpu * is_outermost, duration * is_outermost - waiting)
     work: Array = np.where(basis == Basis.SAMPLES, cpu + sampled, timed) * (basis != Basis.NONE)
     return work

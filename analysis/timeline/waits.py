@@ -47,6 +47,9 @@ _WAITS_IF_LONG = (
 )
 _WAITING_CATEGORIES = ("Remote execution queuing time", "action resource lock")
 """Bazel's, whose names do not tell."""
+_ON_DESCRIPTORS = ("read", "write", "openat", "open", "close", "ioctl", "recvmsg")
+_FUTEXES = ("futex", "futex_time64")
+_ON_NO_DESCRIPTOR = (*_FUTEXES, "brk", "mprotect", "munmap", "rt_sigprocmask", "nanosleep", "clock_nanosleep")
 
 
 def _spellings(*lists: str) -> re.Pattern[str]:
@@ -74,6 +77,19 @@ def are_waits(spans: Events) -> Array:
     if categories := _waiting_categories(spans.index):
         found |= np.isin(spans["category"], categories)
     return found
+
+
+def logs_every_call(index: Index) -> bool:
+    """Whether strace seems to have run without `-e trace=`, which would hide waits between the calls that it kept.
+
+    None of its classes has calls both with and without a descriptor; and threads of one process wait in `futex`.
+    """
+    if all(source.format != "strace" for source in index.header.sources):
+        return False
+    has_threads = any(thread.pid not in (None, thread.tid) and thread.tid for thread in index.catalog.threads)
+    return all(
+        any(map(index.ids_of, calls)) for calls in (_ON_DESCRIPTORS, _FUTEXES if has_threads else _ON_NO_DESCRIPTOR)
+    )
 
 
 def are_idle(samples: Events) -> Array:
