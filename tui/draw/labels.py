@@ -31,6 +31,14 @@ def abbreviate(name: str, cells: int) -> str:
     return f"{crop(text, cells - 1 - len(number))}…{number}"
 
 
+def abbreviate_in_list(name: str, cells: int) -> str:
+    """Spare room goes to the start of a dropped namespace, which tells `Scheduler::Run` from a plain `Run`."""
+    text = abbreviate(name, cells)
+    outer, found, _ = printable(name[:_LONGEST]).partition(f"::{text}")
+    spare = cells - width(text) - len("…::")
+    return f"{crop(outer, min(spare, width(outer) - 1))}…::{text}" if found and min(spare, len(outer)) > 1 else text
+
+
 def with_figures(name: str, figures: list[str], cells: int) -> str:
     """The name, and as many whole figures as leave it readable."""
     least = min(width(abbreviate(name, max(cells, 1))), max(cells // 2, 12), width(abbreviate(name, 24)))

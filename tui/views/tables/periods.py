@@ -84,7 +84,7 @@ class PeriodsView(TableView[PeriodsState]):
             *draw_histogram(edges, counts, current, self.theme),
         ]
         if self.context.height > 16:
-            heading += self._strip(periods, summary["p50_ns"] * 3 // 2 if budget is None else budget)
+            heading += self._strip(periods, summary["p90_ns"] * 3 // 2 if budget is None else budget)
         over = Column("over p50" if budget is None else "over budget")
         columns = [Column("thread", is_text=True), Column("period"), over, Column("start", 10)]
         return Content(columns, len(periods.lengths), rows, "period", heading=heading)

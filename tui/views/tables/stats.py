@@ -23,7 +23,7 @@ from ....core.model import Array
 from ....core.text import shorten, width
 from ....core.units import counted, format_duration, format_number
 from ...draw.bars import graph
-from ...draw.labels import abbreviate, percent
+from ...draw.labels import abbreviate_in_list, percent
 from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM, PLAIN, Style, Theme
 from ...state.jobs import Pending
@@ -40,6 +40,8 @@ _NARROW = ("busy_ns", "share", "count", "p50_ns", "max_ns", "when", "total_ns", 
 _ROOMY = ("busy_ns", "share", "count", "total_ns", "self_ns", "cpu_ns", "p50_ns", "p99_ns", "max_ns", "when")
 _IN_STATUS = {"total_ns": "total", "self_ns": "self", "cpu_ns": "CPU", "p99_ns": "p99"}
 _WAITING = "waits, lifetimes and async spans"
+_FELT_NS, _FELT_SHARE = 100_000_000, 0.005
+"""A span is long enough to matter if it lasts this long, or for this share of the scope."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,10 @@ class StatsView(TableView[StatsState]):
                 elif column.sort == "when":
                     strip = _strip(timed[1].amounts[place - timed[0]], strip_cells, theme) if timed else ""
                     cells.append((strip, theme.quiet if is_waiting else theme.load))
+                elif column.sort == "max" and self._marks_outliers:
+                    text = column.text(row)
+                    is_outlier = not is_waiting and self._has_outlier(row)
+                    cells.append((text + "!", theme.warning) if is_outlier else text + " ")
                 else:
                     text = column.text(row)
                     cells.append(
@@ -163,6 +169,17 @@ class StatsView(TableView[StatsState]):
                     )
             rows.append(cells)
         return rows
+
+    @property
+    def _marks_outliers(self) -> bool:
+        return self.kind is SPANS and not self.context.compared_side
+
+    def _has_outlier(self, row: Row) -> bool:
+        """Whether the longest span stands far from the others, and is long enough to matter."""
+        start, end = self.context.scope.limits(self.index)
+        felt = min(_FELT_NS, (end - start) * _FELT_SHARE)
+        others = (row["total_ns"] - row["max_ns"]) / max(row["count"] - 1, 1)
+        return bool(row["count"] > 2 and row["max_ns"] >= max(10 * row["p50_ns"], 10 * others, felt, 1))
 
     @property
     def _graph_cells(self) -> tuple[int, int]:
@@ -211,7 +228,7 @@ class StatsView(TableView[StatsState]):
             name_cells=min(summary.longest_name, 36 if self.context.width >= _WIDE or kind is not SPANS else 20),
             longest_name=summary.longest_name,
             divider=divider,
-            fit_name=abbreviate if kind is SPANS and self.state.by in ("name", "pattern") else shorten,
+            fit_name=abbreviate_in_list if kind is SPANS and self.state.by in ("name", "pattern") else shorten,
         )
 
     def _advice(self) -> list[str]:

@@ -19,7 +19,7 @@ _NAME_STEP = 24
 
 Cell: TypeAlias = str | tuple[str, Style]
 
-_DURATION = re.compile(r"[-+]?[\d.]{1,4}(ns|µs|ms|s|h|y)\+?")
+_DURATION = re.compile(r"[-+]?[\d.]{1,4}(ns|µs|ms|s|h|y)\+? ?")
 _UNIT_STYLES = {"ns": DIM, "µs": DIM, "ms": PLAIN}
 
 
