@@ -1,14 +1,15 @@
-"""Where to look first: the bulk of a trace's events, and the longest piece of work."""
+"""Where to look first: the bulk of a trace's events, the groups that matter, and the longest piece of work."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.model import Array, Kind
+from ...core.model import Array, Kind, Role
 from ...index.reading.search import page_events
 from ...index.reading.store import Index, kept_on_index
 from ..scope.selection import Scope
 from .busy import busy_of
+from .groups import Groups
 from .navigation import longest_between, longest_child
 from .waits import are_waits
 
@@ -16,6 +17,7 @@ _MAX_STRAYS = 60
 _FAR = 3
 _FAR_SHORTER = 10
 _FILLS = 0.85
+_FILTERED_SWITCHES = 0.05
 
 
 class Bulk(NamedTuple):
@@ -47,6 +49,27 @@ def bulk(index: Index) -> Bulk | None:
     outside = int(before.sum() + (late > end).sum())
     is_squeezed = 0 < (end - start) * (_FAR + 1) < header.end_ns - header.start_ns
     return Bulk(start, end, outside) if outside and is_squeezed else None
+
+
+def minor_groups(groups: Groups) -> Array:
+    """Whether each is a counter that never changes, or a thread that a kernel trace of other threads only glimpses.
+
+    Such a trace misses the switches between two threads that it does not follow, so these seem busier than they are.
+    """
+    index, table = groups.index, groups.index.rows
+    owners, is_minor = groups.of_track[table.track], np.zeros(len(groups.groups), bool)
+    if (is_counter := table.kind == Kind.COUNTER).any():
+        least, most = (
+            pick.reduceat(index.pages[key].view("<f8"), table.pages[:-1])
+            for pick, key in ((np.minimum, "busy"), (np.maximum, "peak"))
+        )
+        is_minor[owners[is_counter & (least == most)]] = True
+    missed = sum(problem.count for problem in index.header.problems if problem.kind == "missed_switch")
+    turns = table.count[(index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)].sum()
+    if missed > _FILTERED_SWITCHES * turns:
+        is_followed = np.bincount(owners, table.kind == Kind.SPAN, len(is_minor)) > 0
+        is_minor |= (groups.roles == Role.THREAD) & ~is_followed & is_followed.any()
+    return is_minor
 
 
 def longest_work(index: Index, rows: Array, start_ns: int, end_ns: int, scope: Scope) -> int | None:

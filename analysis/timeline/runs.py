@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import first_of_greatest, ranges, run_lengths, run_starts
 from ...core.columns import sort_order
-from ...core.model import Array, Kind
+from ...core.model import Array
 from ...index.reading.search import ids_at, search_rows
 from ...index.reading.store import Index, kept_on_index
 from .sums import STRETCH_EVENTS, sums_of
@@ -16,18 +16,17 @@ _MAX_READ = 1 << 16
 _STEADY_CELLS = 4
 
 
-class Leaders(NamedTuple):
-    """For each run, the name that has over half of its events' time; of instants, half of their number."""
+class Leader(NamedTuple):
+    name: int
+    events: int
+    time: int
+    part: float
+    """Of the time of all the run's events; if they take none, of their number."""
 
-    name: Array
-    """-1 where none has."""
-    events: Array
-    time: Array
 
-
-def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> Leaders:
-    """A run is the events of a row that start from one time up to another."""
-    found = Leaders(np.full(len(rows), -1), np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64))
+def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[Leader]]:
+    """For each run, the two names with the greatest part. A run is the events of a row that start between two times."""
+    found: list[list[Leader]] = [[] for _ in rows]
     if not len(rows):
         return found
     sums, stretches = sums_of(index), _stretches(index)
@@ -55,11 +54,14 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> Leaders:
     time = np.add.reduceat(np.append(events["duration"], sums.time[stored])[order], groups)
     count = np.add.reduceat(np.append(np.ones(len(events), np.int64), sums.events[stored])[order], groups)
     run, name = run[order[groups]], name[order[groups]]
-    weight, firsts = np.where(index.rows.kind[rows[run]] == Kind.INSTANT, count, time), run_starts(run)
-    best = first_of_greatest(weight, firsts, np.maximum.reduceat(weight, firsts))
-    best = best[weight[best] * 2 > np.add.reduceat(weight, firsts)]
-    for values, of_best in zip(found, (name, count, time), strict=True):
-        values[run[best]] = of_best[best]
+    weight, firsts = np.where(np.bincount(run, time)[run] > 0, time, count), run_starts(run)
+    part = weight / np.bincount(run, weight)[run]
+    for _ in range(2):
+        best = first_of_greatest(weight, firsts, np.maximum.reduceat(weight, firsts))
+        best = best[weight[best] > 0]
+        for place, *own in zip(*(values[best].tolist() for values in (run, name, count, time, part)), strict=True):
+            found[place].append(Leader(*own))
+        weight[best] = 0
     return found
 
 

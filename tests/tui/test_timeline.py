@@ -8,7 +8,7 @@ import pytest
 from paths import TRACES
 from screen import explore
 
-from tracedive.tui.draw.labels import abbreviate
+from tracedive.tui.draw.labels import abbreviate, abbreviate_in_list
 from tracedive.tui.draw.styles import Theme
 
 
@@ -49,10 +49,49 @@ def test_a_taller_screen_shows_more_threads(show):
     assert show(dense(), size=(80, 50)).text.count("thread ") >= 36
 
 
-def test_a_run_ends_where_its_name_changes_and_a_mixed_one_has_none(show):
+def test_a_run_ends_where_its_name_changes_and_a_mixed_one_has_two(show):
     names = ["parse"] * 1000 + ["paint"] * 1000
     assert re.search("parse ×1,000 .*paint ×9[89]", show([span(n, 10 * i, 9) for i, n in enumerate(names)]).lines[2])
-    assert show([span("abc"[i % 3], 10 * i, 9) for i in range(3000)]).lines[2][21:].strip(" ▇█") == ""
+    mixed = show([span("abc"[i % 3], 10 * i, 9 - i % 3 * 3) for i in range(3000)])
+    assert mixed.lines[2][21:].strip(" ▄▅") == "a 30% + b 20%"
+
+
+def test_work_is_named_before_the_waits_between(show):
+    steps = (("frame", 0, 20), ("usleep", 22, 75))
+    events = [span(name, 100 * n + start, length) for n in range(590) for name, start, length in steps]
+    assert "frame 20% + usleep 75%" in show(events).text
+
+
+def test_a_counter_that_never_changes_comes_last(show):
+    points = [("fps", 0, -5), ("fps", 50, -1), ("disk", 0, 0), ("disk", 20, 0), ("disk", 50, 0)]
+    events = [{"ph": "C", "name": name, "pid": 1, "ts": time, "args": {"value": value}} for name, time, value in points]
+    assert re.search("fps.*thread 1.*disk", show([*events, span("a", 0, 90)]).text, re.S)
+
+
+def test_threads_that_a_filtered_kernel_trace_only_glimpses_come_last(tmp_path):
+    switch = "{0}-{1} [000] .... 1.{4:03}000: sched_switch: prev_comm={0} prev_pid={1} prev_prio=1 prev_state=S ==> next_comm={2} next_pid={3} next_prio=1\n"  # noqa: E501
+    lines = []
+    for ms in range(0, 900, 10):  # what ran between `other` and `third` was not recorded
+        lines.append(switch.format("third", 9, "app", 7, ms))
+        lines += [
+            f"app-7 [000] .... 1.{ms:03}{us}: tracing_mark_write: {mark}\n"
+            for us, mark in ((100, "B|7|a"), (900, "E|7"))
+        ]
+        lines.append(switch.format("app", 7, "other", 8, ms + 1))
+    (tmp_path / "trace").write_text("".join(lines))
+    assert re.search("CPU 0.*app 7 +10%.*other 8 +[89]", explore(tmp_path / "trace").text, re.S)
+
+
+def test_statistics_mark_a_longest_span_that_stands_out_and_matters(show):
+    events = [span("frame", 1000 * n, 10) for n in range(99)] + [span("frame", 99_000, 900)]
+    events += [span("tick", 1000 * n, 400 if n == 5 else 1, 2) for n in range(99)]
+    events += [span("even", 1000 * n, 800, 3) for n in range(99)]
+    assert re.findall(r"(?m)^(\w+) .* (\S+)!", show(events).keys("S").text) == [("frame", "900µs")]
+
+
+def test_in_a_list_a_name_keeps_some_of_its_namespace():
+    assert abbreviate_in_list("ThreadControllerImpl::RunTask", 20) == "ThreadCont…::RunTask"
+    assert [abbreviate_in_list("Loop::Run", cells) for cells in (9, 8, 7)] == ["Loop::Run", "Lo…::Run", "Run"]
 
 
 def test_empty_rows_go_at_a_zoom_and_stay_during_a_pan(show):

@@ -97,6 +97,22 @@ def test_the_scheduler_comes_before_both(load):
     assert busy_of(index).total.sum() == busy_of(index).total[thread_ids(index)[7]] == 6000 * US
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("names", [("openat", "poll", "brk", "futex"), ("openat", "poll")], ids=["all", "filtered"])
+def test_between_system_calls_a_thread_is_busy_if_all_are_logged(load, seed, names):
+    random, lines, time, is_busy = Random(seed), [], 0, np.zeros(40_000, bool)
+    for name in random.choices(names, k=600):
+        if lines:
+            is_busy[time : (time := time + random.randint(1, 30))] = "brk" in names
+        lines.append(f"7 100.{time:06} {name}(3) = 0 <0.{(length := random.randint(1, 30)):06}>\n")
+        is_busy[time : (time := time + length)] = name in ("openat", "brk")
+    index = load("".join(lines).encode()).index
+    busy, window = busy_of(index), Window(index.header.start_ns + 123 * US, 500 * US, 40)
+    assert busy.total.sum() == is_busy.sum() * US
+    found = busy.load(np.zeros(len(busy.total), int), window, 1, exact=True)[0]
+    assert found == pytest.approx(is_busy[123:20_123].reshape(40, 500).sum(axis=1) * US, abs=1e-3)
+
+
 def test_idle_samples_are_not_work(load):
     names = ["draw", "__poll", "draw", "__futex_abstimed_wait_common", "parse"] * 20
     text = "".join(f"app 7 1.{ms:03}000: offcpu-time:\n\t1000 {name} (/bin/app)\n\n" for ms, name in enumerate(names))
@@ -111,7 +127,7 @@ def test_a_long_read_is_a_wait_and_a_lone_long_call_is_work(load):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_run_is_named_by_what_has_over_half_of_its_time(load, seed):
+def test_a_run_is_led_by_the_two_names_with_most_of_its_time(load, seed):
     random, events, time = Random(seed), [], 0
     for _ in range(6):
         weights = [random.random() ** 4 for _ in "abcd"]
@@ -122,14 +138,16 @@ def test_a_run_is_named_by_what_has_over_half_of_its_time(load, seed):
     [row] = np.flatnonzero(index.rows.kind == Kind.SPAN)
     ends = np.sort([random.sample(range(-9, time + 9), 2) for _ in range(40)])
     found = leaders(index, np.full(len(ends), row), *(ends.T * US))
-    for (start, end), name, count, total in zip(ends, *found, strict=True):
+    for (start, end), leading in zip(ends, found, strict=True):
         times, counts = Counter(), Counter()
         for event in events:
             if start <= event["ts"] < end:
                 times[event["name"]] += event["dur"] * US
                 counts[event["name"]] += 1
-        expected = [(each, counts[each], own) for each, own in times.items() if own * 2 > times.total()]
-        assert ([(index.string(name), count, total)] if name >= 0 else []) == expected
+        assert [leader.time for leader in leading] == [time for _, time in times.most_common(2)]
+        for name, *figures in leading:
+            name = index.string(name)
+            assert figures == [counts[name], times[name], pytest.approx(times[name] / times.total())]
 
 
 def test_a_run_ends_where_another_name_holds_for_some_cells():

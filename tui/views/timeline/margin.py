@@ -1,5 +1,7 @@
 """The words around the timeline's lines: what each is, to its left, and below them what is off the screen."""
 
+import re
+
 import numpy as np
 
 from ....analysis.timeline.groups import Groups
@@ -14,6 +16,8 @@ from .outline import Outline
 from .painter import Painter
 
 _NOUNS = {Role.THREAD: "thread", Role.ASYNC: "async track", Role.COUNTER: "counter", Role.DEVICE: "device"}
+_JUST_THREAD = re.compile(r"^[Tt]hread[ -](?=\d+ \()")
+"""Python's `Thread-1 (parse)` and PyTorch's `thread 5555 (python)` can do without it."""
 
 
 def head_label(groups: Groups, outline: Outline, group: int, share: float | None, cells: int, theme: Theme) -> Line:
@@ -32,6 +36,7 @@ def head_label(groups: Groups, outline: Outline, group: int, share: float | None
             label = f"{name} {groups.processes[own.process].name}" if len(groups.processes) > 1 else name
     figure = f" {figure}" if figure and cells - len(figure) > 6 else ""
     room = cells - 1 - len(figure)
+    name = name if width(name) <= room else _JUST_THREAD.sub("", name)
     return [(lead + crop(shorten(label if width(label) < room - 1 else name, room), room), style), (figure, PLAIN)]
 
 
@@ -63,13 +68,16 @@ def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Them
     """What lies above and below the lines in view, and what was left out for being empty."""
     heads = outline.starts[outline.group[outline.starts] >= 0]
     below, above = outline.group[heads[heads > visible[-1]]], np.setdiff1d(heads[heads < visible[-1]], visible)
-    found: list[str] = []
+    is_glimpsed = outline.content.is_minor[below] & (groups.roles[below] == Role.THREAD)
+    below, found = below[~is_glimpsed], list[str]()
     for role, noun in _NOUNS.items():
         if len(own := below[groups.roles[below] == role]):
             found.append(counted(len(own), noun if found else f"more {noun}"))
             if busiest := outline.content.busy_ns[own].max():
                 share = busiest / max(outline.content.end_ns - outline.content.start_ns, 1)
                 found[-1] += f", {'each at most ' if len(own) > 1 else ''}{max(share, 0.001):.1%} busy"
+    if is_glimpsed.any():
+        found.append(counted(int(is_glimpsed.sum()), "untraced thread"))
     if not found and visible[-1] + 1 < len(outline):
         found.append(counted(len(outline) - visible[-1] - 1, "more row"))
     if found:

@@ -15,6 +15,7 @@ from ....analysis.scope.selection import LISTED_KINDS, Scope, possible_tracks, s
 from ....analysis.timeline.busy import Busy
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.groups import Groups
+from ....analysis.timeline.landmarks import minor_groups
 from ....core.arrays import ranges, run_starts, unique
 from ....core.model import Array, Kind, Role
 from ....index.reading.search import busy_between, ids_at, row_ordinals, search_rows
@@ -26,6 +27,7 @@ _WRAPPER_SHARE = 0.85
 _PARALLEL_SHARE = 0.25
 _SUMMARY_ROWS = 8
 _ASYNC_LINES = 3
+_USUAL_CPUS = 8
 _FEW_SAMPLES = 512
 _SLIGHT_SHARE = 0.02
 _LEAST_STACK = 6
@@ -66,6 +68,8 @@ class Content(NamedTuple):
     end_ns: int
     busy_ns: Array
     """For each group."""
+    is_minor: Array
+    """For each group, whether it is listed late, however busy."""
 
 
 def content_of(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) -> Content:
@@ -81,7 +85,7 @@ def content_of(groups: Groups, busy: Busy, scope: Scope, keeps_devices: bool) ->
         is_shown |= (index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)
     start, end = scope.limits(index)
     busy_ns = np.where(groups.thread_of >= 0, busy.between(start, end)[groups.thread_of], 0)
-    return Content(np.flatnonzero(is_shown), start, end, busy_ns)
+    return Content(np.flatnonzero(is_shown), start, end, busy_ns, minor_groups(groups))
 
 
 class Outline:
@@ -145,6 +149,8 @@ class Outline:
         reaches_in = has_earlier & ((earlier["end"] + lasts > start) | (self._table.kind[rows] == Kind.COUNTER))
         work = np.zeros(len(rows), np.int64)
         work[reaches_in] = np.sign(self._busy.work_of(earlier.where(reaches_in), rows[reaches_in]))
+        between = self._busy.works_between_spans(rows, start) & (work == 0) & (self._table.depth[rows] == 0)
+        work, reaches_in = work + between, reaches_in | between
         owners, count = self._all_owners, len(self._groups.groups)
         is_active = (np.bincount(owners, stop - first, count) > 0) | (np.bincount(owners, work, count) > 0)
         is_active |= self._groups.roles != Role.THREAD
@@ -179,14 +185,16 @@ class Outline:
             ranks = np.lexsort((group_rank[members], -weight, process_rank[process], -heaviest[process]))
             headed = process[ranks][run_starts(process[ranks])]
         else:
-            # Some CPUs and counters come first, then what works, then async tracks; last the other CPUs and counters.
+            # Some CPUs and counters come first, then what works, then async tracks; last the other CPUs and the rest.
             weight = np.where(roles == Role.DEVICE, 0, np.where(busy > 0, busy, counts))
             ranks = np.lexsort((group_rank[members], process_rank[process], -weight))
-            tier = np.select([busy > 0, roles == Role.ASYNC, roles == Role.THREAD], [2, 3, 4], 5)
-            for role, first, most in ((Role.DEVICE, 0, room // 3), (Role.COUNTER, 1, room // 9)):
-                tier[ranks[roles[ranks] == role][:most]] = first
+            is_minor = self.content.is_minor[members]
+            tier = np.select([is_minor, busy > 0, roles == Role.ASYNC, roles == Role.THREAD], [5, 2, 3, 4], 5)
+            cpus = max(room // 3, min(room // 2, _USUAL_CPUS))
+            for role, first, most in ((Role.DEVICE, 0, cpus), (Role.COUNTER, 1, room // 9)):
+                tier[ranks[(roles[ranks] == role) & ~is_minor[ranks]][:most]] = first
             ranks = ranks[np.argsort(tier[ranks], kind="stable")]
-            headed = np.array([*folded, *self._parallel_process(process, busy)], np.int64)
+            headed = np.array([*folded, *self._parallel_process(process, busy * ~is_minor)], np.int64)
         members, process = members[ranks], process[ranks]
         has_head = np.isin(process, headed) & ((order != ORDERS[0]) | np.isin(process, folded) | (busy[ranks] > 0))
         firsts = np.flatnonzero(has_head)[np.unique(process[has_head], return_index=True)[1]]

@@ -1,5 +1,6 @@
 """From the outline's lines to what they show. That is kept while the window stays, so moving the cursor is free."""
 
+from collections import Counter
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -11,7 +12,7 @@ from ....analysis.profiles.profile import Profile
 from ....analysis.profiles.transforms import Transforms
 from ....analysis.timeline.busy import busy_of
 from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, row_cells
-from ....analysis.timeline.runs import leaders
+from ....analysis.timeline.runs import Leader, leaders
 from ....analysis.timeline.sums import waiting_of
 from ....analysis.timeline.waits import are_idle, is_wait
 from ....core.arrays import run_starts, unique
@@ -20,7 +21,7 @@ from ....core.model import Array, Kind, Role
 from ....core.units import format_duration, format_number, format_short
 from ...draw.bars import graph
 from ...draw.functions import frame_label
-from ...draw.labels import percent
+from ...draw.labels import abbreviate, percent
 from ...draw.line import Line, restyle
 from ...draw.styles import DIM, Style
 from ...state.jobs import Pending
@@ -33,7 +34,14 @@ _BYTES_A_CELL = 3.6
 _LEAST_LOAD = 0.002
 _IDLE_LOAD, _BUSY_LOAD = 0.1, 0.5
 _NAMED_LOAD = 0.05
-_HEAD_BAR_CELLS = 8
+_WORDED_CELLS = 8
+_BESIDE_A_WAIT = 0.1
+"""Work with this part of a run is named before a wait that has more."""
+_MIXED_CELLS = 20
+"""A shorter run has no room to say that its first name is only one of several."""
+
+_RowRun = tuple[tuple[Sketch, int], Run, int]
+"""A line with its degree of detail, one of its runs, and its row."""
 
 
 class Painter:
@@ -203,14 +211,16 @@ class Painter:
         elif outline.sizes[entry.group] or sketch.share < _NAMED_LOAD:
             sketch.names = None
         if is_alone and outline.sizes[entry.group]:
-            wide = (bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _HEAD_BAR_CELLS)
+            wide = (bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _WORDED_CELLS)
             sketch.bars = [bar for bar in wide if _load_under(bar, load).mean() >= _BUSY_LOAD]
         elif is_alone:  # its only row: an event that is not work must not vanish
             sketch.graph = graph(np.where((load > _LEAST_LOAD) | (sketch.events >= 0), load, np.nan), self._theme)
 
     def _as_counter(self, sketch: Sketch, row: int, values: Array, level: int, is_tall: bool) -> None:
         low, high = self._limits(row)
-        heights = (values / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else values * 0 + 0.5
+        heights = (
+            (values / 2 - low / 2) / (high / 2 - low / 2) if high / 2 > low / 2 else (values != 0) / 2 + values * 0
+        )
         if is_tall:
             heights = heights * TALL_COUNTER - (TALL_COUNTER - 1 - level)
             heights = heights if level == TALL_COUNTER - 1 else np.where(heights > 0, heights, np.nan)
@@ -235,8 +245,9 @@ class Painter:
         sketch = Sketch(text, np.where(shown, chart.event, -1), shown, theme.neutral, boxes=boxes)
         is_idle = np.zeros(window.cells, bool)
         is_idle[boxes >= 0] = are_idle(self._index.events(chart.event[boxes >= 0]))
+        sketch.names = np.where((boxes >= 0) & ~is_idle, function, -1)
         for start, stop in pairwise([*run_starts(boxes).tolist(), window.cells]):
-            if boxes[start] >= 0 and stop - start > 2:
+            if boxes[start] >= 0 and stop - start >= (_WORDED_CELLS if is_idle[start:stop].all() else 3):
                 name, style = frame_label(profile.functions, id := int(function[start]), theme)
                 style = (
                     theme.quiet
@@ -253,26 +264,57 @@ class Painter:
     ) -> dict[tuple[Sketch, int], Line]:
         """Sums by name know neither filters nor mixed rows. There a run is named only if all its cells agree."""
         labels: dict[tuple[Sketch, int], dict[Run, Label]] = {key: {} for key in wanted}
-        summed = []
+        summed: list[_RowRun] = []
         for key, entry in wanted.items():
             sketch, runs = key[0], key[0].runs(key[1], self._theme)
             rows = outline.rows_behind(entry).tolist() if runs else []
             for run in runs:
-                if len(rows) == 1 and not self._context.spec.where:
+                if sketch.boxes is not None:
+                    labels[key][run] = self._sampled_label(sketch, run)
+                elif len(rows) == 1 and not self._context.spec.where:
                     summed.append((key, run, rows[0]))
                 elif (
                     sketch.names is not None
                     and len(names := set(sketch.names[run.start : run.stop].tolist()) - {-1}) == 1
                 ):
                     labels[key][run] = self._label(rows[0], names.pop(), [])
-        own_rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in summed], np.int64).reshape(-1, 3).T
-        found = leaders(self._index, own_rows, *(window.start_ns + cells * window.step_ns for cells in edges))
-        for (key, run, row), name, count, time in zip(summed, *(each.tolist() for each in found), strict=True):
-            if name >= 0:
-                share = min(time / ((run.stop - run.start) * window.step_ns), 1)
-                figures = [format_duration(time)] if count == 1 else [f"×{format_number(count)}", percent(share)]
-                labels[key][run] = self._label(row, name, figures if time else figures[: count > 1])
+        found = self._leaders(summed, window)
+        if len(joined := _joined(summed, found)) < len(summed):
+            summed, found = joined, self._leaders(joined, window)
+        for (key, run, row), leading in zip(summed, found, strict=True):
+            if leading and (label := self._run_label(row, run, leading, (run.stop - run.start) * window.step_ns)):
+                labels[key][run] = label
         return {key: draw(*key, labels[key], self._theme) for key in wanted}
+
+    def _leaders(self, runs: list[_RowRun], window: Window) -> list[list[Leader]]:
+        rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in runs], np.int64).reshape(-1, 3).T
+        return leaders(self._index, rows, *(window.start_ns + cells * window.step_ns for cells in edges))
+
+    def _run_label(self, row: int, run: Run, leading: list[Leader], length_ns: int) -> Label | None:
+        """`Layout ×9,875 28%` for a name with over half of the run; else, in no name's colour, `add 21% + mul 9%`."""
+
+        def amount(leader: Leader) -> str:
+            return percent(min(leader.time / length_ns, 1)) if leader.time else f"×{format_number(leader.events)}"
+
+        first, second = leading[0], leading[-1]
+        if run.stop + run.free - run.start >= _MIXED_CELLS:
+            if second.part >= _BESIDE_A_WAIT and is_wait(self._text(first.name)) > is_wait(self._text(second.name)):
+                first, second = second, first
+            if first.part <= 0.5:
+                figures = [amount(first), f"+ {abbreviate(self._text(second.name), 14)} {amount(second)}"]
+                return Label(abbreviate(self._text(first.name), 24), figures, self._theme.neutral)
+        if first.part <= 0.5:
+            return None
+        figures = [f"×{format_number(first.events)}", amount(first)] if first.events > 1 else []
+        return self._label(row, first.name, (figures or [format_duration(first.time)]) if first.time else figures[:1])
+
+    def _sampled_label(self, sketch: Sketch, run: Run) -> Label:
+        """The functions that most cells show. So few samples are not worth a share."""
+        assert sketch.names is not None
+        seen = Counter(id for id in sketch.names[run.start : run.stop].tolist() if id >= 0)
+        first, *others = (self._context.trace.profile.functions.name(id) for id, _ in seen.most_common(3))
+        figures = [f"+ {abbreviate(name, 14)}" for name in others]
+        return Label(first, figures, self._theme.neutral)
 
     def _label(self, row: int, name: int, figures: list[str]) -> Label:
         text, theme = self._text(name), self._theme
@@ -294,6 +336,18 @@ class Painter:
                 for start, stop in zip(edges[::2], edges[1::2], strict=False):
                     lines[place] = restyle(lines[place], start, stop, self._theme.match)
         return lines
+
+
+def _joined(runs: list[_RowRun], found: list[list[Leader]]) -> list[_RowRun]:
+    """The cells only guess where the leading name changes. Neighbours that have the same, or none, are one run."""
+    names = [leading[0].name if leading and leading[0].part > 0.5 else -1 for leading in found]
+    joined: list[_RowRun] = []
+    for place, (key, run, row) in enumerate(runs):
+        if place and (joined[-1][0], names[place - 1]) == (key, names[place]) and (both := joined[-1][1].joined(run)):
+            joined[-1] = (key, both, row)
+        else:
+            joined.append((key, run, row))
+    return joined
 
 
 def _load_under(bar: Bar, load: Array) -> Array:

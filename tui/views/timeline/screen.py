@@ -17,13 +17,13 @@ from ....analysis.timeline.navigation import longest_between
 from ....core.arrays import run_starts
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
-from ....core.text import crop
+from ....core.text import crop, shorten
 from ....core.units import counted, format_duration, format_number, format_time
 from ....index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
 from ...draw.details import describe_event, detail_lines, event_status
 from ...draw.functions import kind_word
 from ...draw.labels import percent
-from ...draw.line import Line, cut, facts, overlay, plain_text, restyle, sentence
+from ...draw.line import SEPARATOR, Line, cut, facts, overlay, plain_text, restyle, sentence
 from ...draw.styles import BOLD, DIM, REVERSE
 from ...input.keys import TIMELINE
 from ...state.jobs import Pending
@@ -309,8 +309,9 @@ class TimelineScreen(View[TimelineState]):
         notes = off_screen(self.groups, self.outline, visible, self.theme)
         if self.state.length_ns and (main := bulk(self.index)) and self.state.start_ns == main.start_ns:
             notes.insert(0, f"{counted(main.outside, 'stray event')} far outside; zw shows all")
-        line = facts(notes[0], "", notes[1:], self.context.width) if notes else []
-        return [[(text, DIM) for text, _ in line]] if notes else []
+        while len(notes) > 1 and len(SEPARATOR.join(notes)) > self.context.width:
+            notes.pop()
+        return [[(shorten(SEPARATOR.join(notes), self.context.width), DIM)]] if notes else []
 
     def _details(self, room: int) -> list[Line]:
         """In lines that nothing else needs, unless the pane is open."""
@@ -427,18 +428,21 @@ class TimelineScreen(View[TimelineState]):
             flow_points(self.index, id, forward) for forward in (True, False)
         ):
             with suppress(Pending):
-                for number, forward, other in reversed(self.queries.need("flows", id, partial(links, self.index, id))):
+                taken = set[tuple[int, int]]()  # numbers that touched would read as one
+                for number, forward, other in self.queries.need("flows", id, partial(links, self.index, id)):
                     spot, row = self.groups.spot_of(other), int(self.index.events(other)["row"][0])
                     line, x = self.outline.find(spot.group, row), window.cell_of(spot.start_ns)
+                    left = max(x - 1, 0)
+                    cells = {(line, left + n) for n in range(len(str(number)) + 1)}
                     if (
                         line in visible
+                        and not cells & taken
                         and self.outline.path_of(self.outline[line].group) == spot.group
                         and 0 <= x < window.cells
                     ):
                         style = self.theme.match if forward else self.theme.cursor
-                        lines[visible.index(line)] = overlay(
-                            lines[visible.index(line)], max(x - 1, 0), str(number), style
-                        )
+                        lines[visible.index(line)] = overlay(lines[visible.index(line)], left, str(number), style)
+                        taken |= cells
         return lines
 
 

@@ -39,6 +39,11 @@ class Run(NamedTuple):
     free: int
     """The empty cells after it."""
 
+    def joined(self, other: "Run") -> "Run | None":
+        """With the next, if no bar and no long gap lies between them."""
+        touches = self.stop + self.free == other.start and self.free < _RUN_GAP
+        return Run(self.start, other.stop, other.free) if touches else None
+
 
 class Label(NamedTuple):
     name: str
@@ -101,7 +106,10 @@ class Sketch:
         for start, stop in self._gaps(self.placed(detail, theme)):
             if stop - start >= _LEAST_LABEL and len(filled := np.flatnonzero(self.names[start:stop] >= 0) + start):
                 breaks = {*filled[1:][np.diff(filled) > _RUN_GAP].tolist(), int(filled[0]), stop}
-                for first, after in pairwise(sorted(breaks.union(start + x for x in changes(self.names[start:stop])))):
+                for x in changes(self.names[start:stop]):
+                    if min(abs(start + x - other) for other in breaks) >= _LEAST_LABEL:
+                        breaks.add(start + x)
+                for first, after in pairwise(sorted(breaks)):
                     last = int(filled[filled < after][-1]) + 1
                     found += [Run(first, last, after - last)] if after - first >= _LEAST_LABEL else []
         return found
