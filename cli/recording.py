@@ -4,6 +4,7 @@ import itertools
 import os
 import posixpath
 import secrets
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ from ..analysis.symbols.needs import Needs
 from ..capture.recorders.fetching import fetch_files, fetch_kallsyms
 from ..capture.recorders.machines import Board, Here
 from ..capture.recorders.on_board import record_on
-from ..capture.recorders.recorder import Recorder
+from ..capture.recorders.plan import Plan
+from ..capture.recorders.recorder import NotBegun
 from ..capture.recorders.session import Outcome, Session
 from ..capture.recorders.shell import Shell
 from ..core.errors import TraceError
@@ -56,36 +58,37 @@ class Terminal(ProgressBar):
         self._mid_line = not data.endswith(b"\n")
 
 
-def print_commands(recorder: Recorder, output: str | None, remote_dir: str) -> None:
-    host, path = recorder.job.host, _free_name(recorder, output)
-    place = _remote_place(recorder, remote_dir) if host else str(path)
-    Session(recorder, Shell(None, Terminal(host, dry=True), host), place).run()
+def print_commands(plan: Plan, output: str | None, remote_dir: str) -> None:
+    host, path = plan.job.host, _free_name(plan, output)
+    place = _remote_place(plan, remote_dir) if host else str(path)
+    Session(plan, Shell(None, Terminal(host, dry=True), host), place).run()
 
 
-def record(recorder: Recorder, output: str | None, remote_dir: str, sysroot: str | None) -> Path:
+def record(plan: Plan, output: str | None, remote_dir: str, sysroot: str | None) -> Path:
     """The path of a new recording that holds something."""
-    host = recorder.job.host
+    host = plan.job.host
     if sysroot is not None and not Path(sysroot).is_dir():
         raise TraceError(f"the sysroot {sysroot} is not a folder")
-    with _reserved(recorder, output) as path, Terminal(host) as terminal:
+    with _reserved(plan, output) as path, Terminal(host) as terminal:
         if not host:
-            _report(recorder, Session(recorder, Shell(Here(), terminal, ""), str(path)).run(), path, terminal)
+            _report(plan, Session(plan, Shell(Here(), terminal, ""), str(path)).run(), path, terminal)
             return path
         with Board(host) as board:
-            place = _remote_place(recorder, remote_dir)
-            outcome = record_on(board, recorder, place, path, terminal, partial(terminal.show, "fetching"))
-            _report(recorder, outcome, path, terminal)
-            if recorder.has_addresses:
+            place = _remote_place(plan, remote_dir)
+            outcome = record_on(board, plan, place, path, terminal, partial(terminal.show, "fetching"))
+            _report(plan, outcome, path, terminal)
+            for recorder, part in plan.outputs(str(path)).items():
                 try:
-                    _fetch_symbols(board, path, not sysroot, terminal)
+                    if recorder.has_addresses and Path(part).exists():
+                        _fetch_symbols(board, Path(part), not sysroot, terminal)
                 except (TraceError, OSError) as error:
                     terminal.notice(f"some functions may have no names: {error}")
         return path
 
 
-def _free_name(recorder: Recorder, output: str | None) -> Path:
-    stem = f"{recorder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    names = (f"{stem}{f'-{count}' if count > 1 else ''}{recorder.suffix}" for count in itertools.count(1))
+def _free_name(plan: Plan, output: str | None) -> Path:
+    stem = f"{plan.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (f"{stem}{f'-{count}' if count > 1 else ''}{plan.suffix}" for count in itertools.count(1))
     for name in names if output is None else [output]:
         path = Path(name).absolute()
         if not (taken := next(filter(os.path.lexists, (path, symbols_folder(path))), None)):
@@ -94,10 +97,10 @@ def _free_name(recorder: Recorder, output: str | None) -> Path:
 
 
 @contextmanager
-def _reserved(recorder: Recorder, output: str | None) -> Iterator[Path]:
+def _reserved(plan: Plan, output: str | None) -> Iterator[Path]:
     """A new empty file or folder, which goes again if nothing is put into it."""
-    path = _free_name(recorder, output)
-    if recorder.suffix:
+    path = _free_name(plan, output)
+    if plan.suffix:
         with new_file(path, whole=False):
             pass
     else:
@@ -105,11 +108,13 @@ def _reserved(recorder: Recorder, output: str | None) -> Iterator[Path]:
     try:
         yield path
     except BaseException as error:
-        may_be_written = not recorder.job.host and not isinstance(error, TraceError)
+        may_be_written = not plan.job.host and not isinstance(error, TraceError)
         with suppress(OSError):
-            if _size(path) <= recorder.empty_bytes and not may_be_written:
-                for each in (*sorted(path.rglob("*"), reverse=True), path):
-                    each.rmdir() if each.is_dir() else each.unlink()
+            if isinstance(error, NotBegun):
+                for part in plan.outputs(str(path)).values():
+                    _remove(Path(part))
+            if not _size(path) and not may_be_written:
+                _remove(path)
         raise
 
 
@@ -117,21 +122,35 @@ def _size(path: Path) -> int:
     return sum(each.stat().st_size for each in (path, *path.rglob("*")) if each.is_file())
 
 
-def _report(recorder: Recorder, outcome: Outcome, path: Path, terminal: Terminal) -> None:
-    advice = recorder.explain(outcome.messages)
-    if (size := _size(path)) <= recorder.empty_bytes:
-        raise TraceError(advice or f"{recorder.program} recorded nothing; {recorder.why_empty}")
-    if advice and outcome.status:
-        raise TraceError(f"{advice}; what was recorded is in {path}")
-    if advice and recorder.hides_failure:
-        terminal.notice(advice)
-    elif outcome.status:
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def _report(plan: Plan, outcome: Outcome, path: Path, terminal: Terminal) -> None:
+    """Recordings that hold nothing are removed. While another holds something, that is no failure."""
+    empty, failures, hidden = [], [], []
+    for recorder, part in plan.outputs(str(path)).items():
+        advice = recorder.explain(outcome.messages)
+        if _size(Path(part)) <= recorder.empty_bytes:
+            empty.append(advice or f"{recorder.program} recorded nothing; {recorder.why_empty}")
+            _remove(Path(part))
+        elif advice and outcome.status:
+            failures.append(advice)
+        elif advice and recorder.hides_failure:
+            hidden.append(advice)
+    if not (size := _size(path)):
+        raise TraceError("; ".join(empty))
+    for text in (*empty, *hidden):
+        terminal.notice(text)
+    if failures or len(empty) == len(plan.recorders):
+        raise TraceError(f"{'; '.join(failures) or 'no recorder recorded anything'}; what was recorded is in {path}")
+    if outcome.status and not hidden:
         terminal.notice(f"the command or its recorder ended with status {outcome.status}")
     terminal.notice(f"recorded {format_bytes(size)} in {path}")
 
 
-def _remote_place(recorder: Recorder, remote_dir: str) -> str:
-    return posixpath.join(remote_dir, f"tracedive-{secrets.token_hex(4)}", recorder.name + recorder.suffix)
+def _remote_place(plan: Plan, remote_dir: str) -> str:
+    return posixpath.join(remote_dir, f"tracedive-{secrets.token_hex(4)}", plan.name + plan.suffix)
 
 
 def _fetch_symbols(board: Board, path: Path, with_programs: bool, terminal: Terminal) -> None:

@@ -1,1 +1,1 @@
-"""Driving perf, strace, Sysprof and LTTng."""
+"""Driving perf, strace, ftrace, Sysprof and LTTng."""

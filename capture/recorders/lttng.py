@@ -4,7 +4,7 @@ import secrets
 import shlex
 
 from ...core.errors import TraceError
-from .recorder import Job, Recorder, Target
+from .recorder import Flags, Job, Recorder, Target
 from .shell import Shell
 
 _LTTNG = ("lttng", "--no-sessiond")  # left alone, it would start a daemon that nobody stops
@@ -30,15 +30,14 @@ class Lttng(Recorder):
     name = program = "lttng"
     package = "lttng-tools"
     why_empty = "no program with tracepoints ran; Qt has them when it is configured with -trace lttng"
-    environment = ("env", "LTTNG_UST_ALLOW_BLOCKING=1")
+    follows_process = starts_commands = False
 
-    def __init__(self, job: Job) -> None:
-        if job.interval_ns:
-            raise TraceError("LTTng does not sample: --interval is for perf")
-        super().__init__(job)
+    def __init__(self, job: Job, flags: Flags) -> None:
+        super().__init__(job, flags)
         self._session = f"tracedive-{secrets.token_hex(4)}"
 
     def prepare(self, shell: Shell, output: str) -> None:
+        shell.export("LTTNG_UST_ALLOW_BLOCKING", "1")
         if shell.ask("lttng --no-sessiond list").status:
             self._start_daemon(shell)
         destroy = shlex.join([*_LTTNG, "destroy", self._session])
@@ -62,15 +61,16 @@ class Lttng(Recorder):
             shell.run(*_LTTNG, "enable-event", "-k", *channel, _KERNEL_EVENTS)
             # Some versions refuse the name of a call that this architecture lacks, but enable the others.
             shell.attempt(*_LTTNG, "enable-event", "-k", *channel, "--syscall", _SYSTEM_CALLS)
-        for flags in self.job.flags:
+        for flags in self.flags:
             shell.run(*_LTTNG, "enable-event", *channel, *flags)
 
     def start(self, shell: Shell, output: str, target: Target) -> None:
         shell.run(*_LTTNG, "start", self._session)
-        if target.command:
-            shell.spawn("command", [*self.environment, *target.command])
 
     def ready(self, output: str) -> str:
+        return "true"
+
+    def going(self) -> str:
         return "true"
 
     def _start_daemon(self, shell: Shell) -> None:

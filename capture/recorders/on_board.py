@@ -11,25 +11,23 @@ from ...core.errors import TraceError
 from ..ssh import ConnectionLost
 from .fetching import Progress, fetch_recording
 from .machines import Board
-from .recorder import Recorder
+from .plan import Plan
 from .session import Outcome, Session
 from .shell import SILENCE_S, Console, Shell
 
 RETRY_DELAYS_S = (0, 1, 3)
 
 
-def record_on(
-    board: Board, recorder: Recorder, place: str, path: Path, console: Console, progress: Progress
-) -> Outcome:
+def record_on(board: Board, plan: Plan, place: str, path: Path, console: Console, progress: Progress) -> Outcome:
     """The board's copy is removed only when ours is whole."""
     folder, outcome, lost = shlex.quote(posixpath.dirname(place)), Outcome(0, ""), False
-    create = f"{'true >' if recorder.suffix else 'mkdir '}{shlex.quote(place)}"
+    create = f"{'true >' if plan.suffix else 'mkdir '}{shlex.quote(place)}"
     board.run(f"mkdir -m 700 {folder} && {create}")
     kept = f"what was recorded is at {board.host}:{place}, which tracedive can open"
     try:
         shell = Shell(board, console, board.host)
         shell.guard(posixpath.dirname(place))
-        outcome = Session(recorder, shell, place).run()
+        outcome = Session(plan, shell, place).run()
     except ConnectionLost as error:
         console.notice(f"{error}; connecting again")
         lost = True

@@ -7,10 +7,13 @@ from typing import ClassVar
 
 from ...core.errors import TraceError
 from ...parsers.perf.events import is_tracepoint
-from .recorder import Job, Recorder, Target
+from .recorder import Flags, Job, Recorder, Target
 from .shell import Shell
 
 _DEFAULT_HZ = 999  # out of step with timers that tick each millisecond
+_TIMING = (("--clockid", ("-k", "mono"), (4, 1)), ("--switch-events", ("--switch-events",), (4, 3)))
+"""What lines the samples up with other recordings, and what gives threads their states: each option's name in perf's
+help, its words, and the first kernel that has it."""
 _EVENT_OPTION = re.compile(r"(?:--event=?|-[abdginqsvBNPRTW]*e)(.*)")
 """Options that take no value can be run together before it."""
 
@@ -42,9 +45,10 @@ class Perf(Recorder):
         ),
     }
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._events = _events(job.words)
+    def __init__(self, job: Job, flags: Flags) -> None:
+        super().__init__(job, flags)
+        self._timing: list[str] = []
+        self._events = _events(self.words)
         # Left alone, perf keeps every hit of a tracepoint. A frequency applies to all events.
         self._has_tracepoints = any(map(is_tracepoint, self._events))
         if self._has_tracepoints and job.interval_ns:
@@ -53,16 +57,27 @@ class Perf(Recorder):
                 "give the other events a rate of their own, as in -e cpu-clock/freq=999/"
             )
 
+    def prepare(self, shell: Shell, output: str) -> None:
+        kernel = tuple(map(int, re.findall(r"\d+", shell.ask("uname -r").text)[:2]))
+        self._timing = [
+            word
+            for name, words, since in _TIMING
+            if not () < kernel < since and not shell.ask(f"perf record -h 2>&1 | grep -q -e {name}").status
+            for word in words
+        ]
+
     def start(self, shell: Shell, output: str, target: Target) -> None:
         job = self.job
         # The timer works in virtual machines, and on boards whose counters raise no interrupts.
         options = [] if self._events else ["-e", "cpu-clock"]
-        if not (self._has_tracepoints or any(word.startswith(("-c", "--count", "-F", "--freq")) for word in job.words)):
+        if not (
+            self._has_tracepoints or any(word.startswith(("-c", "--count", "-F", "--freq")) for word in self.words)
+        ):
             options += ["-F", str(round(1e9 / job.interval_ns) if job.interval_ns else _DEFAULT_HZ)]
         options += ["-g", "-N"] if job.host else ["-g"]  # -N: no copies of programs in the board's ~/.debug
         options += ["-a"] if job.whole_system else ["-p", ",".join(target.pids)] if target.pids else []
-        shell.spawn("recorder", ["perf", "record", *options, *job.words, "-o", output, *target.trailer])
+        shell.spawn(self.name, ["perf", "record", *options, *self._timing, *self.words, "-o", output, *target.trailer])
 
     def ready(self, output: str) -> str:
         """After the header, perf is busy describing the system. It first sleeps when it waits for samples."""
-        return f"[ -s {shlex.quote(output)} ] && asleep $recorder"
+        return f"[ -s {shlex.quote(output)} ] && asleep $perf"

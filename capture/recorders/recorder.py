@@ -4,7 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+from ...core.errors import TraceError
 from .shell import Shell
+
+Flags = Sequence[Sequence[str]]
+"""The words of each `--flags`."""
+
+
+class NotBegun(TraceError):
+    """Whatever the recorders have written by now is of no use."""
 
 
 class Job(NamedTuple):
@@ -14,13 +22,9 @@ class Job(NamedTuple):
     delay_ns: int = 0
     duration_ns: int | None = None
     interval_ns: int | None = None
-    flags: Sequence[Sequence[str]] = ()
-    """The words of each `--flags`."""
+    collect: Sequence[str] = ()
+    """Patterns of the files that the program writes by itself."""
     host: str = ""
-
-    @property
-    def words(self) -> list[str]:
-        return [word for flags in self.flags for word in flags]
 
 
 class Target(NamedTuple):
@@ -40,30 +44,46 @@ class Recorder:
     package: ClassVar[str]
     suffix: ClassVar[str] = ""
     """Of the file's name. Without one, the recording is a folder."""
-    empty_bytes: ClassVar[int] = 0
+    empty_bytes = 0
     """A recording no larger than this holds nothing."""
     why_empty: ClassVar[str] = "its own messages, above, should say why"
     hides_failure: ClassVar[bool] = False
     """Whether its exit status can be 0 after a failure."""
     has_addresses: ClassVar[bool] = True
-    environment: ClassVar[Sequence[str]] = ()
-    """Words to put before a command that the recorder does not start itself."""
+    follows_process: ClassVar[bool] = True
+    """Whether it has to start the command or be given its pid, rather than just be running by then."""
+    starts_commands: ClassVar[bool] = True
+    gains_as_parent: ClassVar[bool] = False
+    """Whether it gets more from a command that it starts than from a pid."""
     failures: ClassVar[dict[str, str]] = {}
     """For a pattern in the recorder's messages, the cause and the fix."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, flags: Flags) -> None:
         """Raises `TraceError` if this recorder cannot do the job."""
-        self.job = job
+        self.job, self.flags, self.words = job, flags, [word for words in flags for word in words]
+
+    def check(self, shell: Shell) -> None:
+        """Raises `TraceError` if it cannot run there."""
+        if shell.ask(f"command -v {self.program}").status:
+            raise TraceError(f"{self.program} is not installed {shell.place}: its package is {self.package}")
 
     def prepare(self, shell: Shell, output: str) -> None:
         """Whatever can be done before the delay."""
 
+    def aim(self, shell: Shell, target: Target) -> None:
+        """Whatever is slow and needs the pids, but records nothing yet."""
+
     def start(self, shell: Shell, output: str, target: Target) -> None:
+        """The pid of its process goes into the shell's variable of its name."""
         raise NotImplementedError
 
     def ready(self, output: str) -> str:
         """A shell condition that holds once it is recording."""
-        return "listening $recorder"
+        return f"listening ${self.name}"
+
+    def going(self) -> str:
+        """A shell condition that holds from its start until it ends."""
+        return f"alive ${self.name}"
 
     def explain(self, messages: str) -> str | None:
         return next((advice for pattern, advice in self.failures.items() if re.search(pattern, messages)), None)

@@ -29,9 +29,10 @@ launch=; setsid true 2>/dev/null && launch=setsid
 env --default-signal=INT,QUIT setsid true 2>/dev/null && launch="env --default-signal=INT,QUIT setsid"
 nl='
 '
-recorder= command= watchdog= undo= done_file=
+recorders= helpers= command= watchdog= halt= undo= done_file=
 alive() { { read -r stat </proc/$1/stat; } 2>/dev/null && case ${stat##*) } in [ZX]*) false; esac; }
-asleep() { alive $1 && case ${stat##*) } in S*) ;; *) false; esac; }
+in_state() { alive $2 && case ${stat##*) } in $1*) ;; *) false; esac; }
+asleep() { in_state S $1; }
 any_alive() { for each; do alive $each && return; done; false; }
 nap() { sleep 0.05 2>/dev/null || { sleep 1; naps=$((naps + 19)); }; naps=$((naps + 1)); }
 having() {
@@ -44,7 +45,7 @@ listening() {
   false
 }
 end() {
-  kill "$@" 2>/dev/null; naps=0
+  kill "$@" 2>/dev/null; kill -CONT "$@" 2>/dev/null; naps=0
   while any_alive "$@" && [ $naps -lt 60 ]; do nap; done
   for each; do alive $each && kill -KILL $each; done
 }
@@ -52,17 +53,19 @@ reply() { printf '%s %s %s\n' $mark "$1" "$(printf %s "$2" | tr '\n' ' ')" >&2; 
 finish() {
   trap '' HUP INT TERM
   [ -z "$watchdog" ] || kill $watchdog 2>/dev/null
-  started= status=0
+  eval "$halt"
+  started= stopped= status=0
   alive "${command:-0}" && started="$command $(started_by $command)"
   [ -z "$command" ] || [ -n "$started" ] || { wait $command; status=$?; }
-  if alive "${recorder:-0}"; then
+  for recorder in $recorders; do
+    alive $recorder || { wait $recorder || status=$?; continue; }
     naps=0; while alive $recorder && ! listening $recorder && [ $naps -lt 200 ]; do nap; done
-    started="$started $(started_by $recorder)"
-    kill -INT $recorder 2>/dev/null
-  elif [ -n "$recorder" ]; then wait $recorder || status=$?
-  fi
+    started="$started $(started_by $recorder)" stopped="$stopped $recorder"
+  done
+  kill -INT $stopped 2>/dev/null
   end $started
-  [ -z "$recorder" ] || wait $recorder
+  for recorder in $stopped; do wait $recorder; done
+  for helper in $helpers; do wait $helper || status=$?; done
   said=$(eval "$undo" 2>&1)
   [ -z "$done_file" ] || true >"$done_file"
   reply $status "$said"
@@ -105,10 +108,10 @@ class Shell:
     """Without a machine it only prints the commands, and takes it that they succeed."""
 
     def __init__(self, machine: Here | Board | None, console: Console, host: str) -> None:
-        self.console, self.place = console, f"on {host}" if host else "here"
+        self.console, self.host, self.place = console, host, f"on {host}" if host else "here"
         self.messages = b""
-        """The start and the end of what the recorder and the command wrote to standard error."""
-        self._host, self._mark, self._pending = host, secrets.token_hex(8).encode(), b""
+        """The start and the end of what the recorders and the command wrote to standard error."""
+        self._mark, self._pending = secrets.token_hex(8).encode(), b""
         self._replies: list[Reply] = []
         self._undoing: list[str] = []
         self._heartbeat = ""
@@ -130,23 +133,46 @@ class Shell:
         """It starts no process unless `condition` does, since it is asked again and again during a recording."""
         return not self._order(f'{self._heartbeat}{condition}; echo "$mark $? " >&2').status
 
+    def define(self, script: str) -> None:
+        """Run lines that set variables and functions for later orders."""
+        self.holds(f"eval {shlex.quote(script)}")
+
+    def export(self, name: str, value: str) -> None:
+        """For whatever is started from now on."""
+        self.console.command(line := f"export {name}={shlex.quote(value)}")
+        self.holds(f'exported="$exported$nl"{shlex.quote(line)}')
+
     def attempt(self, *command: str) -> Reply:
-        self.console.command(shlex.join(command))
-        return self.ask(shlex.join(command))
+        return self.attempt_line(shlex.join(command))
+
+    def attempt_line(self, line: str) -> Reply:
+        self.console.command(line)
+        return self.ask(line)
 
     def run(self, *command: str) -> None:
         if (reply := self.attempt(*command)).status:
             raise TraceError(f"{command[0]} failed {self.place}: {reply.text}")
 
     def spawn(self, role: str, command: Sequence[str]) -> None:
-        """Start it and keep its pid in the variable `role`. `recorder` and `command` are stopped at the end."""
+        """Start it and keep its pid in the variable `role`. It is stopped at the end: the `command` by SIGTERM,
+        and a recorder, which is any other role, by SIGINT."""
         self.console.command(shlex.join(command))
         restore = 'set -- $launch; command eval "$exported" 2>/dev/null'  # the script may have used their names
-        self.holds(f'({restore}; exec "$@" {shlex.join(command)}) <&4 4<&- & {role}=$!')
+        listing = "" if role == "command" else '; recorders="$recorders $!"'
+        self.holds(f'({restore}; exec "$@" {shlex.join(command)}) <&4 4<&- & {role}=$!{listing}')
 
-    def at_end(self, script: str, shown: str) -> None:
-        """Have shell code run after the recorder has stopped, last given first. What it prints becomes a notice."""
-        self._undoing.insert(0, shown)
+    def assist(self, role: str, script: str, shown: str) -> None:
+        """Start shell code beside the orders. It is waited for at the end, so something given to `at_stop` ends it."""
+        self.console.command(shown)
+        self.holds(f'({script}) 4<&- & {role}=$!; helpers="$helpers $!"')
+
+    def at_stop(self, script: str) -> None:
+        """Have shell code run before anything is stopped."""
+        self.holds(f'halt={shlex.quote(script)}"$nl$halt"')
+
+    def at_end(self, script: str, shown: str = "") -> None:
+        """Have shell code run after all has stopped, last given first. What it prints becomes a notice."""
+        self._undoing[:0] = [shown] if shown else []
         self.holds(f'undo={shlex.quote(script)}"$nl$undo"')
 
     def guard(self, folder: str) -> None:
@@ -162,7 +188,7 @@ class Shell:
             self._relay(left)
 
     def finish(self) -> int:
-        """Stop everything. Returns the status of the recorder, or else the command, if it had ended by itself."""
+        """Stop everything. Returns the status of a recorder, or else of the command, if it had ended by itself."""
         try:
             if self._running:
                 with suppress(BrokenPipeError):
@@ -199,8 +225,8 @@ class Shell:
     def _reply(self) -> Reply:
         while not self._replies:
             if 2 not in self._outputs.values():
-                if self._host:
-                    raise ConnectionLost(f"lost the connection to {self._host}")
+                if self.host:
+                    raise ConnectionLost(f"lost the connection to {self.host}")
                 raise TraceError("the shell that ran the recorder has ended")
             self._relay(None)
         return self._replies.pop(0)

@@ -2,8 +2,7 @@
 
 from typing import ClassVar
 
-from ...core.errors import TraceError
-from .recorder import Job, Recorder, Target
+from .recorder import Recorder, Target
 from .shell import Shell
 
 
@@ -13,7 +12,7 @@ class Sysprof(Recorder):
     suffix = ".syscap"
     empty_bytes = 256
     why_empty = "it needs the system's D-Bus, sysprofd and Polkit; without them, record --with perf"
-    hides_failure = True
+    hides_failure = gains_as_parent = True
     failures: ClassVar = {
         r"DBus\.Error\.AccessDenied|Not authorized to make request|Failed to authorize user credentials": (
             "Polkit refused Sysprof, so there are no samples. This usually means that no Polkit agent runs, as over "
@@ -27,13 +26,8 @@ class Sysprof(Recorder):
         ),
     }
 
-    def __init__(self, job: Job) -> None:
-        if job.interval_ns:
-            raise TraceError("Sysprof's sampling rate is fixed: --interval is for perf")
-        super().__init__(job)
-
     def start(self, shell: Shell, output: str, target: Target) -> None:
         if target.pids:
             shell.console.notice("Sysprof samples every process, and gets marks only from a command that it starts")
         # The file that --force replaces is the empty one that reserves the name.
-        shell.spawn("recorder", ["sysprof-cli", "--force", *self.job.words, output, *target.trailer])
+        shell.spawn(self.name, ["sysprof-cli", "--force", *self.words, output, *target.trailer])

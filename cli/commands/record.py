@@ -1,10 +1,10 @@
-"""Run perf, strace, Sysprof or LTTng with good defaults, here or on a board, then open the result.
+"""Run perf, strace, ftrace, Sysprof or LTTng with good defaults, here or on a board, then open the result.
 
-It records a command, a running process or, given neither, the whole system. Ctrl-C stops the recording."""
+It records a command, a running process or, given neither, the whole system. Ctrl-C stops the recording.
+Several recorders leave one folder, which opens as one trace."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
-from importlib import import_module
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from ...core.errors import TraceError
 from ...core.units import parse_duration
@@ -15,16 +15,17 @@ EXAMPLES = """
   tracedive record --with perf -- ./app --its-option
   tracedive record --with perf --on root@board --delay 5s --duration 10s --interval 100us -- cog URL
   tracedive record --with strace --pid 1234 --flags='-e trace=file'
+  tracedive record --with ftrace --flags='-e syscalls' --with perf --collect app.json -- ./app
   tracedive record --with lttng --dry-run -- ./app"""
 
-RECORDERS = ("perf", "strace", "sysprof", "lttng")
+RECORDERS = ("perf", "strace", "ftrace", "sysprof", "lttng")
 _INTERVALS_NS = range(10_000, 10**9 + 1)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("command", nargs="*", metavar="-- COMMAND", help="the command to start and record")
-    add("--with", dest="recorder", required=True, choices=RECORDERS, help="the recorder")
+    add("--with", dest="chosen", action="append", required=True, choices=RECORDERS, help="a recorder; may be repeated")
     add("--pid", type=shared.positive, metavar="N", help="record a process that is running")
     add("--all", action="store_true", help="record the whole system for as long as the command or process lasts")
     add("--delay", metavar="T", help="start the command, but wait this long before recording")
@@ -32,14 +33,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--interval", metavar="T", help="time between perf's samples, such as 100us (default: 1ms)")
     add(
         "--flags",
+        dest="chosen",
         action="append",
-        default=[],
+        type=_words,
         metavar="FLAGS",
-        help="more flags for the recorder, as in --flags='-e cycles'; for LTTng, one more enable-event each",
+        help="more flags for the recorder named before, as in --flags='-e cycles'; for ftrace, -e syscalls",
     )
+    add("--collect", action="append", default=[], metavar="FILE", help="a trace that the program writes; may hold *")
     add("--on", metavar="[USER@]HOST", help="record there over ssh, and bring back the result and its symbols")
     add("--remote-dir", default="/tmp", metavar="DIR", help="where the board keeps it meanwhile (default: /tmp)")
-    add("-o", "--output", metavar="FILE", help="a new file or, for LTTng, folder (default: named after the time)")
+    add("-o", "--output", metavar="FILE", help="a new file or folder (default: named after the time)")
     add("--dry-run", action="store_true", help="print the commands and run nothing")
     add("--no-open", action="store_true", help="only record")
     add("--symbols", action="append", default=[], metavar="FILE[@OFFSET]", help="symbols to open the result with")
@@ -48,6 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ...capture.recorders.plan import Plan
     from ...capture.recorders.recorder import Job
     from ..recording import print_commands, record
 
@@ -62,17 +66,34 @@ def run(options: Namespace) -> None:
         raise TraceError("--duration must be more than 0")
     if interval is not None and interval not in _INTERVALS_NS:
         raise TraceError("--interval must be from 10us to 1s")
-    try:
-        flags = [shlex.split(text) for text in options.flags]
-    except ValueError as error:
-        raise TraceError(f"--flags: {error}") from error
     whole_system = options.all or not (options.pid or options.command)
-    job = Job(options.command, options.pid, whole_system, delay or 0, duration, interval, flags, options.on or "")
-    module = import_module(f"...capture.recorders.{options.recorder}", __package__)
-    recorder = getattr(module, options.recorder.title())(job)
+    host = options.on or ""
+    job = Job(options.command, options.pid, whole_system, delay or 0, duration, interval, options.collect, host)
+    plan = Plan.of(job, _flags_by_recorder(options.chosen), (options.output or "").endswith("/"))
     if options.dry_run:
-        print_commands(recorder, options.output, options.remote_dir)
+        print_commands(plan, options.output, options.remote_dir)
         return
-    path = record(recorder, options.output, options.remote_dir, options.sysroot)
+    path = record(plan, options.output, options.remote_dir, options.sysroot)
     if not options.no_open:
         explore.open_path(str(path), options)
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ArgumentTypeError(error) from error
+
+
+def _flags_by_recorder(chosen: list[str | list[str]]) -> dict[str, list[list[str]]]:
+    """From the names of `--with` and the words of `--flags`, in the order in which they were given."""
+    flags: dict[str, list[list[str]]] = {each: [] for each in chosen if isinstance(each, str)}
+    if len(flags) > 1 and not isinstance(chosen[0], str):
+        raise TraceError("with several recorders, put --flags after the --with that they are for")
+    name = next(iter(flags))
+    for each in chosen:
+        if isinstance(each, str):
+            name = each
+        else:
+            flags[name].append(each)
+    return flags

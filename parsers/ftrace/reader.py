@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
-from ...core.model import ClockId
+from ..common.clock_comment import commented_clock
 from ..contract import Args, Cursor, Reader, Work
 from ..source import Input, Source
 from .syntax import FIRST_EVENT
@@ -53,7 +53,8 @@ class FtraceReader(Reader):
 
     def finish(self, work: Work) -> bytes:
         self._reading.finish(work)
-        work.out.clock(ClockId.UNKNOWN, *self._reading.anchors)  # the text does not name its `trace_clock`
+        clock, anchors = commented_clock(self.input.file)  # the kernel does not name its `trace_clock`
+        work.out.clock(clock, *anchors, *self._reading.anchors)
         return b""
 
     @cached_property

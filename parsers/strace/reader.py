@@ -21,6 +21,7 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, take
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, Array, ClockId, Edge, Problem
+from ..common.clock_comment import commented_clock
 from ..common.descriptor_calls import Action
 from ..contract import Args, Cursor, EventFields, Reader, Sink, StartOver, Stash, Work
 from ..source import Input, Source
@@ -167,6 +168,9 @@ class StraceReader(Reader):
             self._join(out)
             self._keep(self._joiner.finish(out), out)
             self._give(work, self._joined, MAX_TIME_NS, MAX_TIME_NS)
+        clock, anchors = commented_clock(self.input.file)
+        if anchors and clock == self._clock.id:
+            out.clock(clock, *anchors)
         out.note("overhead", "strace slows every system call by tens of microseconds")
         if (count := self._threads.count_without_creator()) > 1:
             out.note("threads", f"{count} were not seen to start, so each is shown as a process with its own files")

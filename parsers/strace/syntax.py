@@ -31,7 +31,7 @@ _HEAD = re.compile(
     re.VERBOSE,
 )
 _HARMLESS = re.compile(
-    rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary|Script (?:started|done) on "
+    rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary|Script (?:started|done) on |# clock: "
 )
 _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|x([0-9a-fA-F]{2})|(.))")
 _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"v": b"\v", b"f": b"\f"}
