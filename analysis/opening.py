@@ -12,24 +12,25 @@ from ..index.building.background import BackgroundBuild
 from ..index.building.updates import Done, Failed, Notice, Update
 from ..index.origin import cached_index
 from ..index.reading.store import Index
-from ..index.requests import Request
+from ..index.requests import Request, group_requests, merge_requests
 from .api import Trace
 
 
 def open_trace(
     path: str | os.PathLike[str],
-    *,
+    *more: str | os.PathLike[str],
     format: str | None = None,
     jobs: int | None = None,
     save: str | os.PathLike[str] | None = None,
     symbols: Sequence[str | os.PathLike[str]] = (),
     sysroot: str | os.PathLike[str] | None = None,
 ) -> Trace:
-    """Open a file, a folder, a pipe, `-` or `[user@]host:path`, indexing it first unless the cache has it.
+    """Open a file, a folder, an archive, a pipe, `-` or `[user@]host:path`, indexing it first unless the cache has it.
 
-    `save` names a new file for a copy of it. Raises `TraceError` if it cannot be read.
+    Several are opened as one trace. `save` names a new file for a copy of it. Raises `TraceError` if it cannot be read.
     """
-    request = Request(os.fspath(path), format, jobs, save=os.fspath(save) if save else None)
+    requests = group_requests([os.fspath(each) for each in (path, *more)], format, jobs)
+    request = merge_requests(requests, save=os.fspath(save) if save else None)
     return Trace(cached_index(request) or _build(request), symbols, sysroot)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from ..core.text import printable
 from ..core.units import counted
 from ..index.origin import cached_index, local_origin, remote_address
 from ..index.reading.store import Index
-from ..index.requests import STANDARD_INPUT, Request
+from ..index.requests import STANDARD_INPUT, Request, group_requests, joint_name, merge_requests
 from .output import Output, open_output
 from .progress import ProgressBar
 
@@ -29,21 +29,21 @@ def open_query(options: Namespace, quiet: bool = False) -> Iterator[tuple["Query
         yield query_of(trace, options), out
 
 
-def open_one_of_two(options: Namespace, path: str) -> "Query":
+def open_one_of_two(options: Namespace, *paths: str) -> "Query":
     """A mistake in the scope says which trace it is in."""
-    trace = open_trace(options, path)
+    trace = open_trace(options, paths)
     try:
         return query_of(trace, options)
     except TraceError as error:
-        raise TraceError(f"{path}: {error}") from error
+        raise TraceError(f"{joint_name(paths)}: {error}") from error
 
 
-def open_trace(options: Namespace, path: str | None = None, quiet: bool = False) -> Symbolized:
-    """`path`, by default `options.trace`. Unless `quiet`, says whether the trace has problems."""
+def open_trace(options: Namespace, paths: Sequence[str] = (), quiet: bool = False) -> Symbolized:
+    """`paths`, by default `options.traces`, as one. Unless `quiet`, says whether the trace has problems."""
     check_early(options)
-    path = options.trace if path is None else path
-    save = options.save if options.save and path == _trace_to_save(options) else None
-    index = open_request(Request(path, options.format, options.jobs, save=save), quiet)
+    paths = paths or options.traces
+    save = options.save if options.save and _trace_to_save(options) in paths else None
+    index = open_request(merge_requests(group_requests(paths, options.format, options.jobs), save=save), quiet)
     options.save = None if save else options.save
     return with_symbols(index, options)
 
@@ -64,7 +64,8 @@ def check_early(options: Namespace) -> None:
 
 
 def _traces(options: Namespace) -> list[str]:
-    return [path for name in ("trace", "new", "base", "old") if (path := getattr(options, name, None))]
+    others = [path for name in ("new", "base", "old") if (path := getattr(options, name, None))]
+    return [*getattr(options, "traces", ()), *others]
 
 
 def _trace_to_save(options: Namespace) -> str:

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ..analysis.profiles.transforms import Transforms
 
-TRACE_HELP = "a file or folder, - for standard input, or [user@]host:path"
+TRACE_HELP = "a file, folder or archive, - for standard input, or [user@]host:path"
 KINDS = ("spans", "functions", "instants", "counters", "states")
 """The names of the `StatKind`s, whose module imports numpy."""
 
 
 def add_trace(parser: ArgumentParser, *names: str) -> None:
-    """Positional traces, by default one called `trace`, and how to read them."""
-    for name in names or ("trace",):
+    """Positional traces, and how to read them. By default there is `traces`, which are opened as one."""
+    if not names:
+        parser.add_argument("traces", nargs="+", metavar="TRACE", help=f"{TRACE_HELP}; several open as one")
+    for name in names:
         parser.add_argument(name, metavar=name.upper(), help=TRACE_HELP)
     add_reading(parser)
 

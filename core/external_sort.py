@@ -8,12 +8,27 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from .arrays import Columns, constant, take, unique
 from .columns import bounds, length, sort_order, sort_table, widen, width_for
 from .model import Array
 
 _MAX_STRIDE = 256
+
+
+class Renumbering(NamedTuple):
+    """A new value for each of some old ones, which ascend."""
+
+    old: Array
+    new: Array
+
+    @classmethod
+    def of(cls, new_by_old: dict[int, int]) -> "Renumbering":
+        return cls(*np.array(sorted(new_by_old.items()), np.int64).reshape(-1, 2).T.copy())
+
+    def __call__(self, values: Array) -> Array:
+        return self.new.take(self.old.searchsorted(values))
 
 
 class Stored(msgspec.Struct):
@@ -24,6 +39,8 @@ class Stored(msgspec.Struct):
     count: int
     record: np.dtype[np.void]
     bases: dict[str, int]
+    renumberings: dict[str, Renumbering] | None = None
+    """Of some columns that vary. They are done as those are read, after the base is added."""
 
     @classmethod
     def write(cls, path: Path, table: Columns) -> "Stored":
@@ -43,7 +60,7 @@ class Stored(msgspec.Struct):
         return cls(str(path), offset, len(records), records.dtype, bases)
 
     def part(self, start: int, stop: int) -> "Stored":
-        return Stored(self.path, self.offset + start * self.record.itemsize, stop - start, self.record, self.bases)
+        return replace(self, offset=self.offset + start * self.record.itemsize, count=stop - start)
 
     def read(self, start: int, stop: int) -> Columns:
         return _widened([(self, self.records(start, stop))])
@@ -59,7 +76,10 @@ class Stored(msgspec.Struct):
         return name in (self.record.names or ())
 
     def column(self, records: Array, name: str) -> Array:
-        return widen(records[name], self.bases[name]) if self.varies(name) else constant(self.bases[name], len(records))
+        if not self.varies(name):
+            return constant(self.bases[name], len(records))
+        values = widen(records[name], self.bases[name])
+        return self.renumberings[name](values) if self.renumberings and name in self.renumberings else values
 
 
 def _widened(parts: Sequence[tuple[Stored, Array]]) -> Columns:
@@ -75,6 +95,8 @@ def _widened(parts: Sequence[tuple[Stored, Array]]) -> Columns:
             values[:] = records[name] if rows.varies(name) else 0
             if rows.bases[name]:
                 values += rows.bases[name]
+            if rows.renumberings and name in rows.renumberings:
+                values[:] = rows.renumberings[name](values)
     return table
 
 
@@ -102,6 +124,22 @@ def write_run(path: Path, table: Columns, keys: tuple[str, ...], block_rows: int
 def _sampled(rows: Stored, table: Columns, keys: tuple[str, ...], stride: int) -> Run:
     samples = np.stack([table[key][::stride] for key in keys], axis=1)
     return Run(rows, keys, stride, samples, tuple(int(table[key][-1]) for key in keys))
+
+
+def moved(run: Run, offsets: dict[str, int], renumberings: dict[str, Renumbering] | None = None) -> Run:
+    """With offsets added to some columns, and others renumbered for good. Keys must keep their order."""
+    rows, renumberings = run.rows, renumberings or {}
+
+    def move(name: str, values: Array) -> Array:
+        return renumberings[name](values) if name in renumberings else values + offsets.get(name, 0)
+
+    varying = {name: each for name, each in renumberings.items() if rows.varies(name)}
+    changed = (offsets.keys() | renumberings.keys()) - varying.keys()
+    bases = rows.bases | {name: int(move(name, np.array([rows.bases[name]]))[0]) for name in changed}
+    keys = np.vstack([run.samples, run.last])
+    keys = np.stack([move(name, values) for name, values in zip(run.keys, keys.T, strict=True)], axis=1)
+    rows = replace(rows, bases=bases, renumberings=varying or None)
+    return Run(rows, run.keys, run.stride, keys[:-1], tuple(keys[-1].tolist()))
 
 
 def split_runs(runs: Iterable[Run], bound: int | None) -> tuple[list[Run], list[Run]]:

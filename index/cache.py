@@ -24,6 +24,7 @@ from typing import NamedTuple
 from ..core.errors import TraceError
 from ..core.units import format_bytes, parse_bytes
 from ..core.user_folders import chosen_folder, user_folder
+from ..parsers.source import frame_files
 from .layout import FILE_NAME, MAGIC, TRAILER, VERSION
 from .reading.store import Index, UnusableIndex
 
@@ -119,8 +120,16 @@ def no_room(folder: Path, trace_bytes: int, free: int) -> TraceError:
 
 
 def entry_folder(places: Sequence[object], identities: Sequence[object]) -> Path:
-    """For each of a trace's sources: where it is, and what it holds now."""
+    """Where a trace is, and what it holds now."""
     return cache_folder() / f"{_checked(_hash(repr(places).encode()))}-{_hash(repr((VERSION, identities)).encode())}"
+
+
+def joint_entry(entries: Sequence[Path], shifts: object) -> Path:
+    """For several traces as one, given the entry that each would have by itself."""
+    if any(entry.name.endswith(_PASSING) for entry in entries):
+        return passing_entry()
+    places, identities = zip(*(entry.name.split("-") for entry in entries), strict=True)
+    return entry_folder(places, [identities, shifts])
 
 
 def passing_entry() -> Path:
@@ -196,8 +205,9 @@ def open_entry(folder: Path) -> Index | None:
 
 
 def _is_unchanged(path: Path, modified_ns: int | None) -> bool:
-    files = list(path.parent.glob(f"{path.name}*"))
-    return len(files) == 2 and max(file.stat().st_mtime_ns for file in files) == modified_ns
+    with suppress(OSError):
+        return max(file.stat().st_mtime_ns for file in frame_files(path)) == modified_ns
+    return False
 
 
 @contextmanager
@@ -275,9 +285,7 @@ def entries() -> list[Entry]:
     def named(entry: Entry) -> Entry:
         try:
             with Index(entry.folder / FILE_NAME) as index:
-                formats = dict.fromkeys(source.format for source in index.header.sources)
-                names = [source.origin.name for source in index.header.sources]
-                return entry._replace(trace=", ".join(names), format=", ".join(formats))
+                return entry._replace(trace=index.header.origin.name, format=index.header.format)
         except (UnusableIndex, OSError):
             return entry._replace(trace="(interrupted transfer)" if is_interrupted(entry.folder) else "(out of date)")
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.model import CUT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 12
+VERSION = 13
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -44,7 +44,7 @@ Column: TypeAlias = Literal[
     "lane",
     "depth",
     "thread",  # 0 stands for the track's thread
-    "locator",  # what the format's reader needs to find the event's args
+    "locator",  # what the format's reader needs to find the event's args, plus its source's first
     "to_end",  # from a span's locator to that of its end; 0 if it has only one
     "unfinished",  # 1 if it only ends because the trace does
     "key",  # the key of an async span or a flow; a sample's stack
@@ -121,6 +121,33 @@ class Origin(msgspec.Struct):
     """Only the start of the trace: more is being read."""
     local_paths: list[bytes] = []
     """Where the files themselves are, compressed or not, unless they are on another machine."""
+    failures: list[str] = []
+    """Why some of its files are not here."""
+    parts: "list[Origin]" = []
+    """One for each argument, if several were given. It then has no files of its own."""
+
+    @property
+    def is_several(self) -> bool:
+        """Whether it may hold several sources."""
+        return self.is_folder or bool(self.parts)
+
+    @property
+    def all_files(self) -> list[SourceFile]:
+        return [file for part in self.parts or [self] for file in part.files]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.all_files)
+
+
+class Alignment(msgspec.Struct):
+    """How a source was put on the trace's clock."""
+
+    shift_ns: int = 0
+    aligned_by: str = "first"
+    error_ns: int | None = 0
+    is_aligned: bool = True
+    how: str = ""
 
 
 class SourceInfo(msgspec.Struct):
@@ -130,11 +157,20 @@ class SourceInfo(msgspec.Struct):
     origin: Origin
     clock: ClockId
     anchors: tuple[Anchor, ...]
+    """On its own times, before the shift."""
+    alignment: Alignment = msgspec.field(default_factory=Alignment)
+    name: str = ""
+    """As short as tells it from the others."""
+    locators: tuple[int, int] = (0, 0)
+    """Its stretch of them. The first has been added to each that its reader gave."""
+    recording: int = 0
+    """The source whose tracks it uses: itself, or the first part of a rotated recording."""
+    notes: dict[str, str] = {}
 
 
 class Header(msgspec.Struct):
     sources: list[SourceInfo]
-    """The first gives the trace its name and its clock."""
+    """The first gives the trace its clock."""
     start_ns: int
     end_ns: int
     counts: list[int]
@@ -152,14 +188,20 @@ class Header(msgspec.Struct):
     """A live snapshot leaves large tables in the files where they grow. By section, a path from the index's folder."""
     weight_units: dict[str, str] = {}
     """By sampled event, what its weights measure, unless that is `samples`."""
+    whole: Origin | None = None
+    """The folder, the archive or the arguments that the sources were found in, as one folder."""
+    passed_over: dict[str, list[str]] = {}
+    """The paths of its files that are not sources, by the reason."""
 
     @property
     def format(self) -> str:
-        return self.sources[0].format
+        """Such as `chrome`, or `chrome+strace`."""
+        return "+".join(dict.fromkeys(source.format for source in self.sources))
 
     @property
     def origin(self) -> Origin:
-        return self.sources[0].origin
+        """All that was opened."""
+        return self.whole or self.sources[0].origin
 
     @property
     def cut_range(self) -> tuple[int, int] | None:
@@ -220,7 +262,7 @@ class TrackInfo(msgspec.Struct, array_like=True, frozen=True, gc=False):
     role: Role
     name: str
     source: int = 0
-    """Its place in `Header.sources`."""
+    """Its place in `Header.sources`; of a rotated recording, that of the first part."""
 
 
 class Catalog(msgspec.Struct):

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import TraceError
-from ..parsers.folders import WHOLE_FOLDER, Folder, local_head
+from ..parsers.folders import WHOLE_FOLDER, Folder, is_in_symbols_folder, local_head
 from ..parsers.registry import companions, find_reader
 from ..parsers.source import FramedSource, Input, Source
-from .cache import entry_folder, open_entry
+from .cache import entry_folder, joint_entry, open_entry
 from .layout import Origin, SourceFile
 from .reading.store import Index
 from .requests import STANDARD_INPUT, Request
@@ -64,8 +64,20 @@ def _is_unknown(origin: Origin) -> bool:
 
 def cached_index(request: Request) -> Index | None:
     """The index of a local trace, if there is nothing to do but open it. This spares importing the indexer."""
-    origin = None if request.follow or request.save or remote_address(request) else local_origin(request)
-    return open_entry(entry_for([(origin, request.format)])) if origin else None
+    parts = request.parts or [request]
+    if request.follow or request.save or any(map(remote_address, parts)):
+        return None
+    entries = []
+    for part in parts:
+        try:
+            if not (origin := local_origin(part)):
+                return None
+            entries.append(entry_for(origin, part.format))
+        except TraceError:
+            if not request.parts:
+                raise
+            return None
+    return open_entry(joint_entry(entries, request.shifts) if request.parts else entries[0])
 
 
 def find_origin(path: str, members: Sequence[str] = (), pattern: str = "") -> Origin:
@@ -80,11 +92,20 @@ def find_origin(path: str, members: Sequence[str] = (), pattern: str = "") -> Or
         if members:
             return _origin(root / pattern, True, [_describe(root / name, name) for name in sorted(members)])
         files: list[SourceFile] = []
-        for folder, _, names in os.walk(root, onerror=_raise):
-            found = (Path(folder, name) for name in names)
-            files += [_describe(file, file.relative_to(root)) for file in found if file.is_file()]
+        errors: list[OSError] = []
+        for folder, inner, names in os.walk(root, onerror=errors.append):
+            inner[:] = [name for name in inner if not is_in_symbols_folder(f"{name}/")]
+            for file in (Path(folder, name) for name in names):
+                try:
+                    files += [_describe(file, file.relative_to(root))] if file.is_file() else []
+                except OSError as error:
+                    errors.append(error)
             check_file_count(len(files), path)
-        return _origin(root, True, sorted(files, key=lambda file: file.name))
+        if errors and not files:
+            raise errors[0]
+        origin = _origin(root, True, sorted(files, key=lambda file: file.name))
+        origin.failures = sorted(f"cannot read {text_of(os.fsdecode(e.filename))}: {e.strerror}" for e in errors)
+        return origin
     except OSError as error:
         raise TraceError(f"cannot read {path}: {error.strerror}") from error
 
@@ -96,10 +117,6 @@ def _origin(name: Path, is_folder: bool, files: list[SourceFile]) -> Origin:
 def check_file_count(count: int, folder: str) -> None:
     if count > MAX_FILES:
         raise TraceError(f"{folder} holds over {MAX_FILES} files; give the trace's own folder")
-
-
-def _raise(error: OSError) -> None:
-    raise error
 
 
 def text_of(path: Path | str) -> str:
@@ -133,11 +150,9 @@ def has_only_grown(file: SourceFile) -> bool:
     return status.st_size >= size and checksum in (None, _sample(file.path, size))
 
 
-def entry_for(sources: Sequence[tuple[Origin, str | None]]) -> Path:
-    """The cache entry for some sources as they are now. Each has the format that was asked for, if any was."""
-    places = [(origin.name, format) for origin, format in sources]
-    identities = [list(map(_identity, origin.files)) for origin, _ in sources]
-    return entry_folder(places, identities)
+def entry_for(origin: Origin, format: str | None) -> Path:
+    """The cache entry for some files as they are now, with the format that was asked for, if any was."""
+    return entry_folder([(origin.name, format)], [*map(_identity, origin.files), *origin.failures])
 
 
 def _identity(file: SourceFile) -> tuple[object, ...]:

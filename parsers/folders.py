@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 WHOLE_FOLDER = "*"
 GLANCE_BYTES = 1 << 12
+SYMBOLS_SUFFIX = ".symbols"
 
 _COMPRESSED_SUFFIXES = ("gz", "xz", "bz2", "zst")
 
@@ -27,6 +28,11 @@ Companions = dict[str, list[str]]
 def unpacked_name(name: str) -> str:
     stem, _, suffix = name.rpartition(".")
     return stem if stem and suffix in _COMPRESSED_SUFFIXES else name
+
+
+def is_in_symbols_folder(path: str) -> bool:
+    """Such a folder lies beside a recording, with copies of the traced machine's files."""
+    return f"{SYMBOLS_SUFFIX}/" in path
 
 
 def local_head(folder: str, name: str) -> bytes:

@@ -26,6 +26,13 @@ class Format(NamedTuple):
     """Its reader lists where programs were loaded, so such spans get their functions' names unasked."""
     frames_can_be_renamed: bool = False
     """A name from the user's symbols replaces the one in the trace."""
+    has_times: bool = True
+    written_by_program: bool = False
+    """Its ids and names are what the traced program says they are, and not the kernel's."""
+
+
+class UnknownFormat(TraceError):
+    pass
 
 
 # Detection tries these in order: signatures first, loose text formats last. Modules are imported only when reached.
@@ -33,15 +40,15 @@ FORMATS = {
     "perf-data": Format("perf.data:PerfDataReader", is_binary=True),
     "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
-    "gecko": Format("gecko.reader:GeckoReader"),
-    "chrome": Format("chrome.reader:ChromeReader"),
+    "gecko": Format("gecko.reader:GeckoReader", written_by_program=True),
+    "chrome": Format("chrome.reader:ChromeReader", written_by_program=True),
     "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
     "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
     "perf-script": Format("perf.script:PerfScriptReader"),
-    "oprofile": Format("lists.oprofile:OprofileReader", frames_can_be_renamed=True),
-    "folded": Format("lists.folded:FoldedReader"),
-    "addresses": Format("lists.addresses:AddressesReader", frames_can_be_renamed=True),
+    "oprofile": Format("lists.oprofile:OprofileReader", frames_can_be_renamed=True, has_times=False),
+    "folded": Format("lists.folded:FoldedReader", has_times=False),
+    "addresses": Format("lists.addresses:AddressesReader", frames_can_be_renamed=True, has_times=False),
 }
 
 
@@ -67,8 +74,7 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
     from .text.line_ends import with_line_feeds
 
     if not input.size:
-        lacking = ": it has no CTF metadata or strace logs" if input.is_folder else ""
-        raise TraceError(f"{input.name} is empty{lacking}")
+        raise TraceError(f"{input.name} is empty")
     if format:
         reader = reader_named(format)
         if input.is_folder and not reader.reads_folders:
@@ -82,7 +88,7 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
         if (reader.reads_folders or not input.is_folder) and reader.detect(input):
             return reader
     if input.is_folder:
-        raise TraceError(f"{input.name} is a folder with no trace in it: no CTF metadata file and no strace -ff logs")
+        raise TraceError(f"{input.name} is a folder with no trace in it")
     if input.file.head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise TraceError(f"{input.name} is UTF-16 text; convert it with: iconv -f UTF-16 -t UTF-8")
-    raise TraceError(f"{input.name} is not in a known trace format ({', '.join(sorted(FORMATS))})")
+    raise UnknownFormat(f"{input.name} is not in a known trace format ({', '.join(sorted(FORMATS))})")

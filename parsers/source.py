@@ -23,7 +23,6 @@ from ..core.errors import TraceError
 HEAD_BYTES = 1 << 16
 SMALL_BYTES = 1 << 20
 """Input up to this size is read rather than mapped, and so needs no workers."""
-FRAME_TABLE_SUFFIX = ".table"
 
 
 def zstd() -> ModuleType:
@@ -92,7 +91,7 @@ class FramedSource(Source):
 
     @cached_property
     def _ends(self) -> tuple[list[int], list[int]]:
-        table = self.path.with_name(self.path.name + FRAME_TABLE_SUFFIX).read_bytes()
+        table = frame_files(self.path)[1].read_bytes()
         pairs = np.frombuffer(table, "<u8", len(table) // 16 * 2)
         return [0, *pairs[0::2].tolist()], [0, *pairs[1::2].tolist()]
 
@@ -122,6 +121,11 @@ class FramedSource(Source):
     @contextmanager
     def window(self, start: int, stop: int) -> Iterator[memoryview]:
         yield memoryview(self.read(start, stop))
+
+
+def frame_files(path: Path) -> tuple[Path, Path]:
+    """The frames, and their table."""
+    return path, path.with_name(f"{path.name}.table")
 
 
 def tail_path(frames: Path, start: int) -> Path:

@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
     from ..output import open_output
 
     rules = list(map(parse_rule, options.rule))
-    trace = open_one_of_two(options, options.trace)
+    trace = open_one_of_two(options, *options.traces)
     base = open_one_of_two(options, options.base) if options.base else None
     with suppress(BrokenPipeError), open_output(options, trace.index, *([base.index] if base else [])) as out:
         results = check(rules, trace, base, options.allow_missing)

@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
             raise
         from ...export.streaming_cut.cut import can_stream
 
-        if not can_stream(options.trace, options.format, options.range, options.where):
+        if len(options.traces) > 1 or not can_stream(options.traces[0], options.format, options.range, options.where):
             raise
         notice("there is no room for an index; cutting without one")
         _stream(options)
@@ -57,14 +57,17 @@ def _stream(options: Namespace) -> None:
 
     if options.format not in (None, "chrome") or options.save:
         raise TraceError("--no-index reads only Chrome JSON, and cannot --save")
+    path, *others = options.traces
+    if others:
+        raise TraceError("--no-index reads only one file")
     check_early(options)
     is_file = options.output != STANDARD_OUTPUT and not is_stream(options.output)
     with ExitStack() as stack:
         with ProgressBar() as bar:
             folder = Path(options.output).resolve().parent if is_file else None
             index, problems = stack.enter_context(
-                range_index(options.trace, options.range, folder, bar.show, exact=not options.no_index)
+                range_index(path, options.range, folder, bar.show, exact=not options.no_index)
             )
         if problems:
-            notice(f"{options.trace} has problems: " + ", ".join(f"{n:,} {kind}" for kind, n in problems.items()))
+            notice(f"{path} has problems: " + ", ".join(f"{n:,} {kind}" for kind, n in problems.items()))
         write(with_symbols(index, options), options, "chrome")

@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ...core.units import format_bytes
+    from ...index.requests import joint_name
     from ..opening import open_trace
     from ..output import open_output
 
@@ -25,7 +26,9 @@ def run(options: Namespace) -> None:
     with open_output(options, index) as out:
         if options.style == "table":
             out.lines(
-                [f"{options.trace}: {row['format']}, {row['events']:,} events, {format_bytes(size)} in the cache"]
+                [
+                    f"{joint_name(options.traces)}: {row['format']}, {row['events']:,} events, {format_bytes(size)} in the cache"
+                ]
             )
         elif options.style == "json":
             out.json(row)

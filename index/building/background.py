@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from ...core.errors import TraceError
 from ...core.processes import Channel, Spawned
@@ -19,11 +20,12 @@ _REPORT_INTERVAL_S = 0.1
 
 
 class BackgroundBuild:
-    def __init__(self, *fields: object, snapshots: bool = True) -> None:
+    def __init__(self, *fields: Any, snapshots: bool = True) -> None:
         """Start on a `Request`, given field by field. For `-` the indexer takes over descriptor 0."""
-        path = str(fields[0])
-        named = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path)  # as a shell's <(...) gives
-        inherited = [0] if path in STANDARD_INPUT else [int(named[1])] if named and os.path.exists(path) else []  # noqa: PTH110
+        request, inherited = Request(*fields), []
+        for path in (part.path for part in request.parts or [request]):
+            named = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path)  # as a shell's <(...) gives
+            inherited += [0] if path in STANDARD_INPUT else [int(named[1])] if named and os.path.exists(path) else []  # noqa: PTH110
         self._indexer = Spawned(__name__, inherited)
         self._indexer.send((fields, snapshots))
 

@@ -1,13 +1,15 @@
 """The small tables of an index: threads, tracks and problems."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
 
-from ...core.model import Id, Problem, Thread, Track
+from ...core.model import Id, Problem, Thread
 from ...parsers.contract import Reader
-from ..layout import ProblemCount, ThreadInfo, TrackInfo
+from ..layout import ProblemCount, SourceInfo, ThreadInfo, TrackInfo
 from .interning import Tables
 from .sink import Description, Occurrence
 
@@ -20,7 +22,7 @@ def encode_catalog(
 ) -> Iterator[bytes]:
     """The JSON of a `Catalog`, in parts, since the whole of it would set the peak of memory."""
     threads: list[Thread] = list(tables.values["threads"])
-    tracks: list[Track] = list(tables.values["tracks"])
+    tracks: list[tuple[Any, ...]] = list(tables.values["tracks"])
     ids, count = tables.values["threads"], len(threads)
     # Lists by id take far less memory than dicts. Their last place is for a process that has no id.
     names, tags, ranks, listed = [""] * (count + 1), [""] * (count + 1), [0] * (count + 1), [False] * count
@@ -53,7 +55,7 @@ def encode_catalog(
     yield b'{"threads":['
     yield from _encode_items(map(info, range(count), threads))
     yield b'],"tracks":['
-    yield from _encode_items(TrackInfo(int(thread), role, name) for thread, role, name in tracks)
+    yield from _encode_items(TrackInfo(int(thread), *rest) for thread, *rest in tracks)
     yield b'],"mappings":%b}' % msgspec.json.encode(list(tables.values["mappings"]))
 
 
@@ -68,15 +70,27 @@ def _default_name(id: Id) -> str:
     return id if isinstance(id, str) else ""
 
 
-def count_problems(occurrences: list[Occurrence], reader: Reader) -> list[ProblemCount]:
+def count_problems(
+    occurrences: list[Occurrence], sources: Sequence[SourceInfo], reader: Callable[[int], Reader]
+) -> list[ProblemCount]:
+    """Among several sources, a message names the first that has the problem, and the offset is in that one."""
+    firsts = [source.locators[0] for source in sources]
+
+    def source_of(each: Occurrence) -> int | None:
+        return each.source if each.locator is None else bisect_right(firsts, each.locator, 1) - 1
+
     grouped: dict[Problem, list[Occurrence]] = {}
     for occurrence in occurrences:
         grouped.setdefault(occurrence.problem, []).append(occurrence)
     counts = []
     for problem, group in grouped.items():
-        locators = [each.locator for each in group if each.locator is not None]
-        offsets = [each.offset for each in group] + ([reader.offset(min(locators))] if locators else [])
+        number, *others = sorted({each for each in map(source_of, group) if each is not None}) or [-1]
+        own, message = [each for each in group if not others or source_of(each) == number], problem.message
+        if len(sources) > 1 and number >= 0 and sources[number].name not in message:
+            message = f"{sources[number].name}{f' and {len(others):,} more' if others else ''}: {message}"
+        locators = [each.locator - firsts[number] for each in own if each.locator is not None]
+        offsets = [each.offset for each in own] + ([reader(number).offset(min(locators))] if locators else [])
         first = min((offset for offset in offsets if offset is not None), default=None)
         times = sorted(each.time_ns for each in group if each.time_ns is not None)[:_MAX_PLACES]
-        counts.append(ProblemCount(problem.kind, sum(each.total for each in group), first, problem.message, times))
+        counts.append(ProblemCount(problem.kind, sum(each.total for each in group), first, message, times))
     return sorted(counts, key=lambda problem: (problem.kind, problem.message))

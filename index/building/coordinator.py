@@ -5,7 +5,7 @@ import gc
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from ...core.errors import TraceError
 from .. import cache
 from ..budget import Budget
-from ..input.feeds import FileFeed, open_pipe
+from ..input.feeds import FileFeed, JointFeed, open_pipe
 from ..input.receiver import STOPPED, Arrived, Feed, Receiver
 from ..input.saving import check_new, save_trace
 from ..layout import FILE_NAME, SEALED_PREFIX, Origin
-from ..origin import local_origin, remote_address
+from ..origin import local_origin, remote_address, text_of
 from ..reading.store import Index, UnusableIndex
 from ..requests import Request
 from .growth import Growth
@@ -81,15 +81,26 @@ def build_index(
 
 @contextmanager
 def _open_feed(request: Request) -> Iterator[Feed]:
-    if address := remote_address(request):
-        from ..input.ssh_copy import open_remote
+    with ExitStack() as opened:
+        hosts = None
 
-        with open_remote(request, address) as feed:
-            yield feed
-    else:
-        origin = local_origin(request)
-        with nullcontext(FileFeed(request, origin)) if origin else open_pipe(request) as feed:
-            yield feed
+        def open_one(part: Request) -> Feed:
+            nonlocal hosts
+            if address := remote_address(part):
+                from ..input.ssh_copy import Hosts
+
+                hosts = hosts or Hosts(opened)
+                return hosts.open(part, address)
+            origin = local_origin(part)
+            return FileFeed(part, origin) if origin else opened.enter_context(open_pipe(part))
+
+        def open_part(part: Request) -> Feed:
+            try:
+                return open_one(part)
+            except TraceError as error:
+                return FileFeed(part, Origin(text_of(part.path), False, [], failures=[text_of(str(error))]))
+
+        yield JointFeed(request, list(map(open_part, request.parts))) if request.parts else open_one(request)
 
 
 @contextmanager
@@ -112,14 +123,10 @@ def _collector_off() -> Iterator[None]:
             gc.enable()
 
 
-def _size(origin: Origin) -> int:
-    return sum(file.size for file in origin.files)
-
-
 def _first_part(origin: Origin, share: int | None = None) -> Origin:
     """As if the trace were cut short after this much of each file."""
     files = [replace(file, size=min(file.size, share or file.size), modified_ns=None) for file in origin.files]
-    return replace(origin, files=files, partial=True)
+    return replace(origin, files=files, partial=True, parts=[_first_part(part, share) for part in origin.parts])
 
 
 class _Pace:
@@ -150,7 +157,7 @@ class _Build:
         self._failure = self._told_trouble = ""
 
     def run(self) -> None:
-        cache.trim(cache.index_bytes(_size(self._feed.origin)), self._feed.entry)
+        cache.trim(cache.index_bytes(self._feed.origin.size), self._feed.entry)
         free = shutil.disk_usage(self._folder).free
         try:
             self._index()
@@ -158,7 +165,8 @@ class _Build:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise cache.no_room(self._folder, self._expected_bytes(), free) from error
             with suppress(OSError):
-                self._feed.abandon(self._folder)
+                if paths := self._feed.resumable(self._folder):
+                    cache.keep_interrupted(self._feed.entry, paths)
             raise
         for path in [*self._snapshots, *self._folder.glob(f"{SEALED_PREFIX}*")]:
             path.unlink()
@@ -166,7 +174,7 @@ class _Build:
     def _expected_bytes(self) -> int:
         arrived = self._arrived
         share = arrived.received / arrived.expected if arrived.expected and arrived.received else 1
-        return int(_size(arrived.origin) / share)
+        return int(arrived.origin.size / share)
 
     def _index(self) -> None:
         with ExitStack() as spill:
@@ -185,7 +193,7 @@ class _Build:
             growth.finish(self._arrived.origin, self._arrived.problems, self._report)
 
     def _growth(self, grows: bool) -> closing[Growth]:
-        return closing(Growth(self._folder, self._request.format, self._budget, grows))
+        return closing(Growth(self._folder, self._request.format, self._budget, grows, self._request.shifts))
 
     def _keep_up(self, receiver: Receiver, growth: Growth) -> bool:
         """Work on the bytes while they come. True once all have; False if those read so far no longer hold.
@@ -207,21 +215,21 @@ class _Build:
                 return False
             if arrived.finished:
                 return True
-            origin, size = arrived.origin, _size(arrived.origin)
+            origin, size = arrived.origin, arrived.origin.size
             if not (self._is_live and shown):
                 self._report(Progress(self._feed.stage, arrived.received, arrived.expected))
-            if not is_recognised and not origin.is_folder and size >= _RECOGNISABLE_BYTES:
+            if not is_recognised and not origin.is_several and size >= _RECOGNISABLE_BYTES:
                 growth.recognise(origin)  # it raises, rather than take in gigabytes of something else
                 is_recognised = True
             pace.measure(size)
             if pace.is_slow and self._feed.is_pipe:
                 self._is_live = True
-            is_slow_transfer = pace.is_slow and not isinstance(self._feed, FileFeed)
+            is_slow_transfer = pace.is_slow and self._feed.stage != FileFeed.stage
             is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
 
             if not shown and self._preview(origin, margin=6 if self._is_live else 1):
                 continue
-            if is_watched and origin.files and origin != shown and time.monotonic() >= next_snapshot:
+            if is_watched and origin.all_files and origin != shown and time.monotonic() >= next_snapshot:
                 next_snapshot = self._show_all(growth, origin, is_first=not shown)
                 shown = origin
             elif (unread := growth.unread_bytes(origin)) >= READ_AHEAD_BYTES:
@@ -230,6 +238,8 @@ class _Build:
 
     def _poll(self, receiver: Receiver) -> Arrived:
         arrived = self._arrived = receiver.poll(_POLL_S)
+        if arrived.origin.failures and not arrived.origin.is_several:
+            raise TraceError(arrived.origin.failures[0])
         for notice in arrived.notices:
             self._tell(Notice(notice))
         self._tell_trouble(arrived.trouble or self._failure)
@@ -244,7 +254,7 @@ class _Build:
         """Returns when the next is due. A transfer that will end gives an eighth of its time to snapshots."""
         began = time.monotonic()
         self._show(growth, _first_part(origin), self._is_live, self._report if is_first else lambda _: None)
-        self._preview_bytes = max(self._preview_bytes, 2 * _size(origin))
+        self._preview_bytes = max(self._preview_bytes, 2 * origin.size)
         gc.collect()
         spent = time.monotonic() - began
         if self._is_live:  # the rest between two is short even after one that had to read everything
@@ -256,19 +266,19 @@ class _Build:
 
         It has tables of its own. Else the last index would keep its stack frames, which lack names that come later.
         """
-        if not self._wants_snapshots or self._preview_bytes > min(_size(origin) // margin, _MAX_PREVIEW_BYTES):
+        if not self._wants_snapshots or self._preview_bytes > min(origin.size // margin, _MAX_PREVIEW_BYTES):
             return False
-        large = sum(file.size > FIRST_PREVIEW_BYTES for file in origin.files)
+        large = sum(file.size > FIRST_PREVIEW_BYTES for file in origin.all_files)
         share = max(self._preview_bytes // max(large, 1), FIRST_PREVIEW_BYTES)
-        self._preview_bytes *= _PREVIEW_GROWTH
         with self._growth(grows=False) as growth:
-            self._show(growth, _first_part(origin, share), False, lambda _: None)
+            self._show(growth, _first_part(origin, share), False, lambda _: None, self._preview_bytes)
+        self._preview_bytes *= _PREVIEW_GROWTH
         return True
 
-    def _show(self, growth: Growth, origin: Origin, live: bool, report: Report) -> None:
+    def _show(self, growth: Growth, origin: Origin, live: bool, report: Report, limit_bytes: int | None = None) -> None:
         path = self._folder / f"snapshot-{next(self._numbers)}"
         try:
-            growth.snapshot(origin, self._arrived.problems, path, report, live)
+            growth.snapshot(origin, self._arrived.problems, path, report, live, limit_bytes)
         except (TraceError, FileNotFoundError) as error:  # some formats have nothing to show from their first part
             path.unlink(missing_ok=True)
             self._failure = str(error) if live else ""

@@ -20,12 +20,13 @@ from ...parsers.source import HEAD_BYTES, Input
 from ..budget import Budget
 from ..layout import FILE_NAME, Origin
 from ..origin import open_input
+from ..requests import Shifts
 from .interning import Tables
 from .sealing import Seals, count_rows
-from .sink import TaskOutput
+from .sink import Occurrence, TaskOutput
 from .tasks import TaskRunner
 from .updates import Report
-from .writer import pair_edges, write_index
+from .writer import Blocks, Sealed, Sources, pair_edges, write_index, write_sources
 
 Problems = Iterable[tuple[Problem, int]]
 
@@ -44,7 +45,8 @@ class _Reading(NamedTuple):
 class Growth:
     """Each origin that it is given holds all the bytes of the one before. Indexes are written in `folder`."""
 
-    def __init__(self, folder: Path, format: str | None, budget: Budget, grows: bool) -> None:
+    def __init__(self, folder: Path, format: str | None, budget: Budget, grows: bool, shifts: Shifts = ()) -> None:
+        self._shifts = shifts
         self._folder, self._format, self._budget, self._grows = folder, format, budget, grows
         self._spill = Path(tempfile.mkdtemp(prefix="spill-", dir=folder))
         self._tables = Tables(self._spill)
@@ -62,13 +64,30 @@ class Growth:
 
     def unread_bytes(self, origin: Origin) -> int:
         """How much reading ahead would spare the final index; 0 once that has been in vain."""
-        return 0 if self._has_started_over else self._new_bytes(open_input(origin, self._folder))
+        return 0 if self._has_started_over or origin.is_several else self._new_bytes(open_input(origin, self._folder))
 
     def read_ahead(self, origin: Origin) -> None:
         self._advance(open_input(origin, self._folder), lambda _: None, settle=False)
 
-    def snapshot(self, origin: Origin, problems: Problems, path: Path, report: Report, live: bool = False) -> None:
-        """An index of a trace that goes on. A `live` one shares its older blocks with the next."""
+    def snapshot(
+        self,
+        origin: Origin,
+        problems: Problems,
+        path: Path,
+        report: Report,
+        live: bool = False,
+        limit_bytes: int | None = None,
+    ) -> None:
+        """An index of a trace that goes on. A `live` one shares its older blocks with the next.
+
+        Of many sources, only the first few are read once they have reached the limit.
+        """
+        if origin.is_several:
+            with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
+                runner = TaskRunner(Path(scratch), self._budget, origin.size, report, self._tables)
+                sources = self._merge(runner, origin, problems, limit_bytes)
+                write_sources(path, runner, sources, Sealed("", Blocks([], [])) if live else None)
+            return
         input = open_input(origin, self._folder)
         # Each advance leaves runs that are kept track of for good, so a few new bytes are read again instead.
         self._reread_bytes += (new := self._new_bytes(input))
@@ -86,19 +105,29 @@ class Growth:
 
     def finish(self, origin: Origin, problems: Problems, report: Report) -> None:
         """The index of the whole trace. The spill is deleted as soon as it has been used."""
-        input = open_input(origin, self._folder)
-        runner = TaskRunner(self._spill, self._budget, input.size, report, self._tables)
-        reader = self._read_rest(input, problems, runner, is_last=True)
+        runner = TaskRunner(self._spill, self._budget, origin.size, report, self._tables)
+        if origin.is_several:
+            runner.disposable = self._spill
+            write_sources(self._folder / FILE_NAME, runner, self._merge(runner, origin, problems))
+            return
+        reader = self._read_rest(open_input(origin, self._folder), problems, runner, is_last=True)
         runner.disposable = self._spill
         self._write(self._folder / FILE_NAME, runner, reader, origin)
+
+    def _merge(self, runner: TaskRunner, origin: Origin, problems: Problems, limit_bytes: int | None = None) -> Sources:
+        """Several sources are read from the top each time."""
+        from .merging import Merger
+
+        runner.output.problems += [Occurrence(problem, 1, offset) for problem, offset in problems]
+        return Merger(runner, origin, self._folder, self._format).merge(self._shifts, limit_bytes)
 
     @property
     def _max_reread_bytes(self) -> int:
         return min(_MAX_REREAD_BYTES, self._budget.piece_bytes)
 
     def _new_bytes(self, input: Input) -> int:
-        """Readers choose by a file's head. In a folder, one file's locators may follow from the sizes of the others."""
-        can_advance = self._grows and not input.is_folder and input.size >= HEAD_BYTES
+        """Readers choose by a file's head."""
+        can_advance = self._grows and input.size >= HEAD_BYTES
         return input.size - self._advanced_bytes if can_advance else 0
 
     def _settled(self) -> TaskOutput:

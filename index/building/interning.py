@@ -7,6 +7,8 @@ kept. Two of five million share one about once in a million traces; string hashe
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from copy import copy
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,12 @@ class Tables(Shared):
         self.number("threads", [Thread(None)])
         self.number("mappings", [Mapping()])
         self.frames(np.zeros(1, np.uint64), np.zeros(1, FRAME))
+
+    def with_values(self, **values: Sequence[Hashable]) -> "Tables":
+        """For pass 2: the same files, with other threads or tracks."""
+        other = copy(self)
+        other.values = self.values | {name: defaultdict(None, zip(own, count())) for name, own in values.items()}
+        return other
 
     @served
     def number(self, table: str, values: Sequence[Hashable]) -> list[int]:

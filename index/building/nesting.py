@@ -8,11 +8,23 @@ A span is written with the block in which it ends, so that its children are all 
 through rounding (see `lanes`) keeps its duration, and nests as if it ended `overrun` sooner.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, count_below, is_constant, pick, run_lengths, take, unique
+from ...core.arrays import (
+    Columns,
+    concatenate,
+    constant,
+    count_below,
+    is_constant,
+    pick,
+    run_lengths,
+    take,
+    unique,
+    where,
+)
 from ...core.columns import joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
@@ -30,6 +42,9 @@ PILED = Problem(
     "last row and nothing nests in them; they keep their durations.",
 )
 
+OwnEnds = Callable[[Columns], Array]
+"""When some spans that never end are taken to, if that is not the end of the trace."""
+
 
 class Late(Exception):
     """An event contradicts what was taken as settled when blocks were sealed."""
@@ -45,7 +60,9 @@ class _Nest(NamedTuple):
     """Each family's parent, or -1."""
 
 
-def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Link, fence: Array | None) -> Columns:
+def nest_block(
+    spans: Merge, block: int, is_async: Array, end_ns: int, link: Link, fence: Array | None, own_ends: OwnEnds | None
+) -> Columns:
     """The spans that end in this block, in order of row and time.
 
     `neg_duration` and `kept_lane` give way to `duration`, `unfinished`, `lane`, `depth` and `overrun`.
@@ -56,7 +73,8 @@ def nest_block(spans: Merge, block: int, is_async: Array, end_ns: int, link: Lin
     table["duration"], table["unfinished"] = -neg_duration, constant(0, length(table))
     if (unfinished := neg_duration == UNFINISHED).any():
         table["unfinished"] = unfinished.astype(np.int64)
-        table["duration"][unfinished] = end_ns - table["start"][unfinished]
+        never_ended = where(only(table, ("start", "locator", "open")), unfinished)
+        table["duration"][unfinished] = (own_ends(never_ended) if own_ends else end_ns) - never_ended["start"]
     if end_ns == MAX_TIME_NS:
         np.minimum(table["duration"], end_ns - table["start"], out=table["duration"])
     kept_lane = table.pop("kept_lane")

@@ -34,6 +34,8 @@ class Occurrence(NamedTuple):
     locator: int | None = None
     """Where only the reader can tell the offset."""
     time_ns: int | None = None
+    source: int | None = None
+    """Among several, unless the locator tells."""
 
 
 class Description(msgspec.Struct, gc=False):

@@ -25,7 +25,7 @@ from ..reading.store import Index
 from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
 from .catalog import count_problems, encode_catalog
 from .interning import Tables
-from .nesting import count_oddities, nest_block
+from .nesting import OwnEnds, count_oddities, nest_block
 from .pairing import pair_block
 from .run_columns import EDGES, NESTED_KINDS
 from .sink import SpillSink
@@ -62,6 +62,18 @@ class Holding(NamedTuple):
     fences: dict[Kind, Array]
     hold_back: Callable[[Kind, Columns, SpillSink], Columns]
     """Gives those to the sink, and returns the rest."""
+
+
+class Sources(NamedTuple):
+    """What the events of an index come from. `Header` explains most."""
+
+    infos: list[SourceInfo]
+    saved: list[bytes]
+    reader: Callable[[int], Reader]
+    """One that can tell the offsets of a source's locators."""
+    whole: Origin | None
+    passed_over: dict[str, list[str]]
+    own_ends: OwnEnds | None = None
 
 
 class IndexFile(Shared):
@@ -101,23 +113,30 @@ class IndexFile(Shared):
 
 def pair_edges(runner: TaskRunner) -> None:
     """Turn the begins and ends that `runner` has gathered into spans."""
-    _dispose(runner, "*.stash")
+    dispose(runner, "*.stash")
     edges = Merge(runner.collect().runs.pop(EDGES, []), runner.budget.block_rows)
     runner.each(partial(pair_block, edges), len(edges), lambda task: _report(runner, task / len(edges) / 2))
-    _dispose(runner, f"{EDGES}.*.run")
+    dispose(runner, f"{EDGES}.*.run")
 
 
 def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
     """Turn all that `reader` emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
-    output = runner.output
+    clock, anchors = runner.output.clock or (ClockId.UNKNOWN, ())
+    info = SourceInfo(reader.format, origin, clock, anchors, name=Path(origin.name).name, notes=runner.output.notes)
+    write_sources(path, runner, Sources([info], [reader.saved], lambda _: reader, None, {}), sealed)
+
+
+def write_sources(path: Path, runner: TaskRunner, sources: Sources, sealed: Sealed | None = None) -> None:
+    """The same for any number of sources."""
+    output, origin = runner.output, sources.whole or sources.infos[0].origin
     sealed_file, earlier, directory = sealed or Sealed("", Blocks([], []))
     start_ns, end_ns = (output.first_ns, output.last_ns) if output.first_ns <= output.last_ns else (0, 0)
 
     with open(path, "x+b", buffering=0, opener=partial(os.open, mode=0o600)) as opened:
         file = IndexFile(opened.fileno())
-        blocks, pages = write_blocks(file, runner, end_ns, earlier)
+        blocks, pages = write_blocks(file, runner, end_ns, earlier, own_ends=sources.own_ends)
         row_keys = _write_pages(file, pages, directory, runner.budget.block_rows)
-        _dispose(runner, "*.run")
+        dispose(runner, "*.run")
         file.add("blocks", [np.array([block.record for block in blocks], "<i8").tobytes()])
         section_files = {}
         for name in Tables.FILES:
@@ -127,7 +146,8 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
             else:
                 with table.open("rb") as source:
                     file.add(name, iter(partial(source.read, 1 << 20), b""))
-        file.add("saved", [reader.saved])
+        for number, saved in enumerate(sources.saved):
+            file.add(f"saved.{number}", [saved])
         tracks = unique(split_row_key(row_keys)[0]).data
         threads = chain(output.listed, *(block.threads for block in blocks))
         file.add("catalog", encode_catalog(runner.tables, output.descriptions, tracks, threads))
@@ -136,9 +156,9 @@ def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, 
         weight = sum(block.weight for block in blocks)
         # Turning a locator into an offset can take a reader longer than all the rest of a snapshot.
         met = [each._replace(locator=None) for each in output.problems] if origin.partial else output.problems
-        problems = count_problems(met, reader)
-        sources = [SourceInfo(reader.format, origin, *(output.clock or (ClockId.UNKNOWN, ())))]
-        header = Header(sources, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
+        problems = count_problems(met, sources.infos, sources.reader)
+        header = Header(sources.infos, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
+        header.whole, header.passed_over = sources.whole, sources.passed_over
         header.weight_units, header.section_files = output.weight_units, section_files
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if not sealed:
@@ -164,18 +184,25 @@ def _flushing(path: Path, wanted: bool) -> Iterator[None]:
 
 
 def write_blocks(
-    file: IndexFile, runner: TaskRunner, end_ns: int, earlier: Blocks, holding: Holding | None = None
+    file: IndexFile,
+    runner: TaskRunner,
+    end_ns: int,
+    earlier: Blocks,
+    holding: Holding | None = None,
+    own_ends: OwnEnds | None = None,
 ) -> Blocks:
     """Write the runs that `runner` has gathered, and take them from it. The result includes `earlier`."""
     block_rows = runner.budget.block_rows
     merges = {kind: Merge(runner.output.runs.pop(kind, []), block_rows) for kind in Kind}
     tasks = [(kind, number) for kind, merge in merges.items() for number in range(len(merge))]
-    is_async = np.array([role == Role.ASYNC for _, role, _ in runner.tables.values["tracks"]], bool)
+    is_async = np.array([track[1] == Role.ASYNC for track in runner.tables.values["tracks"]], bool)
 
     def lay_out(block: int, out: SpillSink, link: Link) -> tuple[Written, Run | None]:
         kind, number = tasks[block]
         if kind in NESTED_KINDS:
-            table = nest_block(merges[kind], number, is_async, end_ns, link, holding.fences[kind] if holding else None)
+            table = nest_block(
+                merges[kind], number, is_async, end_ns, link, holding.fences[kind] if holding else None, own_ends
+            )
         else:
             table = merges[kind].load(number)
         if holding:
@@ -242,6 +269,6 @@ def _report(runner: TaskRunner, fraction: float) -> None:
     runner.report(Progress("indexing", int(runner.input_bytes * fraction), runner.input_bytes))
 
 
-def _dispose(runner: TaskRunner, pattern: str) -> None:
+def dispose(runner: TaskRunner, pattern: str) -> None:
     for path in runner.disposable.rglob(pattern) if runner.disposable else ():
         path.unlink()

@@ -16,8 +16,8 @@ from ...parsers.source import Source
 from .. import cache
 from ..layout import Origin, SourceFile
 from ..origin import entry_for, has_only_grown, local_origin
-from ..requests import STANDARD_INPUT, Request
-from .receiver import Feed
+from ..requests import STANDARD_INPUT, Request, joint_name
+from .receiver import Arrived, Feed
 from .zstd_frames import FRAME_BYTES, Arriving, chunks_of, may_be_compressed, new_frames_path
 
 _POLL_S = 0.03
@@ -29,7 +29,7 @@ class FileFeed(Feed):
     stage = "unpacking"
 
     def __init__(self, request: Request, origin: Origin) -> None:
-        super().__init__(origin, entry_for([(origin, request.format)]))
+        super().__init__(origin, entry_for(origin, request.format))
         self._request = request
 
     def is_in_place(self) -> bool:
@@ -82,7 +82,7 @@ class FileFeed(Feed):
                 return
             held = self.files[file.name] = Arriving(file.name, new_frames_path(folder))
         for data in chunks_of(_source(file), held.received):
-            if is_full():
+            if is_full() or held.failure:
                 break
             held.receive(data)
             self.state.received += len(data)
@@ -145,3 +145,46 @@ def open_pipe(request: Request) -> Iterator[PipeFeed]:
         feed = PipeFeed(name, nullcontext(iter(read, b"")), request.save)
         feed.origin.local_paths.append(os.path.realpath(b"/dev/fd/%d" % pipe.fileno()))  # `<` may have given a file
         yield feed
+
+
+class JointFeed(Feed):
+    """Several arguments. They are received one after the other."""
+
+    def __init__(self, request: Request, feeds: list[Feed]) -> None:
+        origin = Origin(
+            joint_name([feed.origin.name for feed in feeds]), False, [], parts=[each.origin for each in feeds]
+        )
+        super().__init__(origin, cache.joint_entry([feed.entry for feed in feeds], request.shifts))
+        self._feeds = feeds
+        if all(isinstance(feed, FileFeed) for feed in feeds):
+            self.stage = FileFeed.stage
+        for feed in feeds:
+            feed.is_part, feed.entry = True, self.entry
+
+    def is_in_place(self) -> bool:
+        return all(feed.is_in_place() for feed in self._feeds)
+
+    def receive(self, folder: Path) -> None:
+        for feed in sorted(self._feeds, key=lambda feed: (not feed.is_in_place(), feed.is_pipe)):
+            feed.take_in(folder)
+
+    def stop(self) -> None:
+        for feed in self._feeds:
+            feed.stop()
+
+    def resumable(self, folder: Path) -> list[Path]:
+        return [path for feed in self._feeds for path in feed.resumable(folder)]
+
+    def arrived(self, finished: bool) -> Arrived:
+        states = [feed.arrived(finished) for feed in self._feeds]
+        sizes = [state.expected or feed.origin.size for state, feed in zip(states, self._feeds, strict=True)]
+        return Arrived(
+            replace(self.origin, parts=[state.origin for state in states]),
+            finished,
+            sum(state.received for state in states),
+            None if any(feed.is_pipe for feed in self._feeds) else sum(sizes),
+            sum(state.generation for state in states),
+            [notice for state in states for notice in state.notices],
+            [problem for state in states for problem in state.problems],
+            next((state.trouble for state in states if state.trouble), ""),
+        )

@@ -52,6 +52,8 @@ class Feed(ABC):
 
     stage = "receiving"
     is_pipe = False
+    is_part = False
+    """Whether it is one of several."""
 
     def __init__(self, origin: Origin, entry: Path) -> None:
         self.origin, self.entry = origin, entry
@@ -62,6 +64,13 @@ class Feed(ABC):
     def receive(self, folder: Path) -> None:
         """Returns when all has come, which when following is only at the `limit`."""
 
+    def take_in(self, folder: Path) -> None:
+        """Receive all, and leave it ready to be read."""
+        self.receive(folder)
+        for file in self.files.values():
+            if isinstance(file, Arriving):
+                file.finish()
+
     def is_in_place(self) -> bool:
         """Whether `origin` can be read as it is, with nothing to receive."""
         return False
@@ -69,8 +78,9 @@ class Feed(ABC):
     def stop(self) -> None:  # noqa: B027
         """The receiver is about to end."""
 
-    def abandon(self, folder: Path) -> None:  # noqa: B027
-        """The build has failed or was stopped, and its folder is about to go."""
+    def resumable(self, folder: Path) -> list[Path]:
+        """The files that a later run can go on from, if this build fails or is stopped."""
+        return []
 
     def discard(self, name: str, is_replaced: bool = False) -> None:
         if file := self.files.pop(name, None):
@@ -116,11 +126,19 @@ class Feed(ABC):
         """The generation is read first, so that files are never older than it says."""
         state = replace(self.state, finished=finished)
         held = [file for _, file in sorted(self.files.copy().items())]
-        files = [file.describe() if isinstance(file, Arriving) else file for file in held]
-        damage = (file.unpacker.damaged_at for file in held if isinstance(file, Arriving))
-        problems = [*state.problems, *((DAMAGED_STREAM, offset) for offset in damage if offset is not None)]
+        origin, problems = replace(self.origin, files=[], failures=[*self.origin.failures]), [*state.problems]
+        for file in held:
+            if not isinstance(file, Arriving):
+                origin.files.append(file)
+            elif file.failure:
+                origin.failures.append(file.failure)
+            else:
+                origin.files.append(file.describe())
+                if (offset := file.unpacker.damaged_at) is not None:
+                    name = f"{file.name}: " if origin.is_folder or self.is_part else ""
+                    problems.append((DAMAGED_STREAM._replace(message=name + DAMAGED_STREAM.message), offset))
         notices = [state.notices.pop(0) for _ in range(len(state.notices))]
-        return replace(state, origin=replace(self.origin, files=files), problems=problems, notices=notices)
+        return replace(state, origin=origin, problems=problems, notices=notices)
 
 
 class Receiver(Forked):
@@ -147,10 +165,7 @@ def _serve(feed: Feed, folder: Path, channel: Channel) -> None:
 
     def receive() -> None:
         try:
-            feed.receive(folder)
-            for file in feed.files.values():
-                if isinstance(file, Arriving):
-                    file.finish()
+            feed.take_in(folder)
         except Exception as error:
             failures.append(error)
 

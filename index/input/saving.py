@@ -38,7 +38,7 @@ def save_trace(index: Index, name: str, step: Callable[[], None] = lambda: None)
             if source is input.files[-1]:
                 check_unchanged(origin)
 
-    [origin], root = (source.origin for source in index.header.sources), Path(name)
+    origin, root = index.header.origin, Path(name)
     check_new(name)
     check_destination(name, False, origin.local_paths)
     input, mode = open_input(origin, index.path.parent), mode_from(origin.local_paths, name)

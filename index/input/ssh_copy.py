@@ -5,8 +5,8 @@ import os
 import posixpath
 import shutil
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,39 +18,53 @@ from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
 from ...core.errors import TraceError
 from ...parsers.folders import GLANCE_BYTES, WHOLE_FOLDER, Folder
 from ...parsers.registry import companions
+from ...parsers.source import frame_files
 from .. import cache
 from ..layout import Origin
 from ..origin import check_file_count, is_kernel_file, text_of
 from ..requests import Request
 from .feeds import PipeFeed
 from .receiver import Feed
-from .zstd_frames import Arriving, chunks_of, frame_files, may_be_compressed, new_frames_path
+from .zstd_frames import Arriving, chunks_of, may_be_compressed, new_frames_path
 
 RETRY_DELAYS_S = (1, 1, 2, 4, 8, 15)
 """Never at once: a hang-up ends ssh a moment before it ends us."""
 
 _POLL_S = 0.1
 _SAMPLE_BYTES = 1 << 12
-_MANIFEST = "copies.json"
 _Manifest = dict[str, tuple[str, str]]
 """By each remote file's name: the frames that hold its first bytes, and its stamp when they were read."""
 
 
-@contextmanager
-def open_remote(request: Request, address: Address) -> Iterator[Feed]:
-    name, path = text_of(request.path), address.path
-    with Connection(address.host) as connection:
+class Hosts:
+    """A connection to each, made when it is first needed and ended by `closing`."""
+
+    def __init__(self, closing: ExitStack) -> None:
+        self._closing = closing
+        self._connections: dict[str, Connection | TraceError] = {}
+
+    def open(self, request: Request, address: Address) -> Feed:
+        name, path, connection = text_of(request.path), address.path, self._connect(address.host)
         listing = list_path(connection, path)
         if listing.kind == "pipe" or (listing.kind == "file" and is_kernel_file(path)):
-            yield PipeFeed(name, connection.stream(f"exec cat {shell_path(path)}"), request.save)
-            return
+            return PipeFeed(name, connection.stream(f"exec cat {shell_path(path)}"), request.save)
         parent, file = posixpath.split(path)
         folder = Folder(partial(_head, connection, parent))
         if listing.kind == "file" and WHOLE_FOLDER in companions([file], folder, request.format):
             path = parent
             listing = list_path(connection, path)
         check_file_count(len(listing.files), name)
-        yield SshFeed(request, connection, path, listing)
+        return SshFeed(request, connection, path, listing)
+
+    def _connect(self, host: str) -> Connection:
+        if host not in self._connections:
+            try:
+                self._connections[host] = self._closing.enter_context(Connection(host))
+            except TraceError as error:
+                self._connections[host] = error
+        if isinstance(found := self._connections[host], TraceError):
+            raise found
+        return found
 
 
 def _head(connection: Connection, folder: str, name: str) -> bytes:
@@ -87,6 +101,7 @@ class SshFeed(Feed):
         self._connection, self._path, self._listing, self._follow = connection, path, listing, request.follow
         self._fetcher = Fetcher(connection, listing.packer)
         self._copies: dict[str, _Copy] = {}
+        self._manifest = f"copies-{entry.name.partition('-')[0]}.json"
 
     def receive(self, folder: Path) -> None:
         self._adopt(folder)
@@ -132,12 +147,11 @@ class SshFeed(Feed):
         for copy in list(self._copies.values()):  # the next run goes on from what is on disk
             copy.flush()
 
-    def abandon(self, folder: Path) -> None:
-        """Keep what has come for the next run, unless that is next to nothing."""
-        manifest = _read_manifest(folder)
+    def resumable(self, folder: Path) -> list[Path]:
+        """What has come, unless that is next to nothing."""
+        manifest = _read_manifest(folder / self._manifest)
         paths = [path for frames, _ in manifest.values() for path in frame_files(folder / frames) if path.exists()]
-        if sum(path.stat().st_size for path in paths) >= _SAMPLE_BYTES:
-            cache.keep_interrupted(self.entry, [*paths, folder / _MANIFEST])
+        return [*paths, folder / self._manifest] if sum(path.stat().st_size for path in paths) >= _SAMPLE_BYTES else []
 
     def discard(self, name: str, is_replaced: bool = False) -> None:
         super().discard(name, is_replaced)
@@ -154,7 +168,7 @@ class SshFeed(Feed):
     def _adopt(self, folder: Path) -> None:
         """Take over the copies of an interrupted run, or else those of the trace's earlier contents."""
         for earlier in cache.entries_beside(self.entry):
-            for name, (frames, stamp) in _read_manifest(earlier).items():
+            for name, (frames, stamp) in _read_manifest(earlier / self._manifest).items():
                 if name not in self._copies:
                     path = new_frames_path(folder)
                     with suppress(FileNotFoundError):
@@ -188,7 +202,7 @@ class SshFeed(Feed):
 
     def _write_manifest(self, folder: Path) -> None:
         manifest = {name: (copy.path.name, copy.stamp) for name, copy in self._copies.items()}
-        (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+        (folder / self._manifest).write_bytes(msgspec.json.encode(manifest))
 
     def _add(self, name: str, data: bytes) -> None:
         copy = self._copies[name]
@@ -215,8 +229,8 @@ class SshFeed(Feed):
         return True
 
 
-def _read_manifest(folder: Path) -> _Manifest:
+def _read_manifest(path: Path) -> _Manifest:
     with suppress(OSError, msgspec.DecodeError):
-        if folder.stat().st_uid == os.geteuid():
-            return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=_Manifest)
+        if path.parent.stat().st_uid == os.geteuid():
+            return msgspec.json.decode(path.read_bytes(), type=_Manifest)
     return {}

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...capture.compression import Unpacker
+from ...core.errors import TraceError
 from ...core.model import Problem
 from ...parsers.folders import unpacked_name
-from ...parsers.source import FRAME_TABLE_SUFFIX, FramedSource, Source, tail_path, zstd
+from ...parsers.source import FramedSource, Source, frame_files, tail_path, zstd
 from ..layout import SourceFile
 
 FRAME_BYTES = 1 << 18
@@ -31,10 +32,6 @@ def chunks_of(source: Source, start: int = 0, stop: int | None = None) -> Iterat
 def new_frames_path(folder: Path) -> Path:
     """Frames are cached by path once read, so no path is used twice."""
     return folder / f"source-{os.urandom(8).hex()}"
-
-
-def frame_files(path: Path) -> tuple[Path, Path]:
-    return path, path.with_name(path.name + FRAME_TABLE_SUFFIX)
 
 
 class FrameWriter:
@@ -112,18 +109,27 @@ class Arriving(FrameWriter):
         super().__init__(path)
         self.name, self.unpacker = name, Unpacker(name, unpack)
         self.received = self.size
+        self.failure = ""
+        """Why it cannot be unpacked. The rest of it is then ignored."""
         self._modified_ns: int | None = None
 
     def receive(self, data: bytes) -> None:
         self.received += len(data)
-        for plain in self.unpacker.feed(data):
-            self.write(plain)
+        self._write_all(self.unpacker.feed(data))
 
     def finish(self) -> None:
-        for plain in self.unpacker.finish():
-            self.write(plain)
-        self.flush()
-        self._modified_ns = max(path.stat().st_mtime_ns for path in frame_files(self.path))
+        self._write_all(self.unpacker.finish())
+        if not self.failure:
+            self.flush()
+            self._modified_ns = max(path.stat().st_mtime_ns for path in frame_files(self.path))
+
+    def _write_all(self, unpacked: Iterator[bytes]) -> None:
+        try:
+            for plain in () if self.failure else unpacked:
+                self.write(plain)
+        except TraceError as error:
+            self.failure = str(error)
+            self.delete()
 
     def describe(self) -> SourceFile:
         """All that has come."""

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from ...core.arrays import unique
 from ...core.errors import TraceError
 from ...core.model import Array
 from ...parsers.contract import Args, Reader, decode_json
@@ -37,36 +38,40 @@ def encoded_args(events: Events) -> Array:
     )
 
 
-@kept_on_index(8)
+@kept_on_index(32)
 def _reader(index: Index, number: int) -> "tuple[Reader, threading.Lock]":
-    source, saved = index.header.sources[number], index.section(f"saved.{number}" if number else "saved")
+    source, saved = index.header.sources[number], index.section(f"saved.{number}")
     return reader_named(source.format)(open_input(source.origin, index.path.parent), saved.tobytes()), threading.Lock()
 
 
 def _read(events: Events, fetch: _Fetch, empty: object, merge: _Merge) -> Array:
-    """A locator means something only to the reader of its track's source."""
-    index = events.index
-    if len(index.header.sources) == 1:
-        return _read_source(events, 0, fetch, empty, merge)
-    sources = np.array([track.source for track in index.catalog.tracks])[events["track"]]
-    args = np.empty(len(events), object)
-    for number in np.unique(sources).tolist():
-        args[sources == number] = _read_source(events.where(sources == number), number, fetch, empty, merge)
+    index, locators, to_end = events.index, events["locator"], events["to_end"]
+    paired = np.flatnonzero(to_end)
+    wanted = np.concatenate([locators, locators[paired] + to_end[paired]])
+    if len(sources := index.header.sources) == 1:
+        found = _read_source(index, 0, wanted, fetch)
+    else:
+        # An end is in its begin's source, whatever its locator; or else in a later part of a rotated recording.
+        recordings = np.array([source.recording for source in sources])
+        begins, ends = events["source"][paired], index.sources_of(wanted[len(locators) :])
+        is_rotated = np.bincount(recordings)[recordings[begins]] > 1
+        numbers = np.concatenate([events["source"], np.where(is_rotated, ends, begins)])
+        found = np.empty(len(wanted), object)
+        for number in unique(numbers).tolist():
+            rows = np.flatnonzero(numbers == number)
+            found[rows] = _read_source(index, number, wanted[rows] - sources[number].locators[0], fetch)
+    args, at_ends = found[: len(locators)], found[len(locators) :]
+    for pair in np.flatnonzero(at_ends != np.array([empty], object)).tolist():
+        args[paired[pair]] = merge(args[paired[pair]], at_ends[pair])
     return args
 
 
-def _read_source(events: Events, number: int, fetch: _Fetch, empty: object, merge: _Merge) -> Array:
-    index, locators, to_end = events.index, events["locator"], events["to_end"]
-    paired = np.flatnonzero(to_end)
-    wanted, places = np.unique(np.concatenate([locators, locators[paired] + to_end[paired]]), return_inverse=True)
+def _read_source(index: Index, number: int, locators: Array, fetch: _Fetch) -> Array:
+    wanted, places = np.unique(locators, return_inverse=True)
     check_unchanged(origin := index.header.sources[number].origin)
     try:
         reader, lock = _reader(index, number)
         with lock:
-            found = np.fromiter(fetch(reader, wanted.tolist()), object, len(wanted))
+            return np.fromiter(fetch(reader, wanted.tolist()), object, len(wanted)).take(places)
     except (OSError, ValueError, LookupError) as error:
         raise TraceError(f"cannot read args from {origin.name}: has it changed? ({error})") from error
-    args, at_ends = found.take(places[: len(locators)]), found.take(places[len(locators) :])
-    for pair in np.flatnonzero(at_ends != np.array([empty], object)).tolist():
-        args[paired[pair]] = merge(args[paired[pair]], at_ends[pair])
-    return args

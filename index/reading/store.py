@@ -54,6 +54,7 @@ _Derived: TypeAlias = Literal[
     "id",
     "kind",
     "row",  # its place in `Index.rows`
+    "source",  # its place in `Header.sources`
     "end",
     "self",  # the duration less the time in direct children
     "self_cpu",  # the same for CPU time, or `UNKNOWN_CPU`
@@ -171,6 +172,13 @@ class Index:
     @cached_property
     def track_roles(self) -> Array:
         return np.array([track.role for track in self.catalog.tracks], np.int8)
+
+    @cached_property
+    def _first_locators(self) -> Array:
+        return np.array([source.locators[0] for source in self.header.sources], np.int64)
+
+    def sources_of(self, locators: Array) -> Array:
+        return self._first_locators[1:].searchsorted(locators, "right")
 
     @cached_property
     def thread_facts(self) -> dict[str, Array]:
@@ -378,6 +386,9 @@ class Events(ABC):
             values = np.where(self["cpu"] < 0, UNKNOWN_CPU, (self["cpu"] - self["inner_cpu"]).clip(0))
         elif name == "row":
             values = self.index.rows.find(row_key(self["track"], self["kind"], self["lane"], self["depth"]))
+        elif name == "source":
+            is_alone = len(self.index.header.sources) == 1
+            values = constant(0, len(self)) if is_alone else self.index.sources_of(self["locator"])
         elif name == "thread":
             own, of_track = self._load("thread"), lookup(self.index.track_threads, self["track"])
             values = np.where(own, own, of_track) if own.any() else of_track

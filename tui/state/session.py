@@ -86,7 +86,7 @@ class Session:
     def open(self, path: str) -> None:
         if path in STANDARD_INPUT:
             raise TraceError("standard input can be opened only from the command line")
-        request = group_requests([path], None, self.slot.loading.request.jobs, False, None)[0]
+        request = group_requests([path], None, self.slot.loading.request.jobs)[0]
         self.slot = Slot(self._load(request, self._settings))
         self.slots.append(self.slot)
 

@@ -4,7 +4,8 @@ import pytest
 
 from tracedive.core.errors import TraceError
 from tracedive.index.input import zstd_frames
-from tracedive.index.input.zstd_frames import FrameWriter, frame_files
+from tracedive.index.input.zstd_frames import FrameWriter
+from tracedive.parsers.source import frame_files
 
 
 @pytest.mark.parametrize("seed", range(5))
