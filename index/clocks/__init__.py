@@ -1,0 +1,1 @@
+"""Lining up the clocks of several recordings. Nothing here reads a file."""
