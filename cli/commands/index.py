@@ -25,11 +25,8 @@ def run(options: Namespace) -> None:
     row = {"format": index.header.format, "events": sum(index.header.counts), "bytes": size, "index": str(index.path)}
     with open_output(options, index) as out:
         if options.style == "table":
-            out.lines(
-                [
-                    f"{joint_name(options.traces)}: {row['format']}, {row['events']:,} events, {format_bytes(size)} in the cache"
-                ]
-            )
+            name = joint_name(options.traces)
+            out.lines([f"{name}: {row['format']}, {row['events']:,} events, {format_bytes(size)} in the cache"])
         elif options.style == "json":
             out.json(row)
         else:

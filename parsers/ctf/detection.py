@@ -23,6 +23,7 @@ def companions(names: Sequence[str], folder: Folder, is_named: bool) -> Companio
     def is_part(name: str) -> bool:
         return name == "metadata" or folder.head(name).startswith(STREAM_MAGICS) or folder.is_unknown(name)
 
-    if (metadata := folder.head("metadata")) and re.match(_METADATA, metadata):
+    has_streams = "metadata" in names and any(folder.head(name).startswith(STREAM_MAGICS) for name in names)
+    if has_streams or re.match(_METADATA, folder.head("metadata")):
         return {WHOLE_FOLDER: list(filter(is_part, names))}
     return {}
