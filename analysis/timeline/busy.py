@@ -26,7 +26,8 @@ from .waits import logs_every_call
 
 LIFETIME_SHARE = 0.9
 _MAX_WRAPPERS = 64
-_MAX_OPENED_PAGES = 4096
+_READ_EVENTS = (1 << 15, 1 << 18)
+"""At most, for the load of one line and of a screenful. Errors even out among the many threads of one line."""
 _MEASURED_PAGES = 16
 
 
@@ -175,8 +176,9 @@ class Busy:
         opened = (start - window.start_ns) // window.step_ns != (end - 1 - window.start_ns) // window.step_ns
         if not exact:
             opened &= end - start >= window.step_ns
-            if (surplus := opened.sum() - _MAX_OPENED_PAGES) > 0:
-                opened[np.flatnonzero(opened)[np.argpartition((end - start)[opened], surplus)[:surplus]]] = False
+            if directory["count"][pages[opened]].sum() > (most := min(_READ_EVENTS[0] * size, _READ_EVENTS[1])):
+                widest = np.flatnonzero(opened)[np.argsort((start - end)[opened])]
+                opened[widest[directory["count"][pages[widest]].cumsum() > most]] = False
         counts = directory["count"][pages[opened]].astype(np.int64)
         events, event_rows = index.events(ranges(directory["event"][pages[opened]], counts)), row[opened].repeat(counts)
         living = np.flatnonzero((self.basis == Basis.CALLS) & (lines >= 0))

@@ -28,6 +28,9 @@ _PARALLEL_SHARE = 0.25
 _SUMMARY_ROWS = 8
 _ASYNC_LINES = 3
 _USUAL_CPUS = 8
+_LEAST_HEADS = 15
+_SLIGHT_THREAD = 0.05
+"""Of the busiest thread's work."""
 _FEW_SAMPLES = 512
 _SLIGHT_SHARE = 0.02
 _LEAST_STACK = 6
@@ -119,7 +122,7 @@ class Outline:
         has_one_row = np.bincount(self._all_owners, levels[content.rows], len(wanted)) == 1
         self.sizes = np.where(is_counter, TALL_COUNTER - 1, np.where(has_one_row, 0, wanted))
         """For each group, the lines below its head when all are shown."""
-        lines = self._lines_of_rows(sequence[sequence >= 0], arrangement, room - len(sequence))
+        lines = self._lines_of_rows(sequence[sequence >= 0], arrangement, room, self._kept_heads(sequence, room))
         shown = np.bincount(owner, lines, len(wanted)).astype(np.int64)
         self.left_out = self.sizes - shown
 
@@ -210,9 +213,15 @@ class Outline:
         least = _PARALLEL_SHARE * max(own.sum(), self.content.end_ns - self.content.start_ns)
         return [busiest] if np.count_nonzero(own) > 2 and beside > least else []
 
-    def _lines_of_rows(self, listed: Array, arrangement: Arrangement, spare: int) -> Array:
+    def _kept_heads(self, sequence: Array, room: int) -> int:
+        """How many should stay on the screen. Threads that do little give way to the rows of those that do more."""
+        busy = np.where(sequence >= 0, (self.content.busy_ns * ~self.content.is_minor)[sequence.clip(0)], 0)
+        last = np.flatnonzero(busy >= _SLIGHT_THREAD * busy.max(initial=0)).max(initial=0)
+        return min(len(sequence), max(int(last) + 1, room // 2, _LEAST_HEADS))
+
+    def _lines_of_rows(self, listed: Array, arrangement: Arrangement, room: int, heads: int) -> Array:
         """How many lines each row takes below its group's head."""
-        groups, rows, owner = self._groups, self._rows, self._owners
+        groups, rows, owner, spare = self._groups, self._rows, self._owners, room - heads
         is_counter = groups.roles == Role.COUNTER
         whole = np.where(is_counter[owner], TALL_COUNTER - 1, self.levels[rows]) * (self.sizes[owner] > 0)
         is_open, is_free = np.zeros(len(is_counter), bool), np.zeros(len(is_counter), bool)
@@ -228,7 +237,7 @@ class Outline:
             waiting = listed[is_free[listed] & (self.sizes[listed] > 0)].tolist()
             if self._kept_group in waiting:
                 waiting.insert(0, waiting.pop(waiting.index(self._kept_group)))
-            room = spare + len(listed)
+            room = spare + min(len(listed), heads)
             least = room * 3 // 5 if arrangement.window else room // 4
             # The first may push other heads off the screen. The next few share what is then left.
             for place, group in enumerate(waiting[: max(spare, 1)]):
