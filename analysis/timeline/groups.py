@@ -44,7 +44,7 @@ class Spot(NamedTuple):
     """An event, in terms that outlast the index."""
 
     group: str
-    line: str
+    row_name: str
     start_ns: int
     nth: int
 
@@ -178,7 +178,7 @@ class Groups:
         return self._events[spot]
 
     def _find(self, spot: Spot) -> int | None:
-        if (row := self.row_named(spot.group, spot.line)) is None:
+        if (row := self.row_named(spot.group, spot.row_name)) is None:
             return None
         ordinal = search_rows(self.index, np.array([row]), spot.start_ns) + spot.nth
         if ordinal[0] >= row_ordinals(self.index, row)[1]:

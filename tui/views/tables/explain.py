@@ -86,7 +86,7 @@ class ExplainView(TableView[ExplainState]):
     def commands(self) -> list[str]:
         if not (spot := self.state.spot):
             return [f"explain {self.state.name}".strip()]
-        return [exact_time(spot.start_ns - self.index.header.start_ns), f"row {spot.group} {spot.line}", "explain"]
+        return [exact_time(spot.start_ns - self.index.header.start_ns), f"row {spot.group} {spot.row_name}", "explain"]
 
 
 def _explain(query: Query, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:

@@ -41,8 +41,8 @@ class TimelineView(TimelineScreen):
         row, is_drilling = int(event["row"][0]), how is Viewport.framing
         stays = not is_drilling and len(self.outline) > 0 and row in self.rows
         if not stays:
-            level = self.state.level if (self.state.group, self.state.row_name) == (spot.group, spot.line) else 0
-            self.update(group=spot.group, row_name=spot.line, level=level)
+            level = self.state.level if (self.state.group, self.state.row_name) == (spot.group, spot.row_name) else 0
+            self.update(group=spot.group, row_name=spot.row_name, level=level)
         self.state = how(self.viewport, spot.start_ns, spot.start_ns + (length_ns or int(event["duration"][0])))
         self.update(chosen=spot, is_by_cell=False)
         if is_drilling or self.viewport.window != before or not (stays or row in self.outline.row):

@@ -85,7 +85,7 @@ class TimelineScreen(View[TimelineState]):
             find = partial(longest_work, self.index, rows, window.start_ns, window.end_ns, self.context.scope)
             if (id := self.queries.need("looking for work", key, find, patient=True)) is not None:
                 spot = self.groups.spot_of(id)
-                self.update(chosen=spot, group=spot.group, row_name=spot.line, time_ns=spot.start_ns)
+                self.update(chosen=spot, group=spot.group, row_name=spot.row_name, time_ns=spot.start_ns)
                 self.rearrange()
                 return
 
