@@ -53,7 +53,8 @@ class Busy:
         roles = index.track_roles[rows.track]
         nested = (roles == Role.THREAD) & (rows.kind == Kind.SPAN) & (rows.lane == 0)
         sampled = (rows.kind == Kind.SAMPLE) & (not index.header.is_untimed)
-        self.sample_ns = sample_interval(index, int((rows.count * sampled).argmax())) if sampled.any() else 0
+        most = np.lexsort((rows.count * sampled, sampled & (self._by_row(sums.working) > 0)))  # those at work are last
+        self.sample_ns = sample_interval(index, int(most[-1])) if sampled.any() else 0
 
         # An event is outermost if it lies between its row's `_low` and `_high`: at depth 0, or in a wrapper.
         self._low = np.where(rows.depth == 0, -MAX_TIME_NS, MAX_TIME_NS)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from ...core.errors import TraceError
-from ...parsers.perf.events import is_tracepoint
+from ...core.sampled_events import is_tracepoint
 from .recorder import Flags, Job, Recorder, Target
 from .shell import Shell
 

@@ -1,4 +1,4 @@
-"""What Linux kernel events mean, for CTF and ftrace alike.
+"""What Linux kernel events mean, for every format that holds them.
 
 A reader decodes events, and this package turns them into spans, thread states, CPU tracks, wake-ups and counters:
 

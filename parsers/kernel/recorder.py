@@ -14,7 +14,7 @@ from .lookup import Lookup, labels, system_tracks
 from .pairs import INSTANT, category_of, pairing, partners
 from .polls import POLL_CALLS, numbers_as_text
 from .row_writer import Events, Fields, Recording, RowWriter, Texts
-from .rows import OTHER_THREAD, Block, Enter, Exit, Family, Mark, Memory, Op, OpenFile, Pages, Switch, Wake
+from .rows import OTHER_THREAD, Block, Enter, Exit, Family, Mark, Memory, Op, OpenFile, Pages, Sample, Switch, Wake
 from .scheduler import DEAD_STATES, State, states_after
 from .sightings import Step
 from .threads import CLONE_CALLS, EXEC_CALLS
@@ -34,11 +34,12 @@ class Recorder(RowWriter):
     """Takes the events of one task, in batches of any size and order. A call costs some 50 µs, so make them large.
 
     `declared` holds the names of all the trace's events, which decide what pairs; None means those that occur.
+    Unless it `follows_cpus`, switches tell only of their own threads, and CPUs get no tracks.
     """
 
-    def __init__(self, out: Sink, declared: Collection[str] | None = None) -> None:
+    def __init__(self, out: Sink, declared: Collection[str] | None = None, follows_cpus: bool = True) -> None:
         super().__init__(out, declared is None or any(has_rule(name.rpartition(":")[2]) for name in declared))
-        self._declared = declared
+        self._declared, self._follows_cpus = declared, follows_cpus
         self._is_zephyr = declared is not None and "thread_switched_in" in declared
         self._states = Lookup(lambda bits: states_after(np.array(bits)))
         self._softirqs = labels(out, lambda vec: SOFTIRQS[vec] if 0 <= vec < len(SOFTIRQS) else "")
@@ -112,6 +113,20 @@ class Recorder(RowWriter):
         self.put(Family.CALLS, Op.EXIT, events, {"name": self.ids(calls), **returned})
         self._note_exits(calls, events, fields)
 
+    def switch(self, events: Events, leaving: Array, arriving: Array, state: Values) -> None:
+        """Either thread may be 0, for nobody. `state` is the `State` of the one that leaves."""
+        family, op = (Family.SWITCHES, Op.SWITCH) if self._follows_cpus else (Family.WAKES, Op.THREAD_SWITCH)
+        self.put(family, op, events._replace(thread=leaving), {OTHER_THREAD: arriving, Switch.STATE: state})
+
+    def samples(self, events: Events, name: Values, category: int, stack: Array, weight: Values, cpu: Values) -> None:
+        """As for `Sink.samples`, with whole weights. Each counts 1."""
+        sample = {Sample.STACK: stack, Sample.WEIGHT: weight, Sample.CPU_TIME: cpu}
+        self.put(Family.MARKS, Op.SAMPLE, events, {"name": name, "category": category, **sample})
+
+    def off_cpu_samples(self, events: Events, name: Values, category: int, stack: Array) -> None:
+        """The stacks of threads as they are switched out. Each weighs the nanoseconds until its thread is back."""
+        self.put(Family.WAKES, Op.OFF_CPU, events, {"name": name, "category": category, Sample.STACK: stack})
+
     def _note_entries(self, calls: Texts, events: Events, fields: Fields) -> None:
         """Calls that start or end a thread."""
         thread, time, reach = events.thread, events.time, self.threads.reach
@@ -152,17 +167,13 @@ class Recorder(RowWriter):
     def _name_each(self, thread: Array, time: Array, names: list[str], sure: bool = True) -> None:
         self.threads.name(thread, time, lambda rows: [names[row] for row in rows.tolist()], sure, each=True)
 
-    def _put_switches(self, events: Events, leaving: Array, arriving: Array, state: Values) -> None:
-        events = events._replace(thread=leaving)
-        self.put(Family.SWITCHES, Op.SWITCH, events, {OTHER_THREAD: arriving, Switch.STATE: state})
-
     # Each rule returns whether it has dealt with the events in full.
 
     def _switch(self, name: str, events: Events, fields: Fields) -> bool:
         state = self._states(bits := _need(fields, "prev_state"))
         leaving = self._threads(events, _need(fields, "prev_tid", "prev_pid"), fields, "prev_comm")
         arriving = self._threads(events, _need(fields, "next_tid", "next_pid"), fields, "next_comm")
-        self._put_switches(events, leaving, arriving, state)
+        self.switch(events, leaving, arriving, state)
         if len(dead := np.flatnonzero(bits & DEAD_STATES)):
             self.threads.reach(Step.DEATH, leaving[dead], events.time[dead])
             if last_names := fields.texts("prev_comm", dead):
@@ -326,7 +337,7 @@ class Recorder(RowWriter):
             return False
         nobody = np.zeros_like(thread)
         leaving, arriving = (nobody, thread) if name.endswith("_in") else (thread, nobody)
-        self._put_switches(events, leaving, arriving, State.SLEEPING)
+        self.switch(events, leaving, arriving, State.SLEEPING)
         return True
 
 

@@ -22,6 +22,7 @@ from .pairs import INSTANT, pairing
 from .process_marks import ProcessMarks
 from .row_writer import Recording
 from .rows import Family, Mark, Op, Rows
+from .samples import Samples
 from .scheduler import CpuTracks, ThreadStates
 from .sightings import Evidence
 from .threads import CurrentThreads, ThreadTable
@@ -161,6 +162,7 @@ class _LateMarks:
         self._calls = calls
         self._held: list[Rows] = []
         self._out, self._whole, self._marks = out, whole, Marks(out)
+        self._samples = Samples(out)
         self._interrupts = labels(out, lambda irq: whole.interrupts.get(irq, ""))
         self._pairs: dict[int, tuple[str, int]] = {}
         self._played: set[int] = set()
@@ -183,7 +185,9 @@ class _LateMarks:
         is_of_process = (rows["op"] == Op.COUNTER) | (rows["op"] == Op.ASYNC)
         if is_of_process.any():
             self._process_marks.emit(where(rows, is_of_process))
-        rows = where(rows, (rows["op"] != Op.SWITCH) & ~is_of_process)
+        if (is_sample := rows["op"] == Op.SAMPLE).any():
+            self._samples.emit(where(rows, is_sample))
+        rows = where(rows, (rows["op"] != Op.SWITCH) & ~is_of_process & ~is_sample)
         some = np.flatnonzero(rows["op"] == Op.PAIRABLE)
         names = rows["name"][some]
         self._played.update(unique(names).tolist())

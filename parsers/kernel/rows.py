@@ -62,9 +62,14 @@ class Op(IntEnum):
     ASYNC = 21
     CALLBACK = 22
     """A `Mark` whose detail is the symbol of a ROS 2 callback."""
+    THREAD_SWITCH = 23
+    """A `Switch` in a trace that does not tell what each CPU ran. The other thread may be running already."""
+    SAMPLE = 24
+    OFF_CPU = 25
+    """A `Sample` of the stack with which `thread` leaves the CPU."""
 
 
-ABOUT_A_THREAD = (Op.SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
+ABOUT_A_THREAD = (Op.SWITCH, Op.THREAD_SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
 
 
 class Switch:
@@ -115,6 +120,10 @@ class Mark:
 
     ON_KERNEL_TRACK, EDGE, PAIRS_APART = OPERANDS
     IRQ = CALLBACK = _C
+
+
+class Sample:
+    STACK, WEIGHT, CPU_TIME = OPERANDS
 
 
 class ProcessMark:

@@ -11,6 +11,7 @@ from ..contract import Sink, StartOver
 from .lookup import labels, system_tracks, thread_tracks
 from .marks import KERNEL_TRACK
 from .rows import OTHER_THREAD, Op, Rows, Switch, Timelines, Wake, grown, previous
+from .samples import TimeOffCpu
 from .threads import NO_CPU, ThreadTable
 
 MISSED_SWITCH = Problem(
@@ -41,6 +42,8 @@ class State(IntEnum):
     BLOCKED = 4
     SLEEPING_OR_DEAD = 5
     """128 is an idle kernel thread since Linux 4.14, but some tracers still mean death by it."""
+    EXITED = 6
+    """It is no switch, and those that follow as the thread is torn down are ignored."""
 
 
 class _Side(IntEnum):
@@ -79,7 +82,8 @@ class ThreadStates:
         self._wakes = Timelines("side", *_WAKE_COLUMNS)
         """Unlike `_threads`, it also has the wakes that found their thread awake."""
         self._cpus = Timelines("thread", size=NO_CPU + 1)
-        self._dying_since = integers([])
+        self._dying_since = self._exited_at = integers([])
+        self._off_cpu = TimeOffCpu(out)
         self._names = out.strings(["", *THREAD_STATES])
         self._contexts = labels(out, _context)
         self._tracks, self._kernel_tracks = thread_tracks(out, role=Role.STATE), thread_tracks(out, KERNEL_TRACK)
@@ -89,6 +93,8 @@ class ThreadStates:
         self._threads.grow(table.size)
         self._wakes.grow(table.size)
         self._dying_since = grown(self._dying_since, table.size, _NEVER)
+        self._exited_at = grown(self._exited_at, table.size, _NEVER)
+        self._off_cpu.resume(table)
 
     def add(self, rows: Rows) -> None:
         changes = self._changes(rows)
@@ -104,15 +110,18 @@ class ThreadStates:
         ones = np.ones_like(unseen["time"])
         self._emit(unseen | {"state": ones * State.RUNNING, "end": unseen["time"], "key": ones})
         self._link(take(before, woken), take(changes, woken))
+        self._off_cpu.add(rows, changes, changes["side"] == _Side.ARRIVING)
 
     def finish(self, end_ns: int) -> None:
         last = self._threads.latest | {"thread": np.arange(len(self._has_states))}
+        self._off_cpu.finish(end_ns, last["state"] != State.NONE)
         last = where(last, last["state"] != State.NONE)
         self._emit(last | {"end": np.maximum(last["time"], end_ns), "key": np.zeros_like(last["time"])})
 
     def _changes(self, rows: Rows) -> Rows:
         """By thread and time. A switch makes one for each `_Side`; a wake one, unless its thread can run already."""
-        is_switch, is_wake = rows["op"] == Op.SWITCH, rows["op"] == Op.WAKE
+        is_on_any_cpu, is_wake = rows["op"] == Op.THREAD_SWITCH, rows["op"] == Op.WAKE
+        is_switch = (rows["op"] == Op.SWITCH) | is_on_any_cpu
         other = rows[OTHER_THREAD]
         sides = [self._displaced(rows), rows["thread"] * is_switch, other * is_switch, other * is_wake]
         thread = np.stack(sides, axis=1).ravel()
@@ -121,7 +130,7 @@ class ThreadStates:
         row, side = kept >> 2, kept & 3
         state = np.where(side == _Side.LEAVING, self._settle_deaths(rows).take(row), _STATES_BY_SIDE.take(side))
         changes = {"thread": thread.take(kept), "side": side, "state": state, "row": row, "cpu": rows["cpu"].take(row)}
-        changes = where(changes, self._are_real(changes))
+        changes = self._until_exits(where(changes, self._are_real(changes)), rows["time"])
 
         thread, state, row, wakes = (
             changes["thread"],
@@ -135,7 +144,21 @@ class ThreadStates:
         self._pass_on_wakes(changes, wakes & (rows[Wake.IS_SECOND_HALF].take(row) > 0))
         firsts, _ = run_edges(thread)
         before = previous(state, firsts, self._threads.latest["state"][thread[firsts]])
-        return where(changes, ~(wakes & ((before == State.RUNNING) | (before == State.RUNNABLE))))
+        is_needless = wakes & ((before == State.RUNNING) | (before == State.RUNNABLE))
+        if is_on_any_cpu.any():
+            is_needless |= (state == State.RUNNING) & (before == State.RUNNING) & is_on_any_cpu.take(row)
+        return where(changes, ~is_needless)
+
+    def _until_exits(self, changes: Rows, times: Array) -> Rows:
+        """An exit ends a program and not its tid, which another thread of the process takes over by an exec."""
+        exits = changes["state"] == State.EXITED
+        if not exits.any() and self._exited_at.min(initial=_NEVER) == _NEVER:
+            return changes
+        time = times.take(changes["row"])
+        shown = self._execs.at(changes["thread"], time)
+        np.minimum.at(self._exited_at, shown[exits], time[exits])
+        changes["side"][exits], changes["state"][exits] = _Side.DISPLACED, State.NONE
+        return where(changes, time <= self._exited_at.take(shown))
 
     def _displaced(self, rows: Rows) -> Array:
         """For each switch, the thread that the CPU was last known to run, if that is not the one that leaves it."""

@@ -9,38 +9,53 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, filterfalse
-from typing import NamedTuple
+from itertools import filterfalse
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
-from ...core.arrays import numbers_at
+from ...core.arrays import Columns, distinct, numbers_at
 from ...core.errors import TraceError
-from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Thread
+from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Problem, Thread
 from ..common.address_maps import AddressMaps
 from ..common.call_chains import Chains, ChainStacks, with_link_registers
-from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, StartOver, Stash, Work
+from ..contract import Args, Cursor, EventFields, Piece, Reader, Scanned, Sink, StartOver, Stash, Work
 from ..source import Input, Source
 from .clock import give_clock
 from .compression import UNPACKED, Rereader, Unpacker, file_offset
 from .events import period_unit, sample_cpu
 from .header import BYTE_ORDERS, Event, Header, read_header
-from .records import MAX_RECORD_BYTES, Type, guess_start, walk
-from .samples import CALLCHAIN, STACK_USER, Decoder
+from .records import MAX_RECORD_BYTES, SWITCH_TYPES, Type, guess_start, walk
+from .samples import CALLCHAIN, STACK_USER, Decoder, is_thinned
 from .sideband import NOT_UNWOUND, SHORT_RECORD, Sideband
 from .threads import Names, ThreadHistory, describe_threads
+
+if TYPE_CHECKING:
+    from ..kernel.row_writer import Recording
+    from .scheduling import Plan, Scheduling
+
+THINNED = Problem(
+    "tracepoints_sampled",
+    "perf record -F also thins out tracepoints, so they are only samples; give it to one event: -e cpu-clock/freq=999/",
+)
+UNDESCRIBED = Problem(
+    "tracepoints_not_described",
+    "The file lacks the layout or the fields of these tracepoints, so they are only samples.",
+)
 
 _CHUNKS_IN_BATCH = 6
 _ARGS_BATCH_BYTES = 1 << 20
 
 
 class _Batch(NamedTuple):
-    """Some samples, and the positions between which they lie."""
+    """Some samples and switches, and the positions between which they lie."""
 
     start: int
     stop: int
     starts: Stash
+    first_ns: int
+    """Of a recording that `has_scheduling`."""
 
 
 class _Context(NamedTuple):
@@ -53,18 +68,20 @@ class _Context(NamedTuple):
 
 
 class _Given(NamedTuple):
-    """What a sink has got of one event in a batch."""
+    """What a sink has got of a batch."""
 
     threads: dict[Thread, Names]
     first_ns: int
     latest: int
     """In the order of the other records: a time, or where they have none, a position."""
+    recording: "Recording | None"
 
 
 class _Saved(msgspec.Struct):
     order: str
     events: list[Event]
     payloads: list[int]
+    descriptions_at: int | None
 
 
 class PerfDataReader(Reader):
@@ -79,6 +96,7 @@ class PerfDataReader(Reader):
         self._waiting: list[_Batch] = []
         self._context: _Context | None = None
         """None while it is out of date."""
+        self._scheduling: Scheduling | None = None
         self._described: set[Thread] = set()
         self._first_ns, self._latest = MAX_TIME_NS, -math.inf
 
@@ -92,7 +110,14 @@ class PerfDataReader(Reader):
         header = read_header(source := self.input.file)
         if work.is_growing and source.size < header.start + MAX_RECORD_BYTES:
             return  # more of a pipe's header may follow
-        self._cursor = self._cursor or Cursor(header.start)
+        if not self._cursor:
+            self._cursor = Cursor(header.start)
+            if Decoder(header).has_scheduling:
+                from .scheduling import Scheduling
+
+                self._scheduling = Scheduling()
+        elif header.descriptions_at != self._header.descriptions_at:
+            raise StartOver  # a file gets them as its recording ends
         new = self._find_records(work, header, source, header.stop, self._cursor)
         self._unpacker.add(work.out, source, new.payloads)
         if (unpacked := self._unpacker.unpacked(source)).parts:
@@ -107,6 +132,8 @@ class PerfDataReader(Reader):
             if changed_at <= self._latest:
                 raise StartOver
         self._header = header
+        if self._scheduling:
+            self._scheduling.add(new.namings, new.tids)
 
     def _find_records(self, work: Work, header: Header, source: Source, stop: int, cursor: Cursor) -> Sideband:
         """The samples are left waiting. `stop` is where the records should end."""
@@ -130,17 +157,22 @@ class PerfDataReader(Reader):
 
         self._emit(work, list(filter(is_ready, self._waiting)))
         self._waiting = list(filterfalse(is_ready, self._waiting))
+        if self._scheduling and self._latest > -math.inf:
+            self._scheduling.settle(work, min([int(self._latest), *(batch.first_ns for batch in self._waiting)]))
 
     def finish(self, work: Work) -> bytes:
         header, out = self._header, work.out
         self._emit(work, self._waiting)
+        if self._scheduling:
+            self._scheduling.finish(work)
         give_clock(out, header.clock_id, header.clock_reference, self._first_ns)
         self._sideband.report_losses(out)
         for problem, offset in header.problems:
             out.problem(problem, offset)
         for key, text in header.notes.items():
             out.note(key, text)
-        return msgspec.msgpack.encode(_Saved(header.order, header.events, self._sideband.payloads.tolist()))
+        saved = _Saved(header.order, header.events, self._sideband.payloads.tolist(), header.descriptions_at)
+        return msgspec.msgpack.encode(saved)
 
     def _emit(self, work: Work, batches: list[_Batch]) -> None:
         header, source, sideband = self._header, self.input.file, self._sideband
@@ -149,18 +181,26 @@ class PerfDataReader(Reader):
             self._context = _Context(header, Decoder(header), ChainStacks(maps), threads)
         context, unpacked = self._context, self._unpacker.unpacked(source)
         tasks = [(source if batch.start < UNPACKED else unpacked, batch) for batch in batches]
-        for seen, first_ns, latest in chain(*work.map(lambda task, out: _emit_batch(out, context, *task), tasks)):
+        plan = self._scheduling.plan(header) if self._scheduling else None
+        for seen, first_ns, latest, recording in work.map(
+            lambda task, out: _emit_batch(out, context, plan, *task), tasks
+        ):
+            if self._scheduling and recording:
+                self._scheduling.replay.add(recording)
             describe_threads(work.out, {thread: seen[thread] for thread in seen if thread not in self._described})
             self._described.update(seen)
             self._first_ns, self._latest = min(self._first_ns, first_ns), max(self._latest, latest)
 
     @cached_property
-    def _reopened(self) -> tuple[Decoder, Rereader]:
+    def _reopened(self) -> tuple[Header, Decoder, Rereader]:
         saved = msgspec.msgpack.decode(self.saved, type=_Saved)
-        return Decoder(Header(saved.order, events=saved.events)), Rereader(self.input.file, saved.payloads)
+        header = Header(saved.order, events=saved.events)
+        if saved.descriptions_at is not None:
+            header.add_descriptions(self.input.file, saved.descriptions_at)
+        return header, Decoder(header), Rereader(self.input.file, saved.payloads)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
-        decoder, unpacked = self._reopened
+        header, decoder, unpacked = self._reopened
         found: dict[int, Args] = {}
         first = 0
         while first < len(locators):
@@ -168,17 +208,28 @@ class PerfDataReader(Reader):
             batch = locators[first : bisect_left(locators, start + _ARGS_BATCH_BYTES)]
             source = self.input.file if start < UNPACKED else unpacked
             data = memoryview(source.read(start, batch[-1] + MAX_RECORD_BYTES))
-            for _, columns in decoder.samples(data, np.array(batch) - start):
-                shown: Args = {name: columns[name].tolist() for name in ("period", "cpu") if name in columns}
-                if "addr" in columns:
-                    shown["addr"] = list(map(hex, columns["addr"].view(np.uint64).tolist()))
-                for position, *values in zip(columns["start"].tolist(), *shown.values(), strict=True):
-                    found[start + position] = dict(zip(shown, values, strict=True))
+            starts = np.array(batch) - start
+            for _, columns in decoder.samples(
+                data, starts[numbers_at(data, starts, header.order + "u4") == Type.SAMPLE]
+            ):
+                found.update(zip((columns["start"] + start).tolist(), _args(header, data, columns), strict=True))
             first += len(batch)
         return [found.get(locator, {}) for locator in locators]
 
     def offset(self, locator: int) -> int | None:
         return file_offset(locator)
+
+
+def _args(header: Header, data: memoryview, columns: Columns) -> list[Args]:
+    if "raw" in columns and header.descriptions:
+        from ..tracepoints.args import record_args
+
+        places = zip(columns["raw"].tolist(), columns["raw_bytes"].tolist(), strict=True)
+        return [record_args(header.descriptions, bytes(data[start : start + size])) for start, size in places]
+    shown: Args = {name: columns[name].tolist() for name in ("period", "cpu") if name in columns}
+    if "addr" in columns:
+        shown["addr"] = list(map(hex, columns["addr"].view(np.uint64).tolist()))
+    return [dict(zip(shown, row, strict=True)) for _, *row in zip(columns["start"], *shown.values(), strict=True)]
 
 
 def _scan(
@@ -193,12 +244,17 @@ def _scan(
             others = np.flatnonzero(np.isin(types, Sideband.TYPES))
             firsts = starts[others]
             ends = firsts + numbers_at(data, firsts + 6, header.order + "u2")
-            times = decoder.record_times(data, ends) if decoder.has_times and len(ends) else firsts + position
+            times = decoder.endings(data, ends, "time")[0] if decoder.has_times and len(ends) else firsts + position
             for type, start, end, time in np.stack([types[others], firsts, ends, times], 1).tolist():
                 sideband.add(out, type, bytes(data[start:end]), time, file_offset(position + start))
-        if len(starts := starts[types == Type.SAMPLE]):
-            end = position + min(walked, int(starts[-1]) + MAX_RECORD_BYTES)
-            batches.append(_Batch(position, end, out.stash({"starts": starts.astype(np.uint32)})))
+            samples, switches, first_ns = starts[types == Type.SAMPLE], starts[:0], MAX_TIME_NS
+            if decoder.has_scheduling:
+                switches = starts[np.isin(types, SWITCH_TYPES)]
+                first_ns = _survey(header.order, decoder, data, samples, switches, sideband.tids)
+        if len(samples) or len(switches):
+            end = position + min(walked, int(max([*samples[-1:], *switches[-1:]])) + MAX_RECORD_BYTES)
+            stash = out.stash({"samples": samples.astype(np.uint32), "switches": switches.astype(np.uint32)})
+            batches.append(_Batch(position, end, stash, first_ns))
         position += walked
     if position is not None and (damage or position > source.size or position == source.size < stop):
         out.problem(damage or TRUNCATED, file_offset(min(position, source.size)))
@@ -206,44 +262,72 @@ def _scan(
     return Scanned(first, position, (batches, sideband))
 
 
-def _emit_batch(out: Sink, context: _Context, source: Source, batch: _Batch) -> list[_Given]:
-    header, decoder, stacks, threads = context
-    starts = batch.starts.load()["starts"].astype(np.int64)
-    skipped, given = np.ones(len(starts), bool), []
+def _survey(
+    order: str, decoder: Decoder, data: memoryview, samples: Array, switches: Array, tids: dict[int, int]
+) -> int:
+    """Returns the time of the earliest. A tracepoint has the kernel's own tid beside perf's, which go into `tids`."""
+    [times] = decoder.endings(data, switches + numbers_at(data, switches + 6, order + "u2"), "time")
+    first_ns = times.min(initial=MAX_TIME_NS)
+    for _, columns in decoder.samples(data, samples):
+        first_ns = columns["time"].min(initial=first_ns)
+        if "raw" in columns:
+            rows = np.flatnonzero(columns["tid"] > 0)
+            rows = rows.take(distinct(columns["tid"].take(rows))[0])
+            tids.update(zip(columns["own_tid"][rows].tolist(), columns["tid"][rows].tolist(), strict=True))
+    return int(first_ns)
+
+
+def _emit_batch(out: Sink, context: _Context, plan: "Plan | None", source: Source, batch: _Batch) -> _Given:
+    decoder, threads = context.decoder, context.threads
+    starts, switches = (values.astype(np.int64) for values in batch.starts.load().values())
+    skipped, seen, first_ns, latest = np.ones(len(starts), bool), dict[Thread, Names](), MAX_TIME_NS, -MAX_TIME_NS
     with source.window(batch.start, batch.stop) as data:
+        recorder = plan.recorder(out, data, batch.start) if plan else None
         for event, columns in decoder.samples(data, starts):
             if not (count := len(columns["start"])):
                 continue
             skipped[np.searchsorted(starts, columns["start"])] = False
             locators = columns["start"] + batch.start
-            pids, tids, times, ips = (
-                columns.get(name, np.zeros(count, np.int64)) for name in ("pid", "tid", "time", "ip")
-            )
-            words, chain_starts = _aligned_words(data, columns["chain"], header.order)
-            clock = times if decoder.has_times else locators
-            tracks, seen = threads.tracks(out, pids, tids, clock)
-            given.append(_Given(seen, int(times.min()), int(clock.max())))
-            chains = Chains(words, chain_starts, columns["chain_length"], pids, clock, columns["mode"], ips.view("u8"))
-            if "link" in columns:
-                chains = with_link_registers(chains, columns["link"].view(np.uint64), stacks.maps)
-            out.samples(
-                times,
-                stacks.ids(out, chains),
-                weight=np.maximum(columns["period"] if "period" in columns else float(event.period), 1),
-                count=1,
-                cpu=sample_cpu(event.name),
-                track=tracks,
-                name=out.string(event.name),
-                category=out.string("perf"),
-                locator=locators,
-            )
+            columns = dict.fromkeys(("pid", "tid", "time", "ip"), np.zeros(count, np.int64)) | columns
+            clock = columns["time"] if decoder.has_times else locators
+            first_ns, latest = min(first_ns, int(columns["time"].min())), max(latest, int(clock.max()))
+            if recorder and "raw" in columns:
+                recorder.tracepoints(columns)
+                if not event.sample_type & CALLCHAIN:
+                    continue
+            stacks = _stacks(out, context, data, columns, clock)
+            weight = np.maximum(columns["period"] if "period" in columns else float(event.period), 1)
             if "period" in columns or event.period:
                 out.weight_unit(event.name, period_unit(event.name))
+            if recorder:
+                recorder.samples(event, columns, stacks, weight)
+            else:
+                tracks, names = threads.tracks(out, columns["pid"], columns["tid"], clock)
+                seen |= names
+                name, category = out.strings([event.name, "perf"]).tolist()
+                fields = EventFields(track=tracks, name=name, category=category, locator=locators)
+                out.samples(columns["time"], stacks, weight, 1, sample_cpu(event.name), **fields)
             if event.sample_type & CALLCHAIN and (event.sample_type & STACK_USER or event.lacks_user_chain):
                 out.problem(NOT_UNWOUND, file_offset(locators[0]), count)
+            if event.format_id is not None and "raw" not in columns:
+                out.problem(THINNED if is_thinned(event) else UNDESCRIBED, file_offset(locators[0]), count)
+        if recorder and len(switches):
+            times = recorder.switches(decoder, switches)
+            first_ns, latest = min(first_ns, int(times.min())), max(latest, int(times.max()))
+        recording = recorder.finish() if recorder else None
     if skipped.any():
         out.problem(SHORT_RECORD, file_offset(batch.start + starts[skipped][0]), skipped.sum())
-    return given
+    return _Given(seen, first_ns, latest, recording)
+
+
+def _stacks(out: Sink, context: _Context, data: memoryview, columns: Columns, clock: Array) -> Array:
+    words, starts = _aligned_words(data, columns["chain"], context.header.order)
+    chains = Chains(
+        words, starts, columns["chain_length"], columns["pid"], clock, columns["mode"], columns["ip"].view("u8")
+    )
+    if "link" in columns:
+        chains = with_link_registers(chains, columns["link"].view(np.uint64), context.stacks.maps)
+    return context.stacks.ids(out, chains)
 
 
 def _aligned_words(data: memoryview, positions: Array, order: str) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ A file keeps this before and after its records. A pipe (`perf record -o -`) send
 import struct
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ...core.errors import TraceError
 from ...core.model import TRUNCATED, Problem
 from ..source import Source
 from .records import Type, text_at, walk
+
+if TYPE_CHECKING:
+    from ..tracepoints.descriptions import Descriptions
 
 BYTE_ORDERS = {b"PERFILE2": "<", b"2ELIFREP": ">"}
 UNFINISHED = Problem(
@@ -24,9 +27,11 @@ BAD_HEADER = Problem("bad_header", "A damaged part of the file's description of 
 _PIPE_HEADER_BYTES, _FILE_HEADER_BYTES = 16, 104
 _MAX_SECTION_BYTES = 64 << 20
 _MAX_IDS = 1 << 22
-_BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER, _CLOCK_REFERENCE = 2, 3, 12, 24, 29
+_TRACING_DATA, _BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER, _CLOCK_REFERENCE = 1, 2, 3, 12, 24, 29
 _NOTES = {_HOST: "host", 4: "kernel", 5: "perf", 6: "architecture", 8: "cpu"}
-_FREQUENCY, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN, _USE_CLOCK_ID = 10, 18, 22, 25
+_FREQUENCY, _ENABLE_ON_EXEC, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN, _USE_CLOCK_ID, _SWITCHES = 10, 12, 18, 22, 25, 26
+_TRACEPOINT = 2
+_DESCRIBING_TYPES = (Type.ATTR, Type.FEATURE, Type.EVENT_UPDATE, Type.TRACING_DATA)
 _NAME_UPDATE = 2
 _HAS_ID_LENGTH = 0x8000
 _USUAL_NAMES = {
@@ -35,6 +40,7 @@ _USUAL_NAMES = {
     (1, 0): "cpu-clock",
     (1, 1): "task-clock",
     (1, 2): "page-faults",
+    (1, 3): "context-switches",
 }
 
 
@@ -53,6 +59,9 @@ class Event:
     branch_sample_type: int
     user_registers: int
     """A bit for each that samples hold."""
+    format_id: int | None
+    """Of a tracepoint."""
+    records_switches: bool
 
 
 @dataclass
@@ -67,6 +76,10 @@ class Header:
     notes: dict[str, str] = field(default_factory=dict)
     clock_id: int | None = None
     clock_reference: tuple[int, int] | None = None
+    is_system_wide: bool = True
+    descriptions_at: int | None = None
+    """Where the formats of tracepoints lie, if they could be read."""
+    descriptions: "Descriptions | None" = field(default=None, compare=False)
     problems: list[tuple[Problem, int | None]] = field(default_factory=list, compare=False)
 
     def unpack(self, codes: str, data: bytes, position: int = 0) -> tuple[Any, ...]:
@@ -78,6 +91,8 @@ class Header:
         attr = attr[:size].ljust(96, b"\0")
         if bits[_USE_CLOCK_ID] == "1":
             self.clock_id = self.unpack("i", attr, 92)[0]
+        branch_sample_type, user_registers = self.unpack("QQ", attr, 72)
+        self.is_system_wide &= bits[_ENABLE_ON_EXEC] == "0"
         self.events.append(
             Event(
                 _USUAL_NAMES.get((type, config), f"{type}:{config}"),
@@ -87,9 +102,27 @@ class Header:
                 bits[_EXCLUDE_USER_CHAIN] == "1",
                 np.frombuffer(ids, self.order + "i8", len(ids) // 8).tolist(),
                 0 if bits[_FREQUENCY] == "1" else period,
-                *self.unpack("QQ", attr, 72),
+                branch_sample_type,
+                user_registers,
+                config if type == _TRACEPOINT else None,
+                bits[_SWITCHES] == "1",
             )
         )
+
+    def add_descriptions(self, source: Source, offset: int) -> None:
+        from ..tracepoints.descriptions import Descriptions, Stream, Unreadable, read_preamble
+
+        stream = Stream(source.read, offset)
+        try:
+            has_names = read_preamble(stream).version != "0.5"
+            (descriptions := Descriptions(stream.order)).read_all(stream, has_names)
+        except Unreadable:
+            self.problems.append((BAD_HEADER, offset))
+            return
+        self.descriptions_at, self.descriptions = offset, descriptions
+        for event in self.events:
+            if event.format_id is not None and (format := descriptions.formats.get(event.format_id)):
+                event.name = f"{format.system}:{format.name}"
 
     def add_record(self, record: bytes, offset: int | None) -> None:
         """Take in what a record says about the file, if anything."""
@@ -101,6 +134,8 @@ class Header:
                     self.add_feature(self.unpack("Q", record, 8)[0], record[16:], offset)
                 case Type.BUILD_ID:
                     self._add_build_ids(record)
+                case Type.THREAD_MAP:
+                    self.is_system_wide = self.unpack("q", record, 16)[0] == -1
                 case Type.EVENT_UPDATE:
                     kind, id = self.unpack("Qq", record, 8)
                     for event in self.events:
@@ -155,10 +190,13 @@ def _read_pipe(source: Source, header: Header) -> None:
     header.start, header.stop = _PIPE_HEADER_BYTES, source.size
     while header.start + 8 <= source.size:
         type, _, size = header.unpack("IHH", source.read(header.start, header.start + 8))
-        if type not in (Type.ATTR, Type.FEATURE, Type.EVENT_UPDATE) or not 8 <= size <= source.size - header.start:
+        if type not in _DESCRIBING_TYPES or not 8 <= size <= source.size - header.start:
             break
-        header.add_record(source.read(header.start, header.start + size), header.start)
+        header.add_record(record := source.read(header.start, header.start + size), header.start)
         header.start += size
+        if type == Type.TRACING_DATA:
+            header.add_descriptions(source, header.start)
+            header.start += header.unpack("I", record, 8)[0]
 
 
 def _read_file(source: Source, header: Header) -> None:
@@ -192,6 +230,8 @@ def _read_file(source: Source, header: Header) -> None:
         offset, size = header.unpack("QQ", table, 16 * place)
         if offset + size > source.size:
             is_whole = False
+        elif bit == _TRACING_DATA:
+            header.add_descriptions(source, offset)
         elif bit in (*_NOTES, _BUILD_IDS, _EVENT_NAMES, _CLOCK_REFERENCE):
             header.add_feature(bit, section(offset, size), offset)
     if not is_whole:

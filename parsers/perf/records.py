@@ -20,11 +20,14 @@ class Type(IntEnum):
     MMAP = 1
     LOST = 2
     COMM = 3
+    EXIT = 4
     THROTTLE = 5
     FORK = 7
     SAMPLE = 9
     MMAP2 = 10
     LOST_SAMPLES = 13
+    SWITCH = 14
+    SWITCH_CPU_WIDE = 15
     KSYMBOL = 17
     DEFERRED_CALLCHAIN = 22
     ATTR = 64
@@ -33,12 +36,15 @@ class Type(IntEnum):
     BUILD_ID = 67
     FINISHED_ROUND = 68
     AUXTRACE = 71
+    THREAD_MAP = 73
     EVENT_UPDATE = 78
     FEATURE = 80
     COMPRESSED = 81
     COMPRESSED2 = 83
 
 
+SWITCH_TYPES = (Type.SWITCH, Type.SWITCH_CPU_WIDE, Type.EXIT)
+"""The records that put a thread on a CPU or take it off."""
 _TRAILERS: dict[int, str] = {Type.TRACING_DATA: "I", Type.AUXTRACE: "Q"}
 """These records start with a count of further bytes, which their size leaves out."""
 

@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import numbers_at
+from ...core.arrays import groups, numbers_at
 from ...core.model import Array
+from ..tracepoints.formats import COMMON_BYTES, TID_OFFSET
 from .header import Event, Header
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID = (1 << bit for bit in range(10))
 RAW, BRANCH_STACK, REGS_USER, STACK_USER, IDENTIFIER = 0x400, 0x800, 0x1000, 0x2000, 0x10000
 
 _SAMPLE_ORDER = (IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD)
+_ENDING_ORDER = (TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER)
 _COLUMNS = {
     "ip": (IP, 0, "i8"),
     "pid": (TID, 0, "i4"),
@@ -25,6 +27,7 @@ _COLUMNS = {
 """The field that holds each column, where in it, and as what."""
 _READ_TIMES, _READ_PER_VALUE, _READ_GROUP = 0x3, 0x14, 0x8
 _BRANCH_INDEX, _BRANCH_COUNTERS = 1 << 17, 1 << 19
+_WHOLE = TID | TIME | RAW
 _LINK_REGISTER = 1 << 30
 _ABI_64 = 2
 
@@ -37,6 +40,17 @@ def _position(event: Event, wanted: int) -> int:
     return 8 + _bytes_of(event, sum(_SAMPLE_ORDER[: _SAMPLE_ORDER.index(wanted)]))
 
 
+def is_thinned(event: Event) -> bool:
+    """Whether the kernel left some out. `perf record -F` applies to tracepoints too."""
+    return event.period == 0 or (event.period > 1 and not event.sample_type & PERIOD)
+
+
+def is_kernel_event(header: Header, event: Event) -> bool:
+    """Whether it is a tracepoint that can be read, with all its records. Any other is a sample like the rest."""
+    is_described = header.descriptions is not None and event.format_id in header.descriptions.formats
+    return is_described and event.sample_type & _WHOLE == _WHOLE and not is_thinned(event)
+
+
 class Decoder:
     """Events may differ in layout, but the id that tells them apart is at one place in all."""
 
@@ -46,11 +60,25 @@ class Decoder:
         self._id_field = (first.sample_type & IDENTIFIER or first.sample_type & ID) if len(self._events) > 1 else 0
         self.has_times = all(event.sample_id_all and event.sample_type & TIME for event in self._events)
         """Whether all records can be put in order of time."""
+        self.has_scheduling = (
+            self.has_times
+            and all(event.sample_type & TID for event in self._events)
+            and any(event.records_switches or is_kernel_event(header, event) for event in self._events)
+        )
 
     @cached_property
     def _ids(self) -> tuple[Array, Array]:
-        """Records that perf made up have id 0, and the first event's layout."""
-        owners = {0: 0} | {id: place for place, event in enumerate(self._events) for id in event.ids}
+        """Records that perf made up have id 0, and the first event's layout.
+
+        There may be hundreds of tracepoints, whose records name themselves. Those of one layout go as its first.
+        """
+        owners, layouts = {0: 0}, dict[tuple[int, int], int]()
+        for place, event in enumerate(self._events):
+            is_shared = (
+                self.has_scheduling and is_kernel_event(self._header, event) and not event.sample_type & CALLCHAIN
+            )
+            owner = layouts.setdefault((event.sample_type, event.read_format), place) if is_shared else place
+            owners |= dict.fromkeys(event.ids, owner)
         ids = sorted(owners)
         return np.array(ids), np.array([owners[id] for id in ids])
 
@@ -63,34 +91,48 @@ class Decoder:
         places = np.searchsorted(known, ids).clip(max=len(known) - 1)
         return np.where(known[places] == ids, owners[places], -1)
 
-    def record_times(self, data: memoryview, ends: Array) -> Array:
-        """The times with which the kernel's other records end, if `has_times`."""
+    def endings(self, data: memoryview, ends: Array, *names: str) -> list[Array]:
+        """Columns from the fields with which the kernel's other records end, if `has_times`. One left out is -1."""
         after_id = 0 if self._id_field == IDENTIFIER else _bytes_of(self._first, STREAM_ID | CPU)
         events = self._events_of(data, ends - after_id - 8).clip(0)
-        tails = np.array([_bytes_of(event, TIME | ID | STREAM_ID | CPU | IDENTIFIER) for event in self._events])
-        return numbers_at(data, (ends - tails[events]).clip(0), self._header.order + "i8")
+        columns = []
+        for holder, within, code in map(_COLUMNS.__getitem__, names):
+            rest = sum(_ENDING_ORDER[_ENDING_ORDER.index(holder) :])
+            back = np.take([_bytes_of(each, rest) if each.sample_type & holder else 0 for each in self._events], events)
+            values = numbers_at(data, (ends - np.maximum(back, 8) + within).clip(0), self._header.order + code)
+            columns.append(np.where(back, values, -1))
+        return columns
 
     def samples(self, data: memoryview, starts: Array) -> Iterator[tuple[Event, dict[str, Array]]]:
         """For each event, the columns that it has, with `start`, `mode`, `chain` (a position) and `chain_length`.
 
-        On AArch64 there is also `link`: the user's link register, or 0.
+        On AArch64 there is also `link`: the user's link register, or 0. A kernel event's record is at `raw`, and
+        has `raw_bytes` and an `own_tid`.
         Samples too short for their fields, or of no known event, are left out.
         """
         order = self._header.order
         owners = self._events_of(data, starts + _position(self._first, self._id_field or IDENTIFIER))
-        for owner in np.flatnonzero(np.bincount(owners + 1)[1:]).tolist():
-            event, at = self._events[owner], starts[owners == owner]
+        for owner, rows in groups(owners + 1):
+            if not owner:
+                continue
+            event, at = self._events[owner - 1], starts.take(rows)
             ends = at + numbers_at(data, at + 6, order + "u2")
             chains, lengths = self._chains(event, data, at)
-            whole = np.flatnonzero(chains + 8 * lengths <= ends)
+            raws = chains + 8 * lengths
+            has_raw = self.has_scheduling and is_kernel_event(self._header, event)
+            raw_bytes = self._count_at(data, raws, 4).clip(COMMON_BYTES) if has_raw else raws[:0]
+            whole = np.flatnonzero((raws + 4 + raw_bytes if has_raw else raws) <= ends)
             at = at[whole]
             columns = {
                 name: numbers_at(data, at + (_position(event, holder) + within), order + code)
                 for name, (holder, within, code) in _COLUMNS.items()
                 if event.sample_type & holder
             }
+            if has_raw:
+                columns |= {"raw": raws[whole] + 4, "raw_bytes": raw_bytes[whole]}
+                columns["own_tid"] = numbers_at(data, columns["raw"] + TID_OFFSET, order + "i4")
             if self._has_link_register(event):
-                columns["link"] = self._link_registers(event, data, (chains + 8 * lengths)[whole], ends[whole])
+                columns["link"] = self._link_registers(event, data, raws[whole], ends[whole])
             modes = numbers_at(data, at + 4, order + "u2") & 7
             yield event, columns | {"start": at, "mode": modes, "chain": chains[whole], "chain_length": lengths[whole]}
 

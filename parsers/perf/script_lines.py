@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.model import Array, FrameKind, Mapping
+from ...core.sampled_events import is_tracepoint
 from ..common.address_maps import KERNEL, mapping_of
-from .events import is_tracepoint
 
 _CACHED_LINES = 40_000
 _SECONDS_DIGITS = 10

@@ -8,7 +8,7 @@ from ...core.model import Problem
 from ..common.address_maps import KERNEL_PID, MapLog
 from ..common.call_chains import Mode
 from ..contract import Sink
-from .records import Type, text_at
+from .records import SWITCH_TYPES, Type, text_at
 from .threads import Naming
 
 LOST = Problem("lost_samples", "Samples came faster than perf saved them; record with a lower -F or a larger -m.")
@@ -32,7 +32,7 @@ _UNREGISTERED = 1
 class Sideband:
     """What some records said."""
 
-    TYPES = tuple(type for type in Type if type not in (Type.SAMPLE, Type.TRACING_DATA))
+    TYPES = tuple(type for type in Type if type not in (Type.SAMPLE, Type.TRACING_DATA, *SWITCH_TYPES))
 
     def __init__(self, order: str) -> None:
         self._order = order
@@ -45,6 +45,8 @@ class Sideband:
         self.payloads = array("q")
         """The start and end of each part of the compressed stream."""
         self.round_ends = array("q")
+        self.tids: dict[int, int] = {}
+        """From tracepoints: the tid that perf saw, by the kernel's own. They differ if perf ran in a container."""
 
     def add(self, out: Sink, type: int, record: bytes, time: int, offset: int | None) -> None:
         """A record that was compressed has no `offset`."""
@@ -65,11 +67,11 @@ class Sideband:
                 self.maps.map(time, pid, start, length, path, file_offset, id[:id_length].hex())
         elif type == Type.COMM:
             # Maps outlive an exec, as in perf: until that call returns, its samples have the old program's stack.
-            (tid,) = struct.unpack_from(order + "i", record, 12)
-            self.namings.append(Naming(time, tid, text_at(record, 16)))
+            misc, _, pid, tid = struct.unpack_from(order + "HHii", record, 4)
+            self.namings.append(Naming(time, tid, text_at(record, 16), None, pid, bool(misc & _IS_EXEC)))
         elif type == Type.FORK:
             misc, _, pid, parent_pid, tid, parent_tid = struct.unpack_from(order + "HHiiii", record, 4)
-            self.namings.append(Naming(time, tid, parent=parent_tid))
+            self.namings.append(Naming(time, tid, parent=parent_tid, pid=pid))
             if pid != parent_pid and not misc & _IS_EXEC:
                 self.maps.fork(time, pid, parent_pid)
         elif type == Type.KSYMBOL:  # code that the kernel made, such as a BPF program; perf calls it a module
@@ -100,6 +102,7 @@ class Sideband:
         self.header_records += later.header_records
         self.payloads += later.payloads
         self.round_ends += later.round_ends
+        self.tids |= later.tids
 
     def first_effect(self) -> int:
         """The earliest time at which a map or a name changes, or `MAX_TIME_NS`."""

@@ -24,6 +24,8 @@ class Naming(NamedTuple):
     tid: int
     name: str = ""
     parent: int | None = None
+    pid: int = 0
+    is_exec: bool = False
 
 
 class Names(NamedTuple):
@@ -41,7 +43,7 @@ class ThreadHistory:
         now: dict[int, tuple[int, str]] = {}
         serials: dict[tuple[int, int, str], int] = {}
         changes = []
-        for moment, (_, tid, name, parent) in enumerate(in_order):
+        for moment, (_, tid, name, parent, _, _) in enumerate(in_order):
             born = now.get(tid, (0, ""))[0]
             now[tid] = (born, name) if parent is None else (moment, now.get(parent, (0, ""))[1])
             changes.append((now[tid][1], serials.setdefault((tid, *now[tid]), moment + 1)))

@@ -135,8 +135,8 @@ def _numbered(values: Array) -> tuple[list[int], Array]:
 def _labelled(values: Array | None, labels: Callable[[list[int]], list[str]]) -> Texts | None:
     if values is None:
         return None
-    values, places = _numbered(values)
-    return Texts(labels(values), places)
+    numbers, places = _numbered(values)
+    return Texts(labels(numbers), places)
 
 
 def _joined(template: str, *columns: Texts | None) -> Texts | None:

@@ -115,7 +115,7 @@ def test_between_system_calls_a_thread_is_busy_if_all_are_logged(load, seed, nam
 
 def test_idle_samples_are_not_work(load):
     names = ["draw", "__poll", "draw", "__futex_abstimed_wait_common", "parse"] * 20
-    text = "".join(f"app 7 1.{ms:03}000: offcpu-time:\n\t1000 {name} (/bin/app)\n\n" for ms, name in enumerate(names))
+    text = "".join(f"app 7 1.{ms:03}000: probe:tick:\n\t1000 {name} (/bin/app)\n\n" for ms, name in enumerate(names))
     assert busy_of(load(text.encode()).index).total.sum() == 60_000 * US
 
 
