@@ -24,6 +24,10 @@ def is_compressed(head: bytes) -> bool:
     return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD))
 
 
+def too_expansive(name: str) -> TraceError:
+    return TraceError(f"{name} unpacks to over {MAX_EXPANSION} times its size; unpack it first")
+
+
 def _codec(head: bytes) -> _Codec | None:
     if head.startswith(_GZIP):
         from isal import igzip_lib
@@ -87,7 +91,7 @@ class Unpacker:
                 return
             self._size += len(plain)
             if self._limited and self._size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * self._packed):
-                raise TraceError(f"{self._name} unpacks to over {MAX_EXPANSION} times its size; unpack it first")
+                raise too_expansive(self._name)
             if plain:
                 yield plain
             if self._member.eof:

@@ -132,6 +132,11 @@ def joint_entry(entries: Sequence[Path], shifts: object) -> Path:
     return entry_folder(places, [identities, shifts])
 
 
+def unpacked_path(entry: Path, member: str) -> Path:
+    """Where an entry keeps a file from an archive, given the archive's path with the file's own after it."""
+    return entry / "unpacked" / os.path.normpath(f"/{member}").lstrip("/")
+
+
 def passing_entry() -> Path:
     return cache_folder() / (_checked(os.urandom(8).hex()) + _PASSING)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ..capture.archives import is_archive
 from ..capture.compression import is_compressed
 from ..core.errors import TraceError
 from ..parsers.contract import Reader
@@ -91,6 +92,8 @@ class Division:
         try:
             if not is_named and not input.size:
                 self.passed_over["empty"].append(origin.name)
+            elif not is_named and is_archive(input.file.head):
+                self.passed_over["an archive, to be opened by itself"].append(origin.name)
             elif is_named or not self._format:
                 yield Found(origin, find_reader(input, self._format), is_named)
             elif not (reader := reader_named(self._format)).reads_folders and reader.detect(input):

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ...capture.archives import is_archive
 from ...core.errors import TraceError
 from ...core.model import Problem
 from ...parsers.contract import Reader, StartOver
@@ -28,7 +29,7 @@ from .tasks import TaskRunner
 from .updates import Report
 from .writer import Blocks, Sealed, Sources, pair_edges, write_index, write_sources
 
-Problems = Iterable[tuple[Problem, int]]
+Problems = Iterable[tuple[Problem, int | None]]
 
 _MIN_ADVANCE_BYTES = 1 << 16
 _MAX_REREAD_BYTES = 1 << 20
@@ -59,8 +60,10 @@ class Growth:
     def close(self) -> None:
         shutil.rmtree(self._spill)
 
-    def recognise(self, origin: Origin) -> type[Reader]:
-        return find_reader(open_input(origin, self._folder), self._format)
+    def recognise(self, origin: Origin) -> None:
+        """Raises if the start of a file is neither a trace nor an archive."""
+        if not is_archive((input := open_input(origin, self._folder)).file.head):
+            find_reader(input, self._format)
 
     def unread_bytes(self, origin: Origin) -> int:
         """How much reading ahead would spare the final index; 0 once that has been in vain."""
@@ -89,6 +92,8 @@ class Growth:
                 write_sources(path, runner, sources, Sealed("", Blocks([], [])) if live else None)
             return
         input = open_input(origin, self._folder)
+        if is_archive(input.file.head):
+            raise TraceError(f"{input.name} is an archive, which opens only once it is all here")
         # Each advance leaves runs that are kept track of for good, so a few new bytes are read again instead.
         self._reread_bytes += (new := self._new_bytes(input))
         if new >= min(_MIN_ADVANCE_BYTES, self._budget.piece_bytes) and self._reread_bytes >= self._max_reread_bytes:
@@ -127,7 +132,7 @@ class Growth:
 
     def _new_bytes(self, input: Input) -> int:
         """Readers choose by a file's head."""
-        can_advance = self._grows and input.size >= HEAD_BYTES
+        can_advance = self._grows and input.size >= HEAD_BYTES and not is_archive(input.file.head)
         return input.size - self._advanced_bytes if can_advance else 0
 
     def _settled(self) -> TaskOutput:

@@ -4,12 +4,13 @@ import os
 import select
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...capture.compression import MAGIC_BYTES, is_compressed
+from ...capture.archives import is_tar, is_zip
+from ...capture.compression import MAGIC_BYTES, Unpacker, is_compressed
 from ...core.errors import TraceError
 from ...core.new_files import new_file, writing
 from ...parsers.source import Source
@@ -33,15 +34,35 @@ class FileFeed(Feed):
         self._request = request
 
     def is_in_place(self) -> bool:
-        return not self._request.follow and not any(map(self._is_compressed, self.origin.files))
+        return not (self._request.follow or any(map(self._is_compressed, self.origin.files)) or self._is_archive())
 
     def receive(self, folder: Path) -> None:
         if self._request.follow:
             self._follow(folder)
+            return
+        self.state.expected = self.origin.size
+        if self._is_archive():
+            source = _source(self.origin.files[0])
+            self.unpack_archive(source, self._plain(source), folder)
         else:
-            self.state.expected = sum(file.size for file in self.origin.files)
+            self.state.received = 0
             for file in self.origin.files:
                 self._take(file, folder, lambda: False)
+
+    def _is_archive(self) -> bool:
+        """One that can be unpacked from where it is, which a zip that is compressed again cannot."""
+        if self.origin.is_folder or not self.origin.files:
+            return False
+        source = _source(self.origin.files[0])
+        with suppress(TraceError):
+            return is_zip(source.head) or is_tar(next(self._plain(source), b""))
+        return False
+
+    def _plain(self, source: Source) -> Iterator[bytes]:
+        unpacker, self.state.received = Unpacker(source.name), 0
+        for data in chunks_of(source):
+            self.state.received += len(data)
+            yield from unpacker.feed(data)
 
     def _follow(self, folder: Path) -> None:
         seen: dict[str, tuple[int, SourceFile]] = {}

@@ -9,21 +9,26 @@ import signal
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from ...capture.archives import is_archive, is_zip, tar_members, zip_members
+from ...capture.compression import FREE_EXPANSION_BYTES, MAX_EXPANSION, too_expansive
 from ...core.errors import TraceError
 from ...core.model import Problem
 from ...core.processes import Channel, Forked
 from ...core.units import format_bytes
+from ...parsers.folders import is_in_symbols_folder
+from ...parsers.source import FramedSource, Source
 from .. import cache
 from ..layout import Origin, SourceFile
-from .zstd_frames import DAMAGED_STREAM, Arriving
+from ..origin import check_file_count
+from .zstd_frames import DAMAGED_STREAM, Arriving, chunks_of, may_be_compressed, new_frames_path
 
 STOPPED = Problem("cache_limit", "The input was stopped at the cache's limit; all before that was kept.")
 
@@ -42,7 +47,7 @@ class Arrived(msgspec.Struct):
     """Rises when bytes that had arrived no longer hold."""
     notices: list[str] = []
     """Those since the last time."""
-    problems: list[tuple[Problem, int]] = []
+    problems: list[tuple[Problem, int | None]] = []
     trouble: str = ""
     """Why nothing is coming."""
 
@@ -70,6 +75,53 @@ class Feed(ABC):
         for file in self.files.values():
             if isinstance(file, Arriving):
                 file.finish()
+        if not self.origin.is_folder and isinstance(whole := next(iter(self.files.values()), None), Arriving):
+            source = FramedSource(whole.name, whole.path, 0 if whole.failure else whole.size)
+            if source.size and is_archive(source.head):
+                del self.files[whole.name]
+                self.state.generation += 1
+                self.unpack_archive(source, chunks_of(source), folder)
+                whole.delete()
+
+    def unpack_archive(self, source: Source, plain: Iterator[bytes], folder: Path) -> None:
+        """Go on as if it were a folder. `plain` is what `source` holds, once that is no longer compressed."""
+
+        def damaged(how: str) -> None:
+            self.state.problems.append((Problem("truncated", f"{source.name} {how}."), None))
+
+        self.origin = origin = replace(self.origin, is_folder=True, failures=[])
+        room = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * source.size)
+
+        def limited(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            nonlocal room
+            for data in chunks:
+                if (room := room - len(data)) < 0:
+                    raise too_expansive(source.name)
+                yield data
+
+        try:
+            members = zip_members(source, damaged) if is_zip(source.head) else tar_members(plain, damaged)
+            for count, (name, chunks) in enumerate(members, 1):
+                check_file_count(count, source.name)
+                self._take_member(name, limited(chunks), folder)
+        except TraceError as error:
+            origin.failures.append(str(error))
+            for name in list(self.files):
+                self.discard(name)
+
+    def _take_member(self, name: str, chunks: Iterator[bytes], folder: Path) -> None:
+        if is_in_symbols_folder(name):  # these are read as the files that they are
+            path = cache.unpacked_path(folder, f"{self.origin.name}/{name}")
+            with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as copy:
+                    copy.writelines(chunks)
+            return
+        self.discard(name)  # of two with one name, the later counts
+        member = self.files[name] = Arriving(name, new_frames_path(folder), may_be_compressed(name, True))
+        for data in chunks:
+            member.receive(data)
+        member.finish()
 
     def is_in_place(self) -> bool:
         """Whether `origin` can be read as it is, with nothing to receive."""
