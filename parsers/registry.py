@@ -40,8 +40,11 @@ FORMATS = {
     "perf-data": Format("perf.data:PerfDataReader", is_binary=True),
     "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
+    "pprof": Format("profiles.pprof:PprofReader", has_times=False),
     "gecko": Format("gecko.reader:GeckoReader", written_by_program=True),
     "chrome": Format("chrome.reader:ChromeReader", written_by_program=True),
+    "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader", written_by_program=True),
+    "speedscope": Format("profiles.speedscope:SpeedscopeReader", has_times=False, written_by_program=True),
     "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
     "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
@@ -71,6 +74,7 @@ def reader_named(format: str) -> "type[Reader]":
 
 def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
     """The reader for `input`: the one named, or else the first that knows the content."""
+    from .foreign import refusal
     from .text.line_ends import with_line_feeds
 
     if not input.size:
@@ -82,6 +86,8 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
         return reader
     input = with_line_feeds(input)
     head = b"" if input.is_folder else input.file.head
+    if refused := refusal(input.name, head):
+        raise refused
     is_text = len(head) > 64 and b"\0" not in head
     possible = [name for name, each in FORMATS.items() if each.sign in head and not (is_text and each.is_binary)]
     for reader in map(reader_named, possible):

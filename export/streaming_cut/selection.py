@@ -14,6 +14,7 @@ from ...core.columns import length, only, sort_table
 from ...core.model import MAX_TIME_NS, Array, Edge, Kind
 from ...index.building.pairing import MAX_OPEN, find_closers
 from ...index.building.run_columns import EDGES, UNFINISHED
+from ...parsers.chrome.decoding import WHOLE_PROFILE
 from ...parsers.chrome.phases import HANDLERS, Batch
 from .stream import MemorySink
 
@@ -70,6 +71,9 @@ class Selection:
 
         out.tables = {}
         batch.emit(HANDLERS | {"M": keep, "P": samples})
+        if WHOLE_PROFILE in batch.name_texts:  # its samples lie before its own time
+            rows = np.arange(len(batch.locators))
+            keep(batch, rows[batch.column("name", rows) == batch.name_texts.index(WHOLE_PROFILE)])
         tables = {kind: events for kind, parts in out.tables.items() if length(events := concatenate(parts))}
         # The first and the last event stay, so that what is kept starts and ends where the trace does.
         for kind, events in tables.items():

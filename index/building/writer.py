@@ -16,12 +16,12 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, run_starts, take, unique
 from ...core.columns import complete, length
 from ...core.external_sort import Merge, Run, write_run
-from ...core.model import UNKNOWN_CPU, Array, ClockId, Kind, Role
+from ...core.model import MAIN_EVENT_NOTE, UNKNOWN_CPU, Array, ClockId, Kind, Role
 from ...core.workers import Link, Shared, served
 from ...parsers.contract import Reader, Stash
 from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, SourceInfo, split_row_key, stamp_ns
 from ..reading.name_statistics import store_statistics
-from ..reading.store import Index
+from ..reading.store import BlockEvents, Index
 from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
 from .catalog import count_problems, encode_catalog
 from .interning import Tables
@@ -161,10 +161,18 @@ def write_sources(path: Path, runner: TaskRunner, sources: Sources, sealed: Seal
         header.whole, header.passed_over = sources.whole, sources.passed_over
         header.weight_units, header.section_files = output.weight_units, section_files
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
+        if MAIN_EVENT_NOTE in output.notes:
+            with Index(path, header) as index:
+                header.sample_weight = _weight_of(index, output.notes[MAIN_EVENT_NOTE])
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):
                 store_statistics(index, file.add)
         file.finish(header)
+
+
+def _weight_of(index: Index, event: str) -> float:
+    ids, blocks = index.ids_of(event), (BlockEvents(index, block) for block in index.find_blocks([Kind.SAMPLE]))
+    return float(sum(events["value"][np.isin(events["name"], ids)].sum() for events in blocks))
 
 
 @contextmanager

@@ -23,6 +23,8 @@ ABSENT = _ABSENT_US * 1000
 """A time that the event does not give."""
 PLAIN_PHASES = frozenset("XBE")
 """Events of these phases are fully described by the columns; the others are kept as objects as well."""
+WHOLE_PROFILE = "CpuProfile"
+"""The name of an instant whose args hold a V8 profile."""
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
 _MAX_US = 4 * 10**15
@@ -213,6 +215,8 @@ class Decoder:
             self._codes = np.array([_phase_code(phase) for phase in self.values["ph"]], np.int8)
         codes = np.empty(count, np.int8)
         codes[:] = self._codes.take(columns["ph"])
+        if WHOLE_PROFILE in self.values["name"]:
+            codes[(codes == _INSTANT) & (columns["name"] == self.values["name"][WHOLE_PROFILE])] = _WITH_ARGS
         present = np.bincount(codes, minlength=_NO_PHASE + 1).tolist()
         if present[_NO_PHASE] or any(events[row].ph != "M" for row in _rows(times == ABSENT)):
             raise ValueError("an event has no phase or no time")

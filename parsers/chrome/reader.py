@@ -80,7 +80,7 @@ class ChromeReader(Reader):
 
     def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, Sampled]]:
         def emit(batch: Batch) -> None:
-            batch.emit(HANDLERS | {"P": sampled.take})
+            batch.emit(HANDLERS | {"P": sampled.take} | dict.fromkeys("iIR", sampled.take_instants))
             sampled.pids |= {thread.tid: thread.pid for thread in batch.threads}
 
         sampled = Sampled()

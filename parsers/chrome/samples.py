@@ -1,4 +1,4 @@
-"""Samples: `P` events, V8's profile chunks, and the top-level `samples` over `stackFrames`.
+"""Samples: `P` events, V8's profiles in chunks or whole, and the top-level `samples` over `stackFrames`.
 
 A sample can come before the frames that it names, so both are put aside at first. The
 frames of `stackFrames` and the nodes of all V8 profiles form one forest, in which a node is known by a hash of its id.
@@ -31,8 +31,8 @@ from ..json.values import (
     whole,
 )
 from ..source import Source
-from .decoding import ABSENT
-from .phases import Batch, id_key, thread_of
+from .decoding import ABSENT, WHOLE_PROFILE
+from .phases import HANDLERS, Batch, id_key, thread_of
 from .salvage import BAD_EVENT
 
 UNKNOWN_FRAME = Problem("unknown_frame", "A sample or frame names a frame that is not in the file; it is [unknown].")
@@ -103,12 +103,35 @@ class Sampled(msgspec.Struct):
                 continue
             chunks.append(row)
             if event.name == "Profile":
-                start = _nanoseconds(as_object(event.args.get("data")).get("startTime"))
-                opening = int(columns["time"][row]) if start == ABSENT else start, int(columns["track"][row])
-                self.profiles.setdefault(_profile_key(event), opening)
+                start = as_object(event.args.get("data")).get("startTime")
+                self.open_profile(_profile_key(event), start, int(columns["time"][row]), int(columns["track"][row]))
         for chosen, add in ((plain, self.add_samples), (chunks, self._add_chunks)):
             if chosen:
                 add([events[row] for row in chosen], {key: columns[key][chosen] for key in columns}, batch.out)
+
+    def take_instants(self, batch: Batch, rows: Array) -> None:
+        """The handler of instants. webpack keeps a whole profile in one; in our exports its samples stand apart."""
+        HANDLERS["i"](batch, rows)
+        if WHOLE_PROFILE not in batch.name_texts or batch.legend.named_samples:
+            return
+        rows = rows[batch.column("name", rows) == batch.name_texts.index(WHOLE_PROFILE)]
+        tracks = np.broadcast_to(batch.fields(rows)["track"], len(rows)).tolist()
+        places = zip(batch.locators[rows].tolist(), batch.column("ts", rows).tolist(), tracks, strict=True)
+        for event, (key, time_ns, track) in zip(batch.events(rows), places, strict=True):
+            profile = as_object(as_object(event.args.get("data")).get("cpuProfile"))
+            self.open_profile(key, profile.get("startTime"), time_ns, track)
+            self.add_v8_nodes([(key, node) for node in as_array(profile.get("nodes"))], batch.out)
+            self.add_chunk(key, as_array(profile.get("samples")), as_array(profile.get("timeDeltas")), batch.out)
+
+    def open_profile(self, key: int, start_us: Any, otherwise_ns: int, track: int) -> None:
+        """`key` is any number that tells this V8 profile from others."""
+        start = _nanoseconds(start_us)
+        self.profiles.setdefault(key, (otherwise_ns if start == ABSENT else start, track))
+
+    def add_chunk(self, key: int, leaves: list[Any], deltas: list[Any], out: Sink) -> None:
+        """The next samples of a profile that has been opened here."""
+        columns = {"time": 0, "track": 0, "category": 0, "locator": len(self.chunks), "profile": key}
+        self._add_timed([leaves], [deltas], {name: integers([value]) for name, value in columns.items()}, out)
 
     def add_samples(self, samples: list[Any], columns: dict[str, Array], out: Sink) -> None:
         """One with no `sf` gets a node of its own name."""
@@ -132,26 +155,30 @@ class Sampled(msgspec.Struct):
 
     def _add_chunks(self, events: list[Any], columns: dict[str, Array], out: Sink) -> None:
         profiles = integers(list(map(_profile_key, events)))
-        nodes: list[tuple[int, dict[str, Any]]] = []
-        leaves, deltas, counts = [], [], []
-        for event, profile in zip(events, profiles.tolist(), strict=True):
-            data = as_object(event.args.get("data"))
-            content = as_object(data.get("cpuProfile"))
-            nodes += [(profile, node) for node in as_array(content.get("nodes")) if type(node) is dict]
-            samples = as_array(content.get("samples"))
-            steps = as_array(data.get("timeDeltas"))[: len(samples)]
-            leaves += samples
-            deltas += steps + [0] * (len(samples) - len(steps))
-            counts.append(len(samples))
-        self._add_v8_nodes(nodes, out)
+        datas = [as_object(event.args.get("data")) for event in events]
+        contents = [as_object(data.get("cpuProfile")) for data in datas]
+        keyed = zip(profiles.tolist(), contents, strict=True)
+        self.add_v8_nodes([(key, node) for key, content in keyed for node in as_array(content.get("nodes"))], out)
+        samples = [as_array(content.get("samples")) for content in contents]
+        steps = [as_array(data.get("timeDeltas")) for data in datas]
+        self._add_timed(samples, steps, {**columns, "profile": profiles}, out)
+
+    def _add_timed(self, samples: list[list[Any]], steps: list[list[Any]], columns: Columns, out: Sink) -> None:
+        """The leaves and the time deltas of each of some chunks."""
+        leaves, deltas, counts, profiles = [], [], list(map(len, samples)), columns["profile"]
+        for own_leaves, own_deltas in zip(samples, steps, strict=True):
+            leaves += own_leaves
+            deltas += own_deltas[: len(own_leaves)] + [0] * (len(own_leaves) - len(own_deltas))
         steps_ns = np.rint(np.nan_to_num(numbers(deltas)).clip(-_MAX_US, _MAX_US) * 1000).astype(np.int64)
         elapsed, ends = np.concatenate([[0], np.cumsum(steps_ns)]), np.cumsum(counts)
         before = elapsed[ends - counts]
-        chunks = {**columns, "profile": profiles, "count": integers(counts), "length": elapsed[ends] - before}
+        chunks = {**columns, "count": integers(counts), "length": elapsed[ends] - before}
         inside = {"node": _v8_keys(profiles.repeat(counts), leaves), "time": elapsed[1:] - before.repeat(counts)}
         self.chunks.append((out.stash(chunks), out.stash(inside)))
 
-    def _add_v8_nodes(self, nodes: list[tuple[int, dict[str, Any]]], out: Sink) -> None:
+    def add_v8_nodes(self, nodes: list[tuple[int, Any]], out: Sink) -> None:
+        """Each with its profile's key."""
+        nodes = [each for each in nodes if type(each[1]) is dict]
         profiles = integers([profile for profile, _ in nodes])
         keys = _v8_keys(profiles, [node.get("id") for _, node in nodes])
         parents = _v8_keys(profiles, [node.get("parent") for _, node in nodes])
