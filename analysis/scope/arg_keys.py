@@ -32,10 +32,11 @@ def sampled_arg_keys(index: Index, scope: Scope, also: int | None = None) -> lis
 
 
 def args_in_brief(args: bytes) -> str:
-    """`key=value`, with only the last part of each path."""
+    """`key=value`, with only the last part of each path. Those that name something come first."""
     if len(args) > _MAX_BYTES:
         return args[:400].decode(errors="ignore")
-    leaves = islice(_leaves(decode_json(args)), _BRIEF_ARGS)
+    leaves = list(islice(_leaves(decode_json(args)), _BRIEF_ARGS))
+    leaves.sort(key=lambda leaf: not leaf[0].lower().endswith(("name", "url", "file", "path")))
     return " ".join(
         f"{path.rpartition('.')[2]}={value if isinstance(value, str) else encode(value).decode()}"
         for path, value in leaves

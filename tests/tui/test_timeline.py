@@ -89,6 +89,28 @@ def test_statistics_mark_a_longest_span_that_stands_out_and_matters(show):
     assert re.findall(r"(?m)^(\w+) .* (\S+)!", show(events).keys("S").text) == [("frame", "900µs")]
 
 
+def test_instances_lead_with_what_names_them(show):
+    path = "/usr/share/some/deep/folder/of/the/application/icons/close.png"
+    events = [
+        span("open", 0, 9) | {"args": {"detail": path}},
+        span("open", 10, 5) | {"args": {"id": "9" * 50, "url": "a.js"}},
+    ]
+    assert re.search(r"(?m)^close.png .*\n^url=a.js id=9+… ", show(events).keys("S<enter>").text)
+
+
+def test_a_flame_graph_folds_numbered_steps(show):
+    screen = show([span(f"step#{n}", 100 * n, 90) for n in range(6)]).keys("F")
+    assert "a fold numbers" in screen.lines[-1]
+    assert "step#N 100%" in screen.keys("a").text
+
+
+def test_a_tall_screen_opens_the_working_threads_before_it_lists_slight_ones(show):
+    events = [span("tick", 0, 1, tid) for tid in range(3, 99)]
+    for tid in (1, 2):
+        events += [span(name, 100 * n, length, tid) for n in range(590) for name, length in (("a", 50), (f"b{tid}", 9))]
+    assert re.search("b1 ×590.*b2 ×590", show(events, size=(80, 45)).text, re.S)
+
+
 def test_in_a_list_a_name_keeps_some_of_its_namespace():
     assert abbreviate_in_list("ThreadControllerImpl::RunTask", 20) == "ThreadCont…::RunTask"
     assert [abbreviate_in_list("Loop::Run", cells) for cells in (9, 8, 7)] == ["Loop::Run", "Lo…::Run", "Run"]

@@ -23,6 +23,7 @@ from ....index.reading.search import ids_at, search_rows
 from ....index.reading.store import Index
 from ...draw.bars import columns
 from ...draw.details import event_status
+from ...draw.labels import abbreviate
 from ...draw.line import Line, facts, overlay, restyle
 from ...draw.styles import BOLD, DIM, Theme
 from ...state.jobs import Pending
@@ -110,7 +111,7 @@ class EventsView(TableView[EventsState]):
                     row["name"] = event.detail
                 times = [event.self_ns if event.kind == "span" else None, *([event.cpu_ns] if has_cpu else [])]
                 texts = ["" if time is None else format_duration(time) for time in times]
-                found.append([f"{row['name']}  {about}".strip(), row["start"], row["duration"], *texts, row["thread"]])
+                found.append([f"{row['name']}  {about}".rstrip(), row["start"], row["duration"], *texts, row["thread"]])
             return found
 
         start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
@@ -131,7 +132,7 @@ class EventsView(TableView[EventsState]):
             self._heading(listing, state.of) if state.of and len(listing) else (),
             "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
             name_cells=24,
-            fit_name=_start_of if state.of and not is_one_name else shorten,
+            fit_name=_start_of if state.of and not is_one_name else _detail_first if state.of else shorten,
         )
 
     def _about(self, ids: Array) -> list[str]:
@@ -207,8 +208,14 @@ class EventsView(TableView[EventsState]):
 
 
 def _start_of(text: str, cells: int) -> str:
-    text = printable(text[: cells + 1])
+    text = printable(text.lstrip()[: cells + 1])
     return text if width(text) <= cells else crop(text, cells - 1) + "…"
+
+
+def _detail_first(text: str, cells: int) -> str:
+    """Args get only the room that the detail before them leaves."""
+    detail = text.partition("  ")[0]
+    return _start_of(text, cells) if width(printable(detail[:cells])) < cells - 1 else abbreviate(detail, cells)
 
 
 def _about(index: Index, ids: Array) -> list[str]:

@@ -24,6 +24,8 @@ ORDERS = ("most busy time", "most events", "the trace's own order", "name")
 """In the first, threads of all processes are mixed. In the others each process has a heading."""
 TALL_COUNTER = 4
 _WRAPPER_SHARE = 0.85
+_FEW_LINES, _LOOSE_WRAPPER_SHARE = 6, 0.7
+"""With fewer lines, more rows fold, or all that are shown would look alike."""
 _PARALLEL_SHARE = 0.25
 _SUMMARY_ROWS = 8
 _ASYNC_LINES = 3
@@ -269,12 +271,12 @@ class Outline:
         score[(kind == Kind.SPAN) & (cover < _SLIGHT_SHARE * cover.max(where=kind == Kind.SPAN, initial=0))] = 0
         score *= 1 - 0.9 * self._busy.waiting_shares[rows]
         # A chain of rows whose innermost nearly fills the outermost is shown by the innermost.
-        outermost = 0
+        outermost, least = 0, _WRAPPER_SHARE if room >= _FEW_LINES else _LOOSE_WRAPPER_SHARE
         for place in range(1, len(rows)):
             is_child = rows[place] == rows[place - 1] + 1 and table.depth[rows[place]] > 0
             if is_child and self._busy.wrapper[rows[place - 1]] >= 0 and cover[place]:
                 score[place - 1], outermost = 0, place
-            elif is_child and cover[place] >= _WRAPPER_SHARE * cover[outermost]:
+            elif is_child and cover[place] >= least * cover[outermost]:
                 score[place - 1] = 0
             else:
                 outermost = place

@@ -294,15 +294,16 @@ class Painter:
         """`Layout ×9,875 28%` for a name with over half of the run; else, in no name's colour, `add 21% + mul 9%`."""
 
         def amount(leader: Leader) -> str:
-            return percent(min(leader.time / length_ns, 1)) if leader.time else f"×{format_number(leader.events)}"
+            count = f"×{format_number(leader.events)}" if leader.events > 1 else ""
+            return percent(min(leader.time / length_ns, 1)) if leader.time else count
 
         first, second = leading[0], leading[-1]
         if run.stop + run.free - run.start >= _MIXED_CELLS:
             if second.part >= _BESIDE_A_WAIT and is_wait(self._text(first.name)) > is_wait(self._text(second.name)):
                 first, second = second, first
             if first.part <= 0.5:
-                figures = [amount(first), f"+ {abbreviate(self._text(second.name), 14)} {amount(second)}"]
-                return Label(abbreviate(self._text(first.name), 24), figures, self._theme.neutral)
+                figures = [amount(first), f"+ {abbreviate(self._text(second.name), 14)} {amount(second)}".rstrip()]
+                return Label(abbreviate(self._text(first.name), 24), [*filter(None, figures)], self._theme.neutral)
         if first.part <= 0.5:
             return None
         figures = [f"×{format_number(first.events)}", amount(first)] if first.events > 1 else []

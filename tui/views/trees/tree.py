@@ -16,6 +16,7 @@ from ....analysis.profiles.functions import UNKNOWN, Key
 from ....analysis.profiles.transforms import Transform, Transforms
 from ....analysis.query import Query
 from ....analysis.scope.filter_syntax import quote
+from ....analysis.scope.name_patterns import pattern_of
 from ....analysis.scope.selection import Scope
 from ....core.errors import TraceError
 from ....core.model import Array, FrameKind, Kind
@@ -281,6 +282,7 @@ class TreeView(View[TreeState]):
         return [
             *([":symbols FILE names it"] if is_unnamed else []),
             *(["- widen"] if self.zoomed else []),
+            *(["a fold numbers"] if self._can_fold_numbers else []),
             *self.own_hints(),
             *(["D new, old"] if self.context.base else []),
             *idle,
@@ -469,8 +471,15 @@ class TreeView(View[TreeState]):
         self.reshape(source=other, by="", around="", sort="total")
 
     def do_group(self, count: int) -> None:
-        by = cycled(("", *GROUPINGS[self.tree.source][1:]), self.state.by, count)
+        folding = ["pattern"] if self.state.by == "pattern" or self._can_fold_numbers else []
+        by = cycled(("", *folding, *GROUPINGS[self.tree.source][1:]), self.state.by, count)
         self.reshape(source=self.tree.source, by=by, around="")
+
+    @property
+    def _can_fold_numbers(self) -> bool:
+        """Whether the cursor is on a span such as `step#16`, whose like each have a tree of their own."""
+        subject = self.subject()
+        return bool(subject and subject.is_by_name and pattern_of(subject.name) != subject.name)
 
     def sort_by(self, key: str, reverse: bool) -> None:
         if key not in self.sorts or reverse:
