@@ -22,8 +22,8 @@ SLOWEST = "S/FireAnimationFrame<enter><enter><enter><escape>"
 SHOTS = {
     "timeline": (DEMO, SLOWEST + "o", {"size": (110, 28)}),
     "first-screen": (DEMO, "", {}),
-    "details": (DEMO, SLOWEST + "/Layout<enter><escape>K", {}),
-    "range": (DEMO, SLOWEST + "-evw", {}),
+    "details": (DEMO, SLOWEST + "ooK", {}),
+    "range": (DEMO, SLOWEST + "v%", {}),
     "stats": (DEMO, "&!kind:async<enter>S", {}),
     "instances": (DEMO, "S/FireAnimationFrame<enter><enter>", {}),
     "events": (DEMO, SLOWEST + "EE", {}),
