@@ -109,6 +109,8 @@ class SourceFile(msgspec.Struct, array_like=True):
     """Of a plain file that is not expected to grow."""
     sample: tuple[int, int] | None = None
     """A plain file's size when it was found, and a checksum of both ends of that much."""
+    whole_size: int = 0
+    """As for a `Source`."""
 
 
 class Origin(msgspec.Struct):

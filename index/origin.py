@@ -170,7 +170,9 @@ def _identity(file: SourceFile) -> tuple[object, ...]:
 def open_input(origin: Origin, folder: Path) -> Input:
     """`folder` is the index's, which the paths of framed files are relative to."""
     sources = tuple(
-        (FramedSource if file.framed else Source)(file.name, folder / os.fsdecode(file.path), file.size)
+        (FramedSource if file.framed else Source)(
+            file.name, folder / os.fsdecode(file.path), file.size, whole_size=file.whole_size
+        )
         for file in origin.files
     )
     return Input(Path(origin.name).name, sources, origin.is_folder)

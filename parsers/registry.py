@@ -38,6 +38,7 @@ class UnknownFormat(TraceError):
 # Detection tries these in order: signatures first, loose text formats last. Modules are imported only when reached.
 FORMATS = {
     "perf-data": Format("perf.data:PerfDataReader", is_binary=True),
+    "tracedat": Format("tracedat.reader:TraceDatReader", is_binary=True),
     "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
     "pprof": Format("profiles.pprof:PprofReader", has_times=False),

@@ -10,7 +10,7 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -43,6 +43,12 @@ class Source:
     """The file's own name; inside a folder, its path from there, with `/` between the parts."""
     path: Path
     size: int
+    whole_size: int = field(default=0, kw_only=True)
+    """How much of it is there, if `size` leaves some out so that a first screen comes sooner."""
+
+    def whole(self) -> "Source":
+        """For a format that describes its records at the end of the file."""
+        return replace(self, size=self.whole_size) if self.whole_size > self.size else self
 
     def read(self, start: int, stop: int) -> bytes:
         """The bytes from `start` up to `stop` or the end. Safe in any process."""

@@ -125,7 +125,10 @@ def _collector_off() -> Iterator[None]:
 
 def _first_part(origin: Origin, share: int | None = None) -> Origin:
     """As if the trace were cut short after this much of each file."""
-    files = [replace(file, size=min(file.size, share or file.size), modified_ns=None) for file in origin.files]
+    files = [
+        replace(file, size=min(file.size, share or file.size), modified_ns=None, whole_size=file.size)
+        for file in origin.files
+    ]
     return replace(origin, files=files, partial=True, parts=[_first_part(part, share) for part in origin.parts])
 
 

@@ -15,7 +15,6 @@ from .syntax import FIRST_EVENT
 if TYPE_CHECKING:
     from .decoding import Reading
 
-_TRACE_DAT = b"\x17\x08Dtracing"
 _TRACER = re.compile(rb"(?:^|\A\xef\xbb\xbf)# tracer: ", re.MULTILINE)
 _ATRACE = re.compile(rb"^TRACE:\r*\n", re.MULTILINE)
 _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype )?html", re.IGNORECASE)
@@ -78,8 +77,6 @@ class FtraceReader(Reader):
 
 def _refuse_binary(input: Input) -> None:
     head = input.file.head
-    if head.startswith(_TRACE_DAT):
-        raise TraceError(f"{input.name} is a binary trace.dat; convert it: trace-cmd report -t trace.dat > trace.txt")
     if (atrace := _ATRACE.search(head[:1024])) and re.match(rb"x[\x01\x5e\x9c\xda]", head[atrace.end() :]):
         raise TraceError(f"{input.name} was compressed by atrace -z; record it without -z, and compress it with gzip")
 

@@ -31,6 +31,7 @@ _TRACING_DATA, _BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER, _CLOCK_REFERENC
 _NOTES = {_HOST: "host", 4: "kernel", 5: "perf", 6: "architecture", 8: "cpu"}
 _FREQUENCY, _ENABLE_ON_EXEC, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN, _USE_CLOCK_ID, _SWITCHES = 10, 12, 18, 22, 25, 26
 _TRACEPOINT = 2
+_BRANCHES_ARE_CALLERS = 1 << 11
 _DESCRIBING_TYPES = (Type.ATTR, Type.FEATURE, Type.EVENT_UPDATE, Type.TRACING_DATA)
 _NAME_UPDATE = 2
 _HAS_ID_LENGTH = 0x8000
@@ -99,7 +100,7 @@ class Header:
                 sample_type,
                 read_format,
                 bits[_SAMPLE_ID_ALL] == "1",
-                bits[_EXCLUDE_USER_CHAIN] == "1",
+                bits[_EXCLUDE_USER_CHAIN] == "1" or bool(branch_sample_type & _BRANCHES_ARE_CALLERS),
                 np.frombuffer(ids, self.order + "i8", len(ids) // 8).tolist(),
                 0 if bits[_FREQUENCY] == "1" else period,
                 branch_sample_type,
@@ -179,7 +180,10 @@ def read_header(source: Source) -> Header:
     header = Header(order)
     with suppress(struct.error):
         is_pipe = header.unpack("Q", source.head, 8)[0] == _PIPE_HEADER_BYTES
-        (_read_pipe if is_pipe else _read_file)(source, header)
+        if is_pipe:
+            _read_pipe(source, header)
+        else:
+            _read_file(source.whole(), header)
         if header.events:
             return header
     raise TraceError(f"{source.name} is a perf.data file whose header is damaged or cut short")

@@ -15,6 +15,7 @@ from .formats import Field, Format, Holds, Lies
 
 _MAX_ERRNO = 4095
 _DETAILS = ("comm", "name", "filename")
+_PATHS = ("filename", "__filename_val", "__pathname_val", "__path_val")
 _NO_FIELD = Field(0, 0, False, Holds.ARRAY, Lies.IN_PLACE, 0)
 
 
@@ -60,8 +61,11 @@ class Payloads:
         return self.known[name]
 
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
-        """Recent kernels add the text that a system call's argument points to, as another field."""
-        return self._texts((name, f"__{name}_val"), rows)
+        """Recent kernels add the text that a system call's argument points to, as another field.
+
+        Among calls of several names, `filename` stands for the path of each.
+        """
+        return self._texts(_PATHS if name == _PATHS[0] else (name,), rows)
 
     def detail(self) -> Texts | None:
         if len(self.formats) == 1 and (find := _OWN_DETAILS.get(self.formats[0].name)):
