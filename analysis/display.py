@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.model import Id
 from ..core.text import printable
-from ..core.units import format_bytes, format_duration, format_number, format_short, format_time, format_value
+from ..core.units import (
+    exact_time,
+    format_bytes,
+    format_duration,
+    format_number,
+    format_short,
+    format_time,
+    format_value,
+)
 from .tables.table import Row, measure_name
 
 if TYPE_CHECKING:
@@ -34,6 +42,7 @@ def summary_row(event: "Event", origin_ns: int) -> dict[str, str]:
         "start": format_time(event.start_ns - origin_ns),
         "duration": extent,
         "thread": event.thread or str(next((id for id in (event.tid, event.pid) if id is not None), "")),
+        "source": event.source,
         "name": f"{event.name}{value}  {event.detail}".rstrip(),
     }
 
@@ -122,6 +131,8 @@ def info_lines(found: dict[str, Any], columns: int, top: int | None = None) -> I
         InfoLine("format", f"{found['format']}, {format_bytes(found['bytes'])}"),
         InfoLine("duration", format_duration(found["end_ns"] - found["start_ns"])),
         InfoLine("events", ", ".join(counts) or "none"),
+        *(InfoLine("source", text) for text in _source_texts(found["sources"], top)),
+        *(InfoLine("left out", text) for text in _passed_over_texts(found["passed_over"], top)),
         *(InfoLine(*note) for note in found["notes"].items()),
         *([] if problems else [InfoLine("problems", "none")]),
     ]
@@ -142,6 +153,25 @@ def info_lines(found: dict[str, Any], columns: int, top: int | None = None) -> I
             yield from (InfoLine("    ", _named(threads[p]["tid"], threads[p]["name"]), p) for p in places)
     if top is not None and len(threads) > top:
         yield InfoLine("  ", f"and {len(threads) - top:,} more (--top all)")
+
+
+def _source_texts(sources: list[dict[str, Any]], top: int | None) -> Iterator[str]:
+    """How each was lined up. One alone needs no line."""
+    for each in sources[:top] if len(sources) > 1 or sources[0]["shift_ns"] else ():
+        shift_ns, error_ns, how = each["shift_ns"], each["error_ns"], each["how"]
+        shift = f"shifted by {'-' if shift_ns < 0 else '+'}{exact_time(abs(shift_ns))}" if shift_ns else "not shifted"
+        error = "error unknown" if error_ns is None else f"within {format_duration(error_ns)}" if error_ns else "exact"
+        state = {"first": [], "none": [], "user": [shift]}.get(each["aligned_by"], [f"{shift}, {error}"])
+        yield f"{each['name']} ({each['format']}): {': '.join([*state, how])}"
+    if top is not None and len(sources) > top:
+        yield f"and {len(sources) - top:,} more (--top all)"
+
+
+def _passed_over_texts(files: list[dict[str, str]], top: int | None) -> Iterator[str]:
+    for reason, group in groupby(files, lambda file: file["reason"]):
+        names = [file["path"].rpartition("/")[2] for file in group]
+        more = f" and {len(names) - top:,} more" if top is not None and len(names) > top else ""
+        yield f"{reason}: {', '.join(names[:top])}{more}"
 
 
 def _named(id: Id, name: str) -> str:

@@ -3,11 +3,12 @@
 import logging
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from ..core.errors import TraceError
+from ..core.units import parse_shift
 from ..index.building.background import BackgroundBuild
 from ..index.building.updates import Done, Failed, Notice, Update
 from ..index.origin import cached_index
@@ -22,15 +23,20 @@ def open_trace(
     format: str | None = None,
     jobs: int | None = None,
     save: str | os.PathLike[str] | None = None,
+    shift: Mapping[str, int | str] | None = None,
     symbols: Sequence[str | os.PathLike[str]] = (),
     sysroot: str | os.PathLike[str] | None = None,
 ) -> Trace:
     """Open a file, a folder, an archive, a pipe, `-` or `[user@]host:path`, indexing it first unless the cache has it.
 
-    Several are opened as one trace. `save` names a new file for a copy of it. Raises `TraceError` if it cannot be read.
+    Several are opened as one trace; `shift` gives some of them a time to add to theirs, in nanoseconds or as text.
+    `save` names a new file for a copy of it. Raises `TraceError` if it cannot be read.
     """
     requests = group_requests([os.fspath(each) for each in (path, *more)], format, jobs)
-    request = merge_requests(requests, save=os.fspath(save) if save else None)
+    shifts = [
+        (os.fspath(file), parse_shift(t if isinstance(t, str) else f"{t}ns")) for file, t in (shift or {}).items()
+    ]
+    request = merge_requests(requests, shifts, os.fspath(save) if save else None)
     return Trace(cached_index(request) or _build(request), symbols, sysroot)
 
 

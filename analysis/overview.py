@@ -9,6 +9,7 @@ from ..core.model import Id, Kind
 from ..index.layout import ThreadInfo
 from ..index.reading.store import Index
 from .scope.selection import LISTED_KINDS, Scope, select
+from .sources import source_rows
 
 
 def id_order(id: Id) -> tuple[int, Any]:
@@ -47,8 +48,10 @@ def info(index: Index, scope: Scope) -> tuple[dict[str, Any], list[int]]:
             for thread in map(threads.__getitem__, ids)
         ],
         "problems": msgspec.to_builtins(header.problems),
+        "sources": source_rows(index),
+        "passed_over": [{"path": path, "reason": why} for why, paths in header.passed_over.items() for path in paths],
         "notes": dict(header.notes),
         "path": header.origin.name,
-        "bytes": sum(file.size for file in header.origin.files),
+        "bytes": sum(source.origin.size for source in header.sources),
     }
     return found, ids

@@ -42,8 +42,9 @@ def open_trace(options: Namespace, paths: Sequence[str] = (), quiet: bool = Fals
     """`paths`, by default `options.traces`, as one. Unless `quiet`, says whether the trace has problems."""
     check_early(options)
     paths = paths or options.traces
+    shifts = options.shifts if list(paths) == getattr(options, "traces", None) else ()
     save = options.save if options.save and _trace_to_save(options) in paths else None
-    index = open_request(merge_requests(group_requests(paths, options.format, options.jobs), save=save), quiet)
+    index = open_request(merge_requests(group_requests(paths, options.format, options.jobs), shifts, save), quiet)
     options.save = None if save else options.save
     return with_symbols(index, options)
 

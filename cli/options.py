@@ -3,6 +3,9 @@
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING, Any
 
+from ..core.errors import TraceError
+from ..core.units import parse_shift
+
 if TYPE_CHECKING:
     from ..analysis.profiles.transforms import Transforms
 
@@ -15,9 +18,32 @@ def add_trace(parser: ArgumentParser, *names: str) -> None:
     """Positional traces, and how to read them. By default there is `traces`, which are opened as one."""
     if not names:
         parser.add_argument("traces", nargs="+", metavar="TRACE", help=f"{TRACE_HELP}; several open as one")
+        add_shift(parser)
     for name in names:
         parser.add_argument(name, metavar=name.upper(), help=TRACE_HELP)
     add_reading(parser)
+
+
+def add_shift(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--shift",
+        dest="shifts",
+        action="append",
+        default=[],
+        type=_shift,
+        metavar="FILE=TIME",
+        help="add this to a file's times, in place of lining it up: strace.log=-1.5s; may be repeated",
+    )
+
+
+def _shift(text: str) -> tuple[str, int]:
+    file, _, time = text.rpartition("=")
+    if not file:
+        raise ArgumentTypeError(f"{text!r} is not FILE=TIME, such as strace.log=-1.5s")
+    try:
+        return file, parse_shift(time)
+    except TraceError as error:
+        raise ArgumentTypeError(str(error)) from error
 
 
 def add_reading(parser: ArgumentParser) -> None:

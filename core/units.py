@@ -21,6 +21,11 @@ def parse_duration(text: str) -> int:
     raise TraceError(f"{text!r} is not a time: give a number and a unit (ns, us, ms, s), such as 16ms")
 
 
+def parse_shift(text: str) -> int:
+    """A duration that may have a sign."""
+    return -parse_duration(text[1:]) if text.startswith("-") else parse_duration(text.removeprefix("+"))
+
+
 def format_duration(ns: float) -> str:
     """Three significant digits: `77.7ms`, `700µs`."""
     if ns < 0:

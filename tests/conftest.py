@@ -43,7 +43,7 @@ def load(tmp_path, monkeypatch):
         monkeypatch.setenv("TRACEDIVE_CACHE_DIR", str(tmp_path / f"cache-{count}"))
         path = content
         if not isinstance(content, Path):
-            path = tmp_path / f"trace-{count}"
+            (path := tmp_path / f"loaded-{count}" / "trace").parent.mkdir()  # events tell their file's name
             path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
         return Trace(build_index(Request(str(path), format), budget=Budget(**{"jobs": 1, **sizes})))
 

@@ -33,6 +33,8 @@ class Event(msgspec.Struct, gc=False):
     args: dict[str, Any]
     cpu_ns: int | None
     """For how long a span's thread ran in it, if the trace says."""
+    source: str = ""
+    """The name of the recording that it is from."""
 
 
 def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
@@ -51,6 +53,7 @@ def json_lines(events: Events) -> Iterator[bytes]:
 def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> Iterator[list[Event]]:
     index = events.index
     kinds = np.array([kind.name.lower() for kind in Kind], object)
+    sources = np.array([source.name for source in index.header.sources], object)
     for first in range(0, len(events), _BATCH):
         rows = slice(first, first + _BATCH)
         part = index.events(events["id"][rows])
@@ -67,6 +70,7 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
                 or_none(part["value"], valued),
                 args(part, rows),
                 or_none(part["cpu"], has_cpu),
+                sources[part["source"]].tolist(),
             )
         )
 

@@ -58,8 +58,8 @@ def _stream(options: Namespace) -> None:
     if options.format not in (None, "chrome") or options.save:
         raise TraceError("--no-index reads only Chrome JSON, and cannot --save")
     path, *others = options.traces
-    if others:
-        raise TraceError("--no-index reads only one file")
+    if others or options.shifts:
+        raise TraceError("--no-index reads only one file, and cannot --shift it")
     check_early(options)
     is_file = options.output != STANDARD_OUTPUT and not is_stream(options.output)
     with ExitStack() as stack:

@@ -38,8 +38,10 @@ def run(options: Namespace) -> None:
         elif out.style == "csv":
             out.csv((asdict(event) for batch in batches for event in batch), Event.__struct_fields__)
         else:
-            rows = (summary_row(event, query.index.header.start_ns) for batch in batches for event in batch)
-            out.table(rows, ("start", "duration", "thread", "name"), right=("start", "duration"))
+            header = query.index.header
+            rows = (summary_row(event, header.start_ns) for batch in batches for event in batch)
+            keys = ("start", "duration", "thread", *["source"] * (len(header.sources) > 1), "name")
+            out.table(rows, keys, right=("start", "duration"))
     if not len(listing):
         advice = "states and devices are listed with kind:state or kind:device"
         notice_nothing(query, "events", advice if query.index.header.counts[Kind.ACTIVITY] else "")

@@ -36,6 +36,7 @@ class _Version(Action):
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("traces", nargs="+", metavar="TRACE", help=f"{shared.TRACE_HELP}; several open in tabs")
     parser.add_argument("--merge", action="store_true", help="open all as one trace, on one timeline")
+    shared.add_shift(parser)
     parser.add_argument("--follow", action="store_true", help="keep reading as the file grows")
     parser.add_argument("--base", metavar="OLD", help="a trace to compare with")
     shared.add_reading(parser)
@@ -56,8 +57,8 @@ def run(options: Namespace) -> None:
     from ...index.requests import group_requests, merge_requests
 
     requests = group_requests(options.traces, options.format, options.jobs, options.follow)
-    if options.merge or len(requests) == 1:
-        requests = [merge_requests(requests, save=options.save)]
+    if options.merge or options.shifts or len(requests) == 1:
+        requests = [merge_requests(requests, options.shifts, options.save)]
     elif options.save:
         raise TraceError("--save takes one trace")
     if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and _has_keyboard():
