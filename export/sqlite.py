@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from ..analysis.events.records import or_none
 from ..analysis.events.rendering import STRETCH
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope
+from ..analysis.sources import source_rows
 from ..core.errors import TraceError
 from ..core.model import FlowStep, Id, Kind
 from ..index.reading.args import encoded_args
@@ -24,6 +26,7 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE trace (name TEXT, format TEXT, start_ns INTEGER, end_ns INTEGER);
+CREATE TABLE sources (name TEXT, path TEXT, format TEXT, shift_ns INTEGER, aligned_by TEXT, error_ns INTEGER);
 CREATE TABLE threads (id INTEGER PRIMARY KEY, pid, tid, name TEXT, process TEXT, process_serial INTEGER);
 CREATE TABLE frames (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES frames, function TEXT, module TEXT);
 """
@@ -31,21 +34,21 @@ _COMMON = ("thread", "track", "start_ns", "name", "category")
 _TABLES = {
     Kind.SPAN: (
         "spans",
-        (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args", "cpu_ns"),
+        (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args", "cpu_ns", "source"),
     ),
-    Kind.INSTANT: ("instants", (*_COMMON, "detail", "args")),
-    Kind.COUNTER: ("counters", (*_COMMON, "value")),
-    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit")),
-    Kind.FLOW: ("flows", (*_COMMON, "flow", "direction")),
-    Kind.ACTIVITY: ("activities", (*_COMMON, "detail", "duration_ns", "args")),
+    Kind.INSTANT: ("instants", (*_COMMON, "detail", "args", "source")),
+    Kind.COUNTER: ("counters", (*_COMMON, "value", "source")),
+    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit", "source")),
+    Kind.FLOW: ("flows", (*_COMMON, "flow", "direction", "source")),
+    Kind.ACTIVITY: ("activities", (*_COMMON, "detail", "duration_ns", "args", "source")),
 }
 _TYPES = {
     "thread": "INTEGER REFERENCES threads",
     "frame": "INTEGER REFERENCES frames",
-    **dict.fromkeys(("track", "name", "category", "detail", "args", "direction", "unit"), "TEXT"),
+    **dict.fromkeys(("track", "name", "category", "detail", "args", "direction", "unit", "source"), "TEXT"),
     **dict.fromkeys(("value", "weight", "period"), "REAL"),
 }
-_SOURCES = {"weight": "value", "period": "weight", "flow": "key"}
+_EVENT_COLUMNS = {"weight": "value", "period": "weight", "flow": "key"}
 _DIRECTIONS = np.array(["", "out", "in", "through"], object)
 
 
@@ -63,6 +66,7 @@ class _Database:
         self._connection, self._index, self._frames = connection, profile.index, Frames(profile)
         tracks = self._index.catalog.tracks
         self._tracks = np.array([f"{track.role.name.lower()} {track.name}".strip() for track in tracks], object)
+        self._sources = np.array([source.name for source in self._index.header.sources], object)
         self._used_threads = np.zeros(len(self._index.catalog.threads), bool)
         connection.executescript(_SCHEMA)
         for table, columns in _TABLES.values():
@@ -72,6 +76,8 @@ class _Database:
     def fill(self, scope: Scope) -> int:
         index, count = self._index, 0
         self._insert("trace", 4, [(index.header.origin.name, index.header.format, *scope.limits(index))])
+        keys = ("name", "path", "format", "shift_ns", "aligned_by", "error_ns")
+        self._insert("sources", len(keys), map(itemgetter(*keys), source_rows(index)))
         if len(carried := counters_at_start(index, scope)):
             self._add(Kind.COUNTER, carried)
         for events in list_for_export(index, scope).batches(size=STRETCH):
@@ -92,7 +98,7 @@ class _Database:
         self._insert(table, len(columns), zip(*(self._column(events, name) for name in columns), strict=True))
 
     def _column(self, events: Events, name: str) -> list[Any]:
-        column = cast(EventColumn, _SOURCES.get(name, name.removesuffix("_ns")))
+        column = cast(EventColumn, _EVENT_COLUMNS.get(name, name.removesuffix("_ns")))
         if name in ("name", "category", "detail"):
             return self._index.strings(events[column])
         if name == "unit":
@@ -104,6 +110,8 @@ class _Database:
             return or_none(events["cpu"], events["cpu"] >= 0)
         if name == "track":
             values = self._tracks.take(events["track"])
+        elif name == "source":
+            values = self._sources.take(events["source"])
         elif name == "direction":
             values = _DIRECTIONS.take(events["step"] & (FlowStep.IN | FlowStep.OUT))
         elif name == "frame":

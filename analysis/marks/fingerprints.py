@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from ...index.layout import Origin
 from ...index.origin import check_unchanged, open_input
 from ...index.reading.store import Index
 from ...parsers.source import FramedSource, Input, Source
@@ -34,9 +35,8 @@ class Fingerprint(msgspec.Struct, frozen=True):
     """The largest."""
 
 
-def content_of(index: Index) -> Input:
-    """All of the trace that is at hand, which is more than a partial index has read."""
-    origin = index.header.origin
+def content_of(index: Index, origin: Origin) -> Input:
+    """All of a source that is at hand, which is more than a partial index has read."""
     check_unchanged(origin)
     input = open_input(origin, index.path.parent)
     files = (f if isinstance(f, FramedSource) else replace(f, size=f.path.stat().st_size) for f in input.files)
@@ -57,15 +57,19 @@ def fingerprint(input: Input) -> Fingerprint:
 
 def starts_with(input: Input, earlier: Fingerprint) -> bool:
     """Whether this is the trace of a fingerprint, as it was or with more added."""
-    files = {file.name if input.is_folder else "": file for file in input.files}
+    files = {file.name: file for file in input.files if input.is_folder}
 
-    def matches(part: FilePrint) -> bool:
-        if not (file := files.get(part.name)) or not 0 <= part.start <= part.stop <= file.size:
+    def matches(part: FilePrint, file: Source | None) -> bool:
+        if not file or not 0 <= part.start <= part.stop <= file.size:
             return False
         found = _checksums(file, part.start, part.stop, len(part.checksums))
         return all(a == b for a, b in zip(found, part.checksums, strict=True))
 
-    return any(part.checksums for part in earlier.files) and all(map(matches, earlier.files))
+    def is_there(part: FilePrint) -> bool:
+        """A file that was alone may have been joined by others, as the logs of `strace -ff` are."""
+        return matches(part, files.get(part.name)) if part.name else any(matches(part, file) for file in input.files)
+
+    return any(part.checksums for part in earlier.files) and all(map(is_there, earlier.files))
 
 
 def is_binary(file: Source) -> bool:

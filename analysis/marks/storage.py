@@ -2,23 +2,27 @@
 
 A file holds the marks that were set on one content under one name, and only setting another such mark rewrites it.
 A trace shows the marks of every file whose content it starts with: so they follow it when it is moved, copied or grows.
+Of several sources, a mark is kept with that of its row and on its clock, so it shows alone or beside any others.
 """
 
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ...core.errors import TraceError
 from ...core.new_files import new_file
 from ...core.user_folders import user_folder
+from ...index.layout import Header, Origin
 from ...index.reading.store import Index
 from ...parsers.source import Input
+from ..sources import source_suffix
 from .fingerprints import Fingerprint, content_of, fingerprint, is_binary, json_ending, starts_with
 
 VERSION = 2
@@ -61,25 +65,46 @@ F = TypeVar("F", bound=_File1)
 def load_marks(index: Index) -> dict[str, Mark]:
     if not (data := user_folder("data")) or not os.path.isdir(folder := data / "marks"):  # noqa: PTH112
         return {}
-    with _content(index) as input:
-        own, ranked = fingerprint(input), []
-        for file in _readable(folder, "trace-*.json", _File).values():
-            # A trace that still lies unchanged under another name was not moved here, and did not grow into this one.
-            is_other = file.trace != index.header.origin.name and bool(file.stamp) and file.stamp == _stamp(file.trace)
-            if file.content == own or (not is_other and starts_with(input, file.content)):
-                ranked += [
-                    (not is_other, file.order.get(letter, 0), letter, mark) for letter, mark in file.marks.items()
-                ]
-        ranked.sort(key=lambda each: each[:2])
-        return _version_1_marks(folder, index, input) | {letter: mark for _, _, letter, mark in ranked}
+    header, files = index.header, _readable(folder, "trace-*.json", _File).values()
+    owners = [(each.origin, each.alignment.shift_ns, source_suffix(index, n)) for n, each in enumerate(header.sources)]
+    if header.whole and os.path.isdir(header.whole.name):  # noqa: PTH112
+        owners.append((header.whole, owners[0][1], ""))  # 0.2.0 took a folder for one source, whatever else it held
+    ranked = []
+    for origin, shift_ns, suffix in owners:
+        with _content(index, origin) as input:
+            found = [((-1, 0), *each) for each in _version_1_marks(folder, header, origin.name, input).items()]
+            found += _marks_on(origin.name, input, files)
+        ranked += [
+            (rank, letter, _moved(mark, shift_ns, mark.line and mark.line + suffix)) for rank, letter, mark in found
+        ]
+    return {letter: mark for _, letter, mark in sorted(ranked, key=lambda each: each[0])}
+
+
+def _marks_on(name: str, input: Input, files: Iterable[_File]) -> Iterator[tuple[tuple[int, int], str, Mark]]:
+    """Each with its rank, of which the greatest has the letter, and its letter."""
+    for file in files:
+        # A trace that still lies unchanged under another name was not moved here, and did not grow into this one.
+        is_other = file.trace != name and bool(file.stamp) and file.stamp == _stamp(file.trace)
+        is_same = file.content.size == input.size and file.content == fingerprint(input)
+        if is_same or (not is_other and starts_with(input, file.content)):
+            yield from (
+                ((not is_other, file.order.get(letter, 0)), letter, mark) for letter, mark in file.marks.items()
+            )
+
+
+def _moved(mark: Mark, shift_ns: int, line: str) -> Mark:
+    return replace(mark, time_ns=mark.time_ns + shift_ns, view_start_ns=mark.view_start_ns + shift_ns, line=line)
 
 
 def save_mark(index: Index, letter: str, mark: Mark) -> None:
     """Other marks stay, those set meanwhile by another instance too."""
     if not (data := user_folder("data")):
         raise TraceError("cannot keep marks: this user has no home folder; set XDG_DATA_HOME")
-    folder, name = data / "marks", index.header.origin.name
-    with _content(index) as input:
+    sources = index.header.sources
+    number = next((n for n in range(len(sources)) if mark.line.endswith(source_suffix(index, n))), 0)
+    origin, line = sources[number].origin, mark.line.removesuffix(source_suffix(index, number))
+    folder, name, mark = data / "marks", origin.name, _moved(mark, -sources[number].alignment.shift_ns, line)
+    with _content(index, origin) as input:
         content = fingerprint(input)
     path = folder / f"trace-{_hash(msgspec.json.encode((name, content))).hexdigest()}.json"
     try:
@@ -96,15 +121,15 @@ def save_mark(index: Index, letter: str, mark: Mark) -> None:
         raise TraceError(f"cannot keep marks in {folder}: {error.strerror}; set XDG_DATA_HOME") from error
 
 
-def _version_1_marks(folder: Path, index: Index, input: Input) -> dict[str, Mark]:
+def _version_1_marks(folder: Path, header: Header, name: str, input: Input) -> dict[str, Mark]:
     """Version 1 wrote each trace's marks twice: under a hash of its path, and under one of its first 64 kB."""
-    header, heads = index.header, [file.head for file in input.files[:16]]
+    heads = [file.head for file in input.files[:16]]
     by_content = _read(folder / f"content-{_hash(b''.join(heads)).hexdigest()}.json", _File1)
     marks = by_content.marks if by_content else {}
-    if not (by_path := _read(folder / f"path-{_hash(header.origin.name.encode()).hexdigest()}.json", _File1)):
+    if not (by_path := _read(folder / f"path-{_hash(name.encode()).hexdigest()}.json", _File1)):
         return marks
     # The twin of the path's file tells what the path held then: this trace, a shorter state of it, or another one.
-    twins = {name for name, file in _readable(folder, "content-*.json", _File1).items() if file == by_path}
+    twins = {twin for twin, file in _readable(folder, "content-*.json", _File1).items() if file == by_path}
     if by_content and (not twins or by_content == by_path):
         is_ours = True
     elif input.is_folder or is_binary(input.file):  # their first bytes change as they grow, but their clocks tell
@@ -135,11 +160,11 @@ def _stamp(name: str) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _content(index: Index) -> Iterator[Input]:
-    name = index.header.origin.name
+def _content(index: Index, origin: Origin) -> Iterator[Input]:
+    name = origin.name
     try:
         try:
-            input = content_of(index)
+            input = content_of(index, origin)
         except TraceError as error:
             raise TraceError(f"{name} was changed or moved since it was opened; open it again to use marks") from error
         yield input

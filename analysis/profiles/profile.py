@@ -12,7 +12,7 @@ from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Kind
 from ...core.sampled_events import on_any_core
 from ...index.reading.store import BlockEvents, EventColumn, Index
-from ..scope.selection import Scope, select
+from ..scope.selection import Scope, counted_once, select
 from ..symbols.beside import symbols_beside
 from .functions import Functions
 from .named_frames import NamedFrames, named_frames
@@ -153,6 +153,7 @@ class Samples:
     """
 
     def __init__(self, profile: Profile, scope: Scope) -> None:
+        scope = counted_once(profile.index, scope)
         self._index, self._scope = profile.index, scope
         index, events = profile.index, profile.events
         in_scope = _by_event(_event_sums(index, scope)) if len(events) > 1 and scope != Scope() else events

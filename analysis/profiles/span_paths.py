@@ -45,6 +45,7 @@ class SpanPaths(NamedTuple):
 def span_paths(index: Index, scope: Scope, by: str = "name", with_waiting: bool = False) -> SpanPaths:
     """A span that the filter leaves out gives its place to its children, and its self time to its parent."""
     grouping, tree = grouping_by(index, by), _GrowingTree(index, with_waiting)
+    scope = grouping.counted(scope)
     blocks = index.find_blocks([Kind.SPAN], scope.start_ns, scope.end_ns)
     tracks_recur = index.header.sealed_blocks > 0  # as they do in a trace that is being followed
     still_open: Columns = {}
@@ -84,8 +85,8 @@ def _waiting(spans: BlockEvents, own_ns: Array) -> Array:
 def _with_ancestors(spans: BlockEvents, scope: Scope) -> BlockEvents:
     """Those in the range and on the tracks. One of no length at the range's end brings the parents that start there."""
     if scope.end_ns is None:
-        return restrict(spans, replace(scope, where=""))
-    spans = restrict(spans, replace(scope, end_ns=scope.end_ns + 1, where=""))
+        return restrict(spans, replace(scope, where="", once=False))
+    spans = restrict(spans, replace(scope, end_ns=scope.end_ns + 1, where="", once=False))
     return spans.where(spans["start"] <= scope.end_ns)
 
 

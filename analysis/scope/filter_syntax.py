@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from ...core.errors import TraceError
 from ...core.units import parse_duration
 
-TEXT_KEYS = ("name", "pattern", "detail", "category", "thread", "process", "track", "kind", "args", "inside")
+TEXT_KEYS = ("name", "pattern", "detail", "category", "thread", "process", "track", "source", "kind", "args", "inside")
 NUMBER_KEYS = ("pid", "tid", "depth", "value")
 TIME_KEYS = ("dur", "self", "cpu")
 KEYS = (*TEXT_KEYS, *NUMBER_KEYS, *TIME_KEYS)

@@ -126,6 +126,8 @@ class Filter:
             bound = parse_duration(term.value) if key in ("dur", "self") else float(term.value)
             column = cast(EventColumn, "duration" if key == "dur" else key)
             return lambda events: COMPARISONS[term.op](events[column], bound)
+        if key == "source":
+            return _source_test(self.index, term)
         catalog = self.index.catalog
         if key == "track":
             test = term.text_test()
@@ -170,6 +172,16 @@ def _string_test(index: Index, term: Term) -> Test:
         return found > 0 if len(found) == len(events) else np.full(len(events), found[0] > 0)
 
     return run
+
+
+def _source_test(index: Index, term: Term) -> Test:
+    """Only part of its name is looked for: a folder on its path, or a part of `ftrace`, would match by accident."""
+    test, is_plain = term.text_test(), term.op in (":", "=")
+    passes = [
+        bool(test(source.name)) or (is_plain and term.value in (source.format, source.origin.name))
+        for source in index.header.sources
+    ]
+    return lambda events: lookup(np.array(passes), events["source"])
 
 
 def _kind_test(index: Index, word: str) -> Test:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from ...index.reading.search import busy_between
 from ...index.reading.store import BlockEvents, Events, Index, kept_on_index, lookup
 from .filter_syntax import Term, parse_filter
 from .filters import Filter
+
+if TYPE_CHECKING:
+    from .twins import Twins
 
 E = TypeVar("E", bound=Events)
 
@@ -28,6 +31,8 @@ class Scope:
     """On the trace's own clock; None for no limit."""
     tracks: frozenset[int] | None = None
     where: str = ""
+    once: bool = False
+    """Whether to leave out an event whose twin is in scope and counts for it. `counted_once` sets this."""
 
     @property
     def has_range(self) -> bool:
@@ -79,7 +84,27 @@ def restrict(events: E, scope: Scope) -> E:
         low, high = _limits(scope)
         start, end = events["start"], events["end"]
         events = events.where(((start < high) & (end > low)) | ((start == end) & (start >= low) & (start <= high)))
-    return compiled(index, scope.where).apply(events) if scope.where else events
+    if scope.where:
+        events = compiled(index, scope.where).apply(events)
+    if scope.once and (twins := _twins(index)) and (has_twin := (ids := twins.of(events)) >= 0).any():
+        counted = restrict(index.events(ids[has_twin]), replace(scope, once=False))
+        events = events.where(~np.isin(ids, counted["id"]))
+    return events
+
+
+def counted_once(index: Index, scope: Scope) -> Scope:
+    """For adding up: the same scope, less what a second source recorded again."""
+    return replace(scope, once=True) if _twins(index) else scope
+
+
+@kept_on_index(1)
+def _twins(index: Index) -> "Twins | None":
+    if len(index.header.sources) == 1:
+        return None
+    from .twins import Twins
+
+    with silenced():
+        return twins if len((twins := Twins(index)).blocks) else None
 
 
 def time_inside(spans: Events, scope: Scope) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from ..events.ordering import FILE_ORDER
 from ..scope.arg_values import arg_text
 from ..scope.filter_syntax import quote
 from ..scope.name_patterns import pattern_of
-from ..scope.selection import Scope, select
+from ..scope.selection import Scope, counted_once, select
 
 MAX_VALUES = 1_000_000
 KEY_SEPARATOR = " | "
@@ -45,6 +45,10 @@ class Grouping:
         merged = np.arange(self.index.string_count)
         merged[list(aliases)] = [firsts[name] for name in aliases.values()]
         return merged
+
+    def counted(self, scope: Scope) -> Scope:
+        """What two sources both recorded counts once, unless each source has groups of its own."""
+        return scope if "source" in map(str.strip, self.by.split(",")) else counted_once(self.index, scope)
 
     def events(self, scope: Scope, kind: Kind) -> Iterator[Events]:
         """Those in scope, in the batches in which `of` is quickest."""
@@ -117,6 +121,11 @@ class ByProcess(Grouping):
     def term(self, group: int) -> str:
         pid = self.index.catalog.threads[group].pid
         return super().term(group) + ("" if pid is None else f" pid={quote(str(pid))}")
+
+
+class BySource(Grouping):
+    def names(self, groups: Array) -> list[str]:
+        return [self.index.header.sources[source].name for source in groups.tolist()]
 
 
 class BySeries(Grouping):
@@ -245,6 +254,7 @@ _BY_KEY = {
     "thread": ByThread,
     "process": ByProcess,
     "pattern": ByPattern,
+    "source": BySource,
 }
 GROUPINGS = tuple(_BY_KEY)
 

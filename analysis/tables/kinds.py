@@ -184,7 +184,7 @@ class Statistics(GroupedRows):
 
     def parts(self) -> Iterable[Table]:
         add_up = partial(statistics.of_spans, work=self._work_columns) if self.kind is SPANS else self.kind.add_up
-        for part in add_up(self.grouping, self.scope) if add_up else [self._of_samples()]:
+        for part in add_up(self.grouping, self.grouping.counted(self.scope)) if add_up else [self._of_samples()]:
             self.kind.check(part.columns.keys() - _IDS)
             yield part
 
@@ -216,7 +216,7 @@ class Statistics(GroupedRows):
         from .over_time import over_time
 
         is_busy = np.array([bool(busy) for busy in table.columns.get("busy_ns", [0] * len(table))], bool)
-        return over_time(self.grouping, self.scope, self.kind.events, table.groups, is_busy)
+        return over_time(self.grouping, self.grouping.counted(self.scope), self.kind.events, table.groups, is_busy)
 
     def _of_samples(self) -> Table:
         from ..profiles.top import Top

@@ -17,7 +17,7 @@ from ...index.reading.store import Index
 from ..scope.filter_syntax import quote
 from ..scope.name_patterns import pattern_instead
 from ..scope.naming_hint import no_such_name
-from ..scope.selection import Scope, select
+from ..scope.selection import Scope, counted_once, select
 from ..timeline.cells import Window, spread
 from .distribution import histogram, percentiles
 from .table import Row
@@ -51,7 +51,7 @@ class Periods:
             raise TraceError(f"{name} never occurs twice on one thread in scope, so it has no period")
 
     def _measure(self, scope: Scope, keep: int | None) -> None:
-        self._scope, self.longest_first = scope, Ranking(self.index.path.parent)
+        self._scope, self.longest_first = counted_once(self.index, scope), Ranking(self.index.path.parent)
         self._sum, self._squares, self._tracks = 0, 0.0, set[int]()
         self._origin: int | None = None  # squares are taken about one period, to keep their precision
         kept = [np.zeros((3, 0), np.int64)]

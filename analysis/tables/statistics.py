@@ -1,12 +1,14 @@
 """Adding up the events of each group. Rows come in no order, in at least one part; a part has a bounded size."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
 
 from ...core.arrays import Columns, run_starts
-from ...core.model import THREAD_STATES, Kind
+from ...core.model import MAX_TIME_NS, THREAD_STATES, Kind
+from ...core.numbering import integers
 from ...index.reading.name_statistics import has_statistics, stored_for, stored_tables
 from ...index.reading.store import Index
 from ...index.reading.tally import GROUP_BITS, STATISTICS, Measures, tally
@@ -42,7 +44,7 @@ def of_spans(grouping: Grouping, scope: Scope, work: Sequence[str] = ()) -> Iter
 
 
 def of_spans_named(index: Index, scope: Scope, name: str) -> list[Row]:
-    grouping = Grouping(index, "name")
+    scope = (grouping := Grouping(index, "name")).counted(scope)
     if _is_stored(grouping, scope):
         stored = filter(None, (stored_for(index, id) for id in index.ids_of(name)))
         return [row for tallied in stored for row in _span_table(tallied, grouping, {}).rows()]
@@ -91,16 +93,26 @@ def of_counters(grouping: Grouping, scope: Scope) -> Iterator[Table]:
 
 
 def of_states(grouping: Grouping, scope: Scope) -> Iterator[Table]:
-    index = grouping.index
-    sums = np.zeros((len(STATE_COLUMNS), len(index.catalog.threads)), np.int64)
-    seen = np.zeros(sums.shape[1], bool)
+    index, size = grouping.index, len(grouping.index.catalog.tracks)
+    sums = np.zeros((len(STATE_COLUMNS), size), np.int64)
+    first, last = np.full(size, MAX_TIME_NS), np.full(size, -MAX_TIME_NS)
     _, end_ns = scope.limits(index)
     for states in select(index, scope.narrowed("kind:state"), [Kind.ACTIVITY]):
         names, places = np.unique(states["name"], return_inverse=True)
         which = np.array([THREAD_STATES.index(name) for name in index.strings(names)])[places]
-        np.add.at(sums, (which, states["thread"]), time_inside(states, scope)[0])
-        np.add.at(sums[-1], states["thread"], states["key"] * (states["end"] <= end_ns))
-        seen[states["thread"]] = True
-    groups = np.flatnonzero(seen)
-    columns = dict(zip(STATE_COLUMNS, sums[:, groups], strict=True))
+        np.add.at(sums, (which, states["track"]), time_inside(states, scope)[0])
+        np.add.at(sums[-1], states["track"], states["key"] * (states["end"] <= end_ns))
+        np.minimum.at(first, states["track"], states["start"])
+        np.maximum.at(last, states["track"], states["end"])
+    # Where two sources have a thread's states at one time, the one counts that tells more of them apart, or is longer.
+    tracks, counted = np.flatnonzero(first <= last), defaultdict[int, list[int]](list)
+    times = sums[:-1, tracks]
+    for track in tracks[np.lexsort((-times.sum(axis=0), -np.count_nonzero(times, axis=0)))].tolist():
+        others = counted[int(index.track_threads[track])]
+        if all(last[other] <= first[track] or last[track] <= first[other] for other in others):
+            others.append(track)
+    groups, tracks = integers(sorted(counted)), integers([track for own in counted.values() for track in own])
+    by_thread = np.zeros((len(groups), len(sums)), np.int64)
+    np.add.at(by_thread, groups.searchsorted(index.track_threads[tracks]), sums.T[tracks])
+    columns = dict(zip(STATE_COLUMNS, by_thread.T, strict=True))
     yield Table(groups, ByThread(index, "thread").short_names, grouping.ids(groups) | columns)

@@ -16,7 +16,7 @@ from ...core.columns import sort_order
 from ...core.model import Array, FlowStep, Kind, Role
 from ...core.progress import checkpoint
 from ...index.reading.args import NO_ARGS, encoded_args
-from ...index.reading.store import Events, Index
+from ...index.reading.store import Events, Index, lookup
 from ...parsers.chrome.legend import OCCUPANT, SWITCH
 from ...parsers.contract import decode_json
 from ..contents import Frames
@@ -50,7 +50,7 @@ class EventWriter:
         """Thread states and devices' work are cut off at `limits`: an idle one can last all of a trace."""
         self._limits = limits
         self._index, self._stand_ins, self._frames = index, stand_ins, frames
-        self._is_chrome = index.header.format == "chrome"
+        self._are_chrome = np.array([source.format == "chrome" for source in index.header.sources])
 
     def lines(self, events: Events, at_ns: int | None = None) -> Iterator[bytes]:
         """`at_ns` stands in for the events' own times."""
@@ -58,7 +58,7 @@ class EventWriter:
             return
         table = {key: events[key] for key in ("kind", "start", "duration", "name", "category", "key", "cpu")}
         table |= {"phase": self._phases(events), "id_key": id_keys(events), "args": self._args(events)}
-        kind = table["kind"]
+        kind, table["is_chrome"] = table["kind"], lookup(self._are_chrome, events["source"])
         if (is_activity := kind == Kind.ACTIVITY).any():
             start, end = (
                 np.where(is_activity, events[key].clip(*self._limits), events[key]) for key in ("start", "end")
@@ -68,9 +68,9 @@ class EventWriter:
             table["start"] = np.full(len(events), at_ns)
         if ((kind == Kind.COUNTER) | (kind == Kind.SAMPLE)).any():
             table |= {key: events[key] for key in ("value", "weight", "locator")}
-        if (is_flow := kind == Kind.FLOW).any() and self._is_chrome:
+        if (is_flow := (kind == Kind.FLOW) & table["is_chrome"]).any():
             # A flow that was bound to spans has their names, and viewers join only points of one name.
-            is_bound = is_flow & np.isin(events["locator"], events["locator"][~is_flow])
+            is_bound = is_flow & np.isin(events["locator"], events["locator"][kind != Kind.FLOW])
             table |= {key: np.where(is_bound, 0, table[key]) for key in ("name", "category")}
         if (is_async := (table["phase"] == _ASYNC)).any():
             table["is_closed"] = is_async & (events["unfinished"] == 0)
@@ -104,7 +104,8 @@ class EventWriter:
     def _args(self, events: Events) -> Array:
         """Other formats' details become `args.detail`, which is where Chrome JSON has them."""
         args = encoded_args(events)
-        if not self._is_chrome and len(rows := np.flatnonzero(events["detail"])):
+        is_other = ~lookup(self._are_chrome, events["source"])
+        if is_other.any() and len(rows := np.flatnonzero(is_other & (events["detail"] != 0))):
             for row, detail in zip(rows.tolist(), self._index.strings(events["detail"][rows]), strict=True):
                 args[row] = _with_detail(args[row], detail)
         return args
@@ -165,14 +166,16 @@ class EventWriter:
         """The series of one Chrome event go back into one. Qt Creator takes nothing but numbers in their args."""
         events: dict[object, tuple[int, dict[str, float]]] = {}
         names = self._index.strings(table["name"][rows])
-        columns = (table[key][rows].tolist() for key in ("value", "locator", "args", "id_key", "category"))
-        for row, name, value, locator, args, id_key, category in zip(rows.tolist(), names, *columns, strict=True):
-            keys = decode_json(args) if self._is_chrome else ()
+        columns = (table[key][rows].tolist() for key in ("value", "locator", "args", "id_key", "category", "is_chrome"))
+        for row, name, value, locator, args, id_key, category, is_chrome in zip(
+            rows.tolist(), names, *columns, strict=True
+        ):
+            keys = decode_json(args) if is_chrome else ()
             series = max((key for key in keys if name.endswith(f".{key}") and key != "value"), key=len, default="value")
             if series != "value":
                 name = name[: -len(series) - 1]
                 cells[row, 0] = self._head(_COUNTER, id_key, name, self._index.string(category))
-            first, values = events.setdefault((locator, name) if self._is_chrome else row, (row, {}))
+            first, values = events.setdefault((locator, name) if is_chrome else row, (row, {}))
             values[series] = int(value) if value.is_integer() and abs(value) < 2**53 else value
             if first != row:
                 cells[row] = b""

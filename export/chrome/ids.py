@@ -5,7 +5,9 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from ...analysis.sources import distinct_track_names
 from ...core.model import Array, Id, Kind, Role, Thread
 from ...index.layout import PILE, ThreadInfo
 from ...index.reading.store import Events, Index, lookup
@@ -46,6 +48,7 @@ class StandIns:
         """A span's lane depends on the spans before it. So in part of a trace each lane becomes a track of its own."""
         self._is_part = is_part
         self._catalog = catalog = index.catalog
+        self._track_names = distinct_track_names(index, {id_key >> 17 for id_key in used if id_key >= 0})
         taken = {id for thread in catalog.threads for id in (thread.pid, thread.tid)}
         self._fresh: Iterator[int] = (id for id in count(_FIRST_STAND_IN) if id not in taken)
         self._pids: dict[tuple[Id, int], int] = {}
@@ -62,12 +65,12 @@ class StandIns:
         if id_key < 0:
             return self._thread(-1 - id_key)
         track, lane = self._catalog.tracks[id_key >> 17], id_key & 0x1FFFF
-        info = self._catalog.threads[track.thread]
+        info, track = self._catalog.threads[track.thread], replace(track, name=self._track_names[id_key >> 17])
         if track.role is Role.COUNTER:
             return self._process(info), None
         if track.role is Role.THREAD and not track.name and not lane:
             return self._thread(track.thread)
-        parts = [info.label if info.tid is not None else "", "state" if track.role is Role.STATE else track.name]
+        parts = [info.label if info.tid is not None else "", "state" if track.role is Role.STATE else "", track.name]
         if lane:
             parts.append("overlapping" if lane == PILE else f"overlapping {lane}")
         is_apart = self._is_part and track.role is Role.THREAD

@@ -12,6 +12,7 @@ from ...analysis.events.listing import list_for_export
 from ...analysis.events.rendering import render_listing
 from ...analysis.profiles.profile import Profile
 from ...analysis.scope.selection import Scope, select
+from ...analysis.sources import clock_of
 from ...core.arrays import run_starts
 from ...core.model import FrameKind, Kind
 from ...index.reading.store import Events
@@ -48,8 +49,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         list(stand_ins.members.items()),
         (low, high) if scope.has_range else index.header.cut_range,
         index.header.weight_units,
-        index.header.sources[0].clock,
-        index.header.sources[0].anchors,
+        *clock_of(index),
         sorted(stand_ins.idle_threads),
     )
     if frames:

@@ -1,0 +1,116 @@
+"""Events that two sources both recorded: a span in JSON and in LTTng, a system call in strace and in ftrace.
+
+Twins are on one thread at one time, and the name of the one that counts is the other's name or detail. Of two with one
+name, that of the earlier source counts.
+"""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+
+from ...core.arrays import Columns, concatenate, distinct, take, unique
+from ...core.columns import length, sort_table
+from ...core.model import Array, Kind, Role
+from ...core.progress import checkpoint
+from ...index.reading.store import BlockEvents, Events, Index, lookup
+from ..profiles.stored import stored
+
+_LAG_NS = {Kind.SPAN: 2_000, Kind.INSTANT: 100_000, Kind.SAMPLE: 2_000}
+"""How far apart twins can be on one clock. Spans need only overlap."""
+_MAX_ERROR_NS = 10**6
+_OVERHEAD_NS = 500_000
+"""How much longer a recorder can make a short span."""
+
+
+class Twins:
+    def __init__(self, index: Index) -> None:
+        self._index, rows = index, index.rows
+        self._sources = np.array([track.source for track in index.catalog.tracks], np.int64)
+        # For each kind, the tracks of those threads that have such events from several sources.
+        self._shared: dict[Kind, Array] = {}
+        for kind in _LAG_NS:
+            tracks = unique(rows.track[(rows.kind == kind) & (index.track_roles[rows.track] == Role.THREAD)])
+            threads = index.track_threads[tracks]
+            counts = np.bincount(unique(threads << 32 | self._sources[tracks]) >> 32)
+            if len(shared := tracks[counts[threads] > 1]):
+                self._shared[kind] = np.isin(np.arange(len(index.track_roles)), shared)
+        errors = [source.alignment.error_ns or 0 for source in index.header.sources]
+        self._errors = np.minimum(errors, _MAX_ERROR_NS)
+        self._names, self._in_block = lru_cache(self._find_names), lru_cache(16)(self._match_block)
+        self.blocks: Array = np.zeros(0, np.int64)
+        """Those with an event whose twin counts for it."""
+        if self._shared:
+            self.blocks = stored(index, "twins", self._find_blocks, kinds=list(self._shared))["blocks"]
+
+    def of(self, events: Events) -> Array:
+        """For each event, the id of a twin that counts for it, or -1."""
+        found, ids = np.full(len(events), -1), events["id"]
+        for block in np.intersect1d(self.blocks, unique(ids >> 32)).tolist():
+            rows = np.flatnonzero(ids >> 32 == block)
+            found[rows] = self._in_block(block)[ids[rows] & 0xFFFFFFFF]
+        return found
+
+    def _find_blocks(self) -> Columns:
+        blocks = [
+            block for kind in self._shared for block in self._index.find_blocks([kind], tracks=self._shared[kind])
+        ]
+        return {"blocks": np.array([block for block in blocks if self._in_block(block).max() >= 0], np.int64)}
+
+    def _on_shared_threads(self, block: int) -> BlockEvents:
+        checkpoint()
+        events = BlockEvents(self._index, block)
+        return events.where(lookup(self._shared[events.kind], events["track"]))
+
+    def _find_names(self, kind: Kind) -> dict[int, Array]:
+        """By source."""
+        parts = defaultdict(list)
+        for events in map(self._on_shared_threads, self._index.find_blocks([kind], tracks=self._shared[kind])):
+            sources = lookup(self._sources, events["track"])
+            for source in unique(sources).tolist():
+                parts[source].append(unique(events["name"][sources == source]))
+        return {source: unique(*names) for source, names in parts.items()}
+
+    def _match_block(self, block: int) -> Array:
+        index, events = self._index, self._on_shared_threads(block)
+        found, own = np.full(index.blocks["count"][block], -1), lookup(self._sources, events["track"])
+        for source, names in self._names(events.kind).items():
+            by_name = (own > source) & np.isin(events["name"], names)
+            by_detail = (own != source) & (events["detail"] != events["name"]) & (events["detail"] != 0)
+            if not len(some := events.where(chosen := by_name | (by_detail & np.isin(events["detail"], names)))):
+                continue
+            ours = self._table(some, np.where(by_name[chosen], some["name"], some["detail"]))
+            lag_ns = _LAG_NS[events.kind] + int(self._errors[source] + self._errors[own].max())
+            tracks = (self._sources == source) & np.isin(index.track_threads, unique(some["thread"]))
+            first, last = int(some["start"].min()) - lag_ns, int(some["end"].max()) + lag_ns
+            for other in map(self._on_shared_threads, index.find_blocks([events.kind], first, last, tracks)):
+                if len(other := other.where(lookup(tracks, other["track"]))):
+                    repeats, twins = _pairs(ours, self._table(other, other["name"]), lag_ns)
+                    found[repeats & 0xFFFFFFFF] = twins
+        return found
+
+    def _table(self, events: Events, label: Array) -> Columns:
+        """A program's span `read` is no twin of the system call in it, so they differ in `series`."""
+        is_call = np.isin(events["category"], self._index.ids_of("syscall"))
+        series = (events["thread"] << 32 | label) << 1 | is_call
+        return {"series": series, **{name: events[name] for name in ("id", "start", "end", "unfinished", "track")}}
+
+
+def _pairs(ours: Columns, theirs: Columns, lag_ns: int) -> tuple[Array, Array]:
+    """The ids of twins. Each of ours takes the closer of the two in its series that start around it."""
+    theirs, ours = (sort_table(table, "series", "start") for table in (theirs, ours))
+    order = np.lexsort([np.append(theirs[key], ours[key]) for key in ("start", "series")])
+    after = np.flatnonzero(order >= length(theirs)) - np.arange(length(ours))
+    ours = concatenate([ours, ours])
+    theirs = take(theirs, np.append(after - 1, after).clip(0, length(theirs) - 1))
+    early, late = (theirs[edge] - ours[edge] for edge in ("start", "end"))
+    longer = np.maximum(ours["end"] - ours["start"], theirs["end"] - theirs["start"])
+    is_open = (ours["unfinished"] | theirs["unfinished"]) > 0
+    is_alike = (abs(late - early) <= longer // 2 + _OVERHEAD_NS) | (ours["series"] & 1 > 0) | is_open
+    # The middle of the shorter lies in the longer.
+    rows = np.flatnonzero((ours["series"] == theirs["series"]) & is_alike & (abs(early + late) <= longer + 2 * lag_ns))
+    rows = rows[(abs(early) + abs(late))[rows].argsort(kind="stable")]
+    rows = rows[np.sort(np.unique(ours["id"][rows], return_index=True)[1])]
+    # One event has one twin on each other track.
+    rows = rows[distinct(theirs["id"][rows] ^ ours["track"][rows] << 48)[0]]
+    return ours["id"][rows], theirs["id"][rows]
