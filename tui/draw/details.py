@@ -125,6 +125,7 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> Det
     fields = [
         ("detail", event.detail),
         ("category", event.category),
+        ("source", event.source if len(index.header.sources) > 1 else ""),
         ("start", format_time(event.start_ns - origin, 1)),
     ]
     if _lasts(event):

@@ -275,6 +275,12 @@ COMMANDS = {
     "explain": Command("NAME", "explain the slowest of this name; alone, this one", _explain, _names),
     "marks": Command("", "list the marks", _marks),
     "e": Command("FILE", "open another trace in a new tab", lambda session, text: session.open(file_name(text)), files),
+    "merge": Command(
+        "FILE",
+        "this trace and another on one timeline; alone, all tabs",
+        lambda s, t: s.merge(t and file_name(t)),
+        files,
+    ),
     "base": Command("FILE", "compare with this trace; alone, stop", _base, files),
     "diff": Command("SIDE", "with a base trace: difference, new or old", _diff, lambda *_: list(SIDES)),
     "compare": Command("UNIT", "a difference per run, second or instance", _per, lambda *_: list(units_of(SPANS))),

@@ -20,6 +20,8 @@ def complete_filter(tab: Tab, text: str) -> tuple[int, list[str]]:
         return len(text) - len(word), list(paths)
     if text[: len(text) - len(word)].endswith(("thread:", "thread=")):
         names = [thread.name for thread in tab.context.trace.index.catalog.threads]
+    elif text[: len(text) - len(word)].endswith(("source:", "source=")):
+        names = [source.name for source in tab.context.trace.index.header.sources]
     else:
         names = common_names(tab.context.trace.index)
     keys = [] if after_key else [key + (">" if key in TIME_KEYS else ":") for key in KEYS if key.startswith(word)]

@@ -31,11 +31,9 @@ def subject_json(tab: Tab) -> str:
 def reopening_command(tab: Tab, request: Request) -> list[str]:
     """Its words, quoted for a shell."""
     context, spec, settings = tab.context, tab.context.spec, tab.context.trace.settings
-    if request.path in STANDARD_INPUT and not request.save:
-        raise TraceError("a pipe cannot be opened again; keep it with :save FILE")
-    path = _absolute(request.save if request.path in STANDARD_INPUT and request.save else request.path)
     options = [
         ("format", request.format),
+        *(("shift", f"{_absolute(file)}={shift_ns}ns") for file, shift_ns in request.shifts),
         ("sysroot", settings.sysroot),
         ("base", context.base and _absolute(context.base.loading.request.path)),
         *(("symbols", each) for each in settings.symbols),
@@ -48,9 +46,19 @@ def reopening_command(tab: Tab, request: Request) -> list[str]:
         *([f"diff {context.side}"] if context.side != SIDES[0] else []),
         *tab.current.settled().commands(),
     ]
-    words = ["tracedive", *([f"{path}/{member}" for member in request.members] or [path])]
+    words = ["tracedive", *_arguments(request)]
     words += [f"--{name}={value}" for name, value in options if value]
     return list(map(shell_word, [*words, *(word for command in commands for word in ("-c", command))]))
+
+
+def _arguments(request: Request) -> list[str]:
+    if any(part.path in STANDARD_INPUT for part in request.parts or [request]):
+        if not request.save:
+            raise TraceError("a pipe cannot be opened again; keep it with :save FILE")
+        return [_absolute(request.save)]
+    if request.parts:
+        return ["--merge", *(word for part in request.parts for word in _arguments(part))]
+    return [f"{_absolute(request.path)}/{member}" for member in request.members] or [_absolute(request.path)]
 
 
 def _absolute(path: str) -> str:

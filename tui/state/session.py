@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ...analysis.profiles.profile import Profile
 from ...analysis.scope.time_range import parse_range
+from ...analysis.sources import look_like_one_run
 from ...core.errors import TraceError
 from ...core.new_files import FileExists, check_destination, is_stream
 from ...core.progress import checkpoint
@@ -14,7 +15,7 @@ from ...core.units import counted
 from ...index.input.saving import save_trace
 from ...index.origin import remote_address
 from ...index.reading.store import Index
-from ...index.requests import STANDARD_INPUT, Request, group_requests
+from ...index.requests import STANDARD_INPUT, Request, group_requests, merge_requests
 from ..draw.styles import Theme
 from ..views.context import Base, Indexed, Message, Settings, prepared
 from .jobs import Job, Pending
@@ -70,6 +71,10 @@ class Session:
         """Those whose progress is shown."""
         return self.tasks.running or (self.slot.tab.context.queries.running if self.slot.tab else [])
 
+    @property
+    def _current_settings(self) -> Settings:
+        return self.slot.tab.context.trace.settings if self.slot.tab else self._settings
+
     def warn(self, text: str) -> None:
         self.message = Message(text, is_warning=True)
 
@@ -79,7 +84,7 @@ class Session:
         """With `settings`, the trace is to be shown in a tab."""
         loading = Loading(request, prepare=settings and partial(prepared, settings=settings))
         loading.wake = self.terminal.wake
-        if remote_address(request):
+        if any(map(remote_address, request.parts or [request])):
             self.terminal.lend(loading.opened.wait)
         return loading
 
@@ -89,6 +94,25 @@ class Session:
         request = group_requests([path], None, self.slot.loading.request.jobs)[0]
         self.slot = Slot(self._load(request, self._settings))
         self.slots.append(self.slot)
+
+    def merge(self, path: str = "") -> None:
+        """All tabs as one trace in a new tab; or this one with another file. The first gives the clock."""
+        requests = [slot.loading.request for slot in ([self.slot] if path else self.slots)]
+        requests += group_requests([path], None, requests[0].jobs) if path else []
+        if any(part.path in STANDARD_INPUT for request in requests for part in request.parts or [request]):
+            raise TraceError("a pipe cannot be read again; keep it with :save FILE, and open that")
+        request = merge_requests([request._replace(follow=False, save=None) for request in requests])
+        if not request.parts:
+            raise TraceError("there is nothing to merge with; give a file, or open one with :e")
+        self.slot = Slot(self._load(request, self._current_settings))
+        self.slots.append(self.slot)
+
+    def _suggest_merging(self, new: Tab) -> None:
+        index, slots = new.context.trace.index, [slot for slot in self.slots if slot.tab and slot.tab is not new]
+        if not any(slot.loading.request.parts for slot in self.slots) and any(
+            slot.tab and look_like_one_run(index, slot.tab.context.trace.index) for slot in slots
+        ):
+            self.message = Message("these tabs look like one run; :merge puts them on one timeline")
 
     def compare_with(self, path: str | None, slot: Slot) -> None:
         """With no path, stop comparing."""
@@ -112,9 +136,10 @@ class Session:
             old.paused = not old.paused
         elif old.request.path in STANDARD_INPUT:
             raise TraceError("a pipe is followed for as long as it is open")
+        elif old.request.parts:
+            raise TraceError("only one file or one folder can be followed")
         else:
-            settings = self.slot.tab.context.trace.settings if self.slot.tab else self._settings
-            self.slot.loading = self._load(old.request._replace(follow=True, save=None), settings)
+            self.slot.loading = self._load(old.request._replace(follow=True, save=None), self._current_settings)
             old.close()
 
     def update(self) -> None:
@@ -138,6 +163,7 @@ class Session:
             if index:
                 slot.tab = tab = Tab(index, self._settings, self.theme, self.terminal.wake)
                 self.compare_with(self._settings.base, slot)
+                self._suggest_merging(tab)
             else:
                 if error := loading.error:
                     self.close_slot(slot, error)

@@ -28,7 +28,7 @@ MOUSE_HELP = (
 FILTER_HELP = (
     ("Layout", "the name holds this; case matters only if you type a capital"),
     ("key:text key=text key~re", "holds, equals, matches; quotes protect spaces"),
-    ("keys", "name detail category thread process track pid tid args args.KEY"),
+    ("keys", "name detail category thread process track source pid tid args args.KEY"),
     ("dur>16ms self<1us", "also depth, value, and args.KEY when it is a number"),
     ("cpu>1ms", "a span's CPU time, where the trace has it"),
     ("pattern=step#N", "the name, with each number as N"),
