@@ -43,6 +43,8 @@ def clock_of(index: Index) -> tuple[ClockId, tuple[Anchor, ...]]:
 def distinct_track_names(index: Index, tracks: Iterable[int]) -> dict[int, str]:
     """Of tracks that differ only in their source, all but one add its name: one from Chrome JSON, or the first."""
     sources, catalog = index.header.sources, index.catalog.tracks
+    if len(sources) == 1:
+        return {id: catalog[id].name for id in tracks}
     names, taken = dict[int, str](), set[tuple[object, ...]]()
     for id in sorted(tracks, key=lambda id: (sources[catalog[id].source].format != "chrome", catalog[id].source)):
         track = catalog[id]

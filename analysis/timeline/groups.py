@@ -16,9 +16,10 @@ from ...index.reading.search import ids_at, ordinal_of, row_ordinals, search_row
 from ...index.reading.store import Index
 from ..overview import id_order
 from ..scope.filter_syntax import Term
+from ..sources import distinct_track_names, source_suffix
 
 ROW_NAME = re.compile(rf"({'|'.join(kind.name.lower() for kind in Kind)})/(\d{{1,5}})/(\d{{1,5}})/(\w+)/(.*)", re.S)
-"""Of a row, within its group: its kind, lane and depth, and its track's role and name. Marks hold these."""
+"""Of a row, within its group: its kind, lane and depth, and its track's role, name and source. Marks hold these."""
 
 
 class Group(NamedTuple):
@@ -61,6 +62,7 @@ class Groups:
         uses: Counter[str] = Counter()
         used = unique(rows.track[rows.kind != Kind.FLOW]).tolist()
         used.sort(key=lambda id: (catalog.threads[catalog.tracks[id].thread].name, *_track_order(index, id)))
+        names = distinct_track_names(index, used)
         for id in used:
             track = catalog.tracks[id]
             thread = catalog.threads[track.thread]
@@ -77,7 +79,7 @@ class Groups:
             if key not in groups:
                 groups[key] = len(self.groups)
                 label = (
-                    thread.label if whole_thread else track.name or ("async" if track.role is Role.ASYNC else "events")
+                    thread.label if whole_thread else names[id] or ("async" if track.role is Role.ASYNC else "events")
                 )
                 path = f"{self.processes[processes[thread.process_key]].path}/{thread.tid if whole_thread else label}"
                 uses[path] += 1
@@ -153,7 +155,8 @@ class Groups:
         rows = self.index.rows
         track = self.index.catalog.tracks[rows.track[row]]
         kind = Kind(rows.kind[row]).name.lower()
-        return f"{kind}/{rows.lane[row]}/{rows.depth[row]}/{track.role.name.lower()}/{track.name}"
+        name = f"{kind}/{rows.lane[row]}/{rows.depth[row]}/{track.role.name.lower()}/{track.name}"
+        return name + source_suffix(self.index, track.source)
 
     def row_named(self, group: str, row_name: str) -> int | None:
         if group not in self.by_path or not (found := ROW_NAME.fullmatch(row_name)):
@@ -161,9 +164,13 @@ class Groups:
         kind, lane, depth, role, name = found.groups()
         for id in self.groups[self.by_path[group]].tracks:
             track = self.index.catalog.tracks[id]
-            if (track.role.name.lower(), track.name) == (role, name):
+            if (
+                track.role.name.lower() == role
+                and name.removesuffix(source_suffix(self.index, track.source)) == track.name
+            ):
                 row = int(self.index.rows.find(row_key(id, Kind[kind.upper()], int(lane), int(depth))))
-                return row if row >= 0 else None
+                if row >= 0:
+                    return row
         return None
 
     def spot_of(self, id: int) -> Spot:
@@ -187,6 +194,6 @@ class Groups:
         return int(event["id"][0]) if event["start"][0] == spot.start_ns else None
 
 
-def _track_order(index: Index, id: int) -> tuple[Role, str]:
+def _track_order(index: Index, id: int) -> tuple[Role, int, str]:
     track = index.catalog.tracks[id]
-    return track.role, track.name
+    return track.role, track.source, track.name
