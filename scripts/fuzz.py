@@ -45,6 +45,9 @@ SEED_FILES = {
     "oprofile": "samples/*opreport*",
     "folded": "samples/*.folded",
     "addresses": "samples/*.csv samples/plain-*",
+    "pprof": "profiles/*.pb.gz",
+    "cpuprofile": "profiles/*.cpuprofile",
+    "speedscope": "profiles/*.speedscope.json*",
     "sysprof": "sysprof/*.syscap",
     "sysprof-cat": "sysprof/*.cat.txt",
 }

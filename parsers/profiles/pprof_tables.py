@@ -1,4 +1,4 @@
-"""The tables of a pprof file, joined. They come in any order, so all are found before any is read.
+"""The tables of a pprof file, joined. They come in any order, so the samples are read in a second pass.
 
 sample ──▶ locations, leaf first ──▶ lines, innermost inlined first ──▶ function
                └──▶ mapping
@@ -19,14 +19,16 @@ from ..common.address_maps import KERNEL, mapping_of
 from ..contract import Sink, Work
 from ..json.values import identifier
 from ..protobuf.lockstep import Messages, Strings, whole
+from ..protobuf.message import BYTES
 from ..source import Input
 
-MAX_BYTES = 64 << 20
+MAX_TABLE_BYTES = 32 << 20
 BAD_RECORD = Problem("bad_record", "A sample that is damaged, or has the wrong number of values, was skipped.")
 
 _UNITS = {"nanoseconds": ("ns", 1), "microseconds": ("ns", 1e3), "milliseconds": ("ns", 1e6), "seconds": ("ns", 1e9)}
 _UNITS |= {"bytes": ("bytes", 1), "kilobytes": ("bytes", 1 << 10), "cycles": ("cycles", 1)}
-_BATCH = 1 << 14
+_SAMPLE = 2
+_MOSTLY = (_SAMPLE, 4, 5, 6)
 _UNKNOWN = "[unknown]"
 
 
@@ -69,24 +71,42 @@ class _SampleType(NamedTuple):
 
 def read_profile(input: Input, work: Work) -> dict[int, str]:
     """Returns the strings that labels use."""
-    if input.file.size > MAX_BYTES:
-        raise TraceError(
-            f"{input.name} is a pprof file of over {MAX_BYTES >> 20} MB; cut it down with pprof -proto -focus=REGEX"
-        )
-    profile, out = whole(input.file.read(0, input.file.size), mostly=(2, 4, 5, 6)), work.out
+    source, out = input.file, work.out
+    tables, parts = _divide(input, work.chunk_bytes)
+    profile = whole(tables, _MOSTLY)
     texts = _Texts(profile)
     types = _sample_types(input.name, profile, texts, out)
-    out.problem(TRUNCATED, None, not profile.is_whole[0])
+    out.problem(TRUNCATED, parts[-1][1], parts[-1][1] < source.size)
     _describe(profile, texts, out)
-    locations, samples = _locations(profile, texts, out), profile.strings(2)
+    locations = _locations(profile, texts, out)
 
-    def read(first: int, out: Sink) -> Array:
-        return _read_samples(
-            samples.take(np.arange(first, min(first + _BATCH, len(samples.row)))), types, locations, texts, out
-        )
+    def read(part: tuple[int, int], out: Sink) -> Array:
+        samples = whole(source.read(*part), _MOSTLY).strings(_SAMPLE)
+        return _read_samples(samples, part[0], types, locations, texts, out) if len(samples.row) else integers([])
 
-    used = unique(integers([]), *work.map(read, range(0, len(samples.row), _BATCH)))
+    used = unique(*work.map(read, parts, [stop - start for start, stop in parts]))
     return dict(zip(used.tolist(), texts.of(used), strict=True))
+
+
+def _divide(input: Input, size: int) -> tuple[bytes, list[tuple[int, int]]]:
+    """All that is not a sample; and stretches of whole fields, of about `size` bytes, up to any damage."""
+    tables, parts, at, reach = bytearray(), [], 0, size
+    while at < input.file.size:
+        fields = whole(input.file.read(at, at + reach), _MOSTLY)
+        is_good = fields.tags != 0
+        if len(ends := fields.ends[is_good]):
+            is_kept = np.repeat(fields.tags[is_good] != _SAMPLE << 3 | BYTES, np.diff(ends, prepend=0))
+            tables += fields.wire.bytes[: ends[-1]][is_kept].data
+            parts.append((at, at := at + int(ends[-1])))
+            reach = size
+        elif at + reach >= input.file.size or (reach := reach * 4) > MAX_TABLE_BYTES:
+            break
+        if len(tables) > MAX_TABLE_BYTES:
+            raise TraceError(
+                f"{input.name} has over {MAX_TABLE_BYTES >> 20} MB of functions and locations; "
+                "cut it down with pprof -proto -focus=REGEX"
+            )
+    return bytes(tables), parts
 
 
 def _sample_types(name: str, profile: Messages, texts: _Texts, out: Sink) -> list[_SampleType]:
@@ -150,14 +170,16 @@ def _locations(profile: Messages, texts: _Texts, out: Sink) -> _Locations:
     return _Locations(_Rows(locations), first, count, frames)
 
 
-def _read_samples(fields: Strings, types: list[_SampleType], locations: _Locations, texts: _Texts, out: Sink) -> Array:
+def _read_samples(
+    fields: Strings, offset: int, types: list[_SampleType], locations: _Locations, texts: _Texts, out: Sink
+) -> Array:
     """Returns the numbers of the strings that their labels use."""
     samples = fields.messages()
     ids, values, labels = samples.numbers(1), samples.numbers(2), samples.children(3)
     is_good = samples.is_whole & (np.bincount(values.row, minlength=samples.count) == len(types))
     # A field's tag is one byte, and its length follows as a varint.
     size = fields.stop - fields.start
-    locators = fields.start - 2 - sum(size >> shift > 0 for shift in (7, 14, 21))
+    locators = offset + fields.start - 2 - sum(size >> shift > 0 for shift in (7, 14, 21))
     out.located_problem(BAD_RECORD, locators[~is_good])
 
     rows = locations.rows(ids.value)

@@ -96,7 +96,7 @@ def test_random_stacks_add_up_in_every_format(load, seed):
     inlined = ["".join(name + random.choice("+ ") for name in stack)[:-1].split() for stack in stacks]
     samples = [(stack, [weight]) for stack, weight in zip(inlined, weights, strict=True)]
     small = {"chunk_bytes": 300, "piece_bytes": 900}
-    assert top(load(pprof(samples, random=random))) == sums(stacks, weights)
+    assert top(load(pprof(samples, random=random), **small)) == sums(stacks, weights)
     assert top(load(encoded(speedscope(sampled(stacks, weights))), **small)) == sums(stacks, weights)
     deltas = [random.randrange(-5, 99) for _ in stacks]
     trace = load(encoded(cpuprofile(stacks, deltas)), **small)
