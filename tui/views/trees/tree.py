@@ -478,8 +478,9 @@ class TreeView(View[TreeState]):
     @property
     def _can_fold_numbers(self) -> bool:
         """Whether the cursor is on a span such as `step#16`, whose like each have a tree of their own."""
-        subject = self.subject()
-        return bool(subject and subject.is_by_name and pattern_of(subject.name) != subject.name)
+        if not (subject := self.subject()) or not subject.is_by_name or pattern_of(subject.name) == subject.name:
+            return False
+        return bool(self.branch.siblings.calls[self.branch.place] == 1)  # not `wait4`
 
     def sort_by(self, key: str, reverse: bool) -> None:
         if key not in self.sorts or reverse:
