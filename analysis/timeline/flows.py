@@ -1,18 +1,22 @@
 """Following flows and wake-ups from an event to the one that it caused, or back."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import ranges, unique
 from ...core.model import Array, FlowStep, Kind, Role
-from ...index.reading.search import ids_at, ordinal_of, row_ordinals, search_rows
+from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, select
 from .navigation import events_at, step
 
 _MAX_POINTS = 4096
 _MAX_CHECKED = 16
+_FIRST_REACH_NS = 1_000_000
+_MAX_PAGES = 8192
+"""Beyond so many, whole blocks are quicker to read."""
 
 
 class Link(NamedTuple):
@@ -84,18 +88,35 @@ def other_end(index: Index, point_id: int, forward: bool) -> int | None:
 
 
 def other_ends(index: Index, point_ids: list[int], forward: bool) -> list[int | None]:
-    """The same for several, in one pass over the flows."""
+    """The same for several. Ends are near each other as a rule, so the search widens from them."""
     if not point_ids:
         return []
-    own = index.events(point_ids)
+    own, header = index.events(point_ids), index.header
+    first, last = int(own["start"].min()), int(own["start"].max())
+    rows, reach = np.flatnonzero(index.rows.kind == Kind.FLOW), _FIRST_REACH_NS
+    while True:
+        times = (first, last + reach) if forward else (first - reach, last)
+        pages, _ = pages_between(index, rows, *times)
+        if len(pages) > _MAX_PAGES:
+            scope = Scope(first) if forward else Scope(None, last)
+            return _nearest_ends(own, select(index, scope, [Kind.FLOW]), forward)
+        points = index.events(page_events(index, pages))
+        found = _nearest_ends(
+            own, [points.where((points["start"] >= times[0]) & (points["start"] <= times[1]))], forward
+        )
+        if None not in found or reach > header.end_ns - header.start_ns:
+            return found
+        reach *= 32
+
+
+def _nearest_ends(own: Events, batches: Iterable[Events], forward: bool) -> list[int | None]:
     sign, wanted = (1, FlowStep.IN) if forward else (-1, FlowStep.OUT)
-    found: list[list[tuple[int, int]]] = [[] for _ in point_ids]
-    scope = Scope(int(own["start"].min())) if forward else Scope(None, int(own["start"].max()))
-    for points in select(index, scope, [Kind.FLOW]):
+    found: list[list[tuple[int, int]]] = [[] for _ in range(len(own))]
+    for points in batches:
         points = points.where(np.logical_or.reduce([points["key"] == key for key in unique(own["key"])]))
         if len(points := points.where(points["step"] & wanted > 0)):
             times, ids = sign * points["start"], points["id"]
-            for nearest, id, key, time in zip(found, point_ids, own["key"], sign * own["start"], strict=True):
+            for nearest, id, key, time in zip(found, own["id"], own["key"], sign * own["start"], strict=True):
                 if (beyond := (points["key"] == key) & (times >= time) & (ids != id)).any():
                     nearest.append(min(zip(times[beyond].tolist(), ids[beyond].tolist(), strict=True)))
     return [min(nearest)[1] if nearest else None for nearest in found]
