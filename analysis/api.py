@@ -97,11 +97,22 @@ class Trace(Symbolized):
         first = self._query(range, where).branches(source, by, _parsed(transforms), invert, callers)
         return (branch.row() for branch in heaviest(first, top))
 
+    def summary(self, *, top: int | None = None, range: str | None = None, where: str | None = None) -> dict[str, Any]:
+        """What is slow and why, most time lost first; where the busy time went; a start-up, and its processes."""
+        return self._query(range, where).summary().as_dict(top)
+
     def explain(
-        self, name: str, *, top: int | None = None, range: str | None = None, where: str | None = None
+        self,
+        name: str | None = None,
+        *,
+        at: str | None = None,
+        period: bool = False,
+        top: int | None = None,
+        range: str | None = None,
+        where: str | None = None,
     ) -> dict[str, Any]:
-        """Why the slowest span of this name took longer than the median one."""
-        return self._query(range, where).explain(name).as_dict(top)
+        """Why the slowest span, or `period`, of this name took longer than the median; or where a range `at` went."""
+        return self._query(range, where).explain_asked(name, at, period).as_dict(top)
 
     def periods(
         self,

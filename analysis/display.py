@@ -20,8 +20,11 @@ from ..core.units import (
 from .tables.table import Row, measure_name
 
 if TYPE_CHECKING:
+    from ..index.reading.store import Index
     from .events.records import Event
-    from .explain.explanation import Explanation, Part
+    from .explain.chain import Hop
+    from .explain.explanation import Explanation
+    from .explain.parts import Part
     from .tables.kinds import StatKind
 
 SECTION_TITLES = {
@@ -29,8 +32,10 @@ SECTION_TITLES = {
     "thread": "the thread",
     "calls": "system calls",
     "functions": "hottest functions, samples",
+    "meanwhile": "busy meanwhile, with no known link",
 }
 PART_TITLES = ("this", "typical", "extra", "count")
+HOP_TITLES = ("the chain", "start", "for", "what it did")
 
 
 def summary_row(event: "Event", origin_ns: int) -> dict[str, str]:
@@ -55,6 +60,24 @@ def part_cells(found: "Explanation", section: str, part: "Part") -> list[str]:
         counts += f"/{part.typical.events:,}"
         compared = [text(part.typical.amount), f"+{text(part.extra)}" if part.extra > 0 else text(part.extra)]
     return [part.label, text(part.this.amount), *compared, "" if section == "functions" else counts]
+
+
+def hop_cells(index: "Index", hop: "Hop") -> dict[str, str]:
+    """By `HOP_TITLES`."""
+    from .explain.wording import doing
+
+    start, end = hop.times
+    link = (
+        ""
+        if not hop.link or hop.link.thread is None
+        else f" ({'inferred from ' * bool(hop.link.advice)}{hop.link.how})"
+    )
+    cells = (
+        index.catalog.threads[hop.thread].label,
+        format_time(start - index.header.start_ns),
+        format_duration(end - start),
+    )
+    return dict(zip(HOP_TITLES, (*cells, doing(hop) + link), strict=True))
 
 
 def period_phrases(summary: dict[str, Any]) -> tuple[list[str], list[str]]:

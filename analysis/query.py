@@ -6,6 +6,7 @@ Each imports its own code, so that a command loads only what it asks.
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ..core.errors import TraceError
 from ..index.reading.store import Index
 from .scope.filter_syntax import quote
 from .scope.selection import Scope, compiled
@@ -15,6 +16,8 @@ from .symbolized import Symbolized
 if TYPE_CHECKING:
     from .events.ordering import Listing
     from .explain.explanation import Explanation
+    from .explain.subjects import Subject
+    from .findings.summary import Summary
     from .profiles.branches import Branches
     from .profiles.call_tree import CallTree
     from .profiles.top import Top
@@ -104,10 +107,29 @@ class Query:
         tree = self.tree(source, by, transforms, strict=True)
         return roots(tree, invert) if callers is None else around(tree, tree.functions.require(callers), upward=True)
 
-    def explain(self, name: str, id: int | None = None) -> "Explanation":
-        from .explain.explanation import explain
+    def summary(self) -> "Summary":
+        from .findings.summary import Summary
 
-        return explain(self.trace.profile, self.scope, name, id)
+        return Summary(self.trace, self.scope)
+
+    def explain(self, what: "str | int | Subject") -> "Explanation":
+        """The slowest span of a name, the event with an id, or a subject from a finding or from `explain.subjects`."""
+        from .explain.subjects import an_event, explain, explain_name
+
+        if isinstance(what, str):
+            return explain_name(self.trace.profile, self.scope, what)
+        return explain(self.trace.profile, an_event(self.index, self.scope, what) if isinstance(what, int) else what)
+
+    def explain_asked(self, name: str | None, at: str | None, period: bool) -> "Explanation":
+        """By the texts that the command and the API are given."""
+        from .explain.subjects import a_range, a_slow_period
+
+        if (name is None) == (at is None) or (period and name is None):
+            raise TraceError("give either a name, or a range to explain")
+        if name is not None:
+            return self.explain(a_slow_period(self.periods(name, 1), 0) if period else name)
+        start, end = Scope(*parse_range(self.index, at or "")).limits(self.index)
+        return self.explain(a_range(self.index, self.scope, start, min(end, self.index.header.end_ns)))
 
     def periods(self, name: str, keep: int | None) -> "Periods":
         from .tables.periods import Periods

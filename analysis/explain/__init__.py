@@ -1,1 +1,1 @@
-"""Why one span took longer than a typical one of its name."""
+"""Where the time of one thread went over one stretch, and whom it waited for."""

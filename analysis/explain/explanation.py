@@ -1,92 +1,125 @@
-"""One span set against the median instance of its name, part by part."""
+"""A span, a period, a state or a range of one thread, set against a typical one where it has a like."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...core.arrays import unique
-from ...core.errors import TraceError
-from ...core.model import Kind, Role
 from ...core.units import format_duration, format_number, format_time
-from ...index.reading.store import BlockEvents, Index
+from ...index.reading.store import Index
 from ..profiles.profile import Profile
-from ..scope.filter_syntax import quote
-from ..scope.name_patterns import pattern_instead
-from ..scope.naming_hint import no_such_name
-from ..scope.selection import Scope, restrict, select
-from ..tables.grouping import grouping_by
-from ..tables.statistics import of_spans, of_spans_named
 from ..tables.table import Row
-from .parts import ITSELF, UNKNOWN, Share, Shares, Span, by_descendant, by_state, by_system_call, culprit
+from ..timeline.busy import busy_of
+from .chain import Doing, Hop, follow
+from .links import rival_of, woken_by
+from .parts import Part, by_function, compared, paired
+from .stretch import ITSELF, NO_SPAN, Share, Stretch
+from .threads import event_of
+from .wording import CAUSE_LENGTH, advice_on, cause_of, doing, thread_name
 
-SECTIONS = ("spans", "thread", "calls", "functions")
+SECTIONS = ("spans", "thread", "calls", "functions", "meanwhile")
 _WAITS_LOOKED_INTO = 4
-
-
-@dataclass
-class Part:
-    name: str
-    detail: str
-    this: Share
-    typical: Share
-    is_state: bool = False
-    note: str = ""
-
-    @property
-    def extra(self) -> float:
-        return self.this.amount - self.typical.amount
-
-    @property
-    def label(self) -> str:
-        name = "waiting for a CPU" if self.is_state and self.name == "runnable" else self.name
-        detail = f" in {self.detail}" if self.is_state else f" {self.detail}"
-        return name + (detail if self.detail else "") + (f", {self.note}" if self.note else "")
+_OTHERS_SHOWN = 5
+_USUAL_SPREAD, _SHORT_SPREAD, _SHORT_NS = 0.2, 0.6, 5_000_000
+"""By how much of the median an instance may exceed it and still be ordinary. A span may by more, if that is short."""
 
 
 @dataclass
 class Explanation:
+    """The chain is quick, and the sections take a pass over all of the stretch: each is found when asked for."""
+
+    profile: Profile
     name: str
-    span: Span
-    typical: Span | None
-    instances: int
+    this: Stretch
+    typical: Stretch | None = None
+    instances: int = 1
     pattern: str = ""
     """That of the instances, if they are not just those of its name."""
-    sections: dict[str, list[Part]] = field(default_factory=dict)
-    """Each is sorted by how much it adds. `spans` and `thread` each add up to the whole."""
-    missing: list[str] = field(default_factory=list)
+    noun: str = ""
+    """What it is, unless it is a span: `period`, or `stretch`."""
+    late: "Explanation | None" = None
+    """Of a period of its name that lost far more than it did."""
+
+    @property
+    def index(self) -> Index:
+        return self.this.index
 
     @property
     def extra_ns(self) -> int:
-        return self.span.duration - (self.typical.duration if self.typical else 0)
+        return self.this.duration - (self.typical.duration if self.typical else 0)
 
     @property
     def headline(self) -> str:
-        span = self.span
-        start = format_time(span.start - span.index.header.start_ns)
-        thread = span.index.catalog.threads[span.thread].label
-        text = f"{self.name} took {format_duration(span.duration)} at {start} on {thread}"
+        this, start = self.this, format_time(self.this.start - self.index.header.start_ns)
+        place = f"{format_duration(this.duration)} at {start} on {self.index.catalog.threads[this.thread].label}"
+        if self.noun == "stretch":
+            return f"{self.name + ' for ' if self.name else 'The '}{place}."
+        text = f"{self.name} took {place}" if not self.noun else f"From one {self.name} to the next took {place}"
         if not self.typical:
             return f"{text}. It is the only one, so there is nothing typical to set it against."
         instances = f"{format_number(self.instances)} {self.pattern}".rstrip()
         return f"{text}; the median of {instances} took {format_duration(self.typical.duration)}."
 
     @property
+    def is_ordinary(self) -> bool:
+        spread = _SHORT_SPREAD if self.extra_ns < _SHORT_NS and not self.noun else _USUAL_SPREAD
+        return self.extra_ns <= (self.typical.duration * spread if self.typical else 0)
+
+    @cached_property
+    def chain(self) -> list[Hop]:
+        if self.late or self.is_ordinary:
+            return self.late.chain if self.late else []
+        return follow(self.profile, self.this, self.typical)
+
+    @property
     def cause(self) -> str:
-        """A wait that accounts for most of the extra time, or else the spans that add most."""
-        if self.extra_ns <= 0:
-            return "It is not slower than that."
-        waits = [part for part in self.sections.get("thread", ()) if part.name not in ("running", UNKNOWN)]
-        part = (waits or self.sections.get("calls") or self.sections["spans"])[0]
-        if 2 * part.extra < self.extra_ns or part in self.sections["spans"][:1]:
-            part = self.sections["spans"][0]
-        label = f"{self.name} itself" if part.name == ITSELF else part.label
-        whole = "the extra" if self.typical else "the"
-        text = f"{label}: {format_duration(part.extra)} of {whole} {format_duration(self.extra_ns)}"
-        if self.typical and part.this.events != part.typical.events:
-            times = "time" if part.this.events == 1 else "times"
-            text += f", {part.this.events:,} {times} where the median has {part.typical.events:,}"
-        return f"{text}."
+        if late := self.late:
+            start = format_time(late.this.end - self.index.header.start_ns, 10**6)
+            lead = f"More was lost at {start}, where one began {format_duration(late.extra_ns)} late: "
+            return lead + cause_of(self.chain, late.extra_ns, True, CAUSE_LENGTH - len(lead))
+        if self.chain:
+            return cause_of(self.chain, self.extra_ns, self.typical is not None)
+        return "Nothing is unusual: it took about as long as the others." if self.typical else "It took no time."
+
+    @cached_property
+    def sections(self) -> dict[str, list[Part]]:
+        """Each is sorted by how much it adds. `spans` and `thread` each add up to the whole."""
+        this, typical, found = self.this, self.typical, {"spans": compared("spans", self.this, self.typical)}
+        if this.is_async:
+            return found
+        found["thread"] = compared("states", this, typical) or self._by_cpu_time()
+        for part in found["thread"][:_WAITS_LOOKED_INTO]:
+            part.note = _ended_by(self.index, part.this.evidence) if part.is_state else ""
+        found["calls"] = [p for p in compared("calls", this, typical) if this.id is None or p.this.evidence != this.id]
+        own = by_function(self.profile, this) if len(this.rows.samples) else {}
+        found["functions"] = paired(own, by_function(self.profile, typical) if typical else {}) if own else []
+        found["meanwhile"] = _meanwhile(self.chain[-1]) if self.chain else []
+        return {section: parts for section, parts in found.items() if parts}
+
+    @property
+    def missing(self) -> list[str]:
+        """What the trace does not tell."""
+        if self.this.is_async:
+            return ["An async span has no thread of its own, so waits and samples are not laid to it."]
+        lacks = {
+            "thread": "No scheduler events cover it, so whether the thread ran or waited is not known.",
+            "functions": "No samples fall inside it, so no function is named.",
+        }
+        advice = [text for text in (advice_on(self.chain) if self.chain else ()) if text not in self.cause]
+        return advice + [text for section, text in lacks.items() if section not in self.sections]
+
+    def _by_cpu_time(self) -> list[Part]:
+        """Without the scheduler, a span's CPU time still tells running from not."""
+
+        def shares(span: Stretch | None) -> dict[tuple[str, str], Share]:
+            if not span or span.id is None or (cpu := int(self.index.events(span.id)["cpu"][0])) < 0:
+                return {}
+            cpu = min(cpu, span.duration)
+            return {("running", ""): Share(cpu, 1), ("off the CPU", ""): Share(span.duration - cpu, 1)}
+
+        own, usual = shares(self.this), shares(self.typical)
+        return sorted(paired(own, usual), key=lambda part: -part.extra) if own and (usual or not self.typical) else []
 
     def parts(self, section: str, top: int | None) -> list[Part]:
         """The first few, and one for all the others, so that they still add up."""
@@ -100,7 +133,7 @@ class Explanation:
         return [*parts[:top], Part(f"({len(parts) - top:,} others)", "", this, typical)]
 
     def rows(self, section: str, top: int | None = None) -> list[Row]:
-        unit, events = "" if section == "functions" else "_ns", self.span.index.events
+        unit, events = "" if section == "functions" else "_ns", self.index.events
         return [
             {
                 "name": part.name,
@@ -116,15 +149,33 @@ class Explanation:
             for part in self.parts(section, top)
         ]
 
+    def hops(self) -> list[Row]:
+        """The chain, from the waiter to the root."""
+        threads = [self.index.catalog.threads[hop.thread] for hop in self.chain]
+        return [
+            {
+                "pid": thread.pid,
+                "tid": thread.tid,
+                "thread": thread.name,
+                "start_ns": hop.times[0],
+                "duration_ns": hop.times[1] - hop.times[0],
+                "doing": doing(hop),
+                "link": hop.link and hop.link.how,
+                "inferred": bool(hop.link and hop.link.advice),
+            }
+            for hop, thread in zip(self.chain, threads, strict=True)
+        ]
+
     def as_dict(self, top: int | None = None) -> dict[str, Any]:
-        thread = self.span.index.catalog.threads[self.span.thread]
+        thread = self.index.catalog.threads[self.this.thread]
         return {
             "name": self.name,
             "cause": self.cause,
+            "chain": self.hops(),
             "pid": thread.pid,
             "tid": thread.tid,
-            "start_ns": self.span.start,
-            "duration_ns": self.span.duration,
+            "start_ns": self.this.start,
+            "duration_ns": self.this.duration,
             "instances": self.instances,
             "pattern": self.pattern or None,
             "typical_start_ns": self.typical and self.typical.start,
@@ -140,78 +191,31 @@ class Explanation:
         }
 
 
-def explain(profile: Profile, scope: Scope, name: str, id: int | None = None) -> Explanation:
-    """The span `id`, or else the slowest of this name or pattern in scope. A lone one is set against its pattern."""
-    index, named = profile.index, scope.narrowed(f"name={quote(name)}")
-    if id is not None and index.events(id)["kind"][0] != Kind.SPAN:
-        raise TraceError("only a span can be explained")
-    figures, pattern = next(iter(of_spans_named(index, scope, name)), {}), ""
-    if figures and id is None:
-        id = _lasting(index, named, figures["max_ns"])
-    if figures.get("count", 0) < 2 and (wanted := pattern_instead(name, occurs=id is not None)):
-        alike = scope.narrowed(f"pattern={quote(wanted)}")
-        row = next((row for part in of_spans(grouping_by(index, "pattern"), alike) for row in part.rows()), {})
-        if row.get("count", 0) > figures.get("count", 0):
-            figures, named, pattern = row, alike, wanted
-    if not figures and id is None:
-        raise no_such_name(index, scope, name, "span")
-    span = Span(index, _lasting(index, named, figures["max_ns"]) if id is None else id)
-    typical = Span(index, _lasting(index, named, figures["p50_ns"])) if figures.get("count", 0) > 1 else None
-    name = index.string(int(index.events(span.id)["name"][0])) if pattern else name
-    found = Explanation(name, span, typical, figures.get("count", 1), pattern)
-
-    def compare(section: str, divide: Any) -> bool:
-        if this := divide(span):
-            usual: Shares = divide(typical) if typical else {}
-            if section == "thread" and typical and not usual:
-                usual = {(UNKNOWN, ""): Share(typical.duration)}
-            parts = [
-                Part(key[0], key[1], this.get(key, Share(0)), usual.get(key, Share(0)), section == "thread")
-                for key in this | usual
-            ]
-            if section != "functions":  # those come as `top` orders them, by the weight of their samples
-                parts.sort(key=lambda part: (-part.extra, part.name, part.detail))
-            found.sections[section] = parts
-        return bool(this)
-
-    compare("spans", by_descendant)
-    if span.is_async:
-        found.missing.append("An async span has no thread of its own, so waits and samples are not laid to it.")
-        return found
-    if compare("thread", by_state):
-        for part in found.sections["thread"][:_WAITS_LOOKED_INTO]:
-            part.note = "" if part.this.evidence is None else culprit(index, part.this.evidence)
-    else:
-        found.missing.append("No scheduler events cover it, so whether the thread ran or waited is not known.")
-    compare("calls", by_system_call)
-    if not (profile.has_samples and compare("functions", lambda each: _by_function(profile, each))):
-        found.missing.append("No samples fall inside it, so no function is named.")
-    return found
+def _ended_by(index: Index, state_id: int | None) -> str:
+    """Who ended a wait, or who had the CPU meanwhile; nothing if the trace does not say."""
+    if state_id is None or (state := event_of(index, state_id)).name == "running":
+        return ""
+    link = (
+        rival_of(Stretch(index, state.thread, state.start, state.end))
+        if state.name == "runnable"
+        else woken_by(index, state)
+    )
+    if not link:
+        return ""
+    who = link.how if link.thread is None else index.catalog.threads[link.thread].label
+    return f"while {who} had {link.how}" if state.name == "runnable" else f"woken by {who}"
 
 
-def _lasting(index: Index, scope: Scope, duration_ns: int) -> int:
-    """A span in scope of just this duration. The directory of pages says which blocks can have one."""
-    blocks = unique(index.pages["event"][index.pages["peak"] >= duration_ns] >> 32).tolist()
-    for block in sorted(set(blocks) & set(index.find_blocks([Kind.SPAN]))):
-        events = BlockEvents(index, block)
-        if len(found := restrict(events.where(events["duration"] == duration_ns), scope)):
-            return int(found["id"][found["start"].argmin()])
-    raise AssertionError("statistics name a duration that no span has")
-
-
-def _by_function(profile: Profile, span: Span) -> Shares:
-    from ..profiles.top import Top
-
-    scope = span.on_thread(Role.THREAD)
-    table = Top(profile, scope).table(top=200)
-    evidence: dict[int, int] = {}
-    for samples in select(profile.index, scope, [Kind.SAMPLE]):
-        functions, firsts = np.unique(profile.stacks.innermost(samples["key"]), return_index=True)
-        evidence = dict(zip(functions.tolist(), samples["id"][firsts].tolist(), strict=True)) | evidence
-    return {
-        (row["name"], row["module"] if row["name"] == "[unknown]" else ""): Share(
-            row["self"], 0, evidence.get(function)
-        )
-        for function, row in zip(table.groups.tolist(), table.rows(), strict=True)
-        if row["self"]
-    }
+def _meanwhile(last: Hop) -> list[Part]:
+    """Where a wait leads to nobody, the busiest other threads and their longest spans. None of them is blamed."""
+    if last.doing in (Doing.RUNNING, Doing.SLEEPING, Doing.CALLING) or last.link:
+        return []
+    index, (start, end) = last.stretch.index, last.times
+    busy, parts = busy_of(index).between(start, end), []
+    for thread in np.argsort(-busy, kind="stable")[: _OTHERS_SHOWN + 1].tolist():
+        if thread != last.thread and busy[thread] * 20 >= end - start > 0:
+            spans = compared("spans", Stretch(index, thread, start, end), None)
+            span = next((part for part in spans if part.name not in (NO_SPAN, ITSELF)), None)
+            share = Share(int(busy[thread]), 1, span.this.evidence if span else None)
+            parts.append(Part(thread_name(index, thread), f"in {span.name}" if span else "", share, Share(0)))
+    return parts

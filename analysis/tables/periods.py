@@ -132,6 +132,15 @@ class Periods:
         )
         return int(next(select(self.index, scope, _KINDS, starting=(start, start)))["id"][0])
 
+    def starts_near(self, place: int, margin_ns: int) -> Array:
+        """On the track of one of the kept periods, from so long before it to so long after it."""
+        start, scope = (
+            int(self.starts[place]),
+            Scope(tracks=frozenset([int(self.tracks[place])]), where=self._scope.where),
+        )
+        times = start - margin_ns, start + int(self.lengths[place]) + margin_ns
+        return np.sort(np.concatenate([events["start"] for events in select(self.index, scope, _KINDS, times)]))
+
     def _in_order(self) -> Iterator[tuple[Array, Array]]:
         """Tracks and starts in order, in stretches that overlap by one; the last stretch first.
 

@@ -33,7 +33,8 @@ _WAITS = {
     "Qt": r"qt_safe_poll QWaitCondition::wait QSemaphore::acquire QThread::(?:wait|[mu]?sleep)",
     "libuv": r"uv_(?:cond_(?:timed)?wait|sem_wait|barrier_wait|thread_join|sleep)",
     "Python": r"thread\.(?:lock|RLock)\.(?:acquire|__enter__) thread\._?ThreadHandle\.join queue\.SimpleQueue\.get"
-    r" multiprocessing\.SemLock\.acquire time\.sleep select\.(?:e?poll\.poll|kqueue\.control|select)",
+    r" multiprocessing\.SemLock\.acquire time\.sleep select\.(?:e?poll\.poll|kqueue\.control|select)"
+    r" (?:Condition\.wait|Thread\.(?:join|_wait_for_tstate_lock)|\w*Selector\.select|Popen\._try_wait)\s\(.*",
     "uftrace": r"linux:schedule(?:\s\(pre-empted\))?",
     "Chromium and V8": r"ScopedBlockingCallWithBaseSyncPrimitives (?:base::)?WaitableEvent::(?:Timed)?Wait(?:Many)?"
     r" (?:base::)?ConditionVariable::(?:Timed)?Wait LayerTreeHost::WaitForCommitCompletion"
@@ -42,8 +43,11 @@ _WAITS = {
     "any program": r"[Ii]dle",
 }
 _WAITS_IF_LONG = (
-    r"readv? recv(?:from|m?msg)? connect io_uring_enter mq_(?:timed)?receive"
+    r"readv? recv(?:from|m?msg)? connect open(?:at2?)? io_uring_enter mq_(?:timed)?receive"
     r" (?:pthread|g|uv)_mutex_lock pthread_rwlock_(?:rd|wr)lock Q(?:Basic)?Mutex::lock(?:Internal)?"
+)
+_IDLE_WORDS = re.compile(
+    r"(?:(?<![A-Za-z])(?i:a?wait|idle|sleep|poll|park|join)|Await|Wait|Idle|Sleep)(?:ing)?(?![a-z])"
 )
 _WAITING_CATEGORIES = ("Remote execution queuing time", "action resource lock")
 """Bazel's, whose names do not tell."""
@@ -69,6 +73,11 @@ _PATTERNS = {
 def is_wait(name: str) -> bool:
     """Whether a span or a sampled function of this name does nothing but wait."""
     return _how_it_waits(name) >= _ALWAYS
+
+
+def sounds_idle(name: str) -> bool:
+    """Whether a program's own name for a span, such as `wait_for_job`, suggests waiting. It proves nothing."""
+    return bool(_IDLE_WORDS.search(name))
 
 
 def are_waits(spans: Events) -> Array:

@@ -36,8 +36,8 @@ def test_more_children_are_named_first(load):
 @pytest.mark.parametrize(
     ("state", "cause"),
     [
-        ("D", "blocked in openat /etc/slow, woken by hog 20: 30.0ms"),
-        ("R", "waiting for a CPU, while hog 20 had CPU 0: 30.0ms"),
+        ("D", "frame waited 31.0ms in openat /etc/slow for hog, which was running"),
+        ("R", "frame waited 30.0ms for a CPU behind hog, which was running"),
     ],
 )
 def test_a_wait_is_named_first(load, state, cause):
@@ -56,7 +56,7 @@ def test_a_blocking_read_in_an_strace_log_is_named_with_its_file(load):
             f'7 {second + 0.002 + took:.6f} access("MARK: END: dispatch", F_OK) = -1 ENOENT (None) <0.000001>',
         ]
     found = load("\n".join([*lines, ""]).encode()).explain("dispatch")
-    assert found["cause"] == "read /mnt/nfs/a: 79.0ms of the extra 79.0ms."
+    assert found["cause"].startswith("dispatch waited 79.0ms in read /mnt/nfs/a.")
 
 
 def test_the_hottest_function_inside_is_named(load):
@@ -119,7 +119,7 @@ def test_in_the_explorer_and_on_the_command_line(tmp_path, cli):
     assert "layout: 10.0ms of the extra 10.0ms." in screen.text
     assert "[Stats]" in screen.keys("q").lines[0]
     assert (screen.keys("X<enter>").event.name, screen.event.start_ns) == ("layout", 300 * MS)
-    assert "It is not slower" in screen.keys("2bX").text
+    assert "Nothing is unusual" in screen.keys("2bX").text
     screen.keys("uP:period 150ms<enter>")
     assert screen.lines[1].startswith("layout 3 periods · 1 over 150ms (33.3%) · 7.5/s")
     window = screen.keys("<enter>").timeline.viewport.window

@@ -121,7 +121,9 @@ ASLEEP = switch(2, "panel-700", "D", "gzip-655")
 )
 def test_a_wake_in_an_interrupt_is_not_laid_to_the_interrupted_thread(load, flags, waker):
     trace = load(waiting_for(ASLEEP, wake(50, "gzip-655", "panel-700", flags=flags)))
-    assert trace.explain("load")["cause"].startswith(f"blocked, woken by {waker}: 48.0ms")
+    found = trace.explain("load")
+    assert (found["thread"][0]["name"], found["thread"][0]["note"]) == ("blocked", f"woken by {waker}")
+    assert ("gzip" in found["cause"]) == (waker == "gzip 655")
 
 
 def test_the_second_half_of_an_early_wake_keeps_its_waker(load):
@@ -154,7 +156,8 @@ def test_lttng_tells_an_interrupt_by_the_spans_around_the_wake(play, around, wak
             (540, 0, "app:load_exit", {}),
         ]
     )
-    assert trace.explain("app:load")["cause"].startswith(f"blocked, woken by {waker}:")
+    found = trace.explain("app:load")
+    assert (found["thread"][0]["note"], waker in found["cause"]) == (f"woken by {waker}", True)
 
 
 @pytest.mark.parametrize("told_by", ["fork", "death", "exit"])

@@ -90,7 +90,7 @@ class ExplainView(TableView[ExplainState]):
 
 
 def _explain(query: Query, name: str, id: int | None) -> tuple[Explanation, list[_Row]]:
-    found, rows = query.explain(name, id), list[_Row]()
+    found, rows = query.explain(name if id is None else id), list[_Row]()
     for section in found.sections:
         if rows:
             rows.append(_Row([SECTION_TITLES[section], "", "", "", ""], is_title=True))

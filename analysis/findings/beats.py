@@ -1,0 +1,128 @@
+"""Anything that keeps a steady beat, and the beats that came late."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...core.arrays import Columns, concatenate, run_lengths, run_starts, take
+from ...core.columns import length, sort_table
+from ...core.model import Array, Kind, Role
+from ...index.reading.store import BlockEvents, Index, kept_on_index
+from ..explain.subjects import a_period
+from ..explain.threads import event_of, threads_of
+from ..scope.selection import select
+from ..timeline.waits import are_waits
+from .suspect import Loop, Run, Suspect
+
+MS = 1_000_000
+_SHORTEST_PERIOD = MS // 2
+_LEAST_BEATS = 12
+_ON_TIME = 0.15
+"""How far from the median a period may be."""
+_STEADY = 0.7
+"""The share of periods that must be on time. They must also fill half of the time, or they are only bursts."""
+_LATE = 0.35
+_EVENTS_AT_ONCE = 1 << 19
+_SERIES_JUDGED = 400
+_LATE_BEATS_KEPT = 24
+
+
+def beats(run: Run) -> tuple[list[Suspect], list[Loop]]:
+    """A *series* is the starts of one name on one track; or of a thread's states, the moments when it goes to sleep."""
+    suspects, loops = list[Suspect](), list[Loop]()
+    for table in _batches(run):
+        firsts = run_starts(table["series"])
+        counts = run_lengths(firsts, length(table))
+        for first, count in _likely(table["time"], firsts, counts):
+            series = take(table, slice(first, first + count))
+            periods = np.diff(series["time"])
+            usual = int(np.argpartition(periods, (len(periods) - 1) // 2)[(len(periods) - 1) // 2])
+            median = int(periods[usual])
+            on_time = np.flatnonzero(np.abs(periods - median) <= median * _ON_TIME)
+            is_steady = len(on_time) >= len(periods) * _STEADY and periods[on_time].sum() * 2 >= periods.sum()
+            if is_steady and median >= _SHORTEST_PERIOD and len(on_time) >= _LEAST_BEATS - 2:
+                thread = event_of(run.index, int(series["id"][usual])).thread
+                loops.append(Loop(thread, int(series["time"][on_time[0]]), int(series["time"][on_time[-1] + 1])))
+                suspects += _late(run, series, periods, usual, on_time)
+    return suspects, loops
+
+
+def _batches(run: Run) -> Iterator[Columns]:
+    """In order of series and time. A series that goes on in the next batch counts as two."""
+    waiting: list[Columns] = []
+    for events in select(run.index, run.scope, [Kind.SPAN, Kind.INSTANT, Kind.ACTIVITY]):
+        if len(events := _sparse(events)):
+            series = events["track"] << 32 | events["name"]
+            waiting.append({"series": series, "time": events["start"], "id": events["id"]})
+        if sum(map(length, waiting)) >= _EVENTS_AT_ONCE:
+            yield sort_table(concatenate(waiting), "series", "time")
+            waiting = []
+    if waiting:
+        yield sort_table(concatenate(waiting), "series", "time")
+
+
+def _sparse(events: BlockEvents) -> BlockEvents:
+    """Without the names that are too frequent in their block to be a beat, which in a dense trace is nearly all."""
+    index, block = events.index, events.block
+    tracks = int(index.blocks["last_track"][block] - index.blocks["first_track"][block]) + 1
+    most = tracks * (int(index.blocks["last"][block] - index.blocks["first"][block]) // _SHORTEST_PERIOD + 2)
+    if most < len(events):
+        names = events["name"] - events["name"].min()
+        events = events.where(np.bincount(names).take(names) <= most)
+    if events.kind is Kind.ACTIVITY:
+        return events.where(_tracks(index)["woken"][events["track"]] & np.isin(events["name"], _sleeping(index)))
+    is_own = _tracks(index)["own"][events["track"]]
+    return events.where(is_own if is_own.all() else is_own | threads_of(index).are_calls(events))
+
+
+@kept_on_index(1)
+def _tracks(index: Index) -> Columns:
+    """Masks: those of a program's `own` events, as the kernel's may be an interrupt's; the states of threads that are
+    `woken`, unless no wake-up was recorded."""
+    tracks, rows = index.catalog.tracks, index.rows
+    has_flows = np.isin(np.arange(len(tracks)), rows.track[rows.kind == Kind.FLOW])
+    is_state = index.track_roles == Role.STATE
+    return {
+        "own": np.array([track.role is Role.THREAD and track.name != "kernel" for track in tracks], bool),
+        "woken": is_state & has_flows if (is_state & has_flows).any() else is_state,
+    }
+
+
+@kept_on_index(1)
+def _sleeping(index: Index) -> list[int]:
+    return index.ids_of("sleeping")
+
+
+def _likely(times: Array, firsts: Array, counts: Array) -> Iterator[tuple[int, int]]:
+    """The series in which many periods are like the one before them, those that last longest first."""
+    periods = np.diff(times, append=times[-1])
+    is_like = (np.abs(np.diff(periods, prepend=0)) <= periods * 2 * _ON_TIME) & (periods >= _SHORTEST_PERIOD)
+    steady = np.add.reduceat(is_like.astype(np.int32), firsts)
+    likely = np.flatnonzero((counts >= _LEAST_BEATS) & (steady * 2 >= counts))
+    lasts = times[firsts[likely] + counts[likely] - 1] - times[firsts[likely]]
+    chosen = likely[np.argsort(-lasts, kind="stable")[:_SERIES_JUDGED]]
+    return zip(firsts[chosen].tolist(), counts[chosen].tolist(), strict=True)
+
+
+def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array) -> Iterator[Suspect]:
+    """Between the first few beats on time and the last few: a loop starts and stops irregularly."""
+    index, median = run.index, int(periods[usual])
+    usual_jitter, wide_jitter = np.quantile(np.abs(periods - median), [0.5, 0.85])
+    least = max(median * _LATE, 10 * usual_jitter, 5 * wide_jitter, min(8 * MS, run.duration // 20), MS)
+    late = np.flatnonzero(periods - median >= least)
+    late = late[(late > on_time[2]) & (late < on_time[-1])]
+    if len(late) > len(periods) // 6:
+        return
+    ids, times = series["id"], series["time"]
+    opener = index.events(int(ids[usual]))
+    is_indirect = bool(
+        opener["kind"][0] == Kind.ACTIVITY or threads_of(index).are_calls(opener)[0] or are_waits(opener)[0]
+    )
+    spread = int(len(on_time) < len(periods) * 0.85 or len(late) > max(len(periods) // 40, 1))
+    name = index.string(int(opener["name"][0]))
+    for place in late[np.argsort(-periods[late], kind="stable")[:_LATE_BEATS_KEPT]].tolist():
+        own, typical = ((int(times[at]), int(times[at + 1])) for at in (place, usual))
+        subject = a_period(name, int(opener["thread"][0]), own, typical, len(periods))
+        yield Suspect(
+            "late", subject, int(periods[place]) - median, int(ids[place]), is_indirect=is_indirect, spread=spread
+        )

@@ -1,0 +1,125 @@
+"""Storms of small system calls: lookups that fail or repeat, and reads and writes of a few bytes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+
+from ...core.model import Array, Kind, Role
+from ...core.units import format_bytes, format_duration
+from ...index.reading.search import page_events
+from ...index.reading.store import Events
+from ..explain import system_calls
+from ..explain.subjects import Place, Subject
+from ..explain.system_calls import Call, calls_of, kind_of
+from ..explain.threads import listed, threads_of
+from ..explain.wording import clipped, thread_name
+from ..scope.selection import restrict
+from .suspect import Run, Suspect
+
+_LEAST_CALLS = 500
+_LEAST_SHARE = 0.12
+_DENSE_NS = 1_000_000
+"""In a storm, calls start at most so far apart."""
+_SMALL_BYTES = 128
+_PAGES_READ = 4096
+_CALLS_LOOKED_AT = 300
+_MOST_OF = 0.7
+_LOOKUP = ("stat", "access", "open", "readlink", "getxattr")
+
+
+def storms(run: Run) -> Iterator[Suspect]:
+    index, threads, pages = run.index, threads_of(run.index), run.index.pages
+    if not threads.has_calls:
+        return
+    rows = (index.rows.kind == Kind.SPAN) & (index.track_roles[index.rows.track] == Role.THREAD)
+    is_dense = (pages["count"] >= 16) & (pages["last"] - pages["start"] <= pages["count"].astype(np.int64) * _DENSE_NS)
+    dense = np.flatnonzero(run.pages(rows) & is_dense)
+    dense = dense[threads.are_calls(index.events(pages["event"][dense]))]
+    if not len(dense):
+        return
+    # Where there are too many to read, each page that is read stands for `scale`.
+    read = dense[:: -(-len(dense) // _PAGES_READ)]
+    scale, calls = len(dense) / len(read), index.events(page_events(index, read))
+    # A call costs the time until the next one starts: a recorder's overhead and the caller's own lie between them.
+    costs = np.where(np.diff(calls["id"], append=0) == 1, np.diff(calls["start"], append=0), calls["duration"])
+    costs = np.where(costs < 0, calls["duration"], costs).clip(max=max(10 * int(np.median(costs)), 1))
+    wanted = np.isin(calls["id"], restrict(calls, run.scope)["id"]) & threads.are_calls(calls)
+    calls, costs = calls.where(wanted), costs[wanted]
+    least = max(run.duration, int(costs.sum() * scale)) * _LEAST_SHARE
+    names, places = np.unique(calls["name"], return_inverse=True)
+    families = np.array([_family(name) for name in index.strings(names)], object)[places]
+    for family in ("lookup", "read", "write"):
+        own = families == family
+        if costs[own].sum() * scale >= least:
+            yield from _storm(run, calls.where(own), costs[own] * scale, scale, least)
+
+
+def _family(name: str) -> str:
+    if name in system_calls.READS | system_calls.WRITES:
+        return "read" if name in system_calls.READS else "write"
+    return "lookup" if any(word in name for word in _LOOKUP) else ""
+
+
+def _storm(run: Run, calls: Events, costs: Array, scale: float, least: float) -> Iterator[Suspect]:
+    index = run.index
+    seen = calls_of(index, listed(index.events(calls["id"][:: -(-len(calls) // _CALLS_LOOKED_AT)])))
+    is_lookup = _family(seen[0].name) == "lookup"
+    failed = [call for call in seen if call.error]
+    if is_lookup:
+        small = failed if len(failed) * 2 >= len(seen) else seen
+    else:
+        small = [call for call in seen if call.error or 0 <= (call.result or 0) <= _SMALL_BYTES]
+    if not small:
+        return
+    place, is_folder = _place([call.file for call in small], is_lookup)
+    details, of_call = np.unique(calls["detail"], return_inverse=True)
+    is_there = np.array([file == place or (is_folder and file.startswith(place)) for file in index.strings(details)])
+    there = is_there[of_call] if place else np.ones(len(calls), bool)
+    small = [call for call in small if not place or call.file.startswith(place)]
+    share = len(small) / max(sum(not place or call.file.startswith(place) for call in seen), 1)
+    calls, lost = calls.where(there), int(costs[there].sum() * share)
+    count = round(len(calls) * scale * share)
+    is_pointless = not is_lookup or small[0].error or place
+    if lost < least or count < _LEAST_CALLS or not is_pointless:
+        return
+    edges = np.sort(calls["start"])[[len(calls) // 200, -1 - len(calls) // 200]].tolist()
+    thread = int(np.bincount(calls["thread"]).argmax())
+    own = calls.where((calls["thread"] == thread) & (calls["start"] >= edges[0]))
+    names = [name for name, n in Counter(call.name for call in small).most_common(2) if n * 10 >= len(small)]
+    name = " and ".join(names)
+    about = f"{count:,}" if scale == 1 and share == 1 else f"about {int(float(f'{count:.2g}')):,}"
+    where = f" {'under' if is_folder else 'on'} {clipped(place, 56)}" if place else ""
+    what, how = _described(small, name, is_lookup)
+    title = f"{about} {what}{where} took {format_duration(lost)}"
+    cause = f"{clipped(thread_name(index, thread), 40)} called {name} {about} times{where}; {how}."
+    subject = Subject(names[0], Place(thread, *edges), noun="stretch")
+    yield Suspect("storm", subject, lost, int(own["id"][own["start"].argmin()]), title[0].upper() + title[1:], cause)
+
+
+def _place(files: list[str], may_be_folder: bool) -> tuple[str, bool]:
+    """The file that most of them are, or else the deepest folder that most are in."""
+    file, count = Counter(files).most_common(1)[0]
+    if count >= len(files) * (_MOST_OF if may_be_folder else 0.5):
+        return file, False
+    folders = Counter(path[: cut + 1] for path in files for cut, letter in enumerate(path) if letter == "/" and cut)
+    return max((folder for folder, n in folders.items() if n >= len(files) * _MOST_OF), key=len, default=""), True
+
+
+def _described(calls: list[Call], name: str, is_lookup: bool) -> tuple[str, str]:
+    """What they are called, and what is wrong with them."""
+    if len(errors := [call.error for call in calls if call.error]) * 2 >= len(calls):
+        example = clipped(calls[len(calls) // 2].file, 60)
+        such = f", such as {example}" if is_lookup and kind_of(example) == "file" else ""
+        return (
+            f"failed {'lookups' if is_lookup else f'{name} calls'}",
+            f"they fail with {Counter(errors).most_common(1)[0][0]}{such}",
+        )
+    if is_lookup:
+        distinct = len({call.file for call in calls})
+        return f"{name} calls", "it looks at the same files again and again" if distinct * 2 <= len(
+            calls
+        ) else "one for each file"
+    size = int(median(call.result or 0 for call in calls))
+    return f"small {name} calls", f"each moves {'1 byte' if size == 1 else format_bytes(size).replace(' B', ' bytes')}"
