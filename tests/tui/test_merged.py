@@ -27,7 +27,7 @@ def test_other_tabs_get_no_word_and_one_tab_has_nothing_to_merge(tmp_path):
     assert "nothing to merge with" in explore(other).keys(":merge<enter>").text
 
 
-def test_search_and_marks_keep_to_the_row_of_their_source():
+def test_rows_name_their_source_and_marks_keep_to_it():
     screen = explore(FOLDER)
     screen.keys("/name=futex tid:23458 dur>50ms dur<70ms<enter>ma")
     call = screen.event
@@ -35,3 +35,5 @@ def test_search_and_marks_keep_to_the_row_of_their_source():
     assert screen.keys("/save_cache<enter>").event.tid == 23912
     assert screen.keys("'a").event == call
     assert explore(STRACE).keys("'a").event.duration_ns == call.duration_ns
+    labels = [line[:20].split()[:1] for line in screen.keys(":threads player<enter>").lines]
+    assert {"app", "lttng", "perf", "strace"} <= {label[0].partition(".")[0] for label in labels if label}

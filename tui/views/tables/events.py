@@ -101,6 +101,7 @@ class EventsView(TableView[EventsState]):
         index, listing, state = self.index, self.listing(), self.state
 
         has_cpu, is_one_name = has_cpu_time(index), bool(state.of and state.of.term.startswith("name="))
+        places = ["thread", "source"] if len(index.header.sources) > 1 else ["thread"]
 
         def rows(first: int, stop: int) -> list[list[str]]:
             ids, found = self.ids(first, stop), []
@@ -111,7 +112,8 @@ class EventsView(TableView[EventsState]):
                     row["name"] = event.detail
                 times = [event.self_ns if event.kind == "span" else None, *([event.cpu_ns] if has_cpu else [])]
                 texts = ["" if time is None else format_duration(time) for time in times]
-                found.append([f"{row['name']}  {about}".rstrip(), row["start"], row["duration"], *texts, row["thread"]])
+                where = [row[key] for key in places]
+                found.append([f"{row['name']}  {about}".rstrip(), row["start"], row["duration"], *texts, *where])
             return found
 
         start_cells = len(format_time(index.header.end_ns - index.header.start_ns))
@@ -123,7 +125,10 @@ class EventsView(TableView[EventsState]):
                 Column("duration", 8),
                 Column("self", cells),
                 *([Column("cpu", cells)] if has_cpu else []),
-                Column("thread", max(self.context.width // (6 if has_cpu else 5), 8), is_text=True),
+                *(
+                    Column(key, max(self.context.width // (2 + 3 * len(places) + has_cpu), 8), is_text=True)
+                    for key in places
+                ),
             ],
             len(listing),
             rows,

@@ -16,6 +16,7 @@ from .outline import Outline
 from .painter import Painter
 
 _NOUNS = {Role.THREAD: "thread", Role.ASYNC: "async track", Role.COUNTER: "counter", Role.DEVICE: "device"}
+_ENDINGS = re.compile(r"(?<=.)(?:\.[a-z]\w*)+$")
 _JUST_THREAD = re.compile(r"^[Tt]hread[ -](?=\d+ \()")
 """Python's `Thread-1 (parse)` and PyTorch's `thread 5555 (python)` can do without it."""
 
@@ -61,7 +62,17 @@ def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cel
         text = "all others" if rows.lane[row] == PILE else "overlapping"
     else:
         text = track.name if above < 0 or rows.track[above] != rows.track[row] else ""
+    index, sources = groups.index, groups.index.header.sources
+    if len(sources) > 1 and (above < 0 or index.catalog.tracks[rows.track[above]].source != track.source):
+        text = _with_source(sources[track.source].name, text, cells - 2)
     return [(crop("  " + shorten(text, cells - 2), cells), DIM)]
+
+
+def _with_source(name: str, text: str, cells: int) -> str:
+    """Short of room the file's endings go first, and then the text."""
+    stem = _ENDINGS.sub("", name)
+    choices = (f"{each} {words}".strip() for words in (text, "") for each in (name, stem))
+    return next((choice for choice in choices if width(choice) <= cells), stem)
 
 
 def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Theme) -> list[str]:
