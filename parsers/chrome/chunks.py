@@ -14,6 +14,7 @@ from .phases import Batch
 from .salvage import Salvage, salvage
 
 _BATCH_EVENTS = 1 << 15
+_LAST_BYTES = 1 << 10
 _MAX_NAMES = 1 << 13
 _BYTES_PER_EVENT = 32
 
@@ -60,10 +61,13 @@ class EventScanner:
     def _read(self, source: Source, start: int, near: int) -> tuple[Chunk, Decoded, Salvage]:
         """The events from `start` to the first boundary after `near`; their problems, and what follows them."""
         stop = next_event(source, near, near + MAX_VALUE_BYTES)
-        if stop is not None:
+        end = stop
+        if stop is None and near - start > 2 * _LAST_BYTES:  # salvaging is slow, and would be most of a small file
+            end = next_event(source, near - _LAST_BYTES, near - 1)
+        if end is not None:
             try:
-                with source.window(start, stop) as window:
-                    return (start, stop, False), self._decoder.decode(window), Salvage(end=stop)
+                with source.window(start, end) as window:
+                    return (start, end, False), self._decoder.decode(window), Salvage(end=end)
             except Undecodable:
                 pass
         stop = stop or source.size + 1
