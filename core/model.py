@@ -165,3 +165,5 @@ class Mapping(NamedTuple):
     """A frame's address minus this is its place in the file, as `addressing` says."""
     addressing: str = "file"
     """`file`: a file offset. `relative`: an offset from the first loaded segment. `value`: a symbol value."""
+    source: int = 0
+    """The index fills this in: two machines can have different files at one path."""

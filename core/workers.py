@@ -23,6 +23,10 @@ _coordinator: Channel | None = None
 """Set in a worker."""
 
 
+class WorkerDied(TraceError):
+    """Unlike what is wrong with a trace, this may not happen again."""
+
+
 class Shared:
     """Its `served` methods run in the process that made it, even when a worker forked from there calls them."""
 
@@ -164,9 +168,9 @@ def _serve(run: Callable[[int, Link], object], carries: _Carries, others: list[F
         channel.send(message)
 
 
-def _death(status: int) -> TraceError:
+def _death(status: int) -> WorkerDied:
     if status == -signal.SIGBUS:
-        return TraceError("the trace became shorter or unreadable while it was being read")
+        return WorkerDied("the trace became shorter or unreadable while it was being read")
     if status == -signal.SIGKILL:
-        return TraceError("a worker was killed, probably for lack of memory; try --jobs 1")
-    return TraceError(f"a worker ended unexpectedly, with status {status}")
+        return WorkerDied("a worker was killed, probably for lack of memory; try --jobs 1")
+    return WorkerDied(f"a worker ended unexpectedly, with status {status}")

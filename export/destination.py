@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
-from ..analysis.symbols.beside import symbols_folder
+from ..analysis.symbols.beside import machines_of
 from ..analysis.symbols.files import Files, split_offset
 from ..core.new_files import check_destination, mode_from, new_file
 from ..index.reading.store import Index
@@ -25,8 +25,8 @@ def open_destination(
 def _symbol_files(sources: Sequence[Index], symbols: Sequence[str], sysroot: str | Path | None) -> Iterator[Path]:
     yield from (split_offset(argument)[0] for argument in symbols)
     yield Path(sysroot or "/", "usr/lib/debug")
-    files = Files(Path(sysroot) if sysroot else None)
     for index in sources:
-        if (beside := symbols_folder(Path(index.header.origin.name))).is_absolute():
-            yield from beside.rglob("*")
-        yield from filter(None, map(files.regular, {mapping.path for mapping in index.catalog.mappings}))
+        paths = {mapping.path for mapping in index.catalog.mappings}
+        for machine in machines_of(index, sysroot):
+            yield from machine.beside.rglob("*") if machine.beside else ()
+            yield from filter(None, map(Files(machine.sysroot).regular, paths))

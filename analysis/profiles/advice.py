@@ -75,7 +75,7 @@ def _moved_code(top: Top) -> Iterator[str]:
     if not any(split_offset(argument)[1] for argument in profile.symbols):
         return
     threads = profile.index.catalog.threads
-    for file in profile.symbol_files:
+    for file in profile.symbol_files.values():
         if file.offset:
             inside: Array = np.array([*(home == file.path.name for home in profile.naming.homes), False])
             stacks = indexed_stacks(profile.index, inside[profile.naming.symbol])

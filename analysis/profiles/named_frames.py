@@ -34,28 +34,37 @@ class NamedFrames(NamedTuple):
 
 
 def named_frames(
-    index: Index, symbols: Sequence[str], sysroot: Path | None, name: Callable[[], tuple["Naming", list[str]]]
+    index: Index,
+    symbols: Sequence[str],
+    sysroots: Sequence[Path | None],
+    name: Callable[[], tuple["Naming", list[str]]],
 ) -> NamedFrames:
-    """`name` reads the symbols, and says what is wrong with those that were given."""
+    """Each machine has a sysroot. `name` reads the symbols, and says what is wrong with those that were given."""
 
     def compute() -> Columns:
         naming, warnings = name()
         functions, of_frame = functions_of_frames(index, naming)
         texts = [functions.module_names, naming.failures, warnings]
-        columns = {"texts": _encode(texts), "seen": _encode(naming.files.seen), "of_frame": of_frame}
+        columns = {
+            "texts": _encode(texts),
+            "seen": _encode([files.seen for files in naming.searches]),
+            "of_frame": of_frame,
+        }
         names = functions.symbols
         columns |= {"names": np.frombuffer(names.data, np.uint8), "starts": names.starts, "stops": names.stops}
         return columns | {name: getattr(functions, name) for name in _ARRAYS}
 
     def is_current(columns: Columns) -> bool:
-        files, seen = Files(sysroot), json.loads(columns["seen"].tobytes())
-        for path in seen:
-            files.regular(path)
-        return bool(files.seen == seen)
+        for files, seen in zip(map(Files, sysroots), json.loads(columns["seen"].tobytes()), strict=True):
+            for path in seen:
+                files.regular(path)
+            if files.seen != seen:
+                return False
+        return True
 
     given = [split_offset(argument)[0] for argument in symbols]
     if all(map(os.path.isfile, given)):  # what a pipe will give cannot be told beforehand
-        inputs = _encode([symbols, list(map(state_of, given)), str(sysroot), *_machine()])
+        inputs = _encode([symbols, list(map(state_of, given)), list(map(str, sysroots)), *_machine()])
         columns = stored(index, "names", compute, [inputs], is_current)
     else:
         columns = compute()

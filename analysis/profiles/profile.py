@@ -13,7 +13,7 @@ from ...core.model import Array, FrameKind, Kind
 from ...core.sampled_events import on_any_core
 from ...index.reading.store import BlockEvents, EventColumn, Index
 from ..scope.selection import Scope, counted_once, select
-from ..symbols.beside import symbols_beside
+from ..symbols.beside import machines_of
 from .functions import Functions
 from .named_frames import NamedFrames, named_frames
 from .paths import Paths, merge_paths
@@ -39,8 +39,8 @@ class Profile:
         if sysroot is not None and not Path(sysroot).is_dir():
             raise TraceError(f"the sysroot {sysroot} is not a folder")
         self.index, self.symbols = index, tuple(symbols)
-        self._beside = symbols_beside(index.header.origin)
-        self.sysroot = self._beside.sysroot if sysroot is None else Path(sysroot)
+        self.sysroot, self.machines = sysroot, machines_of(index, sysroot)
+        self._files = (*self.symbols, *(table for machine in self.machines for table in machine.tables))
         self.refusals: list[str] = []
         """Why some files are not in `symbol_files`."""
         self._last_transformed: tuple[Transforms, tuple[Paths, Array]] | None = None
@@ -50,14 +50,14 @@ class Profile:
         return self.index.header.counts[Kind.SAMPLE] > 0
 
     @cached_property
-    def symbol_files(self) -> list["SymbolFile"]:
+    def symbol_files(self) -> dict[str, "SymbolFile"]:
         from ..symbols.elf import UnusableFile
         from ..symbols.given import open_symbol_file
 
-        files = []
-        for argument in (*self.symbols, *self._beside.symbols):
+        files = {}
+        for argument in dict.fromkeys(self._files):
             try:
-                files.append(open_symbol_file(argument))
+                files[argument] = open_symbol_file(argument)
             except UnusableFile as error:
                 self.refusals.append(f"symbol file {error}")
         return files
@@ -67,7 +67,7 @@ class Profile:
         from ..symbols.naming import Naming
 
         index = self.index
-        return Naming(index.frames, index.catalog.mappings, index.header, self.symbol_files, self.sysroot)
+        return Naming(index.frames, index.catalog.mappings, index.header, self.symbol_files, self.machines)
 
     @property
     def warnings(self) -> list[str]:
@@ -94,7 +94,7 @@ class Profile:
             naming = self.naming
             return naming, list(dict.fromkeys(self.refusals + naming.warnings + naming.doubts))
 
-        return named_frames(self.index, (*self.symbols, *self._beside.symbols), self.sysroot, name)
+        return named_frames(self.index, self._files, [each.sysroot for each in self.machines], name)
 
     @cached_property
     def stacks(self) -> Stacks:

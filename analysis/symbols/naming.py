@@ -6,7 +6,7 @@ of run-time addresses.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from ...core.columns import sort_order
 from ...core.model import Array, FrameKind, Mapping
 from ...index.layout import Header
 from ...parsers.registry import FORMATS
+from .beside import Machine
 from .elf import Elf, UnusableFile, same_build, symbol_values
 from .files import FILELESS, KERNEL
 from .given import SymbolFile, open_symbol_file
@@ -35,9 +36,10 @@ class Naming:
         frames: Array,
         mappings: Sequence[Mapping],
         header: Header,
-        given: Sequence[SymbolFile],
-        sysroot: Path | None,
+        files: dict[str, SymbolFile],
+        machines: Sequence[Machine],
     ) -> None:
+        """`files` are those of the user and the machines' tables, by the text that named them."""
         self.symbols: list[Symbol] = []
         self.homes: list[str | None] = []
         """For each symbol, the module that it gives to frames that have no file."""
@@ -50,30 +52,52 @@ class Naming:
         self.warnings: list[str] = []
         self.doubts: list[str] = []
         """About names that were given and may be wrong."""
-        self._frames, self._mappings, self._given = frames, mappings, given
-        self._is_local = not sysroot and is_this_machine(header.notes)
-        self.files = Search(sysroot, self._is_local)
-        self._release = header.notes.get("kernel")
-        self._unnamed = (frames["name"] == 0) & (frames["address"] != 0)
-        can_rename = any(FORMATS[source.format].frames_can_be_renamed for source in header.sources)
-        self._replaceable = frames["address"] != 0 if can_rename else self._unnamed
-        if not self._replaceable.any():
+        self.searches = [Search(each.sysroot, not each.sysroot and is_this_machine(each.notes)) for each in machines]
+        self._frames, self._mappings = frames, mappings
+        unnamed = (frames["name"] == 0) & (frames["address"] != 0)
+        can_rename = [FORMATS[source.format].frames_can_be_renamed for source in header.sources]
+        renaming = self._of_sources(np.flatnonzero(can_rename).tolist())
+        replaceable = unnamed | (renaming & (frames["address"] != 0)) if any(can_rename) else unnamed
+        if not replaceable.any():
             return
         self._fileless = np.array([each.module in FILELESS for each in mappings])[frames["mapping"]]
         self._placed: set[Path] = set()
-        self._name_modules()
-        self._name_kernel()
+
+        def each_machine() -> Iterator[Machine]:
+            """The steps see only its frames and its files."""
+            for machine, search in zip(machines, self.searches, strict=True):
+                own = self._of_sources(machine.sources) if len(machines) > 1 else True
+                self._files, self._unnamed, self._replaceable = search, unnamed & own, replaceable & own
+                yield machine
+
+        beside = {path: file for machine in machines for path in machine.tables if (file := files.get(path))}
+        given = [file for path, file in files.items() if path not in beside]
+        for machine in each_machine():
+            self._given = [*given, *filter(None, map(beside.get, machine.tables))]
+            self._name_modules()
+            self._name_kernel(machine)
+        self._unnamed, self._replaceable = unnamed, replaceable
         for file in given:
             if file.path not in self._placed or file.offset is not None:
                 self._name_by_address(file)
-        if self._is_local:
-            self._name_from_local_jit_maps()
+        for machine in each_machine():
+            for file in filter(None, map(beside.get, machine.tables)):
+                self._name_by_address(file)
+            if self._files.is_here:
+                self._name_from_local_jit_maps()
+
+    def _of_sources(self, sources: Sequence[int]) -> Array:
+        """Which frames are theirs. Those that lie in no known module can be any source's."""
+        is_own = np.isin([each.source for each in self._mappings], sources)
+        is_own[0] = True
+        own: Array = is_own[self._frames["mapping"]]
+        return own
 
     def _name_modules(self) -> None:
         by_file: defaultdict[Mapping, list[int]] = defaultdict(list)
         for id, mapping in enumerate(self._mappings):
             if mapping.module not in (KERNEL, *FILELESS):
-                by_file[mapping._replace(pid=None, bias=0)].append(id)
+                by_file[mapping._replace(pid=None, bias=0, source=0)].append(id)
         biases = np.array([mapping.bias % (1 << 64) for mapping in self._mappings], np.uint64)
         rows = np.flatnonzero(self._replaceable & ~self._fileless)
         rows = rows[sort_order(self._frames["mapping"][rows].astype(np.int64))]
@@ -93,7 +117,7 @@ class Naming:
     def _name_module(self, mapping: Mapping, given: Elf | None, rows: Array, places: Array) -> None:
         program = failure = None
         try:
-            program = self.files.program(mapping)
+            program = self._files.program(mapping)
         except UnusableFile as error:
             failure = error
         if given and program and given.build_id and not same_build(given.build_id, program.build_id):
@@ -101,7 +125,7 @@ class Naming:
         source = given or program
         try:
             if not source or source.is_stripped:
-                source = self.files.debug_file(mapping, source) or source
+                source = self._files.debug_file(mapping, source) or source
             if source:
                 layout = program if program and (not given or given.build_id) else source
                 values, loaded = symbol_values(layout.segments(), places, mapping.addressing)
@@ -130,8 +154,10 @@ class Naming:
         self._placed.update(elf.path for elf in chosen)
         return min(chosen, key=lambda elf: elf.is_stripped, default=None)
 
-    def _name_kernel(self) -> None:
-        kernels = [id for id, mapping in enumerate(self._mappings) if mapping.module == KERNEL]
+    def _name_kernel(self, machine: Machine) -> None:
+        kernels = [
+            id for id, each in enumerate(self._mappings) if each.module == KERNEL and each.source in machine.sources
+        ]
         kernel = max((self._mappings[id] for id in kernels), key=lambda each: each.bias != 0, default=Mapping(KERNEL))
         inside = np.isin(self._frames["mapping"], kernels) | (self._frames["kind"] == FrameKind.KERNEL)
 
@@ -154,11 +180,11 @@ class Naming:
                 name_from(source, self._replaceable)
             if sources or not (self._unnamed & inside).any():
                 return
-            if self._is_local and is_this_kernel(kernel.build_id, self._release):
+            if self._files.is_here and is_this_kernel(kernel.build_id, machine.notes.get("kernel")):
                 own = open_symbol_file("/proc/kallsyms").content
                 if isinstance(own, KallsymsFile):
                     name_from(own, self._unnamed)
-            elif image := self.files.debug_file(kernel, None):
+            elif image := self._files.debug_file(kernel, None):
                 name_from(image, self._unnamed)
         except UnusableFile as error:
             self.failures[KERNEL] = str(error)
@@ -210,7 +236,7 @@ class Naming:
         left = self._frames["mapping"][self._unnamed & self._fileless & (self.symbol < 0)]
         warnings = len(self.warnings)
         for pid in {self._mappings[id].pid for id in np.flatnonzero(np.bincount(left)).tolist()}:
-            if isinstance(pid, int) and (path := self.files.regular(f"/tmp/perf-{pid}.map")):
+            if isinstance(pid, int) and (path := self._files.regular(f"/tmp/perf-{pid}.map")):
                 with suppress(UnusableFile):
                     self._name_by_address(open_symbol_file(str(path)))
         del self.warnings[warnings:]  # nobody asked for these files

@@ -18,6 +18,7 @@ class Search(Files):
     def __init__(self, sysroot: Path | None, recorded_here: bool = False) -> None:
         """Another machine has other files at the same paths. Without a sysroot, only a build id can vouch for ours."""
         super().__init__(sysroot)
+        self.is_here = recorded_here
         self._trusts_paths = bool(sysroot) or recorded_here
 
     def program(self, mapping: Mapping) -> Elf:

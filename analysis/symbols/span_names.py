@@ -31,7 +31,7 @@ def span_aliases(profile: Profile) -> tuple[dict[int, str], list[str]]:
     frames["address"] = np.array(list(addresses.values()), np.uint64)
     places = [bisect_right(loaded, (address, len(mappings))) for address in addresses.values()]
     frames["mapping"] = [loaded[place - 1][1] if place else 0 for place in places]
-    naming = Naming(frames, mappings, index.header, profile.symbol_files, profile.sysroot)
+    naming = Naming(frames, mappings, index.header, profile.symbol_files, profile.machines)
     found = zip(addresses, naming.symbol.tolist(), strict=True)
     aliases = {id: demangled(naming.symbols[symbol].name) for id, symbol in found if symbol >= 0}
     return aliases, [] if profile.has_samples else profile.refusals + naming.warnings

@@ -121,10 +121,10 @@ class Growth:
 
     def _merge(self, runner: TaskRunner, origin: Origin, problems: Problems, limit_bytes: int | None = None) -> Sources:
         """Several sources are read from the top each time."""
-        from .merging import Merger
+        from .merging import merge
 
         runner.output.problems += [Occurrence(problem, 1, offset) for problem, offset in problems]
-        return Merger(runner, origin, self._folder, self._format).merge(self._shifts, limit_bytes)
+        return merge(runner, origin, self._folder, self._format, self._shifts, limit_bytes)
 
     @property
     def _max_reread_bytes(self) -> int:

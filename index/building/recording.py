@@ -46,6 +46,8 @@ class Recording:
     saved: bytes
     output: TaskOutput
     survey: Survey
+    number: int
+    """Its place among all that were read."""
     threads: dict[int, Thread] = field(default_factory=dict)
     """By id, those that it has events of or describes."""
     parts: "list[Recording]" = field(default_factory=list)

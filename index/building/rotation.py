@@ -45,7 +45,7 @@ def as_one(parts: list[Recording]) -> Recording:
     output.clock = next((part.output.clock for part in parts if part.output.clock), None)
     survey = Survey(extents, {thread for part in parts for thread in part.survey.threads}, 0, 0)
     threads = {id: thread for part in parts for id, thread in part.threads.items()}
-    return Recording(first.origin, first.format, b"", output, survey, threads, parts)
+    return Recording(first.origin, first.format, b"", output, survey, first.number, threads, parts)
 
 
 def _middle(recording: Recording) -> int:

@@ -94,7 +94,8 @@ class _Stash(NamedTuple):
 class SpillSink(Sink):
     """One process's sink. It spills to `folder`, and remembers the ids that it has had from `tables`."""
 
-    def __init__(self, folder: Path, block_rows: int, tables: Tables) -> None:
+    def __init__(self, folder: Path, block_rows: int, tables: Tables, source: int = 0) -> None:
+        self._source = source
         self.folder, self._block_rows, self._tables = folder, block_rows, tables
         self._ids: defaultdict[str, dict[Any, int]] = defaultdict(dict)
         self._pending: defaultdict[Table, list[Columns]] = defaultdict(list)
@@ -130,6 +131,8 @@ class SpillSink(Sink):
         return self._number("tracks", tracks)
 
     def mappings(self, mappings: Sequence[Mapping]) -> Array:
+        if self._source:
+            mappings = [each if each == Mapping() else each._replace(source=self._source) for each in mappings]
         return self._number("mappings", mappings)
 
     def _number(self, table: str, values: Sequence[Hashable]) -> Array:

@@ -27,7 +27,9 @@ _MARGIN_BYTES = 1 << 14
 class TaskRunner:
     """The `Work` that readers are given. `output` gathers all that their sinks took."""
 
-    def __init__(self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables) -> None:
+    def __init__(
+        self, folder: Path, budget: Budget, input_bytes: int, report: Report, tables: Tables, source: int = 0
+    ) -> None:
         self.folder, self.budget, self.input_bytes, self.report = folder, budget, input_bytes, report
         self.tables = tables
         self.is_growing = False
@@ -36,7 +38,7 @@ class TaskRunner:
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
         self.output = TaskOutput()
-        self._own = SpillSink(folder, budget.block_rows, tables)
+        self._own = SpillSink(folder, budget.block_rows, tables, source)
         self.out: Sink = self._own
         self.chunk_bytes = budget.chunk_bytes
         self.piece_bytes = self._scan_bytes = self._piece_bytes(input_bytes // 16)
