@@ -2,17 +2,24 @@
 
 import io
 import posixpath
+import struct
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from ..core.errors import TraceError
 from ..parsers.source import Source
 
 Member = tuple[str, Iterator[bytes]]
-"""A path within the archive, and its bytes. Those must be taken before the next member is, or not at all."""
+"""A path within the archive, and its bytes. Those must be taken before the next member is."""
 
 _CHUNK_BYTES = 1 << 18
 _MAX_HEADER_BYTES = 1 << 24
+_CUT_SHORT = "is cut short or damaged; all before that was kept"
+_ZIP_MEMBER = b"PK\3\4"
+_ZIP_HEADER = struct.Struct("<6xHH8xI4xHH")
+"""Flags, method, packed size, and the lengths of the name and the extra fields."""
+_ENCRYPTED, _SIZE_FOLLOWS, _STORED, _DEFLATED = 1, 8, 0, 8
 
 
 def is_tar(head: bytes) -> bool:
@@ -20,7 +27,7 @@ def is_tar(head: bytes) -> bool:
 
 
 def is_zip(head: bytes) -> bool:
-    return head.startswith((b"PK\3\4", b"PK\5\6"))
+    return head.startswith((_ZIP_MEMBER, b"PK\5\6"))
 
 
 def is_archive(head: bytes) -> bool:
@@ -42,7 +49,7 @@ def tar_members(chunks: Iterator[bytes], damaged: Callable[[str], None]) -> Iter
         if stream.last_read != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
             raise tarfile.ReadError
     except (tarfile.TarError, ValueError):
-        damaged("is cut short or damaged; all before that was kept")
+        damaged(_CUT_SHORT)
 
 
 def zip_members(source: Source, damaged: Callable[[str], None]) -> Iterator[Member]:
@@ -53,17 +60,47 @@ def zip_members(source: Source, damaged: Callable[[str], None]) -> Iterator[Memb
             with archive.open(member) as file:
                 yield from _chunks(file.read, member.file_size)
         except Exception as error:  # each codec has its own
-            why = "it is encrypted" if member.flag_bits & 1 else error
+            why = "it is encrypted" if member.flag_bits & _ENCRYPTED else error
             damaged(f"has {member.filename}, of which not all unpacks: {why}")
 
     try:
         archive = zipfile.ZipFile(io.BufferedReader(_Seekable(source)))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise TraceError(f"{source.name} is a zip archive that is cut short or damaged; try zip -FF") from error
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        damaged(_CUT_SHORT)
+        yield from _first_zip_members(source)
+        return
     with archive:
         for member in archive.infolist():
             if not member.filename.endswith("/"):
                 yield _inner_path(member.filename), content(member)
+
+
+def _first_zip_members(source: Source) -> Iterator[Member]:
+    """zipfile needs the list at the end. Without it, each member's own header leads to the next."""
+    position = 0
+
+    def content(method: int, size: int) -> Iterator[bytes]:
+        nonlocal position
+        inflater, stop = zlib.decompressobj(-zlib.MAX_WBITS), position + size if method == _STORED else source.size
+        with suppress(zlib.error):
+            while not inflater.eof and (data := source.read(position, min(position + (1 << 12), stop))):
+                plain = data if method == _STORED else inflater.decompress(data)
+                position += len(data) - len(inflater.unused_data)
+                yield plain
+
+    # A checksum and two sizes may lie between a member and the next header.
+    while (gap := source.read(position, position + 28).find(_ZIP_MEMBER)) >= 0:
+        name_at = position + gap + _ZIP_HEADER.size
+        if name_at > source.size:
+            return
+        flags, method, size, name_size, extra_size = _ZIP_HEADER.unpack(source.read(position + gap, name_at))
+        if flags & _ENCRYPTED or not (method == _DEFLATED or (method == _STORED and not flags & _SIZE_FOLLOWS)):
+            return
+        position, name = name_at + name_size + extra_size, source.read(name_at, name_at + name_size)
+        if position >= source.size:
+            return
+        if not name.endswith(b"/"):
+            yield _inner_path(name.decode(errors="replace")), content(method, size)
 
 
 def _inner_path(name: str) -> str:

@@ -133,15 +133,19 @@ class Joiner:
 
     def _strays(self, processes: list[_Life]) -> dict[_Life, _Life]:
         """ftrace and strace may have to take a thread for a process. Gives such ones the process that another knows."""
-        by_pid = _grouped((each.key.pid, each) for each in processes if not self._has_own_ids(each))
+        by_pid = _grouped((each.key.pid, each) for each in processes)
+        # clang makes up tids that follow its pid. A pid that a program claims, or that ran several programs, is real.
+        doubtful = {
+            pid: lives
+            for pid, lives in by_pid.items()
+            if not any(map(self._has_own_ids, lives)) and len({each.recording for each in lives}) == len(lives)
+        }
         strays: dict[_Life, _Life] = {}
         for owner in processes:
-            for thread in owner.threads:
-                pid, tid = owner.key.pid, thread.key.tid
+            pid = owner.key.pid
+            for tid in (thread.key.tid for thread in owner.threads):
                 if isinstance(pid, int) and isinstance(tid, int) and (tid > pid > 0 or pid > tid >= _RESERVED_IDS):
-                    others = (each for each in by_pid.get(tid, ()) if self._can_meet(each, owner))
-                    for lives in _grouped((each.recording, each) for each in others).values():
-                        strays.setdefault(max(lives, key=thread.overlap_ns), owner)
+                    strays |= {each: owner for each in doubtful.get(tid, ()) if self._can_meet(each, owner)}
         homes = {}
         for stray, owner in strays.items():
             owner = strays.get(owner, owner)

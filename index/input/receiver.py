@@ -107,7 +107,7 @@ class Feed(ABC):
         except TraceError as error:
             origin.failures.append(str(error))
             for name in list(self.files):
-                self.discard(name)
+                Feed.discard(self, name)
 
     def _take_member(self, name: str, chunks: Iterator[bytes], folder: Path) -> None:
         if is_in_symbols_folder(name):  # these are read as the files that they are
@@ -117,7 +117,7 @@ class Feed(ABC):
                 with path.open("wb") as copy:
                     copy.writelines(chunks)
             return
-        self.discard(name)  # of two with one name, the later counts
+        Feed.discard(self, name)  # of two with one name, the later counts
         member = self.files[name] = Arriving(name, new_frames_path(folder), may_be_compressed(name, True))
         for data in chunks:
             member.receive(data)

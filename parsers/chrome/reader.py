@@ -14,7 +14,7 @@ import msgspec
 from ...core.errors import TraceError
 from ..contract import Args, Cursor, Piece, Reader, Scanned, Sink, Work
 from ..json.layout import Members
-from ..json.values import decode_args
+from ..json.values import Document, decode_args, natural
 from ..source import Input
 from .chunks import Chunk, Chunks, EventScanner, chunk_text
 from .clocks import describe_clock
@@ -75,6 +75,10 @@ class ChromeReader(Reader):
 
             cuts = read_system_trace(source, system, work)
         describe_clock(source, members, self._scanner.legend, work.out)
+        if job := members.get("distributedInfo"):  # PyTorch; ranks on different machines can have the same pid
+            document = Document(source, job.start)
+            if (rank := natural(document.value(document.members(job).get("rank")))) >= 0:
+                work.out.note("rank", str(rank))
         self._samples.finish(source, members, work)
         return msgspec.msgpack.encode((opening.form, self._chunks, cuts))
 

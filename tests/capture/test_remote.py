@@ -10,6 +10,7 @@ import pytest
 from arrivals import numbers, ticks, watching
 from board import board, sshd  # noqa: F401
 from paths import TRACES
+from sources import chrome, merged, names, problems, span, write
 
 from tracedive.analysis import Trace, TraceError
 from tracedive.capture import remote
@@ -181,3 +182,11 @@ def test_bytes_that_could_not_be_read_are_not_resumed_from(board, tmp_path):
         with pytest.raises(TraceError, match="changed or could not be read"):
             fetch(board, tmp_path / "trace")
     assert numbers(fetch(board, tmp_path / "trace")[0]) == list(range(COUNT))
+
+
+def test_several_sources_share_one_login_and_mix_with_local_ones(board, tmp_path):
+    paths = write(tmp_path, {name: chrome(span(name, ts, 9, 500 + ts)) for ts, name in enumerate("abc")})
+    archive = shutil.make_archive(tmp_path / "c", "gztar", tmp_path, "c")
+    trace = merged(paths[0], f"board:{paths[1]}", f"board:{archive}", "board:gone")
+    assert (names(trace), board.connections) == (["a", "b", "c"], 1)
+    assert [(kind, "gone" in message) for kind, message in problems(trace)] == [("unreadable_source", True)]
