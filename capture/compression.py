@@ -1,4 +1,4 @@
-"""Unpacking gzip, zstd, xz and bzip2 as the bytes come, so that a slow stream shows all that it has sent."""
+"""Unpacking gzip, zstd, xz, bzip2 and `atrace -z` as the bytes come, so that a slow stream shows all it has sent."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -7,7 +7,8 @@ from typing import Any
 from ..core.errors import TraceError
 from ..parsers.source import zstd
 
-MAGIC_BYTES = 6
+MAGIC_BYTES = 40
+"""So much of a file is always enough to tell."""
 MAX_EXPANSION = 2000
 """Past `FREE_EXPANSION_BYTES`, a file may unpack to this many times its size. Real traces stay under 100."""
 FREE_EXPANSION_BYTES = 1 << 28
@@ -18,10 +19,23 @@ _Codec = tuple[Callable[[], Any], Any]
 """What makes a decompressor for one member of a stream, and what that raises."""
 _GZIP, _XZ, _BZIP2 = b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh"
 _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_ATRACE = tuple(progress + b"TRACE:\nx" for progress in (b"", b"capturing trace... done\n", b"capturing trace..."))
+"""What atrace prints, and the first byte of a zlib stream."""
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD))
+    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD)) or bool(_atrace_preamble(head))
+
+
+def is_too_short(head: bytes) -> bool:
+    """Whether it takes more of a stream to tell if it is compressed."""
+    return len(head) < len(_XZ) or any(start.startswith(head) for start in _ATRACE)
+
+
+def _atrace_preamble(head: bytes) -> int:
+    """The length of the text before its zlib stream, or 0."""
+    end = next((len(start) for start in _ATRACE if head.startswith(start)), 0)
+    return end - 1 if end and head[end : end + 1] in (b"\x01", b"\x5e", b"\x9c", b"\xda") else 0
 
 
 def too_expansive(name: str) -> TraceError:
@@ -29,10 +43,11 @@ def too_expansive(name: str) -> TraceError:
 
 
 def _codec(head: bytes) -> _Codec | None:
-    if head.startswith(_GZIP):
+    if head.startswith(_GZIP) or _atrace_preamble(head):
         from isal import igzip_lib
 
-        return lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+        flag = igzip_lib.DECOMP_GZIP if head.startswith(_GZIP) else igzip_lib.DECOMP_ZLIB
+        return lambda: igzip_lib.IgzipDecompressor(flag=flag), igzip_lib.IsalError
     if head.startswith(_XZ):
         import lzma
 
@@ -58,10 +73,10 @@ class Unpacker:
     def feed(self, data: bytes) -> Iterator[bytes]:
         if self._head is not None:
             self._head += data
-            if len(self._head) < MAGIC_BYTES:
+            if is_too_short(self._head):
                 return
             data, self._head = self._head, None
-            self._codec = _codec(data)
+            self._codec, data = _codec(data), data[_atrace_preamble(data) :]
         if self._codec:
             self._packed += len(data)
             # A call that fails gives nothing. So a checksum goes in apart, and so do the zeros of a power cut.

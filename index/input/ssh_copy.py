@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...capture.compression import MAGIC_BYTES, is_compressed
+from ...capture.compression import MAGIC_BYTES, is_compressed, is_too_short
 from ...capture.remote import Changed, Fetcher, Listing, RemoteFile, Stretch, list_path, md5
 from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
 from ...core.errors import TraceError
@@ -83,9 +83,9 @@ class _Copy(Arriving):
 
     def receive(self, data: bytes) -> None:
         super().receive(data)
-        if self._undecided and self.size >= MAGIC_BYTES:
+        if self._undecided and not is_too_short(head := (source := self.source()).read(0, MAGIC_BYTES)):
             self._undecided = False
-            if is_compressed((source := self.source()).read(0, MAGIC_BYTES)):
+            if is_compressed(head):
                 self.plain = Arriving(self.name, new_frames_path(self.path.parent))
                 for earlier in chunks_of(source):
                     self.plain.receive(earlier)

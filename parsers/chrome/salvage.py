@@ -20,11 +20,19 @@ REPAIRED = Problem(
 )
 BAD_EVENT = Problem("bad_event", "Text that is not an event with a phase and a time was skipped.")
 TRAILING_DATA = Problem("trailing_data", "What follows the end of the JSON document was ignored.")
+TABLES_BETWEEN = Problem("unsupported", "Samples or a system trace between two joined documents were skipped.")
 
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
 _GAP_OR_BRACKETS = re.compile(r"[][\s,]*+", re.ASCII)
 _OPENING = re.compile(r'\{\s*+(?:"|\Z)', re.ASCII)
 _ARRAY_END = re.compile(r"\]\s*+[,}]")
+_MAX_EDGE_BYTES = 1 << 14
+_EDGE_MEMBER = re.compile(
+    r'"(ph|ts|pid|tid|name|cat|id)"\s*+:\s*+(-?[\d.]++|".{0,1024}?")(?=\s*+(?:,\s*+(?:"\w++"\s*+:|\Z)|\}))', re.ASCII
+)
+_BARE_QUOTE = re.compile(r'(?<=[^\\])"(?=.)')
+_NEXT_DOCUMENT = re.compile(rb"[\s,]*+(?:\xef\xbb\xbf)?\{")
+_TABLES = ("samples", "systemTraceEvents")
 _SCALAR_KEYS = ("ph", "name", "cat", "pid", "tid")
 _SIGNS_OF_EVENT = [re.compile(sign, re.MULTILINE) for sign in (r'"ph"\s*+:', r'"ts"\s*+:', r'^\{"')]
 
@@ -41,7 +49,8 @@ class Salvage(Struct):
     """The top-level keys after the events."""
 
     def report(self, problem: Problem, offset: int, count: int = 1) -> None:
-        self.problems.append((problem, offset, count))
+        if count:
+            self.problems.append((problem, offset, count))
 
 
 def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
@@ -60,8 +69,10 @@ def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
             result.end = start + position
             return result
         if text.data[position] == "]":
-            _read_tail(source, start + position + 1, result)
-            return result
+            if (joined := _read_tail(source, start + position + 1, result)) is None:
+                return result
+            text, start, position = Text(source, joined, 1 << 12), joined, 0
+            continue
         found = text.object_at(position) if text.data[position] == "{" else Failure.BROKEN
         if isinstance(found, Object):
             _keep(text, position, found, result)
@@ -71,7 +82,8 @@ def salvage(source: Source, form: Form, start: int, stop: int) -> Salvage:
         if following is None:
             _end_in_damage(text, position, form, found, result)
             return result
-        result.report(BAD_EVENT, start + position, _events_lost(text, position, following))
+        if not _keep_edge(text, position, following, result):
+            result.report(BAD_EVENT, start + position, _events_lost(text, position, following))
         position = following
 
 
@@ -113,6 +125,26 @@ def _keep(text: Text, position: int, found: Object, result: Salvage) -> None:
     result.offsets.append(offset)
 
 
+def _keep_edge(text: Text, start: int, stop: int, result: Salvage) -> bool:
+    """A begin or an end that is beyond repair is kept without its args, or the wrong ones would pair after it."""
+    if stop - start > _MAX_EDGE_BYTES or _events_lost(text, start, stop) > 1:
+        return False
+    event = text.data[start:stop].rstrip(", \t\r\n")
+    before, args, after = event.partition('"args"')
+    if not event.startswith("{") or not (args or event.endswith("}")):  # half an event may lack its thread
+        return False
+    members = dict(_EDGE_MEMBER.findall(before))
+    members = members if "ph" in members else dict(_EDGE_MEMBER.findall(after)) | members
+    if members.get("ph") not in ('"B"', '"E"', '"b"', '"e"'):
+        return False
+    values = (_BARE_QUOTE.sub(r'\\"', value) for value in members.values())
+    found = mend_object("{" + ",".join(map('"{}":{}'.format, members, values)) + "}", 0)
+    if not (isinstance(found, Object) and found.mended and _is_time(found.members.get("ts"))):
+        return False
+    _keep(text, start, found, result)
+    return True
+
+
 def _is_time(value: Any) -> bool:
     try:
         number = msgspec.convert(value, float, strict=False)
@@ -145,8 +177,7 @@ def _end_in_damage(text: Text, position: int, form: Form, failure: Failure, resu
     if form is Form.OBJECT and failure is Failure.BROKEN:
         for end in islice(_ARRAY_END.finditer(text.data, position), 64):
             tail = Salvage()
-            _read_tail(text.source, text.start + end.start() + 1, tail)
-            if not tail.problems:
+            if _read_tail(text.source, text.start + end.start() + 1, tail) is None and not tail.problems:
                 result.report(BAD_EVENT, offset, _events_lost(text, position, end.start()))
                 result.members = tail.members
                 return
@@ -158,9 +189,19 @@ def _end_in_damage(text: Text, position: int, form: Form, failure: Failure, resu
         result.report(BAD_EVENT, offset, lost)
 
 
-def _read_tail(source: Source, start: int, result: Salvage) -> None:
+def _read_tail(source: Source, start: int, result: Salvage) -> int | None:
+    """The keys after the events. If another document is joined on, returns where its events start."""
     result.members, end, closer = walk_members(source, start)
     if not closer:
         result.report(TRUNCATED, end)
-    elif source.read(end, end + 4096).strip(b" \t\r\n\0"):
+        return None
+    rest = source.read(end, end + 4096)
+    if brace := _NEXT_DOCUMENT.match(rest):
+        members, events_at, reason = walk_members(source, end + brace.end(), until=("traceEvents",))
+        if reason == "traceEvents" and source.read(events_at, events_at + 1) == b"[":
+            between, result.members = [*result.members.items(), *members.items()], {}
+            result.report(TABLES_BETWEEN, end, sum(key in _TABLES and value.size > 2 for key, value in between))
+            return events_at + 1
+    if rest.strip(b" \t\r\n\0"):
         result.report(TRAILING_DATA, end)
+    return None

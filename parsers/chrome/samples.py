@@ -62,6 +62,7 @@ class _Sample(msgspec.Struct, gc=False):
     tid: str | int | float | None = None
     sf: Any = None
     name: Any = None
+    comm: Any = None
 
 
 class _StackFrame(msgspec.Struct, gc=False):
@@ -344,7 +345,11 @@ def _add_listed(sampled: Sampled, samples: list[_Sample], offset: int, pids: dic
     samples = [samples[row] for row in rows.tolist()]
     ids, places = number([(sample.pid, sample.tid) for sample in samples])
     threads: list[Thread] = [thread_of(pids.get(identifier(tid)) if pid is None else pid, tid) for pid, tid in ids]
-    tracks = out.tracks(list(map(Track, out.threads(threads).tolist())))
+    thread_ids = out.threads(threads).tolist()
+    tracks = out.tracks(list(map(Track, thread_ids)))
+    for place, comm in dict(zip(places.tolist(), (sample.comm for sample in samples), strict=True)).items():
+        if comm and isinstance(comm, str):  # from perf
+            out.describe(thread_ids[place], name=comm, weak=True)
     columns = {"time": times[rows], "track": tracks[places], "locator": NO_ARGS + offset + rows}
     sampled.add_samples(samples, columns, out)
 

@@ -15,7 +15,7 @@ from .columns import PADDING, Columns, wrapped
 from .decoder import Decoder, Overrun, Undecodable, Values, only_id
 from .layout import parts_of
 from .packets import ABSENT, Blocks, Packet, Sections, packet_sections
-from .schema import EventClass, Purpose, Section, StreamClass, Struct
+from .schema import EventClass, Integer, Purpose, Section, StreamClass, Struct
 from .streams import Run
 from .walking import Walker
 
@@ -62,8 +62,12 @@ class Batch:
         self.cpu = np.repeat([-1 if packet.cpu == ABSENT else packet.cpu for packet in self._packets], self.counts)
         self.id = np.full(len(starts), wrapped([only_id(self._class)])[0])
         self.stamp, self.stamp_bits, self._bodies = (np.zeros(len(starts), np.int64) for _ in range(3))
+        self.has_own_stamps = False
+        """Whether times come from the payloads."""
         if len(starts):
             self._read_headers()
+            if not self.stamp_bits.any():
+                self._read_payload_stamps()
         self.time = self.stamp
         """In ns, once the stream's clock has been through it."""
 
@@ -94,6 +98,13 @@ class Batch:
             ends = columns.end()
             assert ends is not None
             self._bodies[rows] = ends
+
+    def _read_payload_stamps(self) -> None:
+        """Zephyr's function instrumentation has no time in its header, but a field `timestamp` in each payload."""
+        for event, rows in self.by_class(np.arange(len(self.id))):
+            if isinstance(field := event.payload.members.get("timestamp"), Integer):
+                self.stamp[rows] = self.columns(rows, Section.PAYLOAD, event).integers("timestamp")
+                self.stamp_bits[rows], self.has_own_stamps = min(field.bits or 64, 64), True
 
     def _decode_headers(self) -> None:
         found: list[int] = []

@@ -99,11 +99,8 @@ class _Fragments:
             case "event-record-class":
                 id = _get(fragment, "id", int, 0)
                 stream = _declared(schema.streams, _get(fragment, "data-stream-class-id", int, 0), "data stream class")
-                stream.events[id] = EventClass(
-                    _get(fragment, "name", str, f"event {id}"),
-                    self._section(fragment, "specific-context"),
-                    self._section(fragment, "payload"),
-                )
+                fields = (self._section(fragment, section) for section in ("specific-context", "payload"))
+                stream.declare(id, EventClass(_get(fragment, "name", str, f"event {id}"), *fields))
             case other:
                 raise SchemaError(f"the fragment type {other[:60]!r} is not known")
 

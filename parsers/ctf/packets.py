@@ -1,5 +1,6 @@
 """Hopping through the packets of a stream file, by their headers alone."""
 
+import re
 from array import array
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,7 +20,10 @@ Sections: TypeAlias = Callable[[int], dict[Section, Values]]
 MAGIC = 0xC1FC1FC1
 ABSENT = (1 << 64) - 1
 BAD_PACKET = Problem("bad_packet", "A stretch that is no packet of this trace was skipped; each stretch counts once.")
+BANNER = Problem("leading_text", "Lines of text before the first event, such as a boot banner, were skipped.")
 
+_TEXT_LINES = re.compile(rb"\0?(?:[\t\x1b -~]*+\r*\n)*[\t\x1b -~]{12,}+\r*\n")
+"""What a console writes to the serial line that it shares with the tracer. A short last line could be an event."""
 _BLOCK_BYTES = 1 << 13
 _READ_AHEAD_BYTES = 1 << 18
 _HEADER_BYTES = (256, 1 << 16)
@@ -97,6 +101,9 @@ def _hex(uuid: list[int]) -> str:
 
 def find_packets(schema: Schema, source: Source, file: int, out: Sink) -> Array:
     blocks, table, offset = Blocks(source), array("Q"), 0
+    if not schema.packet_header.members and (text := _TEXT_LINES.match(blocks.read(0, _BLOCK_BYTES))):
+        out.problem(BANNER, 0)
+        offset = text.end()
     while offset < source.size:
         left = (source.size - offset) * 8
         try:

@@ -169,16 +169,20 @@ class _Threads:
         return thread
 
     def from_event(self, events: Events, rows: Array, event: EventClass, payloads: Payloads) -> Events:
-        """barectf can put a tid in an event's own context, and perf puts it in the payload."""
+        """barectf can put a tid in an event's own context, and perf and Zephyr's instrumentation in the payload."""
         if any(name in event.context.members for name in TIDS):
             return self.from_context(events, rows, event)
         cpu, tid, pid = (payloads.numbers(f"perf_{name}") for name in ("cpu", "tid", "pid"))
+        is_zephyr = tid is None and self._batch.has_own_stamps and "timestamp" in event.payload.members
+        tid = payloads.numbers("thread_id") if is_zephyr else tid
         if cpu is not None and cpu.ndim == 1:
             events = events._replace(cpu=cpu)
         if tid is not None and tid.ndim == 1:
             events = events._replace(thread=self._threads.of(tid, events.cpu))
             if pid is not None and pid.ndim == 1:
                 self._threads.place(events.thread, pid, events.time)
+            if is_zephyr and (names := payloads.texts("thread_name")):
+                self._threads.name(events.thread, events.time, lambda rows: names.take(rows).each())
         return events
 
     def _stand_ins(self, pid: Array | None, cpu: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 MAX_DEPTH = 48
 MAX_FIELDS = 50_000
 MAX_ALIGNMENT = 1 << 16
+_MAX_JOINED_NAME = 200
 
 
 class SchemaError(Exception):
@@ -217,6 +218,15 @@ class StreamClass:
     context: Struct = EMPTY
     clock: Clock = field(default_factory=Clock)
     events: dict[int, EventClass] = field(default_factory=dict)
+    shared_ids: set[int] = field(default_factory=set)
+    """Those that were given to events of several names."""
+
+    def declare(self, id: int, event: EventClass) -> None:
+        """Events with one id cannot be told apart, so they get all the names, and the fields of the last."""
+        if (earlier := self.events.get(id)) and earlier.name != event.name:
+            self.shared_ids.add(id)
+            event.name = f"{earlier.name} or {event.name}"[:_MAX_JOINED_NAME]
+        self.events[id] = event
 
     @cached_property
     def grain(self) -> int:

@@ -17,6 +17,7 @@ from .schema import Schema
 from .streams import Folder, Run, find_runs, stream_files
 
 CUT_METADATA = Problem("truncated", "A metadata file ends part-way; the events that it declares in full were read.")
+SHARED_ID = Problem("shared_id", "The metadata gives one id to several events, which are shown under all their names.")
 SEVERAL_HOSTS = Problem("several_hosts", "Traces of several machines have thread ids in common; open each by itself.")
 
 _NOTES = {"hostname": "host", "host": "host", "kernel_release": "kernel", "release": "kernel", "trace_name": "session"}
@@ -80,6 +81,7 @@ def _describe(schemas: list[Schema], declared: set[str], out: Sink) -> None:
             version = ".".join(str(environment[key]) for key in ("tracer_major", "tracer_minor") if key in environment)
             tracers[f"{environment['tracer_name']} {version}".strip()] = True
         out.problem(CUT_METADATA, None, schema.is_cut_short)
+        out.problem(SHARED_ID, None, sum(len(stream.shared_ids) for stream in schema.streams.values()))
         lacks_tids = any(stream.context.members.keys().isdisjoint(TIDS) for stream in schema.streams.values())
         if environment.get("tracer_name") == "lttng-ust" and lacks_tids and "sched_switch" not in declared:
             out.note("tids", _NO_THREADS)

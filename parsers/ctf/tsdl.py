@@ -167,7 +167,7 @@ class _Parser:
             only_stream = next(iter(schema.streams)) if len(schema.streams) == 1 else 0
             stream = schema.streams.setdefault(_get(block, "stream_id", only_stream), StreamClass())
             name = str(block.get("name", f"event {id}"))
-            stream.events[id] = EventClass(name, _get(block, "context", EMPTY), _get(block, "fields", EMPTY))
+            stream.declare(id, EventClass(name, _get(block, "context", EMPTY), _get(block, "fields", EMPTY)))
         self._expect(";")
 
     def _block(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The args of events, from their lines."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -12,10 +12,12 @@ from ..contract import Args
 from ..source import Source
 from ..text.lines import lines_at
 from .chunk import Chunk, Ranges
-from .events import Form, classify
+from .events import Form, Kinds, classify, classify_comments
+from .graph import Step, parse_graph
 from .heads import find_heads
 from .payloads import ERRORS_32
 
+_IN_COMMENTS = (Form.EVENT, Form.PLAIN, Form.ENTER, Form.EXIT, Form.MARKER)
 _KEY = re.compile(r" \[?([A-Za-z_]\w*)=")
 _ARGUMENT = re.compile(r'\b(\w+): ([^,"]*(?:(?:"[^"]*"|,(?! \w+: ))[^,"]*)*)')
 _DECIMAL = re.compile(r"-?\d{1,20}")
@@ -35,7 +37,6 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         return []
     lines = Chunk(b"".join(lines_at(source, locators))).ranges()
     heads = find_heads(lines)
-    kinds = classify(heads.rest)
     found = np.empty(len(locators), object)
     is_graph = np.ones(len(locators), bool)
     is_graph[heads.line] = False
@@ -44,9 +45,17 @@ def read_args(source: Source, locators: Sequence[int]) -> list[Args]:
         texts, places = bodies.texts()
         found[rows] = np.fromiter(map(parser, texts), object, len(texts)).take(places)
 
-    parse(is_graph, lines.take(is_graph), _graph)
-    for place, rows in groups(kinds.places):
-        parse(heads.line[rows], kinds.body.take(rows), _parser(kinds.forms[place], kinds.names[place]))
+    def parse_events(rows: Array, kinds: Kinds, forms: Container[Form] = tuple(Form)) -> None:
+        for place, some in groups(kinds.places):
+            if kinds.forms[place] in forms:
+                parse(rows[some], kinds.body.take(some), _parser(kinds.forms[place], kinds.names[place]))
+
+    parse_events(heads.line, classify(heads.rest))
+    if len(rows := np.flatnonzero(is_graph)):
+        parse(rows, lines.take(rows), _graph)
+        graph = parse_graph(lines.take(rows))
+        is_comment = graph.step == Step.COMMENT
+        parse_events(rows[is_comment], classify_comments(graph.name.take(is_comment)), _IN_COMMENTS)
     args: list[Args] = found.tolist()
     return args
 

@@ -19,6 +19,7 @@ from ..kernel.lookup import thread_tracks
 from ..kernel.rows import OTHER_THREAD, Op, Rows
 from ..kernel.threads import CurrentThreads, ThreadTable
 from .graph import UNKNOWN, Step
+from .thresholds import with_entries
 
 FUNCTIONS_TRACK = "functions"
 NO_TIMES = Problem(
@@ -35,12 +36,14 @@ _OPEN, _CLOSE, _LEAF = int(Step.OPEN), int(Step.CLOSE), int(Step.LEAF)
 
 
 class Batch(NamedTuple):
-    """Rows in file order. A banner's has in `name` the thread that takes the CPU."""
+    """Rows in file order. A banner has in `name` the thread that takes the CPU, and a return in `detail` its depth."""
 
     rows: Stash
     size: int
     last_threads: dict[int, int]
     """For each CPU, the thread that the last banner puts on it."""
+    has_entries: bool = True
+    """With `tracing_thresh` set there are none: the kernel prints only the returns of slow calls."""
 
 
 class CallLayout:
@@ -52,15 +55,19 @@ class CallLayout:
         """The thread on each CPU as the first of them starts."""
         self._placer: _Placer | None = None
         self._held_rows = 0
+        self._has_entries = False
 
     def add(self, batches: list[Batch], first_threads: dict[int, int]) -> None:
         if self._placer and first_threads.keys() - self._current.keys():
             raise StartOver
         self._batches += batches
+        self._has_entries |= any(batch.has_entries for batch in batches)
         self._current = first_threads | self._current
 
     def settle(self, out: Sink, table: ThreadTable) -> None:
         """Place each thread's calls up to the first that has not returned. The rest is held back."""
+        if not self._has_entries:
+            return
         if sum(batch.size for batch in self._batches) <= 2 * self._held_rows:  # this keeps the wasted work linear
             return
         self._placer, currents = self._placer or _Placer(out), self._currents()
@@ -103,7 +110,10 @@ class CallLayout:
 
     def _measured(self, currents: list[dict[int, int]], share: int, shares: int) -> Iterator[Rows]:
         """A share's rows in parts, the last first."""
-        measure = _Measurer()
+        parts = self._parts(currents, share, shares)
+        return map(_Measurer(), parts if self._has_entries else with_entries(parts))
+
+    def _parts(self, currents: list[dict[int, int]], share: int, shares: int) -> Iterator[Rows]:
         for first in reversed(range(0, len(self._batches), shares)):
             some = slice(first, first + shares)
             parts = map(_load, self._batches[some], currents[some])
@@ -111,7 +121,7 @@ class CallLayout:
                 [where(rows, rows["thread"] // shares * shares + share == rows["thread"]) for rows in parts]
             )
             if len(rows["step"]):
-                yield measure({name: values for name, values in rows.items() if name != "cpu"})
+                yield {name: values for name, values in rows.items() if name != "cpu"}
 
 
 def _load(batch: Batch, current: dict[int, int]) -> Rows:

@@ -11,6 +11,7 @@ from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Anchor, Array, Probl
 from ...core.numbering import integers
 from ..contract import Cursor, Sink, Work
 from ..kernel.lookup import Lookup
+from ..kernel.pairs import partners
 from ..kernel.recorder import Recorder
 from ..kernel.replay import Replay
 from ..kernel.row_writer import Events, Recording, Texts
@@ -20,9 +21,9 @@ from ..source import Source
 from ..text.columns import StringIds
 from ..text.lines import Chunks, scan_lines
 from .call_layout import Batch, CallLayout
-from .chunk import Chunk, Ranges, decoded
-from .events import Form, classify
-from .graph import UNKNOWN, GraphLines, Step, parse_graph
+from .chunk import MAX_LINE_BYTES, Chunk, Ranges, decoded
+from .events import Form, Kinds, classify, classify_comments
+from .graph import UNKNOWN, GraphLines, Step, parse_graph, parse_report
 from .heads import Heads, Tasks, find_heads, task_of
 from .markers import MAX_ANCHORS, add_markers, anchors
 from .payloads import Arguments, Payloads, Returns, Switches, payloads_of
@@ -120,7 +121,8 @@ class Decoder:
             rows = take(rows, np.argsort(rows["locator"], kind="stable"))
         banners = np.flatnonzero(rows["step"] == int(Step.BANNER))
         last_threads = dict(zip(rows["cpu"][banners].tolist(), rows["name"][banners].tolist(), strict=True))
-        self._batches.append(Batch(self._out.stash(rows), len(rows["step"]), last_threads))
+        has_entries = bool(_are_entries(rows["step"]).any())
+        self._batches.append(Batch(self._out.stash(rows), len(rows["step"]), last_threads, has_entries))
 
     def _events(self, lines: Ranges, heads: Heads) -> Array:
         """Returns the rows that turned out not to be events."""
@@ -131,13 +133,17 @@ class Decoder:
             out.problem(NO_UNIT, events.locator[counts[0]], len(counts))
         some = events.take(slice((len(thread) - 1) % _TIME_STRIDE, None, _TIME_STRIDE))
         self._times += zip(some.locator.tolist(), some.time.tolist(), strict=True)
-        kinds = classify(heads.rest)
+        return self._add(events, classify(heads.rest), heads.flags, has_unit=not len(counts))
+
+    def _add(self, events: Events, kinds: Kinds, flags: Array, has_unit: bool = True) -> Array:
+        """Returns the rows that turned out not to be events."""
+        recorder, out = self._recorder, self._out
         form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]
         for kind, rows in groups(form):
             some, body, names = events.take(rows), kinds.body.take(rows), all_names.take(rows)
             if kind == Form.EVENT:
-                rejected += (rows[bad] for bad in self._named_events(some, names, body, heads.flags.take(rows)))
+                rejected += (rows[bad] for bad in self._named_events(some, names, body, flags.take(rows)))
             elif kind == Form.PLAIN:
                 recorder.add_plain(names, some, Payloads(body))
             elif kind == Form.ENTER:
@@ -145,18 +151,19 @@ class Decoder:
             elif kind == Form.EXIT:
                 recorder.exit_calls(names, some, Returns(body, names))
             elif kind == Form.MARKER:
-                is_cut = (body.start >= lines.chunk.cut) & _lacks_fields(body)
+                is_cut = (body.start >= body.chunk.cut) & _lacks_fields(body)
                 rejected.append(rows[is_cut])
                 recorder.cover(some.time[~is_cut])
                 add_markers(recorder, some.take(~is_cut), body.take(~is_cut))
-                if not len(counts) and len(self._anchors) < MAX_ANCHORS:
+                if has_unit and len(self._anchors) < MAX_ANCHORS:
                     self._anchors += anchors(some.time, body)
             elif kind == Form.FUNCTION:
                 recorder.mark(some, recorder.ids(names), out.string("function"), kernel=True)
             elif kind == Form.TEXT:
                 recorder.mark(some, recorder.ids(names), out.string("print"), recorder.ids(body.texts()), kernel=True)
             elif kind == Form.GRAPH:
-                graph = parse_graph(body)
+                is_exit = np.take([name == "funcgraph_exit" for name in names.distinct], names.places)
+                graph = parse_report(body, is_exit)
                 is_graph = graph.step != Step.NONE
                 self._keep_graph(graph, some, is_graph)
                 if len(others := np.flatnonzero(~is_graph)):
@@ -194,17 +201,31 @@ class Decoder:
                 thread[rows] = tasks.threads(threads, cpu.take(rows), time.take(rows))
             if len(rows := np.flatnonzero(is_graph & ~has_task)):
                 thread[rows] = self._stand_ins(cpu.take(rows))
-            self._keep_graph(graph, Events(time, lines.start + lines.chunk.to_offset, cpu, thread), is_graph)
+            events = Events(time, lines.start + lines.chunk.to_offset, cpu, thread)
+            self._keep_graph(graph, events, is_graph & ~self._events_in_comments(graph, events))
         return lines.take(~is_graph)
+
+    def _events_in_comments(self, graph: GraphLines, events: Events) -> Array:
+        """Takes those with a time that may be more than instants, and returns which they were."""
+        is_taken: Array = (graph.step == int(Step.COMMENT)) & (graph.time >= 0)
+        if len(rows := np.flatnonzero(is_taken)):
+            kinds = classify_comments(graph.name.take(rows))
+            is_taken[rows] = np.take(list(map(_means_more, kinds.forms, kinds.names)), kinds.places)
+            if len(rows := np.flatnonzero(is_taken)):
+                kinds = classify_comments(graph.name.take(rows))
+                is_taken[rows[self._add(events.take(rows), kinds, np.full(len(rows), -1))]] = False
+        return is_taken
 
     def _keep_graph(self, graph: GraphLines, events: Events, wanted: Array) -> None:
         if not len(rows := np.flatnonzero(wanted)):
             return
         events, step, out = events.take(rows), graph.step[rows], self._out
         names = graph.name.take(rows)
-        is_call = (step == int(Step.OPEN)) | (step == int(Step.LEAF))
-        name = self._name_ids(out, names.chunk, names.start, np.where(is_call, names.stop, names.start))
-        detail = np.zeros_like(name)
+        is_return = step == int(Step.CLOSE)
+        if not (is_named := _are_entries(step)).any():  # then returns may be all that the trace has
+            is_named = is_return
+        name = self._name_ids(out, names.chunk, names.start, np.where(is_named, names.stop, names.start))
+        detail = np.minimum(graph.depth[rows], MAX_LINE_BYTES) * is_return
         if len(comments := np.flatnonzero(step == int(Step.COMMENT))):
             texts, places = names.take(comments).texts()
             parts = zip(*map(_split_comment, texts), strict=True)
@@ -246,6 +267,15 @@ class Decoder:
         self._graph.append(Events(zeros, locator, cpu, threads[0::2])._asdict() | columns)
 
 
+def _are_entries(step: Array) -> Array:
+    entries: Array = (step == int(Step.OPEN)) | (step == int(Step.LEAF))
+    return entries
+
+
+def _means_more(form: Form, name: str) -> bool:
+    return form in (Form.EVENT, Form.ENTER, Form.EXIT, Form.MARKER) or (form == Form.PLAIN and any(partners(name)))
+
+
 def _split_comment(text: str) -> tuple[str, str]:
     """Among calls, another event is printed as a comment. Returns its name and the rest."""
     match = _EVENT_IN_COMMENT.fullmatch(text)
@@ -255,4 +285,4 @@ def _split_comment(text: str) -> tuple[str, str]:
 def _lacks_fields(markers: Ranges) -> Array:
     """Whether the last of these is the beginning of a marker with a letter, and no more."""
     text = markers.chunk.data[markers.start[-1] : markers.stop[-1]]
-    return np.asarray(bool(re.fullmatch(rb"|[BCSF](?:\|\d*\|?)?|[CSF]\|\d+\|[^|]*\|?", text)))
+    return np.asarray(bool(re.fullmatch(rb"|[BCSFGHIN](?:\|\d*\|?)?|[CSFGHN]\|\d+\|[^|]*\|?", text)))

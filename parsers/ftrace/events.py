@@ -75,6 +75,15 @@ def classify(rest: Ranges) -> Kinds:
     return Kinds(forms, names, places, body.unindented())
 
 
+def classify_comments(texts: Ranges) -> Kinds:
+    """Among function_graph's calls, a marker is printed without the name of its event."""
+    kinds, chunk = classify(texts), texts.chunk
+    is_marker = (chunk[texts.start + 1] == ord("|")) | (texts.starts_with(b"E") & (texts.stop == texts.start + 1))
+    body = texts.since(np.where(is_marker, texts.start, kinds.body.start))
+    places = np.where(is_marker, len(kinds.forms), kinds.places)
+    return Kinds([*kinds.forms, Form.MARKER], [*kinds.names, MARKER], places, body)
+
+
 @lru_cache(maxsize=1 << 12)
 def _kind(text: str) -> tuple[Form, str]:
     """From an event's first word and what ends it."""

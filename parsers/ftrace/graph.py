@@ -40,7 +40,9 @@ class GraphLines(NamedTuple):
     time: Array
     duration: Array
     name: Ranges
-    """Of the function; or the text of a comment."""
+    """Of the function, which a closing line may lack; or the text of a comment."""
+    depth: Array
+    """Greater for a call than for its caller."""
 
 
 def _measure_columns(shape: bytes) -> tuple[int, ...]:
@@ -53,7 +55,6 @@ _column_layouts = Layouts(_measure_columns)
 
 
 def parse_graph(lines: Ranges) -> GraphLines:
-    """Whole lines, or what trace-cmd prints after `funcgraph_entry:` and `funcgraph_exit:`."""
     chunk = lines.chunk
     comment = lines.find(b"*")  # one byte is found several times as fast as two
     rows = np.flatnonzero(comment < lines.stop)
@@ -69,7 +70,7 @@ def parse_graph(lines: Ranges) -> GraphLines:
 
     body = lines.since(np.where(has_bar, bar + 1, lines.stop)).unindented()
     code = body.until(comment)
-    name = body.until(chunk.any_of(b" (\n").next(body.start))
+    name, depth = _first_word(body), body.start - bar
     semicolon = code.find(b";")
     step = np.full(len(bar), Step.NONE, np.int8)
     step[(semicolon < code.stop) & (chunk[semicolon - 1] == ord(")"))] = Step.LEAF
@@ -81,4 +82,28 @@ def parse_graph(lines: Ranges) -> GraphLines:
     if len(rows := np.flatnonzero(step == int(Step.COMMENT))):
         text = body.take(rows).since(comment[rows] + 2).unindented()
         _, name.start[rows], name.stop[rows] = text.until(text.find(b" */", last=True))
-    return GraphLines(step, tasks, time, duration, name)
+    if len(rows := np.flatnonzero(step == int(Step.CLOSE))):
+        _, name.start[rows], name.stop[rows] = _first_word(body.take(rows).since(comment[rows] + len(b"/* ")))
+    return GraphLines(step, tasks, time, duration, name, depth)
+
+
+def parse_report(bodies: Ranges, is_exit: Array) -> GraphLines:
+    """What trace-cmd prints after `funcgraph_entry:` and `funcgraph_exit:`: a graph's line, or with `-R` the fields."""
+    graph = parse_graph(bodies)
+    if len(rows := np.flatnonzero(bodies.starts_with(b"func="))):
+        raw = bodies.take(rows)
+        called, returned, depth = (_number(raw, key) for key in ("calltime", "rettime", "depth"))
+        graph.step[rows] = np.where(depth < 0, Step.NONE, np.where(is_exit[rows], Step.CLOSE, Step.OPEN))
+        graph.duration[rows] = np.where((called >= 0) & (returned >= called), returned - called, UNKNOWN)
+        graph.depth[rows] = depth
+        _, graph.name.start[rows], graph.name.stop[rows] = _first_word(raw.since(raw.start + len(b"func=")))
+    return graph
+
+
+def _number(fields: Ranges, key: str) -> Array:
+    value = fields.after(f" {key}=".encode())
+    return np.where(value.is_filled(), fields.chunk.any_integer(value.start), -1)
+
+
+def _first_word(text: Ranges) -> Ranges:
+    return text.until(text.chunk.any_of(b" (\n").next(text.start))

@@ -8,6 +8,8 @@ import numpy as np
 from ...core.arrays import scramble
 from ...core.model import MAX_TIME_NS, Anchor, Array, ClockId, Edge
 from ...core.numbering import integers
+from ..contract import Values
+from ..kernel.pairs import INSTANT
 from ..kernel.recorder import Recorder
 from ..kernel.row_writer import Events
 from ..kernel.rows import Family, Op, ProcessMark
@@ -18,11 +20,17 @@ MARKER = "tracing_mark_write"
 MAX_ANCHORS = 16
 _SYNC = re.compile(r"trace_event_clock_sync: (?:parent_ts=(\d{1,10})(?:\.(\d{1,9}))?|realtime_ts=(\d{1,13}))\s*")
 _BAR = ord("|")
+_ASYNC_EDGES = {"S": Edge.BEGIN, "F": Edge.END, "G": Edge.BEGIN, "H": Edge.END, "N": INSTANT}
 _VALUE = re.compile(r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
 
 
 def add_markers(recorder: Recorder, events: Events, text: Ranges) -> None:
-    """`B|PID|NAME`, `E`, `C|PID|NAME|VALUE`, `S|PID|NAME|COOKIE` and `F|PID|NAME|COOKIE`; all else is an instant."""
+    """Text that is none of these is an instant under the name of the event itself.
+
+    B|PID|NAME, E       a span        S|PID|NAME|COOKIE, F|PID|NAME|COOKIE          an async span
+    I|PID|NAME          an instant    G|PID|TRACK|NAME|COOKIE, H|PID|TRACK|COOKIE   one on a named track
+    C|PID|NAME|VALUE    a counter     N|PID|TRACK|NAME                              an instant on that track
+    """
     chunk, out = text.chunk, recorder.out
     category = out.string("marker")
     letter, second = chunk[text.start], chunk[text.start + 1]
@@ -33,15 +41,16 @@ def add_markers(recorder: Recorder, events: Events, text: Ranges) -> None:
     recorder.mark(events.take(ends), 0, category, edge=Edge.END)
     known = ends
 
-    if len(rows := np.flatnonzero(has_name & (letter == ord("B")))):
-        recorder.threads.place(events.thread[rows], pid[rows], events.time[rows], sure=False)
-        recorder.mark(events.take(rows), recorder.ids(rest.take(rows).texts()), category, edge=Edge.BEGIN)
-        known[rows] = True
+    for first, edge in ("B", Edge.BEGIN), ("I", INSTANT):
+        if len(rows := np.flatnonzero(has_name & (letter == ord(first)))):
+            recorder.threads.place(events.thread[rows], pid[rows], events.time[rows], sure=False)
+            recorder.mark(events.take(rows), recorder.ids(rest.take(rows).texts()), category, edge=edge)
+            known[rows] = True
     if len(rows := np.flatnonzero(has_name & (letter == ord("C")))):
         known[rows] = _counters(recorder, events.take(rows), pid[rows], rest.take(rows), category)
-    if len(rows := np.flatnonzero(has_name & ((letter == ord("S")) | (letter == ord("F"))))):
-        is_end = letter[rows] == ord("F")
-        known[rows] = _async_edges(recorder, events.take(rows), pid[rows], rest.take(rows), is_end, category)
+    for first in _ASYNC_EDGES:
+        if len(rows := np.flatnonzero(has_name & (letter == ord(first)))):
+            known[rows] = _async_marks(recorder, first, events.take(rows), pid[rows], rest.take(rows), category)
     recorder.mark(events.take(~known), out.string(MARKER), category, recorder.ids(text.take(~known).texts()))
 
 
@@ -86,14 +95,22 @@ def _values(numbers: Ranges) -> Array:
     return value
 
 
-def _async_edges(recorder: Recorder, events: Events, pid: Array, rest: Ranges, is_end: Array, category: int) -> Array:
-    """Returns which were whole."""
-    bar = rest.find(b"|", last=True)
-    whole: Array = bar + 1 < rest.stop
-    events, pid, rest, bar = events.take(whole), pid[whole], rest.take(whole), bar[whole]
-    names = rest.until(bar).texts()
-    texts, places = rest.texts()
-    key = (scramble(pid).view(np.int64) ^ integers(list(map(hash, texts))).take(places)) >> 1
-    edge = {ProcessMark.PID: pid, ProcessMark.EDGE: is_end[whole], ProcessMark.KEY: key}
-    recorder.put(Family.MARKS, Op.ASYNC, events, {**edge, "name": recorder.ids(names), "category": category})
+def _async_marks(recorder: Recorder, letter: str, events: Events, pid: Array, rest: Ranges, category: int) -> Array:
+    """Returns which were whole. Edges pair by their process and cookie, and their track or else their name."""
+    whole: Array = rest.find(b"|", last=True) + 1 < rest.stop
+    events, pid, rest = events.take(whole), pid[whole], rest.take(whole)
+    first, last = rest.find(b"|"), rest.find(b"|", last=True)
+    if letter in "SF":
+        track, name, pair_by = rest.until(rest.start), rest.until(last), [rest]
+    elif letter == "N":
+        track, name, pair_by = rest.until(first), rest.since(first + 1), []
+    else:  # some versions of Android repeat the name in `H`
+        track = rest.until(first)
+        name, pair_by = rest.since(first + 1).until(last if letter == "G" else first), [track, rest.since(last)]
+    key = scramble(pid).view(np.int64)
+    for texts, places in map(Ranges.texts, pair_by):
+        key = scramble(key ^ integers(list(map(hash, texts))).take(places)).view(np.int64)
+    edge: dict[str, Values] = {ProcessMark.PID: pid, ProcessMark.EDGE: _ASYNC_EDGES[letter], ProcessMark.KEY: key >> 1}
+    names = {"name": recorder.ids(name.texts()), "detail": recorder.ids(track.texts())}
+    recorder.put(Family.MARKS, Op.ASYNC, events, {**edge, **names, "category": category})
     return whole

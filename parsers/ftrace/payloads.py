@@ -234,6 +234,14 @@ class WorkItems(Payloads):
         return function.until(function.find(b" ")).texts()
 
 
+class InitCalls(Payloads):
+    """`func=usb_init+0x0/0x58`."""
+
+    def detail(self) -> Texts | None:
+        function = self._find_text("func", self.body)
+        return function.until(function.find(b"+")).texts()
+
+
 class DeviceCallbacks(Payloads):
     """`e1000e 0000:00:1f.6, parent: pci0000:00, noirq bus [resume]`."""
 
@@ -267,5 +275,6 @@ _KINDS: dict[str, type[Payloads]] = {
     "irq_handler_entry": Handlers,
     **dict.fromkeys(("workqueue_execute_start", "workqueue_queue_work"), WorkItems),
     "device_pm_callback_start": DeviceCallbacks,
+    "initcall_start": InitCalls,
     "suspend_resume": SuspendSteps,
 }

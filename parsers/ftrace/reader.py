@@ -1,15 +1,15 @@
 """ftrace text: the `trace` and `trace_pipe` files, `trace-cmd report`, atrace and systrace pages."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...core.errors import TraceError
 from ..common.clock_comment import commented_clock
 from ..contract import Args, Cursor, Reader, Work
-from ..source import Input, Source
+from ..source import Input
+from .pages import blocks, has_blocks, is_page, plain_text
 from .syntax import FIRST_EVENT
 
 if TYPE_CHECKING:
@@ -17,12 +17,7 @@ if TYPE_CHECKING:
 
 _TRACER = re.compile(rb"(?:^|\A\xef\xbb\xbf)# tracer: ", re.MULTILINE)
 _ATRACE = re.compile(rb"^TRACE:\r*\n", re.MULTILINE)
-_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype )?html", re.IGNORECASE)
-_BLOCK_START = re.compile(rb'<script class="trace-data"[^>]{0,200}>\s{0,200}(?=# tracer:)')
-_BLOCK_END = re.compile(rb"</script>")
-_SEARCH_BYTES = 1 << 22
-_OVERLAP_BYTES = 512
-_MAX_VIEWER_BYTES = 64 << 20
+_NO_DURATIONS = re.compile(rb"^# tracer: function_graph\r*\n(?:#.*\n)*?#(?!.*DURATION).*FUNCTION CALLS", re.MULTILINE)
 
 
 class FtraceReader(Reader):
@@ -34,17 +29,22 @@ class FtraceReader(Reader):
     def detect(cls, input: Input) -> bool:
         _refuse_binary(input)
         source, head = input.file, input.file.head
-        if _PAGE.match(head):
-            return _search(replace(source, size=min(source.size, _MAX_VIEWER_BYTES)), _BLOCK_START, 0) is not None
+        if is_page(source):
+            return has_blocks(source)
         return bool(_TRACER.search(head) or FIRST_EVENT.search(head))
 
     def advance(self, work: Work) -> None:
         _refuse_binary(self.input)
         source = self.input.file
-        if not _PAGE.match(source.head):
+        if _NO_DURATIONS.search(source.head):
+            raise TraceError(
+                f"{self.input.name} is a function graph with no duration column; "
+                "record it again after: echo 1 > options/funcgraph-duration"
+            )
+        if not is_page(source):
             self._reading.scan(work, source, self._cursor)
         elif not work.is_growing:
-            for block, start in _blocks(source):
+            for block, start in blocks(source):
                 self._reading.scan(work, block, Cursor(start))
 
     def settle(self, work: Work) -> None:
@@ -72,25 +72,10 @@ class FtraceReader(Reader):
     def args(self, locators: Sequence[int]) -> list[Args]:
         from .args import read_args
 
-        return read_args(self.input.file, locators)
+        return read_args(plain_text(self.input.file), locators)
 
 
 def _refuse_binary(input: Input) -> None:
     head = input.file.head
     if (atrace := _ATRACE.search(head[:1024])) and re.match(rb"x[\x01\x5e\x9c\xda]", head[atrace.end() :]):
         raise TraceError(f"{input.name} was compressed by atrace -z; record it without -z, and compress it with gzip")
-
-
-def _blocks(source: Source) -> Iterator[tuple[Source, int]]:
-    """Each part of a systrace page that is ftrace text: the source cut at its end, and its start."""
-    stop = 0
-    while found := _search(source, _BLOCK_START, stop):
-        stop, _ = _search(source, _BLOCK_END, found[1]) or (source.size, 0)
-        yield replace(source, size=stop), found[1]
-
-
-def _search(source: Source, pattern: re.Pattern[bytes], start: int) -> tuple[int, int] | None:
-    for offset in range(start, source.size, _SEARCH_BYTES):
-        if match := pattern.search(source.read(offset, offset + _SEARCH_BYTES + _OVERLAP_BYTES)):
-            return offset + match.start(), offset + match.end()
-    return None

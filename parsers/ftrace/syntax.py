@@ -31,10 +31,10 @@ IGNORED = re.compile(
     rb"\s*(?:$|#|=>|-{10,}\s*$|TRACE:|cpus=\d|version = \d|(?:\S+: +)?CPU \d+ is empty|.*(?:={10}>|<={10}))"
 )
 LOST = re.compile(
-    rb"(?:\S+: +)?CPU: ?\d+ \[(?:LOST (\d{1,18}) EVENTS|(\d{1,18}) EVENTS DROPPED|LOST EVENTS|EVENTS DROPPED)\]"
+    rb" *(?:\S+: +)?CPU: ?\d+ \[(?:LOST (\d{1,18}) EVENTS|(\d{1,18}) EVENTS DROPPED|LOST EVENTS|EVENTS DROPPED)\]"
 )
 WRITTEN = re.compile(
-    rb"# entries-in-buffer/entries-written: (\d{1,18})/(\d{1,18})|# latency: \d+ us, #(\d{1,18})/(\d{1,18})"
+    rb" *# entries-in-buffer/entries-written: (\d{1,18})/(\d{1,18})|# latency: \d+ us, #(\d{1,18})/(\d{1,18})"
 )
 BANNER = re.compile(rb" *(\d{1,4})\) +(\S.{0,63}?)-(\d{1,10}) +=> +(\S.{0,63}?)-(\d{1,10}) *$")
 """function_graph's note that a CPU has gone from one task to another."""

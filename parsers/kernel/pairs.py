@@ -1,5 +1,6 @@
 """The rule that makes spans from the names of tracepoints, such as `load_entry` and `load_exit`."""
 
+import re
 from collections.abc import Container, Iterator
 
 from ...core.model import Edge
@@ -11,25 +12,27 @@ _PARTNERS = {
     "entry": ("exit",),
     "enter": ("exit",),
     "begin": ("end",),
-    "start": ("end",),
+    "start": ("end", "finish"),
     "before": ("after",),
     "exit": ("entry", "enter"),
     "end": ("begin", "start"),
+    "finish": ("start",),
     "after": ("before",),
 }
-_ENDS = ("exit", "end", "after")
+_ENDS = ("exit", "end", "finish", "after")
+_WORD = re.compile(r"([_.])([^_.]*)")
+"""Any but the first. DPDK parts its words with dots."""
 _ALIASES = {"isr_exit_to_scheduler": "isr_exit"}  # Zephyr
 
 
 def partners(name: str) -> Iterator[tuple[str, str, Edge]]:
     """Each name that would pair with this one, the span that they would make, and this one's side of it."""
     provider, colon, event = _ALIASES.get(name, name).rpartition(":")
-    words = event.split("_")
-    for place in range(len(words) - 1, 0, -1):
-        before, word, after = words[:place], words[place], words[place + 1 :]
+    for found in reversed(list(_WORD.finditer(event))):
+        mark, word = found.groups()
         for other in _PARTNERS.get(word, ()):
-            partner, span = (provider + colon + "_".join([*before, *middle, *after]) for middle in ([other], []))
-            yield partner, span, Edge.UNWINDING_END if word in _ENDS else Edge.BEGIN
+            before, after = provider + colon + event[: found.start()], event[found.end() :]
+            yield before + mark + other + after, before + after, Edge.UNWINDING_END if word in _ENDS else Edge.BEGIN
 
 
 def pairing(name: str, declared: Container[str]) -> tuple[str, int]:
@@ -39,4 +42,4 @@ def pairing(name: str, declared: Container[str]) -> tuple[str, int]:
 
 def category_of(name: str) -> str:
     """The provider, or else the first word."""
-    return name.partition(":" if ":" in name else "_")[0]
+    return re.split(":" if ":" in name else "[_.]", name)[0]

@@ -1,11 +1,14 @@
 """Counters and async spans, which belong to whichever process has their pid at the time."""
 
+from typing import Any
+
 import numpy as np
 
 from ...core.arrays import distinct, where
 from ...core.model import Array, Role, Thread, Track
 from ..contract import Sink
 from .lookup import Lookup
+from .pairs import INSTANT
 from .rows import Op, ProcessMark, Rows
 from .threads import ThreadTable
 
@@ -17,7 +20,7 @@ class ProcessMarks:
         self._leaders = Lookup(lambda pids: [first_lives.get(pid, 0) for pid in pids])
 
     def emit(self, rows: Rows) -> None:
-        """Rows of `Op.COUNTER` and `Op.ASYNC`."""
+        """Rows of `Op.COUNTER` and `Op.ASYNC`. For the latter, a `detail` is the name of the track."""
         if len((points := where(rows, rows["op"] == Op.COUNTER))["time"]):
             self._out.counters(
                 points["time"],
@@ -27,18 +30,12 @@ class ProcessMarks:
                 category=points["category"],
                 locator=points["locator"],
             )
-        if len((edges := where(rows, rows["op"] == Op.ASYNC))["time"]):
-            self._out.edges(
-                edges["time"],
-                edges[ProcessMark.EDGE],
-                pair_key=edges[ProcessMark.KEY],
-                key=edges[ProcessMark.KEY],
-                track=self._tracks(edges, Role.ASYNC, np.zeros_like(edges["name"])),
-                name=edges["name"],
-                category=edges["category"],
-                thread=edges["shown"],
-                locator=edges["locator"],
-            )
+        if len((marks := where(rows, rows["op"] == Op.ASYNC))["time"]):
+            edge, key = marks[ProcessMark.EDGE], marks[ProcessMark.KEY]
+            fields: dict[str, Any] = {name: marks[name] for name in ("time", "name", "category", "locator")}
+            fields |= {"track": self._tracks(marks, Role.ASYNC, marks["detail"]), "thread": marks["shown"], "key": key}
+            self._out.instants(**where(fields, edge == INSTANT))
+            self._out.edges(**where(fields | {"edge": edge, "pair_key": key}, edge != INSTANT))
 
     def _tracks(self, rows: Rows, role: Role, name: Array) -> Array:
         pid, keys = rows[ProcessMark.PID], self._thread_table.keys
@@ -48,6 +45,9 @@ class ProcessMarks:
         processes = [
             Thread(pid, None, keys[each].serial if each else 0) for pid, each in zip(pids, leaders, strict=True)
         ]
-        labels = [self._counters[name] if role is Role.COUNTER else "marker" for name in names]
+        if role is Role.COUNTER:
+            labels = [self._counters[name] for name in names]
+        else:
+            labels = [text or "marker" for text in self._out.texts(names)]
         ids = self._out.threads(processes).tolist()
         return self._out.tracks([Track(id, role, label) for id, label in zip(ids, labels, strict=True)]).take(places)

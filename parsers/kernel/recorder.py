@@ -411,7 +411,7 @@ _KERNEL_RULES = _rules(
         "page_fault_user page_fault_kernel": Recorder._fault,
         "kmem_mm_page_alloc kmem_mm_page_free mm_page_alloc mm_page_free": Recorder._pages,
         "power_cpu_frequency cpu_frequency": Recorder._frequency,
-        "workqueue_execute_start workqueue_queue_work device_pm_callback_start": Recorder._own_detail,
+        "workqueue_execute_start workqueue_queue_work device_pm_callback_start initcall_start": Recorder._own_detail,
         "suspend_resume": Recorder._suspend_step,
     }
 )

@@ -20,8 +20,8 @@ from ..text.row_columns import RowColumns
 from ..text.rows import first_rows, rows, skip_row
 
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
-_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[, ][0-9]{3}){1,5})(?:\.00?)?")
-"""Spreadsheets add thousands separators and decimals."""
+_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[,. '\u2019][0-9]{3}){1,5})(?:[.,]00?)?")
+"""Spreadsheets add thousands separators and decimals, as their language has them."""
 _NO_NAME = re.compile(r"NO SYMBOL|0x[0-9a-f]+|(?=[a-f]*[0-9])[0-9a-f]+", re.IGNORECASE)
 _OFFSET = re.compile(r"\+ ?0x[0-9a-f]+$", re.IGNORECASE)
 _TITLES = {
@@ -48,9 +48,7 @@ class _Cells(NamedTuple):
     def numbers(self, default: Array | int | None = None) -> Array:
         """-1 for what is not one. An empty cell has the default, if there is one."""
         matches = map(_NUMBER.fullmatch, self.texts)
-        values = integers([int(match[1].replace(",", "").replace(" ", "")) if match else -1 for match in matches])[
-            self.places
-        ]
+        values = integers([int(re.sub(r"\D", "", match[1])) if match else -1 for match in matches])[self.places]
         return (
             values if default is None else np.where(integers(list(map(len, self.texts)))[self.places], values, default)
         )
@@ -68,9 +66,9 @@ class _Parsed(NamedTuple):
 
 
 class _Table:
-    """The meaning of CSV columns, from their titles."""
+    """The meaning of CSV columns, from their titles and first rows."""
 
-    def __init__(self, title_row: str) -> None:
+    def __init__(self, title_row: str, first: Sequence[str]) -> None:
         self.title_row = title_row
         self._delimiter = max(",;\t", key=title_row.count)
         titles = [_tidy(title).lower()[:100] for title in self._split(title_row)]
@@ -81,6 +79,11 @@ class _Table:
         }
         if titles[:1] == ["timer samples"]:  # AMD CodeAnalyst
             self.columns.setdefault("address", 1)
+        self._decimals = ""
+        """What ends every count, and so is no thousand."""
+        if "address" in self.columns and first:
+            counts = [text for text in self.parse(first).cells["count"].texts if text[:1].isdigit()]
+            self._decimals = ".000" if all(text.endswith(".000") for text in counts) else ""
 
     def _split(self, row: str) -> list[str]:
         if '"' not in row:
@@ -97,7 +100,8 @@ class _Table:
         for name in _TITLES:
             if (place := self.columns.get(name, width)) < len(columns):
                 found, places = number(columns[place])
-                cells[name] = _Cells(list(map(_tidy, found)), places)
+                decimals = self._decimals if name == "count" else ""
+                cells[name] = _Cells([_tidy(text).removesuffix(decimals) for text in found], places)
             else:
                 cells[name] = _Cells(
                     ["1" if name == "count" and place == width else ""], np.zeros(len(texts), np.int64)
@@ -161,7 +165,8 @@ def _mapping(path: str, pid: int) -> Mapping:
 
 
 def _find_table(first: list[str]) -> _Table | None:
-    return next((table for table in map(_Table, first[:10]) if "address" in table.columns), None)
+    tables = (_Table(row, first[place + 1 :]) for place, row in enumerate(first[:10]))
+    return next((table for table in tables if "address" in table.columns), None)
 
 
 def _parse_plain(rows: RowColumns) -> tuple[Array, Array, Array]:

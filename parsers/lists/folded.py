@@ -19,12 +19,22 @@ from ..text.rows import first_rows
 _COUNT = re.compile(rb"(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 
 
-def _split(rows: RowColumns) -> tuple[Array, Array]:
-    """Where each row's stack stops, and its weight or -1. Names hold spaces, so only the last word is the count."""
-    words = rows.blanks.previous(rows.stop) + 1
-    texts, places = rows.text.number(words, rows.stop)
-    weights = floats([float(text) if _COUNT.fullmatch(text) else -1 for text in texts])
-    return rows.non_blanks.previous(words) + 1, np.where(words > rows.first, weights.take(places), -1)
+def _split(rows: RowColumns, counts: int = 1) -> tuple[Array, Array]:
+    """Where each row's stack stops, and its weight or -1. Names hold spaces, so only the last words are counts."""
+    stops, columns = rows.stop, []
+    for _ in range(counts):
+        words = np.maximum(rows.blanks.previous(stops) + 1, rows.first)
+        texts, places = rows.text.number(words, stops)
+        columns.append(floats([float(text) if _COUNT.fullmatch(text) else -1 for text in texts]).take(places))
+        stops = np.maximum(rows.non_blanks.previous(words) + 1, rows.first)
+    return stops, np.where(columns[-1] < 0, -1, columns[0])
+
+
+def _counts_in_row(first: list[str]) -> int:
+    """difffolded.pl writes an old and a new count. A stack that comes twice shows that the first is part of a name."""
+    words = [row.rsplit(None, 2) for row in first[: max(len(first) - 1, 2)]]  # the last may be cut short
+    has_two = all(len(row) > 1 and all(_COUNT.fullmatch(word.encode()) for word in row[-2:]) for row in words)
+    return 2 if has_two and len({tuple(row[:-2]) for row in words}) == len(words) > 1 else 1
 
 
 class FoldedReader(Reader):
@@ -42,14 +52,16 @@ class FoldedReader(Reader):
 
     def advance(self, work: Work) -> None:
         names = StringIds(lambda texts: [text.decode(errors="replace") for text in texts])
-        scan_lines(work, self.input.file, partial(_read_piece, names), self._cursor)
+        if (counts := _counts_in_row(first_rows(self.input.file))) > 1:
+            work.out.note("counts", "each line has an old and a new one; these are the new")
+        scan_lines(work, self.input.file, partial(_read_piece, names, counts), self._cursor)
 
 
-def _read_piece(names: StringIds, chunks: Chunks, out: Sink) -> None:
+def _read_piece(names: StringIds, counts: int, chunks: Chunks, out: Sink) -> None:
     track = out.track(Track(out.thread(Thread(0, 0))))
     for chunk in chunks:
         rows = RowColumns(*chunk)
-        stops, weights = _split(rows)
+        stops, weights = _split(rows, counts)
         rows.skip(out, weights < 0)
         if len(kept := np.flatnonzero(weights > 0)):
             stacks = _stack_ids(out, names, rows.text, rows.first[kept], stops[kept])
@@ -61,6 +73,8 @@ def _stack_ids(out: Sink, names: StringIds, text: Text, starts: Array, stops: Ar
     cuts = cuts[cuts < np.append(0, stops)[starts.searchsorted(cuts, "right")]]
     name_starts, name_stops = (np.sort(np.append(*parts)) for parts in ((starts, cuts + 1), (cuts, stops)))
     ids = names(out, text, name_starts, name_stops)
+    if len(empty := starts[starts == stops]):  # py-spy writes a count alone where it found no frame
+        ids[name_starts.searchsorted(empty)] = out.string("[unknown]")
     firsts, places = distinct(ids)
     frames = out.frames(ids.take(firsts), mapping=0, kind=FrameKind.NATIVE).take(places)
     return out.stacks(frames, run_lengths(name_starts.searchsorted(starts), len(frames)))

@@ -36,6 +36,10 @@ _ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] ) *[0-9a-f]+ (?! {2})")
 _FRAME = re.compile(r"\s*([0-9a-f]{1,16})(\s.*|)", re.DOTALL)
 _FRAME_MARGIN = re.compile(r" {4}| [ 0-9a-f]{8}")
 """The spaces that a frame's tab became. Less would let in prose, since words such as `add` are hex."""
+_BARE_FRAME = re.compile(r" *[0-9a-f]{1,16} .*?\((?:[/\[]|inlined|unknown)")
+"""One that has lost its margin is known by its module."""
+_TIME_OF_DAY = re.compile(r"\s\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6,9}(?!\S)", re.ASCII)
+"""`-F +tod` puts it at the end of the head."""
 _SOURCE_LINE = re.compile(r"  (?!\s).*(?::[\d?]+|\[[0-9a-f]+\])( \(inlined\))?")
 _FIRST_KERNEL_ADDRESS = 1 << 63
 
@@ -133,7 +137,7 @@ class Line(IntEnum):
 
 @lru_cache(_CACHED_LINES)
 def parse_head(line: bytes) -> Head:
-    text = line.decode(errors="replace").strip()[-_MAX_HEAD:]
+    text = _TIME_OF_DAY.sub("", line.decode(errors="replace")).strip()[-_MAX_HEAD:]
     match = _HEAD.fullmatch(text) or _HEAD_WITHOUT_IDS.fullmatch(text)
     fields = match.groupdict() if match else {}
     tid, cpu = fields.get("tid"), fields.get("cpu")
@@ -173,7 +177,7 @@ def parse_line(line: bytes) -> tuple[Line, Frame]:
             return Line.INLINED_MARK if source[1] else Line.SKIPPED, _NO_FRAME
         if split_untimed(line):
             return Line.HEADER, _NO_FRAME
-        if not _FRAME_MARGIN.match(text):
+        if not (_FRAME_MARGIN.match(text) or _BARE_FRAME.match(text)):
             return Line.BAD, _NO_FRAME
     frame = _parse_frame(text, "file")
     return (Line.FRAME, frame) if frame else (Line.BAD, _NO_FRAME)
@@ -181,7 +185,7 @@ def parse_line(line: bytes) -> tuple[Line, Frame]:
 
 def split_untimed(line: bytes) -> tuple[bytes, bytes] | None:
     """The head and tail of a header with no time. An indented one must end in a frame, or it could be anything."""
-    if not (match := _UNTIMED.fullmatch(line.decode(errors="replace").strip())):
+    if not (match := _UNTIMED.fullmatch(_TIME_OF_DAY.sub("", line.decode(errors="replace"), 1).strip())):
         return None
     head, tail = match[1].encode(), match[5].encode()
     parsed = parse_tail(tail)

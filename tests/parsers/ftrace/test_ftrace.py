@@ -234,9 +234,9 @@ def test_banners_tell_whose_calls_they_are(load):
     assert problems(trace) == {"no_times": 6, "unmatched_end": 1, "unfinished": 1}
 
 
-def test_compressed_atrace_is_refused_with_advice(load):
+def test_compressed_atrace_with_changed_line_ends_is_refused_with_advice(load):
     with pytest.raises(TraceError, match="without -z"):
-        load(b"capturing trace... done\nTRACE:\n" + zlib.compress(text("note: x=1")))
+        load(b"capturing trace... done\r\nTRACE:\r\n" + zlib.compress(text("note: x=1")))
 
 
 def test_detection_leaves_other_formats_alone(tmp_path):
