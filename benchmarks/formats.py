@@ -12,6 +12,7 @@ import bench_ftrace
 import bench_gecko
 import bench_perf
 import bench_sysprof
+import bench_tracedat
 from harness import HERE, made, tool, uftrace_json
 
 _SECONDS = re.compile(rb"(?m)^(\d+ +)(\d+)(?=\.)")
@@ -104,6 +105,7 @@ FORMATS = {
     "sysprof-cat": sysprof_cat,
     "strace": strace,
     "ftrace": lambda megabytes: bench_ftrace.trace(bench_ftrace.system_lines, megabytes),
+    "trace.dat": bench_tracedat.trace,
     "CTF": lttng_kernel,
     "perf.data": perf_data,
     "perf script": perf_script,

@@ -40,7 +40,8 @@ NUMBERS += [b"0x", b"1.2.3", b"09", b"nan", "²".encode(), "٣".encode(), b"\xff
 VALUES = [b"null", b"true", b'""', b'"x"', b"[]", b"{}", b"[[]]", b"[null]", b"-1", b"0.5", b"1e308", b"-1e308"]
 VALUES += [b'"\\ud800"', b'"\\u0000"', b"9" * 30, b"[" * 1500 + b"]" * 1500, *NUMBERS[: len(EDGES)]]
 SEED_FILES = {
-    "perf-data": "samples/*.data",
+    "perf-data": "*/*.data",
+    "tracedat": "tracedat/*.dat",
     "perf-script": "samples/script-*",
     "oprofile": "samples/*opreport*",
     "folded": "samples/*.folded",

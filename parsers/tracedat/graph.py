@@ -73,8 +73,11 @@ def _with_lost_steps(rows: Rows, levels: Timelines, unknown: int) -> Rows:
     jumps = np.where(before["level"], 1 + rows["depth"] + ~opens - before["level"], 0)
     models = np.repeat(np.arange(len(jumps)), np.abs(jumps) + 1)
     rows, added = take(rows, models), np.flatnonzero(np.diff(models) == 0)
-    models = models.take(added)
-    rows["step"][added] = np.where(jumps.take(models) > 0, Step.OPEN, Step.CLOSE)
-    rows["time"][added] = np.where(jumps.take(models) > 0, rows["time"][added], before["time"].take(models))
-    rows["name"][added], rows["duration"][added] = unknown, UNKNOWN
+    is_entry = jumps.take(models[added]) > 0
+    # The innermost lost entry before an exit is that exit's own, which tells its name and its start.
+    is_known = is_entry & ~opens.take(models[added]) & ~np.isin(added + 1, added)
+    started = rows["time"][added] - rows["duration"][added].clip(0)
+    rows["time"][added] = np.where(is_entry, started, before["time"].take(models[added]))
+    rows["step"][added], rows["duration"][added] = np.where(is_entry, Step.OPEN, Step.CLOSE), UNKNOWN
+    rows["name"][added[~is_known]] = unknown
     return rows

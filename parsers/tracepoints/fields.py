@@ -14,7 +14,7 @@ from .descriptions import Descriptions
 from .formats import Field, Format, Holds, Lies
 
 _MAX_ERRNO = 4095
-_DETAILS = ("comm", "name", "filename")
+_DETAILS = ("comm", "parent_comm", "name", "filename")
 _PATHS = ("filename", "__filename_val", "__pathname_val", "__path_val")
 _NO_FIELD = Field(0, 0, False, Holds.ARRAY, Lies.IN_PLACE, 0)
 
