@@ -59,11 +59,19 @@ def make_parser(command: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> argparse.Namespace:
+    """Options may stand between the traces, or before a NAME."""
+    options, rest = parser.parse_known_args(arguments)
+    if rest and "traces" in options and "--" not in arguments:
+        return parser.parse_intermixed_args(arguments)
+    return parser.parse_args(arguments) if rest else options
+
+
 def main(arguments: Sequence[str]) -> int:
     command = arguments[0] if arguments and arguments[0] in COMMANDS else None
     status: int | None = None
     try:
-        options = make_parser(command).parse_args(arguments[1:] if command else arguments or ["--help"])
+        options = _parse(make_parser(command), arguments[1:] if command else arguments or ["--help"])
         settle_top(options)
         status = options.run(options)
         sys.stdout.flush()

@@ -44,7 +44,7 @@ FORMATS = {
     "pprof": Format("profiles.pprof:PprofReader", has_times=False),
     "gecko": Format("gecko.reader:GeckoReader", written_by_program=True),
     "chrome": Format("chrome.reader:ChromeReader", written_by_program=True),
-    "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader", written_by_program=True),
+    "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader"),
     "speedscope": Format("profiles.speedscope:SpeedscopeReader", has_times=False, written_by_program=True),
     "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
@@ -95,7 +95,7 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
         if (reader.reads_folders or not input.is_folder) and reader.detect(input):
             return reader
     if input.is_folder:
-        raise TraceError(f"{input.name} is a folder with no trace in it")
+        raise TraceError(f"{input.name} has no trace in it")
     if input.file.head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise TraceError(f"{input.name} is UTF-16 text; convert it with: iconv -f UTF-16 -t UTF-8")
     raise UnknownFormat(f"{input.name} is not in a known trace format ({', '.join(sorted(FORMATS))})")

@@ -72,10 +72,13 @@ class Joiner:
         self, recordings: Sequence[Recording], alignments: Sequence[Alignment], tracks: Sequence[Track]
     ) -> None:
         self._recordings, self._alignments, self._tracks = recordings, alignments, tracks
+        self._without_ids: set[int] = set()
 
     def join(self, titles: Sequence[str]) -> Joined:
         """Processes that share a pid and nothing else are tagged with the titles of their recordings."""
         processes = [self._processes(number) for number in range(len(self._recordings))]
+        self._without_ids = {number for number, own in enumerate(processes) if self._lacks_ids(own)}
+        self._give_ids(processes)
         strays = self._strays([process for own in processes for process in own])
         by_pid: defaultdict[Id, list[_Same]] = defaultdict(list)
         for own in processes:
@@ -131,6 +134,27 @@ class Joiner:
             process.threads.sort(key=_order)
         return sorted(processes.values(), key=_order)
 
+    def _give_ids(self, processes: list[list[_Life]]) -> None:
+        """strace without -f and a .cpuprofile have no ids. They are of the main thread, if there is no doubt whose."""
+        without = [processes[number] for number in self._without_ids]
+        others = [each for own in processes for each in own if each.key.pid]
+        programs = [each for each in others if self._has_own_ids(each)] or others
+        pids, formats = {each.key.pid for each in programs}, Counter(self._format(own[-1]) for own in without)
+        tids = {thread.key.tid for each in programs for thread in each.threads}
+        if len(pids) == 1 and len(main := tids & pids or tids) == 1:
+            for process in (each for own in without for each in own if each.key.pid == 0):
+                if formats[self._format(process)] == 1 and self._can_meet(process, programs[0]):
+                    process.key = process.key._replace(pid=programs[0].key.pid)
+                    for thread in process.threads:
+                        thread.key = thread.key._replace(pid=process.key.pid, tid=min(main, key=repr))
+
+    def _lacks_ids(self, processes: list[_Life]) -> bool:
+        threads = [thread for each in processes for thread in each.threads]
+        return bool(threads) and not self._has_own_ids(threads[0]) and {each.key[:2] for each in threads} == {(0, 0)}
+
+    def _format(self, life: _Life) -> str:
+        return self._recordings[life.recording].format
+
     def _strays(self, processes: list[_Life]) -> dict[_Life, _Life]:
         """ftrace and strace may have to take a thread for a process. Gives such ones the process that another knows."""
         by_pid = _grouped((each.key.pid, each) for each in processes)
@@ -181,7 +205,9 @@ class Joiner:
         if not self._can_meet(one, other):
             return False
         numbers = one.recording, other.recording
-        is_one_format = len({self._recordings[number].format for number in numbers}) == 1
+        is_one_format = self._format(one) == self._format(other)
+        if is_one_format and {one.recording, other.recording} <= self._without_ids:  # such as node's workers
+            return False
         if is_one_format and self._has_own_ids(one) and all(self._counts_from_own_start(n) for n in numbers):
             return len({self._alignments[number].shift_ns for number in numbers}) == 1 and _are_alike(one, other)
         # A program may call itself `Renderer` where the kernel says `chrome`, so names alone prove little.
@@ -206,7 +232,7 @@ class Joiner:
         return bool(clock and clock[0] is ClockId.OWN)
 
     def _has_own_ids(self, life: _Life) -> bool:
-        return FORMATS[self._recordings[life.recording].format].written_by_program
+        return FORMATS[self._format(life)].written_by_program
 
     def _descriptions(self, ids: list[dict[int, int]], unnamed: set[tuple[int, int | None]]) -> list[Description]:
         """The last wins: the name that a program gives comes before the kernel's, and then the first recording's."""

@@ -112,3 +112,10 @@ def test_recordings_of_the_same_time_do_not_pair(tmp_path):
 
     files = {"1.json": chrome(edge("B", 1), span("x", 2, 9)), "2.json": chrome(span("y", 0, 20), edge("E", 5))}
     assert {kind for kind, _ in problems(merged(*write(tmp_path, files)))} == {"unfinished", "unmatched_end"}
+
+
+@pytest.mark.parametrize(("pids", "expected"), [([500], 500), ([500, 600], 0)])
+def test_a_log_without_ids_is_of_the_main_thread_if_there_is_one_program(tmp_path, pids, expected):
+    spans = [span("work", 5 * SECOND_US, SECOND_US, pid, pid + n) for pid in pids for n in (0, 1)]
+    trace = open_aligned(tmp_path, {"app": chrome(*spans), "log": "5.100000 getpid() = 500 <0.000010>\n"})
+    assert [(each.pid, each.tid) for each in trace.events(where="getpid")] == [(expected, expected)]
