@@ -16,9 +16,11 @@ def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | N
     problems = {problem.kind: problem for problem in header.problems}
     if gap := next((problems[kind] for kind in _GAPS if kind in problems), None):
         return f"has gaps ({gap.count:,} {gap.kind})"
+    if "unreadable_source" in problems:
+        return "lacks a source that cannot be read"
     if not (cut := next((kind for kind in _CUT_SHORT if kind in problems), None)):
         return None
-    if header.is_untimed:
+    if header.is_untimed or len(header.sources) > 1:  # then its end does not tell where
         return f"is cut short ({cut})"
     ending = f"is cut short ({cut}) after {format_duration(header.end_ns - header.start_ns)}"
     if scope.end_ns is None or scope.end_ns >= header.end_ns:

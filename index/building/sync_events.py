@@ -37,7 +37,7 @@ class SyncEvents:
     @cached_property
     def points(self) -> SyncPoints:
         instants = ((key, time_ns, time_ns) for key, time_ns, _ in self._instants)
-        return _gathered(self._life_calls()) | _gathered(instants)
+        return _gathered(self._life_calls()) | _gathered(instants) | self.marks
 
     @cached_property
     def marks(self) -> SyncPoints:
@@ -112,8 +112,9 @@ class SyncEvents:
         return list(self._tables.strings(*pack_strings(texts)).tolist())
 
     def _tid(self, track: int) -> Id:
+        """A made-up thread, such as a Sysprof group, has none."""
         thread = self._recording.threads.get(self._tracks[track][0])
-        return thread.tid if thread else None
+        return thread.tid if thread and isinstance(thread.tid, int) else None
 
     def _by_tid(self, tracks: Array, values: Array) -> dict[Id, Array]:
         """Only those on a thread's own tracks."""

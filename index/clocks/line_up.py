@@ -55,11 +55,15 @@ _ADVICE = {
     "perf-data": "record with perf record -k mono",
     "perf-script": "record with perf record -k mono, and print with perf script --header",
     "ftrace": "record with the trace_clock mono",
-    "trace-dat": "record with trace-cmd -C mono",
+    "tracedat": "record with trace-cmd -C mono",
     "chrome": "have the program write CLOCK_MONOTONIC",
 }
 _STRANGERS = Problem(
     "guessed_clock", "It has no thread in common with what it was lined up with, so they may not be of one run."
+)
+_FROM_ZERO = Problem(
+    "guessed_clock",
+    f"Its times start near 0, so it may count from its own start. Next time, {_ADVICE['chrome']}. Or give --shift.",
 )
 _NO_TIMES = Problem("not_aligned", "It has no times, so all its samples are shown at the start.")
 
@@ -69,11 +73,11 @@ class Events(Protocol):
 
     @property
     def points(self) -> SyncPoints:
-        """Its forks, execs and exits, and every instant as a mark."""
+        """Its forks, execs and exits, and every instant as a mark; also `marks`, for those that have no tid."""
 
     @property
     def instants(self) -> SyncPoints:
-        """The latter, without their tids."""
+        """Every instant as a mark, without its tid."""
 
     @property
     def marks(self) -> SyncPoints:
@@ -199,7 +203,7 @@ class _LineUp:
         what, name, tid = found.key
         if self._timings[one].format == "strace":
             one, other, found = other, one, found._replace(offset_ns=-found.offset_ns)
-        if what == "mark" and self._timings[other].format == "strace" and tid is not None:
+        if what == "mark" and self._timings[other].format == "strace":
             time_ns = int(self._timings[other].events.points[found.key][0, 0])
             first, last = time_ns - _NEAR_A_MARK_NS, time_ns + _NEAR_A_MARK_NS
             calls = self._timings[other].events.calls(first, last)
@@ -258,11 +262,17 @@ class _LineUp:
             are_parts = tie.start.recording is not None and tie.start[:3] == tie.end[:3]
             if _gap(ours, theirs, offset) <= (_HOUR_NS if are_parts else 0):
                 problem = None if self._share_a_thread(one.recordings, other.recordings) else _STRANGERS
-                if _drifts(tie):
+                if _gap(ours, theirs, offset) < 0 and self._may_count_from_its_start(tie.start):
+                    problem = _FROM_ZERO
+                elif _drifts(tie):
                     advice = self._advice(one.recordings + other.recordings, ClockId.SCHEDULER, ClockId.RAW)
                     problem = Problem("guessed_clock", f"It may be off by tens of milliseconds or more. {advice}")
                 return tie._replace(why=f"a guess that {tie.why}", problem=problem)
         return None
+
+    def _may_count_from_its_start(self, base: Base) -> bool:
+        """Hardly a program runs in the first second after boot."""
+        return base.format == "chrome" and base.recording is not None and abs(self._ranges[base.recording][0]) < 10**9
 
     def _share_a_thread(self, ours: Sequence[int], theirs: Sequence[int]) -> bool:
         return any(not self._timings[a].tids.isdisjoint(self._timings[b].tids) for a in ours for b in theirs)

@@ -1,5 +1,6 @@
 """Questions about a trace of several sources."""
 
+import gzip
 import json
 import random
 import sqlite3
@@ -126,3 +127,10 @@ def test_a_mark_stays_with_its_source(run, tmp_path):
     on_wall = replace(on_call, time_ns=time_ns + WALL_NS, view_start_ns=time_ns + WALL_NS)
     assert load_marks(open_trace(moved).index) == {"b": replace(on_wall, line=row)}
     assert load_marks(open_trace(LTTNG, moved).index) == {"b": replace(on_wall, line=f"{row}@moved")}
+
+
+def test_a_gate_does_not_pass_without_all_of_each_source(cli, tmp_path):
+    (short := tmp_path / "short.log").write_bytes(gzip.decompress(STRACE.read_bytes())[:5000])
+    for other in (short, tmp_path / "missing.log"):
+        assert cli("check", LTTNG, other, "--range", "..1.9s", "--rule", "count(app:step) < 99").returncode == 2
+    assert cli("check", LTTNG, STRACE, "--range", "..1.9s", "--rule", "count(app:step) < 99").returncode == 0

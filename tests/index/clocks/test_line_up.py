@@ -108,7 +108,7 @@ def test_a_guess_needs_an_overlap(clock):
 
 @pytest.mark.parametrize("leap", [0, 37 * S])
 def test_tai_with_and_without_leap_seconds(leap):
-    assert outcome(STRACE, recording("trace-dat", ClockId.TAI, WALL + leap)) == [(-leap, "guess", None)]
+    assert outcome(STRACE, recording("tracedat", ClockId.TAI, WALL + leap)) == [(-leap, "guess", None)]
 
 
 @pytest.mark.parametrize("zone", [0, 5.75, -3.5, 14])
@@ -117,6 +117,11 @@ def test_a_time_of_day_finds_its_date_and_zone(zone):
     strace = recording("strace", ClockId.TIME_OF_DAY, WALL - midnight, start=START + 3 * S)
     assert outcome(LTTNG, strace) == [(midnight, "guess", None)]
     assert outcome(strace, LTTNG) == [(-midnight, "guess", None)]
+
+
+def test_two_that_start_at_zero_are_not_laid_over_each_other_in_silence():
+    runs = [recording(f"chrome.{number}", ahead=-START) for number in range(2)]
+    assert [problem.kind for problem in problems(*runs)] == ["guessed_clock"]
 
 
 def test_parts_of_one_recording_need_not_overlap():

@@ -129,3 +129,11 @@ def test_ftrace_and_strace_by_what_both_hold(tmp_path, event, by):
         shift = (found := sources(*paths)[1])["shift_ns"] * (1 if paths[0] == kernel else -1)
         assert found["aligned_by"] == by and found["error_ns"] <= 100_000
         assert 1_800_000_000_000_100_000 <= 5_001_000_000 - shift <= 1_800_000_000_000_160_000
+
+
+def test_a_mark_that_belongs_to_no_thread(plain):
+    text = json.loads(plain[APP].read_text())
+    [ready] = [each for each in text["traceEvents"] if each["name"] == "ready"]
+    ready["s"] = "g"
+    plain[APP].write_text(json.dumps(text))
+    assert abs(sources(plain[APP], plain[STRACE])[1]["shift_ns"] + WALL_NS) <= 10_000
