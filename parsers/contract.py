@@ -233,6 +233,10 @@ class Sink(ABC):
         """Say which clock the times are on, and what ties it to others. The last call wins, with its anchors."""
 
     @abstractmethod
+    def sync_point(self, what: str, tid: int, time_ns: int) -> None:
+        """A thread's `fork`, `exec` or `exit` that no event shows. It may tie the clock to that of another source."""
+
+    @abstractmethod
     def stash(self, columns: Columns) -> Stash: ...
 
     @abstractmethod

@@ -27,6 +27,7 @@ def align(
         if range_ns == (0, 0) and output.runs.get(Kind.SAMPLE):
             range_ns = None
         tids = {thread.tid for thread in recording.threads.values() if thread.tid}
+        tids.update(tid for _, tid, _ in output.sync_points)
         events = SyncEvents(recording, tables, tracks)
         timings.append(Timing(name, recording.format, clock, anchors, range_ns, tids, events, given.get(number)))
     alignments = []

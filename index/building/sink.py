@@ -25,6 +25,7 @@ BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's ze
 _FLOOD = 1 << 13
 _MAX_BATCHES = 1 << 10
 _MAX_CACHED = 1 << 16
+_MAX_SYNC_POINTS = 1 << 12
 
 
 class Occurrence(NamedTuple):
@@ -59,6 +60,7 @@ class TaskOutput:
     notes: dict[str, str] = field(default_factory=dict)
     weight_units: dict[str, str] = field(default_factory=dict)
     clock: tuple[ClockId, tuple[Anchor, ...]] | None = None
+    sync_points: list[tuple[str, int, int]] = field(default_factory=list)
     first_ns: int = MAX_TIME_NS
     last_ns: int = -MAX_TIME_NS
 
@@ -70,6 +72,7 @@ class TaskOutput:
         self.listed |= other.listed
         self.notes |= other.notes
         self.weight_units |= other.weight_units
+        self.sync_points += other.sync_points[: max(_MAX_SYNC_POINTS - len(self.sync_points), 0)]
         self.clock = other.clock or self.clock
         self.first_ns, self.last_ns = min(self.first_ns, other.first_ns), max(self.last_ns, other.last_ns)
 
@@ -277,6 +280,9 @@ class SpillSink(Sink):
 
     def clock(self, clock: ClockId, *anchors: Anchor) -> None:
         self._output.clock = clock, tuple(Anchor(int(at), other, int(ns), int(off)) for at, other, ns, off in anchors)
+
+    def sync_point(self, what: str, tid: int, time_ns: int) -> None:
+        self._output.sync_points.append((what, tid, time_ns))
 
     def sorted_runs(self, columns: Columns, *keys: str) -> list[Run]:
         path, table = self.folder / f"{os.getpid()}.stash", complete(columns, columns.keys())

@@ -37,10 +37,11 @@ class SyncEvents:
     @cached_property
     def points(self) -> SyncPoints:
         instants = ((key, time_ns, time_ns) for key, time_ns, _ in self._instants)
-        return _gathered(self._life_calls()) | _gathered(instants) | self.marks
+        told = ((Key(what, "", tid), time_ns, time_ns) for what, tid, time_ns in self._recording.output.sync_points)
+        return _gathered(self._life_calls()) | _gathered(told) | _gathered(instants) | self.marks
 
     @cached_property
-    def marks(self) -> SyncPoints:
+    def marks(self) -> dict[Key, Array]:
         return _gathered((key._replace(tid=None), ns, ns) for key, ns, is_mark in self._instants if is_mark)
 
     @cached_property

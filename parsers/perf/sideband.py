@@ -8,7 +8,7 @@ from ...core.model import Problem
 from ..common.address_maps import KERNEL_PID, MapLog
 from ..common.call_chains import Mode
 from ..contract import Sink
-from .records import SWITCH_TYPES, Type, text_at
+from .records import Type, text_at
 from .threads import Naming
 
 LOST = Problem("lost_samples", "Samples came faster than perf saved them; record with a lower -F or a larger -m.")
@@ -32,7 +32,9 @@ _UNREGISTERED = 1
 class Sideband:
     """What some records said."""
 
-    TYPES = tuple(type for type in Type if type not in (Type.SAMPLE, Type.TRACING_DATA, *SWITCH_TYPES))
+    TYPES = tuple(
+        type for type in Type if type not in (Type.SAMPLE, Type.TRACING_DATA, Type.SWITCH, Type.SWITCH_CPU_WIDE)
+    )
 
     def __init__(self, order: str) -> None:
         self._order = order
@@ -69,11 +71,17 @@ class Sideband:
             # Maps outlive an exec, as in perf: until that call returns, its samples have the old program's stack.
             misc, _, pid, tid = struct.unpack_from(order + "HHii", record, 4)
             self.namings.append(Naming(time, tid, text_at(record, 16), None, pid, bool(misc & _IS_EXEC)))
+            if misc & _IS_EXEC and time:  # what perf makes up for threads that were there has no time
+                out.sync_point("exec", tid, time)
         elif type == Type.FORK:
             misc, _, pid, parent_pid, tid, parent_tid = struct.unpack_from(order + "HHiiii", record, 4)
             self.namings.append(Naming(time, tid, parent=parent_tid, pid=pid))
             if pid != parent_pid and not misc & _IS_EXEC:
                 self.maps.fork(time, pid, parent_pid)
+            if time:
+                out.sync_point("fork", parent_tid, time)
+        elif type == Type.EXIT:
+            out.sync_point("exit", struct.unpack_from(order + "i", record, 16)[0], time)
         elif type == Type.KSYMBOL:  # code that the kernel made, such as a BPF program; perf calls it a module
             start, length, _, flags = struct.unpack_from(order + "QIHH", record, 8)
             if not flags & _UNREGISTERED:

@@ -28,7 +28,7 @@ def recording(name, clock=ClockId.UNKNOWN, ahead=0, *, start=START, tids=(7,), a
     held = {key: times + ahead for key, times in (at or {}).items()}
     loose = {key._replace(tid=None): times for key, times in held.items() if key.what == "mark"}
     marks = loose if name.startswith("strace") else {}
-    events = SimpleNamespace(points=held, instants=loose, marks=marks, calls=lambda *_: {}, times=lambda *_: {})
+    events = SimpleNamespace(points=held | marks, instants=loose, marks=marks, calls=lambda *_: {}, times=lambda *_: {})
     anchors = [Anchor(start + ahead, other, start + offset, error) for other, offset, error in anchors]
     extent = start + ahead, start + ahead + 10 * S
     return Timing(name, name.partition(".")[0], clock, anchors, extent, set(tids), events, shift)

@@ -8,6 +8,7 @@ from itertools import combinations, permutations
 import pytest
 from ftrace_lines import line
 from one_run import AHEAD_NS, ALL, APP, LTTNG, PERF, STRACE, TRUTH, WALL_NS
+from perf_writer import Recording
 
 from tracedive.analysis import TraceError, open_trace
 
@@ -137,3 +138,18 @@ def test_a_mark_that_belongs_to_no_thread(plain):
     ready["s"] = "g"
     plain[APP].write_text(json.dumps(text))
     assert abs(sources(plain[APP], plain[STRACE])[1]["shift_ns"] + WALL_NS) <= 10_000
+
+
+@pytest.mark.parametrize(
+    ("what", "call"), [("fork", "vfork() = 8"), ("exec", 'execve("/a", [], 0) = 0'), ("exit", "exit(0) = ?")]
+)
+def test_perf_on_its_own_clock_and_strace(tmp_path, what, call):
+    perf, time = Recording().name(0, 7, "app").sample(9 * 10**9, 7, []), 9_000_500_000
+    if what == "exit":
+        perf.side(4, time, perf.pack("iiiiQ", 7, 1, 7, 1, time))
+    (perf.fork(time, 8, 7) if what == "fork" else perf.name(time, 7, "a", exec=what == "exec")).sample(10**10, 7, [])
+    (data := tmp_path / "perf.data").write_bytes(perf.bytes())
+    (log := tmp_path / "strace.log").write_text(f"7 1800000000.000100 {call} <0.000060>\n")
+    found = sources(log, data)[1]
+    assert (found["shift_ns"], found["aligned_by"]) == (1_800_000_000_000_130_000 - time, "event")
+    assert 30_000 <= found["error_ns"] <= 35_000 and what in found["how"]
