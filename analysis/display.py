@@ -10,9 +10,11 @@ from ..core.model import Id
 from ..core.text import printable
 from ..core.units import (
     exact_time,
+    format_amount,
     format_bytes,
     format_duration,
     format_number,
+    format_samples,
     format_short,
     format_time,
     format_value,
@@ -103,8 +105,11 @@ class ShownColumn(NamedTuple):
     text: Callable[[Row], str]
 
 
-def shown_column(key: str, title: str = "") -> ShownColumn:
+def shown_column(key: str, title: str = "", unit: str = "") -> ShownColumn:
+    """`unit` is the table's."""
     title = title or key.removesuffix("_ns").replace("_percent", "%")
+    if unit and key in ("self", "total"):
+        return ShownColumn(title, key, lambda row: format_amount(row[key], unit))
     return ShownColumn(title, key.removesuffix("_ns"), lambda row: format_value(key, row[key]))
 
 
@@ -148,7 +153,13 @@ def info_lines(found: dict[str, Any], columns: int, top: int | None = None) -> I
         (process, [place for place, _ in members])
         for process, members in groupby(enumerate(threads), lambda pair: (pair[1]["pid"], pair[1]["process"]))
     ]
-    counts = [f"{format_number(count)} {key.replace('_', ' ')}" for key, count in found["counts"].items() if count]
+    counts = [
+        format_samples(count, found["sample_unit"])
+        if key == "samples"
+        else f"{format_number(count)} {key.replace('_', ' ')}"
+        for key, count in found["counts"].items()
+        if count
+    ]
     facts = [
         InfoLine("trace", found["path"]),
         InfoLine("format", f"{found['format']}, {format_bytes(found['bytes'])}"),

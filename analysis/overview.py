@@ -27,6 +27,7 @@ def info(index: Index, scope: Scope) -> tuple[dict[str, Any], list[int]]:
     header, threads = index.header, index.catalog.threads
     counts: list[float] = list(header.counts)
     counts[Kind.SAMPLE] = header.sample_weight
+    unit = header.sample_unit
     listed = [thread.listed for thread in threads]
     if scope != Scope():
         counts, seen = [0] * len(Kind), np.zeros(len(threads), bool)
@@ -34,6 +35,11 @@ def info(index: Index, scope: Scope) -> tuple[dict[str, Any], list[int]]:
             counts[events.kind] += float(events["value"].sum()) if events.kind is Kind.SAMPLE else len(events)
             seen[events["thread"]] = True
         listed = seen.tolist()
+        if header.main_event:  # each sample is there once for each event
+            from .profiles.profile import Profile, Samples
+
+            samples = Samples(Profile(index), scope)
+            counts[Kind.SAMPLE], unit = float(sum(events["value"].sum() for events in samples)), samples.count_unit
     start_ns, end_ns = scope.limits(index)
     keys = ("spans", "instants", "counter_points", "samples")
     ids = [id for id, thread in enumerate(threads) if listed[id] and thread.tid is not None]
@@ -43,6 +49,7 @@ def info(index: Index, scope: Scope) -> tuple[dict[str, Any], list[int]]:
         "start_ns": start_ns,
         "end_ns": end_ns,
         "counts": {key: int(n) if n == int(n) else n for key, n in zip(keys, counts, strict=False)},
+        "sample_unit": unit,
         "threads": [
             {"pid": thread.pid, "tid": thread.tid, "name": thread.name, "process": thread.process}
             for thread in map(threads.__getitem__, ids)

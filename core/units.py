@@ -81,6 +81,19 @@ def format_bytes(size: int) -> str:
     return f"{size} B" if size < 999.5 else f"{three_digits(size / 1e12)} TB"
 
 
+def format_amount(value: float, unit: str) -> str:
+    """A sum of samples, in the unit of their weights."""
+    if unit == "bytes":
+        return ("-" if value < 0 else "") + format_bytes(round(abs(value)))
+    return format_duration(value) if unit == "ns" else format_number(value)
+
+
+def format_samples(value: float, unit: str) -> str:
+    """The same, with words."""
+    words = " of samples" if unit in ("ns", "bytes") else " sample" if value == 1 else " samples"
+    return format_amount(value, unit) + words
+
+
 def three_digits(value: float) -> str:
     return f"{value:.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
 

@@ -13,6 +13,7 @@ from ..capture.compression import is_compressed
 from ..core.errors import TraceError
 from ..parsers.contract import Reader
 from ..parsers.folders import GLANCE_BYTES, WHOLE_FOLDER, Folder, is_in_symbols_folder
+from ..parsers.foreign import UFTRACE_INFO, UFTRACE_MAGIC, refusal
 from ..parsers.registry import FORMATS, UnknownFormat, companions, find_reader, reader_named
 from .layout import Origin, SourceFile
 from .origin import open_input
@@ -45,6 +46,7 @@ class Division:
 
     def _divide(self, whole: Origin) -> Iterator[Found]:
         files = [file for file in whole.files if not is_in_symbols_folder(file.name)]
+        files = self._without_uftrace(whole, files)
         groups = self._groups(whole, files)
         grouped = {file.name for group in groups for file in group}
         alone = [[file] for file in files if file.name not in grouped]
@@ -57,6 +59,16 @@ class Division:
         if not count and not self.failures:  # a folder's reader may yet know it, or can say what is missing
             self.passed_over.clear()
             yield from self._recognise(whole, is_named=True)
+
+    def _without_uftrace(self, whole: Origin, files: list[SourceFile]) -> list[SourceFile]:
+        """Its folders are refused whole, since their files could pass for lists of addresses."""
+        refused = set()
+        for file in files:
+            parent, name = posixpath.split(file.name)
+            if name == UFTRACE_INFO and self._glance(whole, {name: file}).head(name).startswith(UFTRACE_MAGIC):
+                refused.add(parent)
+                self.failures.append(str(refusal(posixpath.join(whole.name, file.name), UFTRACE_MAGIC)))
+        return [file for file in files if posixpath.dirname(file.name) not in refused]
 
     def _groups(self, whole: Origin, files: list[SourceFile]) -> list[list[SourceFile]]:
         """The files of each `strace -ff`; and all CTF traces as one, since the kernel's explains those of programs."""

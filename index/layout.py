@@ -17,9 +17,9 @@ from typing import Any, Literal, TypeAlias, get_args
 import msgspec
 import numpy as np
 
-from ..core.model import CUT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
+from ..core.model import CUT_NOTE, MAIN_EVENT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 15
+VERSION = 16
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -178,7 +178,7 @@ class Header(msgspec.Struct):
     counts: list[int]
     """Events of each `Kind`."""
     sample_weight: float
-    """The sum of the samples' counts."""
+    """The sum of the samples' counts; with a `main_event`, of its samples alone."""
     problems: list[ProblemCount]
     notes: dict[str, str]
     sections: dict[str, tuple[int, int]]
@@ -209,6 +209,16 @@ class Header(msgspec.Struct):
     def cut_range(self) -> tuple[int, int] | None:
         found = re.fullmatch(r"(-?\d{1,19})\.\.(-?\d{1,19})", self.notes.get(CUT_NOTE, ""))
         return (int(found[1]), int(found[2])) if found else None
+
+    @property
+    def main_event(self) -> str:
+        """The sampled event that the file says to count; empty if it names none."""
+        return self.notes.get(MAIN_EVENT_NOTE, "")
+
+    @property
+    def sample_unit(self) -> str:
+        """What `sample_weight` measures."""
+        return self.weight_units.get(self.main_event, "samples")
 
     @property
     def is_untimed(self) -> bool:

@@ -5,13 +5,13 @@ import shlex
 
 from ..core.errors import TraceError
 
-UFTRACE_INFO = "info"
-"""The file that tells a folder of uftrace's."""
+UFTRACE_INFO, UFTRACE_MAGIC = "info", b"Ftrace!\0"
+"""The file that tells a folder of uftrace's, and how it starts."""
 
 _VIA_PPROF = "convert it: pprof -proto -output profile.pb.gz PROGRAM {file}"
 # How each starts, what it is, and what to do.
 _KINDS = (
-    (rb"Ftrace!\0", "from uftrace", "convert its folder: uftrace dump --chrome -d {folder} > trace.json"),
+    (UFTRACE_MAGIC, "from uftrace", "convert its folder: uftrace dump --chrome -d {folder} > trace.json"),
     (
         rb"go 1\.\d+ trace\0",
         "Go's execution trace",

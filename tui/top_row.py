@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..core.text import printable, shorten, width
-from ..core.units import counted, format_duration, format_time
+from ..core.units import counted, format_duration, format_samples, format_time
 from .draw.line import SEPARATOR, Line, line_width
 from .draw.styles import BOLD, DIM, PLAIN, REVERSE
 from .state.tab import Tab
@@ -51,7 +51,11 @@ def _facts(tab: Tab, state: str) -> tuple[Line, Line]:
     context, scope, theme = tab.context, tab.context.scope, tab.context.theme
     groups, header = context.trace.groups, context.trace.index.header
     start, end = scope.limits(context.trace.index)
-    length = f"{header.sample_weight:,.0f} samples" if header.is_untimed else format_duration(end - start)
+    length = (
+        format_samples(round(header.sample_weight), header.sample_unit)
+        if header.is_untimed
+        else format_duration(end - start)
+    )
     scoped = []
     if context.base and tab.is_comparing:
         base = shorten(context.base.loading.request.title, 16)

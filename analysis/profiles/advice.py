@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.model import Array, FrameKind
-from ...core.units import format_number
+from ...core.units import format_amount, format_number, format_samples
 from ..scope.filter_syntax import quote
 from ..symbols.files import FILELESS, KERNEL, split_offset
 from .functions import UNKNOWN
@@ -24,7 +24,9 @@ def advice(top: Top, option_prefix: str = "--") -> Iterator[str]:
         return
     yield from top.profile.warnings
     if others := top.samples.others:
-        listed = _some([f"{name} ({format_number(weight)})" for name, weight in others.items()])
+        listed = _some(
+            [f"{name} ({format_amount(weight, top.samples.count_units[name])})" for name, weight in others.items()]
+        )
         first, *on_other_cores = top.samples.spellings[next(iter(others))]
         example = (
             f"name~{quote(re.escape(first[first.index('/') :]) + '$')}" if on_other_cores else f"name={quote(first)}"
@@ -33,7 +35,7 @@ def advice(top: Top, option_prefix: str = "--") -> Iterator[str]:
         remedy = f"filter by name: {option_prefix}where {example}"
         yield f"these are the samples of {top.samples.event}; for {listed}, {remedy}"
     if stackless := top.leaves.counts[0]:
-        yield f"{_samples(stackless)} no stack"
+        yield f"{_samples(top, stackless)} no stack"
     if top.leaves.stacks > 1 and top.leaves.deepest <= 1:
         yield "this profile has no call stacks, so total equals self"
     yield from _unnamed(top, option_prefix)
@@ -63,10 +65,12 @@ def _unnamed(top: Top, option_prefix: str) -> Iterator[str]:
             reason, remedy = None, ""
         else:
             remedy = f"{symbols} FILE or {option_prefix}sysroot DIR" if reason else ""
-        subject = f"{_samples(own[id])} no symbol in {module}" if own[id] else f"callers have no symbol in {module}"
+        subject = (
+            f"{_samples(top, own[id])} no symbol in {module}" if own[id] else f"callers have no symbol in {module}"
+        )
         yield "; ".join(filter(None, (f"{subject}: {reason}" if reason else subject, remedy)))
     if rest := unknown[_MAX_LISTED:]:
-        yield f"{_samples(own[rest].sum())} no symbol in {_some([functions.module_of(id) for id in rest])}"
+        yield f"{_samples(top, own[rest].sum())} no symbol in {_some([functions.module_of(id) for id in rest])}"
 
 
 def _moved_code(top: Top) -> Iterator[str]:
@@ -92,8 +96,8 @@ def _moved_code(top: Top) -> Iterator[str]:
                 yield f"{file.path.name}@{file.offset:#x} has samples in {listed}"
 
 
-def _samples(weight: float) -> str:
-    return "1 sample has" if weight == 1 else f"{format_number(weight)} samples have"
+def _samples(top: Top, weight: float) -> str:
+    return format_samples(weight, top.samples.count_unit) + (" has" if weight == 1 else " have")
 
 
 def _some(items: list[str]) -> str:

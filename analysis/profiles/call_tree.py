@@ -52,6 +52,10 @@ class CallTree:
         """What is shown for `own`: samples, or for spans nanoseconds."""
         return self.own if self.counts is None else self.counts
 
+    @property
+    def count_unit(self) -> str:
+        return self.unit if self.counts is None else "samples"
+
     @cached_property
     def total_count(self) -> Array:
         return self.total if self.counts is None else self.paths.with_descendants(self.counts)

@@ -146,7 +146,8 @@ class EventSums(NamedTuple):
 
 
 class Samples:
-    """The samples in scope. Different events are never added up: these are of the one that has most.
+    """The samples in scope. Different events are never added up: these are of the one that the file names,
+    or else of the one that has most.
 
     Sums come in lists: of counts, and then of weights unless those are in proportion to the counts, as they are at a
     fixed period. So the first is always what tables show, and the last what shares and order follow.
@@ -157,9 +158,12 @@ class Samples:
         self._index, self._scope = profile.index, scope
         index, events = profile.index, profile.events
         in_scope = _by_event(_event_sums(index, scope)) if len(events) > 1 and scope != Scope() else events
-        ranked = _ranked_events({id: index.string(id) for id in in_scope}, in_scope)
+        ranked = _ranked_events({id: index.string(id) for id in in_scope}, in_scope, index.header.main_event)
         self.event, self._ids = next(iter(ranked.items()), ("", []))
         self._is_mixed = len(events) > len(self._ids)
+        self.count_units = {name: _count_unit(index, ids, events) for name, ids in ranked.items()}
+        self.count_unit = self.count_units.get(self.event, "samples")
+        """What the first of the sums measures."""
         self.others = {name: sum(in_scope[id].samples for id in ranked[name]) for name in list(ranked)[1:]}
         """How many samples the events that are left out have."""
         self.spellings = {name: list(map(index.string, ids)) for name, ids in ranked.items()}
@@ -194,13 +198,18 @@ class Samples:
         return list(sums.values())
 
 
+def _count_unit(index: Index, ids: list[int], events: dict[int, EventSums]) -> str:
+    are_weights = all(events[id].least_ratio == events[id].greatest_ratio == 1 for id in ids)
+    return index.header.weight_units.get(index.string(ids[0]), "samples") if are_weights else "samples"
+
+
 def _sum_type(size: float) -> np.dtype[Any]:
     """The narrowest that holds any sum."""
     return np.dtype(np.int32 if size < 2**30 else np.int64 if size < 2**62 else np.float64)
 
 
-def _ranked_events(names: dict[int, str], sums: dict[int, EventSums]) -> dict[str, list[int]]:
-    """The ids of each event's names. The event with most samples is first."""
+def _ranked_events(names: dict[int, str], sums: dict[int, EventSums], main: str) -> dict[str, list[int]]:
+    """The ids of each event's names. The `main` event is first, and then the one with most samples."""
     alike: dict[str, list[int]] = {}
     for id in sorted(names, key=names.__getitem__):
         alike.setdefault(on_any_core(names[id]), []).append(id)
@@ -209,7 +218,11 @@ def _ranked_events(names: dict[int, str], sums: dict[int, EventSums]) -> dict[st
         # An event that names no core covers them all, so it would count the same cycles twice.
         is_split = len(ids) > 1 and all(names[id] != name for id in ids)
         events |= {name: ids} if is_split else {names[id]: [id] for id in ids}
-    return dict(sorted(events.items(), key=lambda event: (-sum(sums[id].samples for id in event[1]), event[0])))
+    return dict(
+        sorted(
+            events.items(), key=lambda event: (event[0] != main, -sum(sums[id].samples for id in event[1]), event[0])
+        )
+    )
 
 
 def _event_sums(index: Index, scope: Scope) -> Columns:

@@ -62,6 +62,7 @@ class Top:
             table = table.take(np.lexsort([-weights[each] for each in ("self", "total", key)])[:top])
         else:
             table = table.sorted(key, top=top)
+        table = replace(table, unit=self.samples.count_unit)
         if by not in ("function", "address"):
             return table
         ids = table.groups if by == "function" else of_frame[table.groups]
@@ -73,7 +74,7 @@ class Top:
             starts = np.array([*(each.start for each in naming.symbols), 0], np.uint64)[naming.symbol[table.groups]]
             columns["address"] = _hex(addresses, addresses != 0)
             columns["offset"] = _hex(naming.value[table.groups] - starts, naming.symbol[table.groups] >= 0)
-        return Table(table.groups, table.names, columns)
+        return replace(table, columns=columns)
 
     @cached_property
     def leaves(self) -> Leaves:

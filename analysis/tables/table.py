@@ -31,6 +31,8 @@ class Table:
     """By JSON key. The key of a time ends in `_ns`."""
     left_out: int = 0
     """How many more rows there are than `first_rows` kept."""
+    unit: str = ""
+    """Of `self` and `total`, in a table of samples."""
 
     def __len__(self) -> int:
         return len(self.groups)

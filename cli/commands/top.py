@@ -56,6 +56,8 @@ def print_overview(out: "Output", top: "Top", sort: str = "self", rows: int | No
 
 
 def print_top(out: "Output", top: "Top", by: str, sort: str = "self", rows: int | None = 30) -> None:
+    from ...analysis.display import shown_column
+
     table = top.table(by, sort, rows)
     if out.style != "table":
         out.rows(table.rows(), ["name", *table.columns])
@@ -68,8 +70,6 @@ def print_top(out: "Output", top: "Top", by: str, sort: str = "self", rows: int 
         extras += [key for key in ("address", "offset") if any(table.columns.get(key, ()))]
     titles |= {key: key for key in (*extras, "module") if key in table.columns}
     titles["name"] = "function" if by == "address" else by
-    shown = (
-        {title: f"{row[key]:.1f}%" if key.endswith("percent") else row[key] for key, title in titles.items()}
-        for row in table.rows()
-    )
-    out.table(shown, list(titles.values()), right=("self%", "total%", "%", "address", "offset"))
+    columns = {title: shown_column(key, unit=table.unit) for key, title in titles.items()}
+    shown = ({title: column.text(row) for title, column in columns.items()} for row in table.rows())
+    out.table(shown, list(columns), right=[title for key, title in titles.items() if key not in ("name", "module")])

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from ...analysis.profiles.branches import Branch
+    from ...analysis.profiles.call_tree import CallTree
     from ..output import Output
 
 EXAMPLES = """
@@ -44,7 +45,7 @@ def run(options: Namespace) -> None:
     with open_query(options) as (query, out):
         top = query.branches(options.source, options.by, shared.transforms_of(options), options.invert, options.callers)
         tree = top.tree
-        _print(out, heaviest(top, options.top), tree.source, tree.functions.has_modules)
+        _print(out, heaviest(top, options.top), tree)
         sentences = list(advice(query.top())) if tree.source == "samples" else []
     if not len(top):
         what = "such calls" if options.transforms or options.callers else options.source or "stacks and no spans"
@@ -55,15 +56,20 @@ def run(options: Namespace) -> None:
         notice(sentence)
 
 
-def _print(out: "Output", branches: "Iterable[Branch]", source: str, has_modules: bool) -> None:
-    rows = (branch.row() for branch in branches)
+def _print(out: "Output", branches: "Iterable[Branch]", tree: "CallTree") -> None:
+    from ...core.units import format_amount
+
+    rows, source = (branch.row() for branch in branches), tree.source
     numbers = ["total", "self"] if source == "samples" else ["total_ns", "self_ns", "count"]
     modules = ["module"] if source == "samples" else []
     if out.style != "table":
         out.rows(rows, ["name", "depth", *modules, *numbers, "total_percent"])
         return
     shown = (row | {"name": _indent(row["depth"]) + row["name"], "%": f"{row['total_percent']:.1f}%"} for row in rows)
-    out.table(shown, [numbers[0], "%", *numbers[1:], *(modules if has_modules else []), "name"], right=("%",))
+    if source == "samples":
+        shown = (row | {key: format_amount(row[key], tree.count_unit) for key in numbers} for row in shown)
+    keys = [numbers[0], "%", *numbers[1:]]
+    out.table(shown, [*keys, *(modules if tree.functions.has_modules else []), "name"], right=keys)
 
 
 def _indent(depth: int) -> str:

@@ -51,6 +51,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         index.header.weight_units,
         *clock_of(index),
         sorted(stand_ins.idle_threads),
+        index.header.main_event,
     )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked

@@ -16,7 +16,7 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, run_starts, take, unique
 from ...core.columns import complete, length
 from ...core.external_sort import Merge, Run, write_run
-from ...core.model import MAIN_EVENT_NOTE, UNKNOWN_CPU, Array, ClockId, Kind, Role
+from ...core.model import UNKNOWN_CPU, Array, ClockId, Kind, Role
 from ...core.workers import Link, Shared, served
 from ...parsers.contract import Reader, Stash
 from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, SourceInfo, split_row_key, stamp_ns
@@ -161,9 +161,9 @@ def write_sources(path: Path, runner: TaskRunner, sources: Sources, sealed: Seal
         header.whole, header.passed_over = sources.whole, sources.passed_over
         header.weight_units, header.section_files = output.weight_units, section_files
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
-        if MAIN_EVENT_NOTE in output.notes:
+        if header.main_event:
             with Index(path, header) as index:
-                header.sample_weight = _weight_of(index, output.notes[MAIN_EVENT_NOTE])
+                header.sample_weight = _weight_of(index, header.main_event)
         if not sealed:
             with Index(path, header) as index, _flushing(path, not origin.partial):
                 store_statistics(index, file.add)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...core.model import CUT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
+from ...core.model import CUT_NOTE, MAIN_EVENT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
 from ...core.numbering import integers
 from ..contract import EventFields, Sink
 from ..source import Source
@@ -51,6 +51,7 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     clock: ClockId | None = None
     anchors: tuple[Anchor, ...] = ()
     idle_threads: list[Thread] = []
+    main_event: str = ""
 
     @cached_property
     def places(self) -> dict[Thread, Place]:
@@ -69,6 +70,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.describe(out.thread(thread), idle=True)
         for event, unit in self.weight_units.items():
             out.weight_unit(event, unit)
+        if self.main_event:
+            out.note(MAIN_EVENT_NOTE, self.main_event)
         if self.range_ns:
             out.note(CUT_NOTE, "{}..{}".format(*self.range_ns))
         if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:

@@ -9,7 +9,19 @@ import msgspec
 import numpy as np
 
 from ...core.errors import TraceError
-from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Array, ClockId, Edge, FrameKind, Mapping, Problem, Thread
+from ...core.model import (
+    BAD_LINE,
+    MAIN_EVENT_NOTE,
+    MAX_TIME_NS,
+    TRUNCATED,
+    Array,
+    ClockId,
+    Edge,
+    FrameKind,
+    Mapping,
+    Problem,
+    Thread,
+)
 from ...core.numbering import integers, number
 from ..chrome.samples import UNKNOWN_FRAME
 from ..contract import Reader, Sink, Work
@@ -159,7 +171,9 @@ def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames,
         event = "samples" if has_one_unit else _EVENT_NAMES[profile.unit]
         if not are_equal:
             out.weight_unit(event, profile.unit)
-        start = np.nan_to_num(numbers([document.value(profile.members.get("startValue"))])[0] * profile.scale)
+            if profile is profiles[0]:
+                out.note(MAIN_EVENT_NOTE, event)
+        start = _scaled([document.value(profile.members.get("startValue"))], profile)[0]
         own = [next(results) for _ in own_slices]
         document.damage.update(*(damage for _, damage in own))
         done, whole = 0, profile.members.get("weights", Extent(0, 0, False)).whole
@@ -177,9 +191,12 @@ def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames,
 
 
 def _weights(document: Document, profile: _Profile, work: Work) -> Array:
-    batches = map(numbers, document.batches(profile.members.get("weights"), work.chunk_bytes))
-    weights = np.nan_to_num(np.concatenate([np.zeros(0), *batches]), copy=False)
-    scaled: Array = weights.clip(-MAX_TIME_NS, MAX_TIME_NS) * profile.scale
+    batches = document.batches(profile.members.get("weights"), work.chunk_bytes)
+    return np.concatenate([np.zeros(0), *(_scaled(batch, profile) for batch in batches)])
+
+
+def _scaled(values: list[Any], profile: _Profile) -> Array:
+    scaled: Array = np.nan_to_num(numbers(values)).clip(-MAX_TIME_NS, MAX_TIME_NS) * profile.scale
     return scaled
 
 

@@ -28,3 +28,11 @@ def test_a_file_is_named(cli, tmp_path, start, words):
     (path := tmp_path / "file").write_bytes(start + bytes(64))
     result = cli("info", path)
     assert (result.returncode, words in result.stderr, result.stderr.count("\n")) == (2, True, 1)
+
+
+def test_uftraces_folder_is_refused_whole(cli, tmp_path):
+    (folder := tmp_path / "uftrace.data").mkdir()
+    (folder / "info").write_bytes(b"Ftrace!\0" + bytes(32))
+    (folder / "app.sym").write_text("0x401000\n0x401020\n")
+    result = cli("info", folder)
+    assert (result.returncode, f"uftrace dump --chrome -d {folder} " in result.stderr) == (2, True)

@@ -108,11 +108,18 @@ def test_random_stacks_add_up_in_every_format(load, seed):
 MEMORY = (("objects", "count"), ("space", "bytes"), ("delay", "milliseconds"))
 
 
-@pytest.mark.parametrize(("default", "expected"), [("space", 5 << 30)])
+@pytest.mark.parametrize(("default", "expected"), [("objects", 3), (None, 7_000_000), ("space", 5 << 30)])
 def test_one_sample_type_counts_and_a_filter_chooses_another(load, default, expected):
     trace = load(pprof([("a", [3, 5 << 30, 7]), ("b", [0, 0, 0])], MEMORY, default))
     assert (top(trace), trace.info()["counts"]["samples"]) == ({"a": (expected, expected)}, expected)
     assert top(trace, where="name=objects") == {"a": (3, 3)}
+
+
+@pytest.mark.parametrize("command", ["top", "tree", "info"])
+@pytest.mark.parametrize(("scope", "shown"), [([], "7.00ms"), (["--where", "name=space"], "2.50 MB")])
+def test_sums_are_shown_in_their_unit(cli, tmp_path, command, scope, shown):
+    (path := tmp_path / "memory").write_bytes(pprof([("a", [3, 2_500_000, 7])], MEMORY))
+    assert shown in cli(command, path, *scope).stdout
 
 
 def test_labels_are_args_and_some_give_the_thread(load):

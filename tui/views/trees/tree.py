@@ -20,7 +20,7 @@ from ....analysis.scope.name_patterns import pattern_of
 from ....analysis.scope.selection import Scope
 from ....core.errors import TraceError
 from ....core.model import Array, FrameKind, Kind
-from ....core.units import counted, format_duration, format_number
+from ....core.units import counted, format_amount, format_samples
 from ...draw.changes import signed
 from ...draw.details import headline
 from ...draw.functions import kind_word
@@ -251,8 +251,8 @@ class TreeView(View[TreeState]):
             kind_word(functions, id),
             functions.place(id),
         ]
-        unit = "" if tree.source == "spans" else " sample" if branch.total_count == 1 else " samples"
-        first = f"{self.amount(branch.total_count)}{unit} {self.share(branch.total)}"
+        amount = format_amount if tree.source == "spans" else format_samples
+        first = f"{amount(branch.total_count, tree.count_unit)} {self.share(branch.total)}"
         if 0 < offset < len(name):
             return facts("…" + name[offset:], first, others, width, BOLD)
         return headline(name, [first, *others], [], width)
@@ -301,7 +301,7 @@ class TreeView(View[TreeState]):
         return "Enter instances" if self.tree.source == "spans" else "Enter timeline"
 
     def amount(self, count: float) -> str:
-        return format_number(count) if self.tree.calls is None else format_duration(count)
+        return format_amount(count, self.tree.count_unit)
 
     def share(self, weight: float) -> str:
         """Of the whole; among callers and callees, of the function that they are around."""
