@@ -1,11 +1,13 @@
 """The recordings that a trace is made of."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.model import Anchor, ClockId
+from ..core.model import Anchor, ClockId, Role
 from ..index.reading.store import Index
 
+_FROM = re.compile(r"\bfrom (.+?)(?:: overlapping[ \d]*)?$")
 _FIRST_ORDINARY_TID = 300
 """Lower ones are the kernel's, or made up by a program."""
 
@@ -41,17 +43,30 @@ def clock_of(index: Index) -> tuple[ClockId, tuple[Anchor, ...]]:
 
 
 def distinct_track_names(index: Index, tracks: Iterable[int]) -> dict[int, str]:
-    """Of tracks that differ only in their source, all but one add its name: one from Chrome JSON, or the first."""
+    """Where a thread or a process has the like from several sources, all but one say which theirs is.
+
+    That one is Chrome JSON, or else the first.
+    """
     sources, catalog = index.header.sources, index.catalog.tracks
     if len(sources) == 1:
         return {id: catalog[id].name for id in tracks}
-    names, taken = dict[int, str](), set[tuple[object, ...]]()
+    names, firsts = dict[int, str](), dict[tuple[object, ...], int]()
     for id in sorted(tracks, key=lambda id: (sources[catalog[id].source].format != "chrome", catalog[id].source)):
         track = catalog[id]
-        key = track.thread, track.role, track.name
-        names[id] = f"{track.name} {sources[track.source].name}".strip() if key in taken else track.name
-        taken.add(key)
+        first = firsts.setdefault((track.thread, track.role, track.role is Role.THREAD or track.name), track.source)
+        names[id] = track.name if first == track.source else f"{track.name} from {sources[track.source].name}".strip()
     return names
+
+
+def track_recorders(index: Index) -> list[tuple[int, str]] | None:
+    """For each track its source and, in a cut, the source that its name says it is from. None if all have one."""
+    sources = index.header.sources
+    if len(sources) == 1 and not (sources[0].format == "chrome" and re.search(b"from ", index.section("catalog").data)):
+        return None
+    return [
+        (track.source, found[1] if track.role is Role.THREAD and (found := _FROM.search(track.name)) else "")
+        for track in index.catalog.tracks
+    ]
 
 
 def source_suffix(index: Index, source: int) -> str:

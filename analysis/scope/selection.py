@@ -11,6 +11,7 @@ from ...core.model import MAX_TIME_NS, Array, Kind
 from ...core.progress import checkpoint, silenced
 from ...index.reading.search import busy_between
 from ...index.reading.store import BlockEvents, Events, Index, kept_on_index, lookup
+from ..sources import track_recorders
 from .filter_syntax import Term, parse_filter
 from .filters import Filter
 
@@ -99,12 +100,12 @@ def counted_once(index: Index, scope: Scope) -> Scope:
 
 @kept_on_index(1)
 def _twins(index: Index) -> "Twins | None":
-    if len(index.header.sources) == 1:
+    if not (recorders := track_recorders(index)):
         return None
     from .twins import Twins
 
     with silenced():
-        return twins if len((twins := Twins(index)).blocks) else None
+        return twins if len((twins := Twins(index, recorders)).blocks) else None
 
 
 def time_inside(spans: Events, scope: Scope) -> tuple[Array, Array]:

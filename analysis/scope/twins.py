@@ -24,9 +24,11 @@ _OVERHEAD_NS = 500_000
 
 
 class Twins:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, recorders: list[tuple[int, str]]) -> None:
+        """`recorders` is what `track_recorders` gives. Each counts as a source here."""
         self._index, rows = index, index.rows
-        self._sources = np.array([track.source for track in index.catalog.tracks], np.int64)
+        ranks = {recorder: rank for rank, recorder in enumerate(sorted(set(recorders)))}
+        self._sources = np.array([ranks[recorder] for recorder in recorders], np.int64)
         # For each kind, the tracks of those threads that have such events from several sources.
         self._shared: dict[Kind, Array] = {}
         for kind in _LAG_NS:
@@ -35,7 +37,7 @@ class Twins:
             counts = np.bincount(unique(threads << 32 | self._sources[tracks]) >> 32)
             if len(shared := tracks[counts[threads] > 1]):
                 self._shared[kind] = np.isin(np.arange(len(index.track_roles)), shared)
-        errors = [source.alignment.error_ns or 0 for source in index.header.sources]
+        errors = [index.header.sources[source].alignment.error_ns or 0 for source, _ in ranks]
         self._errors = np.minimum(errors, _MAX_ERROR_NS)
         self._names, self._in_block = lru_cache(self._find_names), lru_cache(16)(self._match_block)
         self.blocks: Array = np.zeros(0, np.int64)

@@ -85,6 +85,8 @@ def test_a_call_in_strace_and_ftrace_counts_once(tmp_path, seed):
     request = merge_requests(requests, [(name, 0) for name in files])
     trace = Trace(build_index(request, budget=Budget(jobs=1, block_rows=64)))
     assert counts(trace.stats()) == expected
+    trace.cut(cut := tmp_path / "cut.json")
+    assert counts(open_trace(cut).stats()) == expected
     assert trace.check(f"count(read) <= {expected['read']}")[0]["passed"]
     assert sum(counts(trace.stats(by="name,source")).values()) == len(log) + len(kernel) // 2 + len(spans)
 
@@ -97,13 +99,14 @@ def test_states_recorded_twice_count_once(tmp_path):
     assert (row["running_ns"], row["sleeping_ns"], row["switches"]) == (30_000, 70_000, 1)
 
 
-def test_a_cut_keeps_the_sources_from_nesting_in_each_other(run, tmp_path):
+def test_a_cut_keeps_the_sources_apart(run, tmp_path):
     def shapes(trace):
         events = trace.events(where="!kind:sample")
         return Counter((e.name, e.detail, e.tid, e.start_ns, e.duration_ns, e.self_ns, e.depth) for e in events)
 
     run.cut(path := tmp_path / "cut.json")
     assert shapes(cut := open_trace(path)) == shapes(run)
+    assert counts(cut.stats()) == counts(run.stats())
     assert cut.top("thread") == run.top("thread") and cut.stats("states") == run.stats("states")
 
 
