@@ -22,6 +22,8 @@ from .graph import UNKNOWN, Step
 from .thresholds import with_entries
 
 FUNCTIONS_TRACK = "functions"
+NARROW_TYPES = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
+"""Of the columns of a `Batch` that need not be int64."""
 NO_TIMES = Problem(
     "no_times", "Calls with no time were laid end to end; record with funcgraph-abstime to see the gaps."
 )

@@ -20,7 +20,7 @@ from ..kernel.threads import NO_CPU, valid_cpus
 from ..source import Source
 from ..text.columns import StringIds
 from ..text.lines import Chunks, scan_lines
-from .call_layout import Batch, CallLayout
+from .call_layout import NARROW_TYPES, Batch, CallLayout
 from .chunk import MAX_LINE_BYTES, Chunk, Ranges, decoded
 from .events import Form, Kinds, classify, classify_comments
 from .graph import UNKNOWN, GraphLines, Step, parse_graph, parse_report
@@ -34,7 +34,6 @@ OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest 
 NO_UNIT = Problem("clock_unit", "The trace clock counts cycles or ticks, not time; each is shown as a nanosecond.")
 
 _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
-_NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
 _CHUNK_SCALE = 8
 """Each name among the events of a chunk costs some tens of numpy calls."""
 _LAG_NS, _LAG_BYTES = 10**9, 1 << 20
@@ -87,9 +86,9 @@ def _decode(name_ids: StringIds, chunks: Chunks, out: Sink) -> Decoded:
 class Decoder:
     def __init__(self, out: Sink, name_ids: StringIds) -> None:
         self._out, self._name_ids = out, name_ids
-        self._recorder = Recorder(out)
+        self.recorder = Recorder(out)
         self._batches: list[Batch] = []
-        threads = self._recorder.threads
+        threads = self.recorder.threads
         self._stand_ins = Lookup(lambda cpus: threads.on_cpu([Thread(None, f"CPU {max(cpu, 0)}") for cpu in cpus]))
         self._graph: list[Rows] = []
         self._first_threads: dict[int, int] = {}
@@ -97,7 +96,7 @@ class Decoder:
         self._times: list[tuple[int, int]] = []
 
     def finish(self) -> Decoded:
-        return Decoded(self._recorder.finish(), self._batches, self._first_threads, self._anchors, self._times)
+        return Decoded(self.recorder.finish(), self._batches, self._first_threads, self._anchors, self._times)
 
     def decode(self, chunk: Chunk) -> None:
         lines = chunk.ranges()
@@ -114,7 +113,7 @@ class Decoder:
     def _stash_graph(self) -> None:
         parts, self._graph = self._graph, []
         rows = {
-            name: np.concatenate([part[name] for part in parts], dtype=_NARROW.get(name), casting="unsafe")
+            name: np.concatenate([part[name] for part in parts], dtype=NARROW_TYPES.get(name), casting="unsafe")
             for name in parts[0]
         }
         if len(parts) > 1:
@@ -126,18 +125,18 @@ class Decoder:
 
     def _events(self, lines: Ranges, heads: Heads) -> Array:
         """Returns the rows that turned out not to be events."""
-        recorder, out = self._recorder, self._out
+        recorder, out = self.recorder, self._out
         thread = heads.tasks.threads(recorder.threads, heads.cpu, heads.time)
         events = Events(heads.time, lines.start[heads.line] + lines.chunk.to_offset, heads.cpu, thread)
         if len(counts := np.flatnonzero(heads.is_count)):
             out.problem(NO_UNIT, events.locator[counts[0]], len(counts))
         some = events.take(slice((len(thread) - 1) % _TIME_STRIDE, None, _TIME_STRIDE))
         self._times += zip(some.locator.tolist(), some.time.tolist(), strict=True)
-        return self._add(events, classify(heads.rest), heads.flags, has_unit=not len(counts))
+        return self.add(events, classify(heads.rest), heads.flags, has_unit=not len(counts))
 
-    def _add(self, events: Events, kinds: Kinds, flags: Array, has_unit: bool = True) -> Array:
+    def add(self, events: Events, kinds: Kinds, flags: Array, has_unit: bool = True) -> Array:
         """Returns the rows that turned out not to be events."""
-        recorder, out = self._recorder, self._out
+        recorder, out = self.recorder, self._out
         form, all_names = kinds.form(), Texts(kinds.names, kinds.places)
         rejected = [np.zeros(0, np.int64)]
         for kind, rows in groups(form):
@@ -184,7 +183,7 @@ class Decoder:
                     fields = Switches(body.take(rows))
             else:
                 fields = payloads_of(name, body.take(rows), flags.take(rows))
-            self._recorder.add(name, events.take(rows), fields)
+            self.recorder.add(name, events.take(rows), fields)
         return rejected
 
     def _graph_lines(self, lines: Ranges) -> Ranges:
@@ -193,7 +192,7 @@ class Decoder:
         is_comment = (lines.chunk[lines.start] == ord("#")) & (graph.duration == UNKNOWN)
         is_graph = (graph.step != Step.NONE) & ~is_comment
         if is_graph.any():
-            threads, time = self._recorder.threads, graph.time
+            threads, time = self.recorder.threads, graph.time
             cpu, thread = graph.tasks.column("cpu"), np.zeros_like(time)
             has_task = graph.tasks.column("tid") >= 0
             if len(rows := np.flatnonzero(is_graph & has_task)):
@@ -213,7 +212,7 @@ class Decoder:
             is_taken[rows] = np.take(list(map(_means_more, kinds.forms, kinds.names)), kinds.places)
             if len(rows := np.flatnonzero(is_taken)):
                 kinds = classify_comments(graph.name.take(rows))
-                is_taken[rows[self._add(events.take(rows), kinds, np.full(len(rows), -1))]] = False
+                is_taken[rows[self.add(events.take(rows), kinds, np.full(len(rows), -1))]] = False
         return is_taken
 
     def _keep_graph(self, graph: GraphLines, events: Events, wanted: Array) -> None:
@@ -230,7 +229,7 @@ class Decoder:
             texts, places = names.take(comments).texts()
             parts = zip(*map(_split_comment, texts), strict=True)
             name[comments], detail[comments] = (out.strings(column).take(places) for column in parts)
-        self._recorder.cover(events.time[events.time >= 0])
+        self.recorder.cover(events.time[events.time >= 0])
         columns = {"step": step, "name": name, "detail": detail, "duration": graph.duration[rows]}
         self._graph.append(events._replace(cpu=valid_cpus(events.cpu))._asdict() | columns)
 
@@ -260,7 +259,7 @@ class Decoder:
         tasks = Tasks.of(
             [task_of(*match.group(n, n + 1)) for _, match in banners for n in (2, 4)], np.arange(2 * len(cpu))
         )
-        threads = tasks.threads(self._recorder.threads, cpu.repeat(2), locator.repeat(2))
+        threads = tasks.threads(self.recorder.threads, cpu.repeat(2), locator.repeat(2))
         self._first_threads = dict(zip(cpu[::-1].tolist(), threads[-2::-2].tolist(), strict=True)) | self._first_threads
         zeros = np.zeros_like(cpu)
         columns = {"step": zeros + Step.BANNER, "name": threads[1::2], "detail": zeros, "duration": zeros}

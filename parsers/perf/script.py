@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...core.arrays import distinct, run_lengths, unique
-from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Array, Mapping, Thread
+from ...core.model import BAD_LINE, MAX_TIME_NS, TRUNCATED, Array, Mapping, Problem, Thread
 from ...core.numbering import floats, integers, number
 from ..common.address_maps import ANONYMOUS
 from ..contract import Args, Cursor, Reader, Sink, Work
@@ -20,6 +21,7 @@ from .events import period_unit, sample_cpu
 from .script_lines import (
     Frame,
     Head,
+    Headers,
     Line,
     Stamps,
     Tail,
@@ -32,7 +34,17 @@ from .script_lines import (
 from .script_shapes import Shapes, shapes_of, with_digits
 from .threads import Sighting, add_sighting, describe_threads, named_thread, names_of_sighted
 
+if TYPE_CHECKING:
+    from ..kernel.row_writer import Recording
+
+SWITCH_RECORDS = Problem("switches_skipped", "Switch records are not read from text; open the perf.data itself.")
+
 _CHUNKS_IN_BATCH = 8
+_SWITCH = re.compile(
+    rb"\[(\d+)\] +[\d.]+: +(?:\d+ +)?sched:sched_switch: "
+    rb".{0,40}?(?: prev_pid=|:)(\d+) [p[].{0,80}?(?: next_pid=|:)(\d+) [n[]"
+)
+_MIN_LINKS, _LINKED_SHARE = 4, 0.9
 _SAMPLE_START = re.compile(rb"^(?:\r?\n|[^\n]{0,256}?\d\.\d{6,9}:\s)", re.MULTILINE)
 _FTRACE_TASK = re.compile(r"\S-\d+\s+(\(.*\)\s+)?\[\d+\]")
 _HEADER_NOTES = {"hostname": "host", "os release": "kernel", "arch": "architecture"}
@@ -57,6 +69,7 @@ class PerfScriptReader(Reader):
         self._cursor = Cursor()
         self._seen: _Seen = {}
         self._first_ns = MAX_TIME_NS
+        self._recordings: list[Recording] = []
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -70,12 +83,31 @@ class PerfScriptReader(Reader):
             rounded = offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes)
             return _sample_start(source, offset if work.is_growing and rounded >= source.size else rounded)
 
-        for seen, first_ns in scan_lines(work, self.input.file, _read_piece, self._cursor, batch_end):
+        read = partial(_read_piece, self._follows_cpus)
+        for seen, first_ns, recording in scan_lines(work, self.input.file, read, self._cursor, batch_end):
+            self._recordings += [recording] if recording else []
             self._first_ns = min(self._first_ns, first_ns)
             for thread, sighting in seen.items():
                 add_sighting(self._seen, thread, sighting)
 
+    @cached_property
+    def _follows_cpus(self) -> bool:
+        """Whether each switch takes off its CPU the thread that the one before put there, as with `perf record -a`.
+
+        The text does not say how it was recorded. Where switches are missing, states made of them would be wrong.
+        """
+        running: dict[bytes, bytes] = {}
+        links = []
+        for cpu, leaving, arriving in _SWITCH.findall(self.input.file.head):
+            links += [running[cpu] == leaving] if cpu in running else []
+            running[cpu] = arriving
+        return sum(links) >= max(_MIN_LINKS, _LINKED_SHARE * len(links))
+
     def finish(self, work: Work) -> bytes:
+        if self._recordings:
+            from ..kernel.replay import replay
+
+            replay(work, self._recordings)
         describe_threads(work.out, names_of_sighted(self._seen))
         head = self.input.file.head.decode(errors="replace")
         for label, text in _HEADER_FACT.findall(head):
@@ -214,6 +246,9 @@ class _Text:
         is_sure = headers.is_timed & np.array([head.has_ids for head in self.heads], bool)[headers.head_places]
         is_followed = np.append(kinds, Line.BLANK)[lines + 1] == Line.FRAME
         kinds[lines[(kinds[lines] == Line.HEADER) & ~(is_sure | has_frame | is_followed)]] = Line.BAD
+        self.switch_records = lines[
+            np.array([b"PERF_RECORD_SWITCH" in tail for tail in tail_shapes.texts], bool)[tail_places]
+        ]
         self.cut_at = self._drop_cut_sample(data, kinds, lines[has_frame], plain.frames)
 
         kept = np.flatnonzero(kinds[lines] == Line.HEADER)
@@ -221,6 +256,7 @@ class _Text:
         self.head_places, self.tail_places = headers.head_places[kept], tail_places[kept]
         self.periods = np.where(periods, periods, floats([tail.period or 0 for tail in self.tails])[self.tail_places])
         self.stacks = self._stacks(kinds, plain.places, headers.tail_places[kept] + len(plain.texts))
+        self.has_frames, self.stamps = is_followed[kept], stamps
         self.bad_lines = np.flatnonzero(kinds == Line.BAD)
 
     def _drop_cut_sample(
@@ -268,8 +304,13 @@ def _parse_tails(texts: list[bytes]) -> tuple[list[Tail], Array]:
     return [tail if isinstance(tail, Tail) else _NO_TAIL for tail in found], kinds
 
 
-def _read_piece(chunks: Chunks, out: Sink) -> tuple[_Seen, int]:
-    """Returns its threads, and the time of its earliest sample."""
+def _read_piece(follows_cpus: bool, chunks: Chunks, out: Sink) -> "tuple[_Seen, int, Recording | None]":
+    """Returns its threads, the time of its earliest sample, and what a scheduler trace has put aside."""
+    recorder = None
+    if follows_cpus:
+        from .script_events import ScriptRecorder
+
+        recorder = ScriptRecorder(out)
     seen: _Seen = {}
     first_ns = MAX_TIME_NS
     for offset, data in chunks:
@@ -278,18 +319,23 @@ def _read_piece(chunks: Chunks, out: Sink) -> tuple[_Seen, int]:
             out.problem(BAD_LINE, offset + text.offsets[text.bad_lines[0]], len(text.bad_lines))
         if text.cut_at is not None:
             out.problem(TRUNCATED, offset + text.cut_at)
+        if len(text.switch_records) and not recorder:
+            out.problem(SWITCH_RECORDS, offset + text.offsets[text.switch_records[0]], len(text.switch_records))
         if not len(text.sample_lines):
             continue
         first_ns = min(first_ns, int(text.times.min()))
-        threads = [named_thread(head.pid, head.tid, head.comm) for head in text.heads]
         locators = text.offsets[text.sample_lines] + offset
+        for event in {text.tails[place].event for place in unique(text.tail_places[text.periods > 0]).tolist()}:
+            out.weight_unit(event, period_unit(event))
+        if recorder:
+            recorder.add(data, _headers(out, text), locators)
+            continue
+        threads = [named_thread(head.pid, head.tid, head.comm) for head in text.heads]
         lasts = np.zeros(len(threads), np.int64)
         np.maximum.at(lasts, text.head_places, locators)
         firsts = distinct(text.head_places)[0]
         for place, first in zip(text.head_places[firsts].tolist(), locators[firsts].tolist(), strict=True):
             add_sighting(seen, threads[place], Sighting(text.heads[place].comm, first, lasts.item(place)))
-        for event in {text.tails[place].event for place in unique(text.tail_places[text.periods > 0]).tolist()}:
-            out.weight_unit(event, period_unit(event))
         out.samples(
             text.times,
             _stack_ids(out, text),
@@ -301,7 +347,15 @@ def _read_piece(chunks: Chunks, out: Sink) -> tuple[_Seen, int]:
             category=out.string("perf"),
             locator=locators,
         )
-    return seen, first_ns
+    return seen, first_ns, recorder.finish() if recorder else None
+
+
+def _headers(out: Sink, text: _Text) -> Headers:
+    events, places = number(tail.event for tail in text.tails)
+    tail_starts = text.offsets.copy()
+    tail_starts[text.stamps.lines] = text.stamps.ends
+    lines, columns = text.sample_lines, (text.times, text.periods, _stack_ids(out, text), text.has_frames)
+    return Headers(text.heads, text.head_places, events, places[text.tail_places], lines, tail_starts[lines], *columns)
 
 
 def _stack_ids(out: Sink, text: _Text) -> Array:

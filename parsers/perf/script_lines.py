@@ -105,6 +105,22 @@ class Head(NamedTuple):
     has_ids: bool
 
 
+class Headers(NamedTuple):
+    """The first lines of some samples. All but the lists have a row for each."""
+
+    heads: list[Head]
+    head_places: Array
+    events: list[str]
+    event_places: Array
+    lines: Array
+    tail_starts: Array
+    """Where what follows the time starts, in bytes."""
+    times: Array
+    periods: Array
+    stacks: Array
+    has_frames: Array
+
+
 class Frame(NamedTuple):
     address: int = 0
     symbol: str = ""

@@ -6,10 +6,9 @@ import numpy as np
 
 from ...core.arrays import concatenate, group_order, take
 from ...core.external_sort import Run
-from ..contract import Sink, Work
-from ..ftrace.call_layout import FUNCTIONS_TRACK, Batch, CallLayout
+from ..contract import Work
+from ..ftrace.call_layout import NARROW_TYPES, Batch, CallLayout
 from ..ftrace.graph import UNKNOWN, Step
-from ..kernel.lookup import thread_tracks
 from ..kernel.recorder import Recorder
 from ..kernel.row_writer import Events
 from ..kernel.rows import Rows, Timelines
@@ -19,7 +18,6 @@ from ..tracepoints.fields import Payloads
 GRAPH_EVENTS = ("funcgraph_entry", "funcgraph_exit")
 _MAX_DEPTH = 64
 """The kernel follows 50 calls at once."""
-_NARROW = {"step": np.int8, "cpu": np.int16, "thread": np.int32, "name": np.int32, "detail": np.int32}
 
 
 def graph_runs(recorder: Recorder, parts: Iterable[tuple[str, Events, Payloads]]) -> list[Run]:
@@ -41,27 +39,12 @@ def graph_runs(recorder: Recorder, parts: Iterable[tuple[str, Events, Payloads]]
 def lay_out_calls(work: Work, runs: list[Run], table: ThreadTable, has_entries: bool, has_losses: bool) -> None:
     out, layout, levels = work.out, CallLayout(), Timelines("level", "time", size=table.size)
     for rows in out.in_order(runs):
-        if not has_entries:
-            _emit_from_exits(out, rows, table)
-            continue
-        if has_losses:
+        if has_entries and has_losses:
             rows = _with_lost_steps(rows, levels, out.string("[lost]"))
-        rows["detail"] = rows.pop("depth") * 0
-        rows = {name: values.astype(_NARROW.get(name, np.int64), copy=False) for name, values in rows.items()}
-        layout.add([Batch(out.stash(rows), len(rows["step"]), {})], {})
+        rows["detail"] = rows.pop("depth") * (rows["step"] == Step.CLOSE)
+        rows = {name: values.astype(NARROW_TYPES.get(name, np.int64), copy=False) for name, values in rows.items()}
+        layout.add([Batch(out.stash(rows), len(rows["step"]), {}, has_entries)], {})
     layout.finish(work, table)
-
-
-def _emit_from_exits(out: Sink, rows: Rows, table: ThreadTable) -> None:
-    """With `tracing_thresh`, the kernel records only the exits of calls that took longer."""
-    track, duration = (
-        thread_tracks(out, FUNCTIONS_TRACK)(table.shown(rows["thread"], rows["time"])),
-        rows["duration"].clip(0),
-    )
-    category = out.string("function")
-    out.spans(
-        rows["time"] - duration, duration, track=track, name=rows["name"], category=category, locator=rows["locator"]
-    )
 
 
 def _with_lost_steps(rows: Rows, levels: Timelines, unknown: int) -> Rows:

@@ -163,6 +163,7 @@ def _device_callback(fields: Payloads) -> Texts | None:
 
 _OWN_DETAILS: dict[str, Callable[[Payloads], Texts | None]] = {
     **dict.fromkeys(("workqueue_execute_start", "workqueue_queue_work"), lambda fields: fields.symbols("function")),
+    "initcall_start": lambda fields: fields.symbols("func"),
     "suspend_resume": _suspend_step,
     "device_pm_callback_start": _device_callback,
 }

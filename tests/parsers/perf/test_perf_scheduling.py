@@ -195,3 +195,29 @@ def test_a_real_recording_has_the_switches_and_calls_that_perf_prints(load, tmp_
     assert +switches == Counter(map(int, re.findall(r"(\d+) +sched:sched_switch", text)))
     assert [(row["name"], row["count"]) for row in trace.stats()] == [("openat", text.count("sys_enter_openat"))]
     assert max(row["sleeping_ns"] for row in trace.stats("states") if row["name"] == "sleep") > 5 * MS
+
+
+def test_the_script_of_a_whole_system_means_what_ftrace_text_does(load):
+    script = text = ""
+    for time, cpu, tid, printed, name, _ in busy_system(Random(3), 300):
+        if not name.startswith("sys_"):
+            text += line(time, printed, tid, cpu, f"t {tid}")
+            script += f"{f't {tid}':>16} {tid:5} [{cpu:03}] 5.{time:06}: {name.partition('_')[0]}:{printed}\n"
+    assert meaning(load(script.encode(), piece_bytes=9000, chunk_bytes=200)) == meaning(load(text.encode()))
+
+
+def test_a_stack_in_a_script_weighs_its_time_off_the_cpu(load):
+    def switch(time, leaving, arriving):
+        head = f"app {leaving} [000] 1.{time:06}: sched:sched_switch:"
+        return f"{head} app:{leaving} [120] S ==> app:{arriving} [120]\n\t1000 wait_{leaving} (/bin/app)\n\n"
+
+    script = "".join(switch(time, 7, 8) + switch(time + 3, 8, 7) for time in range(0, 16, 4))
+    trace = load((script + "app 7 [000] 1.000016: 1000 cpu-clock:\n\t2000 work (/bin/app)\n\n").encode())
+    assert states(trace) == {("app", 7): (4, 0, 12, 0, 4), ("app", 8): (12, 0, 4, 0, 4)}
+    waits = trace.top(where="name=sched:sched_switch")
+    assert [(row["name"], row["self"], row["self_percent"]) for row in waits] == [("wait_7", 4, 75), ("wait_8", 4, 25)]
+
+
+def test_switch_records_in_a_script_are_not_dropped_in_silence(load):
+    script = b"app 7 1.000000: 1000 cpu-clock: 2000 work (/bin/app)\napp 7 1.000009: PERF_RECORD_SWITCH OUT\n"
+    assert problems(load(script)) == {"switches_skipped": 1}
