@@ -7,7 +7,16 @@ from .selection import Scope, select
 
 # Kinds of problem.
 _CUT_SHORT = ("truncated", "cache_limit", "unfinished_recording")
-_GAPS = ("lost_events", "discarded_events", "lost_packets", "bad_packet", "bad_record", "damaged_frame")
+_GAPS = (
+    "lost_events",
+    "discarded_events",
+    "lost_packets",
+    "bad_packet",
+    "bad_page",
+    "bad_block",
+    "bad_record",
+    "damaged_frame",
+)
 
 
 def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | None:

@@ -166,7 +166,7 @@ class PerfDataReader(Reader):
         if self._scheduling:
             self._scheduling.finish(work)
         give_clock(out, header.clock_id, header.clock_reference, self._first_ns)
-        self._sideband.report_losses(out)
+        self._sideband.report_losses(out, header.descriptions is not None)
         for problem, offset in header.problems:
             out.problem(problem, offset)
         for key, text in header.notes.items():

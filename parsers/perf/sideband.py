@@ -12,6 +12,7 @@ from .records import Type, text_at
 from .threads import Naming
 
 LOST = Problem("lost_samples", "Samples came faster than perf saved them; record with a lower -F or a larger -m.")
+LOST_EVENTS = Problem("lost_events", "Events came faster than perf saved them; record with a larger -m.")
 NOT_UNWOUND = Problem(
     "stacks_not_unwound",
     "These samples have no user call chain until perf works it out; for it, use: perf script -i FILE | tracedive -",
@@ -116,6 +117,8 @@ class Sideband:
         """The earliest time at which a map or a name changes, or `MAX_TIME_NS`."""
         return min([self.maps.first_effect(), *(naming.time for naming in self.namings)])
 
-    def report_losses(self, out: Sink) -> None:
+    def report_losses(self, out: Sink, has_tracepoints: bool) -> None:
         """perf 6.1 ends a file with totals that repeat what the kernel said along the way."""
-        out.problem(LOST, self.first_loss, min(max(self.lost.values(), default=0), 1 << 62))
+        out.problem(
+            LOST_EVENTS if has_tracepoints else LOST, self.first_loss, min(max(self.lost.values(), default=0), 1 << 62)
+        )
