@@ -21,6 +21,7 @@ from ..timeline.busy import busy_of
 from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, is_wait, sounds_idle
 from .links import TIMER, Link, Wait, link_of, rival_of
+from .needs import is_needed
 from .parts import Part, compared, hot_stack
 from .processes import birth_of
 from .stretch import ITSELF, NO_SPAN, Share, Stretch
@@ -62,7 +63,7 @@ class Hop:
     """Innermost first."""
     sample: int | None = None
     second: Part | None = None
-    """If running, and the part is less than half."""
+    """Another span or call that adds much, at the end of a chain."""
     also: "Hop | None" = None
     """If it was kept off the CPU but also had far more to do than usual, what that was."""
     is_by_samples: bool = False
@@ -78,6 +79,11 @@ class Hop:
         if self.wait and (self.wait.end - self.wait.start) * 2 >= self.part.extra:
             return max(self.wait.start, self.stretch.start), min(self.wait.end, self.stretch.end)
         return self.stretch.start, self.stretch.end
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether its thread had need of what it waited for, and was not merely idle."""
+        return bool(self.wait and self.wait.call and is_needed(self.stretch.index, self.wait.call))
 
     @property
     def evidence(self) -> int | None:
@@ -172,7 +178,9 @@ def _held_up(this: Stretch, typical: Stretch | None, extra: int) -> Hop | None:
         wait = Wait(state.thread, *((state.start, state.end) if is_one else (this.start, this.end)), None, state)
         return Hop(this, Doing.RUNNABLE, runnable, wait, rival_of(this))
     if _take_most(calls, extra):
-        return _waiting(this, _by_name(calls))
+        hop = _waiting(this, _by_name(calls))
+        second = next((part for part in calls if part.name != hop.part.name and part.extra * 5 >= extra), None)
+        return replace(hop, second=None if hop.link and hop.link.thread is not None else second)
     if asleep and stopped >= extra * _MOST:
         return _waiting(this, asleep[0])
     if any(part.name == "running" and part.extra >= extra * _MOST for part in states):

@@ -21,6 +21,7 @@ from ..timeline.flows import flow_points, other_end
 from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, sounds_idle
 from . import system_calls as calls
+from .processes import birth_of
 from .stretch import Stretch
 from .system_calls import Call, are_ends, call_of, calls_of, kind_of, plain
 from .threads import Event, event_of, listed, threads_of
@@ -210,7 +211,9 @@ def _by_system_call(index: Index, call: Call) -> Link | None:
         ):
             return Link(wake.event.thread, wake.event.start, "the futex")
         joined = _exit_of(index, value, wait.end, "its exit")  # a thread's tid is in the futex that joins it
-        return joined if joined and wait.end - joined.time < _SURE_NS and joined.thread != wait.thread else None
+        if not joined or joined.thread in (None, wait.thread) or wait.end - joined.time > _SURE_NS:
+            return None
+        return joined if _is_near(index, wait, wait._replace(thread=joined.thread or 0)) else None
     if call.name in ("semop", "semtimedop"):
         posts = calls_of(index, _recent(index, wait, _INFERRED_NS, {"semop", "semtimedop"}))
         same = (each.event for each in posts if each.argument(0, "semid") == call.argument(0, "semid"))
@@ -315,9 +318,11 @@ def _just_ended(index: Index, wait: Event) -> list[Event]:
 
 
 def _is_near(index: Index, one: Event, other: Event) -> bool:
-    """Whether they are in one process, as far as is known."""
+    """Whether they may be in one process. A thread that ran before its recorder came stands as a process of its own."""
     first, second = (index.catalog.threads[event.thread] for event in (one, other))
-    return first.pid == second.pid or (first.pid, second.pid) == (first.tid, second.tid)
+    if first.pid == second.pid or (first.pid, second.pid) != (first.tid, second.tid):
+        return first.pid == second.pid
+    return not any(birth_of(index, event.thread) for event in (one, other))
 
 
 def _only(events: Iterable[Event], how: str, advice: str) -> Link | None:

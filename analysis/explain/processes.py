@@ -80,6 +80,7 @@ def process_tree(index: Index, first: int, most: int | None) -> tuple[list[Proce
     return tree, len(parents) - len(tree)
 
 
+@kept_on_index(256)
 def birth_of(index: Index, thread: int) -> Birth | None:
     threads = threads_of(index)
     born, since = threads.life(thread)[0], threads.life(thread)[0] - _FORK_TAKES_NS

@@ -96,8 +96,9 @@ class Stretch:
         sums = {name: _Sums(self.index) for name in ("self", "total", "waits", "off_cpu")}
         for spans, weight in self.events(self.span_rows):
             inside, own = time_inside(spans, self.scope)
-            if self.id is None:  # a wrapper's own time is no more than the time between its children
-                is_inner = ~np.isin(spans["id"], busy_of(self.index).wrapper[self.span_rows])
+            if self.id is None:  # a long wrapper's own time is no more than the time between its children
+                is_long = (spans["inner"] > 0) & (spans["duration"] > 2 * self.duration)
+                is_inner = ~(is_long & np.isin(spans["id"], busy_of(self.index).wrapper[self.span_rows]))
                 spans, inside, own = spans.where(is_inner), inside[is_inner], own[is_inner]
             sums["self"].add(spans, own, weight, spans["name"])
             sums["total"].add(spans, inside, weight, spans["name"], depths=spans["depth"])

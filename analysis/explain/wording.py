@@ -1,18 +1,18 @@
 """A chain in words."""
 
 import re
-from itertools import pairwise
-from os.path import basename
 
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
 from .chain import Doing, Hop
 from .processes import command_line
 from .stretch import ITSELF, NO_SPAN
-from .system_calls import calls_of, kind_of
+from .system_calls import Call, calls_of, kind_of
 from .threads import event_of
 
 CAUSE_LENGTH = 240
+_NAMED_HOPS = 8
+_JOINTS = {Doing.RUNNABLE: " behind", Doing.UNRECORDED: ", waiting for", Doing.OFF_CPU: ", waiting for"}
 _SCRIPT = re.compile(r"[\w./+-]*\w\.(?:sh|py|rb|pl|m?js|lua|jar|tcl|php)")
 
 
@@ -35,9 +35,9 @@ def _functions(hop: Hop, width: int) -> str:
 
 
 def thread_name(index: Index, thread: int) -> str:
-    """With what tells it from its like: an interpreter's script, or the process of a thread that has its own name."""
+    """An interpreter's has its script's too."""
     info, words = index.catalog.threads[thread], command_line(index, thread)
-    script = next((basename(word) for word in words[1:4] if _SCRIPT.fullmatch(word)), "")  # noqa: PTH119
+    script = next((word.rpartition("/")[2] for word in words[1:4] if _SCRIPT.fullmatch(word)), "")
     if not info.name:
         return info.label
     return f"{info.name} {script}" if script and script not in info.name and "-c" not in words else info.name
@@ -45,42 +45,57 @@ def thread_name(index: Index, thread: int) -> str:
 
 def doing(hop: Hop, width: int = 60) -> str:
     """What a hop's thread did, to follow its name. No name in it is longer than `width`."""
-    part, stretch = hop.part, hop.stretch
-    time, name = format_duration(part.extra), clipped(_part_name(hop), width)
-    count = part.this.events - part.typical.events
-    is_one = hop.wait and (hop.wait.end - hop.wait.start) >= part.extra * 0.8
-    time = format_duration(min(hop.times[1] - hop.times[0], part.extra)) if is_one else time
-    times = f" ({count:,} times)" if count > 1 and not is_one else ""
-    file = f" {clipped(part.detail, width)}" if kind_of(part.detail) == "file" else ""
-    within = f" in {clipped(bare(hop.within), width)}" if hop.within else ""
-    ended = f", until {hop.link.how}" if hop.link and hop.link.thread is None else ""
-    match hop.doing:
-        case Doing.RUNNABLE:
-            return f"waited {time} for a CPU"
-        case Doing.SLEEPING:
-            return f"slept {time}{f' in {name}' if name else ''}{times}{ended}{_retrying(hop, width)}"
-        case Doing.CALLING:
-            return f"spent {time} in {name}{file}{times}" if name else f"was blocked for {time}{times}{ended}"
-        case Doing.WAITING:
-            is_own = part.name == ITSELF or name == bare(hop.within)
-            return f"waited {time}{f' in {name}{file}' if name and not is_own else ''}{times}{ended}"
-        case Doing.OFF_CPU:
-            where = f" in {name}" if name not in (bare(hop.within), NO_SPAN) else ""
-            return f"was off the CPU{', or in the kernel,' * hop.is_by_samples} for {time}{where}"
-        case Doing.UNRECORDED:
-            return f"was idle for {time}" if hop.link else f"was in no recorded span for {time}"
+    part, name = hop.part, clipped(_part_name(hop), width)
+    is_one = hop.wait is not None and hop.wait.end - hop.wait.start >= part.extra * 0.8
+    time = format_duration(hop.times[1] - hop.times[0] if is_one and hop.doing is not Doing.OFF_CPU else part.extra)
+    if hop.doing is Doing.RUNNING:
+        return _running(hop, name, time, width)
+    if hop.doing is Doing.RUNNABLE:
+        return f"waited {time} for a CPU"
+    if hop.doing is Doing.UNRECORDED:
+        return f"was idle for {time}" if hop.link else f"was in no recorded span for {time}"
+    where = "" if name in ("", NO_SPAN, bare(hop.within)) else f" in {name}"
+    if hop.doing is Doing.OFF_CPU:
+        return f"was off the CPU{', or in the kernel,' * hop.is_by_samples} for {time}{where}"
+    verb = {Doing.SLEEPING: "slept", Doing.WAITING: "waited"}.get(hop.doing, "spent" if where else "was blocked for")
+    text = f"{verb} {time}{where}"
+    if kind_of(part.detail) == "file":
+        text += f" {clipped(part.detail, width)}"
+    if (count := part.this.events - part.typical.events) > 1 and not is_one:
+        text += f" ({count:,} times)"
+    if hop.link and hop.link.thread is None:
+        text += f", until {hop.link.how}"
+    if hop.doing is Doing.SLEEPING and (failed := retried_call(hop)):
+        text += f", after {' '.join(filter(None, [failed.name, clipped(failed.file, width)]))} failed"
+    if second := hop.second:
+        file = (
+            clipped(second.detail, width) if kind_of(second.detail) == "file" and second.detail != part.detail else ""
+        )
+        text += f", and {format_duration(second.extra)} in {clipped(second.name, width)} {file}".rstrip()
+    return text
+
+
+def _running(hop: Hop, name: str, time: str, width: int) -> str:
+    """By its spans, or else its samples, or else its command line."""
     functions = _functions(hop, width * 2 // 3)
-    if part.name != NO_SPAN:
-        return f"was in {name}{within} for {time}" + (f", mostly {functions}" if functions else "")
-    words = command_line(stretch.index, hop.thread)[1:]
-    what = f" in {functions}" if functions else f" ({clipped(' '.join(words), width)})" if words else ""
-    return f"was running for {time}{what}"
+    if name != NO_SPAN:
+        return f"was in {_label(hop, width)} for {time}" + (f", mostly {functions}" if functions else "")
+    if functions:
+        return f"was running for {time} in {functions}"
+    words = command_line(hop.stretch.index, hop.thread)[1:]
+    return f"was running for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
 
 
 def cause_of(chain: list[Hop], extra_ns: int, has_typical: bool, most: int = CAUSE_LENGTH) -> str:
-    """One sentence of at most so many characters, and advice if there is room for it."""
-    for width, told in ((60, len(chain)), (36, len(chain)), (24, len(chain)), (30, 3), (20, 2)):
-        if len(text := _sentence(chain, extra_ns, has_typical, width, told)) <= most:
+    """In at most so many characters, with advice if there is room for it."""
+    first = chain[0]
+    is_by_part = first.doing is Doing.RUNNING and first.part.name != NO_SPAN
+    for width, is_terse in ((60, False), (36, False), (48, True), (32, True), (20, True)):
+        if is_by_part and (has_typical or first.stretch.id is not None):
+            text = _slower_part(first, extra_ns, has_typical, width)
+        else:
+            text = _sentence(chain, width, is_terse)
+        if len(text) <= most:
             break
     advised = " ".join([text, *advice_on(chain)[:1]])
     return advised if len(advised) <= most else clipped(text, most)
@@ -100,27 +115,28 @@ def advice_on(chain: list[Hop]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _sentence(chain: list[Hop], extra_ns: int, has_typical: bool, width: int, told: int) -> str:
-    """The first hop and the last `told - 1` are told in full; those between are only named."""
-    first, index = chain[0], chain[0].stretch.index
-    if first.doing is Doing.RUNNING and first.part.name != NO_SPAN and (has_typical or first.stretch.id is not None):
-        return _slower_part(first, extra_ns, has_typical, width)
-    names = [clipped(name, width) for name in _names(index, chain)]
+def _sentence(chain: list[Hop], width: int, is_terse: bool) -> str:
+    """If terse, the hops between the first and the last are only named."""
+    first, names = chain[0], [clipped(name, width) for name in _names(chain)]
     text = f"{clipped(bare(first.within), width) if first.within and first.wait else names[0]} {doing(first, width)}"
-    for place, (before, hop) in enumerate(pairwise(chain), 1):
-        joint = "behind" if before.doing is Doing.RUNNABLE else "for"
-        joint = "waiting for" if before.doing in (Doing.UNRECORDED, Doing.OFF_CPU) else joint
-        joint = f", probably {joint}" if before.link and before.link.advice else "," * (" " in joint) + f" {joint}"
-        if place < len(chain) - told + 1:
-            text += f"{joint if place == 1 else ' →'} {names[place]}" if place < 8 else " →…" * (place == 8)
-        else:
-            within = f" in {clipped(bare(hop.within), width)}" if hop.within and hop.wait and width > 30 else ""
-            lead = joint if place == 1 or told >= len(chain) or place > len(chain) - told + 1 else " →"
-            text += f"{lead} {names[place]}{within}, which {doing(hop, width)}"
+    if is_terse and len(chain) > 2:
+        shown = names[1:] if len(chain) <= _NAMED_HOPS else [*names[1:3], f"({len(chain) - 5} more)", *names[-2:]]
+        text += f"{_joint(chain[:-1])} {' → '.join(shown)}, which {doing(chain[-1], width)}"
+    else:
+        for before, hop, name in zip(chain, chain[1:], names[1:], strict=False):
+            within = f" in {clipped(bare(hop.within), width)}" if hop.within and hop.wait else ""
+            text += f"{_joint([before])} {name}{within}, which {doing(hop, width)}"
     if (more := first.also) and more.part.name != NO_SPAN:
         text += f". It also did more work, most in {_label(more, width)}{_counts(more)}"
         text += f" ({_functions(more, width // 2)})" if more.functions else ""
     return f"{text}."
+
+
+def _joint(waiters: list[Hop]) -> str:
+    """The words between what the first of some hops did, and who they lead to."""
+    word = _JOINTS.get(waiters[0].doing, " for")
+    is_inferred = any(hop.link and hop.link.advice for hop in waiters)
+    return f", probably{word.lstrip(',')}" if is_inferred else word
 
 
 def _slower_part(hop: Hop, extra_ns: int, has_typical: bool, width: int) -> str:
@@ -152,7 +168,9 @@ def _part_name(hop: Hop) -> str:
     return bare(hop.part.name)
 
 
-def _names(index: Index, chain: list[Hop]) -> list[str]:
+def _names(chain: list[Hop]) -> list[str]:
+    """With its process where the chain enters another, and its tid where two have one name."""
+    index = chain[0].stretch.index
     threads = [index.catalog.threads[hop.thread] for hop in chain]
     names = [thread_name(index, hop.thread) for hop in chain]
     for place, thread in enumerate(threads):
@@ -163,17 +181,10 @@ def _names(index: Index, chain: list[Hop]) -> list[str]:
     ]
 
 
-def retried_call(hop: Hop) -> str:
-    """The call that failed just before a sleep, with its file."""
+def retried_call(hop: Hop) -> Call | None:
+    """The call that failed just before a sleep."""
     if not (hop.wait and hop.wait.call):
-        return ""
-    before = hop.stretch.threads.calls_before(hop.wait.thread, hop.wait.call.start, 3)
-    failed = (
-        call for call in calls_of(hop.stretch.index, before) if call.error and call.event.end >= hop.stretch.start
-    )
-    return next((f"{call.name} {call.file}".strip() for call in failed), "")
-
-
-def _retrying(hop: Hop, width: int) -> str:
-    name, _, file = retried_call(hop).partition(" ")
-    return f", after {name} {clipped(file, width)} failed".replace("  ", " ") if name else ""
+        return None
+    before = calls_of(hop.stretch.index, hop.stretch.threads.calls_before(hop.wait.thread, hop.wait.call.start, 3))
+    since = hop.wait.start - (hop.wait.end - hop.wait.start) // 4
+    return next((call for call in before if call.error and call.name != "futex" and call.event.end >= since), None)

@@ -9,7 +9,6 @@ from ...core.units import format_duration
 from ...index.reading.store import Index
 from ..explain.chain import Doing, Hop
 from ..explain.explanation import Explanation
-from ..explain.needs import is_needed
 from ..explain.stretch import ITSELF, is_async
 from ..explain.subjects import Subject, explain
 from ..explain.threads import event_of, threads_of
@@ -120,15 +119,16 @@ def _threads_first(run: Run, suspects: list[Suspect]) -> list[Suspect]:
     return kept
 
 
-def _tells_more(one: Suspect, other: Suspect, chains: tuple[int, int] = (0, 0)) -> bool:
-    """Of two views of one loss. If one holds much more of it, that one."""
+def _tells_more(one: Suspect, other: Suspect, chains: tuple[int, int] = (2, 2)) -> bool:
+    """Of two views of one loss. If one holds much more of it, that one. `chains` are their lengths, if known."""
 
     def rank(suspect: Suspect, hops: int) -> tuple[object, ...]:
         """Of slow spans, the outermost has the longest usual time. Of beats, the quickest missed most."""
         typical, is_late = suspect.subject.typical, suspect.kind == "late"
         usual = typical.end - typical.start if typical else 0
         kind = not suspect.is_indirect, suspect.kind in ("storm", "serial"), not is_late
-        return *kind, hops, -suspect.spread, -usual if is_late else usual
+        is_request = suspect.kind == "slow" and hops > 1  # it says more than that some ancestor waited for it all
+        return *kind, is_request, hops, -suspect.spread, -usual if is_late else usual
 
     is_better = rank(one, chains[0]) > rank(other, chains[1])
     better, worse = (one, other) if is_better else (other, one)
@@ -166,12 +166,11 @@ def _is_idle(case: _Case) -> bool:
             interval = busy_of(root.stretch.index).sample_ns
             return usual >= 8 * interval and case.explanation.typical.sampled_ns * 4 < usual
         is_a_wait = len(chain) == 1 and root.doing is Doing.WAITING and root.part.typical.amount * 2 >= usual
-        return is_a_wait and not (root.wait and root.wait.call and is_needed(root.stretch.index, root.wait.call))
+        return is_a_wait and not root.is_needed
     is_doubtful = suspect.spread > 0  # a beat that often pauses is probably on demand
     is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1
     if root.doing in (Doing.WAITING, Doing.UNRECORDED) or is_asleep:
-        is_needy = root.wait and root.wait.call and is_needed(root.stretch.index, root.wait.call, among_others=True)
-        return not is_needy and bool(
+        return (is_asleep or not root.is_needed) and bool(
             is_doubtful or suspect.is_indirect or len(chain) > 1 or suspect.lost_ns > _IDLE_BEATS * usual
         )
     return is_doubtful and chain[0].doing in (Doing.WAITING, Doing.UNRECORDED)

@@ -16,6 +16,7 @@ from ..explain.path import first_thread, long_waits
 from ..explain.processes import command_line
 from ..explain.stretch import Stretch
 from ..explain.system_calls import kind_of, plain
+from ..timeline.waits import logs_every_call
 from .suspect import Loop, Run
 
 USES = ("loading libraries", "file access", "waiting for children", "IPC", "sleeping", "waiting for a CPU", "CPU")
@@ -42,7 +43,8 @@ def start_up(run: Run, loops: list[Loop]) -> StartUp | None:
     thread = first_thread(index, run.start, run.end, run.has_thread)
     if thread is None or not len((whole := Stretch(index, thread, run.start, run.end)).rows.calls):
         return None
-    if not any(command_line(index, program) for program in whole.threads.programs(thread)):
+    knows_all_waits = len(whole.rows.states) or logs_every_call(index)
+    if not (knows_all_waits and any(command_line(index, program) for program in whole.threads.programs(thread))):
         return None
     born, died = whole.threads.life(thread)
     steady = (loop.start for loop in loops if (loop.end - loop.start) * 2 >= run.duration)

@@ -22,6 +22,7 @@ _LEAST_CALLS = 500
 _LEAST_SHARE = 0.12
 _DENSE_NS = 1_000_000
 """In a storm, calls start at most so far apart."""
+_OVERHEAD_NS = 250_000
 _SMALL_BYTES = 128
 _PAGES_READ = 4096
 _CALLS_LOOKED_AT = 300
@@ -34,17 +35,19 @@ def storms(run: Run) -> Iterator[Suspect]:
     if not threads.has_calls:
         return
     rows = (index.rows.kind == Kind.SPAN) & (index.track_roles[index.rows.track] == Role.THREAD)
-    is_dense = (pages["count"] >= 16) & (pages["last"] - pages["start"] <= pages["count"].astype(np.int64) * _DENSE_NS)
-    dense = np.flatnonzero(run.pages(rows) & is_dense)
-    dense = dense[threads.are_calls(index.events(pages["event"][dense]))]
-    if not len(dense):
+    all_pages = np.flatnonzero(run.pages(rows))
+    counts, lasts = pages["count"][all_pages].astype(np.int64), (pages["last"] - pages["start"])[all_pages]
+    is_dense = (counts >= 16) & (lasts <= counts * _DENSE_NS)
+    if not (is_dense & threads.are_calls(index.events(pages["event"][all_pages]))).any():
         return
-    # Where there are too many to read, each page that is read stands for `scale`.
-    read = dense[:: -(-len(dense) // _PAGES_READ)]
-    scale, calls = len(dense) / len(read), index.events(page_events(index, read))
-    # A call costs the time until the next one starts: a recorder's overhead and the caller's own lie between them.
-    costs = np.where(np.diff(calls["id"], append=0) == 1, np.diff(calls["start"], append=0), calls["duration"])
-    costs = np.where(costs < 0, calls["duration"], costs).clip(max=max(10 * int(np.median(costs)), 1))
+    # Where there are too many to read, only dense pages are, and each of those stands for `scale`.
+    is_whole = len(all_pages) <= _PAGES_READ
+    chosen = all_pages if is_whole else all_pages[is_dense]
+    read = chosen[:: -(-len(chosen) // _PAGES_READ)]
+    scale, calls = len(chosen) / len(read), index.events(page_events(index, read))
+    # A call also costs the moment until the next one starts: the recorder's overhead and the caller's own lie there.
+    gaps = np.append(calls["start"][1:] - calls["end"][:-1], 0) * (np.diff(calls["id"], append=0) == 1)
+    costs = calls["duration"].clip(max=_DENSE_NS) + np.where(gaps < _OVERHEAD_NS, gaps.clip(0), 0)
     wanted = np.isin(calls["id"], restrict(calls, run.scope)["id"]) & threads.are_calls(calls)
     calls, costs = calls.where(wanted), costs[wanted]
     least = max(run.duration, int(costs.sum() * scale)) * _LEAST_SHARE
@@ -53,7 +56,7 @@ def storms(run: Run) -> Iterator[Suspect]:
     for family in ("lookup", "read", "write"):
         own = families == family
         if costs[own].sum() * scale >= least:
-            yield from _storm(run, calls.where(own), costs[own] * scale, scale, least)
+            yield from _storm(run, calls.where(own), costs[own] * scale, None if is_whole else scale, least)
 
 
 def _family(name: str) -> str:
@@ -62,7 +65,8 @@ def _family(name: str) -> str:
     return "lookup" if any(word in name for word in _LOOKUP) else ""
 
 
-def _storm(run: Run, calls: Events, costs: Array, scale: float, least: float) -> Iterator[Suspect]:
+def _storm(run: Run, calls: Events, costs: Array, scale: float | None, least: float) -> Iterator[Suspect]:
+    """`scale` is None if these are all the calls."""
     index = run.index
     seen = calls_of(index, listed(index.events(calls["id"][:: -(-len(calls) // _CALLS_LOOKED_AT)])))
     is_lookup = _family(seen[0].name) == "lookup"
@@ -80,16 +84,16 @@ def _storm(run: Run, calls: Events, costs: Array, scale: float, least: float) ->
     small = [call for call in small if not place or call.file.startswith(place)]
     share = len(small) / max(sum(not place or call.file.startswith(place) for call in seen), 1)
     calls, lost = calls.where(there), int(costs[there].sum() * share)
-    count = round(len(calls) * scale * share)
+    count = round(len(calls) * (scale or 1) * share)
     is_pointless = not is_lookup or small[0].error or place
-    if lost < least or count < _LEAST_CALLS or not is_pointless:
+    if lost < least or count < _LEAST_CALLS or not is_pointless or place.endswith("/trace_marker"):
         return
     edges = np.sort(calls["start"])[[len(calls) // 200, -1 - len(calls) // 200]].tolist()
     thread = int(np.bincount(calls["thread"]).argmax())
     own = calls.where((calls["thread"] == thread) & (calls["start"] >= edges[0]))
     names = [name for name, n in Counter(call.name for call in small).most_common(2) if n * 10 >= len(small)]
     name = " and ".join(names)
-    about = f"{count:,}" if scale == 1 and share == 1 else f"about {int(float(f'{count:.2g}')):,}"
+    about = f"{count:,}" if scale is None and share == 1 else f"about {int(float(f'{count:.2g}')):,}"
     where = f" {'under' if is_folder else 'on'} {clipped(place, 56)}" if place else ""
     what, how = _described(small, name, is_lookup)
     title = f"{about} {what}{where} took {format_duration(lost)}"

@@ -6,13 +6,11 @@ from itertools import pairwise
 from ...core.units import format_duration
 from ..explain.chain import Doing, Hop, behind, follow
 from ..explain.links import Wait, link_of
-from ..explain.needs import is_needed
 from ..explain.path import first_thread, long_waits
 from ..explain.processes import started_by
-from ..explain.stretch import Stretch
+from ..explain.stretch import Stretch, stretch_of
 from ..explain.subjects import Place, Subject
 from ..explain.wording import retried_call, thread_name
-from ..timeline.waits import are_waits
 from .suspect import Loop, Run, Suspect
 
 MS = 1_000_000
@@ -45,56 +43,46 @@ def waits_on_the_path(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
                 continue
             chain = follow(run.profile, Stretch(index, wait.thread, start, end))
             if _holds_up_the_run(run, wait, chain, loops):
-                lost = min(
-                    end - start,
-                    *(hop.times[1] - hop.times[0] for hop in chain if hop.link and hop is not chain[-1]),
-                    end - start,
-                )
-                title = _title(chain, lost)
+                lost = min([end - start, *(hop.times[1] - hop.times[0] for hop in chain[:-1])])
                 event = wait.call or wait.state
                 subject = Subject(event.name if event else "", Place(wait.thread, start, end), noun="stretch")
-                yield Suspect("wait", subject, lost, event and event.id, title, is_indirect=True)
+                yield Suspect("wait", subject, lost, event.id if event else None, _title(chain, lost), is_indirect=True)
 
 
 def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop]) -> bool:
-    index, first, root = run.index, chain[0], chain[-1]
+    first, root = chain[0], chain[-1]
+    if root.doing in (Doing.WAITING, Doing.UNRECORDED) and not root.is_needed:
+        return False
     if len(chain) == 1:
-        is_last = not first.stretch.threads.calls_after(wait.thread, wait.end, 1) and len(first.stretch.rows.calls)
-        if not wait.call or is_last or first.doing is Doing.RUNNING:
-            return not wait.call and first.doing is Doing.CALLING
-        if first.doing is Doing.SLEEPING:
-            return _is_a_pause(run, first)
-        return not are_waits(index.events(wait.call.id))[0] or is_needed(index, wait.call)
-    if root.doing in (Doing.WAITING, Doing.UNRECORDED) and not (
-        root.wait and root.wait.call and is_needed(index, root.wait.call)
-    ):
-        return False
-    start, end = root.stretch.start, root.stretch.end
-    lasts_the_run = end - start >= run.duration * _LIFETIME
+        if (
+            wait.call
+            and len(first.stretch.rows.calls)
+            and not first.stretch.threads.calls_after(wait.thread, wait.end, 1)
+        ):
+            return False  # the recording ended in it
+        return (
+            bool(wait.call) and _is_a_pause(run, first)
+            if first.doing is Doing.SLEEPING
+            else first.doing is not Doing.RUNNING
+        )
     if root.doing is Doing.SLEEPING and root.part.this.events >= _LOOP_SLEEPS:
-        return bool(retried_call(root))
-    if _is_in_a_loop(root.thread, start, end, loops, run):
+        return retried_call(root) is not None
+    if _is_in_a_loop(root.thread, root.stretch.start, root.stretch.end, loops, run):
         return False
-    if (
-        lasts_the_run and root.doing is not Doing.SLEEPING
-    ):  # as `time` and `sh -c` wait: that is just the program running
-        return any(started_by(index, hop.thread) > 1 for hop in chain[:-1]) and _is_another_process(run, first, root)
-    return True
+    if root.stretch.duration < run.duration * _LIFETIME or root.doing is Doing.SLEEPING:
+        return True
+    # `time` and `sh -c` wait from start to end too, but that is just the program running.
+    catalog = run.index.catalog.threads
+    is_one_of_several = any(started_by(run.index, hop.thread) > 1 for hop in chain[:-1])
+    return is_one_of_several and catalog[first.thread].pid != catalog[root.thread].pid
 
 
 def _is_a_pause(run: Run, sleep: Hop) -> bool:
     """As against one turn of a loop that sleeps."""
-    whole = Stretch(run.index, sleep.thread, run.start, run.end)
-    shares = whole.calls or whole.waits
-    count = sum(share.events for (name, _), share in shares.items() if name == sleep.part.name)
-    is_long = sleep.part.extra * 3 >= sum(
-        share.amount for (name, _), share in shares.items() if name == sleep.part.name
-    )
-    return count < _LOOP_SLEEPS or is_long or bool(retried_call(sleep))
-
-
-def _is_another_process(run: Run, one: Hop, other: Hop) -> bool:
-    return run.index.catalog.threads[one.thread].pid != run.index.catalog.threads[other.thread].pid
+    whole = stretch_of(run.index, sleep.thread, run.start, run.end, None)
+    sleeps = [share for (name, _), share in (whole.calls or whole.waits).items() if name == sleep.part.name]
+    is_most = sleep.part.extra * 3 >= sum(share.amount for share in sleeps)
+    return is_most or sum(share.events for share in sleeps) < _LOOP_SLEEPS or retried_call(sleep) is not None
 
 
 def _is_in_a_loop(thread: int, start: int, end: int, loops: list[Loop], run: Run) -> bool:
