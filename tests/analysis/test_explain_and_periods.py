@@ -56,7 +56,7 @@ def test_a_blocking_read_in_an_strace_log_is_named_with_its_file(load):
             f'7 {second + 0.002 + took:.6f} access("MARK: END: dispatch", F_OK) = -1 ENOENT (None) <0.000001>',
         ]
     found = load("\n".join([*lines, ""]).encode()).explain("dispatch")
-    assert found["cause"].startswith("dispatch waited 79.0ms in read /mnt/nfs/a.")
+    assert found["cause"].startswith("dispatch waited 80.0ms in read /mnt/nfs/a.")
 
 
 def test_the_hottest_function_inside_is_named(load):

@@ -1,0 +1,208 @@
+"""Each kind of finding, planted in a run whose numbers are known; and runs in which nothing is wrong."""
+
+import json
+from random import Random
+
+import pytest
+from naive import random_events
+from paths import ROOT
+from scripted_runs import MS, exits, fork, named, program, span, strace
+
+from tracedive.analysis.findings import summary
+
+
+def loop(random, count=200, period=20, slow=None, late=None, start=0):
+    """Frames of about 4 ms, an idle thread and a lifetime span. `slow` and `late` give the extra time of some."""
+    events, time = [named(1, "ui"), named(2, "input")], start
+    for frame in range(count):
+        time += (late or {}).get(frame, 0)
+        draw, extra = 3 * random.uniform(0.8, 1.2), (slow or {}).get(frame, 0)
+        events += [span("frame", time, 1 + draw + extra), span("draw", time + 0.5, draw)]
+        events += [span("reload", time + 0.6 + draw, extra)] * bool(extra)
+        time += period * (1 + extra // period) + random.uniform(-0.2, 0.2)
+    return [*events, span("main", 0, time), span("wait_for_input", 0, time, tid=2)]
+
+
+def findings(trace, **scope):
+    return trace.summary(**scope)["findings"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_jitter_idle_threads_lifetimes_and_a_modest_set_up_are_no_findings(load, seed):
+    trace = load([span("load", 1, 400), *loop(Random(seed), start=402, slow={0: 60})])
+    assert findings(trace) == []
+    assert trace.summary()["busiest_names"][0]["name"] == "draw"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slow_instance_is_one_finding_with_its_extra_child(load, seed):
+    random = Random(seed)
+    frame, extra = random.randrange(20, 180), random.randrange(40, 400)
+    events = loop(random, slow={frame: extra})
+    [found], planted = findings(load(events, block_rows=100)), next(e for e in events if e["name"] == "reload")
+    assert (found["kind"], found["name"], found["thread"], found["count"]) == ("slow", "frame", "ui", 1)
+    assert found["start_ns"] < planted["ts"] * 1000 < found["start_ns"] + 5 * MS
+    assert found["lost_ns"] == pytest.approx(extra * MS, abs=MS)
+    assert found["cause"].startswith("reload: ")
+
+
+def test_repeats_of_one_cause_are_one_finding_and_causes_go_by_time_lost(load):
+    events = loop(Random(1), slow={50: 100, 90: 110, 130: 90}, late={170: 150})
+    repeated, late = findings(load(events))
+    assert (repeated["count"], late["kind"]) == (3, "late")
+    assert (repeated["lost_ns"], late["lost_ns"]) == pytest.approx((300 * MS, 150 * MS), abs=3 * MS)
+    assert repeated["duration_ns"] == pytest.approx(114 * MS, abs=MS)
+
+
+def test_a_late_beat_is_found_and_explain_does_not_call_it_ordinary(load):
+    trace = load(loop(Random(2), late={100: 30}))
+    [found] = findings(trace)
+    assert (found["kind"], found["name"]) == ("late", "frame")
+    assert (found["lost_ns"], found["duration_ns"]) == pytest.approx((30 * MS, 50 * MS), abs=MS / 2)
+    assert "late" in trace.explain("frame")["cause"]
+    assert trace.explain("frame", period=True)["start_ns"] == found["start_ns"]
+
+
+def test_an_animation_that_stops_and_starts_again_has_no_late_beat(load):
+    assert findings(load(loop(Random(3), late={100: 1500}))) == []
+
+
+def test_a_scope_has_only_its_own_findings(load):
+    trace = load(loop(Random(4), slow={50: 100}, late={150: 60}))
+    assert [found["kind"] for found in findings(trace)] == ["slow", "late"]
+    assert [found["kind"] for found in findings(trace, range="2s..")] == ["late"]
+    assert findings(trace, where="thread:input") == []
+
+
+def test_the_findings_of_a_whole_trace_are_worked_out_once(load, monkeypatch):
+    trace = load(loop(Random(5), count=600, slow={50: 100}))
+    first = findings(trace)
+    monkeypatch.setattr(summary, "beats", None)
+    assert findings(trace) == first != []
+
+
+def test_steps_that_differ_only_in_their_numbers_are_alike(load):
+    steps = [span(f"step#{n}", 200 * n, 150 if n == 6 else 10 + n % 3) for n in range(9)]
+    assert [found["name"] for found in findings(load(steps))] == ["step#6"]
+
+
+def test_a_span_that_used_its_usual_cpu_time_was_off_the_cpu(load):
+    events = [span("mix", 100 * n, 80 if n == 20 else 2, tts=2000 * n, tdur=2000) for n in range(40)]
+    assert "off the CPU for 78.0ms" in findings(load(events))[0]["cause"]
+
+
+def test_a_function_is_not_blamed_for_a_frame_in_which_it_was_hardly_sampled(load):
+    events = [span("frame", 100 * n, 90 if n == 20 else 10) for n in range(40)]
+    events += [
+        {"ph": "P", "name": "blend", "ts": (100 * n + k) * 1000, "pid": 1, "tid": 1}
+        for n in range(40)
+        for k in range(10)
+    ]
+    cause = findings(load(events))[0]["cause"]
+    assert ("off the CPU" in cause, "blend" in cause) == (True, False)
+
+
+@pytest.mark.parametrize("has_flows", [True, False])
+def test_a_pool_is_idle_behind_the_task_that_it_waits_for_and_not_a_longer_one(load, has_flows):
+    events = [named(9, "linker"), span("link", 1000, 600, tid=9), named(8, "music"), span("stream", 700, 1300, tid=8)]
+    for tid in (1, 2, 3):
+        events += [named(tid, f"worker-{tid}")]
+        events += [span("job", start, 19.9, tid=tid) for start in (*range(0, 1000, 20), *range(1601, 2600, 20))]
+        flow = {"name": "post", "cat": "c", "id": tid, "pid": 1}
+        ends = [flow | {"ph": "s", "ts": 1599_900, "tid": 9}, flow | {"ph": "f", "bp": "e", "ts": 1601_001, "tid": tid}]
+        events += ends * has_flows
+    [found] = findings(load(events))
+    assert (found["kind"], found["lost_ns"]) == ("serial", pytest.approx(600 * MS, abs=15 * MS))
+    assert ("link" in found["title"], "stream" in found["title"] + found["cause"]) == (True, False)
+    assert ("Inferred" in found["cause"]) == (not has_flows)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ('stat("/opt/app/lib{0}/m.py", 0x1) = -1 ENOENT (No such file)', ["2,000 failed", "/opt/app/", "ENOENT"]),
+        ('read(3</etc/big.conf>, "a", 1) = 1', ["2,000 small read", "/etc/big.conf", "1 byte"]),
+        ('read(3</etc/big.conf>, "a"..., 65536) = 65536', []),
+    ],
+)
+def test_a_storm_is_of_calls_that_fail_or_move_little(load, call, words):
+    calls = [(7, 100 + n / 5, 0.05, call.format(n % 50)) for n in range(2000)]
+    found = findings(load(strace(program(7, 0, "app"), *calls, exits(7, 1000))))
+    assert [each["kind"] for each in found] == ["storm"] * bool(words)
+    assert all(word in found[0]["title"] + found[0]["cause"] for word in words)
+    assert all(each["lost_ns"] == pytest.approx(400 * MS, rel=0.02) for each in found)
+
+
+def test_small_writes_with_real_work_between_them_are_no_storm(load):
+    calls = [(7, 1 + n * 0.9, 0.02, 'write(2</var/log/app>, "ok", 2) = 2') for n in range(2000)]
+    assert findings(load(strace(program(7, 0, "app"), *calls, exits(7, 1900)))) == []
+
+
+def start_script(slow_ms):
+    """It runs `quick`, and `hook`, which runs `keygen`; `watch` sleeps in the background all along."""
+    end = 400 + slow_ms
+    return strace(
+        program(1, 0, "start.sh"),
+        (1, 1, 9, 'openat(AT_FDCWD, "/lib/libc.so.6", O_RDONLY) = 3'),
+        *(fork(1, 10, 2), program(2, 11, "watch"), (2, 12, end - 13, "pause() = 0")),
+        *(fork(1, 20, 3), program(3, 21, "quick"), exits(3, 60), (1, 21, 40, "wait4(-1, NULL, 0, NULL) = 3")),
+        *(fork(1, 100, 4), program(4, 101, "hook"), fork(4, 110, 5), program(5, 111, "keygen", "-b", "8192 bits")),
+        *(exits(5, 110 + slow_ms), (4, 111, slow_ms, "wait4(-1, NULL, 0, NULL) = 5"), exits(4, 119 + slow_ms)),
+        (1, 101, 19 + slow_ms, "wait4(-1, NULL, 0, NULL) = 4"),
+        *((1, end - 2, 0.1, "brk(NULL) = 0x1000"), (1, end - 1, 0.1, "close(3) = 0")),
+        exits(1, end),
+    )
+
+
+def test_a_start_up_that_waits_for_a_grandchild(load):
+    found = load(start_script(1000)).summary()
+    [wait] = found["findings"]
+    assert (wait["kind"], wait["duration_ns"], "watch" in wait["cause"]) == ("wait", 1000 * MS, False)
+    assert "for hook, which waited 1.00s in wait4 for keygen, which was running" in wait["cause"]
+    parts = {part["name"]: (part["own_ns"], part["path_ns"]) for part in found["start_up"]["parts"]}
+    assert [sum(column) for column in zip(*parts.values(), strict=True)] == [1400 * MS] * 2
+    assert parts["waiting for children"] == (1059 * MS, pytest.approx(0, abs=6 * MS))
+    assert parts["loading libraries"][0] == 10.1 * MS  # from the exec to the end of the open, and the close
+    tree = [(process["depth"], *process["command"]) for process in found["processes"]]
+    assert [(depth, path.removeprefix("/bin/"), *rest) for depth, path, *rest in tree] == [
+        (0, "start.sh"),
+        (1, "watch"),
+        (1, "quick"),
+        (1, "hook"),
+        (2, "keygen", "-b", "8192 bits"),
+    ]
+
+
+def test_a_start_up_with_no_long_wait_has_no_finding(load):
+    assert findings(load(start_script(30))) == []
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_trace_has_findings_that_are_short_ranked_and_inside_it(load, seed):
+    random = Random(seed)
+    events = [*random_events(random, 300), *loop(random, slow={70: 80})]
+    events = json.loads(json.dumps(events).replace('"frame"', f'"{"long name " * 99}"').replace("reload", "x" * 999))
+    trace = load(events, block_rows=50)
+    found, info = findings(trace), trace.info()
+    assert [each["lost_ns"] for each in found] == sorted((each["lost_ns"] for each in found), reverse=True) != []
+    for each in found:
+        assert (len(each["title"]) <= 120, len(each["cause"]) <= 240) == (True, True)
+        assert info["start_ns"] <= each["start_ns"] <= each["start_ns"] + each["duration_ns"] <= info["end_ns"]
+
+
+@pytest.mark.parametrize(
+    ("path", "count"), [("tests/traces/sysprof/wpe-webkit-real.syscap.gz", 4), ("cli/commands/demo.json.gz", 1)]
+)
+def test_the_slow_frames_of_real_recordings_are_found_unasked(load, path, count):
+    first = findings(load(ROOT / path))[0]
+    assert (first["kind"], first["count"]) == ("slow", count)
+
+
+def test_the_command_prints_text_json_and_csv_and_keeps_a_traces_text_harmless(tmp_path, cli):
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps(loop(Random(6), slow={50: 100})).replace("reload", "=cmd\\u001b[2J"))
+    text, table = cli("summary", path).stdout, cli("summary", path, "--csv").stdout
+    assert (text.startswith("1  frame took 10"), "\x1b" in text + table, ",\"'=cmd" in table) == (True, False, True)
+    assert json.loads(cli("summary", path, "--json").stdout)["findings"][0]["name"] == "frame"
+    assert cli("summary", path, "--range", "2s..").stdout.startswith("Nothing stands out.")
+    assert cli(path).stdout.startswith("1  frame took 10")

@@ -1,0 +1,178 @@
+"""Waits followed to whoever was working, by each kind of link, with a bystander in every run."""
+
+from itertools import pairwise
+from random import Random
+
+import pytest
+from scripted_runs import MS, Scheduler, exits, fork, program, strace
+
+from tracedive.analysis import TraceError
+from tracedive.analysis.explain.chain import MAX_HOPS
+
+BYSTANDER = 999
+
+
+def waking_in_turn(tids):
+    """Each sleeps until the next wakes it, and the last works."""
+    run = Scheduler()
+    for tid in [*tids, BYSTANDER]:
+        run.switch(0, 0, tid, "R")
+    for place, tid in enumerate(tids[:-1]):
+        run.sleep(tid, 10 + place / 100, 200 - place / 100, waker=tids[place + 1])
+    run.mark(tids[0], "frame", 9, 201)
+    run.mark(tids[-1], "checksum", 12, 195)
+    run.mark(BYSTANDER, "harmless", 1, 199.99)
+    return run.text()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_wake_ups_lead_to_the_thread_that_works(load, seed):
+    random = Random(seed)
+    tids = random.sample(range(1, 90), random.randint(2, 8))
+    found = load(waking_in_turn(tids)).explain("frame")
+    assert [hop["tid"] for hop in found["chain"]] == tids
+    assert found["chain"][0]["duration_ns"] == 190 * MS
+    assert all(f"t{tid}" in found["cause"] for tid in tids[1:])
+    assert ("checksum" in found["cause"], "harmless" in found["cause"], len(found["cause"]) <= 240) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_a_very_long_chain_ends(load):
+    found = load(waking_in_turn(list(range(1, 80)))).explain("frame")
+    assert (len(found["chain"]), len(found["cause"]) <= 240) == (MAX_HOPS, True)
+
+
+def test_a_loop_of_wake_ups_ends(load):
+    run = Scheduler()
+    run.sleep(1, 10, 200, waker=2)
+    run.sleep(2, 11, 199, waker=1)
+    run.mark(1, "frame", 9, 201)
+    assert [hop["tid"] for hop in load(run.text()).explain("frame")["chain"]] == [1, 2]
+
+
+@pytest.mark.parametrize(("rivals", "blamed"), [([5], [5]), ([5, 6, 7, 8], [])])
+def test_a_rival_for_the_cpu_is_named_only_if_it_had_most_of_it(load, rivals, blamed):
+    run, turns = Scheduler(), [1, *rivals, 1]
+    run.switch(0, 0, 1, "R")
+    for place, (old, new) in enumerate(pairwise(turns)):
+        run.switch(10 + 100 * place / len(rivals), old, new, "R", cpu=1)
+    run.mark(1, "frame", 9, 111)
+    found = load(run.text()).explain("frame")
+    assert [hop["tid"] for hop in found["chain"]] == [1, *blamed]
+    assert found["chain"][0]["doing"] == "waited 100ms for a CPU"
+    assert {row["name"] for row in found["meanwhile"]} == (set() if blamed else {f"t{tid}" for tid in rivals})
+
+
+def chain_of(load, wait, *others, after=()):
+    """Thread 1 is in `wait` from 10 to 200 ms. Processes 2 and 3 run from the start, and 4 is a thread of 1."""
+    log = strace(
+        *(program(1, 0, "client"), fork(1, 1, 2), program(2, 2, "server"), fork(1, 3, 3), program(3, 4, "bystander")),
+        (1, 5, 0.1, "clone(child_stack=0x1, flags=CLONE_VM|CLONE_FILES|CLONE_THREAD) = 4"),
+        (4, 6, 0.1, "gettid() = 4"),
+        (1, 10, 190, wait),
+        *((tid, start, 0.05, text) for tid, start, text in others),
+        *((1, 200.1 + place / 10, 0.05, text) for place, text in enumerate(after)),
+        (3, 199.95, 0.01, 'write(9</var/log/other>, "tick", 4) = 4'),
+        exits(1, 300),
+    )
+    chain = load(log).explain(at="10ms..200ms", where="tid=1")["chain"]
+    return [hop["tid"] for hop in chain[1:]], chain[0]["inferred"]
+
+
+UNIX, OTHER_END = "5<UNIX-STREAM:[11->12]>", '4<UNIX-STREAM:[12->11,"/run/s"]>'
+FUTEX_WAIT = "futex(0x10, FUTEX_WAIT_PRIVATE, 2, NULL) = 0"
+
+
+@pytest.mark.parametrize(
+    ("wait", "others", "after", "expected"),
+    [
+        (FUTEX_WAIT, [(4, 199, "futex(0x10, FUTEX_WAKE_PRIVATE, 1) = 1")], [], ([4], False)),
+        (FUTEX_WAIT, [(4, 199, "futex(0x20, FUTEX_WAKE_PRIVATE, 1) = 1")], [], ([], False)),
+        (FUTEX_WAIT, [(2, 199, "futex(0x10, FUTEX_WAKE_PRIVATE, 1) = 1")], [], ([], False)),
+        ("futex(0x10, FUTEX_WAIT, 4, NULL) = 0", [(4, 199, "+++ exited with 0 +++")], [], ([4], False)),
+        ("wait4(-1, NULL, 0, NULL) = 2", [(2, 199, "+++ exited with 0 +++")], [], ([2], False)),
+        (
+            "rt_sigsuspend([], 8) = ? ERESTARTNOHAND (To be restarted)",
+            [(2, 199, "+++ exited with 0 +++")],
+            ["--- SIGCHLD {si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=2} ---"],
+            ([2], False),
+        ),
+        (
+            'read(5<pipe:[7]>, "a", 1) = 1',
+            [(2, 199, 'write(6<pipe:[7]>, "a", 1) = 1'), (3, 199.9, 'write(6<pipe:[8]>, "a", 1) = 1')],
+            [],
+            ([2], False),
+        ),
+        (
+            f'recvfrom({UNIX}, "a", 1, 0, NULL, NULL) = 1',
+            [(2, 199, f'write({OTHER_END}, "a", 1) = 1')],
+            [],
+            ([2], False),
+        ),
+        (
+            f"poll([{{fd=8<pipe:[8]>, events=POLLIN}}, {{fd={UNIX}, events=POLLIN}}], 2, -1)"
+            " = 1 ([{fd=5, revents=POLLIN}])",
+            [(2, 199, f'write({OTHER_END}, "a", 1) = 1'), (3, 199.9, 'write(6<pipe:[8]>, "a", 1) = 1')],
+            [],
+            ([2], False),
+        ),
+        (
+            "epoll_wait(3<anon_inode:[eventpoll]>, [{events=EPOLLIN, data={u32=1}}], 9, -1) = 1",
+            [(2, 199, 'write(4<TCP:[127.0.0.1:80->127.0.0.1:99]>, "a", 1) = 1')],
+            ['read(5<TCP:[127.0.0.1:99->127.0.0.1:80]>, "a", 1) = 1'],
+            ([2], False),
+        ),
+        (
+            f"poll([{{fd={UNIX}, events=POLLIN}}], 1, 190) = 0 (Timeout)",
+            [(2, 199.9, f'write({OTHER_END}, "a", 1) = 1')],
+            [],
+            ([], False),
+        ),
+        ("flock(5</run/lock>, LOCK_EX) = 0", [(2, 199, "flock(3</run/lock>, LOCK_UN) = 0")], [], ([2], False)),
+        (
+            'read(5, "pong", 9) = 4',
+            [(2, 199, 'write(6, "pong", 4) = 4'), (3, 199.9, 'write(6, "else", 4) = 4')],
+            [],
+            ([2], True),
+        ),
+        (
+            'read(5, "a", 9) = 1',
+            [(2, 199, 'write(6, "a", 1) = 1'), (3, 199.9, 'write(6, "a", 1) = 1')],
+            [],
+            ([], False),
+        ),
+    ],
+)
+def test_system_calls_lead_to_the_thread_that_ended_a_wait_and_to_no_other(load, wait, others, after, expected):
+    assert chain_of(load, wait, *others, after=after) == expected
+
+
+def test_a_shell_waits_for_the_child_that_exits_last_and_not_for_one_that_it_reaps_meanwhile(load):
+    ends = [(3, 199.97, "+++ exited with 0 +++"), (2, 200.12, "+++ exited with 0 +++")]
+    assert chain_of(load, "wait4(-1, NULL, 0, NULL) = 3", *ends, after=["wait4(-1, NULL, 0, NULL) = 2"])[0] == [2]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_states_of_any_range_add_up_to_it(load, seed):
+    random, run, asleep = Random(seed), Scheduler(), []
+    run.switch(0, 0, 1, "R")
+    for start in range(5, 1000, 10):
+        asleep.append((start, start + random.randint(1, 8)))
+        run.sleep(1, *asleep[-1])
+    first, last = sorted(random.sample(range(990), 2))
+    found = load(run.text(), block_rows=50).explain(at=f"{first}ms..{last}ms")
+    states = {row["name"]: row["this_ns"] for row in found["thread"]}
+    assert sum(states.values()) == (last - first) * MS
+    assert states.get("sleeping", 0) == sum(max(min(end, last) - max(start, first), 0) for start, end in asleep) * MS
+
+
+def test_a_name_or_a_range_is_needed_and_not_both(load, cli, tmp_path):
+    (path := tmp_path / "trace").write_bytes(waking_in_turn([1, 2]))
+    for asked in ({}, {"name": "frame", "at": "1ms..2ms"}, {"at": "5ms..5ms"}):
+        with pytest.raises(TraceError):
+            load(path).explain(**asked)
+    assert cli("explain", path).returncode == 2
+    assert "checksum" in cli("explain", path, "--at", "20ms..+100ms", "--where", "tid=1").stdout
