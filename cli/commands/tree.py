@@ -65,9 +65,9 @@ def _print(out: "Output", branches: "Iterable[Branch]", tree: "CallTree") -> Non
     if out.style != "table":
         out.rows(rows, ["name", "depth", *modules, *numbers, "total_percent"])
         return
-    shown = (row | {"name": _indent(row["depth"]) + row["name"], "%": f"{row['total_percent']:.1f}%"} for row in rows)
     if source == "samples":
-        shown = (row | {key: format_amount(row[key], tree.count_unit) for key in numbers} for row in shown)
+        rows = (row | {key: format_amount(row[key], tree.count_unit) for key in numbers} for row in rows)
+    shown = (row | {"name": _indent(row["depth"]) + row["name"], "%": f"{row['total_percent']:.1f}%"} for row in rows)
     keys = [numbers[0], "%", *numbers[1:]]
     out.table(shown, [*keys, *(modules if tree.functions.has_modules else []), "name"], right=keys)
 

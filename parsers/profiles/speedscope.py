@@ -173,7 +173,7 @@ def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames,
             out.weight_unit(event, profile.unit)
             if profile is profiles[0]:
                 out.note(MAIN_EVENT_NOTE, event)
-        start = _scaled([document.value(profile.members.get("startValue"))], profile)[0]
+        start = _scaled(numbers([document.value(profile.members.get("startValue"))]), profile)[0]
         own = [next(results) for _ in own_slices]
         document.damage.update(*(damage for _, damage in own))
         done, whole = 0, profile.members.get("weights", Extent(0, 0, False)).whole
@@ -191,12 +191,14 @@ def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames,
 
 
 def _weights(document: Document, profile: _Profile, work: Work) -> Array:
-    batches = document.batches(profile.members.get("weights"), work.chunk_bytes)
-    return np.concatenate([np.zeros(0), *(_scaled(batch, profile) for batch in batches)])
+    batches = map(numbers, document.batches(profile.members.get("weights"), work.chunk_bytes))
+    weights = np.concatenate([np.zeros(0), *batches])
+    work.out.problem(BAD_RECORD, None, int(np.count_nonzero(np.isnan(weights))))
+    return _scaled(weights, profile)
 
 
-def _scaled(values: list[Any], profile: _Profile) -> Array:
-    scaled: Array = np.nan_to_num(numbers(values)).clip(-MAX_TIME_NS, MAX_TIME_NS) * profile.scale
+def _scaled(values: Array, profile: _Profile) -> Array:
+    scaled: Array = np.nan_to_num(values).clip(-MAX_TIME_NS, MAX_TIME_NS) * profile.scale
     return scaled
 
 

@@ -56,6 +56,12 @@ def test_the_command_runs_once_under_all_and_its_files_come_too(place, perf, str
     assert all(text in script for text in ("clockid: monotonic", "PERF_RECORD_SWITCH", "COMM exec: sh"))
     assert not re.search(r"^ *strace ", script, re.MULTILINE)
     assert info(cli, "out/strace.log")["problems"] == []
+    # strace reads its clock while the thread is stopped, before the kernel goes on into the call.
+    calls = [json.loads(line) for line in cli("events", "out", "--name", "openat", "--json").stdout.splitlines()]
+    logged, traced = ([each for each in calls if name in each["source"]][-9:] for name in ("strace", "ftrace"))
+    assert [each["tid"] for each in logged + traced] == [int(result.stdout.split()[1])] * 18
+    lags = [later["start_ns"] - earlier["start_ns"] for earlier, later in zip(logged, traced, strict=True)]
+    assert -2000 < min(lags) < 1_000_000
 
 
 @only_here

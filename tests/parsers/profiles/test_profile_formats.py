@@ -167,6 +167,11 @@ def test_speedscope_never_adds_up_different_units(load):
     ]
 
 
+def test_a_weight_that_is_no_number_is_counted(load):
+    trace = load(encoded(speedscope(sampled(["a", "b", "c"], [2, None, 3]))))
+    assert (top(trace), problems(trace)) == ({"a": (2, 2), "c": (3, 3)}, {"bad_record": 1})
+
+
 def test_damage_in_speedscope_is_counted(load):
     edges = [("C", 0, 0), ("O", 0, 1), ("O", 1, 2), ("C", 0, 5), ("X", 0, 6), ("O", 9, 7)]
     events = {
