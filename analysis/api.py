@@ -61,7 +61,7 @@ class Trace(Symbolized):
         range: str | None = None,
         where: str | None = None,
     ) -> list[Row]:
-        """Statistics of `spans`, `instants`, `counters` or `states`, largest first."""
+        """Statistics of `spans`, `instants`, `counters`, `states` or `flows`, largest first."""
         return list(self._query(range, where).stats(kind_named(kind), by).rows(sort, top))
 
     def top(

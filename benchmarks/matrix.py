@@ -27,6 +27,7 @@ QUESTIONS = {
     "stats by thread": ("stats {trace} --by thread", "stats(by='thread', top=30)", "spans"),
     "stats of counters": ("stats {trace} --kind counters", "stats('counters', top=30)", "counter_points"),
     "stats of states": ("stats {trace} --kind states", "stats('states', top=30)", "states"),
+    "stats of flows": ("stats {trace} --kind flows", "stats('flows', top=30)", "flows"),
     "first events": ("events {trace} --top 30", "events(top=30)", ""),
     "slowest events": ("events {trace} --sort duration --top 30", "events(sort='duration', top=30)", "spans"),
     "events of 2%": ("events {trace} --range {little} --json", "events(range=little)", "times"),

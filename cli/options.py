@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ..analysis.profiles.transforms import Transforms
 
 TRACE_HELP = "a file, folder or archive, - for standard input, or [user@]host:path"
-KINDS = ("spans", "functions", "instants", "counters", "states")
+KINDS = ("spans", "functions", "instants", "counters", "states", "flows")
 """The names of the `StatKind`s, whose module imports numpy."""
 
 

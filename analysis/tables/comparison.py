@@ -33,6 +33,14 @@ class _InModule(NamedTuple):
         return f"{self.name} in {self.module}"
 
 
+class _LeadingTo(NamedTuple):
+    name: str
+    to: str
+
+    def __str__(self) -> str:
+        return f"{self.name} to {self.to}"
+
+
 @dataclass(frozen=True)
 class Comparison(GroupedRows):
     """For each measure M: `old_M`, `new_M` and `delta_M`; and `change`: `new`, `vanished`, `changed` or `same`.
@@ -93,7 +101,8 @@ class Comparison(GroupedRows):
     def describe(self, table: Table, place: int) -> tuple[Row, str]:
         """Two traces have only names in common."""
         row, label = table.row(place), table.groups[place]
-        return row | (label._asdict() if isinstance(label, _InModule) else {}), self.new.term_for_name(row["name"])
+        row |= {} if isinstance(label, str) else label._asdict()
+        return row, self.new.term_for_name(row["name"])
 
 
 def _compare(old: Table, new: Table, kind: StatKind) -> Table:
@@ -116,9 +125,11 @@ def _compare(old: Table, new: Table, kind: StatKind) -> Table:
     return Table(np.fromiter(labels, object), lambda some: list(map(str, some)), {"change": change} | columns)
 
 
-def _labels(table: Table, other: Table) -> Sequence[str | _InModule]:
+def _labels(table: Table, other: Table) -> Sequence[str | _InModule | _LeadingTo]:
     """A function has its module only where its name is not enough, since the two builds may be named differently."""
     names = table.names(table.groups)
+    if "to" in table.columns:
+        return list(map(_LeadingTo, names, table.columns["to"]))
     if "module" not in table.columns:
         return names
     shared = {"[unknown]"} | {

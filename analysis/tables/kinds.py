@@ -16,6 +16,7 @@ from ..scope.filter_syntax import quote
 from ..scope.selection import Scope
 from ..symbolized import Symbolized
 from . import statistics
+from .flow_time import FLOW_COLUMNS, has_flows, of_flows
 from .grouping import GROUPINGS, ByKeys, BySeries, ByThread, Grouping, grouping_by
 from .table import Order, Row, Rows, Table, by_column, sorted_parts
 from .work import WORK_COLUMNS, has_cpu_time
@@ -50,6 +51,8 @@ class StatKind:
     fixed_grouping: Callable[[Index], Grouping] | None = None
     where: str = ""
     """What tells its events from others of their `Kind`."""
+    is_present: Callable[[Index], bool] | None = None
+    """By default, whether the trace has any event of its `Kind`."""
 
     def __post_init__(self) -> None:
         self.check([self.sort, *self.compared, *self.telling, *self.narrow, *self.in_rules.values()])
@@ -59,7 +62,7 @@ class StatKind:
             raise KeyError(f"{self.name} have no column {', '.join(sorted(unknown))}")
 
     def is_in(self, index: Index) -> bool:
-        return Role.STATE in index.track_roles if self is STATES else bool(index.header.counts[self.events])
+        return self.is_present(index) if self.is_present else bool(index.header.counts[self.events])
 
 
 def _by_title(keys: Iterable[str]) -> dict[str, str]:
@@ -119,10 +122,20 @@ STATES = StatKind(
     in_rules=_by_title(statistics.STATE_COLUMNS),
     fixed_grouping=lambda index: ByThread(index, "thread"),
     where="kind:state",
+    is_present=lambda index: Role.STATE in index.track_roles,
 )
-KINDS = (SPANS, FUNCTIONS, INSTANTS, COUNTERS, STATES)
+FLOWS = StatKind(
+    "flows",
+    Kind.SPAN,  # the rows are groups of the spans that flows leave
+    of_flows,
+    FLOW_COLUMNS,
+    sort="total_ns",
+    compared=("total_ns", "self_ns", "count"),
+    is_present=has_flows,
+)
+KINDS = (SPANS, FUNCTIONS, INSTANTS, COUNTERS, STATES, FLOWS)
 
-_IDS = {"pid", "tid", "module", "address", "offset"}
+_IDS = {"pid", "tid", "module", "address", "offset", "to"}
 
 
 def kind_named(name: str) -> StatKind:

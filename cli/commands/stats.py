@@ -9,6 +9,7 @@ EXAMPLES = """
   tracedive stats trace.json --range 1.5s..2s --where 'thread:main dur>1ms'
   tracedive stats trace.json --where name=GSource.dispatch --by detail
   tracedive stats trace.json --by name,args.op --sort busy
+  tracedive stats pytorch.json --kind flows --where category=cpu_op --sort self
   tracedive stats trace.json --kind counters --csv -o counters.csv"""
 
 

@@ -83,7 +83,7 @@ BINDINGS = [
         ({"a": "group"}, "group by name, detail, category, thread, process or pattern"),
         ({"R": "fold_numbers"}, "fold the numbers in names, or stop"),
         ({"r": "per"}, "a difference per run, per second or per instance"),
-        ({"t": "kind"}, "spans, functions, instants, counters or states"),
+        ({"t": "kind"}, "spans, functions, instants, counters, states or flows"),
         ({"c": "callers", "d": "split"}, "callers and callees; statistics of this name by detail"),
     ),
     *_section(

@@ -200,6 +200,7 @@ class StatsView(TableView[StatsState]):
         number_cells = 7 if self.context.width < _WIDE + 20 else 8
         special = {
             "module": Column("module", 14, is_text=True),
+            "to": Column("to", 18, is_text=True),
             "share": Column("share", self._graph_cells[0] + 5, is_graph=True),
             "when": Column("when", self._graph_cells[1], is_graph=True),
         }
