@@ -48,7 +48,8 @@ class FoldedReader(Reader):
     def detect(cls, input: Input) -> bool:
         first = first_rows(input.file)
         is_stack = _split(RowColumns(0, "\n".join(first).encode()))[1] >= 0
-        return 2 * int(is_stack.sum()) >= len(first) and any(";" in row for row in compress(first, is_stack))
+        has_callers = any(re.search(r";\S", row) for row in compress(first, is_stack))  # `0x4010; 12` is CSV
+        return 2 * int(is_stack.sum()) >= len(first) and has_callers
 
     def advance(self, work: Work) -> None:
         names = StringIds(lambda texts: [text.decode(errors="replace") for text in texts])
