@@ -109,7 +109,7 @@ def question(path: Path, format: str | None = None, symbols: tuple[Path, ...] = 
         with Trace(index, symbols, TRACES / "samples" / "sysroot") as trace:
             counts = trace.info()["counts"]
             list(trace.events(top=200))
-            for kind in ("spans", "instants", "counters", "states"):
+            for kind in ("spans", "instants", "counters", "states", "flows"):
                 if counts.get(kind):
                     trace.stats(kind)
             with suppress(TraceError):  # there may be no samples
