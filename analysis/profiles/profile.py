@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Columns, is_constant, unique
 from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Kind
-from ...core.sampled_events import on_any_core
+from ...core.sampled_events import is_off_cpu, is_tracepoint, on_any_core
 from ...index.reading.store import BlockEvents, EventColumn, Index
 from ..scope.selection import Scope, counted_once, select
 from ..symbols.beside import machines_of
@@ -209,7 +209,7 @@ def _sum_type(size: float) -> np.dtype[Any]:
 
 
 def _ranked_events(names: dict[int, str], sums: dict[int, EventSums], main: str) -> dict[str, list[int]]:
-    """The ids of each event's names. The `main` event is first, and then the one with most samples."""
+    """The ids of each event's names. The `main` event is first, and then the most sampled of those that show work."""
     alike: dict[str, list[int]] = {}
     for id in sorted(names, key=names.__getitem__):
         alike.setdefault(on_any_core(names[id]), []).append(id)
@@ -218,11 +218,12 @@ def _ranked_events(names: dict[int, str], sums: dict[int, EventSums], main: str)
         # An event that names no core covers them all, so it would count the same cycles twice.
         is_split = len(ids) > 1 and all(names[id] != name for id in ids)
         events |= {name: ids} if is_split else {names[id]: [id] for id in ids}
-    return dict(
-        sorted(
-            events.items(), key=lambda event: (event[0] != main, -sum(sums[id].samples for id in event[1]), event[0])
-        )
-    )
+
+    def rank(name: str) -> tuple[bool, bool, float, str]:
+        samples = sum(sums[id].samples for id in events[name])
+        return name != main, is_off_cpu(name) or is_tracepoint(name), -samples, name
+
+    return {name: events[name] for name in sorted(events, key=rank)}
 
 
 def _event_sums(index: Index, scope: Scope) -> Columns:

@@ -139,6 +139,7 @@ def test_a_stack_weighs_its_time_off_the_cpu_and_is_no_work(load):
     assert busy_of(trace.index).total.sum() == 30_000
     waits = trace.top(by="address", where="name=sched:sched_switch")
     assert [(row["self"], round(row["self_percent"])) for row in waits] == [(1, 90), (2, 10)]
+    assert [row["self"] for row in trace.top(by="address")] == [1]
 
 
 def test_without_switch_records_a_thread_is_back_by_its_next_sign_of_life(load):
