@@ -1,5 +1,6 @@
 """Several sources as one trace, against indexing them one by one; and 500 files against 3."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ ONE_BY_ONE = "import sys, tracedive.analysis as t\nfor path in sys.argv[1:]: t.o
 
 
 def clang_build(count=500):
-    """The -ftime-trace files of some real compiler runs, again and again with other pids."""
+    """The -ftime-trace files of some real compiler runs, again and again with other ids and times."""
 
     def build(path):
         path.mkdir()
@@ -27,10 +28,13 @@ def clang_build(count=500):
             (unit := path.parent / f"{header}.cpp").write_text(f"#include <{header}>\n")
             flags = ["-ftime-trace", "-ftime-trace-granularity=50"]
             subprocess.run([tool("clang++"), *flags, "-c", unit, "-o", unit.with_suffix(".o")], check=True)
-            text = unit.with_suffix(".json").read_text()
-            pid = text.partition('"pid":')[2].partition(",")[0]
+            trace = json.loads(unit.with_suffix(".json").read_text())
             for copy in range(number, count, len(headers)):
-                (path / f"unit{copy}.json").write_text(text.replace(f'id":{pid},', f'id":{1000 + copy},'))
+                trace["beginningOfTime"] += 500_000
+                for event in trace["traceEvents"]:
+                    event["pid"] += 1000
+                    event["tid"] += 1000
+                (path / f"unit{copy}.json").write_text(json.dumps(trace, separators=(",", ":")))
 
     return made(f"clang-{count}", build)
 

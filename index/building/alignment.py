@@ -1,7 +1,7 @@
 """Between the two passes: what each recording tells of its clock, and the shifts that follow."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from ...core.errors import TraceError
@@ -15,11 +15,20 @@ from .sync_events import SyncEvents
 
 
 def align(
-    recordings: Sequence[Recording], names: Sequence[str], tables: Tables, shifts: Sequence[tuple[str, int]]
+    recordings: Sequence[Recording],
+    names: Sequence[str],
+    tables: Tables,
+    shifts: Sequence[tuple[str, int]],
+    may_be_absent: Callable[[str], bool],
 ) -> list[Alignment]:
     """`shifts` are the user's, each for a file. What is doubtful is added to a recording's problems."""
     paths = {source.origin.name: number for number, each in enumerate(recordings) for source in each.sources}
-    given = {paths[path]: shift_ns for file, shift_ns in shifts for path in _meant_by(file, list(paths), names)}
+    given: dict[int, int] = {}
+    for file, shift_ns in shifts:
+        if not (meant := _meant_by(file, list(paths))) and not may_be_absent(file):
+            listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+            raise TraceError(f"--shift {file} is none of the sources: {listed}")
+        given |= {paths[path]: shift_ns for path in meant}
     tracks, timings = list(tables.values["tracks"]), []
     for number, (recording, name) in enumerate(zip(recordings, names, strict=True)):
         output, range_ns = recording.output, recording.range_ns
@@ -38,14 +47,13 @@ def align(
     return alignments
 
 
-def _meant_by(file: str, paths: Sequence[str], names: Sequence[str]) -> list[str]:
-    """A path, the end of one, or a pattern for several."""
+def _meant_by(file: str, paths: Sequence[str]) -> list[str]:
+    """A path, the end of one; or a pattern or a folder, for several."""
     wanted = file.rstrip("/")
     here = (wanted, os.path.abspath(wanted), os.path.realpath(wanted))  # noqa: PTH100
     ending = [path for path in paths if path.endswith((f"/{wanted}", f":{wanted}"))]
     found = [path for path in paths if path in here] or ending
     if len(found) > 1:
         raise TraceError(f"--shift {file} could mean {found[0]} or {found[1]}; give more of its path")
-    if found := found or [path for path in paths if fnmatchcase(f"/{path}", f"*/{wanted}")]:
-        return found
-    raise TraceError(f"--shift {file} is none of the sources: {', '.join(names[:8])}{', ...' * (len(names) > 8)}")
+    folders = tuple(f"{each}/" for each in here)
+    return found or [path for path in paths if fnmatchcase(f"/{path}", f"*/{wanted}") or path.startswith(folders)]

@@ -54,12 +54,17 @@ def merge(
     runner.tables = runner.tables.with_values(
         mappings=[each._replace(source=places.get(each.source, ~each.source)) for each in mappings]
     )
+
+    def may_be_absent(file: str) -> bool:
+        return origin.partial or any(Path(file).name in why for why in division.failures)
+
     own_ends = None
     if len(sources) == 1 and not shifts:
         runner.output.add(recordings[0].output)
     else:
         leaders = sorted({info.recording for info in infos})
-        alignments = align(recordings, [infos[leader].name for leader in leaders], runner.tables, shifts)
+        titles = [infos[leader].name for leader in leaders]
+        alignments = align(recordings, titles, runner.tables, shifts, may_be_absent)
         by_leader = dict(zip(leaders, zip(recordings, alignments, strict=True), strict=True))
         _put_together(runner, by_leader, infos)
         ends = []

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, run_starts, unique
 from ...core.columns import sort_table
 from ...core.external_sort import Run
-from ...core.model import Array, Kind, Thread
+from ...core.model import TRUNCATED, Array, Kind, Thread
 from ..layout import Origin
 from .run_columns import EDGES, UNFINISHED, Table
 from .sink import TaskOutput
@@ -56,6 +56,10 @@ class Recording:
     @property
     def sources(self) -> "list[Recording]":
         return self.parts or [self]
+
+    @property
+    def is_cut_short(self) -> bool:
+        return any(each.problem.kind == TRUNCATED.kind for each in self.output.problems)
 
     @property
     def range_ns(self) -> tuple[int, int] | None:

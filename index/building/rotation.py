@@ -58,6 +58,8 @@ def _continues(before: Recording, after: Recording) -> bool:
     """Spans are written as they start or as they end, so either may be in order. Threads flush at their own times."""
     if max(before.survey.end_locators, after.survey.end_locators) > _MAX_LOCATORS or not _on_one_clock(before, after):
         return False
+    if before.origin.partial and before.is_cut_short:  # a preview has only the start of each
+        return False
     names = process_names(after)
     if are_unrelated(before, after) or any(names.get(key, name) != name for key, name in process_names(before).items()):
         return False

@@ -43,8 +43,7 @@ def read_sources(
     # Of a folder only what can lie on a timeline is kept, unless nothing can. Much text passes for a list of stacks.
     best, kept = max(map(_content, sources)), []
     for source in sources:
-        is_cut_short = any(each.problem.kind == "truncated" for each in source.output.problems)
-        if found[source.number].is_named or _content(source) == best or (is_cut_short and not _content(source)):
+        if found[source.number].is_named or _content(source) == best or (source.is_cut_short and not _content(source)):
             kept.append(source)
         else:
             division.passed_over["has no times" if _content(source) else "has no events"].append(source.origin.name)

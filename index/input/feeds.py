@@ -5,6 +5,7 @@ import select
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -45,7 +46,6 @@ class FileFeed(Feed):
             source = _source(self.origin.files[0])
             self.unpack_archive(source, self._plain(source), folder)
         else:
-            self.state.received = 0
             for file in self.origin.files:
                 self._take(file, folder, lambda: False)
 
@@ -54,12 +54,10 @@ class FileFeed(Feed):
         if self.origin.is_folder or not self.origin.files:
             return False
         source = _source(self.origin.files[0])
-        with suppress(TraceError):
-            return is_zip(source.head) or is_tar(next(self._plain(source), b""))
-        return False
+        return is_zip(source.head) or _holds_tar(source)
 
     def _plain(self, source: Source) -> Iterator[bytes]:
-        unpacker, self.state.received = Unpacker(source.name), 0
+        unpacker = Unpacker(source.name)
         for data in chunks_of(source):
             self.state.received += len(data)
             yield from unpacker.feed(data)
@@ -109,7 +107,16 @@ class FileFeed(Feed):
             self.state.received += len(data)
 
     def _is_compressed(self, file: SourceFile) -> bool:
-        return may_be_compressed(file.name, self.origin.is_folder) and is_compressed(_source(file).read(0, MAGIC_BYTES))
+        """An archive in a folder is passed over, so it is left as it is."""
+        source, in_folder = _source(file), self.origin.is_folder
+        is_packed = may_be_compressed(file.name, in_folder) and is_compressed(source.read(0, MAGIC_BYTES))
+        return is_packed and not (in_folder and _holds_tar(source))
+
+
+def _holds_tar(source: Source) -> bool:
+    with suppress(TraceError):
+        return is_tar(next(chain.from_iterable(map(Unpacker(source.name).feed, chunks_of(source))), b""))
+    return False
 
 
 def _growing(file: SourceFile) -> SourceFile:

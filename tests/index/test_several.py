@@ -5,6 +5,7 @@ import json
 import resource
 import shutil
 import subprocess
+import tarfile
 from collections import Counter
 from random import Random
 
@@ -69,17 +70,19 @@ def test_a_folder_passes_over_what_is_no_trace(tmp_path):
         "list.json": "[]",
         "a.o": b"\x7fELF" + bytes(99),
         "stamp": "",
+        "rootfs.tar.gz": gzip.compress(tarfile.TarInfo("etc").tobuf()),
         "stacks.txt": "main;draw 3\n",
     }
     write(tmp_path / "run", files)
     trace = open_trace(tmp_path / "run")
     assert (names(trace), problems(trace)) == (["a", "b"], [])
     passed_over = {path.rpartition("/")[2] for paths in trace.index.header.passed_over.values() for path in paths}
-    assert passed_over == {"compile_commands.json", "list.json", "a.o", "stamp", "stacks.txt"}
+    assert passed_over == {"compile_commands.json", "list.json", "a.o", "stamp", "stacks.txt", "rootfs.tar.gz"}
+    assert len(list(trace.index.path.parent.glob("source-*.table"))) == 1
 
 
 def test_folders_within_a_folder_are_one_source_each(tmp_path):
-    shutil.copytree(TRACES / "ctf/kernel-and-ust", tmp_path / "run/lttng")
+    shutil.copytree(TRACES / "ctf/large-header-wraps", tmp_path / "run/lttng")
     shutil.copytree(TRACES / "strace/ff-file-set", tmp_path / "run/logs")
     write(tmp_path / "run", {"logs/app.json": chrome(span("a", 1, 5))})
     sources = open_trace(tmp_path / "run").index.header.sources
@@ -88,6 +91,17 @@ def test_folders_within_a_folder_are_one_source_each(tmp_path):
         ("logs", "strace"),
         ("lttng", "ctf"),
     ]
+
+
+def test_a_file_that_is_named_with_its_folder_is_taken_once(tmp_path):
+    [a, _] = write(tmp_path / "run", {"a": chrome(span("a", 1, 5)), "b": chrome(span("b", 2, 1, pid=600))})
+    assert names(open_trace(a, tmp_path / "run")) == ["a", "b"]
+
+
+@pytest.mark.parametrize("format", [None, "strace"])
+def test_the_only_file_of_strace_ff_has_its_tid_from_its_name(tmp_path, format):
+    write(tmp_path / "run", {"log.77": "5.100000 getpid() = 77 <0.000010>\n", "notes": "a note"})
+    assert [each.tid for each in open_trace(tmp_path / "run", format=format).events()] == [77]
 
 
 @pytest.mark.parametrize("in_folder", [False, True])
@@ -101,6 +115,7 @@ def test_a_bad_source_is_a_named_problem_and_the_others_open(tmp_path, in_folder
     paths = write(tmp_path / "run", files)
     trace = open_trace(tmp_path / "run") if in_folder else open_trace(*paths, tmp_path / "gone.json")
     assert names(trace) == ["good", "cut"]
+    assert names(merged(*paths, shifts=[("perf.data", 5)])) == ["good", "cut"]
     found = [(kind, name) for kind, message in problems(trace) for name in [*files, "gone.json"] if name in message]
     unreadable = ["bad.json.gz", "perf.data", *([] if in_folder else ["gone.json"])]
     assert {("truncated", "cut.json"), *(("unreadable_source", name) for name in unreadable)} <= set(found)
@@ -182,4 +197,5 @@ def test_commands_take_several_traces_and_a_name_last(tmp_path, cli):
     assert [row["name"] for row in json.loads(cli("stats", *paths, "--json").stdout)] == ["other", "frame"]
     assert "60" in cli("explain", *paths, "frame").stdout.splitlines()[0]
     assert json.loads(cli("periods", *paths, "frame", "--json").stdout)["count"] == 3
+    assert cli("explain", paths[0], "--top", "2", paths[1], "--json", "frame").returncode == 0
     assert [cli(*paths, *option).stdout.count("\nduration ") for option in ([], ["--merge"])] == [2, 1]

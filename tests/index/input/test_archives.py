@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from arrivals import numbers, piped, ticks
+from msgspec.structs import replace
 from paths import TRACES
 from sources import chrome, merged, names, problems, span
 
@@ -51,7 +52,8 @@ def test_an_archive_opens_as_its_folder_would_also_from_a_pipe(load, data):
 @pytest.mark.parametrize("name", ["ctf/kernel-and-ust", "strace/ff-file-set", "chrome/counters.json"])
 def test_an_archive_of_one_trace_is_that_trace(tmp_path, name):
     archive = shutil.make_archive(tmp_path / "sent", "zip", TRACES, name)
-    assert list(open_trace(archive).events()) == list(open_trace(TRACES / name).events())
+    packed, plain = ([replace(e, source="") for e in open_trace(path).events()] for path in (archive, TRACES / name))
+    assert packed == plain != []
 
 
 def test_a_tar_that_is_cut_short_gives_all_that_is_whole(load):
