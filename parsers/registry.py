@@ -20,6 +20,8 @@ class Format(NamedTuple):
     """Its reader is not worth importing for a file of text."""
     sign: bytes = b""
     """Nor for a file whose head lacks this."""
+    start: bytes = b""
+    """Or does not start with this."""
     companions: str = ""
     """If a trace can be several files: the module with its function `companions(names, folder, is_named)`."""
     names_spans_by_address: bool = False
@@ -42,6 +44,7 @@ FORMATS = {
     "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
     "pprof": Format("profiles.pprof:PprofReader", has_times=False),
+    "perfetto": Format("perfetto.reader:PerfettoReader", start=b"\n", written_by_program=True),
     "gecko": Format("gecko.reader:GeckoReader", written_by_program=True),
     "chrome": Format("chrome.reader:ChromeReader", written_by_program=True),
     "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader"),
@@ -90,7 +93,11 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
     if refused := refusal(input.name, head):
         raise refused
     is_text = len(head) > 64 and b"\0" not in head
-    possible = [name for name, each in FORMATS.items() if each.sign in head and not (is_text and each.is_binary)]
+    possible = [
+        name
+        for name, each in FORMATS.items()
+        if each.sign in head and head.startswith(each.start) and not (is_text and each.is_binary)
+    ]
     for reader in map(reader_named, possible):
         if (reader.reads_folders or not input.is_folder) and reader.detect(input):
             return reader

@@ -110,16 +110,19 @@ def other_ends(index: Index, point_ids: list[int], forward: bool) -> list[int | 
 
 
 def _nearest_ends(own: Events, batches: Iterable[Events], forward: bool) -> list[int | None]:
+    """A point that goes on to others may also be the first: then the one before it, if any, has ended its flow."""
     sign, wanted = (1, FlowStep.IN) if forward else (-1, FlowStep.OUT)
-    found: list[list[tuple[int, int]]] = [[] for _ in range(len(own))]
+    found: list[list[tuple[int, int, int]]] = [[] for _ in range(len(own))]
     for points in batches:
-        points = points.where(np.logical_or.reduce([points["key"] == key for key in unique(own["key"])]))
-        if len(points := points.where(points["step"] & wanted > 0)):
-            times, ids = sign * points["start"], points["id"]
-            for nearest, id, key, time in zip(found, own["id"], own["key"], sign * own["start"], strict=True):
-                if (beyond := (points["key"] == key) & (times >= time) & (ids != id)).any():
-                    nearest.append(min(zip(times[beyond].tolist(), ids[beyond].tolist(), strict=True)))
-    return [min(nearest)[1] if nearest else None for nearest in found]
+        if len(points := points.where(np.logical_or.reduce([points["key"] == key for key in unique(own["key"])]))):
+            times, ids, fits = sign * points["start"], points["id"], points["step"] & wanted
+            columns = own["id"], own["key"], sign * own["start"], own["step"] & wanted
+            for nearest, id, key, time, may_be_first in zip(found, *columns, strict=True):
+                beyond = (points["key"] == key) & (times >= time) & (ids != id)
+                beyond &= (fits > 0) | bool(may_be_first and not forward)
+                if beyond.any():
+                    nearest.append(min(zip(*(each[beyond].tolist() for each in (times, ids, fits)), strict=True)))
+    return [min(nearest)[1] if nearest and min(nearest)[2] else None for nearest in found]
 
 
 def owner(index: Index, point_id: int) -> int | None:

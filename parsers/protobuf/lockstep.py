@@ -1,12 +1,14 @@
 """Many messages at once: each round reads one field of every message that has more."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import constant, ranges
+from ...core.arrays import constant, group_order, ranges
 from ...core.columns import sort_order
 from ...core.model import Array
 from ...core.numbering import integers
@@ -17,6 +19,10 @@ MAX_RUN_FIELD_BYTES = 1 << 16
 
 _FEW_ROWS = 64
 """A round costs as much as stepping over this many fields one by one."""
+_SHORT_BYTES = 16
+_ROWS_AT_ONCE = 1 << 14
+"""So that a round's columns stay in the processor's cache."""
+_LARGE_TAG = 255
 _MIN_RUN_BYTES = 1 << 10
 _BEYOND = 1 << 40
 """The length of a malformed field, so that it overruns its message."""
@@ -99,7 +105,8 @@ class Wire(Slices):
 
     def field_starts(self, at: int, stop: int, mostly: tuple[int, ...] = ()) -> Array:
         """Of one message, up to and with any that is malformed. Runs of the numbers in `mostly` cost little."""
-        parts, starts, data = [], [], self.data
+        starts: list[int] = []
+        parts, data = [], self.data
         with suppress(Malformed):
             while at < stop:
                 if data[at] >> 3 in mostly and len((found := self.run(data[at] >> 3, at, stop))[0]):
@@ -153,6 +160,14 @@ class Strings(NamedTuple):
     def messages(self, mostly: tuple[int, ...] = ()) -> "Messages":
         return Messages(self, mostly)
 
+    def hashes(self) -> Array:
+        """Short ones go apart, as a hash costs what the longest of its batch does."""
+        is_long, hashes = self.stop - self.start > _SHORT_BYTES, np.empty(len(self.row), np.uint64)
+        for rows in is_long.nonzero()[0], (~is_long).nonzero()[0]:
+            if len(rows):
+                hashes[rows] = self.wire.hashes(self.start.take(rows), self.stop.take(rows))
+        return hashes
+
     def distinct(self) -> tuple[list[bytes], Array]:
         """The distinct ones, and each one's place among those."""
         return self.wire.number(self.start, self.stop) if len(self.row) else ([], _NOTHING)
@@ -185,12 +200,20 @@ class Messages:
 
     def __init__(self, strings: Strings, mostly: tuple[int, ...] = ()) -> None:
         """`mostly` is for long messages: the numbers of fields that come in runs of hundreds."""
-        self.wire, self.parent, self.start, self.stop = wire, _, at, stop = strings
-        self.count = len(at)
+        self.wire, self.parent, self.start, self.stop = strings
+        self.count = len(self.start)
         self.is_whole = np.ones(self.count, bool)
-        rounds: list[tuple[Array, ...]] = []
-        row, end = np.arange(self.count), at
-        while len(more := (end < stop).nonzero()[0]):
+        self._found: dict[int, Array] = {}
+        rounds = [each for first in range(0, self.count, _ROWS_AT_ONCE) for each in self._rounds(first, mostly)]
+        self.rows, self.tags, self._values, self.ends = map(
+            np.concatenate, zip(*rounds or [(_NOTHING,) * 4], strict=True)
+        )
+        """Of all fields. Those of one message are in order, but not together."""
+
+    def _rounds(self, first: int, mostly: tuple[int, ...]) -> Iterator[tuple[Array, Array, Array, Array]]:
+        wire, end, stop = self.wire, self.start[first : first + _ROWS_AT_ONCE], self.stop[first : first + _ROWS_AT_ONCE]
+        row, is_last = np.arange(first, first + len(end)), False
+        while not is_last and len(more := (end < stop).nonzero()[0]):
             if len(more) < len(row):
                 row, end, stop = row.take(more), end.take(more), stop.take(more)
             if is_last := len(row) <= _FEW_ROWS or bool(mostly):
@@ -200,19 +223,31 @@ class Messages:
             tag, value, end = wire.fields(end)
             if len(overruns := (end > stop).nonzero()[0]):
                 self.is_whole[row.take(overruns)], tag[overruns] = False, 0
-            rounds.append((row, tag, value, end))
-            if is_last:
-                break
-        self.rows, self.tags, self._values, self.ends = map(
-            np.concatenate, zip(*rounds or [[_NOTHING] * 4], strict=True)
-        )
-        """Of all fields. Those of one message are in order, but not together."""
+            yield row, tag, value, end
+
+    @cached_property
+    def _small_tags(self) -> tuple[Array, Array, Array]:
+        """Bytes compare fastest, and large tags are rare: all tags as bytes; and the places and tags of the large."""
+        small = np.minimum(self.tags, _LARGE_TAG).astype(np.uint8)
+        large = (small == _LARGE_TAG).nonzero()[0]
+        return small, large, self.tags.take(large)
 
     def _find(self, number: int, kind: int) -> Array:
-        return (self.tags == number << 3 | kind).nonzero()[0]
+        if (tag := number << 3 | kind) not in self._found:
+            small, large, large_tags = self._small_tags
+            self._found[tag] = (small == tag).nonzero()[0] if tag < _LARGE_TAG else large[large_tags == tag]
+        return self._found[tag]
 
-    def _in_order(self, found: Array) -> Array:
-        return found[sort_order(self.rows.take(found))]
+    def _in_order(self, number: int, kind: int) -> Array:
+        """Where most messages have one, putting each in its place is quicker than a sort."""
+        found = self._find(number, kind)
+        if len(found) < 2 or ((rows := self.rows.take(found))[1:] >= rows[:-1]).all():
+            return found
+        if self.count // 4 < len(found) <= self.count:
+            column = self._column(found, found, -1)
+            if len(column := column.compress(column >= 0)) == len(found):
+                return column
+        return found.take(group_order(rows))
 
     def _column(self, found: Array, values: Array, default: int) -> Array:
         if not len(found):
@@ -233,9 +268,10 @@ class Messages:
 
     def numbers(self, number: int, kind: int = VARINT) -> Numbers:
         """Packed or not. Fixed ones are given as their bits."""
-        found = self._find(number, kind)
+        found = self._in_order(number, kind)
         row, value, end = self.rows.take(found), self._values.take(found), self.ends.take(found)
-        if len((strings := self.strings(number)).row):
+        if len(self._find(number, BYTES)):
+            strings = self.strings(number)
             if kind == VARINT:
                 packed = strings.packed()
             else:
@@ -243,14 +279,15 @@ class Messages:
                 ends = strings.start.repeat(counts) + ranges(np.ones_like(counts), counts) * width
                 packed = Numbers(strings.row.repeat(counts), np.full(len(ends), width), ends)
             row, value, end = map(np.concatenate, zip((row, value, end), packed, strict=True))
+            order = sort_order(row)
+            row, value, end = row[order], value[order], end[order]
         if kind in (FIXED_64, FIXED_32):
             value = self.wire.words(end - value).view(np.int64) & (-1 if kind == FIXED_64 else 0xFFFFFFFF)
-        order = sort_order(row)
-        return Numbers(row[order], value[order], end[order])
+        return Numbers(row, value, end)
 
     def strings(self, number: int) -> Strings:
         """Every field of bytes with this number."""
-        return self.strings_at(self._in_order(self._find(number, BYTES)))
+        return self.strings_at(self._in_order(number, BYTES))
 
     def strings_at(self, found: Array) -> Strings:
         """Those at some places in `tags`."""
@@ -262,6 +299,9 @@ class Messages:
         found = np.concatenate([self._find(number, BYTES) for number in reversed(numbers)])
         _, _, start, stop = self.strings_at(found)
         return Strings(self.wire, np.arange(self.count), self._column(found, start, 0), self._column(found, stop, 0))
+
+    def take(self, rows: Array) -> "Messages":
+        return Messages(Strings(self.wire, self.parent, self.start, self.stop).take(rows))
 
     def children(self, number: int) -> "Messages":
         """Their `parent` is a row here."""

@@ -1,0 +1,1 @@
+"""Perfetto's protobuf traces. `reader` says how the parts fit."""

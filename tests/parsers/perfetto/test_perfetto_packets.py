@@ -1,0 +1,128 @@
+"""State across pieces, compression, damage and growth, on traces whose spans are known from their making."""
+
+import zlib
+from random import Random
+
+import pytest
+from fixture_traces import everything
+from perfetto_writer import BEGIN, END, INSTANT, clock, event, packet, program, thread_track
+from protobuf_writer import field, message
+from snapshots import snapshots
+
+from tracedive.analysis import TraceError
+from tracedive.index.budget import Budget
+from tracedive.parsers.perfetto import stream
+from tracedive.parsers.source import zstd
+
+SMALL = {"jobs": 2, "piece_bytes": 4000, "chunk_bytes": 200, "block_rows": 200}
+
+
+def spans(trace):
+    found = [each for each in trace.events() if each.kind == "span"]
+    return [(each.name, each.tid, each.start_ns, each.duration_ns, each.cpu_ns, each.args) for each in found]
+
+
+def problems(trace):
+    return {problem["kind"]: problem["count"] for problem in trace.info()["problems"]}
+
+
+def instants(count):
+    return [event(time, INSTANT, "tick", 5) for time in range(1000, 1000 + count)]
+
+
+@pytest.mark.parametrize("sizes", [{}, SMALL])
+def test_deltas_and_interned_names_hold_across_pieces(load, sizes):
+    packets, written = program(Random(1), 800)
+    trace = load(b"".join(packets), **sizes)
+    assert (spans(trace), problems(trace)) == (written, {})
+
+
+@pytest.mark.parametrize("sizes", [{}, SMALL])
+def test_compressed_packets_are_read_in_their_place(load, sizes):
+    random = Random(2)
+    packets, written = program(random, 800)
+    parts = []
+    while packets:
+        data, packets = b"".join(packets[: (count := random.choice([1, 30, 200]))]), packets[count:]
+        parts.append(random.choice([data, packet(f50=zlib.compress(data)), packet(f133=zstd().compress(data))]))
+    trace = load(b"".join(parts), **sizes)
+    assert (spans(trace), problems(trace)) == (written, {})
+
+
+def test_a_cut_compressed_packet_gives_what_is_whole(load):
+    packer = zlib.compressobj()
+    first = packer.compress(b"".join(instants(50))) + packer.flush(zlib.Z_FULL_FLUSH)
+    rest = packer.compress(b"".join(instants(900))) + packer.flush()
+    trace = load(field(1, message(f50=first + rest))[: -len(rest)])
+    assert (trace.info()["counts"]["instants"], problems(trace)) == (50, {"truncated": 1})
+
+
+def test_compression_has_limits(load, monkeypatch):
+    monkeypatch.setattr(stream, "MAX_INFLATED_BYTES", 100_000)
+    large = packet(f50=zlib.compress(b"".join(instants(20_000))))
+    trace = load(large)
+    assert 100_000 // 20 < trace.info()["counts"]["instants"] < 10_000
+    assert problems(trace) == {"bad_packet": 1}
+    nested = load(b"".join(instants(3)) + packet(f50=zlib.compress(large)))
+    assert (nested.info()["counts"]["instants"], problems(nested)) == (3, {"unsupported": 1})
+
+
+@pytest.mark.parametrize("sizes", [{}, SMALL])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:2] + b"\xff" * (len(data) - 2),
+        lambda data: data[:1] + b"\xff\x7f" + data[3:],
+        lambda data: data[:1] + b"\xff\xff\xff\x7f" + data[5:],
+        lambda data: bytes(9000),
+        lambda data: b"a line of text\n" * 20,
+    ],
+    ids=["body", "length", "length past the end", "zeros", "text"],
+)
+def test_damage_costs_only_its_packet(load, damage, sizes):
+    packets = instants(1200)
+    offset = len(b"".join(packets[:300]))
+    packets[300] = damage(packets[300])
+    info = load(b"".join(packets), **sizes).info()
+    [problem] = info["problems"]
+    assert (info["counts"]["instants"], problem["kind"], problem["first_offset"]) == (1199, "bad_packet", offset)
+
+
+def test_a_trace_cut_anywhere_keeps_its_whole_packets(load):
+    whole, last = b"".join(instants(6)), instants(1)[0]
+    for size in 1, 2, 3, len(last) - 1:
+        trace = load(whole + last[:size])
+        assert (trace.info()["counts"]["instants"], problems(trace)) == (6, {"truncated": 1})
+
+
+def test_loss_and_unread_kinds_are_counted(load):
+    dropped = packet(f42=1, f8=2000, f13=2, f11=message(f9=INSTANT))
+    overwritten = packet(f35=message(f1=message(f3=4)))
+    others = packet(f39=b"log") + packet(f98=7, f8=1, f11=message(f9=INSTANT)) + event(None, INSTANT)
+    info = load(packet(f13=1, f42=1) + b"".join(instants(2)) + dropped + overwritten + others).info()
+    assert info["counts"]["instants"] == 2
+    assert [(each["kind"], each["count"]) for each in info["problems"]] == [
+        ("bad_clock", 1),
+        *[("lost_packets", 1)] * 3,
+        *[("unsupported", 1)] * 2,
+    ]
+    assert "Android's log (field 39)" in str(info["problems"])
+
+
+@pytest.mark.parametrize("content", [b"\n\x02P", b"\n\n\nsome text\n", message(f1=[message(f1=1, f2=2)] * 9, f9=1)])
+def test_text_and_other_protobuf_are_not_taken_for_a_trace(load, content):
+    with pytest.raises(TraceError):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    "late",
+    [b"", thread_track(77, 10, 14, "late"), packet(f6=message(f1=[clock(3, 500), clock(200, 0)]))],
+    ids=["nothing", "descriptor", "snapshot"],
+)
+def test_a_followed_trace_ends_as_the_whole_one(load, tmp_path, late):
+    packets, _ = program(Random(3), 4500)
+    early = event(5, BEGIN, "early", 77) + event(9, END, None, 77) + packet(f8=7, f58=200, f11=message(f9=INSTANT))
+    data = b"".join([packets[0], early, *packets[1:-300], late, *packets[-300:]])
+    *_, last = snapshots(tmp_path, data, [70_000, len(data)], Budget(1, 1000, 16_000))
+    assert everything(last) == everything(load(data))
