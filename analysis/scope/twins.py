@@ -21,6 +21,8 @@ _LAG_NS = {Kind.SPAN: 2_000, Kind.INSTANT: 100_000, Kind.SAMPLE: 2_000}
 _MAX_ERROR_NS = 10**6
 _OVERHEAD_NS = 500_000
 """How much longer a recorder can make a short span."""
+_MAX_STOP_NS = 10**7
+"""How long strace can keep a thread from starting its call, on a busy machine."""
 
 
 class Twins:
@@ -84,7 +86,7 @@ class Twins:
             ours = self._table(some, np.where(by_name[chosen], some["name"], some["detail"]))
             lag_ns = _LAG_NS[events.kind] + int(self._errors[source] + self._errors[own].max())
             tracks = (self._sources == source) & np.isin(index.track_threads, unique(some["thread"]))
-            first, last = int(some["start"].min()) - lag_ns, int(some["end"].max()) + lag_ns
+            first, last = int(some["start"].min()) - _MAX_STOP_NS, int(some["end"].max()) + _MAX_STOP_NS
             for other in map(self._on_shared_threads, index.find_blocks([events.kind], first, last, tracks)):
                 if len(other := other.where(lookup(tracks, other["track"]))):
                     repeats, twins = _pairs(ours, self._table(other, other["name"]), lag_ns)
@@ -106,11 +108,18 @@ def _pairs(ours: Columns, theirs: Columns, lag_ns: int) -> tuple[Array, Array]:
     ours = concatenate([ours, ours])
     theirs = take(theirs, np.append(after - 1, after).clip(0, length(theirs) - 1))
     early, late = (theirs[edge] - ours[edge] for edge in ("start", "end"))
-    longer = np.maximum(ours["end"] - ours["start"], theirs["end"] - theirs["start"])
-    is_open = (ours["unfinished"] | theirs["unfinished"]) > 0
-    is_alike = (abs(late - early) <= longer // 2 + _OVERHEAD_NS) | (ours["series"] & 1 > 0) | is_open
+    own, other = (table["end"] - table["start"] for table in (ours, theirs))
+    longer, is_candidate = np.maximum(own, other), ours["series"] == theirs["series"]
+    is_call, is_open = is_candidate & (ours["series"] & 1 > 0), (ours["unfinished"] | theirs["unfinished"]) > 0
     # The middle of the shorter lies in the longer.
-    rows = np.flatnonzero((ours["series"] == theirs["series"]) & is_alike & (abs(early + late) <= longer + 2 * lag_ns))
+    fits = abs(early + late) <= longer + 2 * lag_ns
+    fits &= (abs(late - early) <= longer // 2 + _OVERHEAD_NS) | is_call | is_open
+    # strace, whose calls are the longer, notes the time, prints, and only then lets a call start and times it.
+    timed = is_call & ~is_open
+    if timed.any() and abs(extra := int(other[timed].min() - own[timed].min())) > _LAG_NS[Kind.SPAN]:
+        delay = -np.sign(extra) * early
+        fits = np.where(is_call, (delay >= -lag_ns) & (fits | (delay <= _MAX_STOP_NS)), fits)
+    rows = np.flatnonzero(is_candidate & fits)
     rows = rows[(abs(early) + abs(late))[rows].argsort(kind="stable")]
     rows = rows[np.sort(np.unique(ours["id"][rows], return_index=True)[1])]
     # One event has one twin on each other track.

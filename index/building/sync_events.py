@@ -19,6 +19,8 @@ from .run_columns import UNFINISHED
 _COLUMNS = ("track", "start", "neg_duration", "name", "category", "detail")
 _MAX_EVENTS = 1 << 16
 _UNTIMED_CALL_NS = 10**6
+_PRINTING_NS = 50_000
+"""strace prints a call between noting its start and timing it, so it ends later than the two add up to."""
 _IN_DETAIL = ("tracing_mark_write", "lttng_ust_tracef:event")
 """Instants whose detail is what the program wrote."""
 _KERNEL_EVENTS = {"sched_process_fork": "fork", "sched_process_exec": "exec", "sched_process_exit": "exit"}
@@ -94,7 +96,11 @@ class SyncEvents:
         calls = self._some(Kind.SPAN, lambda rows: (rows["category"] == syscall) & np.isin(rows["name"], names))
         columns = (calls["name"], calls["track"], calls["start"], _ends(calls))
         for name, track, start, end in zip(*(column.tolist() for column in columns), strict=True):
-            yield Key(steps[name], "", self._tid(track)), start, end if end > start else start + _UNTIMED_CALL_NS
+            yield (
+                Key(steps[name], "", self._tid(track)),
+                start,
+                end + _PRINTING_NS if end > start else start + _UNTIMED_CALL_NS,
+            )
 
     def _rows(self, kind: Kind) -> Iterator[Columns]:
         for stored, *_ in self._recording.output.runs.get(kind, ()):

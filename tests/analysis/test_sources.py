@@ -63,21 +63,22 @@ def test_samples_recorded_twice_count_once(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_call_in_strace_and_ftrace_counts_once(tmp_path, seed):
-    """Either may miss a call. The program's own spans have the same names, and are no twins of calls."""
+    """strace attaches late, and ftrace loses calls. A program's spans of the same names are no twins of calls."""
     chance, time, expected = random.Random(seed), 100, Counter()
     log, kernel, spans = [], [line(0, "tracing_mark_write: trace_event_clock_sync: parent_ts=5.000000001")], []
-    for _ in range(200):
+    for number in range(200):
         name, tid, length = chance.choice(["read", "write"]), chance.choice([700, 701]), chance.choice([1, 30, 5000])
-        seen_by = chance.choice(["s", "f", "sf", "sf", "sfp"])
+        seen_by = chance.choice(["s", "sf", "sf", "sfp"]) if number > 9 else "f"
+        stopped = chance.choice([15, 40, 2000])
         expected[name] += 1 + ("p" in seen_by)
         if "s" in seen_by:
-            log.append(f'{tid} {(time + 5e6) / 1e6:.6f} {name}(3, "", 1) = 1 <{(length + 40) / 1e6:.6f}>\n')
+            log.append(f'{tid} {(time + 5e6) / 1e6:.6f} {name}(3, "", 1) = 1 <{(length + 12) / 1e6:.6f}>\n')
         if "f" in seen_by:
-            kernel.append(line(time + 20, f"sys_{name}(fd: 3, buf: 0, count: 1)", tid))
-            kernel.append(line(time + 20 + length, f"sys_{name} -> 0x1", tid))
+            kernel.append(line(time + stopped, f"sys_{name}(fd: 3, buf: 0, count: 1)", tid))
+            kernel.append(line(time + stopped + length, f"sys_{name} -> 0x1", tid))
         if "p" in seen_by:
             spans.append({"ph": "X", "name": name, "ts": time + 5e6 - 2, "dur": length + 44, "pid": tid, "tid": tid})
-        time += length + chance.randrange(50, 100)
+        time += stopped + length + chance.randrange(50, 100)
     files = {"strace.log": "".join(log), "ftrace.txt": "".join(kernel), "app.json": json.dumps(spans)}
     for name, text in files.items():
         (tmp_path / name).write_text(text)

@@ -151,5 +151,5 @@ def test_perf_on_its_own_clock_and_strace(tmp_path, what, call):
     (data := tmp_path / "perf.data").write_bytes(perf.bytes())
     (log := tmp_path / "strace.log").write_text(f"7 1800000000.000100 {call} <0.000060>\n")
     found = sources(log, data)[1]
-    assert (found["shift_ns"], found["aligned_by"]) == (1_800_000_000_000_130_000 - time, "event")
-    assert 30_000 <= found["error_ns"] <= 35_000 and what in found["how"]
+    assert (found["shift_ns"], found["aligned_by"]) == (1_800_000_000_000_155_000 - time, "event")
+    assert 55_000 <= found["error_ns"] <= 60_000 and what in found["how"]
