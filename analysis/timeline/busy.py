@@ -12,13 +12,14 @@ So each event has an amount of *work*, spread evenly over its duration, and a th
 """
 
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from ...core.arrays import first_of_greatest, ranges
 from ...core.model import MAX_TIME_NS, Array, Kind, Role
 from ...index.layout import row_key
-from ...index.reading.search import page_events, pages_between
+from ...index.reading.search import page_events, page_ordinals, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
 from .sums import cpu_of, sums_of, waiting_of, working_of
@@ -26,6 +27,8 @@ from .waits import logs_every_call
 
 LIFETIME_SHARE = 0.9
 _MAX_WRAPPERS = 64
+_MAY_STOP_NS = 20_000
+"""A shorter span leaves no time to be switched out and in again."""
 _READ_EVENTS = (1 << 15, 1 << 18)
 """At most, for the load of one line and of a screenful. Errors even out among the many threads of one line."""
 _MEASURED_PAGES = 16
@@ -215,12 +218,47 @@ class Busy:
         """The busy part of each span's self time: its CPU time, or else none of a wait or a wrapper.
 
         An async span has none. Nor has one without CPU time among spans that have it: that is in its parent's.
+        Under the scheduler, self time is busy in the proportion that the thread ran during the whole span.
         """
         ids, tracks = spans["id"], spans["track"]
         near = self.wrapper[(self.wrapper >= ids.min()) & (self.wrapper <= ids.max())] if len(ids) else ids
         own = np.where(np.isin(ids, near) | self._has_cpu[tracks], 0, spans["self"] - waiting_of(spans, Kind.SPAN))
+        if len(self._state_rows):
+            rows = self._state_rows[spans["thread"]]
+            long = np.flatnonzero((rows >= 0) & (own > 0) & (spans["duration"] >= _MAY_STOP_NS))
+            stopped = np.diff(
+                [self._stopped_before(rows[long], spans[edge][long]) for edge in ("start", "end")], axis=0
+            )
+            own[long] -= np.rint(stopped[0] * (own[long] / spans["duration"][long])).astype(np.int64)
         own = np.where(spans["cpu"] < 0, own, spans["self_cpu"])
         return np.where(self.index.track_roles[tracks] == Role.ASYNC, 0, own)
+
+    @cached_property
+    def _state_rows(self) -> Array:
+        """For each thread, that of its states or -1; empty if none has any."""
+        has_states = self.basis == Basis.STATES
+        rows = np.where(has_states, self.index.rows.find(row_key(self.track, Kind.ACTIVITY)), -1)
+        return rows if has_states.any() else rows[:0]
+
+    @cached_property
+    def _stopped_before_pages(self) -> Array:
+        waiting = sums_of(self.index).waiting
+        found: Array = np.cumsum(waiting) - waiting
+        return found
+
+    def _stopped_before(self, rows: Array, times: Array) -> Array:
+        """A running sum of the time in states other than running. Only differences on one row mean anything."""
+        index, firsts = self.index, page_ordinals(self.index)
+        last = np.maximum(search_rows(index, rows, times, "right") - 1, row_ordinals(index, rows)[0])
+        pages, page = np.unique(firsts.searchsorted(last, "right") - 1, return_inverse=True)
+        states, counts = index.events(page_events(index, pages)), index.pages["count"][pages].astype(np.int64)
+        # `at` is the place among `states` of each time's last state, and `head` that of the first on its page.
+        head = (counts.cumsum() - counts)[page]
+        at, stopped = head + last - firsts[pages][page], waiting_of(states, Kind.ACTIVITY)
+        before = stopped.cumsum() - stopped
+        into_last = (times - states["start"][at]).clip(0, stopped[at])
+        found: Array = self._stopped_before_pages[pages][page] + before[at] - before[head] + into_last
+        return found
 
 
 def _work(

@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 import pytest
 from screen import explore
+from scripted_runs import MS, Scheduler
 
 from tracedive.analysis import TraceError
 from tracedive.analysis.query import Query, make_scope
@@ -205,3 +206,17 @@ def test_sampled_waits_come_last_too(tmp_path):
     (tmp_path / "stacks.folded").write_text("main;poll 90\nmain;draw 7\nmain 3\n")
     lines = explore(tmp_path / "stacks.folded").keys("S").lines
     assert [line.split()[:2] for line in lines[2:6]] == [["draw", "7"], ["main", "3"], ["waits,", "1"], ["poll", "90"]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_the_scheduler_a_span_is_busy_only_while_its_thread_runs(load, seed):
+    random, run, expected = Random(seed), Scheduler(), Counter()
+    run.switch(0, 0, 1, "R")
+    for start in range(10, 3000, 20):
+        name, length = random.choice("abc"), random.randint(8, 18)
+        run.mark(1, name, start, start + length)
+        expected[name] += length * MS
+        for pause in random.sample([1, 4], random.randint(0, 2)):
+            run.sleep(1, start + pause, start + pause + 2)
+            expected[name] -= 2 * MS + 2 * US  # it then waits 2 µs for its CPU
+    assert {row["name"]: row["busy_ns"] for row in load(run.text(), block_rows=70).stats(sort="busy")} == expected
