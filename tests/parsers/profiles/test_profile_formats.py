@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 from protobuf_writer import field, message, packed
+from screen import explore
 
 from tracedive.analysis import TraceError
 
@@ -120,6 +121,14 @@ def test_one_sample_type_counts_and_a_filter_chooses_another(load, default, expe
 def test_sums_are_shown_in_their_unit(cli, tmp_path, command, scope, shown):
     (path := tmp_path / "memory").write_bytes(pprof([("a", [3, 2_500_000, 7])], MEMORY))
     assert shown in cli(command, path, *scope).stdout
+
+
+@pytest.mark.parametrize("view", "SCF")
+def test_the_explorer_shows_sums_in_their_unit(tmp_path, view):
+    (path := tmp_path / "memory").write_bytes(pprof([("a", [3, 2_500_000, 7])], MEMORY, "space"))
+    screen = explore(path)
+    screen.keys(view)
+    assert "2.50 MB" in "".join(screen.lines[1:])
 
 
 def test_labels_are_args_and_some_give_the_thread(load):

@@ -110,7 +110,7 @@ class StatsView(TableView[StatsState]):
         else:
             first = kind.columns if kind is FUNCTIONS else ("count", "when") if kind is INSTANTS else ()
         keys = [key for key in first if key in (*table.columns, "share", "when")]
-        return list(map(shown_column, dict.fromkeys([*keys, *table.columns])))
+        return [shown_column(key, unit=table.unit) for key in dict.fromkeys([*keys, *table.columns])]
 
     @property
     def _default_sort(self) -> str:
