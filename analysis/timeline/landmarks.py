@@ -52,9 +52,9 @@ def bulk(index: Index) -> Bulk | None:
 
 
 def minor_groups(groups: Groups) -> Array:
-    """Whether each is a counter that never changes, or a thread that a kernel trace of other threads only glimpses.
+    """Whether each is a counter that never changes, a program's states, or a thread that is only glimpsed.
 
-    Such a trace misses the switches between two threads that it does not follow, so these seem busier than they are.
+    A kernel trace of some threads misses the switches between two others, so these seem busier than they are.
     """
     index, table = groups.index, groups.index.rows
     owners, is_minor = groups.of_track[table.track], np.zeros(len(groups.groups), bool)
@@ -64,6 +64,7 @@ def minor_groups(groups: Groups) -> Array:
             for pick, key in ((np.minimum, "busy"), (np.maximum, "peak"))
         )
         is_minor[owners[is_counter & (least == most)]] = True
+    is_minor[owners[(index.track_roles[table.track] == Role.DEVICE) & (index.track_threads[table.track] > 0)]] = True
     missed = sum(problem.count for problem in index.header.problems if problem.kind == "missed_switch")
     turns = table.count[(index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)].sum()
     if missed > _FILTERED_SWITCHES * turns:

@@ -141,6 +141,8 @@ class TrackEvents:
         on_sequence = np.where(types < 0, ~is_thread, (uuid == 0) & ~bodies["has_track"]) & (states["has_thread"] > 0)
         owner[on_sequence] = self._known.threads.of(states["pid"][on_sequence], states["tid"][on_sequence])
         shape[on_sequence] = 0
+        is_adopted = (types == EventType.STATE) & (owner == 0) & (states["has_thread"] > 0)
+        owner[is_adopted] = self._known.threads.of(states["pid"][is_adopted])  # the system's would pass for a CPU
         role = np.select([types == EventType.STATE, is_thread | on_sequence], [Role.DEVICE, Role.THREAD], Role.ASYNC)
         places = {"uuid": uuid, "shape": shape, "owner": owner, "role": role, "key": key * (role == Role.ASYNC)}
         return places | {"track": self._tracks(owner, role, shape)}

@@ -1,6 +1,7 @@
 """What track events, samples and kernel events become."""
 
 import json
+from itertools import compress
 
 from perfetto_writer import (
     BEGIN,
@@ -21,6 +22,8 @@ from protobuf_writer import Fixed, message
 
 from tracedive.analysis.scope.selection import Scope, select
 from tracedive.analysis.timeline.flows import links
+from tracedive.analysis.timeline.groups import Groups
+from tracedive.analysis.timeline.landmarks import minor_groups
 from tracedive.core.model import Anchor, ClockId, Kind
 
 MAIN = thread_track(1, 10, 11, "main")
@@ -80,6 +83,8 @@ def test_a_state_lasts_until_the_next(load):
     trace = load(MAIN + track + b"".join(changes) + event(90, INSTANT, "x", 1))
     found = [(each.name, each.start_ns, each.duration_ns) for each in trace.events(where="kind:device")]
     assert found == [("on", 10, 10), ("dim", 20, 10), ("off", 40, 50)]
+    groups = Groups(trace.index)
+    assert [each.label for each in compress(groups.groups, minor_groups(groups))] == ["mode"]
 
 
 def test_tracks_find_their_owner_through_parents_and_loops(load):
