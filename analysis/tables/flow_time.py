@@ -1,8 +1,8 @@
 """The time that each group of spans sets off through flows, such as the GPU time of each PyTorch op.
 
-    flow points ──sorted by key──▶ links ──▶ a credit for each group around the departure ──sorted by row──▶ sums
+    flow points ──sorted by key──▶ links ──by departure──▶ a credit for each group around it ──by row──▶ sums
 
-Both sorts go through files, so memory does not follow the number of flows.
+The sorts go through files, so memory does not follow the number of flows.
 """
 
 import tempfile
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, run_numbers, run_starts, running_max, take, where
-from ...core.columns import complete, length, sort_order, sort_table
+from ...core.columns import complete, length, sort_order
 from ...core.external_sort import Merge, write_run
 from ...core.model import Array, FlowStep, Kind, Role
 from ...core.numbering import number
@@ -26,7 +26,7 @@ from .table import Table
 
 FLOW_COLUMNS = ("count", "total_ns", "self_ns")
 
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 15
 _WORK = ("process", "lane", "begin", "end")
 """What a flow leads to: a stretch of time in a lane, which is known by its outermost row."""
 _POINT = ("key", "time", "order", "id", "step", *_WORK)
@@ -46,7 +46,8 @@ def of_flows(grouping: Grouping, scope: Scope) -> Iterator[Table]:
     names, processes = number(list(map(_process_name, index.catalog.threads)))
     with tempfile.TemporaryDirectory(dir=index.path.parent) as folder:
         points = _sorted(_points(index, scope, processes), ("key", "time", "order"), Path(folder, "points"))
-        credits = (part for links in _links(points) for part in _credits(links, grouping, scope))
+        links = _sorted(_links(points), ("id",), Path(folder, "links"))  # so that the index is read in its order
+        credits = (part for some in links for part in _credits(some, grouping, scope))
         for sums in _sums(_sorted(credits, ("process", "group", "lane", "begin"), Path(folder, "credits"))):
             to = {"to": np.array(names, object)[sums["process"]]}
             figures = {key: sums[key] for key in FLOW_COLUMNS}
@@ -97,8 +98,7 @@ def _links(points: Iterable[Columns]) -> Iterator[Columns]:
         origin, arrivals = take(block, departure[:-1]), take(block, slice(1, None))
         is_link = (origin["key"] == arrivals["key"]) & (origin["id"] >= 0) & (arrivals["lane"] >= 0)
         latest = take(block, departure[-1:])
-        if is_link.any():
-            yield sort_table(where({name: arrivals[name] for name in _WORK} | {"id": origin["id"]}, is_link), "id")
+        yield where({name: arrivals[name] for name in _WORK} | {"id": origin["id"]}, is_link)
 
 
 def _credits(links: Columns, grouping: Grouping, scope: Scope) -> Iterator[Columns]:

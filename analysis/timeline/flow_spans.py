@@ -14,7 +14,7 @@ from ...index.reading.search import ids_at, row_ordinals, search_rows
 from ...index.reading.store import EventColumn, Events, Index, kept_on_index
 from ..scope.selection import Scope, select
 
-_MAX_PAIRS = 1 << 18
+_MAX_PAIRS = 1 << 17
 _SHARED: dict[Kind, list[tuple[EventColumn, ...]]] = {
     Kind.INSTANT: [("thread", "start")],
     Kind.SPAN: [("thread", "start", "name"), ("thread", "start", "locator")],
