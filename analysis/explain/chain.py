@@ -305,8 +305,8 @@ def _is_call(this: Stretch, part: Part) -> bool:
 
 def _span_around(this: Stretch, start: int, end: int) -> str:
     """The innermost of the program's own that is about as long as this time."""
-    rows = this.rows.spans[~this.index.rows.lane[this.rows.spans].astype(bool)]
-    spans = events_at(this.index, rows, (start + end) // 2)
+    spans = events_at(this.index, this.span_rows, (start + end) // 2)
+    spans = this.index.events([*spans["id"].tolist(), *([] if this.id is None else [this.id])])
     fits = (spans["duration"] * 2 >= end - start) & (spans["duration"] <= 3 * (end - start))
     spans = spans.where(fits & ~this.threads.are_calls(spans) & ~are_waits(spans))
     return this.index.string(int(spans["name"][spans["duration"].argmin()])) if len(spans) else ""

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...core.model import BY_THREAD, FlowStep, Kind, Role
 from ...index.reading.store import Events, Index
-from ..timeline.busy import busy_of
+from ..timeline.busy import Basis, busy_of
 from ..timeline.flows import flow_points, other_end
 from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, sounds_idle
@@ -287,10 +287,17 @@ def _by_span_end(index: Index, wait: Wait) -> Link | None:
     threads, duration = threads_of(index), wait.end - wait.start
     rows = threads.live_rows(Kind.SPAN, wait.start, wait.end)
     spans = events_at(index, rows[threads.of_row[rows] != wait.thread], wait.start + duration * 3 // 10)
-    spans = spans.where((spans["end"] <= wait.end) & (spans["end"] >= wait.end - _slack(wait)))
+    # A lock is released inside its span. But one that ends later may have waited too, unless it is known to have run.
+    may_end_later = busy_of(index).basis[spans["thread"]] >= Basis.CPU
+    spans = spans.where(
+        (np.abs(spans["end"] - wait.end) <= _slack(wait)) & (may_end_later | (spans["end"] <= wait.end))
+    )
     was_held = are_waits(spans) | ((spans["cpu"] >= 0) & (spans["cpu"] * 2 < spans["duration"]))
     spans = spans.where(~np.isin(spans["thread"], spans["thread"][was_held]))
-    ended = (span._replace(start=span.end) for span in listed(spans) if span.id not in busy_of(index).wrapper)
+    busy = busy_of(index).between(wait.start, wait.end) if len(spans) else np.zeros(0)
+    ended = (
+        span._replace(start=min(span.end, wait.end)) for span in listed(spans) if busy[span.thread] * 2 >= duration
+    )
     return _only(ended, "a span that ended just then", "record flows or the scheduler")
 
 

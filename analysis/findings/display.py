@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ...core.text import printable
-from ...core.units import counted, format_duration, format_time, format_value
+from ...core.units import counted, format_amount, format_duration, format_time
 from ..explain.wording import bare, clipped, thread_name
 from .startup import USES
 from .summary import Summary
@@ -41,8 +41,11 @@ def background_lines(summary: Summary, columns: int, processes: int | None) -> I
     threads = [
         f"{clipped(thread_name(index, t), 30)} {busy / max(end - start, 1):.0%}" for t, busy in summary.busiest_threads
     ]
-    names = [f"{clipped(bare(row['name']), 40)} {format_value(*list(row.items())[1])}" for row in summary.busiest_names]
-    kind = "Most samples:" if any("samples" in row for row in summary.busiest_names) else "Most busy time:"
+    is_sampled = any("samples" in row for row in summary.busiest_names)
+    key, unit, kind = (
+        ("samples", index.header.sample_unit, "Most samples:") if is_sampled else ("busy_ns", "ns", "Most busy time:")
+    )
+    names = [f"{clipped(bare(row['name']), 40)} {format_amount(row[key], unit)}" for row in summary.busiest_names]
     for lead, texts in (("Busiest threads:", threads), (kind, names)):
         yield from map(SummaryLine, _wrapped(", ".join(texts), columns, f"{lead:<17}"))
     if not (first := summary.start_up):

@@ -128,7 +128,7 @@ def _tells_more(one: Suspect, other: Suspect, chains: tuple[int, int] = (2, 2)) 
         usual = typical.end - typical.start if typical else 0
         kind = not suspect.is_indirect, suspect.kind in ("storm", "serial"), not is_late
         is_request = suspect.kind == "slow" and hops > 1  # it says more than that some ancestor waited for it all
-        return *kind, is_request, hops, -suspect.spread, -usual if is_late else usual
+        return *kind, is_request, hops, -suspect.spread, -suspect.source, -usual if is_late else usual
 
     is_better = rank(one, chains[0]) > rank(other, chains[1])
     better, worse = (one, other) if is_better else (other, one)

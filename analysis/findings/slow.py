@@ -26,6 +26,8 @@ from .suspect import Run, Suspect
 
 MS = 1_000_000
 _LEAST_INSTANCES = 5
+_MANY = 40
+"""Of fewer instances, the slow ones themselves can be the p90."""
 _TIMES_THE_MEDIAN = 2.5
 _TIMES_P90 = 1.8
 _PAGES_READ = 2048
@@ -79,14 +81,25 @@ def slow_instances(run: Run) -> Iterator[Suspect]:
             continue
         nearby = _nearby(index, span.id)
         if len(nearby) >= _LEAST_INSTANCES and not like.pattern:
-            typical = int(nearby["id"][np.argsort(nearby["duration"], kind="stable")[(len(nearby) - 1) // 2]])
+            order = np.argsort(nearby["duration"], kind="stable")
+            typical = int(nearby["id"][order[(len(order) - 1) // 2]])
+            if like.instances < _MANY:
+                like = like._replace(p90=int(nearby["duration"][order[len(order) * 3 // 4]]))
         else:
             typical = lasting(index, Scope(where=f"name={quote(like.name)}"), like.median)
         usual = place_of(index, typical)
         lost = duration - (usual.end - usual.start)
         if lost >= least and duration >= _TIMES_THE_MEDIAN * (usual.end - usual.start):
             subject = Subject(span.name, place_of(index, span.id), usual, like.instances, like.pattern)
-            yield Suspect("slow", subject, lost, span.id, is_indirect=is_wait or is_call, spread=like.spread)
+            yield Suspect(
+                "slow",
+                subject,
+                lost,
+                span.id,
+                is_indirect=is_wait or is_call,
+                spread=like.spread,
+                source=int(index.events(span.id)["source"][0]),
+            )
 
 
 def is_first(index: Index, span: Event) -> bool:
@@ -98,7 +111,7 @@ def _limit(run: Run, like: _Like | None) -> float:
     if not like or like.instances < _LEAST_INSTANCES:
         return np.inf
     least = least_loss(run) if like.is_regular else max(min(_LONG_TASK, run.duration // 10), least_loss(run))
-    p90 = like.p90 * _TIMES_P90 if like.instances >= 40 else 0  # of fewer, the slow ones themselves can be the p90
+    p90 = like.p90 * _TIMES_P90 if like.instances >= _MANY else 0
     return max(like.median * _TIMES_THE_MEDIAN, like.median + least, p90)
 
 

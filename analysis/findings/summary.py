@@ -21,7 +21,7 @@ from .beats import beats
 from .ranking import Finding, findings
 from .suspect import Run
 
-_RULES = b"1"
+_RULES = b"2"
 """Changed with the rules, so that findings stored under others are not used."""
 _BUSIEST = 5
 
@@ -71,7 +71,11 @@ class Summary:
             return []
         run = Run(self.trace.profile, self.scope)
         busy = busy_of(self.index).between(*self.scope.limits(self.index)) * run.has_thread
-        return [(t, int(busy[t])) for t in np.argsort(-busy, kind="stable")[:_BUSIEST].tolist() if busy[t] > 0]
+        return [
+            (t, int(busy[t]))
+            for t in np.argsort(-busy, kind="stable")[:_BUSIEST].tolist()
+            if busy[t] * 100 > busy.max()
+        ]
 
     @cached_property
     def busiest_names(self) -> list[Row]:

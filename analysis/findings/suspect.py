@@ -49,6 +49,7 @@ class Suspect(NamedTuple):
     """Seen only in calls, states or waits; the program's own spans would say it better."""
     spread: int = 0
     """0 if its like all take about the same time, as frames do; more for an event loop's tasks."""
+    source: int = 0
 
 
 class Loop(NamedTuple):
