@@ -22,16 +22,20 @@ from harness import (
 
 CHROMIUM_FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
-    "--disable-sync --remote-debugging-port=0 --trace-startup-format=json --trace-startup-duration=18 "
+    "--disable-sync --remote-debugging-port=0 --trace-startup-duration=18 "
     "--trace-startup-record-mode=record-as-much-as-possible --trace-startup=*,disabled-by-default-devtools.timeline,"
     "disabled-by-default-v8.cpu_profiler,disabled-by-default-toplevel.flow"
 )
 
 
 def chromium_json():
+    return chromium_trace("chromium.json", "json")
+
+
+def chromium_trace(name, format):
     def record(path):
         flags = [*CHROMIUM_FLAGS.split(), f"--user-data-dir={path.parent}/profile", f"--trace-startup-file={path}"]
-        flags += ["--no-sandbox"] * (os.geteuid() == 0)
+        flags += [f"--trace-startup-format={format}"] + ["--no-sandbox"] * (os.geteuid() == 0)
         with subprocess.Popen(
             [tool("chromium"), *flags, (HERE / "busy.html").as_uri()], stderr=subprocess.DEVNULL
         ) as browser:
@@ -39,7 +43,7 @@ def chromium_json():
                 time.sleep(1)
             browser.terminate()
 
-    return made("chromium.json", record)
+    return made(name, record)
 
 
 def gzipped(path):

@@ -11,6 +11,7 @@ import bench_ctf
 import bench_ftrace
 import bench_gecko
 import bench_perf
+import bench_perfetto
 import bench_sysprof
 import bench_tracedat
 from harness import HERE, made, tool, uftrace_json
@@ -100,6 +101,7 @@ def addresses(megabytes):
 
 FORMATS = {
     "Chrome": chrome,
+    "Perfetto": bench_perfetto.calls,
     "Gecko": lambda megabytes: bench_gecko.lengthened(["samples", "markers"], megabytes),
     "Sysprof": bench_sysprof.capture,
     "sysprof-cat": sysprof_cat,

@@ -27,6 +27,7 @@ import atheris
 
 ROOT = Path(__file__).resolve().parent.parent
 TRACES = ROOT / "tests" / "traces"
+sys.path.append(str(ROOT / "tests" / "support"))
 MAX_BYTES = 1 << 16  # small input is indexed in this process, where coverage is seen
 MAX_CPU_S = 3
 MAX_MEMORY_BYTES = 2 << 30
@@ -69,9 +70,35 @@ class Hang(BaseException):
     """Not an `Exception`, so that no reader takes it for damage."""
 
 
+def mutate_protobuf(data: bytes, random: Random, depth: int = 0) -> bytes:
+    """Change one field somewhere inside, and keep the lengths around it right."""
+    from protobuf_writer import field, varint
+
+    from tracedive.parsers.protobuf.message import BYTES, VARINT, fields
+
+    if not (found := list(fields(data))):
+        return random.randbytes(random.randrange(4))
+    place, choice = random.randrange(len(found)), random.random()
+    tag, value = found[place]
+    if tag & 7 == BYTES and choice < (0.8 if depth else 0.95):
+        found[place] = tag, mutate_protobuf(value, random, depth + 1)
+    elif tag & 7 == VARINT and choice < 0.7:
+        found[place] = tag, random.choice((random.choice(EDGES), random.randrange(128)))
+    else:
+        other = random.randrange(1, 64) << 3 | tag & 7, value
+        found[place : place + 1] = random.choice(([], [other], [found[place], other], [random.choice(found)] * 3))
+    return b"".join(
+        field(tag >> 3, value) if tag & 7 in (VARINT, BYTES) else varint(tag) + value for tag, value in found
+    )
+
+
 def mutate(data: bytes, _max_size: int, seed: int) -> bytes:
     """An execution is slow, so make many changes at once, mostly to whole values. Byte 0 names the seed."""
     random, content = Random(seed), bytearray(data[1:])
+    if sys.argv[1] in ("perfetto", "pprof") and random.random() < 0.8:
+        for _ in range(random.choice((1, 4, 16, 40))):
+            content = bytearray(mutate_protobuf(bytes(content), random))
+        return (data[:1] + content)[: MAX_BYTES + 1]
     is_binary, is_json = content.count(0, 0, 2000) > 40, b'":' in content[:2000]
     for _ in range(random.choice((1, 2, 4, 8, 16, 40))):
         choice, at = random.random(), int(len(content) * random.random() ** random.choice((1, 1, 3)))
