@@ -200,7 +200,7 @@ def _ended_by(index: Index, state_id: int | None) -> str:
         if state.name == "runnable"
         else woken_by(index, state)
     )
-    if not link:
+    if not link or (link.advice and state.name == "runnable"):
         return ""
     who = link.how if link.thread is None else index.catalog.threads[link.thread].label
     return f"while {who} had {link.how}" if state.name == "runnable" else f"woken by {who}"

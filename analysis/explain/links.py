@@ -120,8 +120,21 @@ def rival_of(stretch: Stretch) -> Link | None:
             had.update({(int(thread), int(others["track"][0])): times[thread] for thread in np.flatnonzero(times)})
     for (thread, track), time in had.most_common(1):
         if time * 2 >= sum(state.end - state.start for state in waits):
-            return Link(thread, max(state.end for state in waits), index.catalog.tracks[track].name)
+            end, cpu = max(state.end for state in waits), index.catalog.tracks[track].name
+            if _is_seen_to_leave(Stretch(index, thread, waits[0].start, waits[0].end)):
+                return Link(thread, end, cpu)
+            return Link(thread, end, f"its taking {cpu}", "record the whole system")
     return None
+
+
+def _is_seen_to_leave(rival: Stretch) -> bool:
+    """Else the switch that took it off its CPU was lost or filtered out, and others may have run in its turn."""
+    for states, _ in rival.events(rival.rows.states):
+        is_running = ~np.isin(states["name"], rival.threads.asleep + rival.threads.runnable)
+        is_unsure = is_running & (states["key"] == 0) & (states["end"] < rival.index.header.end_ns)
+        if rival.inside(states)[is_unsure].sum() * 2 > rival.duration:
+            return False
+    return True
 
 
 def _longest_runnable(states: Events) -> list[Event]:

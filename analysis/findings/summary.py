@@ -16,6 +16,7 @@ from ..symbolized import Symbolized
 from ..tables.kinds import FUNCTIONS, SPANS, Statistics
 from ..tables.table import Row
 from ..timeline.busy import Basis, busy_of
+from ..timeline.landmarks import glimpsed
 from . import startup
 from .beats import beats
 from .ranking import Finding, findings
@@ -70,7 +71,7 @@ class Summary:
         if self.index.header.is_untimed or not len(self.index.rows):
             return []
         run = Run(self.trace.profile, self.scope)
-        busy = busy_of(self.index).between(*self.scope.limits(self.index)) * run.has_thread
+        busy = busy_of(self.index).between(*self.scope.limits(self.index)) * (run.has_thread & ~glimpsed(self.index))
         return [
             (t, int(busy[t]))
             for t in np.argsort(-busy, kind="stable")[:_BUSIEST].tolist()

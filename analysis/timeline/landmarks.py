@@ -52,10 +52,7 @@ def bulk(index: Index) -> Bulk | None:
 
 
 def minor_groups(groups: Groups) -> Array:
-    """Whether each is a counter that never changes, a program's states, or a thread that is only glimpsed.
-
-    A kernel trace of some threads misses the switches between two others, so these seem busier than they are.
-    """
+    """Whether each is a counter that never changes, a program's states, or a thread that is only glimpsed."""
     index, table = groups.index, groups.index.rows
     owners, is_minor = groups.of_track[table.track], np.zeros(len(groups.groups), bool)
     if (is_counter := table.kind == Kind.COUNTER).any():
@@ -65,12 +62,19 @@ def minor_groups(groups: Groups) -> Array:
         )
         is_minor[owners[is_counter & (least == most)]] = True
     is_minor[owners[(index.track_roles[table.track] == Role.DEVICE) & (index.track_threads[table.track] > 0)]] = True
+    is_minor[owners[glimpsed(index)[index.track_threads[table.track]]]] = True
+    return is_minor
+
+
+def glimpsed(index: Index) -> Array:
+    """A kernel trace of some threads misses the switches between two others, so these seem busier than they are."""
+    table, found = index.rows, np.zeros(len(index.catalog.threads), bool)
     missed = sum(problem.count for problem in index.header.problems if problem.kind == "missed_switch")
     turns = table.count[(index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)].sum()
-    if missed > _FILTERED_SWITCHES * turns:
-        is_followed = np.bincount(owners, table.kind == Kind.SPAN, len(is_minor)) > 0
-        is_minor |= (groups.roles == Role.THREAD) & ~is_followed & is_followed.any()
-    return is_minor
+    if missed > _FILTERED_SWITCHES * turns and (table.kind == Kind.SPAN).any():
+        found[index.track_threads[index.track_roles == Role.STATE]] = True
+        found[index.track_threads[table.track[table.kind == Kind.SPAN]]] = False
+    return found
 
 
 def longest_work(index: Index, rows: Array, start_ns: int, end_ns: int, scope: Scope) -> int | None:

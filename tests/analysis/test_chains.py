@@ -66,6 +66,15 @@ def test_a_rival_for_the_cpu_is_named_only_if_it_had_most_of_it(load, rivals, bl
     assert {row["name"] for row in found["meanwhile"]} == (set() if blamed else {f"t{tid}" for tid in rivals})
 
 
+def test_a_rival_whose_switch_out_was_not_recorded_is_only_inferred(load):
+    run = Scheduler()
+    run.switch(0, 0, 1, "R")
+    run.switch(10, 1, 5, "R", cpu=1)
+    run.switch(110, 6, 1, "S", cpu=1)
+    run.mark(1, "frame", 9, 111)
+    assert "probably behind t5" in load(run.text()).explain("frame")["cause"]
+
+
 def chain_of(load, wait, *others, after=()):
     """Thread 1 is in `wait` from 10 to 200 ms. Processes 2 and 3 run from the start, and 4 is a thread of 1."""
     log = strace(

@@ -9,7 +9,7 @@ import pytest
 from exports import PROFILES, QUICK, X, by_name
 from fixture_traces import each
 
-from tracedive.analysis.explain.explanation import explain
+from tracedive.analysis.explain.subjects import explain, slowest
 from tracedive.analysis.scope.selection import Scope, select, time_inside
 from tracedive.core.model import Kind
 
@@ -71,7 +71,7 @@ def explained(trace, scope):
         spans += zip(events["duration"].tolist(), events["start"].tolist(), names, events["id"].tolist(), strict=True)
     found = []
     for _, _, name, id in sorted(spans)[-3:]:
-        sections = explain(trace.profile, scope, name, id).sections
+        sections = explain(trace.profile, slowest(trace.index, scope, name, id)).sections
         found.append(
             {key: sorted((p.label, p.this.amount) for p in parts if p.this.amount) for key, parts in sections.items()}
         )
