@@ -6,15 +6,21 @@ import subprocess
 import numpy as np
 from harness import HERE, cold, empty_cache, made, peak_megabytes, report, timed, tool
 
-SMALL = HERE.parent / "tests/traces/tracedat/v6-arm32.dat"
+RECORDED = HERE.parent / "tests/traces/tracedat"
 CPUS, PAGE_BYTES = 2, 4096
 
 
-def trace(megabytes):
-    """Each copy of the pages is a second after the one before, with new threads under the same ids."""
+def convert(path, to, version, compression):
+    options = ["-i", path, "-o", to, "--file-version", version, "--compression", compression]
+    subprocess.run([tool("trace-cmd"), "convert", *options], check=True, capture_output=True)
+
+
+def trace(megabytes, name="v6-arm32"):
+    """Each copy of the pages is a second after the one before. A thread that exits comes back as a new one."""
 
     def write(path):
-        data = SMALL.read_bytes()
+        convert(RECORDED / f"{name}.dat", path, "6", "none")
+        data = path.read_bytes()
         table_at = data.index(b"flyrecord\0") + 10
         strips = list(struct.iter_unpack("<QQ", data[table_at : table_at + 16 * CPUS]))
         copies, table = round(megabytes * 1e6 / sum(size for _, size in strips)), b""
@@ -29,19 +35,15 @@ def trace(megabytes):
             file.seek(table_at)
             file.write(table)
 
-    return made(f"tracedat-{megabytes}.dat", write)
-
-
-def compressed(megabytes):
-    def convert(path):
-        options = ["-i", trace(megabytes), "-o", path, "--file-version", "7", "--compression", "zstd"]
-        subprocess.run([tool("trace-cmd"), "convert", *options], check=True, capture_output=True)
-
-    return made(f"tracedat-{megabytes}-zstd.dat", convert)
+    return made(f"tracedat-{name}-{megabytes}.dat", write)
 
 
 def run():
-    for what, path in ("version 6", trace(100)), ("version 7 with zstd", compressed(100)):
+    for what, path in (
+        ("scheduler, calls and interrupts", trace(100)),
+        ("the same with zstd", made("tracedat-zstd.dat", lambda path: convert(trace(100), path, "7", "zstd"))),
+        ("function_graph, nearly all of one thread", trace(100, "function-graph")),
+    ):
         ours, theirs = cold("index", path), timed(tool("trace-cmd"), "report", "-i", path)
         ratio = theirs.wall / ours.wall
         figure = f"{ours.wall:.2f} s against {theirs.wall:.2f} s: {ratio:.1f}x"

@@ -59,11 +59,13 @@ def _end_to_end(parts: list[Array]) -> Array:
 
 
 def numbers_at(data: bytes | memoryview, positions: Array, dtype: str) -> Array:
-    """The number at each of these byte positions, aligned or not, as int64. numpy picks strings faster than those."""
+    """The number at each of these byte positions, as int64. If all are aligned it is twice as fast."""
     size = np.dtype(dtype).itemsize
-    strings = np.ndarray(max(len(data) - size + 1, 0), f"S{size}", data, strides=(1,))
-    values: Array = strings[positions].view(dtype).astype(np.int64, copy=False)
-    return values
+    if np.bitwise_or.reduce(positions) & size - 1:
+        values: Array = np.ndarray(max(len(data) - size + 1, 0), dtype, data, strides=(1,))[positions]
+    else:
+        values = np.frombuffer(data, dtype, len(data) // size).take(positions >> size.bit_length() - 1)
+    return values.astype(np.int64, copy=False)
 
 
 def run_starts(*keys: Array) -> Array:

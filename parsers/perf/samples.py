@@ -82,6 +82,15 @@ class Decoder:
         ids = sorted(owners)
         return np.array(ids), np.array([owners[id] for id in ids])
 
+    @cached_property
+    def _ending_bytes(self) -> dict[int, Array]:
+        """For each field and event, how far it lies before the end of a record that is no sample, or 0."""
+        found = {}
+        for place, holder in enumerate(_ENDING_ORDER):
+            rest = sum(_ENDING_ORDER[place:])
+            found[holder] = np.array([_bytes_of(each, rest) * bool(each.sample_type & holder) for each in self._events])
+        return found
+
     def _events_of(self, data: memoryview, id_positions: Array) -> Array:
         """-1 for an unknown id."""
         if not self._id_field:
@@ -97,8 +106,7 @@ class Decoder:
         events = self._events_of(data, ends - after_id - 8).clip(0)
         columns = []
         for holder, within, code in map(_COLUMNS.__getitem__, names):
-            rest = sum(_ENDING_ORDER[_ENDING_ORDER.index(holder) :])
-            back = np.take([_bytes_of(each, rest) if each.sample_type & holder else 0 for each in self._events], events)
+            back = self._ending_bytes[holder].take(events)
             values = numbers_at(data, (ends - np.maximum(back, 8) + within).clip(0), self._header.order + code)
             columns.append(np.where(back, values, -1))
         return columns

@@ -35,7 +35,8 @@ _CLOCKS = dict.fromkeys(("local", "global", "perf"), ClockId.SCHEDULER)
 _CLOCKS |= {"mono": ClockId.MONOTONIC, "mono_raw": ClockId.RAW, "boot": ClockId.BOOT, "tai": ClockId.TAI}
 _COUNTERS = ("counter", "uptime", "x86-tsc", "ppc-tb")
 _DATE_ERROR_NS = 10_000
-_CHUNKS_IN_BATCH = 16
+_CHUNKS_IN_BATCH = 12
+_BATCHES_IN_TASK = 4
 _MARGIN = bytes(64)
 
 
@@ -52,17 +53,17 @@ class _Decoded(NamedTuple):
 def read_trace(work: Work, part: Source) -> list[Segment]:
     """For a first screen, `part` is shorter than its file. That much is then read, shared among the CPUs."""
     source, out = part.whole(), work.out
-    outline, batch_bytes = Outline(source), min(_CHUNKS_IN_BATCH * work.chunk_bytes, work.piece_bytes)
+    outline, batch_bytes = Outline(source), _CHUNKS_IN_BATCH * work.chunk_bytes
     segmenter = Segmenter(out, source, outline.descriptions.order, batch_bytes // 4)
     segmenter.add_all(outline.strips, part.size // max(len(outline.strips), 1) if part.size < source.size else None)
-    tasks = list(_joined(segmenter.segments, max(work.piece_bytes, batch_bytes)))
+    expansion = max(sum(segment.plain_bytes for segment in segmenter.segments) // source.size, 1)
+    tasks = list(_joined(segmenter.segments, min(2 * work.piece_bytes * expansion, _BATCHES_IN_TASK * batch_bytes)))
     sizes = [sum(segment.strip.stop - segment.strip.start for segment in task) for task in tasks]
     decoded = work.map(partial(_decode, source, outline, batch_bytes), tasks, sizes)
     table = replay(work, (each.recording for each in decoded))
     if runs := [run for each in decoded for run in each.graph]:
-        lay_out_calls(
-            work, runs, table, *(any(getattr(each, key) for each in decoded) for key in ("has_entries", "has_losses"))
-        )
+        has_entries, has_losses = any(each.has_entries for each in decoded), any(each.has_losses for each in decoded)
+        lay_out_calls(work, runs, table, has_entries, has_losses)
 
     found = [anchor for each in decoded for anchor in each.anchors][:MAX_ANCHORS]
     _give_clock(out, outline, min((each.first_ns for each in decoded), default=MAX_TIME_NS), found)
@@ -100,10 +101,8 @@ def _give_clock(out: Sink, outline: Outline, first_ns: int, found: list[Anchor])
     else:
         unmoved_ns = first_ns - outline.offset_ns
         if clock != ClockId.UNKNOWN:
-            found = [
-                Anchor(first_ns, clock, unmoved_ns - (outline.date_ns or 0), _DATE_ERROR_NS * (not outline.offset_ns)),
-                *found,
-            ]
+            error_ns = 0 if outline.offset_ns else _DATE_ERROR_NS
+            found.insert(0, Anchor(first_ns, clock, unmoved_ns - (outline.date_ns or 0), error_ns))
         if outline.date_ns is not None and outline.offset_ns:
             found.append(Anchor(first_ns, ClockId.WALL, unmoved_ns, _DATE_ERROR_NS))
         out.clock(ClockId.OWN if outline.offset_ns else ClockId.WALL, *found)

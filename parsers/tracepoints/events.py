@@ -20,6 +20,7 @@ ENTRIES, EXITS, PLAIN = "sys_enter_", "sys_exit_", ""
 """Kinds of event that have many names, since a batch for each name would be slow. Any other name is its own kind."""
 
 _STACKS = ("kernel_stack", "user_stack")
+_NO_FORMAT = Format("", "", b"")
 
 
 def by_kind(
@@ -32,30 +33,24 @@ def by_kind(
     apart: Collection[str] = (),
 ) -> Iterator[tuple[str, Events, Payloads]]:
     """The records at `starts`, each kind in its own order. The names in `apart` are kinds too."""
-    ids = numbers_at(data.data, starts, descriptions.order + "u2")
-    present = np.flatnonzero(np.bincount(ids))
-    formats = [descriptions.formats.get(id) for id in present.tolist()]
-    by_id = np.zeros(ids.max(initial=0) + 1, np.int64)
-    by_id[present] = np.arange(len(present))
-    places = by_id.take(ids)
-
-    kinds, kind_places = number(_kind(format, apart) if format else None for format in formats)
-    least = [
-        0 if format and format.name in _STACKS else format.least_bytes if format else 1 << 62 for format in formats
-    ]
+    ids, places = _renumbered(numbers_at(data.data, starts, descriptions.order + "u2"))
+    formats = [descriptions.formats.get(id, _NO_FORMAT) for id in ids]
+    kinds, kind_places = number(_kind(format, apart) for format in formats)
+    least = [1 << 62 if each is _NO_FORMAT else 0 if each.name in _STACKS else each.least_bytes for each in formats]
     is_whole = sizes >= integers(least).take(places)
     out.located_problem(UNKNOWN_EVENT, events.locator[~is_whole])
-    for kind, rows in groups(np.where(is_whole, kind_places.take(places), len(kinds))):
-        if kind < len(kinds) and (key := kinds[kind]) and key[0] not in _STACKS:
-            own = places.take(rows)
-            is_used = np.bincount(own) > 0
-            used = [format for place in np.flatnonzero(is_used).tolist() if (format := formats[place])]
-            own = (np.cumsum(is_used) - 1).take(own)
-            yield (
-                key[0],
-                events.take(rows),
-                Payloads(descriptions, data, starts.take(rows), sizes.take(rows), used, own),
-            )
+    for place, rows in groups(np.where(is_whole, kind_places.take(places), len(kinds))):
+        if place < len(kinds) and (kind := kinds[place][0]) not in _STACKS:
+            used, own_places = _renumbered(places.take(rows))
+            own = [formats[each] for each in used]
+            fields = Payloads(descriptions, data, starts.take(rows), sizes.take(rows), own, own_places)
+            yield kind, events.take(rows), fields
+
+
+def _renumbered(values: Array) -> tuple[list[int], Array]:
+    """The distinct ones among some small numbers, and each one's place among those."""
+    is_used = np.bincount(values) > 0
+    return np.flatnonzero(is_used).tolist(), (np.cumsum(is_used) - 1).take(values)
 
 
 def _kind(format: Format, apart: Collection[str]) -> tuple[str, Format | None]:
