@@ -67,6 +67,8 @@ class Op(IntEnum):
     SAMPLE = 24
     OFF_CPU = 25
     """A `Sample` of the stack with which `thread` leaves the CPU."""
+    SEEN = 26
+    """`thread` is running. It matters only before that thread's first switch."""
 
 
 ABOUT_A_THREAD = (Op.SWITCH, Op.THREAD_SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)

@@ -28,6 +28,8 @@ IDLE_STATE = 0x402
 """`D|N`: an idle kernel thread."""
 _EARLY_WAKE_NS = 1_000_000
 """A waker spins with interrupts off until its thread has left the CPU, so an older wake is not that of this sleep."""
+_LONG_START_NS = 10_000_000
+"""States start at a thread's first switch, unless it was seen to run this long before, and so would look idle."""
 _WAKE_COLUMNS = ("waker", "flags", "wake_time", "wake_locator")
 _NEVER = np.iinfo(np.int64).max
 
@@ -82,7 +84,7 @@ class ThreadStates:
         self._wakes = Timelines("side", *_WAKE_COLUMNS)
         """Unlike `_threads`, it also has the wakes that found their thread awake."""
         self._cpus = Timelines("thread", size=NO_CPU + 1)
-        self._dying_since = self._exited_at = integers([])
+        self._dying_since = self._exited_at = self._seen_at = integers([])
         self._off_cpu = TimeOffCpu(out)
         self._names = out.strings(["", *THREAD_STATES])
         self._contexts = labels(out, _context)
@@ -94,11 +96,13 @@ class ThreadStates:
         self._wakes.grow(table.size)
         self._dying_since = grown(self._dying_since, table.size, _NEVER)
         self._exited_at = grown(self._exited_at, table.size, _NEVER)
+        self._seen_at = grown(self._seen_at, table.size, _NEVER)
         self._off_cpu.resume(table)
 
     def add(self, rows: Rows) -> None:
         changes = self._changes(rows)
         before = self._threads.advance(changes["thread"], changes)
+        self._add_long_starts(rows, changes, before)
         thread, time, state = changes["thread"], changes["time"], before["state"]
         woken = np.flatnonzero((changes["state"] == State.RUNNING) & (before["waker"] > 0))
         state[woken] = State.RUNNABLE  # also where the wake came just before the switch out, and no other followed
@@ -117,6 +121,14 @@ class ThreadStates:
         self._off_cpu.finish(end_ns, last["state"] != State.NONE)
         last = where(last, last["state"] != State.NONE)
         self._emit(last | {"end": np.maximum(last["time"], end_ns), "key": np.zeros_like(last["time"])})
+
+    def _add_long_starts(self, rows: Rows, changes: Rows, before: Rows) -> None:
+        seen = np.flatnonzero(rows["op"] == Op.SEEN)
+        np.minimum.at(self._seen_at, rows["thread"][seen], rows["time"][seen])
+        firsts = np.flatnonzero((before["time"] == 0) & (changes["side"] <= _Side.LEAVING))
+        firsts = firsts[self._seen_at[changes["thread"][firsts]] < changes["time"][firsts] - _LONG_START_NS]
+        before["state"][firsts], before["time"][firsts] = State.RUNNING, self._seen_at[changes["thread"][firsts]]
+        before["locator"][firsts] = changes["locator"][firsts]
 
     def _changes(self, rows: Rows) -> Rows:
         """By thread and time. A switch makes one for each `_Side`; a wake one, unless its thread can run already."""

@@ -19,7 +19,7 @@ from ...core.model import MAX_TIME_NS, ON_CPU, Array, Problem, Thread
 from ...core.numbering import integers
 from ...core.sampled_events import is_switch
 from ..contract import Sink, StartOver, Work
-from ..kernel.lookup import Lookup
+from ..kernel.lookup import Lookup, end_rows
 from ..kernel.recorder import Recorder
 from ..kernel.replay import Replay
 from ..kernel.row_writer import Events, Recording
@@ -242,3 +242,6 @@ class BatchRecorder:
     def _were_running(self, events: Events) -> None:
         if self._plan.infers_returns:
             self._recorder.switch(events, events.thread * 0, events.thread, State.NONE)
+        elif self._plan.uses_records and not self._plan.header.is_system_wide:
+            events = events.take(np.argsort(events.time, kind="stable"))
+            self._recorder.put(Family.WAKES, Op.SEEN, events.take(end_rows(events.thread)[0]), {})

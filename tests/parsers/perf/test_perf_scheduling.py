@@ -130,6 +130,12 @@ def test_switch_records_follow_forks_execs_and_exits(load):
     assert not problems(trace)
 
 
+def test_a_thread_that_works_long_before_its_first_switch_is_not_idle_until_then(load):
+    made = Pipe(switches=True).name(7, "long").name(8, "short").sample(30_000, 7).sample(1000, 7).sample(45_000, 8)
+    trace = load(made.switch(50_000, 7, OUT).switch(50_000, 8, OUT).switch(60_000, 7).bytes())
+    assert states(trace) == {("long", 7): (49_000, 0, 10_000, 0, 1), ("short", 8): (0, 0, 10_000, 0, 1)}
+
+
 def test_a_stack_weighs_its_time_off_the_cpu_and_is_no_work(load):
     made = Pipe("sched_switch", "sched_waking", switches=True, chains=True).name(7, "app").switch(0, 7).sample(5, 7)
     for out, back, address in (10, 100, 0xA000), (110, 115, 0xB000), (120, 125, 0xB000):
