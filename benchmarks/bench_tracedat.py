@@ -48,6 +48,7 @@ def run():
         ratio = theirs.wall / ours.wall
         figure = f"{ours.wall:.2f} s against {theirs.wall:.2f} s: {ratio:.1f}x"
         report(f"trace.dat, 100 MB of pages, {what}, cold index", figure, "3x `trace-cmd report`", ratio >= 3)
-    with empty_cache() as env:
-        peak = peak_megabytes("index", trace(1000), env=env)
-    report("trace.dat, 1 GB: memory while indexing", f"{peak:.0f} MB", "256 MB", peak <= 256)
+    for what, path in ("two threads", trace(1000, "function-graph")), ("100,000 threads", trace(1000)):
+        with empty_cache() as env:
+            peak = peak_megabytes("index", path, env=env)
+        report(f"trace.dat, 1 GB of {what}: memory while indexing", f"{peak:.0f} MB", "256 MB", peak <= 256)
