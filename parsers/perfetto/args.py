@@ -19,7 +19,8 @@ from .scanning import Batch
 from .schema import Annotation, Entry, Event, Location, Packet
 from .stream import Insert, Stream
 
-_MAX_DEPTH = 32
+_MAX_DEPTH, _MAX_JSON_DEPTH = 32, 128
+_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _NEAR_BYTES, _BATCH_BYTES, _USUAL_BYTES = 1 << 13, 1 << 20, 1 << 10
 _NO_PACKET = 1 << 48
 """Locators from here on are those of V8's samples."""
@@ -177,8 +178,10 @@ def _location(location: Message) -> Args:
 
 
 def _json(data: bytes) -> Any:
+    """Text that is no JSON, or nests too deeply to be written again, stays text."""
     with suppress(ValueError, RecursionError):
-        return decode_json(data)
+        if _STEPS.take(np.frombuffer(data, np.uint8)).cumsum().max() < _MAX_JSON_DEPTH:
+            return decode_json(data)
     return text(data)
 
 

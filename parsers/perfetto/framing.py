@@ -40,14 +40,14 @@ class Framing:
         """Whether it starts with a packet, is no text, and has sound packets near its start."""
         if not head.startswith(bytes([PACKET_TAG])) or not _CONTROL_BYTE.search(head):
             return False
-        return self.find(0, len(head)) is not None or self.cut_compression(0) is not None
+        return self.packets_follow(0) or self.find(0, len(head)) is not None or self.cut_compression(0) is not None
 
     def find(self, start: int, stop: int) -> int | None:
         """The first place in a range from which sound packets follow one another."""
         for offset in range(start, min(stop, self.size), _PAGE_BYTES):
             page, at = self.read(offset, min(offset + _PAGE_BYTES, stop)), -1
             while (at := page.find(PACKET_TAG, at + 1)) >= 0:
-                if self.packets_follow(offset + at):
+                if self._is_sound(offset + at) and self.packets_follow(offset + at):
                     return offset + at
         return None
 
@@ -59,12 +59,20 @@ class Framing:
                 if sound == _PROOF_PACKETS or self.is_cut(at):
                     return sound > 0
                 tag, length, end = read_field(self, at)
-                if tag == PACKET_TAG and length:
-                    if not (tags := self.tags(end - length, end)):
-                        return False
-                    sound += any(tag >> 3 in _WIRE_TYPES for tag in tags)
+                if self._is_sound(at):
+                    sound += 1
+                elif tag == PACKET_TAG and length and not self.tags(end - length, end):
+                    return False
                 at = end
             return sound > 1
+        return False
+
+    def _is_sound(self, at: int) -> bool:
+        """Whether a whole packet with a known field starts here."""
+        with suppress(Malformed):
+            tag, length, end = read_field(self, at)
+            tags = self.tags(end - length, end) if tag == PACKET_TAG and end <= self.size else []
+            return any(tag >> 3 in _WIRE_TYPES for tag in tags)
         return False
 
     def is_cut(self, at: int) -> bool:
@@ -86,8 +94,8 @@ class Framing:
     def cut_compression(self, at: int) -> tuple[int, int] | None:
         """If the packet here is cut short inside compressed packets: their field's number, and their start."""
         with suppress(Malformed):
-            _, length, stop = read_field(self, at)
-            for tag, size, end in self._fields(stop - length, self.size):
+            first, length, stop = read_field(self, at)
+            for tag, size, end in self._fields(stop - length, self.size) if first == PACKET_TAG else ():
                 if tag & 7 == BYTES and tag >> 3 in COMPRESSIONS and stop >= end > self.size:
                     return tag >> 3, end - size
         return None

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...core.arrays import Columns
-from ...core.model import MAX_TIME_NS, Array, Thread
+from ...core.arrays import Columns, where
+from ...core.model import Array, Thread
 from ...core.numbering import integers
 from ..chrome.decoding import Decoder
 from ..chrome.legend import Legend, Place
@@ -17,7 +17,7 @@ from .args import event_args
 from .chunks import distinct_rows
 from .clocks import MONOTONIC
 from .events import TrackEvents
-from .placing import Placed
+from .placing import BAD_CLOCK, Placed
 from .schema import Event, EventType, Legacy
 
 _ONLY_FLOW = "-"
@@ -26,12 +26,15 @@ _PHASES = {~EventType.BEGIN: "B", ~EventType.END: "E", ~EventType.INSTANT: "i"}
 _WITH_ARGS = tuple(map(ord, "CMP"))
 _SCOPES = {1: "g", 2: "p"}
 _FLOW_IN, _FLOW_OUT = 1, 2
-_MAX_US = MAX_TIME_NS // 2000
+_MAX_US = 3 * 10**15
+"""Chrome JSON reads no later times."""
 _AT_ONCE = 1 << 13
 
 
 def emit_legacy(placed: Placed, events: TrackEvents, table: Columns) -> Sampled:
-    sampled = Sampled()
+    sampled, is_near = Sampled(), np.abs(events.time.take(table["event"]) // 1000) < _MAX_US
+    placed.out.located_problem(BAD_CLOCK, events.locator.take(table["event"][~is_near]))
+    table = where(table, is_near)
     for first in range(0, len(table["event"]), _AT_ONCE):
         rows, start, stop = (table[key][first : first + _AT_ONCE] for key in ("event", "start", "stop"))
         messages = placed.strings(rows, start, stop)[0].messages()
@@ -75,7 +78,7 @@ def _objects(placed: Placed, events: TrackEvents, legacy: Messages, rows: Array)
 
     for key, number in ("dur", Legacy.DURATION_US), ("tdur", Legacy.CPU_US):
         add(key, legacy.has(number), legacy.number(number).clip(-_MAX_US, _MAX_US))
-    add("tts", events.cpu.take(rows) >= 0, events.cpu.take(rows) // 1000)
+    add("tts", events.cpu.take(rows) >= 0, events.cpu.take(rows).clip(max=_MAX_US) // 1000)
     add_number("id", Legacy.ID, _hex)
     add_number("id2", Legacy.LOCAL_ID, lambda id: {"local": _hex(id)})
     add_number("id2", Legacy.GLOBAL_ID, lambda id: {"global": _hex(id)})

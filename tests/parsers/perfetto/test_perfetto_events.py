@@ -44,6 +44,7 @@ def test_args_of_every_shape(load):
         message(f10="old", f8=nested),
         message(f10="json", f9='{"a": [1]}'),
         message(f10="broken", f9="{"),
+        message(f10="deep", f9="[" * 900 + "]" * 900),
         message(f10="detail", f17=3),
     ]
     location = message(f1=2, f2="a.cc", f3="Run", f4=7)
@@ -55,6 +56,7 @@ def test_args_of_every_shape(load):
         "old": {"k": 0.5, "list": [True, "s"]},
         "json": {"a": [1]},
         "broken": "{",
+        "deep": "[" * 900 + "]" * 900,
         "detail": "why",
     }
     assert task.args == {"src_file": "a.cc", "src_func": "Run", "src_line": 7}
@@ -110,7 +112,7 @@ def test_legacy_counters_and_v8_samples_follow_chrome_json(load):
 
     profile = {"nodes": [{"id": 1, "callFrame": {"functionName": "tick"}}], "samples": [1, 1]}
     data = packet(f6=message(f1=[clock(3, 1000), clock(6, 51_000)])) + MAIN + legacy(60_000, "C", "heap", used=4)
-    data += legacy(61_000, "P", "Profile", data={"startTime": 10})
+    data += legacy(61_000, "P", "Profile", data={"startTime": 10}) + legacy(1 << 62, "C", "heap", used=5)
     trace = load(data + legacy(70_000, "P", "ProfileChunk", data={"cpuProfile": profile, "timeDeltas": [2, 3]}))
     assert [(each.start_ns, each.tid) for each in trace.events(where="kind:sample")] == [(62_000, 11), (65_000, 11)]
     assert [each.value for each in named(trace, "heap.used")] == [4]

@@ -76,8 +76,9 @@ def test_compression_has_limits(load, monkeypatch):
         lambda data: data[:1] + b"\xff\xff\xff\x7f" + data[5:],
         lambda data: bytes(9000),
         lambda data: b"a line of text\n" * 20,
+        lambda data: b"\x28" + b"\xff" * 9 + b"\x01\x07",
     ],
-    ids=["body", "length", "length past the end", "zeros", "text"],
+    ids=["body", "length", "length past the end", "zeros", "text", "large number"],
 )
 def test_damage_costs_only_its_packet(load, damage, sizes):
     packets = instants(1200)
