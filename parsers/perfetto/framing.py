@@ -12,6 +12,7 @@ MAX_PACKET_BYTES = 32 << 20
 
 _CONTROL_BYTE = re.compile(rb"[\0-\x08]")
 _PAGE_BYTES = 1 << 14
+_SHORT_PACKET_BYTES = 2 + 127
 _PROOF_PACKETS = 4
 _MAX_FIELDS = 256
 _WIRE_TYPES = {
@@ -45,9 +46,13 @@ class Framing:
     def find(self, start: int, stop: int) -> int | None:
         """The first place in a range from which sound packets follow one another."""
         for offset in range(start, min(stop, self.size), _PAGE_BYTES):
-            page, at = self.read(offset, min(offset + _PAGE_BYTES, stop)), -1
+            page, at, refused = self.read(offset, min(offset + _PAGE_BYTES, stop)), -1, set()
             while (at := page.find(PACKET_TAG, at + 1)) >= 0:
-                if self._is_sound(offset + at) and self.packets_follow(offset + at):
+                if (near := page[at : at + _SHORT_PACKET_BYTES]) in refused:  # junk often repeats
+                    continue
+                if not self._is_sound(offset + at):
+                    refused.update([near] if len(near) == _SHORT_PACKET_BYTES and near[1] < 128 else [])
+                elif self.packets_follow(offset + at):
                     return offset + at
         return None
 

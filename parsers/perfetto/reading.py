@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ..chrome.samples import Sampled, Samples
     from .kernel import Kernel
 
-_CHUNK_SCALE = 14
+_CHUNK_SCALE = 9
 """A chunk costs about 7 ms however small it is, for each kind of message in it takes some tens of numpy calls."""
 
 
@@ -114,15 +114,18 @@ class Reading:
             self._relied.add(self._kernel.add(chunks, work))
 
     def _emit(self, work: Work, relies: bool) -> list[Reliance]:
+        def emit_one(placed: Placed, emitted: _Emitted) -> None:
+            if "events" in placed.chunk.tables:
+                _emit_events(placed, emitted)
+            self._stacks.emit(placed)
+            emit_system(placed)
+            if relies:
+                emitted.reliances.append(placed.reliance)
+
         def emit(chunks: Sequence[Chunk], out: Sink) -> _Emitted:
             emitted = _Emitted([], [], [])
             for chunk in chunks:
-                placed = Placed(chunk, self._known, out)
-                if "events" in chunk.tables:
-                    _emit_events(placed, emitted)
-                self._stacks.emit(placed)
-                emit_system(placed)
-                emitted.reliances.extend([placed.reliance] * relies)
+                emit_one(Placed(chunk, self._known, out), emitted)
             return emitted
 
         chunks, self._waiting = self._waiting, []
@@ -145,7 +148,7 @@ def _scan(source: Source, batch_bytes: int, piece: Piece, out: Sink) -> Scanned[
     if first is None:
         return Scanned(None, None, ([], []))
     scan = Scan(source, first, batch_bytes, out)
-    chunks = [Decoder(batch, packets, scan.stream, out).decode() for batch, packets in scan.batches(piece.stop)]
+    chunks = scan.run(piece.stop, lambda batch, packets: Decoder(batch, packets, scan.stream, out).decode())
     return Scanned(first, scan.position, ([chunk for chunk in chunks if chunk.tables], scan.stream.inserts))
 
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import chain, pairwise, starmap
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .framing import MAX_PACKET_BYTES, PACKET_TAG, Framing
 from .schema import COMPRESSIONS
 from .stream import MAX_EXPANSION, MAX_INFLATED_BYTES, Insert, Stream, inflate
 
+T = TypeVar("T")
+
 BAD_PACKET = Problem(
     "bad_packet", f"A packet that is damaged, or larger than {MAX_PACKET_BYTES >> 20} MB, was skipped."
 )
@@ -25,6 +28,9 @@ BAD_COMPRESSION = Problem(
     f"Compressed packets are damaged, or unpack to over {MAX_INFLATED_BYTES >> 20} MB or {MAX_EXPANSION} times their "
     "size; those before that point were kept.",
 )
+
+_MAX_PACKETS = 60_000
+"""In a batch, whose memory follows them more than its bytes."""
 
 
 class Batch(NamedTuple):
@@ -40,6 +46,15 @@ class Batch(NamedTuple):
         lengths, bodies = self.wire.varints(self.starts + 1)
         return Strings(self.wire, self.starts, bodies, bodies + lengths).messages()
 
+    def part(self, start: int, stop: int) -> "Batch":
+        starts = self.starts[slice(*self.starts.searchsorted([start, stop]))] - start
+        return Batch(self.locator + start, Wire(memoryview(self.wire.data)[start:stop]), starts, stop - start)
+
+    def split(self) -> Iterator["Batch"]:
+        """Into equal parts of at most `_MAX_PACKETS`."""
+        step = math.ceil(len(self.starts) / math.ceil(len(self.starts) / _MAX_PACKETS))
+        return starmap(self.part, pairwise([0, *self.starts[step::step].tolist(), self.size]))
+
 
 class _Walk:
     """Goes through the file, or through what one packet unpacks to."""
@@ -54,22 +69,24 @@ class _Walk:
         """Of the packets that start before `stop`. Locators are the walk's own positions."""
         while (first := self.position) is not None and first < min(stop, self._framing.size):
             rest = min(stop, self._framing.size) - first
-            limit = first + math.ceil(rest / math.ceil(rest / batch_bytes))  # equal shares leave no small last one
-            wire = Wire(self._framing.read(first, limit + min(batch_bytes, MAX_RUN_FIELD_BYTES)))
-            steps: list[int] = []
-            parts, size = [], 0
-            while (at := self.position) is not None and at < limit:
-                starts, end = wire.run(PACKET_TAG >> 3, at - first, limit - first)
-                if len(starts):
-                    parts += [integers(steps), starts]
-                    steps, size, self.position = [], end, first + end
-                elif self._step(at):
-                    steps.append(at - first)
-                    size = (self.position or 0) - first
-            if size > wire.size:
-                wire = Wire(self._framing.read(first, first + size))
-            if size:
-                yield Batch(first, wire, np.concatenate([*parts, integers(steps)]), size)
+            share = math.ceil(rest / math.ceil(rest / batch_bytes))  # equal ones leave no small last one
+            yield from self._read(first, first + share)
+
+    def _read(self, first: int, limit: int) -> Iterable[Batch]:
+        wire = Wire(self._framing.read(first, limit + min(limit - first, MAX_RUN_FIELD_BYTES)))
+        steps: list[int] = []
+        parts, size = [], 0
+        while (at := self.position) is not None and at < limit:
+            starts, end = wire.run(PACKET_TAG >> 3, at - first, limit - first)
+            if len(starts):
+                parts += [integers(steps), starts]
+                steps, size, self.position = [], end, first + end
+            elif self._step(at):
+                steps.append(at - first)
+                size = (self.position or 0) - first
+        if size > wire.size:
+            wire = Wire(self._framing.read(first, first + size))
+        return Batch(first, wire, np.concatenate([*parts, integers(steps)]), size).split() if size else ()
 
     def _step(self, at: int) -> bool:
         """Move past what is here, and say whether it was a packet. One that `Wire.run` would take is taken."""
@@ -103,31 +120,39 @@ class Scan:
     def position(self) -> int | None:
         return self._walk.position
 
-    def batches(self, stop: int) -> Iterator[tuple[Batch, Messages]]:
-        for batch in self._walk.batches(stop, self._batch_bytes):
+    def run(self, stop: int, decode: Callable[[Batch, Messages], T]) -> list[T]:
+        """What `decode` makes of each batch. The columns of only one are held at a time."""
+
+        def decode_joined(batches: Iterable[Batch]) -> list[T]:
+            return [decode(batch, batch.packets()) for batch in _joined(batches, self._batch_bytes)]
+
+        def read(batch: Batch) -> list[T]:
             packets = batch.packets()
-            found = np.flatnonzero(np.logical_or(*(packets.tags == number << 3 | BYTES for number in COMPRESSIONS)))
+            found = np.concatenate([packets.find(number, BYTES) for number in COMPRESSIONS])
             if not len(found):
-                yield batch._replace(locator=batch.locator + self.stream.inserted), packets
-                continue
+                return [decode(batch._replace(locator=batch.locator + self.stream.inserted), packets)]
             found = found[np.argsort(packets.ends[found])]
             _, row, start, end = packets.strings_at(found)
             places = np.stack([packets.stop[row], start, end]) + batch.locator
-            yield from self._joined(self._spliced(batch, zip(*places.tolist(), packets.tags[found] >> 3, strict=True)))
+            compressions = (packets.tags[found] >> 3).tolist()
+            return decode_joined(self._spliced(batch, zip(*places.tolist(), compressions, strict=True)))
+
+        results = list(chain.from_iterable(map(read, self._walk.batches(stop, self._batch_bytes))))
         if self._walk.cut is not None and (cut := self._framing.cut_compression(self._walk.cut)):
-            size = self._framing.size
-            yield from self._joined(self._inflated(size, cut[1], min(size, cut[1] + MAX_PACKET_BYTES), cut[0], True))
+            (compression, start), size = cut, self._framing.size
+            results += decode_joined(
+                self._inflated(size, start, min(size, start + MAX_PACKET_BYTES), compression, True)
+            )
+        return results
 
     def _spliced(self, batch: Batch, compressed: Iterable[tuple[int, int, int, int]]) -> Iterator[Batch]:
         def part(start: int, stop: int) -> Batch:
-            starts = batch.starts[slice(*batch.starts.searchsorted([start, stop]))] - start
-            locator = batch.locator + start + self.stream.inserted
-            return Batch(locator, Wire(batch.wire.data[start:stop]), starts, stop - start)
+            return batch._replace(locator=batch.locator + self.stream.inserted).part(start, stop)
 
         done = 0
         for after, start, stop, compression in compressed:
             yield part(done, done := after - batch.locator)
-            yield from self._inflated(after, start, stop, int(compression))
+            yield from self._inflated(after, start, stop, compression)
         yield part(done, batch.size)
 
     def _inflated(self, after: int, start: int, stop: int, compression: int, is_cut: bool = False) -> Iterator[Batch]:
@@ -143,26 +168,28 @@ class Scan:
         for batch in walk.batches(len(data), self._batch_bytes):
             yield batch._replace(locator=locator + batch.locator)
 
-    def _joined(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Messages]]:
-        """Small neighbours become one."""
 
-        def join() -> tuple[Batch, Messages]:
-            wire = Wire(*(memoryview(each.wire.data)[: each.size] for each in waiting))
-            first = waiting[0].locator
-            batch = Batch(
-                first, wire, np.concatenate([each.starts + (each.locator - first) for each in waiting]), wire.size
-            )
-            waiting.clear()
-            return batch, batch.packets()
+def _joined(batches: Iterable[Batch], batch_bytes: int) -> Iterator[Batch]:
+    """Small neighbours become one."""
 
-        waiting: list[Batch] = []
-        for batch in batches:
-            if waiting and (
-                batch.locator != waiting[-1].locator + waiting[-1].size
-                or batch.locator + batch.size - waiting[0].locator > self._batch_bytes
-            ):
-                yield join()
-            if batch.size:
-                waiting.append(batch)
-        if waiting:
+    def join() -> Batch:
+        wire, first = Wire(*(memoryview(each.wire.data)[: each.size] for each in waiting)), waiting[0].locator
+        starts = np.concatenate([each.starts + (each.locator - first) for each in waiting])
+        waiting.clear()
+        return Batch(first, wire, starts, wire.size)
+
+    waiting: list[Batch] = []
+    packets = 0
+    for batch in batches:
+        packets += len(batch.starts)
+        if waiting and (
+            batch.locator != waiting[-1].locator + waiting[-1].size
+            or batch.locator + batch.size - waiting[0].locator > batch_bytes
+            or packets > _MAX_PACKETS
+        ):
+            packets = len(batch.starts)
             yield join()
+        if batch.size:
+            waiting.append(batch)
+    if waiting:
+        yield join()

@@ -19,6 +19,7 @@ MAX_RUN_FIELD_BYTES = 1 << 16
 
 _FEW_ROWS = 64
 """A round costs as much as stepping over this many fields one by one."""
+_MAX_VARINT_BYTES = 10
 _SHORT_BYTES = 16
 _ROWS_AT_ONCE = 1 << 14
 """So that a round's columns stay in the processor's cache."""
@@ -75,18 +76,15 @@ class Wire(Slices):
 
     def fields(self, at: Array) -> tuple[Array, Array, Array]:
         """`read_field` at each position. A malformed one ends beyond the data."""
-        first, second = self.bytes.take(at), self.bytes[1:].take(at)
-        is_long = first > 127
-        second *= is_long
-        tag = second.astype(np.uint32) << 7 | first & 127
-        start = at + (is_long.view(np.uint8) + 1)
-        if len(rows := (second > 127).nonzero()[0]):
-            tags, ends = self._long_varints(at.take(rows))
-            tag[rows], start[rows] = tags * (tags.view(np.uint64) <= MAX_TAG), np.minimum(ends, self.size)
+        first = self.bytes.take(at)
+        tag, start, kind = first.astype(np.uint32), at + 1, first & 7
+        if len(rows := (first > 127).nonzero()[0]):
+            upper, ends = self.varints(start.take(rows))
+            tags = (upper << 7 | first.take(rows) & 127) * (upper.view(np.uint64) <= MAX_TAG >> 7)
+            tag[rows], start[rows] = tags * (ends - start.take(rows) < _MAX_VARINT_BYTES), np.minimum(ends, self.size)
         value, end = self.varints(start)
-        kind = first & 7
-        lengths = (value * (kind == BYTES)).view(np.uint64)
-        end += np.minimum(lengths, _BEYOND, out=lengths).view(np.int64)
+        if len(rows := (kind == BYTES).nonzero()[0]):
+            end[rows] += np.minimum(value.take(rows).view(np.uint64), _BEYOND).view(np.int64)
         if len(rows := ((kind & 5 > 0) | (tag < 8)).nonzero()[0]):
             value[rows] = width = np.where(tag.take(rows) < 8, _BEYOND, _WIDTHS.take(kind.take(rows)))
             end[rows] = start.take(rows) + width
@@ -232,7 +230,8 @@ class Messages:
         large = (small == _LARGE_TAG).nonzero()[0]
         return small, large, self.tags.take(large)
 
-    def _find(self, number: int, kind: int) -> Array:
+    def find(self, number: int, kind: int) -> Array:
+        """The places in `tags` of the fields with this number and wire type."""
         if (tag := number << 3 | kind) not in self._found:
             small, large, large_tags = self._small_tags
             self._found[tag] = (small == tag).nonzero()[0] if tag < _LARGE_TAG else large[large_tags == tag]
@@ -240,7 +239,7 @@ class Messages:
 
     def _in_order(self, number: int, kind: int) -> Array:
         """Where most messages have one, putting each in its place is quicker than a sort."""
-        found = self._find(number, kind)
+        found = self.find(number, kind)
         if len(found) < 2 or ((rows := self.rows.take(found))[1:] >= rows[:-1]).all():
             return found
         if self.count // 4 < len(found) <= self.count:
@@ -258,19 +257,19 @@ class Messages:
 
     def has(self, number: int, kind: int = VARINT) -> Array:
         found = np.zeros(self.count, bool)
-        found[self.rows.take(self._find(number, kind))] = True
+        found[self.rows.take(self.find(number, kind))] = True
         return found
 
     def number(self, number: int, default: int = 0) -> Array:
         """Each message's varint; of several the last. The column may be read-only."""
-        found = self._find(number, VARINT)
+        found = self.find(number, VARINT)
         return self._column(found, self._values.take(found), default)
 
     def numbers(self, number: int, kind: int = VARINT) -> Numbers:
         """Packed or not. Fixed ones are given as their bits."""
         found = self._in_order(number, kind)
         row, value, end = self.rows.take(found), self._values.take(found), self.ends.take(found)
-        if len(self._find(number, BYTES)):
+        if len(self.find(number, BYTES)):
             strings = self.strings(number)
             if kind == VARINT:
                 packed = strings.packed()
@@ -296,7 +295,7 @@ class Messages:
 
     def string(self, *numbers: int) -> Strings:
         """One for each message: the first of these fields that it has, or an empty one."""
-        found = np.concatenate([self._find(number, BYTES) for number in reversed(numbers)])
+        found = np.concatenate([self.find(number, BYTES) for number in reversed(numbers)])
         _, _, start, stop = self.strings_at(found)
         return Strings(self.wire, np.arange(self.count), self._column(found, start, 0), self._column(found, stop, 0))
 
