@@ -42,6 +42,20 @@ class Reading(NamedTuple):
         return wrapped(self.value * self.unit_ns)
 
 
+class Snapshot(NamedTuple):
+    primary: int
+    readings: list[Reading]
+
+    @classmethod
+    def parse(cls, sequence: int, data: bytes) -> "Snapshot":
+        snapshot, readings = Message(data), []
+        for clock in snapshot.children(_CLOCKS)[:_MAX_CLOCKS]:
+            key = clock_key(sequence, clock.number(_ID) & 0xFFFFFFFF)
+            is_incremental = bool(clock.number(_IS_INCREMENTAL)) and clock.number(_ID) in _PRIVATE
+            readings.append(Reading(key, clock.number(_TIMESTAMP), clock.number(_UNIT_NS) or 1, is_incremental))
+        return cls(snapshot.number(_PRIMARY) & 0xFFFFFFFF, readings)
+
+
 class Clocks:
     def __init__(self) -> None:
         self.units_ns: dict[int, int] = {}
@@ -56,22 +70,16 @@ class Clocks:
     def own(self) -> int:
         return self._primary or BOOT
 
-    def add(self, sequence: int, snapshot: Message) -> list[Reading]:
+    def add(self, snapshot: Snapshot) -> None:
         """An incremental clock starts anew at each snapshot, so it is left to the caller."""
-        self._primary, self._has_snapshots = self._primary or snapshot.number(_PRIMARY) & 0xFFFFFFFF, True
-        readings = []
-        for clock in snapshot.children(_CLOCKS)[:_MAX_CLOCKS]:
-            key = clock_key(sequence, clock.number(_ID) & 0xFFFFFFFF)
-            is_incremental = bool(clock.number(_IS_INCREMENTAL)) and clock.number(_ID) in _PRIVATE
-            readings.append(Reading(key, clock.number(_TIMESTAMP), clock.number(_UNIT_NS) or 1, is_incremental))
-            self.units_ns[key] = readings[-1].unit_ns
-        plain = [(each.clock, each.ns) for each in readings if not each.is_incremental]
+        self._primary, self._has_snapshots = self._primary or snapshot.primary, True
+        self.units_ns |= {each.clock: each.unit_ns for each in snapshot.readings}
+        plain = [(each.clock, each.ns) for each in snapshot.readings if not each.is_incremental]
         for one, one_ns in plain:
             for other, other_ns in plain:
                 if one != other:
                     self._snapshots[one][other].append((one_ns, other_ns))
         self.__dict__.pop("_steps", None)
-        return readings
 
     def convert(self, clock: int, ns: Array) -> Array | None:
         """None if no way leads from this clock. A file with no snapshots has only one."""

@@ -24,6 +24,7 @@ from ..contract import Sink, Values
 from ..protobuf.lockstep import Messages, Strings
 from ..protobuf.message import BYTES, Message
 from .chunks import Chunk, distinct_rows
+from .clocks import Snapshot
 from .event_tables import put_events
 from .interned import put_entries
 from .scanning import BAD_PACKET, Batch
@@ -138,7 +139,8 @@ class Decoder:
         segments = list(map(Segment, *columns))
         for key, (wire, row, start, stop) in given:
             for number, data in zip(segment.take(row).tolist(), wire.slices(start, stop), strict=True):
-                setattr(segments[number], key, data)
+                own = segments[number]
+                setattr(own, key, Snapshot.parse(own.sequence, data) if key == "snapshot" else data)
         self._chunk.put_packed(self._out, "segments", segments)
         return segment
 

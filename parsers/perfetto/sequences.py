@@ -19,7 +19,7 @@ from ...core.model import Problem
 from ..contract import Sink
 from ..protobuf.message import Message
 from .chunks import Chunk
-from .clocks import MONOTONIC, TRACE_CLOCK, Clocks, clock_key, wrapped
+from .clocks import MONOTONIC, TRACE_CLOCK, Clocks, Snapshot, clock_key, wrapped
 from .schema import Descriptor, Event, Packet
 from .stream import Stream
 
@@ -59,7 +59,7 @@ class Segment(msgspec.Struct, array_like=True, gc=False):
     clears: bool
     drops: bool
     defaults: bytes | None = None
-    snapshot: bytes | None = None
+    snapshot: Snapshot | None = None
     thread: bytes | None = None
 
 
@@ -83,6 +83,9 @@ def _defaults(data: bytes) -> _Defaults:
         timebase.text(_TIMEBASE_NAME) or _COUNTERS.get(timebase.number(_COUNTER)) or timebase.child(_TRACEPOINT).text(1)
     )
     return _Defaults(defaults.number(Packet.CLOCK) & 0xFFFFFFFF, tracks, sampled or "samples")
+
+
+_thread = lru_cache(maxsize=1 << 10)(Message)
 
 
 class _Scale(NamedTuple):
@@ -148,17 +151,18 @@ class Sequences:
         if segment.defaults is not None:
             state.defaults = _defaults(segment.defaults)
         if segment.snapshot is not None:
-            self._restart_clocks(state, segment.sequence, Message(segment.snapshot))
+            self._restart_clocks(state, segment.snapshot)
         if segment.thread is not None:
-            thread = Message(segment.thread)
+            thread = _thread(segment.thread)
             state.thread = True, thread.number(Descriptor.PID), thread.number(Descriptor.TID)
             state.times[DELTA_US] = thread.number(Descriptor.REFERENCE_US, state.times[DELTA_US])
             if thread.has(Descriptor.REFERENCE_CPU_US):
                 state.counts[None] = thread.number(Descriptor.REFERENCE_CPU_US)
         return state
 
-    def _restart_clocks(self, state: _State, sequence: int, snapshot: Message) -> None:
-        readings = self._clocks.add(sequence, snapshot)
+    def _restart_clocks(self, state: _State, snapshot: Snapshot) -> None:
+        self._clocks.add(snapshot)
+        readings = snapshot.readings
         partners = [each for each in readings if not each.is_incremental]
         partner = min(partners, key=lambda each: (each.clock != self._clocks.own, each.clock >> 32), default=None)
         for each in readings:
