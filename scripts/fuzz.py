@@ -1,11 +1,15 @@
 #!/usr/bin/env python3
-"""Fuzz one parser with atheris: `uv run --with atheris scripts/fuzz.py FORMAT [SECONDS]`.
+"""Fuzz one parser with atheris: `uv run --with atheris scripts/fuzz.py FORMAT [SECONDS] [OPTIONS]`.
 
 FORMAT is a trace format, or elf, symbol-table, filter, range or rule. The seeds come from tests/traces. Any input must
 give a result or a one-line TraceError. Anything else, a hang and runaway memory included, is a finding: the first input
 of each kind is kept with its traceback, the run goes on, and its exit status is 1.
+
+Building an index and asking it questions costs many times what reading does. For many inputs in little time, use
+`--index-every 50 --bytes 4096`: the others go through the reader alone.
 """
 
+import argparse
 import gzip
 import os
 import re
@@ -19,6 +23,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -64,6 +69,8 @@ SPANS = b'[{"ph":"X","name":"a","ts":1,"dur":5,"args":{"n":7}},{"ph":"X","name":
 class Seed(NamedTuple):
     content: bytes
     run: Callable[[bytes], object]
+    read: Callable[[bytes], object] | None = None
+    """The first step of `run` alone."""
 
 
 class Hang(BaseException):
@@ -92,13 +99,14 @@ def mutate_protobuf(data: bytes, random: Random, depth: int = 0) -> bytes:
     )
 
 
-def mutate(data: bytes, _max_size: int, seed: int) -> bytes:
+def mutate(options: argparse.Namespace, data: bytes, _max_size: int, seed: int) -> bytes:
     """An execution is slow, so make many changes at once, mostly to whole values. Byte 0 names the seed."""
     random, content = Random(seed), bytearray(data[1:])
-    if sys.argv[1] in ("perfetto", "pprof") and random.random() < 0.8:
+    limit = min(max(options.bytes, len(content)), MAX_BYTES)
+    if options.target in ("perfetto", "pprof") and random.random() < 0.8:
         for _ in range(random.choice((1, 4, 16, 40))):
             content = bytearray(mutate_protobuf(bytes(content), random))
-        return (data[:1] + content)[: MAX_BYTES + 1]
+        return (data[:1] + content)[: limit + 1]
     is_binary, is_json = content.count(0, 0, 2000) > 40, b'":' in content[:2000]
     for _ in range(random.choice((1, 2, 4, 8, 16, 40))):
         choice, at = random.random(), int(len(content) * random.random() ** random.choice((1, 1, 3)))
@@ -120,10 +128,27 @@ def mutate(data: bytes, _max_size: int, seed: int) -> bytes:
             content[found.start() : found.end()] = bytes(other[0])
     if random.random() < 0.15:  # a long run of one thing shows up quadratic time and deep recursion
         at, size = random.randrange(len(content) + 1), random.choice((1, 1, 2, 3, 8, 24, 80))
-        content[at:at] = content[at : at + size] * (max(MAX_BYTES - len(content), 0) // size)
+        content[at:at] = content[at : at + size] * (max(limit - len(content), 0) // size)
     if random.random() < 0.05:
         del content[random.randrange(len(content) + 1) :]
-    return (data[:1] + content)[: MAX_BYTES + 1]
+    return (data[:1] + content)[: limit + 1]
+
+
+def read(path: Path, format: str) -> None:
+    from tracedive.index.budget import Budget
+    from tracedive.index.building.interning import Tables
+    from tracedive.index.building.tasks import TaskRunner
+    from tracedive.index.origin import local_origin, open_input
+    from tracedive.index.requests import Request
+    from tracedive.parsers.registry import find_reader
+
+    origin = local_origin(Request(str(path), format))
+    assert origin
+    with tempfile.TemporaryDirectory(dir=path.parent) as name:
+        input = open_input(origin, folder := Path(name))
+        runner = TaskRunner(folder, Budget.for_machine(1), input.size, lambda _: None, Tables(folder))
+        find_reader(input, format)(input).read(runner)
+        runner.collect()
 
 
 def question(path: Path, format: str | None = None, symbols: tuple[Path, ...] = ()) -> None:
@@ -141,6 +166,8 @@ def question(path: Path, format: str | None = None, symbols: tuple[Path, ...] = 
                     trace.stats(kind)
             with suppress(TraceError):  # there may be no samples
                 trace.top()
+            with suppress(TraceError):  # or no times
+                trace.summary()
     finally:
         shutil.rmtree(index.path.parent)
 
@@ -149,20 +176,26 @@ def plain(path: Path) -> bytes:
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
-def trace_seeds(format: str, scratch: Path) -> list[Seed]:
-    """A folder gives a seed for each of its files."""
+def trace_seeds(format: str, scratch: Path, size: int) -> list[Seed]:
+    """A folder gives a seed for each of its files. A file is cut to `size`, unless it would then not open."""
     from tracedive.analysis import TraceError
     from tracedive.parsers.registry import reader_named
 
     def seed(trace: Path, file: Path, content: bytes) -> Seed:
-        def run(data: bytes) -> None:
+        def run(step: Callable[[Path, str], None], data: bytes) -> None:
             file.write_bytes(data)
             try:
-                question(trace, format)
+                step(trace, format)
             finally:
-                file.write_bytes(content)
+                if file != trace:
+                    file.write_bytes(content)
 
-        return Seed(content, run)
+        start = content
+        with suppress(TraceError):
+            if len(content) > size:
+                run(read, content[:size])
+                start = content[:size]
+        return Seed(start, partial(run, question), partial(run, read))
 
     reader_named(format)
     seeds = []
@@ -218,27 +251,32 @@ def expression_seeds(target: str, scratch: Path) -> list[Seed]:
 
 
 class Campaign:
-    def __init__(self, target: str, seconds: float, scratch: Path) -> None:
-        make = symbol_seeds if target in ("elf", "symbol-table") else trace_seeds
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        target, self.options = options.target, options
+        make = symbol_seeds if target in ("elf", "symbol-table") else partial(trace_seeds, size=options.bytes)
         self.seeds = (expression_seeds if target in EXPRESSIONS else make)(target, scratch)[:256]
-        self.target, self.scratch, self.deadline = target, scratch, time.monotonic() + seconds
-        self.executions, self.results, self.kinds = 0, 0, set[str]()
+        self.target, self.scratch, self.deadline = target, scratch, time.monotonic() + options.seconds
+        self.executions, self.results, self.answers, self.kinds = 0, 0, 0, set[str]()
 
     def execute(self, data: bytes) -> None:
         from tracedive.analysis import TraceError
 
         # atheris keeps the arrays that instrumented code compares, so a long run ends before it would meet the cap
         is_full = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10 > MAX_MEMORY_BYTES * 0.7
-        if is_full or time.monotonic() > self.deadline:
-            print(f"{self.target}: {self.executions} executions, {self.results} results, {len(self.kinds)} findings")
+        if is_full or time.monotonic() > self.deadline or self.executions == self.options.inputs:
+            counts = f"{self.executions} inputs, {self.results} opened, {self.answers} answered questions"
+            print(f"{self.target}: {counts}, {len(self.kinds)} findings, {time.process_time():.0f} s of CPU")
             sys.stdout.flush()
             shutil.rmtree(self.scratch)
             os._exit(bool(self.kinds))  # libFuzzer never returns
         self.executions += 1
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_S)
         try:
-            self.seeds[sum(data[:1]) % len(self.seeds)].run(data[1:])
+            seed = self.seeds[sum(data[:1]) % len(self.seeds)]
+            step = seed.read if seed.read and self.executions % self.options.index_every else seed.run
+            step(data[1:])
             self.results += 1
+            self.answers += step is seed.run
         except (Exception, Hang) as error:
             if not isinstance(error, TraceError) or "\n" in str(error):
                 self.record(error, data[1:])
@@ -262,25 +300,31 @@ def give_up(*_: object) -> None:
     raise Hang
 
 
-def main(target: str, seconds: str = "60") -> None:
+def main(options: argparse.Namespace) -> None:
     scratch = Path(tempfile.mkdtemp(prefix="fuzz-"))
     os.environ.update(TRACEDIVE_CACHE_DIR=str(scratch / "cache"), OPENBLAS_NUM_THREADS="1")
     warnings.simplefilter("error", RuntimeWarning)  # numpy's word of an overflow
     signal.signal(signal.SIGPROF, give_up)
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-    watched = ["analysis/*.py"] if target in EXPRESSIONS else ["parsers/**/*.py", "analysis/symbols/*.py"]
-    files = [file.relative_to(ROOT).with_suffix("") for pattern in watched for file in ROOT.glob(pattern)]
-    with atheris.instrument_imports(include=[".".join(("tracedive", *file.parts)) for file in files]):
-        campaign = Campaign(target, float(seconds), scratch)
+    # atheris instruments whole packages, less the modules that it is told to leave out.
+    watched = ("analysis",) if options.target in EXPRESSIONS else ("parsers", "analysis/symbols")
+    files = [file.relative_to(ROOT).with_suffix("") for file in ROOT.glob("[a-z]*/**/*.py")]
+    others = [".".join(("tracedive", *file.parts)) for file in files if not str(file).startswith(watched)]
+    with atheris.instrument_imports(include=["tracedive"], exclude=others):
+        campaign = Campaign(options, scratch)
         (corpus := scratch / "corpus").mkdir()
         for number, seed in enumerate(campaign.seeds):
             (corpus / str(number)).write_bytes(bytes([number]) + seed.content)
-        options = [f"-max_len={MAX_BYTES + 1}", "-verbosity=0", "-cross_over=0", "-mutate_depth=2", "-reduce_inputs=0"]
-        atheris.Setup([sys.argv[0], *options, str(corpus)], campaign.execute, custom_mutator=mutate)
+        flags = [f"-max_len={MAX_BYTES + 1}", "-verbosity=0", "-cross_over=0", "-mutate_depth=2", "-reduce_inputs=0"]
+        atheris.Setup([sys.argv[0], *flags, str(corpus)], campaign.execute, custom_mutator=partial(mutate, options))
         atheris.Fuzz()
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("target", metavar="FORMAT")
+    parser.add_argument("seconds", metavar="SECONDS", nargs="?", type=float, default=60)
+    parser.add_argument("--inputs", type=int, metavar="N", help="stop after this many")
+    parser.add_argument("--index-every", type=int, default=1, metavar="N", help="only read the inputs in between")
+    parser.add_argument("--bytes", type=int, default=MAX_BYTES, metavar="N", help="cut the seeds to this size")
+    main(parser.parse_args())
