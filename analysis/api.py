@@ -139,16 +139,25 @@ class Trace(Symbolized):
         range: str | None = None,
         where: str | None = None,
     ) -> list[Row]:
-        """What changed from `old` to this trace, biggest first."""
+        """What changed from `old` to this trace, biggest first. `per` is `run`, `second`, `instance` or a name."""
         found = self._query(range, where).diff(
             old._query(range, where), kind_named(kind) if kind else None, by, per=per
         )
         return list(found.rows(sort, top))
 
+    def histograms(
+        self, old: "Trace", name: str, *, period: bool = False, range: str | None = None, where: str | None = None
+    ) -> dict[str, Any]:
+        """The durations of a name, or each `period`, in `old` and in this trace, in the same buckets."""
+        from .tables.histograms import compare_histograms
+
+        return compare_histograms(old._query(range, where), self._query(range, where), name, period)
+
     def check(
         self,
         *rules: str,
         base: "Trace | None" = None,
+        per: str = "run",
         range: str | None = None,
         where: str | None = None,
         allow_missing: bool = False,
@@ -157,7 +166,7 @@ class Trace(Symbolized):
         from .tables.rules import check, parse_rule
 
         old = base._query(range, where) if base else None
-        return check(list(map(parse_rule, rules)), self._query(range, where), old, allow_missing)
+        return check([parse_rule(rule, per) for rule in rules], self._query(range, where), old, allow_missing)
 
     def events(
         self,

@@ -120,13 +120,15 @@ def change_columns(kind: "StatKind") -> list[ShownColumn]:
 
     def signed(key: str, row: Row) -> str:
         delta = row[f"delta_{key}"]
-        return f"{'+' if delta > 0 else ''}{format_value(key, delta)}" if delta else ""
+        is_rate = isinstance(delta, float) and key in ("count", "points", "switches")
+        text = format_short(delta) if is_rate else format_value(key, delta)
+        return f"{'+' if delta > 0 else ''}{text}" if delta else ""
 
     def relative(row: Row) -> str:
         if row["change"] in ("new", "vanished"):
             return str(row["change"])
         old, delta = row[f"old_{first}"], row[f"delta_{first}"]
-        return f"{delta / abs(old):+.0%}" if old and delta else ""
+        return f"{delta / abs(old):+.0%}" if old and abs(delta / old) > 0.005 else ""
 
     columns = [ShownColumn(f"Δ {measure_name(key)}", measure_name(key), partial(signed, key)) for key in keys]
     columns.insert(1, ShownColumn("change", "change", relative))

@@ -57,9 +57,12 @@ def _facts(tab: Tab, state: str) -> tuple[Line, Line]:
         else format_duration(end - start)
     )
     scoped = []
-    if context.base and tab.is_comparing:
+    if context.base and tab.sides:
         base = shorten(context.base.loading.request.title, 16)
-        scoped.append({"difference": f"against {base}", "old": f"old {base}", "new": "new"}[context.side])
+        scoped.append({"difference": f"against {base}", "old": f"old {base}", "new": "new"}[tab.side])
+        in_tree = tab.current in (tab.views.calls, tab.views.flame)  # Stats says it in a heading
+        if in_tree and tab.side == "difference" and context.per not in ("run", "instance"):
+            scoped[-1] += f" per {shorten(context.per, 12)}"
     if scope.has_range:
         scoped.append(f"{format_time(start - header.start_ns, max((end - start) // 10, 1))}..+{length}")
     if scope.tracks is not None:

@@ -22,15 +22,17 @@ class Change(NamedTuple):
 
 
 class Difference:
-    """`new` and `old` are the roots of the same readings of two trees."""
+    """`new` and `old` are the roots of the same readings of two trees. Old times are multiplied by `stretch`."""
 
-    def __init__(self, new: list[Branches], old: list[Branches]) -> None:
+    def __init__(self, new: list[Branches], old: list[Branches], stretch: float = 1) -> None:
+        self._stretch = stretch
         self._old: dict[Branches, Branches | None] = dict(zip(new, old, strict=True))
         self._by_label: dict[Branches, dict[str, int]] = {}
 
     def change(self, branch: Branch) -> Change:
         old = self._counterpart(branch)
-        (total, own), (old_total, old_own) = _measures(branch), _measures(old) if old else (0, 0)
+        total, own = _measures(branch)
+        old_total, old_own = (each * self._stretch for each in (_measures(old) if old else (0, 0)))
         return Change(old_total, total - old_total, own - old_own, not old)
 
     def _counterpart(self, branch: Branch) -> Branch | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,23 @@ from ...core.numbering import number
 from ..symbolized import Symbolized
 from .kinds import FUNCTIONS, SPANS, GroupedRows, Statistics, StatKind
 from .matching import matched
-from .statistics import STATE_COLUMNS
+from .run_length import SUMS, run_lengths
 from .table import Order, Row, Table, by_column, measure_name
 
 _NOT_ADDED = {"min": np.minimum, "max": np.maximum}
-_SUMS = {"total_ns", "self_ns", "count", "points", *STATE_COLUMNS}
+UNITS = ("run", "second", "instance")
+"""What sums can be per, besides a name."""
 
 
-def units_of(kind: StatKind) -> tuple[str, ...]:
-    """What sums can be compared per. Samples are shares already."""
-    return ("run", "second", "instance") if kind is SPANS else ("run",) if kind is FUNCTIONS else ("run", "second")
+def can_be_per(kind: StatKind, per: str) -> bool:
+    """Samples are shares already, and only spans have both sums and instances."""
+    return per == "run" or (kind is SPANS if per == "instance" else kind is not FUNCTIONS)
+
+
+def require_per(kind: StatKind, per: str) -> None:
+    if not can_be_per(kind, per):
+        why = "are compared as shares of their own run" if kind is FUNCTIONS else "can be per second or per a name"
+        raise TraceError(f"{kind.name} {why}, not per {per}")
 
 
 class _InModule(NamedTuple):
@@ -53,28 +61,30 @@ class Comparison(GroupedRows):
     trace: Symbolized
     kind: StatKind
     per: str = "run"
-    """Sums are of the whole run, or divided by the seconds in its scope, or by the row's count."""
+    """Sums are of the whole `run`, or divided by the row's own count (`instance`), or else by `run_length`."""
 
     def __post_init__(self) -> None:
-        if self.per not in (units := units_of(self.kind)):
-            raise TraceError(f"{self.kind.name} can be compared per {' or '.join(units)}, not per {self.per}")
+        require_per(self.kind, self.per)
+
+    @cached_property
+    def lengths(self) -> tuple[float, float] | None:
+        """Of the old run and the new, if sums are divided by them."""
+        return None if self.per in ("run", "instance") else run_lengths(self.old, self.new, self.per)
 
     def parts(self) -> Iterator[Table]:
+        old_length, new_length = self.lengths or (None, None)
         for old, new in matched(self.old.parts(), self.new.parts(), self.trace.index.path.parent):
-            yield _compare(self._divided(old, self.old), self._divided(new, self.new), self.kind)
+            yield _compare(self._divided(old, old_length), self._divided(new, new_length), self.kind)
 
-    def _divided(self, table: Table, side: Statistics) -> Table:
+    def _divided(self, table: Table, length: float | None) -> Table:
         if self.per == "run":
             return table
-        start, end = side.scope.limits(side.trace.index)
-        if self.per == "second" and start == end:
-            raise TraceError("a run of no length has nothing per second")
-        divisor = (end - start) / 1e9 if self.per == "second" else table.columns["count"]
+        divisor = length or table.columns["count"]
         columns = dict(table.columns)
-        for key in _SUMS & columns.keys():
+        for key in SUMS & columns.keys():
             if key.endswith("_ns"):
                 columns[key] = np.rint(columns[key].astype(np.float64) / divisor).astype(np.int64)
-            elif self.per == "second":
+            elif length:
                 columns[key] = columns[key] / divisor
         return replace(table, columns=columns)
 

@@ -10,6 +10,8 @@ from .. import options as shared
 EXAMPLES = """
   tracedive check trace.json --rule 'max(Frame) < 50ms' 'count(GC) <= 3'
   tracedive check new.json --base old.json --rule 'p99(Layout) <= base + 10%'
+  tracedive check new.json --base old.json --rule 'total(Layout) per Frame <= base + 5%'
+  tracedive check boot.strace --range ..@ready --rule 'duration() < 2s' 'lost() < 50ms'
   tracedive check run.syscap --rule 'period_p99(DidRenderFrame) < 20ms'
   tracedive check perf.data --rule 'self(memcpy) < 5%'"""
 
@@ -18,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_trace(parser)
     parser.add_argument("--base", metavar="OLD", help="the trace that `base` in a rule stands for")
     parser.add_argument("--rule", required=True, nargs="+", action="extend", help="STATISTIC(NAME) < LIMIT")
+    parser.add_argument("--per", default="run", metavar="UNIT", help="of all sums: second, instance or a name")
     parser.add_argument("--allow-missing", action="store_true", help="check a trace that is cut short or has gaps")
     shared.add_scope(parser)
     shared.add_output(parser, top=None)
@@ -28,7 +31,7 @@ def run(options: Namespace) -> int:
     from ..opening import open_one_of_two
     from ..output import open_output
 
-    rules = list(map(parse_rule, options.rule))
+    rules = [parse_rule(rule, options.per) for rule in options.rule]
     trace = open_one_of_two(options, *options.traces)
     base = open_one_of_two(options, options.base) if options.base else None
     with suppress(BrokenPipeError), open_output(options, trace.index, *([base.index] if base else [])) as out:
@@ -47,4 +50,6 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
     texts = {key: format_value(f"_{row['unit']}", row[key]) for key in ("value", "limit", "base")}
     if texts["value"] == texts["limit"] and row["value"] != row["limit"]:
         texts |= {key: f"{row[key]:,} {row['unit']}".rstrip() for key in ("value", "limit")}
+    if row["per"] != "run":
+        texts["value"] += "/s" if row["per"] == "second" else f"/{row['per']}"
     return texts | {"result": "ok" if row["passed"] else "FAILED", "rule": row["rule"]}

@@ -64,6 +64,7 @@ class Theme:
         self.accent = Style({256: 32, 16: 6}.get(colours), bold=True)
         self.warning = Style({256: 166, 16: 1}.get(colours), bold=True)
         self.good = Style({256: 34, 16: 2}.get(colours), bold=True)
+        self.bad = Style({256: 160, 16: 1}.get(colours), bold=True)
         self.cursor = Style(15, 160 if colours == 256 else 1, bold=True) if colours else HEADING._replace(reverse=True)
         self.match = Style(0, 226 if colours == 256 else 11) if colours else Style(underline=True, reverse=True)
         if colours == 256:

@@ -10,7 +10,7 @@ from ...analysis.marks.storage import load_marks
 from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter
 from ...analysis.scope.naming_hint import common_names
-from ...analysis.tables.comparison import units_of
+from ...analysis.tables.comparison import UNITS, require_per
 from ...analysis.tables.grouping import GROUPINGS
 from ...analysis.tables.kinds import SPANS
 from ...analysis.tables.table import measure_name
@@ -186,8 +186,11 @@ def _diff(session: Session, side: str) -> None:
 
 
 def _per(session: Session, unit: str) -> None:
-    session.tab.switch(stats := session.tab.views.stats)
-    stats.compare_per(unit)
+    tab = session.tab
+    tab.context.compare_per(unit or "run")
+    if unit == "instance" or tab.current not in (tab.views.calls, tab.views.flame):
+        tab.switch(tab.views.stats)
+        require_per(tab.views.stats.kind, tab.context.per)
 
 
 def _stacks(session: Session, text: str) -> None:
@@ -283,7 +286,12 @@ COMMANDS = {
     ),
     "base": Command("FILE", "compare with this trace; alone, stop", _base, files),
     "diff": Command("SIDE", "with a base trace: difference, new or old", _diff, lambda *_: list(SIDES)),
-    "compare": Command("UNIT", "a difference per run, second or instance", _per, lambda *_: list(units_of(SPANS))),
+    "compare": Command(
+        "UNIT",
+        "a difference per run, second, instance, or a name such as Frame",
+        _per,
+        lambda *at: [*UNITS, *_names(*at)],
+    ),
     "w": Command(
         "FILE",
         "cut the selected range, or the scope, as Chrome JSON; :w! replaces",

@@ -43,6 +43,7 @@ def reopening_command(tab: Tab, request: Request) -> list[str]:
     commands = [
         *(f"{name} {_words(paths)}" for name, paths in (("threads", spec.only), ("hide", spec.hidden)) if paths),
         *(f"stacks {transform}" for transform in spec.transforms),
+        *([f"compare {context.per}"] if context.per != "run" else []),
         *([f"diff {context.side}"] if context.side != SIDES[0] else []),
         *tab.current.settled().commands(),
     ]

@@ -131,7 +131,7 @@ class Tab:
     def compare_with(self, base: Base | None) -> None:
         if self.context.base:
             self.context.base.loading.close()
-        self.context.base, self.context.side = base, SIDES[0]
+        self.context.base, self.context.side, self.context.per = base, SIDES[0], "run"
 
     def subject(self) -> Subject:
         return self.current.settled().need_subject()
@@ -207,14 +207,24 @@ class Tab:
     def do_difference(self, count: int) -> None:
         if not self.context.base:
             raise TraceError("there is nothing to compare with: use --base OLD, or :base FILE")
-        if self.is_comparing:
-            self.context.side = cycled(SIDES, self.context.side, count)
+        if sides := self.sides:
+            self.context.side = cycled(sides, self.side, count)
         else:
             self.switch(self.views.stats)
 
     @property
-    def is_comparing(self) -> bool:
-        return bool(self.context.base) and isinstance(self.current, StatsView | TreeView)
+    def sides(self) -> tuple[str, ...]:
+        """Those that the current view can show. A list of events is always the new trace's."""
+        view, views = self.current, self.views
+        if not self.context.base:
+            return ()
+        if view is views.periods or (view is views.events and views.events.has_histogram):
+            return SIDES[:2]
+        return SIDES if isinstance(view, StatsView | TreeView) else ()
+
+    @property
+    def side(self) -> str:
+        return self.context.side if self.context.side in self.sides else SIDES[0]
 
     def do_explain(self, count: int) -> None:
         self.explain(self.subject())

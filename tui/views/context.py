@@ -14,11 +14,17 @@ from ...analysis.scope.filter_syntax import quote
 from ...analysis.scope.selection import LISTED_KINDS, Scope, compiled, possible_tracks
 from ...analysis.scope.time_range import parse_range, range_text
 from ...analysis.symbolized import Symbolized
+from ...analysis.tables.comparison import UNITS
+from ...analysis.tables.histograms import Histograms, overlay
+from ...analysis.tables.kinds import SPANS
+from ...analysis.tables.run_length import run_lengths
 from ...analysis.timeline.busy import busy_of
 from ...analysis.timeline.groups import Groups, Spot
 from ...core.errors import TraceError
 from ...core.model import Kind
+from ...index.reading.ranking import Ranking
 from ...index.reading.store import Index, kept_on_index
+from ..draw.histograms import BUCKET_CELLS
 from ..draw.styles import Theme
 from ..state.jobs import Pending, Queries
 from ..state.loading import Loading
@@ -136,6 +142,8 @@ class Context:
     base: Base | None = None
     side: str = SIDES[0]
     """Which of `SIDES` the Stats, Calls and Flame views show, if there is a base."""
+    per: str = "run"
+    """What the sums of a difference are divided by."""
     search: str = ""
     """The last one, as it was typed."""
     highlight: str = ""
@@ -211,6 +219,29 @@ class Context:
         """The base, while the difference is shown."""
         return self._base_side(self.base) if self.base and self.side == "difference" else None
 
+    @property
+    def overlaid_side(self) -> Query | None:
+        """The base, for views that list only the new trace's events, under both histograms."""
+        return self._base_side(self.base) if self.base and self.side != "new" else None
+
+    def compare_per(self, per: str) -> None:
+        if not self.base:
+            raise TraceError("this is for the difference from a base trace: use --base OLD, or :base FILE")
+        self.per, self.side = per, SIDES[0]
+        if (lengths := self.run_lengths()) and per not in UNITS:
+            self.say(f"{per}: {lengths[0]:,} in the base, {lengths[1]:,} in this trace")
+
+    def run_lengths(self) -> tuple[float, float]:
+        """Of the base and of this trace, in what the difference is per."""
+        if not (base := self.compared_side) or self.per in ("run", "instance"):
+            return 1, 1
+        key = (base.stats(SPANS), self.shown_side.stats(SPANS), self.per)
+        return self.queries.need("counting", key, partial(run_lengths, *key), patient=True)
+
+    def overlaid(self, old: Ranking, new: Ranking) -> Histograms:
+        key = (old, new, max((self.width - 2) // BUCKET_CELLS, 2))
+        return self.queries.need("histograms", key, partial(overlay, *key), patient=True)
+
     def _base_side(self, base: Base) -> Query:
         """The scope as it applies to the base: a range by its own text, and tracks by their names."""
         old, own = base.trace, self.scope
@@ -227,9 +258,11 @@ class Context:
 
     # Searching
 
-    def listing(self, label: str, scope: Scope, order: str, kinds: tuple[Kind, ...]) -> Listing:
+    def listing(
+        self, label: str, scope: Scope, order: str, kinds: tuple[Kind, ...], index: Index | None = None
+    ) -> Listing:
         """One whose long first pass has been made."""
-        key = (self.trace.index, scope, order, kinds)
+        key = (index or self.trace.index, scope, order, kinds)
         return self.queries.need(label, key, partial(_counted, *key), patient=True)
 
     def match(

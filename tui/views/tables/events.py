@@ -21,11 +21,11 @@ from ....core.units import format_duration, format_number, format_time
 from ....index.reading.args import encoded_args
 from ....index.reading.search import ids_at, search_rows
 from ....index.reading.store import Index
-from ...draw.bars import columns
 from ...draw.details import event_status
+from ...draw.histograms import draw_histogram, draw_overlaid
 from ...draw.labels import abbreviate
-from ...draw.line import Line, facts, overlay, restyle
-from ...draw.styles import BOLD, DIM, Theme
+from ...draw.line import Line, facts
+from ...draw.styles import BOLD, DIM
 from ...state.jobs import Pending
 from ..context import Context, Subject
 from ..view import ShowEvent
@@ -35,7 +35,6 @@ _STRETCH = 2048
 _ORDERS = {"start": "time", "duration": "duration", "self": "self"}
 _KIND_TERMS = {Kind.INSTANT: "instant", Kind.COUNTER: "counter", Kind.SAMPLE: "sample"}
 _LASTING = ((Kind.SPAN,), (Kind.ACTIVITY,))
-_HISTOGRAM_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,25 @@ class EventsView(TableView[EventsState]):
     @property
     def scope(self) -> Scope:
         return self.context.scope.narrowed(self.state.of.term) if self.state.of else self.context.scope
+
+    @property
+    def has_histogram(self) -> bool:
+        return bool(self.state.of) and self.state.kinds in _LASTING
+
+    def _of_base(self) -> Listing | None:
+        """The same instances in the base, longest first."""
+        if not (self.state.of and (base := self.context.overlaid_side)):
+            return None
+        order = "duration" if self.has_histogram else "time"
+        scope = base.scope.narrowed(self.state.of.term)
+        return self.context.listing("listing the base", scope, order, self.state.kinds, base.index)
+
+    def _why_empty(self) -> str:
+        if self.state.of and (old := self._of_base()):
+            return (
+                f"Only the base has {shorten(self.state.of.name, 60)}, × {len(old):,}. In Stats, D shows its figures."
+            )
+        return "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it."
 
     def listing(self) -> Listing:
         return self.context.listing("listing", self.scope, _ORDERS[self.state.sort], self.state.kinds)
@@ -135,7 +153,7 @@ class EventsView(TableView[EventsState]):
             state.sort,
             state.reverse != (state.sort == "start"),
             self._heading(listing, state.of) if state.of and len(listing) else (),
-            "This trace has no events." if self.scope == Scope() else "No events are in scope. U resets it.",
+            "" if len(listing) else self._why_empty(),
             name_cells=24,
             fit_name=_start_of if state.of and not is_one_name else _detail_first if state.of else shorten,
         )
@@ -149,8 +167,9 @@ class EventsView(TableView[EventsState]):
 
     def _heading(self, listing: Listing, of: Subject) -> list[Line]:
         count, width = f"× {format_number(len(listing))}", self.context.width
-        if self.state.kinds not in _LASTING:
-            return [facts(of.name, count, [], width, BOLD)]
+        old = self._of_base()
+        if not self.has_histogram:
+            return [facts(of.name, count, [] if old is None else [f"base × {format_number(len(old))}"], width, BOLD)]
         ranking = self.context.listing("listing", self.scope, "duration", self.state.kinds).ranking
         (edges, counts), (p99, p50) = self.queries.need(
             "histogram",
@@ -159,7 +178,11 @@ class EventsView(TableView[EventsState]):
         )
         figures = [f"p50 {format_duration(p50)}", f"p99 {format_duration(p99)}"]
         current = (item := self.item()) and int(self.index.events(item.id)["duration"][0])
-        return [facts(of.name, count, figures, width, BOLD), *draw_histogram(edges, counts, current, self.theme)]
+        if old is None:
+            drawn = draw_histogram(edges, counts, current, self.theme)
+        else:
+            drawn = draw_overlaid(self.context.overlaid(old.ranking, ranking), current, width, self.theme)
+        return [facts(of.name, count, figures, width, BOLD), *drawn]
 
     def status(self, width: int) -> Line:
         if not (item := self.item()):
@@ -232,24 +255,3 @@ def _about(index: Index, ids: Array) -> list[str]:
         parents = ids_at(index, search_rows(index, children["row"] - 1, children["start"], "right") - 1)
         texts[wanted] = [f"in {name}" for name in index.strings(index.gather("name", parents))]
     return list(texts)
-
-
-def draw_histogram(edges: Array, counts: Array, current: int | None, theme: Theme) -> list[Line]:
-    cells = len(counts)
-    lines: list[Line] = [
-        [(" " + text, theme.accent._replace(bold=False))] for text in columns(counts, _HISTOGRAM_ROWS, theme)
-    ]
-    axis = ""
-    for cell in range(0, cells - 16, 12):
-        axis = crop(axis, cell) + theme.glyphs.tick + format_duration(int(edges[cell]))
-    last = format_duration(int(edges[-1]) - 1) + theme.glyphs.tick
-    lines.append([(" " + crop(axis, cells - len(last)) + last, DIM)])
-    if current is not None:
-        cell = min(int(np.searchsorted(edges, current, "right")), cells)
-        lines[:-1] = [restyle(line, cell, cell + 1, theme.warning) for line in lines[:-1]]
-        lines[0] = (
-            lines[0]
-            if lines[0][1:] and lines[0][1][0].strip()
-            else overlay(lines[0], cell, theme.glyphs.down, theme.warning)
-        )
-    return lines

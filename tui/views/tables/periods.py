@@ -1,5 +1,6 @@
 """The Periods view."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,11 +16,11 @@ from ....core.model import Array
 from ....core.text import printable
 from ....core.units import exact_time, format_duration, format_time
 from ...draw.bars import graph
+from ...draw.histograms import draw_histogram, draw_overlaid
 from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM, PLAIN
 from ..context import Context, Subject
 from ..view import ShowEvent
-from .events import draw_histogram
 from .table import Column, Content, TableState, TableView
 
 _LISTED = 100_000
@@ -81,13 +82,23 @@ class PeriodsView(TableView[PeriodsState]):
         heading = [
             facts(periods.name, first[0], first[1:], width, BOLD),
             facts("", second[0], second[1:], width),
-            *draw_histogram(edges, counts, current, self.theme),
+            *(self._overlaid(periods, current) or draw_histogram(edges, counts, current, self.theme)),
         ]
-        if self.context.height > 16:
+        if self.context.height > len(heading) + 10:
             heading += self._strip(periods, summary["p90_ns"] * 3 // 2 if budget is None else budget)
         over = Column("over p50" if budget is None else "over budget")
         columns = [Column("thread", is_text=True), Column("period"), over, Column("start", 10)]
         return Content(columns, len(periods.lengths), rows, "period", heading=heading)
+
+    def _overlaid(self, periods: Periods, current: int) -> list[Line]:
+        """Nothing, unless there is a base in which the name repeats too."""
+        if base := self.context.overlaid_side:
+            with suppress(TraceError):
+                key = (base, periods.name, 1)
+                old = self.queries.need("periods of the base", key, partial(Query.periods, *key), patient=True)
+                both = self.context.overlaid(old.longest_first, periods.longest_first)
+                return draw_overlaid(both, current, self.context.width, self.theme)
+        return []
 
     def _strip(self, periods: Periods, limit_ns: int) -> list[Line]:
         """The longest period at each time, in the warning colour where that is over the limit."""

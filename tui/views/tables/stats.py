@@ -14,7 +14,7 @@ from ....analysis.profiles.functions import label
 from ....analysis.scope.filter_syntax import Term
 from ....analysis.scope.name_patterns import pattern_of
 from ....analysis.scope.selection import Scope
-from ....analysis.tables.comparison import units_of
+from ....analysis.tables.comparison import UNITS, can_be_per, require_per
 from ....analysis.tables.kinds import FUNCTIONS, INSTANTS, SPANS, STATES, GroupedRows, Statistics, StatKind, kinds_in
 from ....analysis.tables.over_time import OverTime
 from ....analysis.tables.table import Row, Table, first_rows, measure_name
@@ -25,7 +25,7 @@ from ....core.units import counted, format_duration, format_number
 from ...draw.bars import graph
 from ...draw.labels import abbreviate_in_list, percent
 from ...draw.line import Line, facts
-from ...draw.styles import BOLD, DIM, PLAIN, Style, Theme
+from ...draw.styles import BOLD, DIM, PLAIN, Theme
 from ...state.jobs import Pending
 from ..context import SIDES, Context, Subject
 from ..view import Jump, ListInstances, ShowCallers, ShowEvent, cycled
@@ -51,8 +51,6 @@ class StatsState(TableState):
     by: str = "name"
     sort: str = ""
     reverse: bool = False
-    per: str = "run"
-    """What the sums of a difference are divided by."""
 
 
 class _Summary(NamedTuple):
@@ -79,7 +77,12 @@ class StatsView(TableView[StatsState]):
 
     @property
     def _per(self) -> str:
-        return self.state.per if self.state.per in units_of(self.kind) else "run"
+        return self.context.per if can_be_per(self.kind, self.context.per) else "run"
+
+    @property
+    def _next_per(self) -> str:
+        units = [unit for unit in UNITS if can_be_per(self.kind, unit)]
+        return cycled(units, self._per, 1) if self._per in units else "run"
 
     def table(self) -> tuple[Table, GroupedRows]:
         context, state, kind = self.context, self.state, self.kind
@@ -196,7 +199,7 @@ class StatsView(TableView[StatsState]):
         rows = partial(self._rows, shown)
         title = kind.name if kind.fixed_grouping else f"{kind.name} by {self.state.by}"
         if self.context.compared_side and self._per != "run":
-            title = f"{self.state.by}, per {self._per}"
+            title = f"{self.state.by}, per {shorten(self._per, 20)}"
         number_cells = 7 if self.context.width < _WIDE + 20 else 8
         special = {
             "module": Column("module", 14, is_text=True),
@@ -261,10 +264,12 @@ class StatsView(TableView[StatsState]):
             return ["U reset", "T timeline"]
         kind, name = self.kind, found[0]["name"]
         hints = ["Enter callers" if kind is FUNCTIONS else "Enter instances"]
-        if self.context.compared_side and len(units := units_of(kind)) > 1:
-            hints.append(f"r per {cycled(units, self._per, 1)}")
+        if self.context.compared_side and kind is not FUNCTIONS:
+            hints.append(f"r per {self._next_per}")
         if self.context.base:
             hints.append(f"D {cycled(SIDES, self.context.side, 1)}")
+        if self.context.compared_side and kind is not FUNCTIONS:
+            hints.append(":compare NAME per NAME")
         if kind is SPANS and self.state.by in ("name", "pattern"):
             hints.append("X why")
         if kind in (SPANS, INSTANTS) and self.state.by == "name" and pattern_of(name) != name:
@@ -327,15 +332,11 @@ class StatsView(TableView[StatsState]):
         self.group_by("name" if self.state.by == "pattern" else "pattern")
         self.update(wanted=subject)
 
-    def compare_per(self, unit: str) -> None:
-        if not self.context.compared_side:
-            raise TraceError("this is for the difference from a base trace: use --base OLD, or :base FILE")
-        if unit not in units_of(self.kind):
-            raise TraceError(f"{self.kind.name} can be compared per {' or '.join(units_of(self.kind))}")
-        self.update(per=unit, cursor=0)
-
     def do_per(self, count: int) -> None:
-        self.compare_per(cycled(units_of(self.kind), self._per, count))
+        require_per(self.kind, "second")
+        for _ in range(count):
+            self.context.compare_per(self._next_per)
+        self.update(cursor=0)
 
     def do_kind(self, count: int) -> None:
         self.state = StatsState(kind=self.kinds[cycled(list(self.kinds), self.kind.name, count)])
@@ -356,7 +357,6 @@ class StatsView(TableView[StatsState]):
         state = self.state
         chosen = {"view": "stats", "kind": state.kind and state.kind.name, "by": "" if state.by == "name" else state.by}
         chosen["sort!" if state.reverse else "sort"] = state.sort
-        chosen["compare"] = self._per if self.context.compared_side and self._per != "run" else ""
         return [f"{command} {value}" for command, value in chosen.items() if value]
 
 
@@ -390,7 +390,7 @@ def _strip(amounts: Array, cells: int, theme: Theme) -> str:
 def _coloured(change: str, theme: Theme) -> Cell:
     """More is red and less is green."""
     if change.startswith(("+", "new")):
-        return change, Style({256: 160, 16: 1}.get(theme.colours))
+        return change, theme.bad._replace(bold=False)
     return change, theme.good._replace(bold=False) if change.startswith(("-", "vanished")) else PLAIN
 
 

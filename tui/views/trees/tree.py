@@ -104,11 +104,13 @@ class TreeView(View[TreeState]):
         key = (base, self.context.spec.transforms, self.tree.source, state.by or None)
         whole, busy = self.queries.need("call tree of the base", key, partial(_ready_trees, *key), patient=True)
         old = whole if state.shows_waiting or (self.tree.waiting and not self.tree.hides_waiting) else busy
+        old_length, new_length = self.context.run_lengths() if self.tree.source == "spans" else (1, 1)
+        stretch = new_length / old_length
 
         def compare() -> Difference:
-            return Difference(sections, _sections(old, state.inverted, state.around, "total"))
+            return Difference(sections, _sections(old, state.inverted, state.around, "total"), stretch)
 
-        return self.queries.need("comparing calls", (old, *sections), compare, patient=True)
+        return self.queries.need("comparing calls", (old, stretch, *sections), compare, patient=True)
 
     @property
     def sections(self) -> list[Branches]:
