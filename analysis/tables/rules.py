@@ -14,7 +14,7 @@ from ..scope.completeness import missing_input
 from ..scope.filter_syntax import COMPARISONS, quote
 from ..scope.selection import select
 from .kinds import KINDS, SPANS
-from .run_length import SUMS, run_length
+from .run_length import SUMS, duration_ns, run_length
 from .table import Row
 
 _WHOLE_DURATIONS = ("min", "mean", "p50", "p90", "p99", "max")
@@ -171,8 +171,7 @@ class _Figures:
         if not any(select(index, scope, list(Kind))):
             raise TraceError(f"{self._title} has no event in scope, so {rule.statistic}() cannot be checked")
         if rule.statistic == "duration":
-            start, end = scope.limits(index)
-            return key, end - start
+            return key, duration_ns(index, scope)
         losses = [finding.lost_ns for finding in self._findings() if rule.name in ("", finding.kind)]
         return key, sum(losses) if rule.statistic == "lost" else len(losses)
 

@@ -89,9 +89,10 @@ def _heading(comparison: "Comparison") -> list[str]:
 
 def _notice_unequal(comparison: "Comparison", *sides: "Query") -> None:
     from ...analysis.tables.comparison import can_be_per
+    from ...analysis.tables.run_length import duration_ns
     from ..opening import notice
 
-    lengths = [end - start for start, end in (side.scope.limits(side.index) for side in sides)]
+    lengths = [duration_ns(side.index, side.scope) for side in sides]
     if comparison.per == "run" and can_be_per(comparison.kind, "second") and max(lengths) > _UNEQUAL * min(lengths) > 0:
         notice(f"the runs last {' and '.join(map(format_duration, lengths))}; see --per second, or --per NAME")
 

@@ -11,6 +11,7 @@ from .line import Line, cut, facts, line_width, overlay, plain_text, restyle
 from .styles import DIM, PLAIN, Theme
 
 _ROWS, _OVERLAID_ROWS = 3, 5
+_LEGEND_FROM = 44
 BUCKET_CELLS = 3
 """Where two are laid over each other. Narrower buckets would differ mostly by chance."""
 
@@ -35,7 +36,7 @@ def draw_overlaid(both: Histograms, current: int | None, cells: int, theme: Them
     ]
     legend: Line = []
     for mark, word in zip(marks[1:], ("base", "new", "both"), strict=True):
-        legend += [("  ", PLAIN), mark, (f" {word}", DIM)]
+        legend += [("  ", PLAIN), mark, (f" {word}", DIM)] if cells >= _LEGEND_FROM else []
     figures = both.old.figures
     others = [f"{key} {format_duration(figures[f'{key}_ns'])}" for key in ("p50", "p99") if figures["count"]]
     base = facts("base", f"× {format_number(figures['count'])}", others, cells - line_width(legend))

@@ -73,6 +73,11 @@ def test_rules_per_unit(load, rule, per, value, base):
     assert (row["value"], row["base"], row["passed"]) == (pytest.approx(value), pytest.approx(base), value <= base)
 
 
+def test_a_range_counts_only_as_far_as_the_trace_goes(load):
+    rows = load(OLD).check("duration() < 1s", "count(tick) per second > 1", range="0..100s")
+    assert [row["value"] for row in rows] == [183 * MS, pytest.approx(10 / 0.183)]
+
+
 def test_rules_about_findings(load):
     steady, stalled = load(run([2] * 100)), load(run([2] * 60 + [202] + [2] * 39))
     rules = "lost() < 50ms", "findings() = 0", "lost() <= base + 10ms", "findings(storm) = 0"
