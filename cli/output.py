@@ -15,14 +15,12 @@ import msgspec
 
 from ..analysis.tables.table import Row
 from ..core.progress import watching
-from ..core.text import printable, shorten, to_ascii, wants_ascii, width
-from ..core.units import format_value
+from ..core.text import printable, to_ascii, wants_ascii
+from ..core.text_table import table_lines
 from ..export.destination import open_destination
 from ..index.reading.store import Index
 from .progress import ProgressBar
 
-_MIN_TEXT_CELLS = 24
-_MEASURED_ROWS = 2000
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _C1_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
 _encoder = msgspec.json.Encoder()
@@ -84,30 +82,7 @@ class Output:
             self.write(text.getvalue().encode())
 
     def table(self, rows: Iterable[Row], keys: Sequence[str], right: Sequence[str] = ()) -> None:
-        """Numbers, and the text under the keys in `right`, are aligned right. On a terminal, text is cut to fit."""
-        remaining = iter(rows)
-        measured = list(islice(remaining, _MEASURED_ROWS))
-        is_text = [key not in right and any(isinstance(row[key], str) for row in measured) for key in keys]
-        titles = [key.removesuffix("_ns").replace("_", " ") for key in keys]
-        cells = [[printable(format_value(key, row[key])) for key in keys] for row in measured]
-        widths = [max(map(width, column)) for column in zip(titles, *cells, strict=True)]
-        room = self.columns
-        gap = "  " if sum(widths) + 2 * len(keys) - 2 <= room else " "
-        limit = min(room, max(widths))
-        while limit > _MIN_TEXT_CELLS and room < sum(_fitted(widths, is_text, limit)) + len(gap) * (len(keys) - 1):
-            limit -= 1
-        widths = _fitted(widths, is_text, limit if self._on_terminal else 100)
-
-        def line(texts: list[str]) -> str:
-            parts = []
-            for text, cells_wide, left in zip(texts, widths, is_text, strict=True):
-                text = shorten(text, cells_wide) if left and self._on_terminal else printable(text)
-                padding = " " * (cells_wide - width(text))
-                parts.append(text + padding if left else padding + text)
-            return gap.join(parts).rstrip()
-
-        later = ([format_value(key, row[key]) for key in keys] for row in remaining)
-        self.lines(map(line, chain([titles], cells, later)))
+        self.lines(table_lines(rows, keys, right, self.columns if self._on_terminal else None))
 
     def _json_array(self, rows: Iterator[Row]) -> None:
         opening = b"[\n"
@@ -127,7 +102,3 @@ class Output:
         if not isinstance(value, str):
             return value
         return "'" + printable(value) if _FORMULA.match(value) else printable(value)  # a spreadsheet would run it
-
-
-def _fitted(widths: list[int], is_text: list[bool], limit: int) -> list[int]:
-    return [min(cells, limit) if text else cells for cells, text in zip(widths, is_text, strict=True)]

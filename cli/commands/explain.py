@@ -23,11 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    import textwrap
-    from functools import partial
-
-    from ...analysis.display import HOP_TITLES, PART_TITLES, SECTION_TITLES, hop_cells, part_cells
-    from ...core.text import printable
+    from ...analysis.explain.text import explanation_lines
     from ..opening import open_query
 
     if options.at is None:  # argparse takes NAME for one more trace
@@ -47,18 +43,4 @@ def run(options: Namespace) -> None:
             ]
             out.csv(rows, list(rows[0]))
         else:
-            out.lines(
-                line for text in (found.headline, found.cause) for line in textwrap.wrap(printable(text), out.columns)
-            )
-            if len(found.chain) > 1:
-                out.lines([""])
-                out.table(map(partial(hop_cells, query.index), found.chain), HOP_TITLES, right=HOP_TITLES[1:3])
-            for section in found.sections:
-                keys = (SECTION_TITLES[section], *PART_TITLES)
-                cells = (
-                    dict(zip(keys, part_cells(found, section, part), strict=True))
-                    for part in found.parts(section, options.top)
-                )
-                out.lines([""])
-                out.table(cells, keys if found.typical else (*keys[:2], keys[4]), right=keys[1:])
-            out.lines(["", *found.missing] if found.missing else [])
+            out.lines(explanation_lines(found, out.columns if out.stream.isatty() else None, options.top))
