@@ -18,7 +18,7 @@ def chosen_folder(variable: str) -> Path | None:
         raise TraceError(f"{variable} is {text!r}, but no such home folder is known; give the whole path") from None
 
 
-def user_folder(kind: Literal["cache", "data"]) -> Path | None:
+def user_folder(kind: Literal["cache", "data", "state"]) -> Path | None:
     """None for a user who has no home."""
     import platformdirs
 
@@ -27,6 +27,6 @@ def user_folder(kind: Literal["cache", "data"]) -> Path | None:
     ):
         return chosen / "tracedive"
     with suppress(RuntimeError):
-        folder = (platformdirs.user_cache_path if kind == "cache" else platformdirs.user_data_path)("tracedive")
+        folder: Path = getattr(platformdirs, f"user_{kind}_path")("tracedive")
         return folder if folder.is_absolute() else None
     return None

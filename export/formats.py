@@ -5,10 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
+from ..analysis.marks.notes import notes_in
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope
 from ..core.errors import TraceError
 from ..core.new_files import is_stream
+from ..core.units import counted
+from ..index.reading.store import Index
 from .destination import open_destination
 
 if TYPE_CHECKING:
@@ -51,6 +54,13 @@ def export(
         else:
             count = _write_tree(file, name, to, profile, scope, transforms, source)
     return count
+
+
+def contents(index: Index, scope: Scope, to: str, count: int) -> str:
+    """What `export` wrote, in words. Whoever passes the file on should know that it has their notes."""
+    notes = len(notes_in(index, scope)) if to == "chrome" else 0
+    written = counted(count, "event" if to in ("chrome", "sqlite") else "call path")
+    return f"{written} and {counted(notes, 'note')}" if notes else written
 
 
 def _write_tree(

@@ -1,1 +1,1 @@
-"""The user's marks, and telling which trace they belong to."""
+"""The user's marks and notes, and telling which trace they belong to."""

@@ -1,15 +1,17 @@
-"""Marks. They are the user's own, so they live outside the cache, in small JSON files that carry a format version.
+"""Marks and notes. They are the user's own, so they live outside the cache, in JSON files that carry a version.
 
-A file holds the marks that were set on one content under one name, and only setting another such mark rewrites it.
-A trace shows the marks of every file whose content it starts with: so they follow it when it is moved, copied or grows.
-Of several sources, a mark is kept with that of its row and on its clock, so it shows alone or beside any others.
+A file holds those that were set on one content under one name, and only setting another such rewrites it.
+A trace shows those of every file whose content it starts with: so they follow it when it is moved, copied or grows.
+Of several sources, each is kept with that of its row and on its clock, so it shows alone or beside any others.
+A mark has a letter and a note a random id. Under each the latest entry holds, so a note is removed by an empty one.
 """
 
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...core.errors import TraceError
+from ...core.model import MAX_TIME_NS
 from ...core.new_files import new_file
 from ...core.user_folders import user_folder
 from ...index.layout import Header, Origin
@@ -42,6 +45,13 @@ class Mark(msgspec.Struct, frozen=True):
     """Of the event that was selected."""
 
 
+class Note(Mark, frozen=True):
+    """On the event of that name which starts at that time; with no name, on a range or a moment."""
+
+    duration_ns: int = 0
+    text: str = ""
+
+
 class _Version(msgspec.Struct):
     version: int
 
@@ -56,69 +66,150 @@ class _File(_File1):
     stamp: tuple[int, int] | None
     """The size and modification time of a local trace."""
     order: dict[str, int]
-    """By letter. Of two marks in any files, the one that was set later has the greater."""
+    """By letter or id. Of two entries in any files, the one that was set later has the greater."""
+    notes: dict[str, Note] = {}
 
 
 F = TypeVar("F", bound=_File1)
+M = TypeVar("M", bound=Mark)
 
 
 def load_marks(index: Index) -> dict[str, Mark]:
-    if not (data := user_folder("data")) or not os.path.isdir(folder := data / "marks"):  # noqa: PTH112
+    if not (folder := _folder()):
         return {}
-    header, files = index.header, _readable(folder, "trace-*.json", _File).values()
-    owners = [(each.origin, each.alignment.shift_ns, source_suffix(index, n)) for n, each in enumerate(header.sources)]
+    header, owners = index.header, _owners(index)
     if header.whole and os.path.isdir(header.whole.name):  # noqa: PTH112
         owners.append((header.whole, owners[0][1], ""))  # 0.2.0 took a folder for one source, whatever else it held
-    ranked = []
-    for origin, shift_ns, suffix in owners:
-        with _content(index, origin) as input:
-            found = [((-1, 0), *each) for each in _version_1_marks(folder, header, origin.name, input).items()]
-            found += _marks_on(origin.name, input, files)
-        ranked += [
-            (rank, letter, _moved(mark, shift_ns, mark.line and mark.line + suffix)) for rank, letter, mark in found
-        ]
-    return {letter: mark for _, letter, mark in sorted(ranked, key=lambda each: each[0])}
+    return _load(index, owners, lambda file: file.marks, partial(_version_1_marks, folder, header))
 
 
-def _marks_on(name: str, input: Input, files: Iterable[_File]) -> Iterator[tuple[tuple[int, int], str, Mark]]:
-    """Each with its rank, of which the greatest has the letter, and its letter."""
-    for file in files:
-        # A trace that still lies unchanged under another name was not moved here, and did not grow into this one.
-        is_other = file.trace != name and bool(file.stamp) and file.stamp == _stamp(file.trace)
-        is_same = file.content.size == input.size and file.content == fingerprint(input)
-        if is_same or (not is_other and starts_with(input, file.content)):
-            yield from (
-                ((not is_other, file.order.get(letter, 0)), letter, mark) for letter, mark in file.marks.items()
-            )
-
-
-def _moved(mark: Mark, shift_ns: int, line: str) -> Mark:
-    return replace(mark, time_ns=mark.time_ns + shift_ns, view_start_ns=mark.view_start_ns + shift_ns, line=line)
+def load_notes(index: Index) -> dict[str, Note]:
+    """By id, in order of time."""
+    notes = _load(index, _owners(index), lambda file: file.notes, lambda _, input: _notes_inside(input))
+    return {id: note for id, note in sorted(notes.items(), key=lambda each: each[1].time_ns) if note.text}
 
 
 def save_mark(index: Index, letter: str, mark: Mark) -> None:
-    """Other marks stay, those set meanwhile by another instance too."""
-    if not (data := user_folder("data")):
-        raise TraceError("cannot keep marks: this user has no home folder; set XDG_DATA_HOME")
+    with _locked() as folder:
+        _save(folder, index, letter, mark)
+
+
+def add_note(index: Index, note: Note) -> None:
+    with _locked() as folder:
+        _save(folder, index, os.urandom(8).hex(), note)
+
+
+def change_note(index: Index, id: str, seen: Note, text: str) -> bool:
+    """Give it another text, or with none remove it.
+
+    If another instance has changed it since it was `seen`, that change stays, the text becomes a note beside it,
+    and the result is False.
+    """
+    with _locked() as folder:
+        is_as_seen = load_notes(index).get(id, seen).text == seen.text
+        if is_as_seen or text:
+            _save(folder, index, id if is_as_seen else os.urandom(8).hex(), replace(seen, text=text))
+    return is_as_seen
+
+
+def _folder() -> Path | None:
+    data = user_folder("data")
+    return data / "marks" if data and os.path.isdir(data / "marks") else None  # noqa: PTH112
+
+
+def _owners(index: Index) -> list[tuple[Origin, int, str]]:
+    """Each source, with its shift and the suffix of its rows."""
     sources = index.header.sources
-    number = next((n for n in range(len(sources)) if mark.line.endswith(source_suffix(index, n))), 0)
-    origin, line = sources[number].origin, mark.line.removesuffix(source_suffix(index, number))
-    folder, name, mark = data / "marks", origin.name, _moved(mark, -sources[number].alignment.shift_ns, line)
-    with _content(index, origin) as input:
-        content = fingerprint(input)
-    path = folder / f"trace-{_hash(msgspec.json.encode((name, content))).hexdigest()}.json"
+    return [(each.origin, each.alignment.shift_ns, source_suffix(index, n)) for n, each in enumerate(sources)]
+
+
+def _load(
+    index: Index,
+    owners: list[tuple[Origin, int, str]],
+    entries: Callable[[_File], dict[str, M]],
+    inherited: Callable[[str, Input], dict[str, M]],
+) -> dict[str, M]:
+    """Any entry of a file outranks what a source has `inherited`."""
+    folder = _folder()
+    files = list(filter(entries, _readable(folder, "trace-*.json", _File).values())) if folder else []
+    ranked = []
+    for origin, shift_ns, suffix in owners:
+        with _content(index, origin) as input:
+            found = [((-1, 0), *each) for each in inherited(origin.name, input).items()]
+            for file, is_own in _files_on(origin, input, files):
+                found += [((is_own, file.order.get(key, 0)), key, each) for key, each in entries(file).items()]
+        for rank, key, each in found:  # a note is changed in its own source, so its line tells that even if empty
+            line = each.line + suffix if each.line or isinstance(each, Note) else ""
+            ranked.append((rank, key, _moved(each, shift_ns, line)))
+    return {key: each for _, key, each in sorted(ranked, key=lambda each: each[0])}
+
+
+def _files_on(origin: Origin, input: Input, files: Iterable[_File]) -> Iterator[tuple[_File, bool]]:
+    """Each with whether it is the trace's own, and not that of a copy."""
+    for file in files:
+        # A trace that still lies unchanged under another name was not moved here, and did not grow into this one.
+        is_other = file.trace != origin.name and bool(file.stamp) and file.stamp == _stamp(file.trace)
+        is_same = file.content.size == input.size and file.content == fingerprint(input)
+        if is_other and not origin.is_folder and os.fsencode(file.trace) in map(os.path.realpath, origin.local_paths):
+            yield file, True  # a cut without an index has an extract of that trace
+        elif is_same or (not is_other and starts_with(input, file.content)):
+            yield file, not is_other
+
+
+def _notes_inside(input: Input) -> dict[str, Note]:
+    """Those that a cut carries in its legend."""
+    if input.is_folder or b'"tracedive_legend"' not in input.file.head:
+        return {}
+    from ...parsers.chrome.legend import read_legend
+
+    with suppress(msgspec.ValidationError):
+        notes = msgspec.convert(read_legend(input.file, input.file.head.find(b"[") + 1).notes, dict[str, Note])
+        return {id: note for id, note in notes.items() if len(id) > 1 and _is_in_time(note)}
+    return {}
+
+
+def _is_in_time(note: Note) -> bool:
+    lengths = (note.view_length_ns, note.duration_ns)
+    return min(lengths) >= 0 and max(abs(note.time_ns), abs(note.view_start_ns), *lengths) < MAX_TIME_NS
+
+
+def _moved(mark: M, shift_ns: int, line: str) -> M:
+    return replace(mark, time_ns=mark.time_ns + shift_ns, view_start_ns=mark.view_start_ns + shift_ns, line=line)
+
+
+@contextmanager
+def _locked() -> Iterator[Path]:
+    """The folder, for this instance alone."""
+    if not (data := user_folder("data")):
+        raise TraceError("cannot keep marks and notes: this user has no home folder; set XDG_DATA_HOME")
+    folder = data / "marks"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with (folder / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            others = _readable(folder, "trace-*.json", _File).values()
-            file = _read(path, _File) or _File(VERSION, name, {}, content, None, {})
-            file.marks[letter], file.stamp = mark, _stamp(name)
-            file.order[letter] = 1 + max((other.order.get(letter, 0) for other in others), default=0)
-            with new_file(path, force=True) as stream:
-                stream.write(msgspec.json.format(msgspec.json.encode(file)))
+            yield folder
     except OSError as error:
-        raise TraceError(f"cannot keep marks in {folder}: {error.strerror}; set XDG_DATA_HOME") from error
+        raise TraceError(f"cannot keep marks and notes in {folder}: {error.strerror}; set XDG_DATA_HOME") from error
+
+
+def _save(folder: Path, index: Index, key: str, entry: Mark) -> None:
+    """Other entries stay, those set meanwhile by another instance too."""
+    owners = _owners(index)
+    origin, shift_ns, suffix = next((each for each in owners if entry.line.endswith(each[2])), owners[0])
+    name, entry = origin.name, _moved(entry, -shift_ns, entry.line.removesuffix(suffix))
+    with _content(index, origin) as input:
+        content = fingerprint(input)
+    path = folder / f"trace-{_hash(msgspec.json.encode((name, content))).hexdigest()}.json"
+    others = _readable(folder, "trace-*.json", _File).values()
+    file = _read(path, _File) or _File(VERSION, name, {}, content, None, {})
+    if isinstance(entry, Note):
+        file.notes[key] = entry
+    else:
+        file.marks[key] = entry
+    file.stamp = _stamp(name)
+    file.order[key] = 1 + max((other.order.get(key, 0) for other in others), default=0)
+    with new_file(path, force=True) as stream:
+        stream.write(msgspec.json.format(msgspec.json.encode(file)))
 
 
 def _version_1_marks(folder: Path, header: Header, name: str, input: Input) -> dict[str, Mark]:
@@ -166,7 +257,8 @@ def _content(index: Index, origin: Origin) -> Iterator[Input]:
         try:
             input = content_of(index, origin)
         except TraceError as error:
-            raise TraceError(f"{name} was changed or moved since it was opened; open it again to use marks") from error
+            message = f"{name} was changed or moved since it was opened; open it again to use marks and notes"
+            raise TraceError(message) from error
         yield input
     except OSError as error:
         raise TraceError(f"cannot read {name}: {error.strerror}") from error

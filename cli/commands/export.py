@@ -43,8 +43,7 @@ def write(
     trace: "Symbolized", options: Namespace, to: str, transforms: "Transforms" = (), source: str | None = None
 ) -> None:
     from ...core.progress import watching
-    from ...core.units import counted
-    from ...export.formats import STANDARD_OUTPUT, export
+    from ...export.formats import STANDARD_OUTPUT, contents, export
     from ..opening import notice, query_of
     from ..progress import ProgressBar
 
@@ -57,4 +56,4 @@ def write(
     for warning in profile.warnings if profile.has_samples else ():
         notice(warning)
     if name != STANDARD_OUTPUT:
-        notice(f"wrote {counted(count, 'event' if to in ('chrome', 'sqlite') else 'call path')} to {name}")
+        notice(f"wrote {contents(trace.index, scope, to, count)} to {name}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...analysis.events.listing import list_for_export
 from ...analysis.events.rendering import render_listing
+from ...analysis.marks.notes import notes_in
 from ...analysis.profiles.profile import Profile
 from ...analysis.scope.selection import Scope, select
 from ...analysis.sources import clock_of
@@ -52,6 +53,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         *clock_of(index),
         sorted(stand_ins.idle_threads),
         index.header.main_event,
+        notes=notes_in(index, scope),
     )
     if frames:
         frames.of(np.zeros(0, np.int64))  # the paths are merged here, once, before any workers are forked

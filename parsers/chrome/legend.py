@@ -7,7 +7,7 @@ spans, thread states and CPUs are written under stand-in ids, and the legend lea
 import json
 import re
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -52,6 +52,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     anchors: tuple[Anchor, ...] = ()
     idle_threads: list[Thread] = []
     main_event: str = ""
+    notes: dict[str, Any] = {}
+    """The user's, as `analysis/marks` keeps them."""
 
     @cached_property
     def places(self) -> dict[Thread, Place]:
