@@ -24,8 +24,8 @@ from .tables.table import Row, measure_name
 if TYPE_CHECKING:
     from ..index.reading.store import Index
     from .events.records import Event
-    from .explain.chain import Hop
     from .explain.explanation import Explanation
+    from .explain.hops import Hop
     from .explain.parts import Part
     from .tables.kinds import StatKind
 

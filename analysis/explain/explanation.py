@@ -11,8 +11,9 @@ from ...index.reading.store import Index
 from ..profiles.profile import Profile
 from ..tables.table import Row
 from ..timeline.busy import busy_of
-from .chain import Doing, Hop, follow
-from .links import rival_of, woken_by
+from .chain import follow
+from .hops import Doing, Hop
+from .links.scheduler import rival_of, woken_by
 from .parts import Part, by_function, compared, paired
 from .stretch import ITSELF, NO_SPAN, Share, Stretch
 from .threads import event_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...index.reading.store import Index, kept_on_index
 from . import system_calls as calls
-from .links import awaited_file
+from .links.system import awaited_file
 from .system_calls import call_of, kind_of, plain
 from .threads import Event, listed, threads_of
 

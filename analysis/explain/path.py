@@ -7,8 +7,8 @@ import numpy as np
 from ...core.model import Array
 from ...index.reading.store import Index
 from ..timeline.waits import are_waits
-from .chain import wait_at
-from .links import Wait
+from .hops import wait_at
+from .links.link import Wait
 from .processes import first_to_launch
 from .stretch import Stretch
 from .threads import threads_of

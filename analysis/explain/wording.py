@@ -4,7 +4,7 @@ import re
 
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
-from .chain import Doing, Hop
+from .hops import Doing, Hop
 from .processes import command_line
 from .stretch import ITSELF, NO_SPAN
 from .system_calls import Call, calls_of, kind_of

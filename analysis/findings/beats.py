@@ -12,9 +12,8 @@ from ..explain.subjects import a_period
 from ..explain.threads import event_of, threads_of
 from ..scope.selection import select
 from ..timeline.waits import are_waits
-from .suspect import Loop, Run, Suspect
+from .suspect import MOST_REPEATS, MS, Loop, Run, Suspect
 
-MS = 1_000_000
 _SHORTEST_PERIOD = MS // 2
 _LEAST_BEATS = 12
 _ON_TIME = 0.15
@@ -24,7 +23,6 @@ _STEADY = 0.7
 _LATE = 0.35
 _EVENTS_AT_ONCE = 1 << 19
 _SERIES_JUDGED = 400
-_LATE_BEATS_KEPT = 24
 
 
 def beats(run: Run) -> tuple[list[Suspect], list[Loop]]:
@@ -120,7 +118,7 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
     )
     spread = int(len(on_time) < len(periods) * 0.85 or len(late) > max(len(periods) // 40, 1))
     name = index.string(int(opener["name"][0]))
-    for place in late[np.argsort(-periods[late], kind="stable")[:_LATE_BEATS_KEPT]].tolist():
+    for place in late[np.argsort(-periods[late], kind="stable")[:MOST_REPEATS]].tolist():
         own, typical = ((int(times[at]), int(times[at + 1])) for at in (place, usual))
         subject = a_period(name, int(opener["thread"][0]), own, typical, len(periods))
         yield Suspect(

@@ -9,7 +9,8 @@ import numpy as np
 from ...core.arrays import run_edges
 from ...core.model import Array
 from ...core.units import format_duration
-from ..explain.chain import Doing, Hop, follow
+from ..explain.chain import follow
+from ..explain.hops import Doing, Hop
 from ..explain.stretch import NO_SPAN, Stretch
 from ..explain.subjects import Place, Subject
 from ..explain.threads import threads_of

@@ -22,16 +22,15 @@ from ..tables.grouping import Grouping
 from ..tables.statistics import of_spans
 from ..timeline.busy import busy_of
 from ..timeline.waits import are_waits, sounds_idle
-from .suspect import Run, Suspect
+from .suspect import MOST_REPEATS, MS, Run, Suspect
 
-MS = 1_000_000
 _LEAST_INSTANCES = 5
 _MANY = 40
 """Of fewer instances, the slow ones themselves can be the p90."""
 _TIMES_THE_MEDIAN = 2.5
 _TIMES_P90 = 1.8
 _PAGES_READ = 2048
-_SPANS_JUDGED = 160
+_SPANS_JUDGED = 3 * MOST_REPEATS
 _NEIGHBOURS = 256
 _PATTERNED_NAMES = 20_000
 _TINY = MS // 10
@@ -71,7 +70,7 @@ def slow_instances(run: Run) -> Iterator[Suspect]:
     is_regular = np.array([name in likes and likes[name].is_regular for name in names.tolist()], bool)
     is_async = index.track_roles[spans["track"]] == Role.ASYNC  # most only say how long something was pending
     spans = spans.where((spans["duration"] >= limits[places]) & (is_regular[places] | ~is_async))
-    spans = index.events(spans["id"][np.argsort(-spans["duration"], kind="stable")[:_SPANS_JUDGED]])
+    spans = _longest_of_each_name(spans)
     facts = (spans["name"].tolist(), are_waits(spans).tolist(), threads_of(index).are_calls(spans).tolist())
     for span, name, is_wait, is_call in zip(listed(spans), *facts, strict=True):
         like, duration = likes[name], span.end - span.start
@@ -105,6 +104,13 @@ def slow_instances(run: Run) -> Iterator[Suspect]:
 def is_first(index: Index, span: Event) -> bool:
     """Whether it is the first of its name on its row, as far as its neighbours show."""
     return not (_nearby(index, span.id)["start"] < span.start).any()
+
+
+def _longest_of_each_name(spans: Events) -> Events:
+    order = np.lexsort((-spans["duration"], spans["name"]))
+    names = spans["name"][order]
+    order = order[np.arange(len(order)) - names.searchsorted(names) < MOST_REPEATS]
+    return spans.index.events(spans["id"][order[np.argsort(-spans["duration"][order], kind="stable")[:_SPANS_JUDGED]]])
 
 
 def _limit(run: Run, like: _Like | None) -> float:

@@ -11,7 +11,8 @@ import numpy as np
 from ...index.reading.store import Index
 from ..explain import system_calls as calls
 from ..explain.chain import behind
-from ..explain.links import Wait, link_of
+from ..explain.links import link_of
+from ..explain.links.link import Wait
 from ..explain.path import first_thread, long_waits
 from ..explain.processes import command_line
 from ..explain.stretch import Stretch

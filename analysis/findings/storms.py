@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from ...core.model import Array, Kind, Role
-from ...core.units import format_bytes, format_duration
+from ...core.units import counted, format_duration
 from ...index.reading.search import page_events
 from ...index.reading.store import Events
 from ..explain import system_calls
@@ -113,17 +113,13 @@ def _place(files: list[str], may_be_folder: bool) -> tuple[str, bool]:
 
 def _described(calls: list[Call], name: str, is_lookup: bool) -> tuple[str, str]:
     """What they are called, and what is wrong with them."""
-    if len(errors := [call.error for call in calls if call.error]) * 2 >= len(calls):
-        example = clipped(calls[len(calls) // 2].file, 60)
-        such = f", such as {example}" if is_lookup and kind_of(example) == "file" else ""
-        return (
-            f"failed {'lookups' if is_lookup else f'{name} calls'}",
-            f"they fail with {Counter(errors).most_common(1)[0][0]}{such}",
-        )
+    errors = Counter(call.error for call in calls if call.error)
+    if errors.total() * 2 >= len(calls):
+        how, example = f"they fail with {errors.most_common(1)[0][0]}", calls[len(calls) // 2].file
+        if is_lookup:
+            return "failed lookups", how + f", such as {clipped(example, 60)}" * (kind_of(example) == "file")
+        return f"failed {name} calls", how
     if is_lookup:
-        distinct = len({call.file for call in calls})
-        return f"{name} calls", "it looks at the same files again and again" if distinct * 2 <= len(
-            calls
-        ) else "one for each file"
-    size = int(median(call.result or 0 for call in calls))
-    return f"small {name} calls", f"each moves {'1 byte' if size == 1 else format_bytes(size).replace(' B', ' bytes')}"
+        repeats = len({call.file for call in calls}) * 2 <= len(calls)
+        return f"{name} calls", "it looks at the same files again and again" if repeats else "one for each file"
+    return f"small {name} calls", f"each moves {counted(int(median(call.result or 0 for call in calls)), 'byte')}"

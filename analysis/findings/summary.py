@@ -19,7 +19,8 @@ from ..timeline.busy import Basis, busy_of
 from ..timeline.landmarks import glimpsed
 from . import startup
 from .beats import beats
-from .ranking import Finding, findings
+from .finding import Finding
+from .ranking import findings
 from .suspect import Run
 
 _RULES = b"2"
@@ -75,7 +76,7 @@ class Summary:
         return [
             (t, int(busy[t]))
             for t in np.argsort(-busy, kind="stable")[:_BUSIEST].tolist()
-            if busy[t] * 100 > busy.max()
+            if busy[t] > busy.max() / 100
         ]
 
     @cached_property

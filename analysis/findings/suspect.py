@@ -5,10 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.model import Array
+from ..explain.explanation import Explanation
 from ..explain.subjects import Subject
 from ..profiles.profile import Profile
 from ..scope.selection import Scope, possible_tracks
 from ..timeline.landmarks import bulk
+
+MS = 1_000_000
+MOST_REPEATS = 100
+"""Of one name, no more are suspected."""
 
 
 class Run:
@@ -50,6 +55,17 @@ class Suspect(NamedTuple):
     spread: int = 0
     """0 if its like all take about the same time, as frames do; more for an event loop's tasks."""
     source: int = 0
+
+
+class Case(NamedTuple):
+    """A suspect that has been looked into."""
+
+    suspect: Suspect
+    explanation: Explanation
+
+    @property
+    def threads(self) -> set[int]:
+        return {hop.stretch.thread for hop in self.explanation.chain} | {self.suspect.subject.this.thread}
 
 
 class Loop(NamedTuple):

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...core.units import format_duration
-from ..explain.chain import Doing, Hop, behind, follow
-from ..explain.links import Wait, link_of
+from ..explain.chain import behind, follow
+from ..explain.hops import Doing, Hop
+from ..explain.links import link_of
+from ..explain.links.link import Wait
 from ..explain.path import first_thread, long_waits
 from ..explain.processes import started_by
 from ..explain.stretch import Stretch, stretch_of
 from ..explain.subjects import Place, Subject
 from ..explain.wording import retried_call, thread_name
-from .suspect import Loop, Run, Suspect
+from .suspect import MS, Loop, Run, Suspect
 
-MS = 1_000_000
 _LIFETIME = 0.85
 _PART_OF_A_CAUSE = 0.015
 """Shorter waits are not looked at. Those of one cause are added up later, and must then reach `LEAST_SHARE`."""

@@ -140,6 +140,7 @@ FUTEX_WAIT = "futex(0x10, FUTEX_WAIT_PRIVATE, 2, NULL) = 0"
             [],
             ([], False),
         ),
+        ('read(5</data/log>, "a", 1) = 1', [(2, 150, 'write(3</data/log>, "a", 1) = 1')], [], ([], False)),
         ("flock(5</run/lock>, LOCK_EX) = 0", [(2, 199, "flock(3</run/lock>, LOCK_UN) = 0")], [], ([2], False)),
         (
             'read(5, "pong", 9) = 4',

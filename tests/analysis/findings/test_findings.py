@@ -54,6 +54,12 @@ def test_repeats_of_one_cause_are_one_finding_and_causes_go_by_time_lost(load):
     assert repeated["duration_ns"] == pytest.approx(114 * MS, abs=MS)
 
 
+@pytest.mark.parametrize(("repeats", "told"), [(60, "(60 times"), (130, "(at least 1")])
+def test_many_repeats_are_counted_up_to_a_limit_that_is_told(load, repeats, told):
+    [found] = findings(load(loop(Random(1), 4000, slow=dict.fromkeys(range(30, 30 * repeats + 1, 30), 100))))
+    assert told in found["title"]
+
+
 def test_a_late_beat_is_found_and_explain_does_not_call_it_ordinary(load):
     trace = load(loop(Random(2), late={100: 30}))
     [found] = findings(trace)

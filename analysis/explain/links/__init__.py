@@ -1,0 +1,35 @@
+"""Who ended a wait. The surest link that the trace has is taken:
+
+1. the scheduler's wake-up;
+2. the system calls: a reaped child, a signal's sender, a futex's address, the other end of a pipe or a socket;
+3. a flow;
+4. a call of the right kind, or the end of a span, just as the wait ended. These are *inferred*, and are given only
+   if one thread alone fits.
+"""
+
+from ....index.reading.store import Index
+from .. import system_calls as calls
+from ..system_calls import call_of, kind_of
+from ..threads import threads_of
+from .link import (
+    TIMER,
+    Link,
+    Wait,
+)
+from .scheduler import last_to_wake_by_exit, woken_by
+from .spans import by_flow, by_library_call, by_span_end
+from .system import by_signal, by_system_call, last_to_exit
+
+
+def link_of(index: Index, wait: Wait) -> Link | None:
+    call = call_of(index, wait.call) if wait.call else None
+    if call and (call.timed_out or call.name in calls.SLEEPS or kind_of(call.file) == "timerfd"):
+        return Link(None, wait.end, "a timeout" if call.timed_out else TIMER)
+    by_calls = bool(call and threads_of(index).are_calls(index.events(call.event.id))[0])
+    if call and call.name in calls.CHILD_WAITS and (link := last_to_exit(index, call)):
+        return link
+    if wait.state and (link := woken_by(index, wait.state)):
+        return link if by_calls else last_to_wake_by_exit(index, wait.state, link)
+    if call and by_calls:
+        return by_signal(index, call) or by_system_call(index, call) or by_flow(index, wait)
+    return by_flow(index, wait) or (call and by_library_call(index, call)) or by_span_end(index, wait)

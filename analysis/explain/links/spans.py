@@ -1,0 +1,82 @@
+"""Links from a program's own events: a flow, or else a release or an end just as the wait ended."""
+
+import re
+
+import numpy as np
+
+from ....core.model import FlowStep, Kind
+from ....index.reading.store import Index
+from ...timeline.busy import Basis, busy_of
+from ...timeline.flows import flow_points, other_end
+from ...timeline.navigation import events_at
+from ...timeline.waits import are_waits, sounds_idle
+from .. import system_calls as calls
+from ..system_calls import Call
+from ..threads import event_of, listed, threads_of
+from .link import (
+    INFERRED_NS,
+    Link,
+    Wait,
+    in_one_process,
+    just_ended,
+    only_thread,
+    recent_calls,
+)
+
+_RELEASES = re.compile(
+    r"(?i).*(?:unlock|signal|broadcast|post|release|notify\w*|put\w*|wake(?:one|all)|lock\.__exit__)"
+)
+"""Library calls that let another thread go on."""
+_JOIN = re.compile(r"(?i).*join(?:_np)?\b.*")
+
+
+def by_flow(index: Index, wait: Wait) -> Link | None:
+    """One that enters the span that waited, or the next, and left its source late in the wait."""
+    threads, middle = threads_of(index), (wait.start + wait.end) // 2
+    rows = threads.rows(wait.thread)
+    if not len(rows.flows):
+        return None
+    following = listed(threads.after(rows.spans, wait.end, 1))
+    soon = [span.id for span in following if span.start - wait.end <= _slack(wait)]
+    points = [point for id in soon[:2] for point in flow_points(index, id, forward=False)[:2]]
+    within = threads.before(rows.flows, wait.end + 1, 2, middle)
+    for point in [*within["id"][within["step"] & FlowStep.IN > 0].tolist(), *points]:
+        if (source := other_end(index, point, forward=False)) is not None:
+            sent = event_of(index, source)
+            if middle <= sent.start <= wait.end and sent.thread != wait.thread and sent.name != "wakeup":
+                return Link(sent.thread, sent.start, "a flow")
+    return None
+
+
+def by_library_call(index: Index, call: Call) -> Link | None:
+    wait = call.event
+    if not (are_waits(index.events(wait.id))[0] or call.waits_for_lock or sounds_idle(wait.name)):
+        return None
+    if _JOIN.fullmatch(call.name) or call.name in calls.CHILD_WAITS:
+        return only_thread(just_ended(index, wait), "its end", "record the scheduler")
+    recent = recent_calls(index, wait, min(2 * INFERRED_NS, (wait.end - wait.start) // 4))
+    releases = (event for event in recent if _RELEASES.fullmatch(event.name) and in_one_process(index, wait, event))
+    return only_thread(releases, "a release just then", "record the scheduler")
+
+
+def by_span_end(index: Index, wait: Wait) -> Link | None:
+    """Another thread worked on one span through most of the wait, and finished just before it ended."""
+    threads, duration = threads_of(index), wait.end - wait.start
+    rows = threads.live_rows(Kind.SPAN, wait.start, wait.end)
+    spans = events_at(index, rows[threads.of_row[rows] != wait.thread], wait.start + duration * 3 // 10)
+    # A lock is released inside its span. But one that ends later may have waited too, unless it is known to have run.
+    may_end_later = busy_of(index).basis[spans["thread"]] >= Basis.CPU
+    spans = spans.where(
+        (np.abs(spans["end"] - wait.end) <= _slack(wait)) & (may_end_later | (spans["end"] <= wait.end))
+    )
+    was_held = are_waits(spans) | ((spans["cpu"] >= 0) & (spans["cpu"] * 2 < spans["duration"]))
+    spans = spans.where(~np.isin(spans["thread"], spans["thread"][was_held]))
+    busy = busy_of(index).between(wait.start, wait.end) if len(spans) else np.zeros(0)
+    ended = (
+        span._replace(start=min(span.end, wait.end)) for span in listed(spans) if busy[span.thread] * 2 >= duration
+    )
+    return only_thread(ended, "a span that ended just then", "record flows or the scheduler")
+
+
+def _slack(wait: Wait) -> int:
+    return min((wait.end - wait.start) // 40, INFERRED_NS)

@@ -1,0 +1,54 @@
+"""What looks like a loss and is none: a modest set-up, and a thread with nothing to do."""
+
+from ..explain.hops import Doing, Hop
+from ..explain.stretch import ITSELF, Stretch
+from ..explain.threads import event_of
+from ..timeline.busy import busy_of
+from .slow import is_first
+from .suspect import Case, Loop, Run, Suspect
+
+_MODEST_SHARE = 0.3
+"""Of the run, for a set-up before a steady loop."""
+_IDLE_BEATS = 10
+_AT_REST = (Doing.WAITING, Doing.UNRECORDED)
+
+
+def is_set_up(run: Run, suspect: Suspect, loops: list[Loop]) -> bool:
+    """Modest, and either before the steady loop of its process, or the first of its like."""
+    if suspect.lost_ns >= run.duration * _MODEST_SHARE or suspect.kind == "late":
+        return False
+    catalog, place = run.index.catalog.threads, suspect.subject.this
+    steady = [loop for loop in loops if (loop.end - loop.start) * 4 >= run.duration]
+    own = [loop for loop in steady if catalog[loop.thread].pid == catalog[place.thread].pid]
+    if steady and place.start < min(loop.start for loop in own or steady):
+        return True
+    is_early = place.start < run.start + run.duration * _MODEST_SHARE
+    return is_early and place.span is not None and is_first(run.index, event_of(run.index, place.span))
+
+
+def is_idle(case: Case) -> bool:
+    """It only paused, with nothing to show that it wanted to go on."""
+    suspect, chain, typical = case.suspect, case.explanation.chain, case.explanation.typical
+    if not (chain and typical):
+        return not (chain or suspect.cause)
+    return _is_a_pause(suspect, chain, typical) if suspect.kind == "late" else _always_waits(chain, typical)
+
+
+def _always_waits(chain: list[Hop], typical: Stretch) -> bool:
+    """A span whose like do no work either: a wait for the next job, or the mark of something pending."""
+    root = chain[-1]
+    if root.stretch.is_async:
+        return root.part.name == ITSELF
+    if root.is_by_samples:
+        return typical.duration >= max(8 * busy_of(typical.index).sample_ns, 4 * typical.sampled_ns)
+    is_a_wait = len(chain) == 1 and root.doing is Doing.WAITING and root.part.typical.amount * 2 >= typical.duration
+    return is_a_wait and not root.is_needed
+
+
+def _is_a_pause(late: Suspect, chain: list[Hop], typical: Stretch) -> bool:
+    """With no cause, a late beat counts only if it is the program's own, it is rare, and it soon comes."""
+    root, often_pauses = chain[-1], late.spread > 0
+    is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1
+    if is_asleep or (root.doing in _AT_REST and not root.is_needed):
+        return often_pauses or late.is_indirect or len(chain) > 1 or late.lost_ns > _IDLE_BEATS * typical.duration
+    return often_pauses and chain[0].doing in _AT_REST and not root.is_needed
