@@ -14,7 +14,7 @@ from paths import TESTS
 
 from tracedive.analysis import TraceError, open_trace
 from tracedive.analysis.marks.fingerprints import fingerprint, starts_with
-from tracedive.analysis.marks.storage import Mark, load_marks, save_mark
+from tracedive.analysis.marks.storage import Mark, Note, add_note, load_marks, load_notes, save_mark
 from tracedive.parsers.source import Input, Source
 
 OLD = TESTS / "marks-0.2.0"
@@ -157,6 +157,13 @@ def test_marks_of_release_0_2_0_open_whole_and_stay(old, tmp_path):
     assert load_marks(open_trace(old).index) == load_marks(open_trace(OLD / "app.json").index) == OLD_MARKS
     mark(old, a=7, c=8)
     assert marks(old) == {"a": 7, "b": 500_000, "c": 8}
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_they_stay_beside_a_note(old, tmp_path):
+    before = {file: file.read_bytes() for file in tmp_path.glob("data/tracedive/marks/*")}
+    add_note(index := open_trace(old).index, note := Note(0, 0, 1, "1/1", "", text="slow"))
+    assert (load_marks(index), list(load_notes(index).values())) == (OLD_MARKS, [note])
     assert {file: file.read_bytes() for file in before} == before
 
 
