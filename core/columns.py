@@ -1,6 +1,8 @@
 """Making, sorting and narrowing tables of int64 columns."""
 
+import ctypes
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,6 +18,12 @@ def reuse_freed_memory(megabytes: int = 16) -> None:
     It keeps up to twice as much, and heeds no block of 32 MB or more.
     """
     bytes(megabytes << 20)
+
+
+def return_freed_memory() -> None:
+    """Before a fork, if much was freed: each worker would write to those pages, and so have a copy of them."""
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def length(table: Columns) -> int:

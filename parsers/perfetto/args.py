@@ -37,7 +37,7 @@ class Saved(msgspec.Struct, array_like=True):
     """What is kept with the index. Bytes are columns of int64."""
 
     inserts: list[Insert]
-    entries: dict[str, bytes]
+    entries: dict[str, memoryview]
     clears: bytes
     """`Sequences.clears`."""
     bundles: bytes

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from ...core.arrays import MIXER, Columns, constant, distinct, is_constant, run_edges, run_lengths, run_starts
+from ...core.arrays import MIXER, Columns, constant, distinct, is_constant, run_lengths, run_starts
 from ...core.model import Array
 from ..contract import Sink, Stash, Work
 
 T = TypeVar("T")
+
+_TASK_PACKETS = 1 << 17
 
 
 class Chunk(NamedTuple):
@@ -18,6 +20,7 @@ class Chunk(NamedTuple):
 
     locator: int
     size: int
+    packets: int
     tables: dict[str, Stash]
     """Only those that have rows."""
 
@@ -41,9 +44,16 @@ class Chunk(NamedTuple):
 
 
 def batched(chunks: Sequence[Chunk], work: Work) -> list[list[Chunk]]:
-    """Neighbours in tasks of about one piece."""
-    before = np.cumsum([0, *(chunk.size for chunk in chunks)])[:-1] // work.piece_bytes
-    return [list(chunks[first : last + 1]) for first, last in zip(*run_edges(before), strict=True)]
+    """Neighbours in tasks of at most a piece, and of so few packets that a sink sorts them only afterwards."""
+    tasks: list[list[Chunk]] = []
+    size = packets = 0
+    for chunk in chunks:
+        size, packets = size + chunk.size, packets + chunk.packets
+        if not tasks or size > work.piece_bytes or packets > _TASK_PACKETS:
+            tasks.append([])
+            size, packets = chunk.size, chunk.packets
+        tasks[-1].append(chunk)
+    return tasks
 
 
 def _narrow(values: Array) -> Array:

@@ -84,7 +84,7 @@ class Decoder:
             self._count(BAD_PACKET, ~packets.is_whole)
             self._count(OTHER_MACHINE, packets.is_whole & is_foreign)
             self._packets = batch._replace(starts=batch.starts[is_read]).packets()
-        self._chunk = Chunk(batch.locator, batch.size, {})
+        self._chunk = Chunk(batch.locator, batch.size, packets.count, {})
 
     def decode(self) -> Chunk:
         packets, chunk, out = self._packets, self._chunk, self._out

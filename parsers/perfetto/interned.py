@@ -7,12 +7,11 @@ The first round leaves these tables:
     callstacks, calls       each one's length, and the iids of their frames end to end
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, scramble, take
+from ...core.arrays import Columns, scramble
 from ...core.model import Array
 from ...core.numbering import integers
 from ..contract import Sink, Values
@@ -30,6 +29,7 @@ _READ_LATER = (Entry.BUILD_ID, Entry.PATH_PART, Entry.MAPPING, Entry.LOG_BODY, E
 _TAGS = np.array([*_TEXTS, *_READ_LATER, Entry.ANNOTATION_NAME, Entry.LOCATION]) << 3 | BYTES
 _FRAME_FIELDS = {"iid": 1, "function": 2, "mapping": 3, "address": 4}
 _CALLSTACK_FRAMES = 2
+_SIZE_BITS = 22
 
 
 def string_ids(strings: Strings, out: Sink) -> Array:
@@ -72,6 +72,14 @@ def entry_keys(generation: Array, kind: Values, iid: Array) -> Array:
     return scramble(scramble(generation << 5 | kind).view(np.int64) + iid).view(np.int64)
 
 
+def keyed_entries(chunk: Chunk, generations: Array) -> Columns:
+    """For `Entries`, given the generation of each segment. A `place` is a locator and a size."""
+    entries = chunk.get("entries")
+    key = entry_keys(generations.take(entries["segment"]), entries["kind"], entries["iid"])
+    place = entries["start"] + chunk.locator << _SIZE_BITS | entries["size"].clip(max=(1 << _SIZE_BITS) - 1)
+    return {"key": key, "place": place, "value": entries["value"].astype(np.int32)}
+
+
 class Entries:
     """Some columns of interned entries, by their `key`. Of two with one key, the first counts."""
 
@@ -82,10 +90,14 @@ class Entries:
     def with_columns(cls, *names: str) -> "Entries":
         return cls({"key": integers([])} | {name: np.zeros(0, np.int32) for name in names})
 
-    def add(self, tables: Sequence[Columns]) -> None:
+    def add(self, tables: list[Columns]) -> None:
+        """It empties the tables, a column at a time, to save memory."""
         if tables:
-            table = concatenate([self.table, *tables])
-            self.table = take(table, table["key"].argsort(kind="stable"))
+            order = None
+            for name, values in self.table.items():
+                values = np.concatenate([values, *(table.pop(name) for table in tables)])
+                order = values.argsort(kind="stable") if order is None else order
+                self.table[name] = values.take(order)
 
     def get(self, generation: Array, kind: int, iid: Array, column: str = "value") -> Array:
         """0 for an iid that is not defined."""
@@ -106,7 +118,7 @@ class Lookups:
         """An empty one for an iid that is not defined."""
         table = self._entries.table
         [row] = find(table["key"], entry_keys(integers([generation]), kind, integers([iid])))
-        start, size = (int(table[column][row]) if row >= 0 else 0 for column in ("locator", "size"))
+        start, size = divmod(int(table["place"][row]) if row >= 0 else 0, 1 << _SIZE_BITS)
         return Message(self._stream.read(start, start + size))
 
     def text(self, generation: int, kind: int, iid: int) -> str:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from ...core.columns import return_freed_memory
 from ..contract import Args, Reader, Work
 from ..source import Input
 from .framing import Framing
@@ -42,7 +43,10 @@ class PerfettoReader(Reader):
         self._reading.settle(work)
 
     def finish(self, work: Work) -> bytes:
-        return self._reading.finish(work)
+        saved = self._reading.finish(work)
+        del self._reading
+        return_freed_memory()
+        return saved
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         return self._args.args(locators)

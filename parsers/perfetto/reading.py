@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ...core.arrays import unique
+from ...core.columns import return_freed_memory
 from ...core.external_sort import Run
 from ...core.model import Array
 from ...core.numbering import integers
@@ -19,7 +20,7 @@ from .clocks import Clocks
 from .decoding import Decoder
 from .events import TrackEvents, emit_states
 from .framing import Framing
-from .interned import Entries, Lookups, entry_keys
+from .interned import Entries, Lookups, keyed_entries
 from .placing import Known, Placed, Reliance
 from .samples import Stacks
 from .scanning import Scan
@@ -46,7 +47,7 @@ class _Emitted(NamedTuple):
 class Reading:
     def __init__(self, source: Source, out: Sink) -> None:
         stream, clocks, threads = Stream(source), Clocks(), Threads(out)
-        entries = Entries.with_columns("value", "locator", "size")
+        entries = Entries.with_columns("value", "place")
         self._known = Known(stream, clocks, threads, Tracks(threads), entries, Lookups(entries, stream), {})
         self._cursor, self._sequences = Cursor(), Sequences(clocks, stream, out)
         self._stacks = Stacks(self._known)
@@ -87,7 +88,7 @@ class Reading:
             self._v8.finish(known.stream.source, {}, work)
         known.threads.finish()
         known.clocks.describe(work.out, has_kernel=bool(self._kernel))
-        entries = {key: known.entries.table[key].astype(np.int64).tobytes() for key in ("key", "locator", "size")}
+        entries = {key: known.entries.table[key].astype(np.int64, copy=False).data for key in ("key", "place")}
         bundles = self._kernel.bundles.tobytes() if self._kernel else b""
         return msgspec.msgpack.encode(Saved(known.stream.inserts, entries, self._sequences.clears.tobytes(), bundles))
 
@@ -96,13 +97,12 @@ class Reading:
         chunks, self._new, tables = self._new, [], []
         for chunk in chunks:
             generations = self._sequences.follow(chunk)["generation"]
-            if entries := chunk.get("entries"):
-                key = entry_keys(generations.take(entries["segment"]), entries["kind"], entries["iid"])
-                small = {name: entries[name].astype(np.int32) for name in ("value", "size")}
-                tables.append({"key": key, "locator": entries["start"] + chunk.locator, **small})
+            if "entries" in chunk.tables:
+                tables.append(keyed_entries(chunk, generations))
         self._known.entries.add(tables)
         self._known.tracks.add(chunks)
         self._relied.check()
+        return_freed_memory()
         self._waiting += chunks
         if not self._kernel and any("bundles" in chunk.tables for chunk in chunks):
             from .kernel import Kernel
