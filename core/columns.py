@@ -12,12 +12,9 @@ from .model import Array
 NUMPY_WIDTHS = (0, 1, 2, 4, 8)
 
 
-def reuse_freed_memory(megabytes: int = 16) -> None:
-    """Freeing one large block makes glibc keep freed arrays for reuse, instead of faulting in new pages for each.
-
-    It keeps up to twice as much, and heeds no block of 32 MB or more.
-    """
-    bytes(megabytes << 20)
+def reuse_freed_memory() -> None:
+    """Freeing one large block makes glibc keep freed arrays for reuse, instead of faulting in new pages for each."""
+    bytes(16 << 20)
 
 
 def return_freed_memory() -> None:

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...core.arrays import groups, run_starts
+from ...core.arrays import run_starts, unique
 from ...core.model import Array
 from ...core.numbering import integers
 from ..contract import Args, decode_json
 from ..protobuf.lockstep import Messages, Wire
 from ..protobuf.message import BYTES, FIXED_64, VARINT, Malformed, Message, double, fields, read_field, text
-from .chunks import distinct_rows
+from .chunks import distinct_rows, find
+from .fields import Field, known_fields
 from .interned import Entries, Lookups
 from .scanning import Batch
 from .schema import Annotation, Entry, Event, Location, Packet
@@ -22,12 +23,10 @@ from .stream import Insert, Stream
 _MAX_DEPTH, _MAX_JSON_DEPTH = 32, 128
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _NEAR_BYTES, _BATCH_BYTES, _USUAL_BYTES = 1 << 13, 1 << 20, 1 << 10
+_LOCATOR_BITS = 40
 _NO_PACKET = 1 << 48
 """Locators from here on are those of V8's samples."""
-_TAGS = np.array(
-    [number << 3 | BYTES for number in (Event.ANNOTATIONS, Event.TASK, Event.LOG_MESSAGE, Event.LOCATION)]
-    + [Event.LOCATION_IID << 3 | VARINT]
-)
+_MESSAGES = (Event.ANNOTATIONS, Event.TASK, Event.LOG_MESSAGE, Event.LOCATION)
 _LOG_BODY_IID = 2
 _NESTED_TYPE, _KEYS, _VALUES, _ITEMS, _INTEGER, _DOUBLE, _BOOL, _STRING = range(1, 9)
 _NESTED_ARRAY = 2
@@ -49,7 +48,10 @@ class ArgsReader:
         self._stream = stream
         entries = Entries({key: np.frombuffer(values, np.int64) for key, values in saved.entries.items()})
         self._lookups = Lookups(entries, stream)
-        self._clears = np.frombuffer(saved.clears, np.int64).reshape(-1, 2)
+        sequences, locators = np.frombuffer(saved.clears, np.int64).reshape(-1, 2).T
+        self._sequences = unique(sequences)
+        self._clears = np.append(-1, np.sort(self._sequences.searchsorted(sequences) << _LOCATOR_BITS | locators))
+        """In order of sequence, and then of locator."""
         self._bundles = np.frombuffer(saved.bundles, np.int64)
 
     def args(self, locators: Sequence[int]) -> list[Args]:
@@ -102,11 +104,11 @@ class ArgsReader:
 
     def _generations(self, packets: Messages, locators: Array) -> Array:
         sequence = packets.number(Packet.SEQUENCE)
-        generation = ~(sequence & 0xFFFFFFFF)
-        for _, rows in groups(distinct_rows(sequence)[1]):
-            clears = np.append(generation[rows[0]], self._clears[self._clears[:, 0] == sequence[rows[0]], 1])
-            generation[rows] = clears.take(clears.searchsorted(locators.take(rows), "right") - 1)
-        return generation
+        place = find(self._sequences, sequence)
+        wanted = place << _LOCATOR_BITS | locators
+        clear = self._clears.take(self._clears.searchsorted(wanted, "right") - 1)
+        is_own = (place >= 0) & (clear >> _LOCATOR_BITS == place)
+        return np.where(is_own, clear & (1 << _LOCATOR_BITS) - 1, ~(sequence & 0xFFFFFFFF))
 
 
 def _objects(values: list[Any]) -> Array:
@@ -115,7 +117,11 @@ def _objects(values: list[Any]) -> Array:
 
 def event_args(events: Messages, generation: Array, lookups: Lookups) -> list[Args]:
     """Each distinct field is decoded once, and events may share their args."""
-    found = np.isin(events.tags, _TAGS).nonzero()[0]
+    tags = [
+        Event.LOCATION_IID << 3 | VARINT,
+        *(each << 3 | BYTES for each in (*_MESSAGES, *known_fields("typed_args"))),
+    ]
+    found = np.isin(events.tags, tags).nonzero()[0]
     found = found.take(events.ends.take(found).argsort())
     wire, row, start, stop = events.strings_at(found)
     numbers = events.tags.take(found) >> 3
@@ -143,6 +149,8 @@ class _Decoding:
             return dict([self._annotation(data, 0)])
         if number == Event.LOCATION:
             return _location(Message(data))
+        if typed := known_fields("typed_args").get(number):
+            return {typed.name: _typed(typed, data)}
         message = Message(data)
         args = _location(self._lookups.message(self._generation, Entry.LOCATION, iid or message.number(Entry.IID)))
         if number == Event.LOG_MESSAGE:
@@ -177,6 +185,25 @@ def _location(location: Message) -> Args:
     return {key: value for key, value in (*found.items(), ("src_line", location.number(Location.LINE))) if value}
 
 
+def _typed(message: Field, data: bytes) -> Args:
+    args: Args = {}
+    for tag, value in fields(data):
+        if (field := message.fields.get(tag >> 3)) and tag & 7 == _WIRE_TYPES.get(field.kind, VARINT):
+            if field.kind == "message":
+                value = _typed(field, value)
+            else:
+                value = field.value_names.get(value) or _CONVERSIONS[field.kind](value)
+            if field.is_repeated:
+                args.setdefault(field.name, []).append(value)
+            else:
+                args[field.name] = value
+    return args
+
+
+def _unsigned(value: int) -> int:
+    return value % (1 << 64)
+
+
 def _json(data: bytes) -> Any:
     """Text that is no JSON, or nests too deeply to be written again, stays text."""
     with suppress(ValueError, RecursionError):
@@ -200,13 +227,15 @@ def _nested(data: bytes, depth: int = 0) -> Any:
     return values if kind == _NESTED_ARRAY or (values and not keys) else dict(zip(keys, values, strict=False))
 
 
+_WIRE_TYPES = {"text": BYTES, "message": BYTES, "double": FIXED_64}
+_CONVERSIONS: dict[str, Any] = {"text": text, "signed": int, "unsigned": _unsigned, "bool": bool, "double": double}
 _SCALARS: dict[int, Any] = {
     Annotation.BOOL << 3: bool,
-    Annotation.UNSIGNED << 3: lambda value: value % (1 << 64),
+    Annotation.UNSIGNED << 3: _unsigned,
     Annotation.SIGNED << 3: int,
     Annotation.DOUBLE << 3 | FIXED_64: double,
     Annotation.STRING << 3 | BYTES: text,
-    Annotation.POINTER << 3: lambda value: hex(value % (1 << 64)),
+    Annotation.POINTER << 3: lambda value: hex(_unsigned(value)),
     Annotation.NESTED << 3 | BYTES: _nested,
     Annotation.JSON << 3 | BYTES: _json,
 }

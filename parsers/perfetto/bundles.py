@@ -1,12 +1,8 @@
 """Bundles of ftrace events, each from one CPU, as columns by event name."""
 
-import gzip
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from ...core.arrays import groups, run_numbers, run_starts, totals_before
@@ -18,6 +14,7 @@ from ..kernel.row_writer import Texts
 from ..protobuf.lockstep import Messages, Numbers, Strings
 from ..protobuf.message import BYTES
 from .chunks import distinct_rows, find
+from .fields import known_fields
 from .interned import Lookups
 from .schema import Bundle, Compact, Entry, Packet
 
@@ -29,13 +26,6 @@ _SYMBOLS = {
     **dict.fromkeys(("funcgraph_entry", "funcgraph_exit"), "func"),
 }
 """Fields that are the iid of a kernel symbol."""
-
-
-@cache
-def _schema() -> dict[int, tuple[str, dict[str, tuple[int, str]]]]:
-    """Each payload's name, and the number and kind of its fields: `text`, `signed` or `unsigned`."""
-    data = gzip.decompress(Path(__file__).with_name("ftrace_events.json.gz").read_bytes())
-    return msgspec.json.decode(data, type=dict[int, tuple[str, dict[str, tuple[int, str]]]])
 
 
 class Payloads(NamedTuple):
@@ -98,7 +88,7 @@ class Bundles:
         found = found[sort_order(time.take(events.rows.take(found)), events.rows.take(found))]
         for number, some in groups(events.tags.take(found) >> 3):
             messages = events.strings_at(found.take(some)).messages()
-            if number not in _schema():
+            if number not in known_fields("ftrace_events"):
                 self.unknown.append(messages.start)
                 continue
             for rows, payloads in (
@@ -166,13 +156,15 @@ class Bundles:
 
 
 def _typed(number: int, messages: Messages) -> Payloads:
-    name, fields = _schema()[number]
-    payloads = Payloads(name, {})
-    for key, (field, kind) in fields.items():
-        if kind == "text":
-            payloads.columns[key] = messages.string(field)
-        elif messages.has(field).any():
-            payloads.columns[key] = messages.number(field).view(np.uint64 if kind == "unsigned" else np.int64)
+    event = known_fields("ftrace_events")[number]
+    payloads = Payloads(event.name, {})
+    for own, field in event.fields.items():
+        if field.kind == "text" and not field.is_repeated:
+            payloads.columns[field.name] = messages.string(own)
+        elif not field.is_repeated and messages.has(own).any():
+            payloads.columns[field.name] = messages.number(own).view(
+                np.uint64 if field.kind == "unsigned" else np.int64
+            )
     return payloads
 
 

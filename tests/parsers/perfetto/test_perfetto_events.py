@@ -64,6 +64,19 @@ def test_args_of_every_shape(load):
     assert (first.detail, task.detail) == ("why", "Run")
 
 
+def test_typed_args_have_their_names(load):
+    frame = message(f1=3, f4=-1, f5=1, f14=["draw", "swap"], f99=1)
+    [frame] = load(MAIN + event(5, INSTANT, "PipelineReporter", 1, f1075=frame, f1234=b"")).events()
+    assert frame.args == {
+        "frame_reporter": {
+            "state": "STATE_DROPPED",
+            "frame_sequence": 2**64 - 1,
+            "affects_smoothness": True,
+            "high_latency_contribution_stage": ["draw", "swap"],
+        }
+    }
+
+
 def test_a_flow_ends_where_it_is_terminated(load):
     ids = [{"f47": Fixed(9)}, {"f47": Fixed(9)}, {"f48": Fixed(9)}, {"f47": Fixed(9)}, {"f48": Fixed(9)}]
     trace = load(MAIN + b"".join(event(10 * n, INSTANT, "abcde"[n], 1, **each) for n, each in enumerate(ids)))

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 from fixture_traces import everything
-from perfetto_writer import BEGIN, END, INSTANT, clock, event, packet, program, thread_track
+from perfetto_writer import BEGIN, END, INSTANT, bundle, clock, compact, event, packet, program, thread_track
 from protobuf_writer import field, message
 from snapshots import snapshots
 
@@ -125,5 +125,16 @@ def test_a_followed_trace_ends_as_the_whole_one(load, tmp_path, late):
     packets, _ = program(Random(3), 4500)
     early = event(5, BEGIN, "early", 77) + event(9, END, None, 77) + packet(f8=7, f58=200, f11=message(f9=INSTANT))
     data = b"".join([packets[0], early, *packets[1:-300], late, *packets[-300:]])
+    *_, last = snapshots(tmp_path, data, [70_000, len(data)], Budget(1, 1000, 16_000))
+    assert everything(last) == everything(load(data))
+
+
+@pytest.mark.parametrize("kernel_from", [0, 3500])
+def test_so_does_one_with_kernel_events(load, tmp_path, kernel_from):
+    packets, _ = program(Random(4), 4500)
+    for row in range(kernel_from, len(packets), 100):
+        start = 10**9 + row * 150_000
+        packets[row] += bundle(row // 100 % 2, f4=compact([(start, 1, 11), (start + 900, 1, 0)], [(start - 50, 11)]))
+    data = b"".join(packets)
     *_, last = snapshots(tmp_path, data, [70_000, len(data)], Budget(1, 1000, 16_000))
     assert everything(last) == everything(load(data))
