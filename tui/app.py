@@ -132,6 +132,7 @@ class TraceApp(DiffingApp, inherit_bindings=False):
             self.composed()
 
     def composed(self) -> None:
+        self.explorer.give_way()
         patience = _ANSWER_TIMEOUT_S if self._ever_answered else _UNANSWERED_INTERVAL_S
         if self._unanswered and (wait := self._sent_at + patience - time.monotonic()) > 0:
             self._soon(self.composed, wait)

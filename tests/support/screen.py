@@ -122,6 +122,7 @@ class Screen:
                     return
                 before = None if jobs else self.frame
                 for job in jobs:
+                    job.wanted.set()
                     job.done.wait()
             raise AssertionError("the explorer never settles")
 
@@ -131,7 +132,7 @@ class Screen:
     def _jobs(self):
         """Writes that wait for the rest of the trace are not waited for."""
         tab, is_partial = self.session.slot.tab, self.session.slot.loading.stage == "partial"
-        return [*(tab.context.queries.running if tab else ()), *(() if is_partial else self.session.tasks.running)]
+        return [*(tab.context.queries.unfinished if tab else ()), *(() if is_partial else self.session.tasks.running)]
 
     def burst(self, keys):
         """Characters, and named keys in angle brackets, all arriving together, a while after the last."""

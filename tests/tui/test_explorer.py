@@ -278,7 +278,7 @@ def test_paging(tmp_path):
 
 def test_folding_pinning_and_order(screen):
     def labels():
-        return [line[:16].strip() for line in screen.lines[2:10] if line[:2].strip()]
+        return [line[:16].strip() for line in screen.lines[2:10] if line[:2].strip() and "stands out" not in line]
 
     assert "layout" not in screen.keys(" ").text.partition("─")[0]
     assert "layout" in screen.keys("za").text

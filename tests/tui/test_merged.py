@@ -14,7 +14,7 @@ def test_tabs_of_one_run_can_be_merged_and_opened_again(cli):
     assert "look like one run" in screen.text
     screen.keys(":merge<enter>")
     assert len(screen.session.slots) == 3 and screen.tab.context.trace.index.header.format == "chrome+strace"
-    screen.keys(f":merge {PERF}<enter>I")
+    screen.keys(f":merge {PERF}<enter>I/perf-data<enter>")
     assert "perf.data.gz (perf-data): not shifted" in screen.text
     words = shlex.split(screen.keys("TY").clipboard)
     assert words[:5] == ["tracedive", "--merge", str(APP), str(STRACE), str(PERF)]

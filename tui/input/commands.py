@@ -1,5 +1,6 @@
 """The `:` commands."""
 
+import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from ...analysis.marks.storage import load_marks
 from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter
 from ...analysis.scope.naming_hint import common_names
+from ...analysis.scope.selection import Scope
 from ...analysis.tables.comparison import UNITS, require_per
 from ...analysis.tables.grouping import GROUPINGS
 from ...analysis.tables.kinds import SPANS
@@ -27,6 +29,7 @@ from ..views.text import help_lines
 from ..views.view import Jump, ListInstances, ShowGroup, ShowTime
 from .completion import arg_keys, complete_filter, file_name, files
 
+_RANGE = re.compile(r"(?:[\d.@].*)?\.\.(?!\.).*")
 _LISTED_KINDS = {
     "instant": Kind.INSTANT,
     "counter": Kind.COUNTER,
@@ -223,8 +226,22 @@ def _period(session: Session, text: str) -> None:
     view.update(name=name or view.state.name, budget_ns=budget, cursor=0)
 
 
-def _explain(session: Session, name: str) -> None:
-    session.tab.explain(Subject(name, "") if name else session.tab.subject())
+def _explain(session: Session, text: str) -> None:
+    tab, index = session.tab, session.tab.context.trace.index
+    if not text:
+        tab.do_explain(1)
+    elif not _RANGE.fullmatch(text):
+        tab.explain(Subject(text, ""))
+    else:
+        start, end = Scope(*tab.context.parse_range(text)).limits(index)
+        own = tab.views.periods.starting_at(start) if tab.current is tab.views.periods else None
+        tab.explain(own or tab.views.timeline.settled().range_topic(start, min(end, index.header.end_ns)))
+
+
+def _finding(session: Session, number: str) -> Jump:
+    if number and not re.fullmatch("[0-9]{1,9}", number):
+        raise TraceError("give a finding's number, as the status line shows it")
+    return session.tab.finding(int(number or 1))
 
 
 def _marks(session: Session, _: str) -> None:
@@ -275,7 +292,10 @@ COMMANDS = {
     ),
     "instances": Command("FILTER", "list these spans, slowest first", _instances),
     "period": Command("NAME [BUDGET]", "the time from each NAME to the next", _period, _names),
-    "explain": Command("NAME", "explain the slowest of this name; alone, this one", _explain, _names),
+    "explain": Command(
+        "NAME or A..B", "the slowest of this name, or a range of this thread; alone, as X", _explain, _names
+    ),
+    "finding": Command("N", "go to this finding; alone, the first", _finding),
     "marks": Command("", "list the marks", _marks),
     "e": Command("FILE", "open another trace in a new tab", lambda session, text: session.open(file_name(text)), files),
     "merge": Command(

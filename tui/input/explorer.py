@@ -48,6 +48,7 @@ class Explorer:
         """The first is tried until it does not raise `Pending`. It may put the next one right behind itself."""
         self._jobs_before_search: list[Job] = []
         self._last_key_at = self._waiting_since = -inf
+        self._has_commands = False
 
     def press(self, key: str, now: float) -> None:
         together, self._last_key_at = now - self._last_key_at < _TOGETHER_S, now
@@ -97,11 +98,13 @@ class Explorer:
                 raise Pending
             self._act(partial(run_command, self.session, text))
 
+        self._has_commands = True
         self._steps.append(step)
 
     def advance(self) -> None:
         """Take in what has been read or worked out since, and go on with the actions that were waiting."""
         self.session.update()
+        self.give_way()
         while self._steps:
             self._resize()
             try:
@@ -112,6 +115,14 @@ class Explorer:
                 self.session.warn(str(error))
             self._steps.popleft()
         self._resize()
+        if (tab := self.session.slot.tab) and not (self._steps or self.prompt or self._has_commands):
+            tab.open_on_finding()
+
+    def give_way(self) -> None:
+        """Work in the background rests while the screen is attended to."""
+        for slot in self.session.slots:
+            if slot.tab:
+                slot.tab.context.queries.give_way()
 
     @property
     def has_hints(self) -> bool:

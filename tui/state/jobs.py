@@ -1,6 +1,7 @@
 """Work that may take longer than a redraw runs in a thread."""
 
 import threading
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ T = TypeVar("T")
 _WAIT_S = 0.008
 _PATIENT_WAIT_S = 0.025
 _KEPT_RESULTS = 4
+_GIVING_WAY_S = 0.06
+"""For a key to be answered and its screen sent. Beside a busy thread, each numpy call would wait for the GIL."""
 
 
 class Pending(Exception):
@@ -25,14 +28,26 @@ class Cancelled(TraceError):
 
 
 class Job:
-    """Starts at once. `finished` is called from its thread."""
+    """Starts at once. `finished` is called from its thread.
 
-    def __init__(self, label: str, compute: Callable[[], Any], finished: Callable[[], None]) -> None:
-        self.label = label
+    With `pause` it is in the background until it is `wanted`: at each checkpoint it rests for as long as that says.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        compute: Callable[[], Any],
+        finished: Callable[[], None],
+        pause: Callable[[], float] | None = None,
+    ) -> None:
+        self.label, self._pause = label, pause
+        self.wanted = threading.Event()
+        if not pause:
+            self.wanted.set()
         self.fraction = 0.0
         self.cancelled = False
         self.done = threading.Event()
-        self._value: Any = None
+        self.value: Any = None
         self._error: BaseException | None = None
         threading.Thread(target=self._run, args=(compute, finished), name=label, daemon=True).start()
 
@@ -41,12 +56,13 @@ class Job:
             raise Pending
         if self._error:
             raise self._error.with_traceback(None) if isinstance(self._error, TraceError) else self._error
-        return self._value
+        return self.value
 
     def _run(self, compute: Callable[[], Any], finished: Callable[[], None]) -> None:
         try:
             with watching(self._watch):
-                self._value = compute()
+                self._rest()
+                self.value = compute()
         except OSError as error:
             self._error = TraceError(f"{self.label} failed: {error.strerror}")
         except BaseException as error:
@@ -54,7 +70,12 @@ class Job:
         self.done.set()
         finished()
 
+    def _rest(self) -> None:
+        while self._pause and not self.cancelled and (seconds := self._pause()) > 0 and not self.wanted.wait(seconds):
+            pass
+
     def _watch(self, fraction: float | None) -> None:
+        self._rest()
         if self.cancelled:
             raise Cancelled("Cancelled. Any key starts it again.")
         self.fraction = self.fraction if fraction is None else fraction
@@ -67,7 +88,9 @@ class Queries:
         self._wake = wake
         self._jobs: defaultdict[str, OrderedDict[Hashable, Job]] = defaultdict(OrderedDict)
         self._held: dict[tuple[str, Hashable], Job] = {}
-        self._is_holding = False
+        self.is_holding = False
+        """Whether it is an action that asks, and not a redraw."""
+        self._free_at = 0.0
 
     def need(self, label: str, key: Hashable, compute: Callable[[], T], patient: bool = False) -> T:
         """The result for `key`, or `Pending`. Other unfinished jobs with this label are cancelled.
@@ -77,15 +100,32 @@ class Queries:
         """
         jobs = self._jobs[label]
         if not (job := self._held.get((label, key)) or jobs.get(key)):
-            for other in [other for other, each in jobs.items() if not each.done.is_set()]:
-                self._drop(label, other)
+            self._drop_unfinished(label)
             job = Job(label, compute, self._wake)
             job.done.wait(_PATIENT_WAIT_S if patient else _WAIT_S)
+        job.wanted.set()
         self._keep(label, key, job)
-        if self._is_holding:
+        if self.is_holding:
             self._held[label, key] = job
         value: T = job.result()
         return value
+
+    def peek(self, label: str, key: Hashable, compute: Callable[[], T] | None) -> T | None:
+        """The result if it is ready. Or else `compute` starts in the background, where it is not shown as running.
+
+        Only a caller that needs the result hears of a failure.
+        """
+        if job := self._jobs[label].get(key):
+            value: T | None = job.value
+            return value
+        if compute:
+            self._drop_unfinished(label)
+            self._keep(label, key, Job(label, compute, self._wake, lambda: self._free_at - time.monotonic()))
+        return None
+
+    def give_way(self) -> None:
+        """Jobs in the background rest for a moment."""
+        self._free_at = time.monotonic() + _GIVING_WAY_S
 
     def prepare(self, label: str, key: Hashable, compute: Callable[[], object]) -> None:
         """Start on what will probably be needed next."""
@@ -95,7 +135,7 @@ class Queries:
     @contextmanager
     def holding(self) -> Iterator[None]:
         """If the block is left with `Pending`, what it asked for lasts until its next try, whatever is drawn."""
-        self._is_holding = True
+        self.is_holding = True
         try:
             yield
         except TraceError:
@@ -104,10 +144,15 @@ class Queries:
         else:
             self._held = {}
         finally:
-            self._is_holding = False
+            self.is_holding = False
 
     @property
     def running(self) -> list[Job]:
+        """Those that something waits for."""
+        return [job for job in self.unfinished if job.wanted.is_set()]
+
+    @property
+    def unfinished(self) -> list[Job]:
         jobs = [*self._held.values(), *(job for labelled in self._jobs.values() for job in labelled.values())]
         return [job for job in jobs if not job.done.is_set() and not job.cancelled]
 
@@ -128,8 +173,14 @@ class Queries:
                 del jobs[key]
 
     def clear(self) -> None:
-        self.cancel()
+        for job in self.unfinished:
+            job.cancelled = True
+        self._held = {}
         self._jobs.clear()
+
+    def _drop_unfinished(self, label: str) -> None:
+        for key in [key for key, job in self._jobs[label].items() if not job.done.is_set()]:
+            self._drop(label, key)
 
     def _keep(self, label: str, key: Hashable, job: Job) -> None:
         jobs = self._jobs[label]

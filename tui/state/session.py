@@ -17,7 +17,7 @@ from ...index.origin import remote_address
 from ...index.reading.store import Index
 from ...index.requests import STANDARD_INPUT, Request, group_requests, merge_requests
 from ..draw.styles import Theme
-from ..views.context import Base, Indexed, Message, Settings, prepared
+from ..views.context import Base, Growth, Indexed, Message, Settings, prepared
 from .jobs import Job, Pending
 from .loading import Loading, extent
 from .tab import Tab
@@ -158,7 +158,7 @@ class Session:
         is_live = loading.stage == "live"
         if tab and is_live and tab.context.queries.running:
             return  # each snapshot would start a question that takes a while again
-        is_partial, index = loading.stage == "partial", loading.take()
+        is_partial, growth, index = loading.stage == "partial", _growth(loading), loading.take()
         if not tab:
             if index:
                 slot.tab = tab = Tab(index, self._settings, self.theme, self.terminal.wake)
@@ -171,6 +171,7 @@ class Session:
                 return
         elif index and index is not tab.context.trace.original:
             tab.reindex(prepared(index, settings=tab.context.trace.settings), following=is_live)
+        tab.context.growth = growth
         if tab.waiting_range:
             tab.apply_waiting_range(is_final=not is_partial)
         if tab.context.base and (error := tab.context.base.loading.error):
@@ -250,12 +251,18 @@ class Session:
 
 def _end(slot: Slot) -> None:
     if slot.tab:
-        running = slot.tab.context.queries.running
-        slot.tab.context.queries.cancel()
+        running = slot.tab.context.queries.unfinished
+        slot.tab.context.queries.clear()
         for job in running:
             job.done.wait(_CLOSING_S)
         slot.tab.compare_with(None)
     slot.loading.close()
+
+
+def _growth(loading: Loading) -> Growth:
+    if loading.stage == "live":
+        return "" if loading.paused else "following"
+    return "reading" if loading.stage in ("starting", "partial") else ""
 
 
 def _from_part(index: Index) -> str:

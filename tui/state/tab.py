@@ -14,18 +14,34 @@ from ...index.reading.store import Index
 from ..draw.line import Line
 from ..draw.styles import Theme
 from ..input.keys import VIEW_KEYS
+from ..views import findings
 from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject, prepared
+from ..views.info import InfoView
 from ..views.tables.events import EventsView
 from ..views.tables.explain import ExplainView
 from ..views.tables.periods import PeriodsView
 from ..views.tables.stats import StatsState, StatsView
 from ..views.tables.table import TableView
-from ..views.text import InfoView, Pager
+from ..views.text import Pager
 from ..views.timeline.actions import TimelineView
+from ..views.timeline.viewport import TimelineState
+from ..views.topics import Topic
 from ..views.trees.calls import CallsView
 from ..views.trees.flame import FlameView
 from ..views.trees.tree import TreeView
-from ..views.view import Jump, ListInstances, ShowCallers, ShowEvent, ShowGroup, ShowLongestRun, ShowTime, View, cycled
+from ..views.view import (
+    Jump,
+    ListInstances,
+    ShowCallers,
+    ShowEvent,
+    ShowFinding,
+    ShowGroup,
+    ShowLongestRun,
+    ShowSite,
+    ShowTime,
+    View,
+    cycled,
+)
 from .jobs import Pending, Queries
 
 _MAX_HISTORY = 500
@@ -67,6 +83,7 @@ class Tab:
         self.current: View[Any] = views.calls if index.header.is_untimed else views.timeline
         if settings.base:
             self.current = views.stats
+        self._opens_on_finding = not settings.range
         self.pager: Pager | None = None
         """It covers the current view until it is closed."""
         self._carried: Subject | None = None
@@ -128,6 +145,17 @@ class Tab:
             self.context.spec = replace(self.context.spec, start_ns=start, end_ns=end, range_text=self.waiting_range)
             self.waiting_range = ""
 
+    def open_on_finding(self) -> None:
+        """Start the search for findings. Once they are known go to the first, if the timeline is as it opened."""
+        if self.waiting_range or not (found := findings.known(self.context)) or not self._opens_on_finding:
+            return
+        timeline, context = self.views.timeline, self.context
+        is_unused = timeline.state == TimelineState() and self.current is not self.views.explain
+        with suppress(Pending, TraceError):
+            if found.occurrences and is_unused and not context.scope.has_range and context.scope.tracks is None:
+                self.act(lambda: timeline.open_on(found.occurrences[0]))
+            self._opens_on_finding = False
+
     def compare_with(self, base: Base | None) -> None:
         if self.context.base:
             self.context.base.loading.close()
@@ -181,6 +209,10 @@ class Tab:
                 self.to_timeline().show_time(time_ns)
             case ShowGroup(path, line):
                 self.to_timeline().show_group(path, line)
+            case ShowSite(site):
+                self.to_timeline().show_site(site)
+            case ShowFinding(occurrence):
+                self.to_timeline().show_finding(occurrence)
             case ShowLongestRun(function):
                 self.to_timeline().show_longest_run(function)
 
@@ -227,11 +259,29 @@ class Tab:
         return self.context.side if self.context.side in self.sides else SIDES[0]
 
     def do_explain(self, count: int) -> None:
-        self.explain(self.subject())
+        view = self.current.settled()
+        self.explain(view.topic() or view.need_subject())
 
-    def explain(self, subject: Subject) -> None:
+    def explain(self, what: Topic | Subject) -> None:
+        if self.current is self.views.timeline:
+            self.views.timeline.take_range()
         self._go(self.views.explain)
-        self.views.explain.explain(subject)
+        self.views.explain.explain(what)
+
+    def finding(self, number: int) -> ShowFinding:
+        """Counted from 1, and round the ends."""
+        if not (occurrences := findings.needed(self.context).occurrences):
+            raise TraceError(f"nothing stands out{'' if self.context.spec == ScopeSpec() else ' in scope'}")
+        self.views.timeline.take_range()
+        return ShowFinding(occurrences[(number - 1) % len(occurrences)])
+
+    def do_finding(self, count: int) -> Jump:
+        """From the last that was gone to."""
+        sites, last = (
+            [each.site for each in findings.needed(self.context).occurrences],
+            self.views.timeline.state.finding,
+        )
+        return self.finding(count + (sites.index(last.site) + 1 if last and last.site in sites else count < 0))
 
     def do_callers(self, count: int) -> Jump:
         return ShowCallers(self.subject())

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ...analysis.events.listing import list_events
 from ...analysis.events.ordering import Listing
@@ -30,6 +30,7 @@ from ..state.jobs import Pending, Queries
 from ..state.loading import Loading
 
 SIDES = ("difference", "new", "old")
+Growth: TypeAlias = Literal["", "reading", "following"]
 
 
 class Settings(NamedTuple):
@@ -152,6 +153,8 @@ class Context:
     jumped: bool = False
     """Set by an action that `u` should undo."""
     message: Message | None = None
+    growth: Growth = ""
+    """Why the index is about to be replaced, if it is."""
 
     @property
     def scope(self) -> Scope:

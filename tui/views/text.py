@@ -1,24 +1,18 @@
-"""Views that are lines of text: Info, help, and details that need the whole screen."""
+"""Views that are lines of text: help, and details that need the whole screen. Info builds on them."""
 
 import textwrap
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import lru_cache
 
-from ...analysis.display import info_lines
-from ...analysis.query import Query
 from ...analysis.scope.filter_syntax import Term
-from ...analysis.timeline.groups import Groups
 from ...core.errors import TraceError
-from ...core.text import crop, printable
-from ...core.units import counted, format_duration, format_time
 from ..draw.line import Line, facts, plain_text
-from ..draw.styles import BOLD, DIM, HEADING, PLAIN, REVERSE
+from ..draw.styles import BOLD, DIM, HEADING, PLAIN
 from ..input.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
 from .context import Context
-from .view import Jump, Mouse, ShowGroup, ShowTime, View, clamp, scrolled
+from .view import View, clamp
 
 MOUSE_HELP = (
     ("click", "select; on a selected row of a table, drill down"),
@@ -91,68 +85,6 @@ class Pager(TextView):
         return ["q close", *(["jk scroll", "PgDn page"] if len(self.lines()) > self.context.height else []), "/ find"]
 
 
-class _Info(NamedTuple):
-    found: dict[str, Any]
-    lines: list[Line]
-    jumps: dict[int, Jump]
-    """Where Enter leads, by line."""
-
-
-class InfoView(TextView):
-    title = "Info"
-
-    def _content(self) -> _Info:
-        key = (self.groups, Query(self.context.trace, self.context.scope), self.context.width)
-        return self.queries.need("counting", key, partial(_describe, *key), patient=True)
-
-    def lines(self) -> list[Line]:
-        return self._content().lines
-
-    def settle(self) -> None:
-        cursor = clamp(self.state.cursor, 0, len(self.lines()) - 1)
-        self.state = TextState(cursor, scrolled(self.state.top, cursor, self.context.height, len(self.lines())))
-
-    def draw(self) -> list[Line]:
-        lines, place = super().draw(), self.state.cursor - self.state.top
-        lines[place] = [(crop(plain_text(lines[place]), self.context.width), REVERSE)]
-        return lines
-
-    def status(self, width: int) -> Line:
-        found = self._content().found
-        sizes = [counted(len(found["threads"]), "thread"), counted(len(found["problems"]), "kind") + " of problem"]
-        extent = format_duration(found["end_ns"] - found["start_ns"])
-        return facts(found["format"], extent, sizes if found["problems"] else sizes[:1], width, BOLD)
-
-    def hints(self) -> list[str]:
-        enter = ["Enter show on the timeline"] if self.state.cursor in self._content().jumps else []
-        return [*enter, *super().hints(), "y copy"]
-
-    def record(self) -> dict[str, Any]:
-        return self._content().found
-
-    def do_enter(self, count: int) -> Jump | None:
-        return self._content().jumps.get(self.state.cursor)
-
-    def mouse(self, mouse: Mouse) -> Jump | None:
-        if mouse.action == "down":
-            self.update(cursor=self.state.top + mouse.y)
-        return super().mouse(mouse)
-
-
-def _describe(groups: Groups, query: Query, width: int) -> _Info:
-    header, (found, ids) = groups.index.header, query.info()
-    info = _Info(found, [], {})
-    for key, text, thread, problem in info_lines(found, width):
-        if thread is not None and (path := groups.thread_paths.get(ids[thread])):
-            info.jumps[len(info.lines)] = ShowGroup(path)
-        info.lines.append([(key, DIM), (printable(text), PLAIN)])
-        for time in () if problem is None else header.problems[problem].times_ns[:20]:
-            info.jumps[len(info.lines)] = ShowTime(time)
-            place = f"{header.problems[problem or 0].kind} at {format_time(time - header.start_ns)}"
-            info.lines.append([(" " * len(key) + place, PLAIN)])
-    return info
-
-
 def help_lines(first: str, commands: list[tuple[str, str]], width: int) -> list[Line]:
     """The keys of the current view come first."""
     sections = {
@@ -161,6 +93,7 @@ def help_lines(first: str, commands: list[tuple[str, str]], width: int) -> list[
     }
     sections |= {"Filters and searches": list(FILTER_HELP), "Commands": commands, "Mouse": list(MOUSE_HELP)}
     lines: list[Line] = [
+        [("What is slow, and why: ", BOLD), ("]s goes to each finding; Enter zooms, X explains.", PLAIN)],
         [("The slowest of a name: ", BOLD), ("S, pick it, Enter, Enter; o goes inside, u back.", PLAIN)],
     ]
     for title, rows in sections.items():

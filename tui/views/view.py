@@ -9,6 +9,7 @@ The index is replaced as more of the trace is read, so `state` holds nothing tha
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
@@ -16,12 +17,17 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeAlias,
 from ...analysis.timeline.groups import Groups
 from ...core.errors import TraceError
 from ...core.model import Kind
+from ...core.text import printable
 from ...index.reading.store import Index
 from ..draw.line import Line
 from ..input.keys import TABLES
+from ..state.jobs import Pending
 from .context import Context, Subject
+from .findings import Occurrence
+from .topics import Site, Topic
 
 State = TypeVar("State")
+T = TypeVar("T")
 
 
 class ShowEvent(NamedTuple):
@@ -39,6 +45,14 @@ class ShowGroup(NamedTuple):
     line: str = ""
 
 
+class ShowSite(NamedTuple):
+    site: Site
+
+
+class ShowFinding(NamedTuple):
+    occurrence: Occurrence
+
+
 class ShowLongestRun(NamedTuple):
     function: int
 
@@ -52,7 +66,9 @@ class ShowCallers(NamedTuple):
     subject: Subject
 
 
-Jump: TypeAlias = ShowEvent | ShowTime | ShowGroup | ShowLongestRun | ListInstances | ShowCallers
+Jump: TypeAlias = (
+    ShowEvent | ShowTime | ShowGroup | ShowSite | ShowFinding | ShowLongestRun | ListInstances | ShowCallers
+)
 MouseAction: TypeAlias = Literal["down", "drag", "up", "move", "wheel"]
 
 
@@ -100,6 +116,20 @@ class View(ABC, Generic[State]):
         view.settle()
         return view
 
+    def in_parts(self, parts: Iterable[Callable[[], list[T]]], needed: int, note: Callable[[str], T]) -> list[T]:
+        """The rows of each part, or a note in their place. Only an action waits, and only for rows up to `needed`."""
+        rows: list[T] = []
+        for part in parts:
+            try:
+                rows += part()
+            except Pending:
+                if self.queries.is_holding and needed >= min(len(rows), self.context.height // 2):
+                    raise
+                rows.append(note("Working…"))
+            except TraceError as error:
+                rows.append(note(printable(str(error))))
+        return rows
+
     @abstractmethod
     def draw(self) -> list[Line]:
         """Lines are padded or cut to the context's size. A `TraceError` is shown in their place."""
@@ -118,6 +148,10 @@ class View(ABC, Generic[State]):
         if not (subject := self.subject()):
             raise TraceError("nothing is under the cursor")
         return subject
+
+    def topic(self) -> Topic | None:
+        """What `X` explains, where that is not just the subject."""
+        return None
 
     def record(self) -> dict[str, Any] | None:
         """What `K` shows and `y` copies, where the cursor is not on an event."""

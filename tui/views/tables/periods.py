@@ -20,6 +20,7 @@ from ...draw.histograms import draw_histogram, draw_overlaid
 from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM, PLAIN
 from ..context import Context, Subject
+from ..topics import Topic, topic_of
 from ..view import ShowEvent
 from .table import Column, Content, TableState, TableView
 
@@ -124,12 +125,31 @@ class PeriodsView(TableView[PeriodsState]):
         return [(f"{place} ", DIM), *facts(self.periods().name, period, others, width - len(place) - 1, BOLD)]
 
     def hints(self) -> list[str]:
-        return ["Enter timeline", "]q next, from there", ":period 16.7ms sets a budget", "S stats"]
+        return ["Enter timeline", "X why", "]q next, from there", ":period 16.7ms sets a budget", "S stats"]
 
     def item(self) -> ShowEvent | None:
         periods, place = self.periods(), self.state.cursor
         id = self.queries.need("looking", (periods, place), partial(periods.opener, place), patient=True)
         return ShowEvent(id, int(periods.lengths[place]))
+
+    def topic(self) -> Topic:
+        return self._topic(self.state.cursor)
+
+    def starting_at(self, time_ns: int) -> Topic | None:
+        return next(map(self._topic, np.flatnonzero(self.periods().starts == time_ns)[:1].tolist()), None)
+
+    def _topic(self, place: int) -> Topic:
+        periods, groups = self.periods(), self.groups
+
+        def compute() -> Topic:
+            from ....analysis.explain.subjects import a_slow_period
+
+            return topic_of(groups, a_slow_period(periods, place))
+
+        topic = self.queries.need("finding its like", (periods, place), compute, patient=True)
+        return topic._replace(
+            commands=(*self.commands(), f"explain {topic.this.range_text(self.index.header.start_ns)}")
+        )
 
     def commands(self) -> list[str]:
         budget = self.state.budget_ns

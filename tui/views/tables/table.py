@@ -39,7 +39,7 @@ class Content(NamedTuple):
     """The first is the name, which takes the room that is left, up to `longest_name`."""
     size: int
     rows: Callable[[int, int], Sequence[Sequence[Cell]]]
-    """The cells of the rows from one place up to another."""
+    """The cells of the rows from one place up to another. A row of one cell takes the whole width."""
     sorted_by: str = ""
     ascending: bool = False
     heading: Sequence[Line] = ()
@@ -52,6 +52,7 @@ class Content(NamedTuple):
     divider: tuple[int, str, str] | None = None
     """A row, and the line that goes before it: as it reads there, and at the foot while the row is further down."""
     fit_name: Callable[[str, int], str] = shorten
+    has_header: bool = True
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class TableView(View[State]):
         content, state, height = self.content(), self.state, self.context.height
         cursor = clamp(state.cursor, 0, content.size - 1)
         heading = content.heading if height - len(content.heading) > 5 else ()
-        room = max(height - len(heading) - (2 if content.divider else 1), 1)
+        room = max(height - len(heading) - content.has_header - bool(content.divider), 1)
         top = scrolled(state.top, cursor, room, content.size)
         rows = content.rows(top, min(top + room, content.size)) if content.size else []
         first, columns = self._fit_columns(content, rows)
@@ -111,7 +112,7 @@ class TableView(View[State]):
 
     def _fit_columns(self, content: Content, rows: Sequence[Sequence[Cell]]) -> tuple[int, list[tuple[int, int]]]:
         """The first column to show after the name, which keeps the cursor's in view; and `_Layout.columns`."""
-        room = self.context.width
+        room, rows = self.context.width, [row for row in rows if len(row) > 1]
         widths = [
             max(
                 column.cells,
@@ -157,11 +158,11 @@ class TableView(View[State]):
             ]
         goes_on = columns[-1][0] + 1 < len(content.columns)
         header[-1] = (">" if goes_on else "<" if self.state.first_column > 1 else " ", BOLD)
-        lines = [*heading, header]
+        lines = [*heading, header] if content.has_header else [*heading]
         for place, row in enumerate(rows, self.state.top):
             whole = REVERSE if place == self.state.cursor else HEADING if place in content.titles else None
             line: Line = []
-            for shown, cells in columns:
+            for shown, cells in columns if len(row) > 1 else [(0, self.context.width - 1)]:
                 text, style = self._cell(content, shown, row[shown], cells)
                 line += [(text, style if content.columns[shown].is_graph else whole or style), (" ", whole or PLAIN)]
             lines.append(line)
@@ -189,9 +190,11 @@ class TableView(View[State]):
     def step(self, count: int) -> ShowEvent | None:
         """Go on through the list from another view."""
         self.settle()
-        if (cursor := clamp(self.state.cursor + count, 0, self._layout.content.size - 1)) == self.state.cursor:
+        cursor, touched = self.state.cursor, self.context.touched
+        self.do_down(count)
+        self.context.touched = touched
+        if self.state.cursor == cursor:
             raise TraceError(f"this is the {'last' if count > 0 else 'first'} of the list")
-        self.update(cursor=cursor)
         return self.item()
 
     def do_enter(self, count: int) -> Jump | None:

@@ -17,7 +17,10 @@ from ....core.model import Array, Role
 from ....core.units import exact_time
 from ....index.reading.search import ids_at, row_ordinals, search_rows
 from ..context import Subject
+from ..findings import Occurrence
+from ..topics import Site
 from ..view import Mouse, clamp, cycled
+from .markers import Markers
 from .outline import ORDERS
 from .screen import TimelineScreen
 from .viewport import TimelineState, Viewport
@@ -44,15 +47,40 @@ class TimelineView(TimelineScreen):
             level = self.state.level if (self.state.group, self.state.row_name) == (spot.group, spot.row_name) else 0
             self.update(group=spot.group, row_name=spot.row_name, level=level)
         self.state = how(self.viewport, spot.start_ns, spot.start_ns + (length_ns or int(event["duration"][0])))
-        self.update(chosen=spot, is_by_cell=False)
+        self.update(chosen=spot, is_by_cell=False, is_by_finding=False)
         if is_drilling or self.viewport.window != before or not (stays or row in self.outline.row):
             self.rearrange()
         if not stays:
             self._unfold_to(row)
-        if is_drilling and self.line not in self.visible[: len(self.visible) * 2 // 3]:  # what ran inside is wanted too
+        if is_drilling:
+            self._leave_room_below(-(-len(self.visible) // 3))  # what ran inside is wanted too
+        self.context.touched = True
+
+    def show_site(self, site: Site, zooms: bool = True) -> None:
+        self.context.widen(site.start_ns, site.end_ns, site.group)
+        group, row_name, time = site.cursor
+        self.update(group=group, row_name=row_name, level=0, chosen=site.spot, is_by_cell=False, is_by_finding=False)
+        if zooms:
+            self.state, self.context.touched = self.viewport.framing(site.start_ns, site.end_ns), True
+        self.state = self.viewport.revealing(time)
+        self.rearrange()
+        if len(self.outline):
+            if (row := self.groups.row_named(group, row_name)) is not None:
+                self._unfold_to(row)
+            self._leave_room_below(2)
+
+    def show_finding(self, finding: Occurrence, zooms: bool = True) -> None:
+        self.show_site(finding.site, zooms)
+        self.update(finding=finding, is_by_finding=True)
+
+    def open_on(self, finding: Occurrence) -> None:
+        self.settle()
+        self.show_finding(finding, zooms=False)
+
+    def _leave_room_below(self, lines: int) -> None:
+        if self.line not in self.visible[: len(self.visible) - lines]:
             top = max(self.outline.first_line(self.line), self.line - len(self.visible) // 2)
             self.update(top=max(top - self.outline.pinned_lines, 0))
-        self.context.touched = True
 
     def _unfold_to(self, row: int) -> None:
         """Undo the folds that hide a row of the cursor's group."""
@@ -182,8 +210,9 @@ class TimelineView(TimelineScreen):
             exact_time(max(t - origin, 0))
             for t in (mark.view_start_ns, mark.view_start_ns + mark.view_length_ns, mark.time_ns)
         )
-        order = self.state.arrangement.order
+        order, finding = self.state.arrangement.order, self.finding
         return [
+            *([f"finding {finding.number}", "zoom"] if finding and finding.spec == self.context.spec else []),
             *(super().commands() if self.context.base else []),
             *([] if order == ORDERS[0] else [f"sort {order}"]),
             *([] if self.state.length_ns is None else [f"zoom {start}..{end}"]),
@@ -341,6 +370,10 @@ class TimelineView(TimelineScreen):
         )
 
     def do_enter(self, count: int) -> None:
+        if finding := self.finding:
+            self.state, self.context.jumped = self.viewport.fitting(*finding.site[1:3]), True
+            self.show_finding(finding)
+            return
         if not self.selection and self.entry.row < 0 and self.event is None:
             self.do_toggle_fold(1)
             return
@@ -375,8 +408,8 @@ class TimelineView(TimelineScreen):
         return selection
 
     def do_focus(self, count: int) -> None:
-        """The range, or else the span; on the head of a group with several rows, or on nothing, the group."""
-        extent = self.take_range()
+        """The range, the finding or the span; on the head of a group with several rows, or on nothing, the group."""
+        extent = self.take_range() or (self.finding and self.finding.site[1:3])
         if not extent:
             entry = self.entry
             is_head = entry.row < 0 and (entry.group < 0 or self.outline.sizes[entry.group] > 0)
@@ -445,8 +478,12 @@ class TimelineView(TimelineScreen):
     def mouse(self, mouse: Mouse) -> None:
         viewport, on_label = self.viewport, mouse.x < self.label_cells
         cell = clamp(mouse.x - self.label_cells, 0, viewport.cells - 1)
-        line = dict(enumerate(self.screen_lines, self.top_lines)).get(mouse.y)
+        shown = dict(enumerate(self.screen_lines, self.top_lines)).get(mouse.y)
+        line = shown if isinstance(shown, int) else None
         match mouse.action:
+            case "down" if isinstance(shown, Markers):
+                self.take_range()
+                self.show_finding(shown.nearest(cell), zooms=False)
             case "wheel" if on_label:
                 self.do_down(3 * mouse.turn)
             case "wheel":

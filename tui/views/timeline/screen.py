@@ -27,9 +27,12 @@ from ...draw.line import SEPARATOR, Line, cut, facts, overlay, plain_text, resty
 from ...draw.styles import BOLD, DIM, REVERSE
 from ...input.keys import TIMELINE
 from ...state.jobs import Pending
+from .. import findings
 from ..context import Context, Subject
+from ..topics import Site, Topic
 from ..view import View, scrolled
 from .margin import head_label, off_screen, row_label
+from .markers import Markers
 from .outline import Content, Entry, Outline, content_of
 from .painter import Painter
 from .ruler import draw_overview, draw_ruler, mark_cursor, mark_range
@@ -42,6 +45,7 @@ _WORK = (Kind.SPAN, Kind.SAMPLE)
 _FLOW_PARTS = 12
 """The flows of an event that takes less of the width would only be a heap of numbers."""
 _LEAST_DETAILS = 5
+_LINES_FOR_A_MARKER = 5
 
 
 class TimelineScreen(View[TimelineState]):
@@ -118,12 +122,49 @@ class TimelineScreen(View[TimelineState]):
         return [*range(fixed), *range(fixed + top, min(top + self._room, len(self.outline)))]
 
     @property
-    def screen_lines(self) -> list[int | None]:
-        """`visible`, with None for the lens, which pushes the last line off."""
-        lines: list[int | None] = [*self.visible]
-        if self.line in lines and self._lens_window:
-            lines.insert(lines.index(self.line) + 1, None)
-        return lines[: max(self._room, lines.index(None) + 1 if None in lines else 0)]
+    def screen_lines(self) -> list[int | Markers | None]:
+        """`visible`, with None for the lens, and the markers of findings. These push the last lines off."""
+        lines: list[int | Markers | None] = [*self.visible]
+        outline, room, markers, kept = self.outline, self._room, self._markers, 0
+        if self.line in lines:
+            kept = lines.index(self.line) + 1
+            if self._lens_window:
+                lines.insert(kept, None)
+                kept, room = kept + 1, max(room, kept + 1)
+        paths = dict.fromkeys(each.site.group for each in markers.occurrences)
+        for group in [self.groups.by_path.get(path) for path in paths][: room // _LINES_FOR_A_MARKER]:
+            own = [at for at, line in enumerate(lines[:room]) if isinstance(line, int) and outline.group[line] == group]
+            if not own:
+                continue
+            at = own[-1] + 1 + (lines[own[-1] + 1 : own[-1] + 2] == [None])
+            at = at if at < room else own[0] + 1  # a thread that goes on off the screen has them under its name
+            if at >= kept or kept < room:  # the cursor's line is never pushed off
+                lines.insert(at, markers.of_group(outline.path_of(group or 0)))
+                kept += at < kept
+        return lines[:room]
+
+    @property
+    def _markers(self) -> Markers:
+        found, own = findings.known(self.context), self.finding
+        return Markers.in_view(found.occurrences if found else [own] if own else [], self.viewport.window)
+
+    @property
+    def finding(self) -> findings.Occurrence | None:
+        """The one that the cursor is on."""
+        state = self.state
+        is_on = state.finding and state.finding.site.cursor == (state.group, state.row_name, self.viewport.time_ns)
+        return state.finding if is_on and state.is_by_finding and not self.selection else None
+
+    def topic(self) -> Topic | None:
+        if selection := self.selection:
+            return self.range_topic(*selection)
+        return self.finding and self.finding.topic
+
+    def range_topic(self, start_ns: int, end_ns: int) -> Topic:
+        if start_ns >= end_ns:
+            raise TraceError("that range is empty")
+        is_thread = (group := self.entry.group) >= 0 and self.groups.roles[group] == Role.THREAD
+        return Topic(Site(self.outline.path_of(group) if is_thread else "", start_ns, end_ns))
 
     @property
     def shows_the_end(self) -> bool:
@@ -294,10 +335,16 @@ class TimelineScreen(View[TimelineState]):
                 label, body = restyle(label, 0, labels, REVERSE), self._with_cursor(body, cell)
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
         shown, drawn = self.screen_lines, dict(zip(visible, lines, strict=True))
-        lines = [self._lens() if line is None else drawn[line] for line in shown]
-        visible = [line for line in shown if line is not None]
+        lines = [drawn[line] if isinstance(line, int) else self._between(line) for line in shown]
+        visible = [line for line in shown if isinstance(line, int)]
         lines = [*self._top_lines(viewport, cell), *lines, *self._last_line(visible)]
         return lines + self._details(self.context.height - len(lines))
+
+    def _between(self, markers: Markers | None) -> Line:
+        if not markers:
+            return self._lens()
+        label = crop("  findings" if len(markers.occurrences) > 1 else "  finding", self.label_cells)
+        return [(label, self.theme.warning._replace(bold=False)), *markers.line(self.finding, self.theme)]
 
     def _with_cursor(self, line: Line, cell: int) -> Line:
         """A block would hide the cursor's colour."""
@@ -309,6 +356,8 @@ class TimelineScreen(View[TimelineState]):
         notes = off_screen(self.groups, self.outline, visible, self.theme)
         if self.state.length_ns and (main := bulk(self.index)) and self.state.start_ns == main.start_ns:
             notes.insert(0, f"{counted(main.outside, 'stray event')} far outside; zw shows all")
+        if (found := findings.known(self.context)) and not found.occurrences:
+            notes.insert(1, "nothing stands out")
         while len(notes) > 1 and len(SEPARATOR.join(notes)) > self.context.width:
             notes.pop()
         return [[(shorten(SEPARATOR.join(notes), self.context.width), DIM)]] if notes else []
@@ -360,6 +409,8 @@ class TimelineScreen(View[TimelineState]):
             place = partial(self._place, viewport.window._replace(step_ns=max((selection[1] - selection[0]) // 10, 1)))
             ends = f"{place(selection[0])} to {place(selection[1])}"
             return facts("range", format_duration(selection[1] - selection[0]), [ends], width, BOLD)
+        if (finding := self.finding) and self.hovered is None:
+            return findings.status(finding, context.spec, self.theme, width)
         if (id := self.event if self.hovered is None else self.hovered) is not None:
             if function := self.function_of(id):
                 functions, box = context.trace.profile.functions, self.box if self.hovered is None else None
@@ -381,10 +432,15 @@ class TimelineScreen(View[TimelineState]):
 
     def hints(self) -> list[str]:
         if self.selection:
-            return ["Enter zoom", "f scope", "o other end", ":w save", "Esc cancel"]
+            return ["Enter zoom", "X why", "f scope", "o other end", ":w save", "Esc cancel"]
         hints = ["+- zoom", "w next", "S stats", "/ find"]
         if not len(self.outline):
             return ["U reset", *hints[2:]]
+        total = len(found.occurrences) if (found := findings.known(self.context)) else 0
+        if self.finding:
+            others = ["]s next finding"] if total > 1 else []
+            return ["Enter zoom", "X why", *others, "I summary", "K details", *hints[2:]]
+        hints = ["]s finding", *hints] if total else hints
         if self.entry.row < 0 and self.outline.is_folded(self.entry.group) and self.outline.sizes[self.entry.group]:
             hints.insert(0, "Space open")
         if (id := self.event) is None:
@@ -403,6 +459,7 @@ class TimelineScreen(View[TimelineState]):
     def _top_lines(self, viewport: Viewport, cell: int) -> list[Line]:
         window, labels = viewport.window, self.label_cells
         ruler = draw_ruler(window, self.index.header.start_ns, labels, self.theme)
+        ruler = self._markers.on_ruler(ruler, labels, self.theme)
         if selection := self.selection:
             first, last = (labels + max(min(window.cell_of(time), window.cells - 1), 0) for time in selection)
             ruler = mark_range(ruler, first, last + 1, selection[1] - selection[0])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.groups import Spot
+from ..findings import Occurrence
 from .outline import Arrangement
 
 _READABLE_CELLS = 10
@@ -27,6 +28,10 @@ class TimelineState:
     anchor_ns: int | None = None
     """The other end of the range being selected."""
     last_range: tuple[int, int] | None = None
+    finding: Occurrence | None = None
+    """The last that was gone to."""
+    is_by_finding: bool = False
+    """Whether no event has been gone to since, for its own sake."""
     arrangement: Arrangement = field(default_factory=Arrangement)
 
 
