@@ -26,7 +26,7 @@ TYPED = ["/a", "/args:1", "/dur>1us", "&!a", "&kind:span", "&thread:zzz", "&(a",
 ARGUMENTS = [
     "", "a", "1", "name", "total", "duration", "1us..1ms", "..2ms", "@x..", "args.x", "thread", "functions", "spans",
     "states", "flame", "explain", "old", "only js", "hide a", "by x", "callers a", "inverted", "a 1ms", "'",
-    "1/x/0/0/thread/", "1 span/0/0/thread/", "1 x/9/9/y/", "kind:state", "/", "\\",
+    "1/x/0/0/thread/", "1 span/0/0/thread/", "1 x/9/9/y/", "kind:state", "/", "\\", "2", "0.1s..2s",
 ]  # fmt: skip
 OUTSIDE = {"q", "qa", "e", "follow", "w", "save"}
 """Commands that reach beyond the tab, and have tests of their own."""
@@ -37,6 +37,7 @@ WALKED = [
     ("chrome/epoch-nanoseconds.json", None),
     ("chrome/node-async-hooks.json", "chrome/counters.json"),
     ("ftrace/sched-and-markers.txt", None),
+    ("../puzzles/lift/lift.ftrace.gz", None),
     ("samples/pie-and-library.data", "samples/zstd-records.data"),
     ("samples/weights.folded", None),
     ("gecko/raw-null-stacks-and-unsorted-times.json", "chrome/async-and-flows.json"),
@@ -51,7 +52,7 @@ def some_keys(random):
     if chance < 0.26:
         return random.choice(TYPED) + random.choice(["<enter>", "<enter>", "<escape>"])
     if chance < 0.45:
-        return random.choice([*"ITSECFPXK?U", "<enter>"])
+        return random.choice([*"ITSECFPXK?U", "<enter>", "]s", "[sX", "vlX"])
     return random.choice(["", "", "", "", "1", "7", "900"]) + random.choice(KEYS)
 
 

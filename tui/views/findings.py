@@ -38,9 +38,10 @@ class Occurrence(NamedTuple):
 
     @property
     def length(self) -> str:
+        """As its title has it."""
         if self.kind == "late":
             return f"{format_duration(self.lost_ns)} late"
-        return format_duration(self.site.end_ns - self.site.start_ns)
+        return format_duration(self.lost_ns if self.kind == "storm" else self.site.end_ns - self.site.start_ns)
 
 
 class Found(NamedTuple):

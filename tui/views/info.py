@@ -87,7 +87,7 @@ class InfoView(TextView):
 
     def hints(self) -> list[str]:
         own = ["Enter show on the timeline"] if self.do_enter(1) else []
-        return [*own, *(["X why"] if self.topic() else []), *super().hints(), "y copy"]
+        return [*own, *(["X why", "]s next finding"] if self.topic() else []), *super().hints(), "y copy"]
 
     def record(self) -> dict[str, Any]:
         return self._contents()[0]

@@ -13,9 +13,9 @@ from ....analysis.query import Query
 from ....analysis.timeline.groups import Groups, Spot
 from ....core.errors import TraceError
 from ....core.text import crop, printable, shorten, width
-from ....core.units import exact_time, format_time
+from ....core.units import exact_time, format_duration, format_time
 from ...draw.details import event_status
-from ...draw.line import Line
+from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM, PLAIN
 from ..context import Context, ScopeSpec, Subject
 from ..topics import Site, Topic, site_of, subject_of
@@ -136,7 +136,13 @@ class ExplainView(TableView[ExplainState]):
         return ShowSite(site) if (site := self._row.site) else self.item()
 
     def status(self, width: int) -> Line:
-        return event_status(self.index, item.id, width) if (item := self.item()) else []
+        if item := self.item():
+            return event_status(self.index, item.id, width)
+        if not (site := self._row.site) or site.group not in self.groups.by_path:
+            return []
+        at = f"at {format_time(site.start_ns - self.index.header.start_ns)}"
+        label = self.groups.groups[self.groups.by_path[site.group]].label
+        return facts(label, f"{format_duration(site.end_ns - site.start_ns)} {at}", [], width, BOLD)
 
     def hints(self) -> list[str]:
         evidence = ["X why that", "K details"] if self.item() else []
@@ -167,8 +173,7 @@ def _explain(groups: Groups, query: Query, what: Topic | Spot | str) -> _Explain
     title = cause = ""
     if isinstance(what, Topic):
         found, cause = query.explain(subject_of(groups, query, what)), what.cause
-        start = format_time(what.this.start_ns - query.index.header.start_ns, 10**6)
-        title = what.title and f"{what.title}, at {start}."
+        title = what.title and f"{what.title}."
     elif (asked := what if isinstance(what, str) else groups.event_at(what)) is None:
         raise TraceError("that event is no longer in the trace")
     else:
@@ -176,6 +181,7 @@ def _explain(groups: Groups, query: Query, what: Topic | Spot | str) -> _Explain
     hops = [
         (hop_cells(query.index, hop), hop.evidence, site_of(groups, hop.thread, *hop.times, hop.evidence))
         for hop in found.chain
+        if not cause or len(found.chain) > 1  # one hop adds nothing to a finding's own cause
     ]
     return _Explained(found, title or found.headline, cause or found.cause, hops)
 

@@ -1,11 +1,12 @@
 """Where the findings are: on the ruler, and with their lengths on a line under their thread."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....analysis.timeline.cells import Window
 from ...draw.line import Line, overlay, plain_text, restyle
-from ...draw.styles import PLAIN, Theme
+from ...draw.styles import DIM, PLAIN, Theme
 from ..findings import Occurrence
 
 
@@ -33,14 +34,17 @@ class Markers(NamedTuple):
         return max(window.cell_of(each.site.start_ns), 0), min(window.cell_of(each.site.end_ns - 1) + 1, window.cells)
 
     def on_ruler(self, ruler: Line, left: int, theme: Theme) -> Line:
-        """A time that a marker would cut goes altogether."""
-        for each in self.occurrences:
-            if each.site.start_ns >= self.window.start_ns:
-                x, text = left + self._cells(each)[0], plain_text(ruler).replace(theme.glyphs.up, " ")
-                if text[x] not in (" ", theme.glyphs.tick):
-                    start = max(text.rfind(theme.glyphs.tick, 0, x), text.rfind(" ", 0, x)) + 1
-                    ruler = overlay(ruler, start, " " * len(text[start:].partition(" ")[0]), PLAIN)
-                ruler = overlay(ruler, x, theme.glyphs.up, theme.warning)
+        """A time that a marker would cut goes before its tick, or if it has no room there either, altogether."""
+        starting = (each for each in self.occurrences if each.site.start_ns >= self.window.start_ns)
+        places, tick = {left + self._cells(each)[0] for each in starting}, re.escape(theme.glyphs.tick)
+        for time in re.finditer(f"(?<={tick})[^ {tick}]+", plain_text(ruler)):
+            if places.intersection(range(*time.span())):
+                ruler, x = overlay(ruler, time.start(), " " * len(time[0]), PLAIN), time.start() - len(time[0]) - 1
+                before = range(x - 1, time.start() - 1)
+                if x > left and not places.intersection(before) and plain_text(ruler)[x - 1 : before.stop].isspace():
+                    ruler = overlay(ruler, x, time[0], DIM)
+        for x in places:
+            ruler = overlay(ruler, x, theme.glyphs.up, theme.warning)
         return ruler
 
     def line(self, current: Occurrence | None, theme: Theme) -> Line:
