@@ -11,13 +11,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from ...analysis.scope.selection import Scope, restrict
 from ...core.arrays import run_starts
 from ...core.columns import sort_order
-from ...core.model import Array, FlowStep, Kind, Role
+from ...core.model import ON_CPU, Array, FlowStep, Kind, Role
 from ...core.progress import checkpoint
+from ...index.layout import row_key
 from ...index.reading.args import NO_ARGS, encoded_args
+from ...index.reading.search import last_to_start
 from ...index.reading.store import Events, Index, lookup
-from ...parsers.chrome.legend import OCCUPANT, SWITCH
+from ...parsers.chrome.legend import CARRIER, OCCUPANT, RUNNING, SWITCH
 from ...parsers.contract import decode_json
 from ..contents import Frames
 from .ids import StandIns, id_keys, occupants
@@ -41,14 +44,22 @@ _PHASES = {
     _FLOW_TO_NEXT: {"ph": "f"},
     _FLOW_END: {"ph": "f", "bp": "e"},
 }
+_CARRIER = b',\n{"ph":"%b"' % CARRIER.encode()
+_ON_CPU = b',"scope":"%b"' % RUNNING.encode()
 _FRACTIONS = np.array([b".%03d" % part for part in range(1000)], object)
 _encode = msgspec.json.Encoder().encode
 
 
+def limits_of(index: Index, scope: Scope) -> tuple[int, int]:
+    """Thread states and devices' work are cut off here: an idle one can last all of a trace."""
+    low, high = np.clip(scope.limits(index), index.header.start_ns, index.header.end_ns).tolist()
+    return low, high
+
+
 class EventWriter:
-    def __init__(self, index: Index, stand_ins: StandIns, frames: Frames, limits: tuple[int, int]) -> None:
-        """Thread states and devices' work are cut off at `limits`: an idle one can last all of a trace."""
-        self._limits = limits
+    def __init__(self, index: Index, stand_ins: StandIns, frames: Frames, scope: Scope, base_ns: int) -> None:
+        """`base_ns` is taken off every time."""
+        self._scope, self._limits, self._base_ns = scope, limits_of(index, scope), base_ns
         self._index, self._stand_ins, self._frames = index, stand_ins, frames
         self._are_chrome = np.array([source.format == "chrome" for source in index.header.sources])
 
@@ -66,6 +77,10 @@ class EventWriter:
             table |= {"start": start, "duration": end - start, "occupant": occupants(events)}
         if at_ns is not None:
             table["start"] = np.full(len(events), at_ns)
+        table["start"] = table["start"] - self._base_ns
+        if (is_loose := (table["phase"] >= _FLOW_START) & (table["phase"] != _FLOW_TO_NEXT)).any():
+            is_loose[is_loose] = ~self._are_held(events.where(is_loose))
+            table["is_loose"] = is_loose
         if ((kind == Kind.COUNTER) | (kind == Kind.SAMPLE)).any():
             table |= {key: events[key] for key in ("value", "weight", "locator")}
         if (is_flow := (kind == Kind.FLOW) & table["is_chrome"]).any():
@@ -100,6 +115,21 @@ class EventWriter:
             _SWITCHED_STATE: (kind == Kind.ACTIVITY) & (events["key"] == 1) & (events["end"] <= self._limits[1]),
         }
         return np.select(list(choices.values()), list(choices), _COMPLETE)
+
+    def _are_held(self, points: Events) -> Array:
+        """Whether an event of its written thread is open at each flow point. Else Perfetto drops or misplaces it."""
+        index, time, held = self._index, points["start"], np.zeros(len(points), bool)
+        for kind in (Kind.SPAN, Kind.ACTIVITY, Kind.INSTANT):
+            ids = last_to_start(index, index.rows.find(row_key(points["track"], kind)), time)
+            found = index.events(ids[rows := np.flatnonzero(ids >= 0)])
+            if kind is Kind.INSTANT:  # it has to come first in the file
+                ahead = points["locator"][rows] - found["locator"]
+                holds = (found["start"] == time[rows]) & np.where(ahead, ahead > 0, found["id"] < points["id"][rows])
+            else:
+                holds = found["end"] > time[rows]
+            if holds.any() and (holds := holds & (id_keys(found) >= 0)).any():
+                held[rows[holds & np.isin(found["id"], restrict(found, self._scope)["id"])]] = True
+        return held
 
     def _args(self, events: Events) -> Array:
         """Other formats' details become `args.detail`, which is where Chrome JSON has them."""
@@ -141,7 +171,8 @@ class EventWriter:
         cells[:, head], cells[:, time], cells[:, end] = table["head"], _microseconds(table["start"]), b"}"
         if len(rows := np.flatnonzero((phase == _COMPLETE) | (phase == _SWITCHED_STATE))):
             cells[rows, middle], cells[rows, duration] = b',"dur":', _microseconds(table["duration"][rows])
-        if len(rows := np.flatnonzero((phase == _COMPLETE) & (table["kind"] == Kind.SPAN) & (table["cpu"] >= 0))):
+        has_cpu = ((phase == _COMPLETE) & (table["kind"] == Kind.SPAN)) | (phase == _SAMPLE)
+        if len(rows := np.flatnonzero(has_cpu & (table["cpu"] >= 0))):
             cells[rows, cpu] = _objects([b',"tdur":']) + _microseconds(table["cpu"][rows]).sum(axis=1)
         for template, rows in (
             (b',"id2":{"local":"0x%x"}', np.flatnonzero((phase == _ASYNC) | (phase == _ASYNC_INSTANT))),
@@ -149,7 +180,7 @@ class EventWriter:
         ):
             cells[rows, middle] = _objects([template % id for id in key[rows].view(np.uint64).tolist()])
         if len(rows := np.flatnonzero(phase == _SAMPLE)):
-            columns = (self._frames.of(key[rows]), table["weight"][rows], table["value"][rows])
+            columns = (self._frames.of(key[rows]), *(table[name][rows] for name in ("weight", "value", "cpu")))
             cells[rows, middle] = _objects(list(map(_sample_members, *(column.tolist() for column in columns))))
         rows = np.flatnonzero(table["args"] != _objects([NO_ARGS]))
         cells[rows, args.start], cells[rows, args.stop - 1] = b',"args":', table["args"][rows]
@@ -158,6 +189,9 @@ class EventWriter:
             heads = _objects([b'},\n{"ph":"e"' + text[len(b',\n{"ph":"b"') :] for text in table["head"][rows]])
             whole, fraction = _microseconds(table["start"][rows] + table["duration"][rows]).T
             cells[rows, end] = heads + whole + fraction + cells[rows, middle] + _objects([b"}"])
+        if "is_loose" in table and len(rows := np.flatnonzero(table["is_loose"])):
+            carriers = _objects([_CARRIER + text[text.index(b',"name":') :] for text in table["head"][rows]])
+            cells[rows, head] = carriers + cells[rows, time].sum(axis=1) + _objects([b"}"]) + cells[rows, head]
         if len(rows := np.flatnonzero(phase == _COUNTER)):
             self._set_counters(cells, rows, table)
         return b"".join(cells.ravel().tolist())
@@ -183,8 +217,9 @@ class EventWriter:
             cells[row, -3], cells[row, -2] = b',"args":', _encode(values)
 
 
-def _sample_members(frame: int, weight: float, count: float) -> bytes:
+def _sample_members(frame: int, weight: float, count: float, cpu: int) -> bytes:
     text = b',"sf":"%d"' % frame if weight == 1 else b',"sf":"%d","weight":%r' % (frame, weight)
+    text += _ON_CPU if cpu == ON_CPU else b""
     return text if count == weight else text + b',"count":%r' % count
 
 
@@ -193,7 +228,7 @@ def _objects(texts: list[bytes]) -> Array:
 
 
 def _microseconds(nanoseconds: Array) -> Array:
-    """The whole part and the fraction of each, as text. No float holds the digits of a clock that counts from 1970."""
+    """The whole part and the fraction of each, as text."""
     whole, fraction = np.divmod(np.abs(nanoseconds), 1000)
     cells = np.empty((len(whole), 2), object)
     cells[:, 0], cells[:, 1] = _objects(_encode(whole.tolist())[1:-1].split(b",")), _FRACTIONS.take(fraction)

@@ -34,7 +34,8 @@ def occupants(events: Events) -> Array:
 
 
 def _fits(id: Id) -> bool:
-    return isinstance(id, int) and -(1 << 31) <= id < 1 << 31
+    """Perfetto makes 0 of a negative id."""
+    return isinstance(id, int) and 0 <= id < 1 << 31
 
 
 def _process_of(info: ThreadInfo) -> Thread:
@@ -50,10 +51,12 @@ class StandIns:
         self._catalog = catalog = index.catalog
         self._track_names = distinct_track_names(index, {id_key >> 17 for id_key in used if id_key >= 0})
         taken = {id for thread in catalog.threads for id in (thread.pid, thread.tid)}
+        self._with_main = {thread.pid for thread in catalog.threads if thread.listed and thread.tid == thread.pid}
         self._fresh: Iterator[int] = (id for id in count(_FIRST_STAND_IN) if id not in taken)
         self._pids: dict[tuple[Id, int], int] = {}
         self._claimed: set[Id] = set()
         self._threads: dict[int, tuple[int, int]] = {}
+        self._counter_owners: dict[int, int] = {}
         self._firsts: dict[tuple[Id, Id], int] = {}
         self.legend: list[tuple[int, int | None, Place]] = []
         self.members: dict[Thread, Thread] = {}
@@ -67,7 +70,7 @@ class StandIns:
         track, lane = self._catalog.tracks[id_key >> 17], id_key & 0x1FFFF
         info, track = self._catalog.threads[track.thread], replace(track, name=self._track_names[id_key >> 17])
         if track.role is Role.COUNTER:
-            return self._process(info), None
+            return self._process(info) if info.tid is None else self._counter_owner(track.thread), None
         if track.role is Role.THREAD and not track.name and not lane:
             return self._thread(track.thread)
         parts = [info.label if info.tid is not None else "", "state" if track.role is Role.STATE else "", track.name]
@@ -103,10 +106,20 @@ class StandIns:
             self._name("process", pid, None, name, info.process_rank, info.process_tag)
         return self._pids[info.process_key]
 
+    def _counter_owner(self, thread: int) -> int:
+        """Only a process has counters in this format, so one stands in for a thread."""
+        if thread not in self._counter_owners:
+            info, pid = self._catalog.threads[thread], self._counter_owners.setdefault(thread, next(self._fresh))
+            self._process(info)
+            self.legend.append((pid, None, Place(self._identity(thread), name=info.name)))
+            self._name("process", pid, None, f"{info.label}: counters", 0)
+        return self._counter_owners[thread]
+
     def _thread(self, thread: int) -> tuple[int, int]:
         if thread not in self._threads:
             info, identity = self._catalog.threads[thread], self._identity(thread)
-            if self._process(info) == info.pid and _fits(info.tid) and not identity.serial:
+            is_taken_for_main = info.tid == 0 != info.pid and info.pid in self._with_main  # by Perfetto
+            if self._process(info) == info.pid and _fits(info.tid) and not identity.serial and not is_taken_for_main:
                 ids = self._process(info), int(info.tid or 0)
                 self._name("thread", *ids, info.name, info.rank)
             else:

@@ -16,43 +16,68 @@ from ...analysis.scope.selection import Scope, select
 from ...analysis.sources import clock_of
 from ...core.arrays import run_starts
 from ...core.model import FrameKind, Kind
-from ...index.reading.store import Events
+from ...index.reading.store import BlockEvents, Events
 from ...parsers.chrome.legend import NAME, Legend
 from ..contents import Frames, counters_at_start
-from .events import EventWriter
+from .events import EventWriter, limits_of
 from .ids import StandIns, id_keys, occupants
+from .profiles import profile_lines
 
+_EXACT_NS = 1000 << 42
+"""51 days. Below it, a double of microseconds rounds to the right nanosecond."""
 _encode = msgspec.json.Encoder().encode
+
+
+class _Survey:
+    """What the legend has to say of the events, found before any is written."""
+
+    def __init__(self, profile: Profile, scope: Scope, carried: Events) -> None:
+        index = profile.index
+        self.frames, self.count, self.has_unfinished, self.has_flows = Frames(profile), 0, False, False
+        self.id_keys = set(id_keys(carried).tolist()) if len(carried) else set()
+        self._first_ns, self._last_ns = limits_of(index, scope)
+        for events in select(index, scope, Kind):
+            self._add(events)
+
+    def _add(self, events: BlockEvents) -> None:
+        taken = id_keys(events)
+        self.id_keys.update(np.unique(taken[run_starts(taken)]).tolist())
+        if events.kind is Kind.ACTIVITY:
+            self.id_keys.update(filter(None, np.unique(occupants(events)).tolist()))
+            return
+        self._first_ns = min(self._first_ns, int(events["start"].min()))
+        self.count += len(events) * (events.kind is not Kind.FLOW)
+        self.has_flows |= events.kind is Kind.FLOW
+        self.has_unfinished |= events.kind is Kind.SPAN and bool(events["unfinished"].any())
+        if events.kind is Kind.SAMPLE:
+            self.frames.add(events["key"])
+
+    @property
+    def base_ns(self) -> int:
+        """Perfetto reads times as doubles and drops negative ones. Where that would hurt, a second before them all."""
+        return 0 if self._first_ns >= 0 and self._last_ns < _EXACT_NS else self._first_ns // 10**9 * 10**9
 
 
 def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scope, jobs: int | None = None) -> int:
     """Returns how many spans, instants, counter points and samples are in scope."""
-    index, frames = profile.index, Frames(profile)
-    carried = counters_at_start(index, scope)
-    used = set(id_keys(carried).tolist()) if len(carried) else set()
-    count, has_unfinished = 0, False
-    for events in select(index, scope, Kind):
-        taken = id_keys(events)
-        used.update(np.unique(taken[run_starts(taken)]).tolist())
-        if events.kind not in (Kind.FLOW, Kind.ACTIVITY):
-            count += len(events)
-        has_unfinished |= events.kind is Kind.SPAN and bool(events["unfinished"].any())
-        if events.kind is Kind.ACTIVITY:
-            used.update(filter(None, np.unique(occupants(events)).tolist()))
-        if events.kind is Kind.SAMPLE:
-            frames.add(events["key"])
-    stand_ins = StandIns(index, sorted(used, key=abs), scope.has_range or bool(scope.where))
-    low, high = np.clip(scope.limits(index), index.header.start_ns, index.header.end_ns).tolist()
+    index, header, is_part = profile.index, profile.index.header, scope.has_range or bool(scope.where)
+    survey = _Survey(profile, scope, carried := counters_at_start(index, scope))
+    frames, stand_ins = survey.frames, StandIns(index, sorted(survey.id_keys, key=abs), is_part)
+    is_whole, (clock, anchors) = not is_part and scope.tracks is None and survey.count > 0, clock_of(index)
     legend = Legend(
-        stand_ins.legend,
-        index.header.end_ns if has_unfinished else None,
-        bool(frames),
-        list(stand_ins.members.items()),
-        (low, high) if scope.has_range else index.header.cut_range,
-        index.header.weight_units,
-        *clock_of(index),
-        sorted(stand_ins.idle_threads),
-        index.header.main_event,
+        stand_ins=stand_ins.legend,
+        start_ns=header.start_ns if is_whole else None,
+        end_ns=header.end_ns if is_whole or survey.has_unfinished else None,
+        named_samples=bool(frames),
+        base_ns=survey.base_ns,
+        has_carriers=survey.has_flows,
+        members=list(stand_ins.members.items()),
+        range_ns=limits_of(index, scope) if scope.has_range else header.cut_range,
+        weight_units=header.weight_units,
+        clock=clock,
+        anchors=anchors,
+        idle_threads=sorted(stand_ins.idle_threads),
+        main_event=header.main_event,
         notes=notes_in(index, scope),
     )
     if frames:
@@ -62,7 +87,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     pid, tid = next(iter(stand_ins.ids.values()), (0, None))
     first = {"ph": "M", "name": NAME, "pid": pid, "tid": pid if tid is None else tid, "ts": 0, "args": legend}
     write(b'{"traceEvents":[\n' + b",\n".join(map(_encode, [first, *stand_ins.metadata])))
-    writer = EventWriter(index, stand_ins, frames, (low, high))
+    writer = EventWriter(index, stand_ins, frames, scope, legend.base_ns)
     listing = list_for_export(index, scope)
 
     def early_lines(activities: bool, events: Events) -> Iterator[bytes]:
@@ -76,6 +101,8 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     for text in writer.lines(carried, at_ns=scope.start_ns) if len(carried) else ():
         write(text)
     render_listing(listing, writer.lines, write, first=early, jobs=jobs)
+    for text in profile_lines(profile, scope, stand_ins, frames, legend.base_ns) if frames else ():
+        write(text)
     write(b"\n],\n")
     if frames:
         write(b'"stackFrames":{\n')
@@ -85,7 +112,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
             separator = b",\n"
         write(b"\n},\n")
     write(b'"displayTimeUnit":"ns"}\n')
-    return count
+    return survey.count
 
 
 def _frame_lines(frames: Frames) -> Iterator[bytes]:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...core.arrays import ranges
+from ...core.arrays import ranges, run_edges, run_lengths
+from ...core.columns import joint_clock, sort_order
 from ...core.model import Array
 from ..layout import PILE
 from .store import Index, kept_on_index
@@ -92,3 +93,47 @@ def pages_between(index: Index, rows: Array, start_ns: int, end_ns: int) -> tupl
     first = np.where(index.rows.lane[rows] == PILE, index.rows.pages[rows], first)
     counts = np.maximum(search_pages(index, rows, "start", end_ns, "right") - first, 0)
     return ranges(first, counts), np.repeat(np.arange(len(rows)), counts)
+
+
+def last_to_start(index: Index, rows: Array, times: Array) -> Array:
+    """The id of the last event of each row that starts at its time or before; -1 if none does, or the row is -1.
+
+    It is for many times on each row: the pages that they fall on are read once, and not searched for each.
+    """
+    if (is_absent := rows < 0).any() or not len(rows):
+        found, present = np.full(len(rows), -1), np.flatnonzero(~is_absent)
+        if len(present):
+            found[present] = last_to_start(index, rows[present], times[present])
+        return found
+    order = sort_order(rows, times)
+    rows, times = rows[order], times[order]
+    firsts, lasts = run_edges(rows)
+    own, low, high = rows[firsts], times[firsts], times[lasts]
+
+    # A *claim* is the first of the sorted times that lies at or after some start. It holds up to the next claim.
+    # The times of all rows are searched at once, on a clock where each row comes after the one before.
+    joint = joint_clock(rows, times)[0]
+    is_shifted = bool((joint[lasts] - joint[firsts] == high - low).all())
+
+    def claims(starts: Array, run: Array) -> Array:
+        if not is_shifted:  # the clock had no room, and gave ranks
+            return bisect(times.take, firsts[run], lasts[run] + 1, starts)
+        return joint.searchsorted(np.maximum(starts - low.take(run), 0) + joint[firsts].take(run))
+
+    first_page = np.maximum(search_pages(index, own, "start", low, "right") - 1, index.rows.pages[own])
+    counts = np.maximum(search_pages(index, own, "start", high, "right") - first_page, 0)
+    pages, run = ranges(first_page, counts), np.arange(len(own)).repeat(counts)
+    is_needed = np.diff(claims(index.pages["start"][pages], run), append=len(times)) > 0
+    pages, run = pages[is_needed], run[is_needed]
+    ids, run = page_events(index, pages), run.repeat(index.pages["count"][pages])
+    starts = index.gather("start", ids)
+    is_early = starts <= high.take(run)
+    places = np.full(len(times), -1)
+    claimed = claims(starts[is_early], run[is_early])
+    places[claimed] = ids[is_early]
+    is_claim = np.zeros(len(times), bool)
+    is_claim[firsts] = is_claim[claimed] = True
+    claimed = np.flatnonzero(is_claim)
+    found = np.empty(len(times), np.int64)
+    found[order] = places[claimed].repeat(run_lengths(claimed, len(times)))
+    return found

@@ -7,7 +7,7 @@ spans, thread states and CPUs are written under stand-in ids, and the legend lea
 import json
 import re
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -21,6 +21,10 @@ SWITCH = ",switch"
 """Ends the category of a thread state that a switch ended."""
 OCCUPANT = ",thread={}/{}"
 """Ends the category of what ran on a device: the pid and tid under which its thread is written."""
+RUNNING = "cpu"
+"""The `scope` of a sample that is `ON_CPU`. One with a CPU time has a `tdur`."""
+CARRIER = "R"
+"""The phase of an instant that is there only for a flow point to be attached to, in Perfetto."""
 
 _OCCUPANT = re.compile(r",thread=(-?\d{1,10})/(-?\d{1,10})\Z")
 _SIGNS = re.compile(rb'"(?:tracedive_legend|stand_ins|members)"')  # with sorted keys, the name comes after the args
@@ -38,10 +42,17 @@ class Place(NamedTuple):
 class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     stand_ins: list[tuple[int, int | None, Place]] = []
     """The pid and tid in the file, and what they stand for."""
+    start_ns: int | None = None
     end_ns: int | None = None
-    """Where unfinished spans ran to."""
+    """The ends of a whole trace. A cut has only an end, which is where its unfinished spans ran to."""
     named_samples: bool = False
-    """Samples keep their event's name, `weight` and `count`, and frames their `kind`, `line` and `column`."""
+    """Samples keep their event's name, `weight` and `count`, and frames their `kind`, `line` and `column`.
+
+    V8 profiles only repeat them.
+    """
+    base_ns: Annotated[int, msgspec.Meta(gt=-MAX_TIME_NS, lt=MAX_TIME_NS)] = 0
+    """What was taken off each event's `ts`. The legend's own times are whole."""
+    has_carriers: bool = False
     members: list[tuple[Thread, Thread]] = []
     """Threads, and their processes, where the pid alone does not tell."""
     range_ns: tuple[int, int] | None = None
@@ -76,8 +87,9 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.note(MAIN_EVENT_NOTE, self.main_event)
         if self.range_ns:
             out.note(CUT_NOTE, "{}..{}".format(*self.range_ns))
-        if self.end_ns is not None and abs(self.end_ns) < MAX_TIME_NS:
-            out.cover(self.end_ns, self.end_ns)
+        for time in (self.start_ns, self.end_ns):
+            if time is not None and abs(time) < MAX_TIME_NS:
+                out.cover(time, time)
 
     def activity_fields(self, out: Sink, fields: EventFields, texts: list[str], places: Array) -> EventFields:
         """Add what the categories of thread states and devices' work say. Each event has the text at its place."""

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import distinct, scramble
-from ...core.model import Array, FlowStep, Id, Problem, Role, Thread, Track
+from ...core.model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
 from ...core.numbering import floats, integers, number
 from ..contract import EventFields, Sink, Values
 from ..json.values import as_text, identifier
 from .decoding import ABSENT, Decoded, Decoder
-from .legend import Legend, Place
+from .legend import CARRIER, Legend, Place
 
 NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duration was given length 0.")
 BAD_COUNTER = Problem("bad_counter", "A counter value that is not a finite number was skipped.")
@@ -71,8 +71,14 @@ class Batch:
         self._other_rows = np.concatenate([d.other_rows + first for (_, d), first in zip(chunks, firsts, strict=True)])
         self._others = list(chain.from_iterable(decoded.others for _, decoded in chunks))
         self._bound_rows = [first + row for (_, d), first in zip(chunks, firsts, strict=True) for row in d.bound_rows]
+        if legend.base_ns:
+            times = self._columns["ts"]
+            moved = np.clip(times + legend.base_ns, 1 - MAX_TIME_NS, MAX_TIME_NS - 1)
+            self._columns["ts"] = np.where(times == ABSENT, ABSENT, moved)
 
     def emit(self, handlers: dict[str, Callable[["Batch", Array], None]]) -> None:
+        if self.legend.has_carriers:
+            handlers = handlers | {CARRIER: lambda *_: None}
         chosen_handlers, places = number([handlers.get(phase, _unsupported) for phase in self._values["ph"]])
         chosen = np.broadcast_to(_at(places, self._columns["ph"]), self._count)
         for place, handler in enumerate(chosen_handlers):

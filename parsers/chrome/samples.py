@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import field
 
 from ...core.arrays import Columns, concatenate, scramble, unique
-from ...core.model import Array, FrameKind, Id, Mapping, Problem, Thread, Track
+from ...core.model import ON_CPU, UNKNOWN_CPU, Array, FrameKind, Id, Mapping, Problem, Thread, Track
 from ...core.numbering import integers, number
 from ..contract import Sink, StartOver, Stash, Work
 from ..json.layout import Extent, Members
@@ -32,6 +32,7 @@ from ..json.values import (
 )
 from ..source import Source
 from .decoding import ABSENT, WHOLE_PROFILE
+from .legend import RUNNING
 from .phases import HANDLERS, Batch, id_key, thread_of
 from .salvage import BAD_EVENT
 
@@ -97,10 +98,14 @@ class Sampled(msgspec.Struct):
             columns["weight"] = np.nan_to_num(numbers([event.weight for event in events]), nan=1, posinf=1, neginf=1)
             counts = numbers([event.count for event in events])
             columns["count"] = np.where(np.isfinite(counts), counts, columns["weight"])
+            on_cpu = [event.scope == RUNNING for event in events]
+            columns["cpu"] = np.where((cpu := batch.cpu(rows)) >= 0, cpu, np.where(on_cpu, ON_CPU, UNKNOWN_CPU))
         plain, chunks = [], []
         for row, event in enumerate(events):
             if event.sf is not None or event.name not in ("Profile", "ProfileChunk"):
                 plain.append(row)
+                continue
+            if batch.legend.named_samples:  # the same samples again, for Perfetto
                 continue
             chunks.append(row)
             if event.name == "Profile":
