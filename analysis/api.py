@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ..core.errors import TraceError
+from ..core.model import Array
 from ..core.units import parse_duration
 from ..index.reading.store import Index
 from .events.records import Event, records
@@ -181,6 +182,15 @@ class Trace(Symbolized):
         """Events by `time`, or longest first by `duration` or `self`. Without `args` the trace itself is not read."""
         listing = self._query(range, where, name).events(sort)
         return (event for events in listing.batches(top) for batch in records(events, args) for event in batch)
+
+    def columns(
+        self, *, range: str | None = None, where: str | None = None, args: Iterable[str] = ()
+    ) -> dict[str, Array]:
+        """The same events by time, as an array for each key, for a DataFrame. `args` are paths such as `data.url`."""
+        paths = [args] if isinstance(args, str) else list(args) if isinstance(args, Iterable) else [args]
+        if not all(isinstance(path, str) and path for path in paths):
+            raise TraceError("args is a list of the args to make columns of, such as ['url', 'data.size']")
+        return self._query(range, where).columns(paths)
 
     def cut(
         self, path: str | os.PathLike[str], *, range: str | None = None, where: str | None = None, force: bool = False

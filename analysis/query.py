@@ -6,6 +6,7 @@ Each imports its own code, so that a command loads only what it asks.
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ..core.arrays import Columns
 from ..core.errors import TraceError
 from ..index.reading.store import Index
 from .scope.filter_syntax import quote
@@ -57,6 +58,11 @@ class Query:
         from .events.listing import list_events
 
         return list_events(self.index, self.scope, sort)
+
+    def columns(self, args: list[str]) -> Columns:
+        from .events.columns import event_columns
+
+        return event_columns(self.index, self.scope, args)
 
     def stats(
         self, kind: "StatKind", by: str = "name", transforms: "Transforms" = (), by_work: bool = False

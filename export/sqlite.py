@@ -16,6 +16,8 @@ from ..analysis.events.rendering import STRETCH
 from ..analysis.profiles.profile import Profile
 from ..analysis.scope.selection import Scope
 from ..analysis.sources import source_rows
+from ..analysis.timeline.flow_owners import owners
+from ..analysis.timeline.navigation import parents
 from ..core.errors import TraceError
 from ..core.model import FlowStep, Id, Kind
 from ..index.reading.args import encoded_args
@@ -30,17 +32,28 @@ CREATE TABLE sources (name TEXT, path TEXT, format TEXT, shift_ns INTEGER, align
 CREATE TABLE threads (id INTEGER PRIMARY KEY, pid, tid, name TEXT, process TEXT, process_serial INTEGER);
 CREATE TABLE frames (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES frames, function TEXT, module TEXT);
 """
+_VIEWS = """
+CREATE VIEW arrows AS
+SELECT flow, name, from_event, event AS to_event, from_ns, start_ns AS to_ns FROM (
+    SELECT *, lag(event) OVER w AS from_event, lag(start_ns) OVER w AS from_ns, lag(direction) OVER w AS previous
+    FROM flows WINDOW w AS (PARTITION BY flow ORDER BY start_ns, direction = 'in', direction = 'through', rowid)
+) WHERE previous != 'in' AND direction != 'out';
+CREATE VIEW stacks AS
+WITH RECURSIVE path(frame, caller, stack) AS (
+    SELECT id, parent, function FROM frames WHERE id IN (SELECT frame FROM samples)
+    UNION ALL
+    SELECT frame, parent, function || ';' || stack FROM path JOIN frames ON id = caller
+) SELECT frame, stack FROM path WHERE caller IS NULL;
+"""
 _COMMON = ("thread", "track", "start_ns", "name", "category")
+_OF_SPANS = ("detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args", "cpu_ns")
 _TABLES = {
-    Kind.SPAN: (
-        "spans",
-        (*_COMMON, "detail", "duration_ns", "self_ns", "lane", "depth", "unfinished", "args", "cpu_ns", "source"),
-    ),
-    Kind.INSTANT: ("instants", (*_COMMON, "detail", "args", "source")),
-    Kind.COUNTER: ("counters", (*_COMMON, "value", "source")),
-    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit", "source")),
-    Kind.FLOW: ("flows", (*_COMMON, "flow", "direction", "source")),
-    Kind.ACTIVITY: ("activities", (*_COMMON, "detail", "duration_ns", "args", "source")),
+    Kind.SPAN: ("spans", (*_COMMON, *_OF_SPANS, "source", "id", "parent")),
+    Kind.INSTANT: ("instants", (*_COMMON, "detail", "args", "source", "id")),
+    Kind.COUNTER: ("counters", (*_COMMON, "value", "source", "id")),
+    Kind.SAMPLE: ("samples", (*_COMMON, "frame", "weight", "args", "period", "unit", "source", "id")),
+    Kind.FLOW: ("flows", (*_COMMON, "flow", "direction", "source", "event")),
+    Kind.ACTIVITY: ("activities", (*_COMMON, "detail", "duration_ns", "args", "source", "id")),
 }
 _TYPES = {
     "thread": "INTEGER REFERENCES threads",
@@ -72,6 +85,7 @@ class _Database:
         for table, columns in _TABLES.values():
             declared = ", ".join(f"{column} {_TYPES.get(column, 'INTEGER')}" for column in columns)
             connection.execute(f"CREATE TABLE {table} ({declared})")
+        connection.executescript(_VIEWS)
 
     def fill(self, scope: Scope) -> int:
         index, count = self._index, 0
@@ -108,6 +122,9 @@ class _Database:
             return list(map(bytes.decode, encoded_args(events).tolist()))
         if name == "cpu_ns":
             return or_none(events["cpu"], events["cpu"] >= 0)
+        if name in ("parent", "event"):
+            ids = parents(events) if name == "parent" else owners(events)
+            return or_none(ids, ids >= 0)
         if name == "track":
             values = self._tracks.take(events["track"])
         elif name == "source":

@@ -17,15 +17,16 @@ ORDERS = {
 
 
 def list_events(index: Index, scope: Scope, order: str = "time", kinds: Sequence[Kind] = LISTED_KINDS) -> Listing:
-    """By time, parents before their children; or longest first.
-
-    States and what ran on devices join the usual kinds when the filter asks for them by kind.
-    """
+    """By time, parents before their children; or longest first."""
     if order not in ORDERS:
         raise TraceError(f"cannot sort events by {order!r}; choose from {', '.join(ORDERS)}")
-    if tuple(kinds) == LISTED_KINDS and scope.where and compiled(index, scope.where).asks_for_activities():
-        kinds = (*kinds, Kind.ACTIVITY)
-    return list_by(index, scope, kinds, ORDERS[order])
+    return list_by(index, scope, listed_kinds(index, scope) if tuple(kinds) == LISTED_KINDS else kinds, ORDERS[order])
+
+
+def listed_kinds(index: Index, scope: Scope) -> Sequence[Kind]:
+    """States and what ran on devices join the usual kinds when the filter asks for them by kind."""
+    has_activities = scope.where and compiled(index, scope.where).asks_for_activities()
+    return (*LISTED_KINDS, Kind.ACTIVITY) if has_activities else LISTED_KINDS
 
 
 def list_for_export(index: Index, scope: Scope) -> Listing:

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from ...core.arrays import unique
+from ...core.arrays import Columns, unique
 from ...core.columns import bounds, sort_order
 from ...core.model import Array
 from ...core.progress import checkpoint, silenced
@@ -22,7 +22,8 @@ _Scan = Callable[[], Iterable[BlockEvents]]
 _Keep = Callable[[BlockEvents], BlockEvents]
 
 
-def _key(events: Events, name: str) -> Array:
+def sort_key(events: Events | Columns, name: str) -> Array:
+    """A column, or minus one."""
     values = events[cast(EventColumn, name.removeprefix("-"))]
     return -values if name[0] == "-" else values
 
@@ -69,7 +70,7 @@ class Listing:
     def place_of(self, id: int) -> int:
         """Where an event stands in the order, or would if it were listed."""
         event = self.index.events(id)
-        key = int(_key(event, self._keys[0])[0])
+        key = int(sort_key(event, self._keys[0])[0])
         below, through = self.ranking.span_of(key)
         if through - below > WINDOW:
             return below + self._tie(key).place_of(id)
@@ -89,7 +90,7 @@ class Listing:
         """Also each block's number, with its least and greatest key."""
         ranking, blocks = Ranking(self.index.path.parent), []
         for events in self._scan():
-            ranking.add(keys := _key(events, self._keys[0]))
+            ranking.add(keys := sort_key(events, self._keys[0]))
             blocks.append((events.block, *bounds(keys)))
         return ranking, blocks
 
@@ -101,7 +102,7 @@ class Listing:
                 yield events
 
     def _within(self, events: BlockEvents, low: int, high: int) -> BlockEvents:
-        key = _key(events, self._keys[0])
+        key = sort_key(events, self._keys[0])
         events = events.where((key >= low) & (key <= high))
         return self._keep(events) if len(events) else events
 
@@ -110,7 +111,7 @@ class Listing:
 
     def _sorted(self, ids: Array) -> Array:
         events = self.index.events(ids)
-        return ids[sort_order(*(_key(events, name) for name in self._keys))]
+        return ids[sort_order(*(sort_key(events, name) for name in self._keys))]
 
     def _tie(self, key: int) -> "Listing":
         if key not in self._ties:

@@ -10,6 +10,7 @@ from ...core.model import Array, Id, Kind
 from ...index.reading.args import encoded_args
 from ...index.reading.store import Events
 from ...parsers.contract import decode_json
+from ..timeline.navigation import parents
 
 _BATCH = 1 << 14
 
@@ -35,6 +36,10 @@ class Event(msgspec.Struct, gc=False):
     """For how long a span's thread ran in it, if the trace says."""
     source: str = ""
     """The name of the recording that it is from."""
+    id: int = 0
+    """Tells it from every other event, for as long as the trace keeps its index."""
+    parent: int | None = None
+    """The id of the span that a span is nested in."""
 
 
 def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
@@ -51,7 +56,7 @@ def json_lines(events: Events) -> Iterator[bytes]:
 
 
 def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> Iterator[list[Event]]:
-    index = events.index
+    index, above = events.index, parents(events)
     kinds = np.array([kind.name.lower() for kind in Kind], object)
     sources = np.array([source.name for source in index.header.sources], object)
     for first in range(0, len(events), _BATCH):
@@ -71,6 +76,8 @@ def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> 
                 args(part, rows),
                 or_none(part["cpu"], has_cpu),
                 sources[part["source"]].tolist(),
+                part["id"].tolist(),
+                or_none(above[rows], above[rows] >= 0),
             )
         )
 

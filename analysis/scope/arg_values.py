@@ -17,7 +17,17 @@ def json_text(json: bytes) -> str:
     ).decode()
 
 
+def as_text(json: bytes) -> str:
+    """A string without its quotes, and any other value as JSON."""
+    text: str = decode_json(json) if json[:1] == b'"' else json_text(json)
+    return text
+
+
 def arg_text(args: bytes, path: str) -> str | None:
+    return None if (value := arg_json(args, path)) is None else as_text(value)
+
+
+def arg_json(args: bytes, path: str) -> bytes | None:
     """The value at a dotted path. A key may itself hold dots, and the key of an item in a list is its place."""
     if args[:1] == b"[":
         members = {str(place): item for place, item in enumerate(_items(args))}
@@ -26,11 +36,9 @@ def arg_text(args: bytes, path: str) -> str | None:
     else:
         return None
     if path in members:
-        value = bytes(members[path])
-        text: str = decode_json(value) if value[:1] == b'"' else json_text(value)
-        return text
+        return bytes(members[path])
     dot = 0
     while (dot := path.find(".", dot + 1)) > 0:
-        if path[:dot] in members and (inner := arg_text(bytes(members[path[:dot]]), path[dot + 1 :])) is not None:
+        if path[:dot] in members and (inner := arg_json(bytes(members[path[:dot]]), path[dot + 1 :])) is not None:
             return inner
     return None

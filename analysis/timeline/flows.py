@@ -10,7 +10,7 @@ from ...core.model import Array, FlowStep, Kind, Role
 from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, select
-from .navigation import events_at, step
+from .flow_owners import owners
 
 _MAX_POINTS = 4096
 _MAX_CHECKED = 16
@@ -127,45 +127,8 @@ def _nearest_ends(own: Events, batches: Iterable[Events], forward: bool) -> list
 
 def owner(index: Index, point_id: int) -> int | None:
     """The event that a flow point belongs to."""
-    exact = _starting_with(index, point_id)
-    return _enclosing(index, point_id) if exact is None else exact
-
-
-def _starting_with(index: Index, point_id: int) -> int | None:
-    """The event of its thread that starts at a flow point and owns it, if there is one.
-
-    That is the one that carries the flow; else one of the flow's name; else the instant nearest in the file.
-    """
-    point = index.events(point_id)
-    thread, time, track, name, locator = (int(point[key][0]) for key in ("thread", "start", "track", "name", "locator"))
-    if index.catalog.tracks[track].role is Role.STATE:
-        return None
-    # Async events and process-wide instants lie on tracks that are not their thread's.
-    rows = np.flatnonzero(np.isin(index.rows.kind, [Kind.SPAN, Kind.INSTANT]))
-    events = _starting(index, rows, time, time)
-    events = events.where(events["thread"] == thread)
-    events = events.where((events["kind"] == Kind.INSTANT) | (events["name"] == name) | (events["locator"] == locator))
-    if not len(events):
-        return None
-    distance = np.abs(events["locator"] - locator)
-    return int(events["id"][np.lexsort((distance, events["name"] != name, distance > 0))[0]])
-
-
-def _enclosing(index: Index, point_id: int) -> int | None:
-    """What the thread was in at a flow point, or for a `NEXT` point what it starts next."""
-    point = index.events(point_id)
-    thread, time, track = (int(point[key][0]) for key in ("thread", "start", "track"))
-    spans = _rows_of(index, thread, Kind.SPAN)
-    if point["step"][0] & FlowStep.NEXT:
-        return step(index, spans, time, None, 1, Scope())
-    if index.catalog.tracks[track].role is Role.STATE:
-        candidates = [_rows_of(index, thread, Kind.ACTIVITY)]
-    else:
-        candidates = [spans, _rows_of(index, thread, Kind.INSTANT), _rows_of(index, thread, Kind.ACTIVITY)]
-    for rows in candidates:
-        if len(holding := events_at(index, rows, time)):
-            return int(holding["id"][np.lexsort((-holding["depth"], holding["duration"]))[0]])
-    return step(index, spans, time, None, 1 if point["step"][0] & FlowStep.IN else -1, Scope())
+    found = int(owners(index.events(point_id))[0])
+    return None if found < 0 else found
 
 
 def _starting(index: Index, rows: Array, first_ns: int, last_ns: int) -> Events:

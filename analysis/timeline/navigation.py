@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from ...core.arrays import ranges, unique
+from ...core.arrays import constant, ranges, run_lengths, run_starts, unique
 from ...core.model import Array, Kind
 from ...core.progress import checkpoint
 from ...index.layout import PILE, row_key
-from ...index.reading.search import ids_at, ordinal_of, page_events, pages_between, row_ordinals, search_rows
+from ...index.reading.search import (
+    ids_at,
+    last_to_start,
+    ordinal_of,
+    page_events,
+    pages_between,
+    row_ordinals,
+    search_rows,
+)
 from ...index.reading.store import Events, Index
 from ..scope.selection import Scope, restrict
 from .sums import waiting_of
@@ -78,10 +86,19 @@ def longest_between(
 
 
 def parent(index: Index, id: int) -> int | None:
-    event = index.events(id)
-    if not event["depth"][0] or event["lane"][0] == PILE:
-        return None
-    return int(ids_at(index, search_rows(index, event["row"] - 1, event["start"], "right") - 1)[0])
+    found = int(parents(index.events(id))[0])
+    return None if found < 0 else found
+
+
+def parents(events: Events) -> Array:
+    """The id of the event that each is nested in, or -1."""
+    if not events["depth"].any():
+        return constant(-1, len(events))
+    keys = events["track"], events["kind"], events["lane"], events["depth"]
+    firsts = run_starts(*keys)
+    track, kind, lane, depth = (key[firsts] for key in keys)
+    rows = np.where((depth > 0) & (lane != PILE), events.index.rows.find(row_key(track, kind, lane, depth - 1)), -1)
+    return last_to_start(events.index, rows.repeat(run_lengths(firsts, len(events))), events["start"])
 
 
 def longest_child(index: Index, id: int) -> int | None:

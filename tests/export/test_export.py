@@ -14,9 +14,13 @@ import msgspec
 import pytest
 from exports import PROFILES, QUICK, X, by_name
 from fixture_traces import each
+from perfetto_viewer import Viewer
 
 from tracedive.analysis.events import rendering
 from tracedive.analysis.query import make_scope
+from tracedive.analysis.scope.selection import Scope, select
+from tracedive.analysis.sources import clock_of
+from tracedive.core.model import ON_CPU, Kind
 from tracedive.export.formats import export
 from tracedive.export.streaming_cut import stream
 
@@ -37,6 +41,16 @@ def listed(trace, *fields, **scope):
         return msgspec.json.encode([[getattr(event, key) for key in common + fields], detail, args], order="sorted")
 
     return Counter(map(row, trace.events(**scope)))
+
+
+def cpu_times(trace):
+    """Those of spans and of samples; also which samples are known to be on a CPU."""
+    return Counter(
+        (events.kind, start, cpu)
+        for events in select(trace.index, Scope(), [Kind.SPAN, Kind.SAMPLE])
+        for start, cpu in zip(events["start"].tolist(), events["cpu"].tolist(), strict=True)
+        if cpu >= 0 or cpu == ON_CPU
+    )
 
 
 def written(path):
@@ -68,6 +82,8 @@ def test_every_trace_comes_back_the_same_and_so_does_a_cut(load, path, tmp_path)
     assert listed(back, "self_ns", "depth") == listed(trace, "self_ns", "depth")
     assert by_name(back.top()) == by_name(row | {"address": ""} for row in trace.top())
     assert {problem["kind"] for problem in back.info()["problems"]} <= {"unfinished"}
+    assert (cpu_times(back), clock_of(back.index)) == (cpu_times(trace), clock_of(trace.index))
+    assert Viewer(whole).faults == []
 
     for event in written(whole)["traceEvents"]:  # what Qt Creator cannot do without
         assert all(type(id) is int and abs(id) < 2**31 for id in (event["pid"], event.get("tid", 0)))
@@ -105,10 +121,14 @@ def test_a_cut_keeps_crossing_spans_whole_and_counters_at_its_start(cut, way):
     ]
 
 
-@pytest.mark.parametrize("ts", [f"{EPOCH_US}.789", "-0.001", "-12.050", "0.000"])
-def test_every_nanosecond_is_written(cut, ts):
+@pytest.mark.parametrize(
+    ("ts", "written_ts"),
+    [(f"{EPOCH_US}.789", "123456.789"), ("-0.001", "999999.999"), ("0.000", "0"), ("4000000000000.001",) * 2],
+)
+def test_every_nanosecond_is_written_and_comes_back(cut, load, tmp_path, ts, written_ts):
     [event] = cut(f'[{{"ph":"X","name":"a","ts":{ts},"dur":0.007}}]')
-    assert (event["ts"], event["dur"]) == (Decimal(ts), Decimal("0.007"))
+    assert (event["ts"], event["dur"]) == (Decimal(written_ts), Decimal("0.007"))
+    assert next(load(tmp_path / "out.json").events()).start_ns == Decimal(ts) * 1000
 
 
 def test_an_empty_scope_gives_an_empty_trace(cut):
@@ -123,7 +143,7 @@ def test_flows_still_join_their_ends(cut):
     ]
     flows = {}
     for event in cut(events):
-        if event["ph"] != "X":
+        if event["ph"] in "stf":
             flows.setdefault((event["cat"], event["name"], event["id"]), []).append((event["ph"], event.get("bp")))
     assert list(flows.values()) == [[("s", None), ("f", "e")], [("s", None), ("t", None), ("f", None)]]
 
@@ -257,6 +277,7 @@ def test_the_database_holds_every_kind(cli, tmp_path):
         at("C", "heap", 3, args={"value": 1.5}),
         at("P", "tick", 4, sf=2),
         at("s", "post", 2, id=1),
+        at("f", "post", 6, id=1, bp="e"),
     ]
     frames = {"1": {"name": "outer", "category": "app"}, "2": {"name": "inner", "category": "lib", "parent": 1}}
     (tmp_path / "in.json").write_text(json.dumps({"traceEvents": events, "stackFrames": frames}))
@@ -267,9 +288,13 @@ def test_the_database_holds_every_kind(cli, tmp_path):
             (name, 10_000, 7000, 0, "é"),
             ("child", 3000, 3000, 1, None),
         ],
-        "SELECT tid FROM instants JOIN threads ON thread = id": [(str(2**64 - 1),)],
+        "SELECT tid FROM instants JOIN threads ON thread = threads.id": [(str(2**64 - 1),)],
         "SELECT name, start_ns, value FROM counters": [("heap", 3000, 1.5)],
-        "SELECT t.name, direction FROM flows JOIN threads t ON thread = id": [("main", "out")],
+        "SELECT t.name, direction FROM flows JOIN threads t ON thread = t.id": [("main", "out"), ("main", "in")],
+        "SELECT a.name, b.name, to_ns - from_ns FROM arrows"
+        " JOIN spans a ON a.id = from_event JOIN spans b ON b.id = to_event": [("child", name, 4000)],
+        "SELECT s.name, p.name FROM spans s JOIN spans p ON s.parent = p.id": [("child", name)],
+        "SELECT stack, weight FROM samples JOIN stacks USING (frame)": [("outer;inner", 1)],
         "SELECT f.function, f.module, p.function, p.parent, weight FROM samples"
         " JOIN frames f ON frame = f.id JOIN frames p ON f.parent = p.id": [("inner", "lib", "outer", None, 1)],
         "PRAGMA foreign_key_check": [],
