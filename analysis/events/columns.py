@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, is_constant, pick
+from ...core.arrays import Columns, is_constant
 from ...core.columns import reuse_freed_memory, sort_order
 from ...core.model import Array, Kind
 from ...core.numbering import number
 from ...core.progress import checkpoint
 from ...index.reading.args import encoded_args
-from ...index.reading.store import EventColumn, Events, Index
+from ...index.reading.store import BlockEvents, EventColumn, Events, Index
 from ...parsers.contract import decode_json
 from ..scope.arg_values import arg_json, as_text
 from ..scope.selection import Scope, select
@@ -20,62 +20,85 @@ from .listing import ORDERS, listed_kinds
 from .ordering import sort_key
 from .rendering import STRETCH
 
-_READ: tuple[EventColumn, ...] = ("kind", "name", "category", "detail", "thread", "start", "duration", "self")
-_READ += ("depth", "unfinished", "cpu", "locator", "id")
+_NUMBERS: dict[EventColumn, type] = {
+    **dict.fromkeys(("duration", "self", "depth"), np.int64),
+    **dict.fromkeys(("name", "category", "detail", "thread", "source"), np.uint32),
+    "kind": np.uint8,
+    "unfinished": np.bool,
+}
 
 
 def event_columns(index: Index, scope: Scope, args: Sequence[str] = ()) -> Columns:
     """In order of time. Each of `args` is a dotted path, and gives the column `args.PATH`."""
     reuse_freed_memory()
-    parts = [_read(events) for events in select(index, scope, listed_kinds(index, scope))]
-    table = concatenate(parts or [_read(index.events([]))])
-    del parts
-    order = np.arange(len(table["id"]))[sort_order(*(sort_key(table, key) for key in ORDERS["time"]))]
-    table = {name: pick(table.pop(name), order) for name in list(table)}
+    parts, ids, starts, places = _in_order(index, scope)
+    # Fresh memory is most of the cost. So each block's values go straight to their places, and zeros are left alone.
+    table: Columns = {name: np.zeros(len(ids), dtype) for name, dtype in _NUMBERS.items()}
+    table |= {"parent": np.full(len(ids), -1), "value": np.full(len(ids), np.nan), "cpu": np.full(len(ids), np.nan)}
+    done = 0
+    while parts:
+        events = parts.pop()
+        rows = places[done : (done := done + len(events))]
+        for name in _NUMBERS:
+            if not is_constant(values := events[name]) or values[0]:
+                table[name][rows] = values.astype(table[name].dtype, copy=False)
+        if events.kind in (Kind.COUNTER, Kind.SAMPLE):
+            table["value"][rows] = events["value"]
+        if events.kind is Kind.SPAN and (is_known := events["cpu"] >= 0).any():
+            table["cpu"][rows] = np.where(is_known, events["cpu"], np.nan)
+        if not is_constant(above := parents(events)):
+            table["parent"][rows] = above
 
-    def through(values: Sequence[object] | Array, name: str) -> Array:
-        return _looked_up(values if isinstance(values, np.ndarray) else np.array(values, object), table[name])
-
-    kind, facts = table["kind"], index.thread_facts
-    columns = {
-        "kind": through([each.name.lower() for each in Kind], "kind"),
-        **{name: _texts(index, table[name]) for name in ("name", "category", "detail")},
-        **{name: through(_ids(index, facts[name].tolist()), "thread") for name in ("pid", "tid")},
-        "thread": through(facts["name"], "thread"),
-        **{f"{name}_ns": table[name] for name in ("start", "duration", "self")},
-        "depth": table["depth"],
-        "unfinished": table["unfinished"] != 0,
-        "value": np.where((kind == Kind.COUNTER) | (kind == Kind.SAMPLE), table["value"].view(np.float64), np.nan),
-        "cpu_ns": np.where((kind == Kind.SPAN) & (table["cpu"] >= 0), table["cpu"], np.nan),
-        "source": through([source.name for source in index.header.sources], "source"),
-        "id": table["id"],
+    facts = index.thread_facts
+    return {
+        "kind": _looked_up(np.array([kind.name.lower() for kind in Kind], object), table["kind"]),
+        **{name: _texts(index, table.pop(name)) for name in ("name", "category", "detail")},
+        **{name: _looked_up(_ids(index, facts[name].tolist()), table["thread"]) for name in ("pid", "tid")},
+        "thread": _looked_up(facts["name"], table["thread"]),
+        "start_ns": starts,
+        "duration_ns": table["duration"],
+        "self_ns": table["self"],
+        **{name: table[name] for name in ("depth", "unfinished", "value")},
+        "cpu_ns": table["cpu"],
+        "source": _looked_up(np.array([source.name for source in index.header.sources], object), table["source"]),
+        "id": ids,
         "parent": table["parent"],
+        **(_arg_columns(index.events(ids), args) if args else {}),
     }
-    columns |= _arg_columns(index, table["id"], table["locator"], args) if args else {}
-    return {name: values if values.flags.writeable else values.copy() for name, values in columns.items()}
 
 
-def _read(events: Events) -> Columns:
-    others = {"value": events["value"].view(np.int64), "source": events["source"], "parent": parents(events)}
-    return {name: events[name] for name in _READ} | others
+def _in_order(index: Index, scope: Scope) -> tuple[list[BlockEvents], Array, Array, Array]:
+    """The blocks' events, last first; the ids and starts of all by time; and the place of each, block after block."""
+    parts = list(select(index, scope, listed_kinds(index, scope)))
+    if not parts:
+        return parts, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    starts, ids = np.concatenate([each["start"] for each in parts]), np.concatenate([each["id"] for each in parts])
+    order = np.arange(len(ids)) if isinstance(found := sort_order(starts), slice) else found
+    starts = starts.take(order)
+    same = starts[1:] == starts[:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if len(rows := order[tied]):
+        events = index.events(ids.take(rows))
+        order[tied] = rows[sort_order(*(sort_key(events, key) for key in ORDERS["time"]))]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return parts[::-1], ids.take(order), starts, places
 
 
 def _looked_up(values: Array, places: Array) -> Array:
-    if is_constant(places) and len(places):
-        filled = np.empty(len(places), values.dtype)
-        filled.fill(values[places[0]])
-        return filled
-    return values.take(places)
+    if not len(places) or places.min() != places.max():
+        return values.take(places)
+    filled = np.empty(len(places), values.dtype)
+    filled.fill(values[places[0]])
+    return filled
 
 
 def _texts(index: Index, ids: Array) -> Array:
     """Each distinct text is one object, made once."""
-    if is_constant(ids):
-        return _looked_up(np.array(index.strings(ids[:1]), object), constant(0, len(ids)))
     is_used, texts = np.zeros(index.string_count, bool), np.empty(index.string_count, object)
-    is_used[ids] = True
+    is_used[ids if ids.any() else 0] = True
     texts[is_used] = np.array(index.strings(np.flatnonzero(is_used)), object)
-    return texts.take(ids)
+    return _looked_up(texts, ids)
 
 
 def _ids(index: Index, ids: list[Any]) -> Array:
@@ -89,9 +112,10 @@ def _is_int64(value: object) -> bool:
     return type(value) is int and -(1 << 63) <= value < 1 << 63
 
 
-def _arg_columns(index: Index, ids: Array, locators: Array, paths: Sequence[str]) -> Columns:
+def _arg_columns(events: Events, paths: Sequence[str]) -> Columns:
     """Args are read in the order of the file, and each distinct value is decoded once."""
-    order = np.arange(len(ids))[sort_order(locators)]
+    index, ids = events.index, events["id"]
+    order = np.arange(len(ids))[sort_order(events["locator"])]
     known: dict[str, dict[bytes | None, int]] = {path: {} for path in paths}
     places = {path: np.empty(len(ids), np.int64) for path in paths}
     for first in range(0, len(ids), STRETCH):

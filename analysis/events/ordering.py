@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from ...core.arrays import Columns, unique
+from ...core.arrays import unique
 from ...core.columns import bounds, sort_order
 from ...core.model import Array
 from ...core.progress import checkpoint, silenced
@@ -22,7 +22,7 @@ _Scan = Callable[[], Iterable[BlockEvents]]
 _Keep = Callable[[BlockEvents], BlockEvents]
 
 
-def sort_key(events: Events | Columns, name: str) -> Array:
+def sort_key(events: Events, name: str) -> Array:
     """A column, or minus one."""
     values = events[cast(EventColumn, name.removeprefix("-"))]
     return -values if name[0] == "-" else values

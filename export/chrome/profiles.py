@@ -58,8 +58,9 @@ def _chunks(samples: Samples, frames: Frames) -> Iterator[tuple[int, Array, Arra
         count, total = count + len(events), total + events["value"].clip(0).sum()
     scale, done = np.clip(total, count, max(count, _MOST_REPEATS)) / (total or 1), 0.5
     for events in samples:
-        sums = np.cumsum(np.append(done, events["value"].clip(0) * scale))
-        rows, done = np.arange(len(events)).repeat(np.diff(sums.astype(np.int64))), sums[-1]
+        sums: Array = np.cumsum(np.append(done, events["value"].clip(0) * scale))
+        repeats: Array = np.diff(sums.astype(np.int64))
+        rows, done = np.arange(len(events)).repeat(repeats), sums[-1]
         keys, times, leaves = (values[rows] for values in (id_keys(events), events["start"], frames.of(events["key"])))
         for first, last in zip(*run_edges(keys), strict=True):
             for start in range(first, last + 1, _CHUNK_SAMPLES):

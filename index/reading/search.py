@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...core.arrays import ranges, run_edges, run_lengths
-from ...core.columns import joint_clock, sort_order
+from ...core.arrays import ranges, run_edges, run_lengths, run_starts
+from ...core.columns import sort_order
 from ...core.model import Array
 from ..layout import PILE
 from .store import Index, kept_on_index
@@ -100,40 +100,37 @@ def last_to_start(index: Index, rows: Array, times: Array) -> Array:
 
     It is for many times on each row: the pages that they fall on are read once, and not searched for each.
     """
-    if (is_absent := rows < 0).any() or not len(rows):
-        found, present = np.full(len(rows), -1), np.flatnonzero(~is_absent)
-        if len(present):
-            found[present] = last_to_start(index, rows[present], times[present])
-        return found
-    order = sort_order(rows, times)
+    if not len(rows):
+        return np.zeros(0, np.int64)
+    is_grouped = ((times[1:] >= times[:-1]) | (rows[1:] != rows[:-1])).all()
+    order = slice(None) if is_grouped and len(run_starts(rows)) <= len(index.rows) else sort_order(rows, times)
     rows, times = rows[order], times[order]
     firsts, lasts = run_edges(rows)
-    own, low, high = rows[firsts], times[firsts], times[lasts]
+    own, low, high = rows[firsts].clip(0), times[firsts], times[lasts]
 
-    # A *claim* is the first of the sorted times that lies at or after some start. It holds up to the next claim.
-    # The times of all rows are searched at once, on a clock where each row comes after the one before.
-    joint = joint_clock(rows, times)[0]
-    is_shifted = bool((joint[lasts] - joint[firsts] == high - low).all())
+    # A start *claims* the times of its run from the first that is no earlier, up to the next claim.
+    # All runs are searched at once, on a clock where each comes after the one before, if 64 bits have room for that.
+    spreads = high - low + 1
+    shifts = spreads.cumsum() - spreads - low
+    joint = times + shifts.repeat(lasts - firsts + 1) if spreads.sum(dtype=np.float64) < 2.0**62 else None
 
-    def claims(starts: Array, run: Array) -> Array:
-        if not is_shifted:  # the clock had no room, and gave ranks
-            return bisect(times.take, firsts[run], lasts[run] + 1, starts)
-        return joint.searchsorted(np.maximum(starts - low.take(run), 0) + joint[firsts].take(run))
+    def claims(starts: Array, lengths: Array) -> Array:
+        """For so many starts of each run."""
+        if joint is None:
+            return bisect(times.take, firsts.repeat(lengths), lasts.repeat(lengths) + 1, starts)
+        inside = np.minimum(np.maximum(starts, low.repeat(lengths)), (high + 1).repeat(lengths))
+        places: Array = joint.searchsorted(inside + shifts.repeat(lengths))
+        return places
 
     first_page = np.maximum(search_pages(index, own, "start", low, "right") - 1, index.rows.pages[own])
-    counts = np.maximum(search_pages(index, own, "start", high, "right") - first_page, 0)
+    counts = (search_pages(index, own, "start", high, "right") - first_page).clip(0) * (rows[firsts] >= 0)
     pages, run = ranges(first_page, counts), np.arange(len(own)).repeat(counts)
-    is_needed = np.diff(claims(index.pages["start"][pages], run), append=len(times)) > 0
-    pages, run = pages[is_needed], run[is_needed]
-    ids, run = page_events(index, pages), run.repeat(index.pages["count"][pages])
-    starts = index.gather("start", ids)
-    is_early = starts <= high.take(run)
-    places = np.full(len(times), -1)
-    claimed = claims(starts[is_early], run[is_early])
-    places[claimed] = ids[is_early]
-    is_claim = np.zeros(len(times), bool)
-    is_claim[firsts] = is_claim[claimed] = True
-    claimed = np.flatnonzero(is_claim)
+    is_needed = np.diff(claims(index.pages["start"][pages], counts), append=len(times)) > 0
+    ids = page_events(index, pages := pages[is_needed])
+    lengths = np.bincount(run[is_needed], index.pages["count"][pages], len(own)).astype(np.int64)
+    # Each run is first claimed for none, which holds for the times before its row's first event.
+    opens = lengths.cumsum() - lengths
+    claimed = np.insert(claims(index.gather("start", ids), lengths), opens, firsts)
     found = np.empty(len(times), np.int64)
-    found[order] = places[claimed].repeat(run_lengths(claimed, len(times)))
+    found[order] = np.insert(ids, opens, -1).repeat(run_lengths(claimed, len(times)))
     return found

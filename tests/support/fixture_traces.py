@@ -25,7 +25,9 @@ def everything(trace):
         "info": {key: info[key] for key in ("format", "start_ns", "end_ns", "counts", "threads")},
         "problems": [(problem["kind"], problem["count"]) for problem in info["problems"]],
         **{kind: sorted(map(repr, trace.stats(kind))) for kind in ("spans", "instants", "counters", "states")},
-        "events": sorted(msgspec.json.encode(msgspec.structs.replace(each, source="")) for each in trace.events()),
+        "events": sorted(
+            msgspec.json.encode(msgspec.structs.replace(each, source="", id=0, parent=None)) for each in trace.events()
+        ),
     }
 
 
