@@ -19,7 +19,7 @@ from .view import Jump, Mouse, ShowFinding, ShowGroup, ShowTime, clamp, scrolled
 if TYPE_CHECKING:
     from ...analysis.findings.display import SummaryLine
 
-_PROCESSES = 200
+_PROCESSES = 20
 _NOT_YET = {
     "reading": "Findings come once all of the trace is read.",
     "following": "The trace is growing: ]s looks for findings now, and :follow pauses it.",

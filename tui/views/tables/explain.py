@@ -85,7 +85,8 @@ class ExplainView(TableView[ExplainState]):
         def sections() -> list[_Row]:
             add_up = partial(_sections, self.groups, explained.found)
             rows, notes = self.queries.need("adding up", self._key, add_up, patient=True)
-            return rows + [_Row([(part, DIM)]) for note in notes for part in _wrapped(note, cells - 1)]
+            parts = (part for note in notes for part in _wrapped(note, cells - 1))
+            return [*rows, _Row([""], is_passed=True), *(_Row([(part, DIM)]) for part in parts)]
 
         parts = (partial(_chain, explained, cells), sections)
         return self.in_parts(parts, self.state.cursor if needed is None else needed, lambda text: _Row([(text, DIM)]))

@@ -70,7 +70,12 @@ class TimelineView(TimelineScreen):
             self._leave_room_below(2)
 
     def show_finding(self, finding: Occurrence, zooms: bool = True) -> None:
+        """A thread that is listed far down is raised, so that the busiest stay on the screen with it."""
         self.show_site(finding.site, zooms)
+        if len(self.outline) and self.line >= self._room - 2:
+            self._arrange(raised=finding.site.group)
+            self.update(top=0)
+            self._leave_room_below(2)
         self.update(finding=finding, is_by_finding=True)
 
     def open_on(self, finding: Occurrence) -> None:

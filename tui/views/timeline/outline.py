@@ -47,6 +47,8 @@ class Arrangement:
     all_folded: bool | None = None
     """For the other groups. With None they open as far as there is room."""
     pinned: tuple[str, ...] = ()
+    raised: str = ""
+    """In the first order, this group comes before the threads that work more: it has a finding."""
     window: Window | None = None
     """What was in view at the last jump or zoom, unless that was the whole scope. Rows that were empty are left out."""
     kept: tuple[str, str] = ("", "")
@@ -116,7 +118,7 @@ class Outline:
         self._rows, self._owners = rows, owner
         members = unique(owner, np.array(self.pinned_groups, np.int64))
         self.empty_groups = len(unique(self._all_owners)) - len(members)
-        sequence = self._sequence(members, arrangement.order, room)
+        sequence = self._sequence(members, arrangement, room)
 
         # A group with one row in all has it on its head, and so has a counter. The others' rows go below the head.
         is_counter = groups.roles == Role.COUNTER
@@ -175,9 +177,9 @@ class Outline:
             depths = index.stacks["depth"][index.gather("key", ids_at(index, ranges(first[few], counts)))]
             self.levels[rows[few]] = np.maximum.reduceat(depths, counts.cumsum() - counts).clip(1)
 
-    def _sequence(self, members: Array, order: str, room: int) -> Array:
+    def _sequence(self, members: Array, arrangement: Arrangement, room: int) -> Array:
         """The heads of groups and processes, in order."""
-        groups, pinned = self._groups, np.array(self.pinned_groups, np.int64)
+        groups, order, pinned = self._groups, arrangement.order, np.array(self.pinned_groups, np.int64)
         members = members[~np.isin(members, pinned)]
         counts = np.bincount(self._all_owners, self._table.count[self._all_rows], len(groups.groups))[members]
         roles, process, busy = groups.roles[members], groups.process_of[members], self.content.busy_ns[members]
@@ -198,6 +200,7 @@ class Outline:
             cpus = max(room // 3, min(room // 2, _USUAL_CPUS))
             for role, first, most in ((Role.DEVICE, 0, cpus), (Role.COUNTER, 1, room // 9)):
                 tier[ranks[(roles[ranks] == role) & ~is_minor[ranks]][:most]] = first
+            tier[members == groups.by_path.get(arrangement.raised, -1)] = 1
             ranks = ranks[np.argsort(tier[ranks], kind="stable")]
             headed = np.array([*folded, *self._parallel_process(process, busy * ~is_minor)], np.int64)
         members, process = members[ranks], process[ranks]
