@@ -10,9 +10,12 @@ from planted_causes import MS, kernel_trace
 from screen import explore
 
 from tracedive.core.progress import checkpoint
+from tracedive.tui.draw.line import plain_text
 from tracedive.tui.draw.styles import Theme
+from tracedive.tui.picture import draw
 from tracedive.tui.state.jobs import Queries
 from tracedive.tui.views import findings
+from tracedive.tui.views.tables import explain
 
 BEAT_MS = 20
 
@@ -39,6 +42,11 @@ def two_slow(tmp_path):
     """At 1 s for 62 ms, and at 3.06 s for 92 ms."""
     (path := tmp_path / "slow.json").write_text(frames(slow={50: 60, 150: 90}))
     return path
+
+
+def never(*_):
+    while not threading.Event().wait(0.001):
+        checkpoint()
 
 
 def cursor_ms(screen):
@@ -101,10 +109,6 @@ def test_a_followed_trace_is_searched_only_when_asked(two_slow):
 
 
 def test_no_key_waits_for_them_and_a_new_scope_cancels_the_search(two_slow, monkeypatch):
-    def never(*_):
-        while not threading.Event().wait(0.001):
-            checkpoint()
-
     screen = explore(two_slow)
     monkeypatch.setattr(findings, "_find", never)
     explorer, queries = screen.explorer, screen.tab.context.queries
@@ -173,3 +177,13 @@ def test_a_state_is_explained_and_each_hop_leads_to_its_thread(tmp_path):
         "10",
         "20",
     ]
+
+
+def test_the_cause_and_the_chain_do_not_wait_for_the_sections(two_slow, monkeypatch):
+    screen = explore(two_slow)
+    monkeypatch.setattr(explain, "_sections", never)
+    screen.explorer.press("X", 1e9)
+    while not any("was in layout" in plain_text(line) for line in draw(screen.explorer).view):
+        assert screen.tab.current is screen.tab.views.explain
+    screen.explorer.press("enter", 1e9)
+    assert screen.tab.current is screen.timeline and screen.event.name == "layout"
