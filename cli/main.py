@@ -26,6 +26,7 @@ COMMANDS = {
     "tree": "the call tree, from samples or nested spans",
     "explain": "why a span, a period or a range took so long, and whom it waited for",
     "periods": "the time from each event of a name to the next",
+    "report": "findings, notes and timelines as Markdown, for a bug tracker",
     "diff": "what changed between two traces",
     "check": "fail when a statistic breaks a rule",
     "cut": "save part of a trace as Chrome JSON",

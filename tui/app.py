@@ -20,7 +20,7 @@ from .draw.line import Line
 from .draw.styles import PLAIN, Theme
 from .input.explorer import Explorer
 from .line_input import LineInput
-from .picture import draw
+from .picture import as_text, draw
 from .state.loading import Loading
 from .state.session import Session
 from .terminal.encoder import Encoder
@@ -154,6 +154,9 @@ class TraceApp(DiffingApp, inherit_bindings=False):
         if self._events_loop:
             with suppress(RuntimeError):  # the loop has closed
                 self._events_loop.call_soon_threadsafe(self._soon, self.update)
+
+    def screen_text(self) -> str:
+        return as_text(self.explorer)
 
     def leave(self, error: str = "") -> None:
         self._leaving = error

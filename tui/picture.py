@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from ..core.errors import TraceError
-from ..core.text import printable, shorten
+from ..core.text import printable, shorten, to_ascii
 from ..core.text import width as text_width
 from .draw.details import detail_lines
 from .draw.line import Line, fit, line_width, plain_text, restyle, sentence
@@ -31,6 +33,19 @@ class Picture(NamedTuple):
 def draw(explorer: Explorer) -> Picture:
     with explorer.previewing():
         return _draw(explorer)
+
+
+def as_text(explorer: Explorer) -> str:
+    """The screen without its hints. The view is drawn again, so that characters alone show its bars."""
+    view, width = copy(explorer.session.tab.view), explorer.size[0]
+    ascii = explorer.session.theme.ascii
+    view.context = replace(view.context, theme=Theme(0, ascii))
+    view.theme = view.context.theme
+    view.reindexed()
+    body, picture = view.settled().draw()[: view.context.height], draw(explorer)
+    lines = [picture.top.line, *body, *picture.details, *(picture.status if explorer.has_hints else [picture.hints])]
+    text = "\n".join(plain_text(fit(line, width)).rstrip() for line in lines)
+    return to_ascii(text) if ascii else text
 
 
 def _draw(explorer: Explorer) -> Picture:

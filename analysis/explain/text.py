@@ -10,9 +10,11 @@ from ..display import HOP_TITLES, PART_TITLES, SECTION_TITLES, hop_cells, part_c
 from .explanation import Explanation
 
 
-def explanation_lines(found: Explanation, columns: int | None, top: int | None) -> Iterator[str]:
-    """With at most `top` rows in each section."""
-    for text in (found.headline, found.cause):
+def explanation_lines(
+    found: Explanation, columns: int | None, top: int | None, lead: tuple[str, str] | None = None
+) -> Iterator[str]:
+    """With at most `top` rows in each section. `lead` takes the place of its own headline and cause."""
+    for text in lead or (found.headline, found.cause):
         yield from textwrap.wrap(printable(text), columns or sys.maxsize)
     if chain := chain_lines(found, columns):
         yield from ("", *chain)

@@ -92,7 +92,8 @@ def _has_keyboard() -> bool:
 def _settings(options: Namespace) -> "Settings":
     from ...tui.views.context import Settings
 
-    return Settings(options.range or "", options.where or "", tuple(options.symbols), options.sysroot, options.base)
+    scope = options.range or "", options.where or ""
+    return Settings(*scope, tuple(options.symbols), options.sysroot, options.base, remembers=True)
 
 
 def _explore(requests: list["Request"], options: Namespace) -> None:

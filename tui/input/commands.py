@@ -27,7 +27,9 @@ from ..views.context import SIDES, Subject
 from ..views.tables.stats import StatsState
 from ..views.text import help_lines
 from ..views.view import Jump, ListInstances, ShowGroup, ShowTime
+from . import noting
 from .completion import arg_keys, complete_filter, file_name, files
+from .copying import copy_lines
 
 _RANGE = re.compile(r"(?:[\d.@].*)?\.\.(?!\.).*")
 _LISTED_KINDS = {
@@ -251,6 +253,21 @@ def _marks(session: Session, _: str) -> None:
     session.tab.show_page("marks", partial(pair_lines, pairs or [("", "None yet: ma sets mark a.")]))
 
 
+def _cut(session: Session, name: str, force: bool = False) -> None:
+    """What ends a wait lies just after it, and typical instances lie around it."""
+    _, start, end, _ = noting.site_here(session.tab)
+    if start == end:
+        raise TraceError("this has no length; v selects a range")
+    session.write_cut(file_name(name), force, (2 * start - end, 2 * end - start))
+
+
+def _report(session: Session, name: str, force: bool = False) -> None:
+    if name:
+        session.write_report(file_name(name), force)
+    else:
+        copy_lines(session, session.report_text(), "the report")
+
+
 def _hover(session: Session, _: str) -> None:
     session.is_hovering, session.tab.views.timeline.hovered = not session.is_hovering, None
     session.terminal.report_motion(session.is_hovering)
@@ -297,6 +314,20 @@ COMMANDS = {
     ),
     "finding": Command("N", "go to this finding; alone, the first", _finding),
     "marks": Command("", "list the marks", _marks),
+    "note": Command("TEXT", "write a note on this event, finding or range", lambda s, text: noting.add(s.tab, text)),
+    "notes": Command("", "list the notes", lambda session, _: noting.list_all(session.tab)),
+    "renote": Command("N TEXT", "change note N", lambda session, text: noting.edit(session.tab, text)),
+    "unnote": Command("N", "remove note N; alone, this one", lambda session, text: noting.remove(session.tab, text)),
+    "report": Command(
+        "FILE", "write findings and notes as Markdown; alone, copy them", _report, files, partial(_report, force=True)
+    ),
+    "cut": Command(
+        "FILE",
+        "cut this finding, span or range, with as much again on each side",
+        _cut,
+        files,
+        partial(_cut, force=True),
+    ),
     "e": Command("FILE", "open another trace in a new tab", lambda session, text: session.open(file_name(text)), files),
     "merge": Command(
         "FILE",

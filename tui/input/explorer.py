@@ -1,6 +1,6 @@
 """From keys and clicks to actions. They act in order: one that waits for a result holds up those typed with it."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,10 +14,12 @@ from ..draw.details import Details, describe_event, detail_lines, flatten
 from ..state.jobs import Job, Pending
 from ..state.session import Session
 from ..views.context import Message
+from ..views.reopening import command_lines, reopening_command
 from ..views.view import Jump, Mouse, View
+from . import noting
 from .commands import complete_command, run_command, toggle_help
 from .completion import complete_filter
-from .copying import command_lines, reopening_command, subject_json
+from .copying import copy_lines, subject_json
 from .keys import EVERYWHERE, SEQUENCES, KeyReader, Stroke
 from .prompt import Completer, Editor, Prompt
 
@@ -43,7 +45,6 @@ class Explorer:
         self.prompt: Prompt | None = None
         self.details_open = False
         self.keys = KeyReader()
-        self._histories: defaultdict[str, list[str]] = defaultdict(list)
         self._steps: deque[Callable[[], None]] = deque()
         """The first is tried until it does not raise `Pending`. It may put the next one right behind itself."""
         self._jobs_before_search: list[Job] = []
@@ -96,7 +97,7 @@ class Explorer:
         def step() -> None:
             if self.session.slot.loading.stage in ("starting", "partial") or self.session.tab.waiting_range:
                 raise Pending
-            self._act(partial(run_command, self.session, text))
+            self._run(partial(run_command, self.session, text))
 
         self._has_commands = True
         self._steps.append(step)
@@ -105,7 +106,7 @@ class Explorer:
         """Take in what has been read or worked out since, and go on with the actions that were waiting."""
         self.session.update()
         self.give_way()
-        while self._steps:
+        while self._resume() or self._steps:
             self._resize()
             try:
                 self._steps[0]()
@@ -117,6 +118,27 @@ class Explorer:
         self._resize()
         if (tab := self.session.slot.tab) and not (self._steps or self.prompt or self._has_commands):
             tab.open_on_finding()
+
+    def _resume(self) -> bool:
+        """Go back to where this trace was left, ahead of any key that waits. Returns whether that is under way."""
+        if self._has_commands or not (bookmark := self.session.take_bookmark()):
+            return False
+        tab = self.session.tab
+
+        def return_to_timeline() -> None:
+            tab.context.spec, tab.views.timeline.state = bookmark.spec, bookmark.timeline
+            tab.context.touched = bookmark.touched
+            tab.context.say("back where you left off; A starts afresh")
+
+        def return_to_view() -> None:
+            for command in bookmark.commands:
+                tab.follow(run_command(self.session, command))
+            if bookmark.commands and tab.current not in (tab.views.explain, tab.views.periods):
+                tab.current.arrive(bookmark.subject)
+            return_to_timeline()
+
+        self._steps.extendleft(partial(self._run, action) for action in (return_to_view, return_to_timeline))
+        return True
 
     def give_way(self) -> None:
         """Work in the background rests while the screen is attended to."""
@@ -135,6 +157,13 @@ class Explorer:
             context.height = max(context.full_height - self.pane_height, 1)
 
     def _act(self, action: Callable[[], Jump | None]) -> None:
+        """On the user's behalf."""
+        slot, tab = self.session.slot, self.session.tab
+        before = tab.place
+        self._run(action)
+        slot.is_used |= tab.place != before
+
+    def _run(self, action: Callable[[], Jump | None]) -> None:
         tab = self.session.tab
         tab.act(action)
         self.session.message, tab.context.message = tab.context.message or self.session.message, None
@@ -165,7 +194,7 @@ class Explorer:
     # Prompts
 
     def _ask(self, sign: str, complete: Completer, submit: Callable[[str], Jump | None], text: str = "") -> None:
-        self.prompt = Prompt(self._editor, sign, self._histories[sign], complete, submit)
+        self.prompt = Prompt(self._editor, sign, self.session.history.of(sign), complete, submit)
         self.prompt.editor.fill(text)
 
     def _edit(self, prompt: Prompt, key: str) -> None:
@@ -174,7 +203,7 @@ class Explorer:
             if prompt.sign == "/":
                 self.session.tab.context.queries.drop_all_but(self._jobs_before_search)
         elif key == "enter":
-            prompt.keep()
+            self.session.history.add(prompt.sign, prompt.text)
             if prompt.sign == "/" and prompt.text:  # here, since a search that fails is undone
                 context = self.session.tab.context
                 context.search, context.highlight = prompt.text, ""
@@ -192,8 +221,19 @@ class Explorer:
             self.prompt = prompt
             prompt.point_at(start + error.position, error.reason)
 
-    def do_command(self, count: int) -> None:
-        self._ask(":", partial(complete_command, self.session.tab), partial(run_command, self.session))
+    def do_command(self, count: int, text: str = "") -> None:
+        self._ask(":", partial(complete_command, self.session.tab), partial(run_command, self.session), text)
+
+    def do_note(self, count: int) -> None:
+        self.do_command(count, noting.command_here(self.session.tab))
+
+    def do_next_note(self, count: int) -> Jump:
+        return noting.step(self.session.tab, count)
+
+    def do_afresh(self, count: int) -> None:
+        self.session.tab.start_afresh()
+        self.session.tab.context.say("started afresh; u goes back")
+        self._steps.insert(1, self.session.forget_bookmark)
 
     def do_filter(self, count: int) -> None:
         tab = self.session.tab
@@ -268,10 +308,17 @@ class Explorer:
         toggle_help(self.session.tab)
 
     def do_copy(self, count: int) -> None:
-        self._copy(subject_json(self.session.tab))
+        if (tab := self.session.tab).view is tab.views.explain:
+            copy_lines(self.session, tab.views.explain.as_text(), "the explanation")
+        else:
+            self._copy(subject_json(tab))
+
+    def do_copy_screen(self, count: int) -> None:
+        copy_lines(self.session, self.session.terminal.screen_text(), "the screen")
 
     def do_copy_command(self, count: int) -> None:
-        words = reopening_command(self.session.tab, self.session.slot.loading.request)
+        tab, request = self.session.tab, self.session.slot.loading.request
+        words = reopening_command(tab.context, tab.current.settled().commands(), request)
         self._copy(command := " ".join(words))
         if len(command) + 8 > self.size[0]:  # not every terminal takes OSC 52
             self.session.tab.show_page("copied", partial(command_lines, words))

@@ -48,10 +48,6 @@ class Prompt:
         else:
             self.editor.edit(key)
 
-    def keep(self) -> None:
-        if self.text:
-            self._history[:] = [*(text for text in self._history if text != self.text), self.text]
-
     def point_at(self, position: int, error: str) -> None:
         self.editor.fill(self.text[:position], self.text[position:])
         self._error = error

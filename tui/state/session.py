@@ -11,15 +11,15 @@ from ...analysis.sources import look_like_one_run
 from ...core.errors import TraceError
 from ...core.new_files import FileExists, check_destination, is_stream
 from ...core.progress import checkpoint
-from ...core.units import counted
 from ...index.input.saving import save_trace
 from ...index.origin import remote_address
 from ...index.reading.store import Index
 from ...index.requests import STANDARD_INPUT, Request, group_requests, merge_requests
 from ..draw.styles import Theme
-from ..views.context import Base, Growth, Indexed, Message, Settings, prepared
+from ..views.context import Base, Growth, Indexed, Message, ScopeSpec, Settings, prepared
 from .jobs import Job, Pending
 from .loading import Loading, extent
+from .memory import Bookmark, History, load_bookmark, save_bookmark
 from .tab import Tab
 from .tasks import Tasks
 
@@ -34,6 +34,7 @@ class Terminal(Protocol):
 
     def leave(self, error: str = "") -> None: ...
     def copy_to_clipboard(self, text: str) -> None: ...
+    def screen_text(self) -> str: ...
     def report_motion(self, wanted: bool) -> None: ...
     def redraw(self) -> None: ...
     def stop_process(self) -> None: ...
@@ -47,6 +48,9 @@ class Slot:
 
     loading: Loading
     tab: Tab | None = None
+    may_resume: bool = True
+    is_used: bool = False
+    """Whether the user has gone anywhere in it. If not, its bookmark stays as it was."""
 
 
 class Session:
@@ -59,6 +63,7 @@ class Session:
         self.tasks = Tasks(terminal.wake)
         self.message: Message | None = None
         self.is_hovering = False
+        self.history = History(settings.remembers)
 
     @property
     def tab(self) -> Tab:
@@ -178,33 +183,88 @@ class Session:
             tab.compare_with(None)
             self.warn(error)
 
+    # Bookmarks
+
+    def take_bookmark(self) -> Bookmark | None:
+        """Once the trace is whole, and only once; unless the command line or the user has chosen a place by then."""
+        slot, settings = self.slot, self._settings
+        if not (slot.may_resume and (index := self._remembered(slot))):
+            return None
+        slot.may_resume = False
+        return None if slot.is_used or settings.range or settings.where or settings.base else load_bookmark(index)
+
+    def forget_bookmark(self) -> None:
+        self.slot.is_used = False
+        if index := self._remembered(self.slot):
+            save_bookmark(index, None)
+
+    def _remembered(self, slot: Slot) -> Index | None:
+        tab, loading = slot.tab, slot.loading
+        is_whole = tab and loading.is_whole and tab.context.trace.original is loading.newest
+        return loading.newest if is_whole and self._settings.remembers else None
+
     # Writing
 
-    def write_cut(self, name: str, force: bool) -> None:
-        """The selected range, or else the scope, as Chrome JSON."""
-        from ...export.formats import STANDARD_OUTPUT, export
+    def write_cut(self, name: str, force: bool, times: tuple[int, int] | None = None) -> None:
+        """Those times of all tracks; or else the selected range, or else the scope. As Chrome JSON."""
+        from ...export.formats import contents, export
 
-        tab, loading = self.tab, self.slot.loading
-        spec, settings, waiting_range = tab.context.spec, tab.context.trace.settings, tab.waiting_range
+        tab = self.tab
+        spec, waiting_range = tab.context.spec, tab.waiting_range
         if tab.current is tab.views.timeline and (selection := tab.views.timeline.selection):
             spec, waiting_range = replace(spec, start_ns=selection[0], end_ns=selection[1]), ""
-        if name == STANDARD_OUTPUT or is_stream(name):
+        if times:
+            spec, waiting_range = ScopeSpec(*times), ""
+
+        def write(trace: Indexed) -> str:
+            scope = trace.scope_of(spec)
+            if waiting_range:
+                start, end = parse_range(trace.index, waiting_range)
+                scope = replace(scope, start_ns=start, end_ns=end)
+            return contents(trace.index, scope, "chrome", export(trace.profile, scope, "chrome", name, force=force))
+
+        self._start_writing(name, force, "cut" if times else "w", write)
+
+    def write_report(self, name: str, force: bool) -> None:
+        from ...export.destination import open_destination
+        from ..report import Report
+
+        spec, request = self.tab.context.spec, self.slot.loading.request
+
+        def write(trace: Indexed) -> str:
+            with open_destination(name, force, [trace.index], trace.settings.symbols, trace.settings.sysroot) as file:
+                file.write((report := Report(trace, spec, request)).markdown().encode())
+            return report.contents
+
+        self._start_writing(name, force, "report", write)
+
+    def report_text(self) -> str:
+        from ..report import Report
+
+        context, request = self.tab.context, self.slot.loading.request
+        if context.growth == "reading":
+            raise TraceError("a report comes once all of the trace is read; :report FILE waits for that")
+        original, settings, spec = context.trace.original, context.trace.settings, context.spec
+        key = (spec, context.notes_read)
+        return context.queries.need(
+            "reporting", key, lambda: Report(Indexed(original, settings), spec, request).markdown()
+        )
+
+    def _start_writing(self, name: str, force: bool, command: str, write: Callable[[Indexed], str]) -> None:
+        """`write` is given the whole trace, and says what it wrote."""
+        loading, settings = self.slot.loading, self._current_settings
+        if name == "-" or is_stream(name):
             raise TraceError("give a file's name")
 
-        def write() -> str:
+        def task() -> str:
             try:
                 check_destination(name, force)
-                trace = Indexed(loading.to_write(), settings)
-                scope = trace.scope_of(spec)
-                if waiting_range:
-                    start, end = parse_range(trace.index, waiting_range)
-                    scope = replace(scope, start_ns=start, end_ns=end)
-                count = export(trace.profile, scope, "chrome", name, force=force)
+                written = write(trace := Indexed(loading.to_write(), settings))
             except FileExists as error:
-                raise TraceError(f"{name} exists; :w! replaces it") from error
-            return f"wrote {counted(count, 'event')} to {name}{_from_part(trace.index)}"
+                raise TraceError(f"{name} exists; :{command}! replaces it") from error
+            return f"wrote {written} to {name}{_from_part(trace.index)}"
 
-        self.tasks.start(f"writing {name}", write)
+        self.tasks.start(f"writing {name}", task)
 
     def save(self, name: str) -> None:
         loading = self.slot.loading
@@ -232,7 +292,7 @@ class Session:
         place = self.slots.index(slot)
         self.slots.remove(slot)
         self.slot = self.slots[max(place - 1, 0)] if slot is self.slot else self.slot
-        _end(slot)
+        self._end(slot)
 
     def quit(self) -> None:
         if self.tasks.running:
@@ -246,17 +306,19 @@ class Session:
             job.done.wait(_CLOSING_S)
         self.tasks.collect()
         for slot in self.slots:
-            _end(slot)
+            self._end(slot)
+        self.history.save()
 
-
-def _end(slot: Slot) -> None:
-    if slot.tab:
-        running = slot.tab.context.queries.unfinished
-        slot.tab.context.queries.clear()
-        for job in running:
-            job.done.wait(_CLOSING_S)
-        slot.tab.compare_with(None)
-    slot.loading.close()
+    def _end(self, slot: Slot) -> None:
+        if tab := slot.tab:
+            if slot.is_used and (index := self._remembered(slot)):
+                save_bookmark(index, Bookmark.of(tab))
+            running = tab.context.queries.unfinished
+            tab.context.queries.clear()
+            for job in running:
+                job.done.wait(_CLOSING_S)
+            tab.compare_with(None)
+        slot.loading.close()
 
 
 def _growth(loading: Loading) -> Growth:

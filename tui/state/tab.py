@@ -17,6 +17,7 @@ from ..input.keys import VIEW_KEYS
 from ..views import findings
 from ..views.context import SIDES, Base, Context, Indexed, ScopeSpec, Settings, Subject, prepared
 from ..views.info import InfoView
+from ..views.notes import site_of_note
 from ..views.tables.events import EventsView
 from ..views.tables.explain import ExplainView
 from ..views.tables.periods import PeriodsView
@@ -37,6 +38,7 @@ from ..views.view import (
     ShowFinding,
     ShowGroup,
     ShowLongestRun,
+    ShowNote,
     ShowSite,
     ShowTime,
     View,
@@ -91,6 +93,7 @@ class Tab:
         self._last_list: TableView[Any] | None = None
         self._past: tuple[Place, ...] = ()
         self._future: tuple[Place, ...] = ()
+        self._fresh = self.place._replace(spec=ScopeSpec())
 
     @property
     def view(self) -> View[Any]:
@@ -106,7 +109,7 @@ class Tab:
         saved = [(part, vars(part).copy()) for part in (self, self.context, self.view, *self.views)]
         try:
             with self.context.queries.holding():
-                self._follow(action())
+                self.follow(action())
         except (Pending, TraceError):
             for part, fields in saved:
                 part.__dict__ = fields
@@ -191,7 +194,7 @@ class Tab:
             view.arrive(subject or self._carried)
         self.pager = None
 
-    def _follow(self, jump: Jump | None) -> None:
+    def follow(self, jump: Jump | None) -> None:
         views = self.views
         match jump:
             case ListInstances(subject, kind):
@@ -213,8 +216,21 @@ class Tab:
                 self.to_timeline().show_site(site)
             case ShowFinding(occurrence):
                 self.to_timeline().show_finding(occurrence)
+            case ShowNote(number):
+                self._show_note(number)
             case ShowLongestRun(function):
                 self.to_timeline().show_longest_run(function)
+
+    def _show_note(self, number: int) -> None:
+        """A note's range is selected again, so that it can be explained or cut."""
+        notes, timeline = [*self.context.notes.values()], self.to_timeline()
+        note = notes[number - 1]
+        site = site_of_note(self.context.trace.groups, note)
+        timeline.take_range()
+        timeline.update(start_ns=note.view_start_ns, length_ns=note.view_length_ns)
+        timeline.show_site(site)
+        timeline.update(anchor_ns=site.end_ns if note.duration_ns and not site.spot else None)
+        self.context.say(f"note {number} of {len(notes)}: {note.text}")
 
     def to_timeline(self) -> TimelineView:
         self._go(self.views.timeline)
@@ -310,7 +326,14 @@ class Tab:
         if (there := max(min(here - count, len(places) - 1), 0)) == here:
             raise TraceError(f"this is the {'oldest' if count > 0 else 'newest'} place")
         self._past, self._future = places[:there], places[there + 1 :]
-        self.current, self.context.spec, states = places[there]
+        self._return_to(places[there])
+
+    def start_afresh(self) -> None:
+        self._return_to(self._fresh)
+        self.context.jumped, self.context.touched, self._opens_on_finding = True, False, True
+
+    def _return_to(self, place: Place) -> None:
+        self.current, self.context.spec, states = place
         self.pager = self._carried = None
         for view, state in zip(list[View[Any]](self.views), states, strict=True):
             view.state = state

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ...analysis.events.listing import list_events
 from ...analysis.events.ordering import Listing
+from ...analysis.marks.storage import Note, load_notes
 from ...analysis.profiles.functions import label
 from ...analysis.profiles.transforms import Transform, Transforms
 from ...analysis.query import Query
@@ -41,6 +42,8 @@ class Settings(NamedTuple):
     symbols: tuple[str, ...] = ()
     sysroot: str | None = None
     base: str | None = None
+    remembers: bool = False
+    """Whether bookmarks and history are read and written."""
 
 
 @dataclass(frozen=True)
@@ -155,10 +158,19 @@ class Context:
     message: Message | None = None
     growth: Growth = ""
     """Why the index is about to be replaced, if it is."""
+    notes_read: int = 0
+    """Raised to have them read again."""
 
     @property
     def scope(self) -> Scope:
         return self.trace.scope_of(self.spec)
+
+    @property
+    def notes(self) -> dict[str, Note]:
+        return self.queries.need("reading notes", self.notes_read, partial(load_notes, self.trace.index))
+
+    def reload_notes(self) -> None:
+        self.notes_read += 1
 
     def say(self, text: str, beside: bool = False) -> None:
         self.message = Message(text, beside)

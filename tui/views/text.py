@@ -51,9 +51,13 @@ class TextView(View[TextState]):
     def do_down(self, count: int) -> None:
         self.update(cursor=max(self.state.cursor + count, 0))
 
+    def searched(self) -> list[str]:
+        """The text at each place of the cursor."""
+        return list(map(plain_text, self.lines()))
+
     def find(self, text: str, count: int) -> None:
         test, cursor = Term("name", ":", text).text_test(), self.state.cursor
-        hits = [place for place, line in enumerate(self.lines()) if test(plain_text(line))]
+        hits = [place for place, line in enumerate(self.searched()) if test(line)]
         if not hits:
             raise TraceError(f"no line holds {text}")
         passed = sum(hit <= cursor if count > 0 else hit < cursor for hit in hits)

@@ -53,6 +53,11 @@ def site_of(groups: Groups, thread: int, start_ns: int, end_ns: int, event: int 
     return Site(spot.group if spot else groups.thread_paths.get(thread, ""), start_ns, end_ns, spot)
 
 
+def site_of_event(groups: Groups, id: int) -> Site:
+    spot = groups.spot_of(id)
+    return Site(spot.group, spot.start_ns, int(groups.index.events(id)["end"][0]), spot)
+
+
 def topic_of(groups: Groups, subject: "subjects.Subject") -> Topic:
     this, typical = site_of(groups, *subject.this), subject.typical and site_of(groups, *subject.typical)
     return Topic(this, typical, subject.name, subject.instances, subject.pattern, subject.noun)

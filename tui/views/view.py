@@ -24,7 +24,7 @@ from ..input.keys import TABLES
 from ..state.jobs import Pending
 from .context import Context, Subject
 from .findings import Occurrence
-from .topics import Site, Topic
+from .topics import Site, Topic, site_of_event
 
 State = TypeVar("State")
 T = TypeVar("T")
@@ -53,6 +53,10 @@ class ShowFinding(NamedTuple):
     occurrence: Occurrence
 
 
+class ShowNote(NamedTuple):
+    number: int
+
+
 class ShowLongestRun(NamedTuple):
     function: int
 
@@ -67,7 +71,7 @@ class ShowCallers(NamedTuple):
 
 
 Jump: TypeAlias = (
-    ShowEvent | ShowTime | ShowGroup | ShowSite | ShowFinding | ShowLongestRun | ListInstances | ShowCallers
+    ShowEvent | ShowTime | ShowGroup | ShowSite | ShowFinding | ShowNote | ShowLongestRun | ListInstances | ShowCallers
 )
 MouseAction: TypeAlias = Literal["down", "drag", "up", "move", "wheel"]
 
@@ -152,6 +156,13 @@ class View(ABC, Generic[State]):
     def topic(self) -> Topic | None:
         """What `X` explains, where that is not just the subject."""
         return None
+
+    def site(self) -> Site | None:
+        """What a note is written on, and what `:cut` keeps."""
+        if topic := self.topic():
+            return topic.this
+        id = self.context.event_of(self.subject())
+        return None if id is None else site_of_event(self.groups, id)
 
     def record(self) -> dict[str, Any] | None:
         """What `K` shows and `y` copies, where the cursor is not on an event."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _ROWS = 6
 _THREAD_CELLS = 22
+_COPIED_CELLS = 100
 _ALL = 1 << 40
 
 
@@ -130,6 +131,14 @@ class ExplainView(TableView[ExplainState]):
     def _row(self) -> _Row:
         return next(iter(self._rows()[self.state.cursor :]), _Row([]))
 
+    def site(self) -> Site:
+        this = self._explained().found.this
+        return site_of(self.groups, this.thread, this.start, this.end, this.id)
+
+    def as_text(self) -> str:
+        """All of it, as the command prints it."""
+        return self.queries.need("wording", self._key, partial(_as_text, self._explained()), patient=True)
+
     def item(self) -> ShowEvent | None:
         return None if (id := self._row.evidence) is None else ShowEvent(id)
 
@@ -147,7 +156,15 @@ class ExplainView(TableView[ExplainState]):
 
     def hints(self) -> list[str]:
         evidence = ["X why that", "K details"] if self.item() else []
-        return [*(["Enter show it"] if self.do_enter(1) else []), "jk move", *evidence, "u back", "]s next finding"]
+        return [
+            *(["Enter show it"] if self.do_enter(1) else []),
+            "jk move",
+            *evidence,
+            "u back",
+            "M note",
+            "y copy",
+            "]s next finding",
+        ]
 
     def commands(self) -> list[str]:
         what, origin = self.state.what, self.index.header.start_ns
@@ -185,6 +202,12 @@ def _explain(groups: Groups, query: Query, what: Topic | Spot | str) -> _Explain
         if not cause or len(found.chain) > 1  # one hop adds nothing to a finding's own cause
     ]
     return _Explained(found, title or found.headline, cause or found.cause, hops)
+
+
+def _as_text(explained: _Explained) -> str:
+    from ....analysis.explain.text import explanation_lines
+
+    return "\n".join(explanation_lines(explained.found, _COPIED_CELLS, _ROWS, (explained.headline, explained.cause)))
 
 
 def _chain(explained: _Explained, cells: int) -> list[_Row]:

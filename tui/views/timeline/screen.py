@@ -29,6 +29,7 @@ from ...input.keys import TIMELINE
 from ...state.jobs import Pending
 from .. import findings
 from ..context import Context, Subject
+from ..notes import notes_line
 from ..topics import Site, Topic
 from ..view import View, scrolled
 from .margin import head_label, off_screen, row_label
@@ -159,6 +160,14 @@ class TimelineScreen(View[TimelineState]):
         if selection := self.selection:
             return self.range_topic(*selection)
         return self.finding and self.finding.topic
+
+    def site(self) -> Site:
+        path, time = self.outline.path_of(self.entry.group), self.viewport.time_ns
+        if finding := self.finding:
+            return finding.site
+        if times := self.selection or self.box:
+            return Site(path, *times)
+        return super().site() or Site(path, time, time)
 
     def range_topic(self, start_ns: int, end_ns: int) -> Topic:
         if start_ns >= end_ns:
@@ -336,9 +345,17 @@ class TimelineScreen(View[TimelineState]):
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
         shown, drawn = self.screen_lines, dict(zip(visible, lines, strict=True))
         lines = [drawn[line] if isinstance(line, int) else self._between(line) for line in shown]
+        notes = self._notes_line()
+        if notes and len(shown) >= self._room and shown[-1] not in (cursor, None):  # it takes the last row's place
+            shown, lines = shown[:-1], lines[:-1]
         visible = [line for line in shown if isinstance(line, int)]
-        lines = [*self._top_lines(viewport, cell), *lines, *self._last_line(visible)]
+        lines = [*self._top_lines(viewport, cell), *lines, *notes, *self._last_line(visible)]
         return lines + self._details(self.context.height - len(lines))
+
+    def _notes_line(self) -> list[Line]:
+        with suppress(Pending, TraceError):
+            return notes_line([*self.context.notes.values()], self.viewport.window, self.label_cells, self.theme)
+        return []
 
     def _between(self, markers: Markers | None) -> Line:
         if not markers:
@@ -432,14 +449,14 @@ class TimelineScreen(View[TimelineState]):
 
     def hints(self) -> list[str]:
         if self.selection:
-            return ["Enter zoom", "X why", "f scope", "o other end", ":w save", "Esc cancel"]
+            return ["Enter zoom", "X why", "f scope", "M note", "o other end", ":w save", "Esc cancel"]
         hints = ["+- zoom", "w next", "S stats", "/ find"]
         if not len(self.outline):
             return ["U reset", *hints[2:]]
         total = len(found.occurrences) if (found := findings.known(self.context)) else 0
         if self.finding:
             others = ["]s next finding"] if total > 1 else []
-            return ["Enter zoom", "X why", *others, "I summary", "K details", *hints[2:]]
+            return ["Enter zoom", "X why", *others, "M note", "I summary", "K details", *hints[2:]]
         hints = ["]s finding", *hints] if total else hints
         if self.entry.row < 0 and self.outline.is_folded(self.entry.group) and self.outline.sizes[self.entry.group]:
             hints.insert(0, "Space open")
