@@ -19,6 +19,7 @@ ROUNDS = int(os.environ.get("TRACEDIVE_BENCH_ROUNDS", "3"))
 HERE = Path(__file__).parent
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["XDG_STATE_HOME"] = os.devnull  # no round opens where the last one ended
 if Path(os.environ.get("TRACEDIVE_CACHE_DIR", "")).parent != INPUTS:  # a measured process keeps its `empty_cache`
     os.environ["TRACEDIVE_CACHE_DIR"] = str(INPUTS / "cache")
 

@@ -25,15 +25,15 @@ selection. `NO_COLOR` is obeyed. `--ascii` sends only 7-bit characters, and is a
 `TERM` is a vt100 kind.
 
 `y` and `Y` copy with OSC 52, which works over ssh. tmux needs `set -g set-clipboard on`, and some terminals ignore it,
-so the text is shown as well. `y` copies one line of JSON. Neither copies a control character: `Y` writes those as
-`$'\\033'`, which bash, zsh and BusyBox's ash read.
+so the text is shown as well. `y` copies one line of JSON; in Explain it copies lines of text, as `gy` and `:report` do.
+None copies any other control character: `Y` writes those as `$'\\033'`, which bash, zsh and BusyBox's ash read.
 
 ## Marks
 
-Marks are kept in `$XDG_DATA_HOME/tracedive/marks` (`~/.local/share/tracedive/marks` by default), apart from the cache:
-they survive `cache clear`, and go with a trace's content. They follow it when it is moved, copied or grows, and a new
-recording at the same path starts with none. Each file is JSON with a `version`, now 2; every later release opens it,
-and no release overwrites a file of a newer version."""
+Marks and [notes](notes.md) are kept in `$XDG_DATA_HOME/tracedive/marks` (`~/.local/share/tracedive/marks` by default),
+apart from the cache: they survive `cache clear`, and go with a trace's content. They follow it when it is moved, copied
+or grows, and a new recording at the same path starts with none. Each file is JSON with a `version`, now 2; every later
+release opens it, and no release overwrites a file of a newer version."""
 
 
 def table(title, first, rows):

@@ -67,6 +67,7 @@ if __name__ == "__main__":
     os.chdir(ROOT)
     (ROOT / "screenshots").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as os.environ["TRACEDIVE_CACHE_DIR"]:
+        os.environ["XDG_DATA_HOME"] = os.environ["TRACEDIVE_CACHE_DIR"]  # without the user's notes
         for name, (trace, keys, options) in SHOTS.items():
             screen = explore(trace, **options)
             screen.tab.context.trace.index.header.origin.name = trace

@@ -34,7 +34,7 @@ def test_a_note_is_shown_listed_edited_and_removed(trace):
     cells = 80 - screen.timeline.label_cells
     assert [line.index(sign) - (80 - cells) for sign in ("¶1 warming up ─", "¶2 too slow")] == [0, cells * 2001 // 3902]
     listed = screen.burst(":notes<enter>").text
-    assert "1   1.00s at 0 on ui\n    warming up\n2   decode, 78.0ms at 2.001s on ui\n    too slow" in listed
+    assert "1   1.00s at 0 on ui\n    warming up\n2   decode, 78.0ms at 2.001000s on ui\n    too slow" in listed
     assert screen.burst("j<enter>").event.name == "decode"
     assert "¶2 too slow!" in screen.burst("M!<enter>").text
     assert screen.burst("]n").timeline.selection == (0, 10**9)
