@@ -10,8 +10,8 @@ from itertools import groupby
 
 from .text import printable
 
-_WORD = re.compile(r"""\(?['"]?(?:[^\W_]|(?<=\d)[.:](?=\d)|(?<=\w)[-/',]|[%×])+['"]?\)?[.,;:!?]*|[-+=·…]""")
-_OPENS_A_BLOCK = re.compile(r"\A(\d*)([-+=]|(?<=\d)[.)](?= |\Z))")
+_WORD = re.compile(r"""\(?['"]?(?:[^\W_]|(?<=\d)[.:](?=\d)|(?<=\w)[-/',]|[%×])+['"]?\)?[.,;:!?]*|[-+=<>·…]""")
+_OPENS_A_BLOCK = re.compile(r"\A(\d*)(\A[-+=>]|(?<=\d)[.)](?= |\Z))")
 _ENDING = re.compile(r"(.+?)([.,;:]?)\Z")
 
 

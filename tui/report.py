@@ -31,12 +31,16 @@ from .views.topics import Site, site_of
 
 T = TypeVar("T")
 
-FINDINGS = 5
+_FINDINGS = 5
 _COLUMNS = 90
 """Trackers show about this much of a line of code before it scrolls."""
 _LINES, _LINES_A_THREAD = 8, 4
 _ROWS = 4
 _LISTED = 8
+_HOW_TO_READ = (
+    "In the timelines below, `^^^` underlines the place, `[name 5ms==]` is an event, dotted if it is a wait, and `_.o#`"
+    " is how busy a row is. The command under each opens the trace there."
+)
 
 
 class _AtOnce(Queries):
@@ -67,15 +71,17 @@ class _Timeline(TimelineView):
 
 
 class Report:
-    def __init__(self, trace: Indexed, spec: ScopeSpec, request: Request, top: int | None = FINDINGS) -> None:
-        self._trace, self._spec, self._request, self._top = trace, spec, request, top
+    def __init__(self, trace: Indexed, spec: ScopeSpec, request: Request) -> None:
+        self._trace, self._spec, self._request = trace, spec, request
         self._query = Query(trace, trace.scope_of(spec))
         self._summary = self._query.summary()
         self._notes = notes_in(trace.index, self._query.scope)
+        self._drawn: dict[tuple[str, int, int], str] = {}
+        """By a site's group and times, what it was first drawn for."""
 
     @property
     def contents(self) -> str:
-        return f"{counted(len(self._summary.findings[: self._top]), 'finding')} and {counted(len(self._notes), 'note')}"
+        return f"{counted(len(self._summary.findings[:_FINDINGS]), 'finding')} and {counted(len(self._notes), 'note')}"
 
     def markdown(self) -> str:
         return "\n\n".join(self._blocks()) + "\n"
@@ -85,14 +91,16 @@ class Report:
         yield f"# Trace report: {inline(self._request.title)}"
         yield "\n".join(f"- **{inline(key)}:** {inline(text)}" for key, text in self._facts())
         yield from self._command(self._timeline(self._spec), at_the_cursor=False)
+        if findings or self._notes:
+            yield _HOW_TO_READ
         yield "## Findings"
         if not findings:
             yield next(finding_lines(self._summary, _COLUMNS)).text
-        for number, finding in enumerate(findings[: self._top], 1):
+        for number, finding in enumerate(findings[:_FINDINGS], 1):
             yield from self._finding(number, finding)
-        if self._top and findings[self._top :]:
+        if findings[_FINDINGS:]:
             yield "Smaller ones:"
-            yield "\n".join(f"{n}. {inline(each.title)}" for n, each in enumerate(findings[self._top :], self._top + 1))
+            yield "\n".join(f"{n}. {inline(each.title)}" for n, each in enumerate(findings[_FINDINGS:], _FINDINGS + 1))
         if self._notes:
             yield "## Notes"
         for number, note in enumerate(self._notes.values(), 1):
@@ -119,13 +127,17 @@ class Report:
         yield f"### {number}. {inline(finding.title)}"
         yield f"{inline(finding.cause)} **{format_duration(finding.lost_ns)} lost**{when} {start}."
         site = site_of(self._trace.groups, worst.subject.this.thread, worst.start_ns, worst.end_ns, worst.event)
-        yield from self._evidence(site, found)
+        self._drawn[site[:3]] = f"finding {number}"
+        yield from self._evidence(site, found, of_all_threads=finding.kind == "serial")
 
     def _note(self, number: int, note: Note) -> Iterator[str]:
         groups, found = self._trace.groups, None
         site = site_of_note(groups, note)
         yield f"### Note {number}: {inline(note_place(groups, note))}"
         yield f"> {inline(note.text)}"
+        if (first := self._drawn.setdefault(site[:3], f"note {number}")) != f"note {number}":
+            yield f"See {first} for its cause and timeline."
+            return
         with suppress(TraceError):  # not everything can be explained
             whole = Query(self._trace, Scope())
             if site.spot and (event := groups.event_at(site.spot)) is not None:
@@ -136,17 +148,19 @@ class Report:
             yield inline(f"{found.headline} {found.cause}" if found.typical else found.cause)
         yield from self._evidence(site, found)
 
-    def _evidence(self, site: Site, found: Explanation | None) -> Iterator[str]:
+    def _evidence(self, site: Site, found: Explanation | None, of_all_threads: bool = False) -> Iterator[str]:
         """A timeline of the threads that took part, what each did, and the command that goes there."""
         checkpoint()
         groups, chain, (path, start, end, _) = self._trace.groups, found.chain if found else [], site
         paths = {path, *(groups.thread_paths.get(hop.thread, path) for hop in chain)}
-        view = self._timeline(ScopeSpec(only=frozenset(paths) if groups.under(frozenset(paths)) else frozenset()))
+        only = frozenset(paths & groups.by_path.keys())
+        view = self._timeline(ScopeSpec() if of_all_threads else ScopeSpec(only=only))
         view.context.height = view.context.full_height = _LINES + _LINES_A_THREAD * len(paths)
         view.settle()
         view.state = view.viewport.fitting(start, end, 0.6)
         view.show_site(site)
         view.update(top=0)
+        view.context.touched = False  # and so no lens
         view.settle()
         yield block(_underlined(view, start, end))
         if found and (lines := chain_lines(found, _COLUMNS) or _first_section(found)):

@@ -34,7 +34,7 @@ def test_a_line_renders_as_its_own_characters(lead, depth):
 
 
 def test_prose_is_left_alone():
-    text = "Layout took 87.7ms on car-ui (12×, 5%), against a usual 2µs; why? It's 1,500 calls."
+    text = "2027-01-02: Layout took 87.7ms on car-ui (12×, 5%), against a usual 2µs; why? It's 1,500 calls."
     assert inline(text) == text
     assert inline("in door_state, and std::map<int, int>.") == "in `door_state`, and `std::map<int, int>`."
 

@@ -40,6 +40,8 @@ def test_a_note_is_shown_listed_edited_and_removed(trace):
     assert screen.burst("]n").timeline.selection == (0, 10**9)
     assert "removed: warming up" in screen.burst(":unnote<enter>").status
     assert "¶1 too slow!" in explore(trace).text
+    assert "¶1-2 too slow!" in screen.burst("]n:note again<enter>").text
+    screen.burst(":unnote 2<enter>")
     assert "no note 2" in screen.burst(":renote 2 x<enter>").status
 
 

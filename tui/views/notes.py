@@ -31,28 +31,34 @@ def site_of_note(groups: Groups, note: Note) -> Site:
 
 
 def notes_line(notes: list[Note], window: Window, label_cells: int, theme: Theme) -> list[Line]:
-    """If any are in view: each starts below its time, with its number, and is ruled on to its end."""
-    shown = [
-        (max(window.cell_of(note.time_ns), 0), number, note)
-        for number, note in enumerate(notes, 1)
-        if note.time_ns < window.end_ns and note.time_ns + note.duration_ns >= window.start_ns
-    ]
+    """If any are in view: `¶1 text ───` from each one's start to its end. `¶2-4` are too close to part."""
+    heaps: list[tuple[int, int, int]] = []  # a cell, and the numbers of its first and last note
+    for number, note in enumerate(notes, 1):
+        if note.time_ns < window.end_ns and note.time_ns + note.duration_ns >= window.start_ns:
+            x = max(window.cell_of(note.time_ns), 0)
+            if heaps and x <= heaps[-1][0] + len(_sign(*heaps[-1][1:], theme)):
+                heaps[-1] = (*heaps[-1][:2], number)
+            else:
+                heaps.append((x, number, number))
     line: Line = [(" " * window.cells, PLAIN)]
     free = 0
-    for (x, number, note), stop in zip(shown, [*(x for x, *_ in shown[1:]), window.cells], strict=False):
-        sign, text = f"{theme.glyphs.note}{number}", printable(note.text[:400])
-        if x < free - 1 or free >= window.cells:
-            continue  # the sign before it is in the way
+    for (x, first, last), stop in zip(heaps, [*(x for x, *_ in heaps[1:]), window.cells], strict=False):
+        note, sign = notes[first - 1], _sign(first, last, theme)
+        x, text = max(min(x, window.cells - len(sign)), 0), printable(note.text[:400])
         after, before = stop - x - len(sign) - 2, x - free - 1
-        if after < min(width(text), before):  # there is more room to its left
+        if after < min(width(text), before) and before > 1:  # there is more room to its left
             text = _start_of(text, before)
             line = overlay(line, x - width(text) - 1, text, theme.accent)
         elif after > 1:
             length = min(window.cell_of(note.time_ns + note.duration_ns) + 1, stop) - x
             sign += f" {_start_of(text, after)} "
             sign += theme.glyphs.rule * (length - width(sign))
-        line, free = overlay(line, min(x, window.cells - width(sign)), sign, theme.accent), x + width(sign) + 1
-    return [[(crop(" notes", label_cells), theme.accent), *line]] if shown else []
+        line, free = overlay(line, x, sign, theme.accent), x + width(sign) + 1
+    return [[(crop(" notes", label_cells), theme.accent), *line]] if heaps else []
+
+
+def _sign(first: int, last: int, theme: Theme) -> str:
+    return f"{theme.glyphs.note}{first}" + (f"-{last}" if last > first else "")
 
 
 def _start_of(text: str, cells: int) -> str:
