@@ -101,6 +101,11 @@ def test_the_cursor_stays_where_the_user_put_it(two_slow):
     assert not told.publish("done").timeline.finding
 
 
+def test_keys_typed_ahead_of_a_new_tab_act_on_its_finding(two_slow, tmp_path):
+    (path := tmp_path / "late.json").write_text(frames(late={100: 30}))
+    assert "30.0ms late" in explore(two_slow).burst(f":e {path}<enter><enter>X").lines[1]
+
+
 def test_a_followed_trace_is_searched_only_when_asked(two_slow):
     screen = explore(two_slow, stage="live")
     assert "▲" not in screen.text and "]s looks for findings now" in screen.keys("I").text

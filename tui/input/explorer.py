@@ -50,6 +50,8 @@ class Explorer:
         self._jobs_before_search: list[Job] = []
         self._last_key_at = self._waiting_since = -inf
         self._has_commands = False
+        self._seen: object = None
+        """The tab that was on the screen when the keys that are being read began to come."""
 
     def press(self, key: str, now: float) -> None:
         together, self._last_key_at = now - self._last_key_at < _TOGETHER_S, now
@@ -59,6 +61,7 @@ class Explorer:
         if not together and not self._may_queue(key, now):
             self._steps.clear()
         self._waiting_since = self._waiting_since if self._steps else now
+        self._seen = self._seen if together or self._steps else self.session.slot.tab
         self._steps.append(partial(self._read_key, key))
         self.advance()
 
@@ -170,8 +173,11 @@ class Explorer:
 
     def _read_key(self, key: str) -> None:
         tab = self.session.slot.tab
-        if not tab and (*self.keys.pending, key) not in _TYPED_WITH_NO_TRACE:
-            raise Pending
+        if (*self.keys.pending, key) not in _TYPED_WITH_NO_TRACE:
+            if not tab:
+                raise Pending
+            if tab is not self._seen and not self._has_commands:
+                tab.open_on_finding(waits=True)  # keys typed ahead act as they would once the tab had opened
         self.session.message = None
         if tab:
             tab.context.queries.forget_cancelled()

@@ -148,8 +148,12 @@ class Tab:
             self.context.spec = replace(self.context.spec, start_ns=start, end_ns=end, range_text=self.waiting_range)
             self.waiting_range = ""
 
-    def open_on_finding(self) -> None:
+    def open_on_finding(self, waits: bool = False) -> None:
         """Start the search for findings. Once they are known go to the first, if the timeline is as it opened."""
+        if waits and self._opens_on_finding and not self.context.growth:
+            with suppress(TraceError), self.context.queries.holding():
+                findings.needed(self.context)
+                self.views.timeline.settled()
         if self.waiting_range or not (found := findings.known(self.context)) or not self._opens_on_finding:
             return
         timeline, context = self.views.timeline, self.context
