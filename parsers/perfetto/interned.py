@@ -8,16 +8,18 @@ The first round leaves these tables:
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Columns, scramble
+from ...core.arrays import MIXER, Columns
 from ...core.model import Array
 from ...core.numbering import integers
 from ..contract import Sink, Values
 from ..protobuf.lockstep import Messages, Strings
 from ..protobuf.message import BYTES, Message
 from .chunks import Chunk, find
+from .clocks import wrapped
 from .schema import Entry, Location
 from .stream import Stream
 
@@ -30,6 +32,7 @@ _TAGS = np.array([*_TEXTS, *_READ_LATER, Entry.ANNOTATION_NAME, Entry.LOCATION])
 _FRAME_FIELDS = {"iid": 1, "function": 2, "mapping": 3, "address": 4}
 _CALLSTACK_FRAMES = 2
 _SIZE_BITS = 22
+_MIXER = wrapped(int(MIXER))
 
 
 def string_ids(strings: Strings, out: Sink) -> Array:
@@ -68,8 +71,9 @@ def put_entries(chunk: Chunk, interned: Messages, segments: Array, out: Sink) ->
         chunk.put(out, "calls", {"frame": calls.value})
 
 
-def entry_keys(generation: Array, kind: Values, iid: Array) -> Array:
-    return scramble(scramble(generation << 5 | kind).view(np.int64) + iid).view(np.int64)
+def entry_keys(generation: Any, kind: Values, iid: Any) -> Any:
+    """Of columns, or else of plain numbers, to be `wrapped`. The multiples of the mixer leave room for iids between."""
+    return (generation << 5 | kind) * _MIXER + iid
 
 
 def keyed_entries(chunk: Chunk, generations: Array) -> Columns:
@@ -116,9 +120,10 @@ class Lookups:
 
     def _message(self, generation: int, kind: int, iid: int) -> Message:
         """An empty one for an iid that is not defined."""
-        table = self._entries.table
-        [row] = find(table["key"], entry_keys(integers([generation]), kind, integers([iid])))
-        start, size = divmod(int(table["place"][row]) if row >= 0 else 0, 1 << _SIZE_BITS)
+        keys, key = self._entries.table["key"], wrapped(entry_keys(generation, kind, iid))
+        if (row := keys.searchsorted(key)) == len(keys) or keys[row] != key:
+            return Message()
+        start, size = divmod(int(self._entries.table["place"][row]), 1 << _SIZE_BITS)
         return Message(self._stream.read(start, start + size))
 
     def text(self, generation: int, kind: int, iid: int) -> str:
