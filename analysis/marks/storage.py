@@ -3,12 +3,13 @@
 A file holds those that were set on one content under one name, and only setting another such rewrites it.
 A trace shows those of every file whose content it starts with: so they follow it when it is moved, copied or grows.
 Of several sources, each is kept with that of its row and on its clock, so it shows alone or beside any others.
-A mark has a letter and a note a random id. Under each the latest entry holds, so a note is removed by an empty one.
+A mark has a letter and a note an id. Under each the latest entry holds, so a note is removed by an empty one.
 """
 
 import fcntl
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -86,7 +87,7 @@ def load_marks(index: Index) -> dict[str, Mark]:
 def load_notes(index: Index) -> dict[str, Note]:
     """By id, in order of time."""
     notes = _load(index, _owners(index), lambda file: file.notes, lambda _, input: _notes_inside(input))
-    return {id: note for id, note in sorted(notes.items(), key=lambda each: each[1].time_ns) if note.text}
+    return {id: notes[id] for id in sorted(notes, key=lambda id: (notes[id].time_ns, id)) if notes[id].text}
 
 
 def save_mark(index: Index, letter: str, mark: Mark) -> None:
@@ -96,7 +97,7 @@ def save_mark(index: Index, letter: str, mark: Mark) -> None:
 
 def add_note(index: Index, note: Note) -> None:
     with _locked() as folder:
-        _save(folder, index, os.urandom(8).hex(), note)
+        _save(folder, index, _new_id(), note)
 
 
 def change_note(index: Index, id: str, seen: Note, text: str) -> bool:
@@ -108,8 +109,13 @@ def change_note(index: Index, id: str, seen: Note, text: str) -> bool:
     with _locked() as folder:
         is_as_seen = load_notes(index).get(id, seen).text == seen.text
         if is_as_seen or text:
-            _save(folder, index, id if is_as_seen else os.urandom(8).hex(), replace(seen, text=text))
+            _save(folder, index, id if is_as_seen else _new_id(), replace(seen, text=text))
     return is_as_seen
+
+
+def _new_id() -> str:
+    """Ids sort as they were made, so notes of one moment keep their order."""
+    return f"{time.time_ns():016x}{os.urandom(4).hex()}"
 
 
 def _folder() -> Path | None:

@@ -28,7 +28,7 @@ ARGUMENTS = [
     "states", "flame", "explain", "old", "only js", "hide a", "by x", "callers a", "inverted", "a 1ms", "'",
     "1/x/0/0/thread/", "1 span/0/0/thread/", "1 x/9/9/y/", "kind:state", "/", "\\", "2", "0.1s..2s",
 ]  # fmt: skip
-OUTSIDE = {"q", "qa", "e", "follow", "w", "save"}
+OUTSIDE = {"q", "qa", "e", "follow", "w", "save", "cut", "report"}
 """Commands that reach beyond the tab, and have tests of their own."""
 WALKED = [
     ("chrome/async-and-flows.json", None),
