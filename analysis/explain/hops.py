@@ -7,17 +7,19 @@ from enum import Enum, auto
 import numpy as np
 
 from ...core.model import Kind, Role
+from ...index.reading.store import Index
 from ..profiles.profile import Profile
 from ..timeline.busy import busy_of
-from ..timeline.navigation import events_at
+from ..timeline.navigation import events_at, parent
 from ..timeline.waits import are_waits, is_wait, sounds_idle
 from .links import link_of
 from .links.link import TIMER, Link, Wait
 from .links.scheduler import rival_of
+from .links.spans import ends_with_a_reply
 from .needs import is_needed
 from .parts import Part, compared, hot_stack
 from .stretch import ITSELF, NO_SPAN, Share, Stretch
-from .threads import Event, event_of, listed
+from .threads import Event, event_of, listed, threads_of
 
 _LEAST_SAMPLES = 8
 _MAY_WAIT = re.compile(r"(?i)(?<!b)lock|mutex|acquire|sync|fence|barrier|recv|receive")
@@ -161,6 +163,8 @@ def _waiting(this: Stretch, part: Part) -> Hop:
     if part.this.evidence is None:
         return Hop(this, Doing.WAITING, part)
     index, wait = this.index, wait_at(this, part.this.evidence)
+    if wait.call and not part.is_state and (outer := _waiting_caller(index, wait.call)):
+        part, wait = replace(part, name=outer.name, detail=outer.detail), wait._replace(call=outer)
     if part.is_state:
         part = replace(part, name=wait.call.name if wait.call else "", detail=wait.call.detail if wait.call else "")
     only_waits = not wait.call or bool(are_waits(index.events(wait.call.id))[0])
@@ -174,6 +178,14 @@ def _waiting(this: Stretch, part: Part) -> Hop:
     if link and link.how == TIMER:
         return Hop(this, Doing.SLEEPING, part, wait)
     return Hop(this, Doing.WAITING if only_waits else Doing.CALLING, part, wait, link)
+
+
+def _waiting_caller(index: Index, wait: Event) -> Event | None:
+    """The library's call around it, where a tracer adds spans of its own for the time that a thread is switched out."""
+    if (caller := parent(index, wait.id)) is None or threads_of(index).are_calls(index.events(wait.id))[0]:
+        return None
+    span = index.events(caller)
+    return event_of(index, caller) if are_waits(span)[0] and span["duration"][0] < 2 * (wait.end - wait.start) else None
 
 
 def wait_at(stretch: Stretch, id: int) -> Wait:
@@ -237,7 +249,8 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     if knows_it_ran or part.this.evidence is None or this.index.events(part.this.evidence)["cpu"][0] >= 0:
         return hop
     name = event_of(this.index, part.this.evidence).name
-    guess = _guessed(this, Doing.WAITING, part) if sounds_idle(name) or _MAY_WAIT.search(name) else hop
+    may_wait = sounds_idle(name) or _MAY_WAIT.search(name) or ends_with_a_reply(this.index, part.this.evidence)
+    guess = _guessed(this, Doing.WAITING, part) if may_wait else hop
     return guess if guess.link or sounds_idle(name) else hop
 
 

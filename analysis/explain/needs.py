@@ -21,7 +21,7 @@ def is_needed(index: Index, wait: Event, among_others: bool = False) -> bool:
     call = call_of(index, wait)
     if call.name in calls.OPENS and _is_regular(index, wait):
         return True
-    if call.name in calls.CHILD_WAITS | calls.SLEEPS | calls.OPENS or "join" in call.name.lower():
+    if call.sleeps or call.name in calls.CHILD_WAITS | calls.OPENS or "join" in call.name.lower():
         return not among_others
     if call.name == "connect" or call.waits_for_lock:
         return True

@@ -15,7 +15,7 @@ from ..scope.selection import Scope, time_inside
 from ..timeline.busy import busy_of
 from ..timeline.sums import cpu_of, working_of
 from ..timeline.waits import are_waits
-from .threads import threads_of
+from .threads import ends_of, threads_of
 
 ITSELF = "(itself)"
 NO_SPAN = "(no span)"
@@ -74,7 +74,7 @@ class Stretch:
                 yield events, weight
 
     def inside(self, events: Events) -> Array:
-        found: Array = np.minimum(events["end"], self.end) - np.maximum(events["start"], self.start)
+        found: Array = np.minimum(ends_of(events), self.end) - np.maximum(events["start"], self.start)
         return found
 
     @cached_property

@@ -58,8 +58,21 @@ class Call:
         return str(self._args.get("errno") or (_ERRORS.get(-result, f"error {-result}") if -4096 < result < 0 else ""))
 
     @property
+    def has_failed(self) -> bool:
+        """With an error that means more than that there is nothing yet."""
+        return self.error not in ("", "EAGAIN", "EINTR", "ETIMEDOUT", "ECHILD") and "RESTART" not in self.error
+
+    @property
     def timed_out(self) -> bool:
         return self.error == "ETIMEDOUT" or (self.name in POLLS and self.result == 0)
+
+    @property
+    def sleeps(self) -> bool:
+        """Scripts sleep by a select of no descriptors."""
+        watches_nothing = (
+            self.name in POLLS and not self.name.startswith("epoll") and self.argument(0, "n") in ("0", "NULL", "[]")
+        )
+        return self.name in SLEEPS or watches_nothing or kind_of(self.file) == "timerfd"
 
     @property
     def data(self) -> str | None:

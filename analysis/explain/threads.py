@@ -8,10 +8,12 @@ import numpy as np
 
 from ...core.arrays import ranges
 from ...core.model import MAX_TIME_NS, Array, Id, Kind, Role
-from ...index.reading.search import ids_at, page_events, row_ordinals, search_rows
+from ...index.reading.search import busy_between, ids_at, page_events, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
+from ..timeline.waits import are_waits
 
 _KERNEL_THREAD = re.compile(r"(?:kworker|ksoftirqd|ktimers|irq|jbd2|migration|rcu\w*)/.*|rcu_\w+|kswapd\d+|mmcqd.*")
+_THREADS_TRIED = 16
 
 
 class Event(NamedTuple):
@@ -24,8 +26,20 @@ class Event(NamedTuple):
 
 
 def listed(events: Events) -> list[Event]:
-    numbers = (events[column].tolist() for column in ("id", "thread", "start", "end"))
+    numbers = (each.tolist() for each in (events["id"], events["thread"], events["start"], ends_of(events)))
     return list(map(Event, *numbers, events.index.strings(events["name"]), events.index.strings(events["detail"])))
+
+
+def ends_of(events: Events) -> Array:
+    """In a log that does not say how long calls took, one that only waits is taken to last until the next."""
+    index = events.index
+    if all(problem.kind != "no_durations" for problem in index.header.problems) or not len(events):
+        return events["end"]
+    ends, waits = events["end"].copy(), np.flatnonzero((events["duration"] == 0) & are_waits(events))
+    rows = events["row"][waits]
+    following = np.minimum(search_rows(index, rows, ends[waits], "right"), row_ordinals(index, rows)[1] - 1)
+    ends[waits] = np.maximum(index.gather("start", ids_at(index, following)), ends[waits])
+    return ends
 
 
 def event_of(index: Index, id: int) -> Event:
@@ -130,7 +144,31 @@ class Threads:
             calls = spans[np.array([self.are_calls(events).any() for events in first_pages], bool)]
         states = own[(kinds == Kind.ACTIVITY) & (roles == Role.STATE) & (table.depth[own] == 0)]
         others = (own[(kinds == kind) & (roles == Role.THREAD)] for kind in (Kind.INSTANT, Kind.SAMPLE, Kind.FLOW))
-        return ThreadRows(spans, self.of_one_source(calls), self.of_one_source(states), *others)
+        found = ThreadRows(spans, self.of_one_source(calls), self.of_one_source(states), *others)
+        is_made_up = not isinstance(index.catalog.threads[thread].tid, int) and len(spans)
+        return (
+            found._replace(samples=self._samples_inside(thread, spans))
+            if is_made_up and not len(found.samples)
+            else found
+        )
+
+    def _samples_inside(self, thread: int, spans: Array) -> Array:
+        """Some marks name only their process. They are of the thread whose samples nearly all fall inside them."""
+        index, table, catalog = self.index, self.index.rows, self.index.catalog.threads
+        outermost = spans[table.depth[spans] == 0]
+        sampled = [
+            row
+            for row in np.flatnonzero(table.kind == Kind.SAMPLE).tolist()
+            if catalog[self.of_row[row]].pid == catalog[thread].pid
+        ]
+        shares = {}
+        for row in sorted(sampled, key=table.count.item)[-_THREADS_TRIED:]:
+            first, stop = search_rows(index, np.array([row, row]), np.array(self.life(thread)))
+            times = index.gather("start", ids_at(index, np.arange(first, stop, (stop - first) // 256 + 1)))
+            is_inside = (busy_between(index, np.full(len(times), each), times, times + 1) > 0 for each in outermost)
+            shares[row] = np.logical_or.reduce(list(is_inside)).mean() if len(times) else 0
+        fits = [row for row, share in shares.items() if share >= 0.7]
+        return np.array(fits if len(fits) == 1 else [], np.int64)
 
     def of_one_source(self, rows: Array) -> Array:
         """Those of the source that has most events on them."""

@@ -187,4 +187,4 @@ def retried_call(hop: Hop) -> Call | None:
         return None
     before = calls_of(hop.stretch.index, hop.stretch.threads.calls_before(hop.wait.thread, hop.wait.call.start, 3))
     since = hop.wait.start - (hop.wait.end - hop.wait.start) // 4
-    return next((call for call in before if call.error and call.name != "futex" and call.event.end >= since), None)
+    return next((call for call in before if call.has_failed and call.event.end >= since), None)

@@ -9,9 +9,10 @@ from ...core.columns import length, sort_table
 from ...core.model import Array, Kind, Role
 from ...index.reading.store import BlockEvents, Index, kept_on_index
 from ..explain.subjects import a_period
+from ..explain.system_calls import calls_of
 from ..explain.threads import event_of, threads_of
 from ..scope.selection import select
-from ..timeline.waits import are_waits
+from ..timeline.waits import are_waits, is_wait
 from .suspect import MOST_REPEATS, MS, Loop, Run, Suspect
 
 _SHORTEST_PERIOD = MS // 2
@@ -42,7 +43,17 @@ def beats(run: Run) -> tuple[list[Suspect], list[Loop]]:
                 thread = event_of(run.index, int(series["id"][usual])).thread
                 loops.append(Loop(thread, int(series["time"][on_time[0]]), int(series["time"][on_time[-1] + 1])))
                 suspects += _late(run, series, periods, usual, on_time)
-    return suspects, loops
+    return suspects, [loop for loop in loops if not _only_retries(run.index, loop)]
+
+
+@kept_on_index(64)
+def _only_retries(index: Index, loop: Loop) -> bool:
+    """It fails at something and sleeps, and does nothing else. That is a wait, and not the program's steady work."""
+    last = threads_of(index).calls_before(loop.thread, (loop.start + loop.end) // 2, 8)
+    if sum(is_wait(event.name) for event in last) < 3:
+        return False
+    calls = calls_of(index, last)
+    return any(call.has_failed for call in calls) and all(call.has_failed or call.sleeps for call in calls)
 
 
 def _batches(run: Run) -> Iterator[Columns]:

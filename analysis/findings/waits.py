@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
+from ...core.model import Kind, Role
 from ...core.units import format_duration
+from ...index.reading.search import search_rows
 from ..explain.chain import behind, follow
 from ..explain.hops import Doing, Hop
 from ..explain.links import link_of
@@ -21,6 +25,7 @@ _PART_OF_A_CAUSE = 0.015
 LEAST_SHARE, LEAST_NS = 0.2, 50 * MS
 _MOST_WRAPPERS = 8
 _LOOP_SLEEPS = 10
+_ROWS_LOOKED_AT = 64
 
 
 def waits_on_the_path(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
@@ -66,6 +71,10 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
             if first.doing is Doing.SLEEPING
             else first.doing is not Doing.RUNNING
         )
+    if _is_a_launcher(run, wait, chain):
+        return False
+    if root.doing is Doing.SLEEPING and not all(map(_is_for_a_result, chain[:-1])):
+        return False
     if root.doing is Doing.SLEEPING and root.part.this.events >= _LOOP_SLEEPS:
         return retried_call(root) is not None
     if _is_in_a_loop(root.thread, root.stretch.start, root.stretch.end, loops, run):
@@ -78,12 +87,39 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
     return is_one_of_several and catalog[first.thread].pid != catalog[root.thread].pid
 
 
+def _is_a_launcher(run: Run, wait: Wait, chain: list[Hop]) -> bool:
+    """It starts nothing more after this wait, and other processes are at work all through it: the run is theirs."""
+    index, threads, catalog = run.index, chain[0].stretch.threads, run.index.catalog.threads
+    if (
+        wait.end - wait.start < run.duration * _LIFETIME / 2
+        or (threads.born[threads.born <= threads.died] > wait.end).any()
+    ):
+        return False
+    rows = threads.live_rows(Kind.SPAN, wait.start, wait.end)
+    rows = np.append(rows, threads.live_rows(Kind.ACTIVITY, wait.start, wait.end, Role.STATE))
+    rows = rows[np.argsort(-index.rows.count[rows], kind="stable")[:_ROWS_LOOKED_AT]]
+    cuts = np.linspace(wait.start, wait.end, 9).astype(np.int64)
+    eighths = np.diff(search_rows(index, rows.repeat(len(cuts)), np.tile(cuts, len(rows))).reshape(-1, len(cuts)))
+    awaited = {catalog[hop.thread].pid for hop in chain}
+    return any(
+        catalog[thread].pid not in awaited for thread in threads.of_row[rows[(eighths >= 4).sum(1) >= 7]].tolist()
+    )
+
+
+def _is_for_a_result(hop: Hop) -> bool:
+    """It is needed, or for a child to finish; and not for input, from a thread that sleeps until it has some."""
+    if not hop.link or hop.link.thread is None:
+        return hop.is_needed
+    return hop.is_needed or hop.stretch.threads.life(hop.link.thread)[1] - hop.link.time < 20 * MS
+
+
 def _is_a_pause(run: Run, sleep: Hop) -> bool:
-    """As against one turn of a loop that sleeps."""
+    """As against one turn of a loop that sleeps: many times, or for nearly all of the run."""
     whole = stretch_of(run.index, sleep.thread, run.start, run.end, None)
     sleeps = [share for (name, _), share in (whole.calls or whole.waits).items() if name == sleep.part.name]
-    is_most = sleep.part.extra * 3 >= sum(share.amount for share in sleeps)
-    return is_most or sum(share.events for share in sleeps) < _LOOP_SLEEPS or retried_call(sleep) is not None
+    count, total = sum(share.events for share in sleeps), sum(share.amount for share in sleeps)
+    is_a_loop = count >= _LOOP_SLEEPS or total >= run.duration * _LIFETIME
+    return not is_a_loop or sleep.part.extra * 3 >= total or retried_call(sleep) is not None
 
 
 def _is_in_a_loop(thread: int, start: int, end: int, loops: list[Loop], run: Run) -> bool:

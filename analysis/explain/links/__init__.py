@@ -9,13 +9,9 @@
 
 from ....index.reading.store import Index
 from .. import system_calls as calls
-from ..system_calls import call_of, kind_of
+from ..system_calls import call_of
 from ..threads import threads_of
-from .link import (
-    TIMER,
-    Link,
-    Wait,
-)
+from .link import TIMER, Link, Wait
 from .scheduler import last_to_wake_by_exit, woken_by
 from .spans import by_flow, by_library_call, by_span_end
 from .system import by_signal, by_system_call, last_to_exit
@@ -23,8 +19,8 @@ from .system import by_signal, by_system_call, last_to_exit
 
 def link_of(index: Index, wait: Wait) -> Link | None:
     call = call_of(index, wait.call) if wait.call else None
-    if call and (call.timed_out or call.name in calls.SLEEPS or kind_of(call.file) == "timerfd"):
-        return Link(None, wait.end, "a timeout" if call.timed_out else TIMER)
+    if call and (call.sleeps or call.timed_out):
+        return Link(None, wait.end, TIMER if call.sleeps else "a timeout")
     by_calls = bool(call and threads_of(index).are_calls(index.events(call.event.id))[0])
     if call and call.name in calls.CHILD_WAITS and (link := last_to_exit(index, call)):
         return link

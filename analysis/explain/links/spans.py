@@ -48,6 +48,13 @@ def by_flow(index: Index, wait: Wait) -> Link | None:
     return None
 
 
+def ends_with_a_reply(index: Index, id: int) -> bool:
+    """Whether a flow enters a span in its last tenth."""
+    span, threads = event_of(index, id), threads_of(index)
+    points = threads.before(threads.rows(span.thread).flows, span.end + 1, 4, span.end - (span.end - span.start) // 10)
+    return bool((points["step"] & (FlowStep.IN | FlowStep.NEXT) == FlowStep.IN).any())
+
+
 def by_library_call(index: Index, call: Call) -> Link | None:
     wait = call.event
     if not (are_waits(index.events(wait.id))[0] or call.waits_for_lock or sounds_idle(wait.name)):

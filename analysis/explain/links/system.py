@@ -83,7 +83,15 @@ def _by_file(index: Index, call: Call) -> Link | None:
     if kind_of(file) == "eventfd":
         likely = [each for each in likely if in_one_process(index, wait, each.event)]
     if read.name in calls.READS and (got := read.data) and kind_of(file) != "eventfd":
-        same = (each.event for each in likely if (sent := each.data) and got[: len(sent)] == sent[: len(got)])
+        same = [each.event for each in likely if (sent := each.data) and got[: len(sent)] == sent[: len(got)]]
+        if same:  # what the last writer had just read, it only passed on
+            reads = (
+                e
+                for e in threads_of(index).calls_before(same[0].thread, same[0].start, 4)
+                if plain(e.name) in calls.READS
+            )
+            received = max((event.end for event in reads), default=wait.start)
+            same = [event for event in same if event.start >= received]
         return only_thread(same, "the same bytes", "strace -yy names both ends")
     just_then = (each.event for each in likely if each.event.start >= since and (kind_of(file) or kind_of(each.file)))
     return only_thread(just_then, f"a write to a {kind_of(file) or 'file'} just then", "record the scheduler")
