@@ -10,12 +10,12 @@ they may overrun it by its last digit. Among many spans that really overlap, an 
 nests in none of the first `_FEW_LANES` is allowed it in lane 0 only.
 """
 
-from collections import defaultdict
+from itertools import islice
 
 import numpy as np
 
-from ...core.arrays import count_below, distinct, scramble
-from ...core.columns import sort_order
+from ...core.arrays import count_below, distinct, pick, run_numbers, scramble
+from ...core.columns import joint_clock, sort_order
 from ...core.model import Array
 from ...core.numbering import integers
 from ..layout import PILE
@@ -154,37 +154,68 @@ class _Rounding:
 def async_lanes(start: Array, end: Array, given: Array, key: Array) -> Array:
     """Put each span inside an open one of its key if it fits, else in the first empty lane.
 
-    A lane's stack holds the ends of its open spans, which have one key. `held` has the lanes of each key, in the order
-    in which it took them, but not for the keys that have a single span.
+    Which spans share a lane does not depend on its number. So only the outermost, the *hosts*, are taken one by one.
     """
+    hosts = _hosts(start, end, given, key)
+    is_host = hosts == np.arange(len(hosts))
+    rows = np.flatnonzero(is_host)
+    lanes = _first_empty_lanes(start.take(rows), end.take(rows), given.take(rows))
+    return pick(lanes, (np.cumsum(is_host) - 1).take(hosts))
+
+
+def _hosts(start: Array, end: Array, given: Array, key: Array) -> Array:
+    """For each span the row of the outermost one that it lies in, or its own.
+
+    A *cluster* is the spans of one key that are joined by overlaps. Unless some of them cross, the first holds all.
+    """
+    hosts = np.arange(len(start))
     _, places = distinct(np.ascontiguousarray(key))
-    keys = np.where(np.bincount(places)[places] > 1, places, -1).tolist()
-    pile = min(MAX_ASYNC_LANES, len(given) + int(given.max(initial=0)) + 1)
-    lanes, ends, is_taken = np.minimum(given, pile).tolist(), end.tolist(), bytearray(pile + 1)
-    stacks: defaultdict[int, list[int]] = defaultdict(list)
-    held: defaultdict[int, list[int]] = defaultdict(list)
+    if not len(rows := np.flatnonzero(np.bincount(places).take(places) > 1)):
+        return hosts
+    rows = rows[sort_order(places.take(rows))]
+    start, end = joint_clock(places.take(rows), start.take(rows), end.take(rows))
+    firsts = np.flatnonzero(np.append(True, start[1:] >= np.maximum.accumulate(end)[:-1]))
+    cluster, given = run_numbers(firsts, len(rows)), given.take(rows)
+    hosts[rows] = rows.take(firsts).take(cluster)
+    is_tangled = np.zeros(len(firsts), bool)
+    is_tangled[cluster[crossing(start, end)]] = True
+    is_tangled[cluster[(given >= 0) & (given != given.take(firsts).take(cluster))]] = True
+    tangled = np.flatnonzero(is_tangled.take(cluster))
+    hosts[rows[tangled]] = rows[tangled[_tangled_hosts(start[tangled], end[tangled], given[tangled])]]
+    return hosts
+
+
+def _tangled_hosts(start: Array, end: Array, given: Array) -> Array:
+    """Clusters follow one another in time. Each open host has a stack of the ends of its open spans."""
+    ends, lanes, hosts = end.tolist(), given.tolist(), [0] * len(start)
+    stacks: dict[int, list[int]] = {}
     for row in _moves(start, end):
         if row < 0:
-            if (lane := lanes[~row]) < pile:
-                (stack := stacks[lane]).pop()
-                if not stack:
-                    is_taken[lane] = 0
-                    if keys[~row] >= 0:
-                        held[keys[~row]].remove(lane)
+            (stack := stacks[hosts[~row]]).pop()
+            if not stack:
+                del stacks[hosts[~row]]
             continue
-        own = keys[row]
+        for host, stack in islice(stacks.items(), MAX_OVERLAP_LANES):
+            if stack[-1] >= ends[row] and lanes[row] in (-1, lanes[host]):
+                stack.append(ends[row])
+                hosts[row] = host
+                break
+        else:
+            hosts[row], stacks[row] = row, [ends[row]]
+    return integers(hosts)
+
+
+def _first_empty_lanes(start: Array, end: Array, given: Array) -> Array:
+    pile = min(MAX_ASYNC_LANES, len(given) + int(given.max(initial=0)) + 1)
+    lanes, is_taken = np.minimum(given, pile).tolist(), bytearray(pile + 1)
+    find = is_taken.find
+    for row in _moves(start, end):
+        if row < 0:
+            is_taken[lanes[~row]] = 0
+            continue
         if (lane := lanes[row]) < 0:
-            for lane in held[own][:MAX_OVERLAP_LANES] if own >= 0 else ():
-                if stacks[lane][-1] >= ends[row]:
-                    break
-            else:
-                lane = is_taken.find(0)
-            lanes[row] = lane
-        if lane < pile:
-            if own >= 0 and not is_taken[lane]:
-                held[own].append(lane)
-            stacks[lane].append(ends[row])
-            is_taken[lane] = 1
+            lane = lanes[row] = find(0)
+        is_taken[lane] = lane < pile
     return _with_pile(lanes, pile)
 
 
