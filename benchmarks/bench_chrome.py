@@ -26,6 +26,31 @@ CHROMIUM_FLAGS = (
     "--trace-startup-record-mode=record-as-much-as-possible --trace-startup=*,disabled-by-default-devtools.timeline,"
     "disabled-by-default-v8.cpu_profiler,disabled-by-default-toplevel.flow"
 )
+NODE_JOB = """
+const read = () => require('fs').promises.readFile(process.argv[1]);
+(async () => { for (let n = 0; n < 3000; n++) await Promise.all([read(), read(), read(), read()]); })()
+"""
+
+
+def node_json():
+    """Mostly async spans. node starts a new file after half a million events, and the first is kept."""
+
+    def record(path):
+        categories = "--trace-event-categories=node,node.async_hooks,node.fs.async"
+        pattern = f"--trace-event-file-pattern={path}.${{rotation}}"
+        subprocess.run([tool("node"), categories, pattern, "-e", NODE_JOB, __file__], check=True)
+        path.with_name(f"{path.name}.1").rename(path)
+
+    return made("node.json", record)
+
+
+def viztracer_json():
+    def record(path):
+        text = subprocess.__file__
+        job = ["-c", f"import tokenize\nfor _ in range(20): list(tokenize.tokenize(open({text!r}, 'rb').readline))"]
+        subprocess.run([tool("viztracer"), "--quiet", "-o", path, *job], check=True)
+
+    return made("viztracer.json", record)
 
 
 def chromium_json():

@@ -5,16 +5,27 @@ each counts. CPU time is the one to trust on a busy machine.
 """
 
 import os
+from functools import partial
 
+from bench_chrome import chromium_json, node_json, viztracer_json
 from formats import FORMATS
-from harness import ROUNDS, TRACEDIVE, Missing, empty_cache, made, once, report, tool
+from harness import ROUNDS, TRACEDIVE, Missing, empty_cache, made, once, report, tool, uftrace_json
+from shapes import generated
 
 MEGABYTES = 60
 ALLOWED = 1.05
 SHORT_ROUNDS = 5 * ROUNDS
+GAINS = {
+    "uftrace JSON": (partial(uftrace_json, 29), 1.7),
+    "node JSON": (node_json, 1.3),
+    "300 async spans at a time": (partial(generated, "300 async spans at a time", 2_500_000), 1.9),
+    "VizTracer JSON": (viztracer_json, 1.15),
+    "Chromium JSON": (chromium_json, 1.15),
+}
+"""Inputs, and how many times as fast as 0.2.0 they should be indexed."""
 
 
-def compare(what, other, arguments, rounds):
+def compare(what, other, arguments, rounds, allowed=ALLOWED):
     timings = {TRACEDIVE: [], other: []}
     for _ in range(rounds):
         for program, runs in timings.items():
@@ -22,7 +33,7 @@ def compare(what, other, arguments, rounds):
                 runs.append(once([program, *arguments], env))
     (wall, cpu), (other_wall, other_cpu) = (map(min, zip(*timings[each], strict=True)) for each in (TRACEDIVE, other))
     figure = f"{wall / other_wall:.2f}x ({wall:.3f} s); in CPU {cpu / other_cpu:.2f}x ({cpu:.3f} s)"
-    report(what, figure, f"{ALLOWED}x in CPU", cpu <= ALLOWED * other_cpu)
+    report(what, figure, f"{allowed:.2f}x in CPU", cpu <= allowed * other_cpu)
 
 
 def tiny_trace():
@@ -39,8 +50,10 @@ def run():
     other = tool(other)
     for command in ("index", "stats", "top"):
         compare(f"Start-up of `{command}`", other, [command, tiny_trace()], SHORT_ROUNDS)
-    for name, make in FORMATS.items():
+    rows = {name: (partial(make, MEGABYTES), ALLOWED) for name, make in FORMATS.items()}
+    rows |= {name: (make, 1 / gain) for name, (make, gain) in GAINS.items()}
+    for name, (make, allowed) in rows.items():
         try:
-            compare(f"Indexing {name}", other, ["index", make(MEGABYTES)], ROUNDS)
+            compare(f"Indexing {name}", other, ["index", make()], ROUNDS, allowed)
         except Missing as missing:
             report(f"Indexing {name}", f"needs {missing}")

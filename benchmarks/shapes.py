@@ -19,6 +19,15 @@ def _nested(n, depth):
     return f'{{"ph":"{phase}","name":"f{level % 50}","pid":1,"tid":1,"ts":{n}}}'
 
 
+def _async(n):
+    """Of the 300 that are open, one ends and the next begins. They end in another order than they began."""
+    number = n // 2
+    if n % 2:
+        number = max(number - 300, 0)
+        number += (number * 37 % 100) - number % 100
+    return f'{{"ph":"{"be"[n % 2]}","cat":"net","name":"get{number % 20}","pid":1,"id":"{number:#x}","ts":{n * 5}}}'
+
+
 SHAPES = {
     "50 names on 8 threads": lambda n: _span(f"f{n * 7 % 50}", n * 10, 1 + n * 31 % 70, n % 8),
     "10,000 threads": lambda n: _span(f"f{n % 50}", n, 1 + n % 9000, n * 7919 % 10_000),
@@ -31,6 +40,7 @@ SHAPES = {
     "an async key for each span": lambda n: (
         f'{{"ph":"{"be"[n % 2]}","name":"load","pid":1,"id":{n // 2},"ts":{n + n % 2 * 40}}}'
     ),
+    "300 async spans at a time": _async,
     "only counters": lambda n: f'{{"ph":"C","name":"c{n % 20}","pid":1,"ts":{n},"args":{{"value":{n * 31 % 1000}}}}}',
 }
 

@@ -1,38 +1,40 @@
-"""A chunk of events to columns. This is where the time goes, so the decoder is fitted to the file as it is read."""
+"""A chunk of events to columns. The decoder leaves out the steps for what the file has not had lately."""
 
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from ...core.arrays import pick
 from ...core.model import UNKNOWN_CPU, Array
 from ...core.numbering import floats, integers, numbering
 from ..contract import decode_json
 from ..json.values import numbers
+from ..text.slices import Slices
 
 _ABSENT_US = -(1 << 52)
 ABSENT = _ABSENT_US * 1000
 """A time that the event does not give."""
 PLAIN_PHASES = frozenset("XBE")
 """Events of these phases are fully described by the columns; the others are kept as objects as well."""
+MAX_US = 4 * 10**15
 WHOLE_PROFILE = "CpuProfile"
 """The name of an instant whose args hold a V8 profile."""
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
-_MAX_US = 4 * 10**15
-_MAX_LITERALS = 4096
 _MEMORY_CHUNKS = 8
-_TRAITS = frozenset({"dur", "cpu", "details", "args", "ids", "bound"})
-_Sizes = tuple[tuple[str, int], ...]
+_TRAITS = frozenset({"dur", "tts", "tdur", "details", "args", "ids", "bound"})
 _OTHER, _WITH_ARGS, _INSTANT, _NO_PHASE = 1, 2, 3, 4
+_Events = bytes | memoryview | list[bytes]
+"""Their text, or the text of each."""
 _Scalar = str | int | float | bool | None
 _KEY = re.compile(rb'"(\w+)"\s*:')
 
@@ -43,6 +45,10 @@ _NUMBERED: dict[str, Callable[[list[Any]], list[Any]]] = {
     "cat": lambda events: [event.cat for event in events],
     "pid": lambda events: [event.pid for event in events],
     "tid": lambda events: [event.tid for event in events],
+}
+_CPU_TIMES: dict[str, Callable[[list[Any]], list[Any]]] = {
+    "tts": lambda events: [event.tts for event in events],
+    "tdur": lambda events: [event.tdur for event in events],
 }
 _KEYS_OF_TRAITS = {
     "bound": ("bind_id", "flow_in", "flow_out"),
@@ -79,18 +85,27 @@ class Undecodable(Exception):
 
 
 class Decoded(NamedTuple):
-    size: int
-    columns: dict[str, Array | int]
-    """`ph`, `name`, `cat`, `pid` and `tid` as numbers in `Decoder.values`; `ts`, `dur` and `cpu` in nanoseconds.
+    """Some events. One that was decoded may stand for others, which differ from it only in their `own` columns.
 
-    `cpu` is the `tts` of a begin or an end, and else the `tdur`; negative if there is none.
+    A number in place of a column holds for every row.
     """
-    detail_rows: list[int]
+
+    places: Array
+    """For each event, its row in `shared`."""
+    own: dict[str, Array | int]
+    """`ts`, `dur`, `tts` and `tdur` in nanoseconds; the last two are negative if there is none.
+
+    `id` as a hash, for async events and flows that have one, and else 0.
+    """
+    decoded: int
+    shared: dict[str, Array | int]
+    """A row for each that was `decoded`. `ph`, `name`, `cat`, `pid` and `tid` as numbers in `Decoder.values`.
+
+    `detail` and `other` as places in the lists below, counted from 1, or 0. `bound` is 1 with a `bind_id`.
+    """
     details: list[str]
-    other_rows: Array
     others: list[Any]
     """The events whose phase is not plain, or that have a `bind_id`. Those of `C`, `M` and `P` have their full args."""
-    bound_rows: list[int]
 
 
 class ListDecoder:
@@ -98,13 +113,15 @@ class ListDecoder:
 
     def __init__(self, event_type: Any) -> None:
         self._array = msgspec.json.Decoder(list[event_type]).decode
-        self._lines = msgspec.json.Decoder(event_type).decode_lines
+        self._single = msgspec.json.Decoder(event_type)
 
-    def __call__(self, text: bytes | memoryview) -> list[Any]:
-        """`text` runs from the start of an event to the start of the one after the last."""
+    def __call__(self, text: _Events) -> list[Any]:
+        """A text runs from the start of an event to the start of the one after the last."""
+        if isinstance(text, list):
+            return list(map(self._single.decode, text))
         tail = bytes(text[-256:])
         if not tail.rstrip().endswith(b","):
-            return self._lines(text)
+            return self._single.decode_lines(text)
         data = b"".join((b"[", text[: len(text) - len(tail) + tail.rfind(b",")], b"]"))
         return self._array(data)
 
@@ -116,11 +133,7 @@ _decode_details = msgspec.json.Decoder(list[_Details | list[Any] | _Scalar]).dec
 
 
 class Decoder:
-    """Tries a struct that fits the last few chunks, and the open one where that fails.
-
-    A fitted struct has `Literal` types for keys whose values are known, so msgspec makes no objects for them, and
-    a key with one value needs no pass over the events. Nor do the `_TRAITS` that those chunks lacked: it refuses those.
-    """
+    """Tries a struct that refuses the `_TRAITS` which the last few chunks lacked, and the open one where that fails."""
 
     def __init__(self, sample: bytes) -> None:
         self._key_order = tuple(dict.fromkeys(key.decode() for key in _KEY.findall(sample)))
@@ -128,88 +141,71 @@ class Decoder:
         self._exact_times = False
         self._chunks = 0
         self._last_seen = dict.fromkeys(_TRAITS, 1 - _MEMORY_CHUNKS)
-        self._last_grown = dict.fromkeys(_NUMBERED, 0)
         self._decoder = lru_cache(maxsize=16)(self._build)
         self._codes = np.zeros(0, np.int8)
 
     def forget_names(self) -> None:
-        self.values["name"], self._last_grown["name"] = numbering(), self._chunks
-        self._decoder.cache_clear()
+        self.values["name"] = numbering()
 
-    def decode(self, text: bytes | memoryview) -> Decoded:
+    def decode(self, text: _Events) -> Decoded:
         try:
             return self._decode(text)
         except (ValueError, ArithmeticError, RecursionError, struct.error) as error:
             raise Undecodable from error
 
-    def _decode(self, text: bytes | memoryview) -> Decoded:
-        if np.frombuffer(text, np.uint8).max(initial=0) > 127:
-            str(text, "utf-8")  # msgspec does not check the strings that it skips
-        sizes = {key: len(values) for key, values in self.values.items()}
-        # Fitting a key costs about as much as it saves on a chunk for each hundred values.
-        steady = tuple(
-            (key, size)
-            for key, size in sizes.items()
-            if 0 < size < _MAX_LITERALS and self._chunks - self._last_grown[key] > size // 100
-        )
+    def _decode(self, text: _Events) -> Decoded:
+        whole = b"".join(text) if isinstance(text, list) else text
+        if np.frombuffer(whole, np.uint8).max(initial=0) > 127:
+            str(whole, "utf-8")  # msgspec does not check the strings that it skips
         traits = self._recent_traits()
         self._chunks += 1
-        decoded = None
         with suppress(msgspec.ValidationError):  # a handler would keep the failed attempt's copy of the text alive
-            decoded = self._columns(text, steady, traits)
-        decoded = decoded or self._openly(text)
-        self._last_grown |= {key: self._chunks for key, size in sizes.items() if len(self.values[key]) > size}
-        return decoded
+            return self._columns(text, traits)
+        return self._openly(text)
 
     def _recent_traits(self) -> frozenset[str]:
         return frozenset(key for key, chunk in self._last_seen.items() if self._chunks - chunk < _MEMORY_CHUNKS)
 
-    def _openly(self, text: bytes | memoryview) -> Decoded:
+    def _openly(self, text: _Events) -> Decoded:
         if "args" not in self._recent_traits():  # keeping them takes a copy, and one event can be huge
             with suppress(msgspec.ValidationError):
-                return self._columns(text, (), _TRAITS - {"args"})
+                return self._columns(text, _TRAITS - {"args"})
         try:
-            return self._columns(text, (), _TRAITS)
+            return self._columns(text, _TRAITS)
         except msgspec.ValidationError:
             if self._exact_times:
                 raise
         self._exact_times = True
         self._decoder.cache_clear()
-        return self._columns(text, (), _TRAITS)
+        return self._columns(text, _TRAITS)
 
-    def _build(self, steady: _Sizes, traits: frozenset[str]) -> tuple[ListDecoder, set[str]]:
-        """With the keys that have a single value."""
+    def _build(self, traits: frozenset[str]) -> ListDecoder:
         time, args = Decimal if self._exact_times else int | float, _Details if "details" in traits else _NoDetails
         fields: dict[str, tuple[Any, ...]] = {
             "ts": (time, _ABSENT_US),
             "dur": (time if "dur" in traits else None, _ABSENT_US),
             "args": (msgspec.Raw, _NO_JSON) if "args" in traits else (args | list[Any] | _Scalar, _NO_ARGS),
             **dict.fromkeys(_NUMBERED, (_Scalar, None)),
-            **dict.fromkeys(("tts", "tdur"), (Any if "cpu" in traits else None, -1)),
+            **{key: (Any if key in traits else None, -1) for key in _CPU_TIMES},
             "s": (Any, None),
             "bind_id": (None, None),
             **{key: (Any, None) for trait, keys in _KEYS_OF_TRAITS.items() if trait in traits for key in keys},
         }
-        literal: Any = Literal
-        fitted = {key: tuple(self.values[key]) for key, _ in steady if all(map(_is_literal, self.values[key]))}
-        fields |= {key: (literal[each], None) if None in each else (literal[each],) for key, each in fitted.items()}
         # msgspec looks for each key first in the field after the last one matched.
         # A producer that starts with `args`, as Chromium does, sorts its keys, though its first events have only some.
         order = sorted(fields) if self._key_order[:1] == ("args",) else dict.fromkeys([*self._key_order, *fields])
         specs: list[Any] = [(key, *fields[key]) for key in order if key in fields]
-        decoder = ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
-        return decoder, {key for key, values in fitted.items() if len(values) == 1}
+        return ListDecoder(msgspec.defstruct("Event", specs, gc=False, kw_only=True))
 
-    def _columns(self, text: bytes | memoryview, steady: _Sizes, traits: frozenset[str]) -> Decoded:
-        decoder, single = self._decoder(steady, traits)
-        count = len(events := decoder(text))
-        columns: dict[str, Array | int] = {key: 0 if key in single else self._number(key, events) for key in _NUMBERED}
-        columns["ts"] = times = self._nanoseconds([event.ts for event in events])
-        columns["dur"] = ABSENT
+    def _columns(self, text: _Events, traits: frozenset[str]) -> Decoded:
+        count = len(events := self._decoder(traits)(text))
+        columns: dict[str, Array | int] = {key: self._number(key, events) for key in _NUMBERED}
+        times = self._nanoseconds([event.ts for event in events])
+        own: dict[str, Array | int] = {"ts": times, "dur": ABSENT}
         if "dur" in traits:
-            columns["dur"] = durations = self._nanoseconds([event.dur for event in events])
+            own["dur"] = durations = self._nanoseconds([event.dur for event in events])
             self._saw("dur", durations.max(initial=ABSENT) > ABSENT)
-        columns["cpu"] = self._cpu_times(events, columns["ph"]) if "cpu" in traits else UNKNOWN_CPU
+        own |= {key: self._cpu_times(key, events) if key in traits else UNKNOWN_CPU for key in _CPU_TIMES}
 
         if len(self._codes) < len(self.values["ph"]):
             self._codes = np.array([_phase_code(phase) for phase in self.values["ph"]], np.int8)
@@ -229,6 +225,9 @@ class Decoder:
             every = _decode_details(joined) if "details" in traits or any(key in joined for key in _DETAIL_KEYS) else []
         rows, details = _details(every)
         self._saw("details", rows)
+        columns["detail"] = _spread(rows, np.arange(1, len(rows) + 1), count)
+        rows = [row for row in _rows(codes == _OTHER) if events[row].id is not None]
+        own["id"] = _spread(rows, hash_ids([str(events[row].id) for row in rows]), count) if rows else 0
         if present[_WITH_ARGS]:
             _decode_args([events[row] for row in _rows(codes == _WITH_ARGS)])
         if present[_INSTANT]:  # only those that are drawn off their thread are kept
@@ -238,8 +237,10 @@ class Decoder:
         bound = [row for row, event in enumerate(events) if event.bind_id is not None] if "bound" in traits else []
         if self._saw("bound", bound):
             codes[bound] = _OTHER
-        other_rows = codes.nonzero()[0]
-        return Decoded(count, columns, rows, details, other_rows, [events[row] for row in other_rows.tolist()], bound)
+        columns["bound"] = _spread(bound, 1, count)
+        rows = _rows(codes)
+        columns["other"] = _spread(rows, np.arange(1, len(rows) + 1), count)
+        return Decoded(np.arange(count), own, count, columns, details, [events[row] for row in rows])
 
     def _number(self, key: str, events: list[Any]) -> Array | int:
         """Producers write a thread's events together, so many chunks have one pid and one tid."""
@@ -251,20 +252,16 @@ class Decoder:
         places = itemgetter(*values)(known)
         return np.frombuffer(bytearray(places), np.uint8) if len(known) <= 256 else integers(places)
 
-    def _cpu_times(self, events: list[Any], phases: Array | int) -> Array:
-        given = [event.tdur for event in events]
-        if "B" in self.values["ph"] or "E" in self.values["ph"]:
-            is_edge = np.array([phase in ("B", "E") for phase in self.values["ph"]])
-            for row in _rows(is_edge.take(phases) | np.zeros(len(events), bool)):
-                given[row] = events[row].tts
+    def _cpu_times(self, key: str, events: list[Any]) -> Array:
+        given = _CPU_TIMES[key](events)
         with suppress(struct.error):
             times = integers(given)
-            if (latest := times.max(initial=-1)) < _MAX_US:
-                self._saw("cpu", latest >= 0)
+            if (latest := times.max(initial=-1)) < MAX_US:
+                self._saw(key, latest >= 0)
                 return np.maximum(times, -1) * 1000
-        self._saw("cpu", True)
+        self._saw(key, True)
         times = numbers(given)
-        return np.where(np.abs(times) < _MAX_US, np.rint(times * 1000), UNKNOWN_CPU).astype(np.int64)
+        return np.where(np.abs(times) < MAX_US, np.rint(times * 1000), UNKNOWN_CPU).astype(np.int64)
 
     def _saw(self, trait: str, present: Any) -> bool:
         if present:
@@ -273,21 +270,41 @@ class Decoder:
 
     def _nanoseconds(self, microseconds: list[Any]) -> Array:
         if self._exact_times:
-            if any(not -_MAX_US < time < _MAX_US for time in microseconds if time is not _ABSENT_US):
+            if any(not -MAX_US < time < MAX_US for time in microseconds if time is not _ABSENT_US):
                 raise ValueError("a time is out of range")
             return integers([round(time * 1000) for time in microseconds])
         try:
-            values, limit = integers(microseconds), _MAX_US
+            values, limit = integers(microseconds), MAX_US
         except struct.error:
             values, limit = floats(microseconds), _EXACT_FLOAT_US
         too_early = values.min(initial=0) <= -limit and ((values <= -limit) & (values != _ABSENT_US)).any()
         if too_early or values.max(initial=0) >= limit:
             raise msgspec.ValidationError("a time needs every digit")
-        return values * 1000 if limit == _MAX_US else np.rint(values * 1000).astype(np.int64)
+        return values * 1000 if limit == MAX_US else np.rint(values * 1000).astype(np.int64)
 
 
-def _is_literal(value: Any) -> bool:
-    return value is None or type(value) is str or (type(value) is int and abs(value) < 1 << 63)
+def at(values: Array | int, rows: Array | slice | int) -> Any:
+    """Some rows of a column, either of which may be a number."""
+    if isinstance(values, int):
+        return values
+    return int(values[rows]) if isinstance(rows, int) else pick(values, rows)
+
+
+def hash_ids(ids: Iterable[str]) -> Array:
+    """The same as `Slices.hashes` gives where they stand in a text."""
+    encoded = list(map(str.encode, ids))
+    lengths = integers(list(map(len, encoded)))
+    ends = lengths.cumsum()
+    return Slices(b"".join(encoded)).hashes(ends - lengths, ends).view(np.int64)
+
+
+def _spread(rows: list[int], values: Array | int, count: int) -> Array | int:
+    """A column that is 0 in all other rows."""
+    if not rows:
+        return 0
+    column = np.zeros(count, np.int64)
+    column[integers(rows)] = values
+    return column
 
 
 def _decode_args(events: list[Any]) -> None:

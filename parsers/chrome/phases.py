@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 
-from ...core.arrays import distinct, scramble
+from ...core.arrays import distinct, scramble, unique
 from ...core.model import MAX_TIME_NS, Array, FlowStep, Id, Problem, Role, Thread, Track
 from ...core.numbering import floats, integers, number
 from ..contract import EventFields, Sink, Values
 from ..json.values import as_text, identifier
-from .decoding import ABSENT, Decoded, Decoder
+from .decoding import ABSENT, Decoded, Decoder, at, hash_ids
 from .legend import CARRIER, Legend, Place
 
 NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duration was given length 0.")
@@ -36,111 +36,111 @@ def id_key(event: Any) -> tuple[str, Id]:
     return as_text(event.id), None
 
 
-def _keys(events: list[Any], *others: Values) -> Array:
+def _keys(batch: "Batch", rows: Array, *others: Values) -> Array:
     """A hash of each event's id together with some other columns."""
-    keys = integers([hash(_id_hashable(event) if (id := event.id) is None else str(id)) for event in events])
+    keys = batch.column("id", rows).copy()
+    if len(without := np.flatnonzero(keys == 0)):
+        events, places = batch.distinct_events(rows[without])
+        texts, pids = zip(*map(id_key, events), strict=True)
+        private = integers([0 if pid is None else hash((pid,)) for pid in pids])
+        keys[without] = (hash_ids(texts) ^ private).take(places)
     for other in others:
-        keys = scramble(keys ^ np.asarray(other)).view(np.int64)
-    return keys
-
-
-def _id_hashable(event: Any) -> object:
-    text, pid = id_key(event)
-    return text if pid is None else (text, pid)
+        keys = scramble(keys).view(np.int64) ^ np.asarray(other)
+    return scramble(keys).view(np.int64)
 
 
 class Batch:
     """The events of some chunks, on their way to a sink."""
 
-    def __init__(self, chunks: list[tuple[int, Decoded]], decoder: Decoder, out: Sink, legend: Legend) -> None:
-        self.out, self.legend = out, legend
+    def __init__(self, chunks: list[Decoded], locators: Array, decoder: Decoder, out: Sink, legend: Legend) -> None:
+        self.out, self.legend, self.locators = out, legend, locators
         self._values = {key: list(values) for key, values in decoder.values.items()}
-        counts = [decoded.size for _, decoded in chunks]
-        firsts = np.cumsum([0, *counts]).tolist()
-        self._count = firsts.pop()
-        self._columns = {
-            key: _join([decoded.columns[key] for _, decoded in chunks], counts) for key in chunks[0][1].columns
-        }
-        self.locators = np.repeat([start - first for (start, _), first in zip(chunks, firsts, strict=True)], counts)
-        self.locators += np.arange(self._count)
-        self._details: Array | int = 0
-        if details := [detail for _, decoded in chunks for detail in decoded.details]:
-            self._details = np.zeros(self._count, np.int64)
-            rows = [first + row for (_, d), first in zip(chunks, firsts, strict=True) for row in d.detail_rows]
-            self._details[integers(rows)] = out.strings(details)
-        self._other_rows = np.concatenate([d.other_rows + first for (_, d), first in zip(chunks, firsts, strict=True)])
-        self._others = list(chain.from_iterable(decoded.others for _, decoded in chunks))
-        self._bound_rows = [first + row for (_, d), first in zip(chunks, firsts, strict=True) for row in d.bound_rows]
+        sizes, counts = [len(chunk.places) for chunk in chunks], [chunk.decoded for chunk in chunks]
+        befores = accumulate([0, *counts[:-1]])
+        self._places = np.concatenate([chunk.places + before for chunk, before in zip(chunks, befores, strict=True)])
+        self._own = {key: _join([chunk.own[key] for chunk in chunks], sizes) for key in chunks[0].own}
+        parts = {key: [chunk.shared[key] for chunk in chunks] for key in chunks[0].shared}
+        parts["other"] = _counted_on(parts["other"], [len(chunk.others) for chunk in chunks])
+        parts["detail"] = _counted_on(parts["detail"], [len(chunk.details) for chunk in chunks])
+        self._shared = {key: _join(each, counts) for key, each in parts.items()}
+        self._others = [None, *chain.from_iterable(chunk.others for chunk in chunks)]
+        if details := [detail for chunk in chunks for detail in chunk.details]:
+            self._shared["detail"] = np.append(0, out.strings(details)).take(self._shared["detail"])
         if legend.base_ns:
-            times = self._columns["ts"]
+            times = self._own["ts"]
             moved = np.clip(times + legend.base_ns, 1 - MAX_TIME_NS, MAX_TIME_NS - 1)
-            self._columns["ts"] = np.where(times == ABSENT, ABSENT, moved)
+            self._own["ts"] = np.where(times == ABSENT, ABSENT, moved)
 
     def emit(self, handlers: dict[str, Callable[["Batch", Array], None]]) -> None:
         if self.legend.has_carriers:
             handlers = handlers | {CARRIER: lambda *_: None}
         chosen_handlers, places = number([handlers.get(phase, _unsupported) for phase in self._values["ph"]])
-        chosen = np.broadcast_to(_at(places, self._columns["ph"]), self._count)
+        chosen = at(at(places.astype(np.min_scalar_type(len(places))), self._shared["ph"]), self._places)
         for place, handler in enumerate(chosen_handlers):
-            rows = np.flatnonzero(chosen == place)
-            if len(rows):
+            if len(rows := self._rows(chosen == place)):
                 handler(self, rows)
-        if self._bound_rows:
-            _bound_flows(self, integers(self._bound_rows))
+        if len(rows := self._rows(at(self._shared["bound"], self._places))):
+            _bound_flows(self, rows)
 
-    def has_object(self, rows: Array) -> Array:
-        kept = np.zeros(self._count, bool)
-        kept[self._other_rows] = True
-        return kept.take(rows)
+    def _rows(self, wanted: Array | int) -> Array:
+        return np.arange(len(self.locators) * wanted) if isinstance(wanted, int) else np.flatnonzero(wanted)
+
+    def _spread(self, shared: Array | int, rows: Array) -> Any:
+        return shared if isinstance(shared, int) else shared.take(self._places.take(rows))
 
     def events(self, rows: Array) -> list[Any]:
-        """The objects of rows whose phase is not plain."""
-        if len(rows) == len(self._others):
-            return self._others
-        return list(map(self._others.__getitem__, np.searchsorted(self._other_rows, rows).tolist()))
+        """The objects of rows whose phase is not plain. Rows may share one: see `Decoded`."""
+        return list(map(self._others.__getitem__, self.column("other", rows).tolist()))
+
+    def distinct_events(self, rows: Array) -> tuple[list[Any], Array]:
+        """The same with each object once, and each row's place among them."""
+        firsts, places = distinct(np.ascontiguousarray(self.column("other", rows)))
+        return self.events(rows.take(firsts)), places
 
     def column(self, key: str, rows: Array) -> Array:
-        return np.broadcast_to(_at(self._columns[key], rows), len(rows))
+        return np.broadcast_to(self.values(key, rows), len(rows))
 
-    def cpu(self, rows: Array) -> Any:
-        """One number if the trace has no CPU times, which then cost nothing."""
-        return _at(self._columns["cpu"], rows)
+    def values(self, key: str, rows: Array) -> Any:
+        """One number if the whole batch has the same, which then costs nothing."""
+        return at(self._own[key], rows) if key in self._own else self._spread(self._shared[key], rows)
 
     def has_phase(self, rows: Array, phases: str) -> Array:
-        wanted = set(phases)
-        found: Array = np.array([phase in wanted for phase in self._values["ph"]]).take(self.column("ph", rows))
-        return found
+        wanted = np.array([phase in set(phases) for phase in self._values["ph"]])
+        return np.broadcast_to(self._spread(at(wanted, self._shared["ph"]), rows), len(rows)).astype(bool)
 
     def fields(self, rows: Array) -> EventFields:
         """The columns of events on their thread's own track."""
-        return {
-            "track": _at(self._thread_tracks, _at(self._threads[1], rows)),
-            "name": _at(self._names, _at(self._columns["name"], rows)),
-            "category": _at(self._categories, _at(self._columns["cat"], rows)),
-            "detail": _at(self._details, rows),
-            "locator": self.locators[rows],
-        }
+        places = self._places.take(rows)
+        track, name, category = (at(shared, places) for shared in self._shared_fields)
+        detail = at(self._shared["detail"], places)
+        return {"track": track, "name": name, "category": category, "detail": detail, "locator": self.locators[rows]}
+
+    @cached_property
+    def _shared_fields(self) -> list[Array | int]:
+        tracks = at(self._thread_tracks, self._threads[1])
+        return [tracks, at(self._names, self._shared["name"]), at(self._categories, self._shared["cat"])]
 
     @property
     def threads(self) -> list[Thread]:
         return self._threads[0]
 
     def thread_ids(self, rows: Array) -> Array:
-        return np.broadcast_to(_at(self._thread_ids, _at(self._threads[1], rows)), len(rows))
+        return np.broadcast_to(self._spread(at(self._thread_ids, self._threads[1]), rows), len(rows))
 
     def process_tracks(self, rows: Array, role: Role, names: list[str], places: Array) -> Array:
         """For each row, the track of its process that has the name at its place."""
-        pairs, inverse = np.unique(self.column("pid", rows) * len(names) + places, return_inverse=True)
-        pids, name_places = (part.tolist() for part in np.divmod(pairs, len(names)))
+        pairs = self.column("pid", rows) * len(names) + places
+        present = unique(pairs)
+        pids, name_places = (part.tolist() for part in np.divmod(present, len(names)))
         written = [Thread(thread_of(self._values["pid"][pid], None).pid) for pid in pids]
         processes = self.out.threads([self.legend.place(process).thread for process in written]).tolist()
         tracks = [Track(process, role, names[place]) for process, place in zip(processes, name_places, strict=True)]
-        found: Array = self.out.tracks(tracks)[inverse]
+        found: Array = self.out.tracks(tracks).take(present.searchsorted(pairs))
         return found
 
     def are_activities(self, rows: Array) -> Array:
-        wanted = np.array([place.role in (Role.STATE, Role.DEVICE) for place in self._places])
-        return np.broadcast_to(_at(wanted, _at(self._threads[1], rows)), len(rows)).astype(bool)
+        wanted = np.array([place.role in (Role.STATE, Role.DEVICE) for place in self._homes])
+        return np.broadcast_to(self._spread(at(wanted, self._threads[1]), rows), len(rows)).astype(bool)
 
     def count(self, problem: Problem, rows: Array) -> None:
         self.out.located_problem(problem, self.locators[rows])
@@ -169,7 +169,7 @@ class Batch:
     @cached_property
     def _threads(self) -> tuple[list[Thread], Array | int]:
         pids, tids = self._values["pid"], self._values["tid"]
-        pairs = self._columns["pid"] * len(tids) + self._columns["tid"]
+        pairs = self._shared["pid"] * len(tids) + self._shared["tid"]
         places: Array | int
         if isinstance(pairs, int):
             present, places = [pairs], 0
@@ -179,17 +179,22 @@ class Batch:
         return [thread_of(pids[pair // len(tids)], tids[pair % len(tids)]) for pair in present], places
 
     @cached_property
-    def _places(self) -> list[Place]:
+    def _homes(self) -> list[Place]:
         return list(map(self.legend.place, self.threads))
 
     @cached_property
     def _thread_ids(self) -> Array:
-        return self.out.threads([place.thread for place in self._places])
+        return self.out.threads([place.thread for place in self._homes])
 
     @cached_property
     def _thread_tracks(self) -> Array:
-        owners = zip(self._thread_ids.tolist(), self._places, strict=True)
+        owners = zip(self._thread_ids.tolist(), self._homes, strict=True)
         return self.out.tracks([Track(thread, place.role, place.track) for thread, place in owners])
+
+
+def _counted_on(parts: list[Array | int], counts: list[int]) -> list[Array | int]:
+    """Places in several lists, from 1, as places in all of them end to end. 0 stays."""
+    return [part + (part > 0) * before for part, before in zip(parts, accumulate([0, *counts[:-1]]), strict=True)]
 
 
 def _join(parts: list[Array | int], counts: list[int]) -> Array | int:
@@ -197,12 +202,6 @@ def _join(parts: list[Array | int], counts: list[int]) -> Array | int:
         return parts[0]
     filled = [np.full(n, part) if isinstance(part, int) else part for part, n in zip(parts, counts, strict=True)]
     return np.concatenate(filled, dtype=np.int64)
-
-
-def _at(values: Array | int, rows: Array | int) -> Any:
-    if isinstance(values, int):
-        return values
-    return int(values[rows]) if isinstance(rows, int) else values.take(rows)
 
 
 def _activities(batch: Batch, rows: Array) -> None:
@@ -222,19 +221,19 @@ def _complete(batch: Batch, rows: Array) -> None:
         unfinished = (duration == ABSENT) | (duration == -1000)
         batch.count(NEGATIVE_DURATION, rows[(duration < 0) & ~unfinished])
         duration = np.maximum(duration, 0)
-    batch.out.spans(start, duration, unfinished=unfinished, cpu=batch.cpu(rows), **batch.fields(rows))
+    batch.out.spans(start, duration, unfinished=unfinished, cpu=batch.values("tdur", rows), **batch.fields(rows))
 
 
 def _edge(batch: Batch, rows: Array) -> None:
     is_end = batch.has_phase(rows, "E")
     fields = batch.fields(rows)
     fields["name"] = np.where(is_end, 0, fields["name"])  # an E closes the innermost B whatever its name
-    batch.out.edges(batch.column("ts", rows), is_end, cpu=batch.cpu(rows), **fields)
+    batch.out.edges(batch.column("ts", rows), is_end, cpu=batch.values("tts", rows), **fields)
 
 
 def _instant(batch: Batch, rows: Array) -> None:
     fields = batch.fields(rows)
-    if len(kept := np.flatnonzero(batch.has_object(rows))):
+    if len(kept := np.flatnonzero(batch.column("other", rows))):
         scopes = [event.s for event in batch.events(rows[kept])]
         tracks = np.array(np.broadcast_to(fields["track"], len(rows)))
         wide = kept[[scope == "p" for scope in scopes]]
@@ -245,11 +244,12 @@ def _instant(batch: Batch, rows: Array) -> None:
 
 
 def _async_fields(batch: Batch, rows: Array) -> EventFields:
-    events = batch.events(rows)
+    events, places = batch.distinct_events(rows)
     fields = batch.fields(rows)
     fields["track"] = batch.process_tracks(rows, Role.ASYNC, batch.category_texts, batch.column("cat", rows))
     fields["thread"] = batch.thread_ids(rows)
-    fields["key"] = _keys(events, fields["category"], integers([hash(str(e.scope)) if e.scope else 0 for e in events]))
+    scopes = integers([hash(str(event.scope)) if event.scope else 0 for event in events]).take(places)
+    fields["key"] = _keys(batch, rows, fields["category"], scopes)
     return fields
 
 
@@ -267,14 +267,14 @@ def _async_instant(batch: Batch, rows: Array) -> None:
 
 
 def _flow(batch: Batch, rows: Array) -> None:
-    events = batch.events(rows)
+    events, places = batch.distinct_events(rows)
     out, step, bound, plain = map(
         int, (FlowStep.OUT, FlowStep.IN | FlowStep.OUT, FlowStep.IN, FlowStep.IN | FlowStep.NEXT)
     )
     steps = [out if e.ph == "s" else step if e.ph == "t" else bound if e.bp == "e" else plain for e in events]
     fields = batch.fields(rows)
-    fields["key"] = _keys(events, fields["category"], fields["name"])
-    batch.out.flows(batch.column("ts", rows), integers(steps), **fields)
+    fields["key"] = _keys(batch, rows, fields["category"], fields["name"])
+    batch.out.flows(batch.column("ts", rows), integers(steps).take(places), **fields)
 
 
 def _bound_flows(batch: Batch, rows: Array) -> None:

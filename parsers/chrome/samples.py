@@ -99,7 +99,9 @@ class Sampled(msgspec.Struct):
             counts = numbers([event.count for event in events])
             columns["count"] = np.where(np.isfinite(counts), counts, columns["weight"])
             on_cpu = [event.scope == RUNNING for event in events]
-            columns["cpu"] = np.where((cpu := batch.cpu(rows)) >= 0, cpu, np.where(on_cpu, ON_CPU, UNKNOWN_CPU))
+            columns["cpu"] = np.where(
+                (cpu := batch.values("tdur", rows)) >= 0, cpu, np.where(on_cpu, ON_CPU, UNKNOWN_CPU)
+            )
         plain, chunks = [], []
         for row, event in enumerate(events):
             if event.sf is not None or event.name not in ("Profile", "ProfileChunk"):

@@ -42,8 +42,8 @@ def emit_legacy(placed: Placed, events: TrackEvents, table: Columns) -> Sampled:
         objects, legend = _objects(placed, events, legacy, rows)
         _add_args(placed, events, messages, legacy, objects)
         decoder = Decoder(b"")
-        batch = Batch([(0, decoder.decode(msgspec.json.Encoder().encode_lines(objects)))], decoder, placed.out, legend)
-        batch.locators = events.locator.take(rows)
+        decoded = decoder.decode(msgspec.json.Encoder().encode_lines(objects))
+        batch = Batch([decoded], events.locator.take(rows), decoder, placed.out, legend)
         batch.emit(HANDLERS | {"P": sampled.take, _ONLY_FLOW: lambda *_: None})
     return sampled
 

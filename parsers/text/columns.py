@@ -30,6 +30,8 @@ _REACH = 56
 _ONE = np.uint64(1)
 _DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> 8 * rest << 8 * rest for rest in range(8, -1, -1)], np.uint64)
 """For each count of digits at the end of a word, the bits of their values."""
+_FIRST_DIGITS = (np.tri(MAX_DIGITS + 1, MAX_DIGITS, -1, np.uint8) * np.uint8(15)).view("<u8")
+_LEFT_OVER = 10 ** np.arange(MAX_DIGITS, -1, -1)
 _ALL_ONES = bytes.maketrans(string.digits.encode(), b"1" * 10)
 
 
@@ -71,14 +73,27 @@ def packed(mask: Array) -> Array:
 
 
 def moved(bits: Array, step: int) -> Array:
-    """`packed` bits, each one byte later in the text (1) or one earlier (-1)."""
-    words = bits.view("<u8")
-    result: Array = words << _ONE if step > 0 else words >> _ONE
+    """`packed` bits, each this many bytes later in the text; earlier if it is negative."""
+    words, size = bits.view("<u8"), np.uint64(abs(step))
+    result: Array = words << size if step > 0 else words >> size
     if step > 0:
-        result[1:] |= words[:-1] >> np.uint64(63)
+        result[1:] |= words[:-1] >> (64 - size)
     else:
-        result[:-1] |= words[1:] << np.uint64(63)
+        result[:-1] |= words[1:] << (64 - size)
     return result.view(np.uint8)
+
+
+def positions(bits: Array, sizes: Sequence[int] = (8, 1)) -> Array:
+    """Of the `packed` bits that are set. It is quicker if no two share a group of one of these `sizes` in bytes."""
+    for size in sizes:
+        groups = bits.view(f"<u{size}")
+        if np.bitwise_count(groups).max(initial=0) <= 1:
+            filled = np.flatnonzero(groups != 0)
+            found: Array = filled * (8 * size) + np.bitwise_count(groups.take(filled) - 1)
+            return found
+    filled = np.flatnonzero(bits != 0)
+    each = np.flatnonzero(np.unpackbits(bits.take(filled), bitorder="little").view(bool))
+    return filled.take(each >> 3) * 8 + (each & 7)
 
 
 class Places:
@@ -127,7 +142,7 @@ class Places:
 class Text(Slices):
     """Positions count from the start of `data`, which has the margin."""
 
-    def __init__(self, *parts: bytes) -> None:
+    def __init__(self, *parts: bytes | memoryview) -> None:
         self.end = MARGIN + sum(map(len, parts))
         super().__init__(b"".join([b"\n" * MARGIN, *parts, b"\n" * (2 * MARGIN - self.end % 64)]), has_margin=True)
         self.bytes = np.frombuffer(self.data, np.uint8)
@@ -140,10 +155,7 @@ class Text(Slices):
 
     def lines(self) -> tuple[Array, Array]:
         """Where each starts and stops, without its line end or the padding that a terminal leaves."""
-        newlines = self.bits(ord("\n"))[MARGIN // 8 : self.end // 8 + 1]
-        filled = np.flatnonzero(newlines != 0)
-        bits = np.flatnonzero(np.unpackbits(newlines.take(filled), bitorder="little").view(bool))
-        stop = filled.take(bits >> 3) * 8 + (bits & 7) + MARGIN
+        stop = positions(self.bits(ord("\n"))[MARGIN // 8 : self.end // 8 + 1], sizes=()) + MARGIN
         stop = stop[: stop.searchsorted(self.end - 1) + 1]
         return np.append(MARGIN, stop[:-1] + 1), self.strip(stop)
 
@@ -191,7 +203,7 @@ class Text(Slices):
 
     def has(self, at: Array, expected: bytes) -> Array:
         """Whether these bytes stand at each position."""
-        words, first = _gather(self._words, at), expected[:8]
+        words, first = self.word(at), expected[:8]
         words &= (1 << 8 * len(first)) - 1
         found: Array = words == int.from_bytes(first, "little")
         if len(expected) > 8 and len(rows := found.nonzero()[0]):
@@ -229,6 +241,21 @@ class Text(Slices):
             stop[long] = self.non_digits.next(stop.take(long))
             value[long] = self.value(start.take(long), stop.take(long))
         return value, stop
+
+    def long_integer(self, start: Array) -> tuple[Array, Array]:
+        """The number that up to `MAX_DIGITS` from each position spell, and how many they are. Quick for long ones."""
+        digits = self.window(start, MAX_DIGITS).view(np.uint8)
+        digits -= np.uint8(ord("0"))
+        others = packed(digits > 9).view("<u2")
+        count = np.bitwise_count(~others & (others - np.uint16(1))).astype(np.int64)
+        words = digits.view("<u8")
+        words &= _FIRST_DIGITS.take(count, axis=0).ravel()
+        halves = _decimal(words)
+        return (halves[::2] * 10**8 + halves[1::2]) // _LEFT_OVER.take(count), count
+
+    def word(self, at: Array) -> Array:
+        """The eight bytes from each position, as a little-endian number."""
+        return _gather(self._words, at)
 
     def hex_integer(self, start: Array) -> tuple[Array, Array]:
         """The uint64 that up to 16 digits from each position spell, or 0 if none is there; and where they end."""
