@@ -64,7 +64,10 @@ def track_recorders(index: Index) -> list[tuple[int, str]] | None:
     if len(sources) == 1 and not (sources[0].format == "chrome" and re.search(b"from ", index.section("catalog").data)):
         return None
     return [
-        (track.source, found[1] if track.role is Role.THREAD and (found := _FROM.search(track.name)) else "")
+        (
+            track.source,
+            found[1] if track.role in (Role.THREAD, Role.STATE) and (found := _FROM.search(track.name)) else "",
+        )
         for track in index.catalog.tracks
     ]
 

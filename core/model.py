@@ -83,6 +83,8 @@ BY_THREAD = "thread"
 """The detail of a wake's flow, if the wake is known to lie in no interrupt."""
 CUT_NOTE = "cut to, ns"
 """The key of a note `FIRST..LAST`: the range that the trace was cut to, on its own clock."""
+CALLS_NOTE = "system calls"
+"""The key of a note `all`, in an export of a recording that has every system call of its threads."""
 MAIN_EVENT_NOTE = "sample type"
 """The key of a note that names the event to count unasked, where each sample is given once for each of several."""
 

@@ -87,7 +87,8 @@ def _in_order(index: Index, scope: Scope) -> tuple[list[BlockEvents], Array, Arr
 
 def _looked_up(values: Array, places: Array) -> Array:
     if not len(places) or places.min() != places.max():
-        return values.take(places)
+        found: Array = values[places]
+        return found
     filled = np.empty(len(places), values.dtype)
     filled.fill(values[places[0]])
     return filled

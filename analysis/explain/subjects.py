@@ -7,13 +7,14 @@ import numpy as np
 
 from ...core.arrays import unique
 from ...core.errors import TraceError
-from ...core.model import Kind, Role
+from ...core.model import Array, Kind, Role
 from ...index.reading.store import BlockEvents, Index
 from ..profiles.profile import Profile
 from ..scope.filter_syntax import quote
 from ..scope.name_patterns import pattern_instead
 from ..scope.naming_hint import no_such_name
 from ..scope.selection import Scope, possible_tracks, restrict
+from ..surroundings import surroundings
 from ..tables.grouping import grouping_by
 from ..tables.periods import Periods
 from ..tables.statistics import of_spans, of_spans_named
@@ -117,7 +118,7 @@ def a_range(index: Index, scope: Scope, start: int, end: int, thread: int | None
     if start >= end:
         raise TraceError("that range is empty")
     if thread is None:
-        tracks, threads, busy = possible_tracks(index, scope), threads_of(index), busy_of(index).total
+        tracks, threads, busy = possible_tracks(index, scope), threads_of(index), busy_in_all(index)
         wanted = range(len(busy)) if tracks is None else set(index.track_threads[list(tracks)].tolist())
         catalog = index.catalog.threads
         alive = [t for t in wanted if threads.born[t] < end and threads.died[t] > start and not catalog[t].is_idle]
@@ -125,6 +126,14 @@ def a_range(index: Index, scope: Scope, start: int, end: int, thread: int | None
             raise TraceError("no thread in scope has events in that range")
         thread = max(alive, key=lambda t: (catalog[t].tid is not None, catalog[t].tid == catalog[t].pid, busy[t], -t))
     return Subject("", Place(thread, start, end), noun="stretch")
+
+
+def busy_in_all(index: Index) -> Array:
+    """Each thread's busy time; for a cut, in the trace that it was cut from."""
+    busy = busy_of(index).total.copy()
+    for thread, life in surroundings(index).lives.items():
+        busy[thread] = life.busy_ns
+    return busy
 
 
 def lasting(index: Index, scope: Scope, duration_ns: int) -> int:

@@ -10,6 +10,8 @@ from ...core.arrays import ranges
 from ...core.model import MAX_TIME_NS, Array, Id, Kind, Role
 from ...index.reading.search import busy_between, ids_at, page_events, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
+from ..sources import track_recorders
+from ..surroundings import surroundings
 from ..timeline.waits import are_waits
 
 _KERNEL_THREAD = re.compile(r"(?:kworker|ksoftirqd|ktimers|irq|jbd2|migration|rcu\w*)/.*|rcu_\w+|kswapd\d+|mmcqd.*")
@@ -68,6 +70,8 @@ class Threads:
         """For each thread, the start of its first event and the end of its last."""
         np.minimum.at(self.born, self.of_row, self._first)
         np.maximum.at(self.died, self.of_row, self._last)
+        for thread, life in surroundings(index).lives.items():
+            self.born[thread], self.died[thread] = life.born_ns, life.died_ns
         self._call_category = index.ids_of("syscall")
         self._rows: dict[int, ThreadRows] = {}
 
@@ -82,6 +86,13 @@ class Threads:
     def _by_thread(self) -> tuple[Array, Array]:
         order = np.argsort(self.of_row, kind="stable")
         return order, self.of_row[order]
+
+    @cached_property
+    def _recorders(self) -> Array:
+        """For each track, a number for its source; in a cut, for the source that it came from."""
+        recorders = track_recorders(self.index) or [(0, "")] * len(self.index.track_threads)
+        numbers = {recorder: number for number, recorder in enumerate(sorted(set(recorders)))}
+        return np.array([numbers[recorder] for recorder in recorders], np.int64)
 
     @cached_property
     def asleep(self) -> list[int]:
@@ -172,8 +183,7 @@ class Threads:
 
     def of_one_source(self, rows: Array) -> Array:
         """Those of the source that has most events on them."""
-        tracks = self.index.catalog.tracks
-        sources = np.array([tracks[track].source for track in self.index.rows.track[rows].tolist()], np.int64)
+        sources = self._recorders[self.index.rows.track[rows]]
         return rows[sources == np.bincount(sources, self.index.rows.count[rows]).argmax()] if len(rows) else rows
 
     def live_rows(self, kind: Kind, start: int, end: int, role: Role = Role.THREAD) -> Array:

@@ -4,6 +4,7 @@ import re
 
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
+from ..surroundings import surroundings
 from .hops import Doing, Hop
 from .processes import command_line
 from .stretch import ITSELF, NO_SPAN
@@ -34,13 +35,19 @@ def _functions(hop: Hop, width: int) -> str:
     return max((" < ".join(names[:n]) for n in range(5)), key=lambda text: len(text) * (len(text) <= 2 * width))
 
 
+def script_of(index: Index, thread: int) -> str:
+    if (life := surroundings(index).lives.get(thread)) and life.script:
+        return life.script
+    words = command_line(index, thread)
+    return next((word.rpartition("/")[2] for word in words[1:4] if _SCRIPT.fullmatch(word) and "-c" not in words), "")
+
+
 def thread_name(index: Index, thread: int) -> str:
     """An interpreter's has its script's too."""
-    info, words = index.catalog.threads[thread], command_line(index, thread)
-    script = next((word.rpartition("/")[2] for word in words[1:4] if _SCRIPT.fullmatch(word)), "")
+    info, script = index.catalog.threads[thread], script_of(index, thread)
     if not info.name:
         return info.label
-    return f"{info.name} {script}" if script and script not in info.name and "-c" not in words else info.name
+    return f"{info.name} {script}" if script and script not in info.name else info.name
 
 
 def doing(hop: Hop, width: int = 60) -> str:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ...core.arrays import unique
-from ...core.model import IDLE_CATEGORY, ON_CPU, Array, FrameKind
+from ...core.model import CALLS_NOTE, IDLE_CATEGORY, ON_CPU, Array, FrameKind
 from ...index.reading.store import Events, Index, kept_on_index, lookup
 
 BLOCKED_READ_NS = 1_000_000
@@ -94,7 +94,7 @@ def logs_every_call(index: Index) -> bool:
     None of its classes has calls both with and without a descriptor; and threads of one process wait in `futex`.
     """
     if all(source.format != "strace" for source in index.header.sources):
-        return False
+        return CALLS_NOTE in index.header.notes
     has_threads = any(thread.pid not in (None, thread.tid) and thread.tid for thread in index.catalog.threads)
     return all(
         any(map(index.ids_of, calls)) for calls in (_ON_DESCRIPTORS, _FUTEXES if has_threads else _ON_NO_DESCRIPTOR)

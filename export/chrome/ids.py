@@ -27,6 +27,10 @@ def id_keys(events: Events) -> Array:
     return np.where((roles == Role.ASYNC) | is_wide, -1 - events["thread"], track << 17 | events["lane"])
 
 
+def thread_of_key(index: Index, id_key: int) -> int:
+    return -1 - id_key if id_key < 0 else index.catalog.tracks[id_key >> 17].thread
+
+
 def occupants(events: Events) -> Array:
     """For what ran on a device, the id key of its thread; else 0."""
     is_guest = events["thread"] != lookup(events.index.track_threads, events["track"])

@@ -14,13 +14,14 @@ from ...analysis.marks.notes import notes_in
 from ...analysis.profiles.profile import Profile
 from ...analysis.scope.selection import Scope, select
 from ...analysis.sources import clock_of
+from ...analysis.timeline.waits import logs_every_call
 from ...core.arrays import run_starts
 from ...core.model import FrameKind, Kind
 from ...index.reading.store import BlockEvents, Events
 from ...parsers.chrome.legend import NAME, Legend
 from ..contents import Frames, counters_at_start
 from .events import EventWriter, limits_of
-from .ids import StandIns, id_keys, occupants
+from .ids import StandIns, id_keys, occupants, thread_of_key
 from .profiles import profile_lines
 
 _EXACT_NS = 1000 << 42
@@ -64,6 +65,11 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     survey = _Survey(profile, scope, carried := counters_at_start(index, scope))
     frames, stand_ins = survey.frames, StandIns(index, sorted(survey.id_keys, key=abs), is_part)
     is_whole, (clock, anchors) = not is_part and scope.tracks is None and survey.count > 0, clock_of(index)
+    range_ns, surroundings = limits_of(index, scope) if scope.has_range else header.cut_range, None
+    if range_ns:
+        from .surroundings import surroundings_of
+
+        surroundings = surroundings_of(index, {thread_of_key(index, key) for key in survey.id_keys}, *range_ns)
     legend = Legend(
         stand_ins=stand_ins.legend,
         start_ns=header.start_ns if is_whole else None,
@@ -72,12 +78,14 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         base_ns=survey.base_ns,
         has_carriers=survey.has_flows,
         members=list(stand_ins.members.items()),
-        range_ns=limits_of(index, scope) if scope.has_range else header.cut_range,
+        range_ns=range_ns,
         weight_units=header.weight_units,
         clock=clock,
         anchors=anchors,
         idle_threads=sorted(stand_ins.idle_threads),
         main_event=header.main_event,
+        has_every_call=not scope.where and logs_every_call(index),
+        surroundings=surroundings,
         notes=notes_in(index, scope),
     )
     if frames:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from ...core.model import CUT_NOTE, MAIN_EVENT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Role, Thread
+from ...core.model import CALLS_NOTE, CUT_NOTE, MAIN_EVENT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Id, Role, Thread
 from ...core.numbering import integers
 from ..contract import EventFields, Sink
 from ..source import Source
@@ -29,6 +29,7 @@ CARRIER = "R"
 _OCCUPANT = re.compile(r",thread=(-?\d{1,10})/(-?\d{1,10})\Z")
 _SIGNS = re.compile(rb'"(?:tracedive_legend|stand_ins|members)"')  # with sorted keys, the name comes after the args
 _MAX_BYTES = 1 << 26
+_Time = Annotated[int, msgspec.Meta(gt=-MAX_TIME_NS, lt=MAX_TIME_NS)]
 
 
 class Place(NamedTuple):
@@ -37,6 +38,38 @@ class Place(NamedTuple):
     track: str = ""
     name: str = ""
     """The thread's or the process's own."""
+
+
+class Life(NamedTuple):
+    """A thread in the whole trace."""
+
+    thread: tuple[Id, Id, int]
+    """Its pid, its tid and its process's serial."""
+    born_ns: _Time
+    died_ns: _Time
+    busy_ns: _Time
+    script: str
+    """What it ran, if it is an interpreter. The rest of its command line stays out of a cut."""
+
+
+class Ending(NamedTuple):
+    """A wait that reaches the end of a cut, and who ended it; or who had the CPU, if the thread was runnable."""
+
+    waiter: int
+    is_runnable: bool
+    start_ns: _Time
+    end_ns: _Time
+    by: int | None
+    time_ns: _Time
+    how: str
+    advice: str
+
+
+class Surroundings(NamedTuple):
+    """What the trace told of a cut's threads from outside its range. Endings name threads by their place in `lives`."""
+
+    lives: list[Life]
+    endings: list[Ending]
 
 
 class Legend(msgspec.Struct, dict=True, omit_defaults=True):
@@ -50,7 +83,7 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
 
     V8 profiles only repeat them.
     """
-    base_ns: Annotated[int, msgspec.Meta(gt=-MAX_TIME_NS, lt=MAX_TIME_NS)] = 0
+    base_ns: _Time = 0
     """What was taken off each event's `ts`. The legend's own times are whole."""
     has_carriers: bool = False
     members: list[tuple[Thread, Thread]] = []
@@ -63,6 +96,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     anchors: tuple[Anchor, ...] = ()
     idle_threads: list[Thread] = []
     main_event: str = ""
+    has_every_call: bool = False
+    surroundings: Surroundings | None = None
     notes: dict[str, Any] = {}
     """The user's, as `analysis/marks` keeps them."""
 
@@ -85,6 +120,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.weight_unit(event, unit)
         if self.main_event:
             out.note(MAIN_EVENT_NOTE, self.main_event)
+        if self.has_every_call:
+            out.note(CALLS_NOTE, "all")
         if self.range_ns:
             out.note(CUT_NOTE, "{}..{}".format(*self.range_ns))
         for time in (self.start_ns, self.end_ns):

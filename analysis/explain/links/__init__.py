@@ -11,13 +11,15 @@ from ....index.reading.store import Index
 from .. import system_calls as calls
 from ..system_calls import call_of
 from ..threads import threads_of
-from .link import TIMER, Link, Wait
+from .link import TIMER, Link, Wait, told_link
 from .scheduler import last_to_wake_by_exit, woken_by
 from .spans import by_flow, by_library_call, by_span_end
 from .system import by_signal, by_system_call, last_to_exit
 
 
 def link_of(index: Index, wait: Wait) -> Link | None:
+    if told := told_link(index, wait.thread, wait.start, wait.end):
+        return told
     call = call_of(index, wait.call) if wait.call else None
     if call and (call.sleeps or call.timed_out):
         return Link(None, wait.end, TIMER if call.sleeps else "a timeout")

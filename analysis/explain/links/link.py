@@ -7,6 +7,7 @@ import numpy as np
 
 from ....core.model import Kind
 from ....index.reading.store import Events, Index
+from ...surroundings import surroundings
 from ..processes import birth_of
 from ..system_calls import plain
 from ..threads import Event, listed, threads_of
@@ -35,6 +36,15 @@ class Link(NamedTuple):
     how: str
     advice: str = ""
     """For an inferred link, what to record to be sure."""
+
+
+def told_link(index: Index, thread: int, start: int, end: int, is_runnable: bool = False) -> Link | None:
+    """In a cut, what the whole trace said of a wait at its end, if that takes most of this time."""
+    for each in surroundings(index).endings:
+        is_most = (min(end, each.end_ns) - max(start, each.start_ns)) * 2 > end - start
+        if is_most and each.is_runnable == is_runnable and each.waiter in threads_of(index).programs(thread):
+            return Link(each.by, each.time_ns, each.how, each.advice)
+    return None
 
 
 def recent_calls(index: Index, wait: Event, within: int, names: Iterable[str] | None = None) -> list[Event]:

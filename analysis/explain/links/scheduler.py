@@ -16,6 +16,7 @@ from ..threads import Event, event_of, listed, threads_of
 from .link import (
     INFERRED_NS,
     Link,
+    told_link,
 )
 
 _INTERRUPT = re.compile(
@@ -82,6 +83,8 @@ def rival_of(stretch: Stretch) -> Link | None:
     index, threads, had = stretch.index, stretch.threads, Counter[tuple[int, int]]()
     waits = [each for states, _ in stretch.events(stretch.rows.states) for each in _longest_runnable(states)]
     waits = sorted(waits, key=lambda state: state.start - state.end)[:_RUNNABLE_WAITS]
+    if len(waits) and (told := told_link(index, waits[0].thread, waits[0].start, waits[0].end, is_runnable=True)):
+        return told
     for state in waits:
         turns = events_at(index, threads.live_rows(Kind.ACTIVITY, state.end, state.end, Role.DEVICE), state.end)
         waiting = Stretch(index, state.thread, state.start, state.end)
