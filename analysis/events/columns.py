@@ -79,7 +79,7 @@ def _in_order(index: Index, scope: Scope) -> tuple[list[BlockEvents], Array, Arr
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     if len(rows := order[tied]):
         events = index.events(ids.take(rows))
-        order[tied] = rows[sort_order(*(sort_key(events, key) for key in ORDERS["time"]))]
+        order[tied] = rows[sort_order(starts[tied], *(sort_key(events, key) for key in ORDERS["time"][1:]))]
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return parts[::-1], ids.take(order), starts, places
@@ -97,7 +97,7 @@ def _looked_up(values: Array, places: Array) -> Array:
 def _texts(index: Index, ids: Array) -> Array:
     """Each distinct text is one object, made once."""
     is_used, texts = np.zeros(index.string_count, bool), np.empty(index.string_count, object)
-    is_used[ids if ids.any() else 0] = True
+    is_used[slice(None) if index.string_count * 128 < len(ids) else ids] = True  # all, if that is quicker than a look
     texts[is_used] = np.array(index.strings(np.flatnonzero(is_used)), object)
     return _looked_up(texts, ids)
 
