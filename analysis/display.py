@@ -61,7 +61,7 @@ def part_cells(found: "Explanation", section: str, part: "Part") -> list[str]:
     if found.typical:
         counts += f"/{part.typical.events:,}"
         compared = [text(part.typical.amount), f"+{text(part.extra)}" if part.extra > 0 else text(part.extra)]
-    return [part.label, text(part.this.amount), *compared, "" if section == "functions" else counts]
+    return [part.label, text(part.this.amount), *compared, counts if part.this.events or part.typical.events else ""]
 
 
 def hop_cells(index: "Index", hop: "Hop") -> dict[str, str]:
@@ -69,11 +69,9 @@ def hop_cells(index: "Index", hop: "Hop") -> dict[str, str]:
     from .explain.wording import doing
 
     start, end = hop.times
-    link = (
-        ""
-        if not hop.link or hop.link.thread is None
-        else f" ({'inferred from ' * bool(hop.link.advice)}{hop.link.how})"
-    )
+    link = ""
+    if hop.link and hop.link.thread is not None:
+        link = f" ({'inferred from' if hop.link.advice else 'linked by'} {hop.link.how})"
     cells = (
         index.catalog.threads[hop.thread].label,
         format_time(start - index.header.start_ns),

@@ -125,6 +125,13 @@ def _held_up(this: Stretch, typical: Stretch | None, extra: int) -> Hop | None:
         hop, total = _guessed(this, Doing.OFF_CPU, off_cpu[0]), sum(part.extra for part in off_cpu)
         return hop if hop.part.extra >= total * 0.8 else Hop(this, hop.doing, Part(NO_SPAN, "", Share(total), Share(0)))
     spans, sampled = compared("spans", this, typical), _sampled_ns(this, typical, extra)
+    between = [part for part in spans if part.name == NO_SPAN and part.extra * 4 >= extra]
+    if off_cpu and between and between[0].extra < extra * _MOST and _take_most([*between, *off_cpu], extra):
+        return Hop(
+            this,
+            Doing.OFF_CPU,
+            replace(between[0], this=Share(sum(p.extra for p in between + off_cpu)), typical=Share(0)),
+        )
     if not spans or (sampled is not None and sampled >= extra * (1 - _MOST) * 0.7):
         return None
     if spans[0].name == NO_SPAN and spans[0].extra >= extra * _MOST and not len(this.rows.calls):

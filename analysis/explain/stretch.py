@@ -12,7 +12,7 @@ from ...core.progress import checkpoint
 from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, time_inside
-from ..timeline.busy import busy_of
+from ..timeline.busy import Basis, busy_of
 from ..timeline.sums import cpu_of, working_of
 from ..timeline.waits import are_waits
 from .threads import ends_of, threads_of
@@ -94,11 +94,14 @@ class Stretch:
     @cached_property
     def _nested(self) -> dict[str, "_Sums"]:
         sums = {name: _Sums(self.index) for name in ("self", "total", "waits", "off_cpu")}
+        busy = busy_of(self.index)
         for spans, weight in self.events(self.span_rows):
             inside, own = time_inside(spans, self.scope)
             if self.id is None:  # a long wrapper's own time is no more than the time between its children
                 is_long = (spans["inner"] > 0) & (spans["duration"] > 2 * self.duration)
-                is_inner = ~(is_long & np.isin(spans["id"], busy_of(self.index).wrapper[self.span_rows]))
+                is_inner = ~(is_long & np.isin(spans["id"], busy.wrapper[self.span_rows]))
+                if busy.basis[self.thread] == Basis.CPU:  # and so is that of a loop which has no CPU time
+                    is_inner &= (spans["cpu"] >= 0) | (spans["inner_cpu"] == 0)
                 spans, inside, own = spans.where(is_inner), inside[is_inner], own[is_inner]
             sums["self"].add(spans, own, weight, spans["name"])
             sums["total"].add(spans, inside, weight, spans["name"], depths=spans["depth"])

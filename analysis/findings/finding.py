@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ...core.units import format_duration
 from ...index.reading.store import Index
+from ..explain.hops import Doing
 from ..explain.subjects import Subject
 from ..explain.threads import threads_of
 from ..explain.wording import bare, clipped, thread_name
@@ -57,7 +58,7 @@ def finding_of(index: Index, cases: list[Case], alike: list[Suspect], is_all: bo
     total = format_duration(sum(each.lost_ns for each in occurrences))
     repeats = f" ({'' if is_all else 'at least '}{len(occurrences):,} times, {total} lost)" * (len(occurrences) > 1)
     for width in (64, 48, 36, 24):
-        if len((title := worst.title or _title(index, worst, width)) + repeats) <= TITLE_LENGTH:
+        if len((title := worst.title or _title(index, cases[0], width)) + repeats) <= TITLE_LENGTH:
             break
     title = clipped(title, TITLE_LENGTH - len(repeats)) + repeats
     return Finding(worst.kind, title, worst.cause or cases[0].explanation.cause, occurrences)
@@ -71,11 +72,15 @@ def _occurrence(case: Case) -> Occurrence:
     return Occurrence(suspect.subject, suspect.event, start, end, suspect.lost_ns)
 
 
-def _title(index: Index, suspect: Suspect, width: int) -> str:
+def _title(index: Index, case: Case, width: int) -> str:
+    suspect, chain = case.suspect, case.explanation.chain
     this, typical = suspect.subject.this, suspect.subject.typical or suspect.subject.this
     took, usual = this.end - this.start, typical.end - typical.start
     name = clipped(bare(suspect.subject.name), width)
     thread = clipped(thread_name(index, threads_of(index).during(this.thread, this.start, this.end)), width // 2)
+    if suspect.kind == "slow" and suspect.is_indirect and len(chain) > 1 and chain[0].doing is Doing.WAITING:
+        peer = clipped(thread_name(index, chain[1].thread), width // 2)
+        return f"{thread} waited {format_duration(took)} for {peer}, against a usual {format_duration(usual)}"
     if suspect.kind == "slow":
         return f"{name} took {format_duration(took)} on {thread}, against a usual {format_duration(usual)}"
     what = f"The loop of {thread}" if suspect.is_indirect else f"{name} on {thread}"

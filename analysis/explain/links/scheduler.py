@@ -55,9 +55,11 @@ def woken_by(index: Index, state: Event) -> Link | None:
 def last_to_wake_by_exit(index: Index, state: Event, link: Link) -> Link:
     """The same, where only the scheduler was recorded: the parent sleeps again at once, having started nothing."""
     threads, found = threads_of(index), link
+    end = (index.header.cut_range or (0, index.header.end_ns))[1]  # where all threads seem to die
 
     def is_exit(each: Link | None) -> bool:
-        return each is not None and each.thread is not None and threads.died[each.thread] - each.time < INFERRED_NS
+        died = end if not each or each.thread is None else int(threads.died[each.thread])
+        return each is not None and died < min(each.time + INFERRED_NS, end)
 
     for _ in range(_REAPED_IN_A_ROW if is_exit(link) else 0):
         states = listed(threads.after(threads.rows(state.thread).states, state.end, 4))
