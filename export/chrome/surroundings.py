@@ -46,21 +46,27 @@ def surroundings_of(index: Index, threads: set[int], low: int, high: int) -> Sur
         return next((places[each] for each in (thread, *known.programs(thread)[::-1]) if each in places), None)
 
     endings = []
-    for wait, link in _links_at_end(index, set(places), low, high) if has_kernel else ():
+    for wait, link in _links_at_end(index, set(places), low, high, has_kernel):
         by = None if link.thread is None else place_of(link.thread)
         if link.thread is None or by is not None:
             endings.append(Ending(places[wait.thread], wait.name == "runnable", wait.start, wait.end, by, *link[1:]))
     return Surroundings(lives, endings)
 
 
-def _links_at_end(index: Index, threads: set[int], low: int, high: int) -> Iterator[tuple[Event, Link]]:
-    """Who ended the waits that reach the end of the range, or nearly. What tells that comes just after a wait."""
+def _links_at_end(
+    index: Index, threads: set[int], low: int, high: int, has_kernel: bool
+) -> Iterator[tuple[Event, Link]]:
+    """Who ended the waits that reach the end of the range, or nearly. What tells that comes just after a wait.
+
+    Without the kernel's events, any span with nothing in it may be a wait.
+    """
     known, since = threads_of(index), max(high - INFERRED_NS, low)
     rows = np.append(known.live_rows(Kind.SPAN, since, high), known.live_rows(Kind.ACTIVITY, since, high, Role.STATE))
     events = index.events(page_events(index, pages_between(index, rows, since, high)[0]))
     is_state = (events["kind"] == Kind.ACTIVITY) & np.isin(events["name"], known.asleep + known.runnable)
     inside = np.minimum(events["end"], high) - np.maximum(events["start"], low)
-    is_wait = (is_state | known.are_calls(events)) & np.isin(events["thread"], list(threads))
+    is_wait = is_state | known.are_calls(events) if has_kernel else events["inner"] == 0
+    is_wait &= np.isin(events["thread"], list(threads))
     rows = np.flatnonzero(is_wait & (events["end"] >= since) & (inside >= min(_LEAST_WAIT_NS, (high - low) // 4 + 1)))
     for event in listed(index.events(events["id"][rows[np.argsort(-inside[rows], kind="stable")][:_MOST_ENDINGS]])):
         stretch = Stretch(index, event.thread, max(event.start, low), min(event.end, high))

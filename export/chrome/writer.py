@@ -16,7 +16,7 @@ from ...analysis.scope.selection import Scope, select
 from ...analysis.sources import clock_of
 from ...analysis.timeline.waits import logs_every_call
 from ...core.arrays import run_starts
-from ...core.model import FrameKind, Kind
+from ...core.model import FrameKind, Kind, Problem
 from ...index.reading.store import BlockEvents, Events
 from ...parsers.chrome.legend import NAME, Legend
 from ..contents import Frames, counters_at_start
@@ -85,6 +85,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         idle_threads=sorted(stand_ins.idle_threads),
         main_event=header.main_event,
         has_every_call=not scope.where and logs_every_call(index),
+        problems=[Problem(each.kind, each.message) for each in header.problems if each.kind == "no_durations"],
         surroundings=surroundings,
         notes=notes_in(index, scope),
     )

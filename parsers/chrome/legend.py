@@ -11,7 +11,19 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from ...core.model import CALLS_NOTE, CUT_NOTE, MAIN_EVENT_NOTE, MAX_TIME_NS, Anchor, Array, ClockId, Id, Role, Thread
+from ...core.model import (
+    CALLS_NOTE,
+    CUT_NOTE,
+    MAIN_EVENT_NOTE,
+    MAX_TIME_NS,
+    Anchor,
+    Array,
+    ClockId,
+    Id,
+    Problem,
+    Role,
+    Thread,
+)
 from ...core.numbering import integers
 from ..contract import EventFields, Sink
 from ..source import Source
@@ -97,6 +109,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
     idle_threads: list[Thread] = []
     main_event: str = ""
     has_every_call: bool = False
+    problems: list[Problem] = []
+    """Those of the trace that change how its events are to be read."""
     surroundings: Surroundings | None = None
     notes: dict[str, Any] = {}
     """The user's, as `analysis/marks` keeps them."""
@@ -120,6 +134,8 @@ class Legend(msgspec.Struct, dict=True, omit_defaults=True):
             out.weight_unit(event, unit)
         if self.main_event:
             out.note(MAIN_EVENT_NOTE, self.main_event)
+        for problem in self.problems:
+            out.problem(problem, None)
         if self.has_every_call:
             out.note(CALLS_NOTE, "all")
         if self.range_ns:

@@ -23,7 +23,7 @@ def between(trace, start_ns, end_ns):
     return f"{max(start_ns - zero, 0)}ns..{end_ns - zero}ns"
 
 
-@pytest.mark.parametrize("name", ["badge", "camera", "charger", "lift", "router", "servo", "together"])
+@pytest.mark.parametrize("name", ["album", "badge", "camera", "charger", "lift", "router", "servo", "together"])
 def test_a_finding_is_explained_the_same_in_a_cut_of_just_its_time_and_in_a_wider_one(name, tmp_path):
     with opened(name) as trace:
         finding = trace.summary(top=1)["findings"][0]
@@ -31,7 +31,9 @@ def test_a_finding_is_explained_the_same_in_a_cut_of_just_its_time_and_in_a_wide
 
         def answers(trace, margin):
             at = between(trace, start, end)
-            found = [trace.explain(at=at), trace.explain(at=at, where=f"tid={finding['tid']}")]
+            found = [trace.explain(at=at)]
+            if margin or name != "album":  # there the finding is a gap, in which its thread has no event
+                found.append(trace.explain(at=at, where=f"tid={finding['tid']}"))
             if margin and name in ("camera", "together"):
                 within = between(trace, start - margin + 20 * MS, end + margin)
                 found += [trace.explain(finding["name"], period=period, range=within) for period in (False, True)]
@@ -43,6 +45,14 @@ def test_a_finding_is_explained_the_same_in_a_cut_of_just_its_time_and_in_a_wide
             with open_trace(path) as cut:
                 assert answers(cut, margin) == (expected := answers(trace, margin))
                 assert all(chain for _, chain in expected[:2])
+
+
+def test_a_log_without_durations_is_still_known_as_one(tmp_path):
+    with opened("gateway") as trace:
+        trace.cut(path := tmp_path / "cut.json")
+        with open_trace(path) as cut:
+            assert "slept" in (cause := cut.explain(at="200ms..1.5s")["cause"])
+            assert cause == trace.explain(at="200ms..1.5s")["cause"]
 
 
 def test_a_cut_names_a_script_from_before_its_range_but_not_its_arguments(load, tmp_path):

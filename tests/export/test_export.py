@@ -81,7 +81,7 @@ def test_every_trace_comes_back_the_same_and_so_does_a_cut(load, path, tmp_path)
         assert by_name(back.stats(kind)) == by_name(trace.stats(kind))
     assert listed(back, "self_ns", "depth") == listed(trace, "self_ns", "depth")
     assert by_name(back.top()) == by_name(row | {"address": ""} for row in trace.top())
-    assert {problem["kind"] for problem in back.info()["problems"]} <= {"unfinished"}
+    assert {problem["kind"] for problem in back.info()["problems"]} <= {"unfinished", "no_durations"}
     assert (cpu_times(back), clock_of(back.index)) == (cpu_times(trace), clock_of(trace.index))
     assert Viewer(whole).faults == []
 

@@ -21,6 +21,7 @@ from .link import (
     just_ended,
     only_thread,
     recent_calls,
+    told_link,
 )
 
 _RELEASES = re.compile(
@@ -51,6 +52,8 @@ def by_flow(index: Index, wait: Wait) -> Link | None:
 def ends_with_a_reply(index: Index, id: int) -> bool:
     """Whether a flow enters a span in its last tenth."""
     span, threads = event_of(index, id), threads_of(index)
+    if told := told_link(index, span.thread, span.start, span.end):
+        return told.how == "a flow"
     points = threads.before(threads.rows(span.thread).flows, span.end + 1, 4, span.end - (span.end - span.start) // 10)
     return bool((points["step"] & (FlowStep.IN | FlowStep.NEXT) == FlowStep.IN).any())
 
