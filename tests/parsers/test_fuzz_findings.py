@@ -84,3 +84,9 @@ def test_a_sound_object_needs_no_mending_wherever_a_window_ends(value):
     for padding in range(4060, 4100):
         text = f'{{"a":{" " * padding}{value}}}'
         assert read_object(f"[{text}]", 1, {}) == (1 + len(text), json.loads(text), None)
+
+
+def test_a_weight_beyond_any_integer_is_summed_up_without_a_warning(program, tmp_path):
+    (path := tmp_path / "trace").write_text("main;heavy 1e91\nmain;light 1\n")
+    result = subprocess.run([program, "summary", path, "--json"], capture_output=True, text=True, check=True)
+    assert (result.stderr, json.loads(result.stdout)["busiest_names"][0]["name"]) == ("", "heavy")
