@@ -65,7 +65,7 @@ def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[
     rounding = _Rounding(start, end, unit)
     ends, lows, highs = rounding.ends, rounding.lows, rounding.highs
     may_nest = np.append(False, end[1:] <= np.maximum.accumulate(end)[:-1]).tolist()
-    for row in _moves(start, end):
+    for row in _moves(start, end).tolist():
         if row < 0:
             lane = lanes[row := ~row]
             while room[lane] <= ends[row]:
@@ -96,7 +96,7 @@ def overlap_lanes(start: Array, end: Array, given: Array, unit: Array) -> tuple[
         if lane < pile:
             stacks[lane].append(row)
             room[lane], is_taken[lane] = ends[row], 1
-    return _with_pile(lanes, pile), rounding.overrun
+    return np.where((found := integers(lanes)) == pile, PILE, found), rounding.overrun
 
 
 def _last_digit(duration: Array, unit: Array) -> Array:
@@ -189,7 +189,7 @@ def _tangled_hosts(start: Array, end: Array, given: Array) -> Array:
     """Clusters follow one another in time. Each open host has a stack of the ends of its open spans."""
     ends, lanes, hosts = end.tolist(), given.tolist(), [0] * len(start)
     stacks: dict[int, list[int]] = {}
-    for row in _moves(start, end):
+    for row in _moves(start, end).tolist():
         if row < 0:
             (stack := stacks[hosts[~row]]).pop()
             if not stack:
@@ -206,27 +206,29 @@ def _tangled_hosts(start: Array, end: Array, given: Array) -> Array:
 
 
 def _first_empty_lanes(start: Array, end: Array, given: Array) -> Array:
-    pile = min(MAX_ASYNC_LANES, len(given) + int(given.max(initial=0)) + 1)
-    lanes, is_taken = np.minimum(given, pile).tolist(), bytearray(pile + 1)
+    """A step is the row of a span that ends, counted from 1; or for one that starts, `~` its given lane."""
+    steps = _moves(start, end)
+    starts, steps = np.flatnonzero(steps >= 0), -steps
+    steps[starts] = ~given
+    lanes, is_taken = [0], bytearray(len(given) + int(given.max(initial=0)) + 1)
     find = is_taken.find
-    for row in _moves(start, end):
-        if row < 0:
-            is_taken[lanes[~row]] = 0
-            continue
-        if (lane := lanes[row]) < 0:
-            lane = lanes[row] = find(0)
-        is_taken[lane] = lane < pile
-    return _with_pile(lanes, pile)
+    for step in steps.tolist():
+        if step > 0:
+            is_taken[lanes[step]] = 0
+        else:
+            lanes.append(lane := ~step if step else find(0))
+            is_taken[lane] = 1
+    return np.minimum(integers(lanes)[1:], MAX_ASYNC_LANES)
 
 
-def _with_pile(lanes: list[int], pile: int) -> Array:
-    return np.where((found := integers(lanes)) == pile, PILE, found)
-
-
-def _moves(start: Array, end: Array) -> list[int]:
+def _moves(start: Array, end: Array) -> Array:
     """In order of time, each span's row as it starts, and `~row` as it ends, up to the last start."""
     rows = np.arange(len(start))
-    before = np.maximum(np.searchsorted(start, end), rows + 1)
-    ending = np.flatnonzero(before < len(start))
-    moves: list[int] = np.append(~ending, rows)[sort_order(np.append(before[ending], rows))].tolist()
+    ending = rows[sort_order(end)]
+    before = np.maximum(start.searchsorted(end.take(ending)), ending + 1)  # this ascends too
+    count = int(before.searchsorted(len(start)))
+    ends_at = before[:count] + rows[:count]
+    moves, is_start = np.empty(len(start) + count, np.int64), np.ones(len(start) + count, bool)
+    moves[ends_at], is_start[ends_at] = ~ending[:count], False
+    moves[np.flatnonzero(is_start)] = rows
     return moves

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ...core.arrays import pick
+from ...core.arrays import pick, scramble
 from ...core.model import UNKNOWN_CPU, Array
 from ...core.numbering import floats, integers, numbering
 from ..contract import decode_json
@@ -31,6 +31,8 @@ WHOLE_PROFILE = "CpuProfile"
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
 _MEMORY_CHUNKS = 8
+_ID_TAIL = 8
+_LAST_BYTES = np.array([256**count - 1 for count in range(_ID_TAIL + 1)], np.uint64)
 _TRAITS = frozenset({"dur", "tts", "tdur", "details", "args", "ids", "bound"})
 _OTHER, _WITH_ARGS, _INSTANT, _NO_PHASE = 1, 2, 3, 4
 _Events = bytes | memoryview | list[bytes]
@@ -291,11 +293,22 @@ def at(values: Array | int, rows: Array | slice | int) -> Any:
 
 
 def hash_ids(ids: Iterable[str]) -> Array:
-    """The same as `Slices.hashes` gives where they stand in a text."""
     encoded = list(map(str.encode, ids))
     lengths = integers(list(map(len, encoded)))
-    ends = lengths.cumsum()
-    return Slices(b"".join(encoded)).hashes(ends - lengths, ends).view(np.int64)
+    ends = lengths.cumsum() + _ID_TAIL
+    return hash_ids_in(Slices(b"".join([bytes(_ID_TAIL), *encoded])), ends - lengths, ends)
+
+
+def hash_ids_in(text: Slices, start: Array, stop: Array) -> Array:
+    """Ids that count up get hashes that mostly do, which leaves their events nearly sorted. An empty one gets 0.
+
+    The last bytes count as a number. The text has at least as many before each stop.
+    """
+    lengths = stop - start
+    hashes: Array = text.window(stop - _ID_TAIL, _ID_TAIL).view(">u8") & _LAST_BYTES.take(lengths, mode="clip")
+    if len(long := np.flatnonzero(lengths > _ID_TAIL)):
+        hashes[long] += scramble(text.hashes(start.take(long), stop.take(long) - _ID_TAIL))
+    return hashes.view(np.int64)
 
 
 def _spread(rows: list[int], values: Array | int, count: int) -> Array | int:

@@ -42,11 +42,13 @@ def _keys(batch: "Batch", rows: Array, *others: Values) -> Array:
     if len(without := np.flatnonzero(keys == 0)):
         events, places = batch.distinct_events(rows[without])
         texts, pids = zip(*map(id_key, events), strict=True)
-        private = integers([0 if pid is None else hash((pid,)) for pid in pids])
-        keys[without] = (hash_ids(texts) ^ private).take(places)
+        private = integers([0 if pid is None else hash(str(pid)) for pid in pids])
+        keys[without] = (hash_ids(texts) + private).take(places)
+    mixed = np.zeros(1, np.int64)
     for other in others:
-        keys = scramble(keys).view(np.int64) ^ np.asarray(other)
-    return scramble(keys).view(np.int64)
+        mixed = scramble(mixed ^ other).view(np.int64)
+    keys += mixed
+    return keys
 
 
 class Batch:
@@ -248,8 +250,8 @@ def _async_fields(batch: Batch, rows: Array) -> EventFields:
     fields = batch.fields(rows)
     fields["track"] = batch.process_tracks(rows, Role.ASYNC, batch.category_texts, batch.column("cat", rows))
     fields["thread"] = batch.thread_ids(rows)
-    scopes = integers([hash(str(event.scope)) if event.scope else 0 for event in events]).take(places)
-    fields["key"] = _keys(batch, rows, fields["category"], scopes)
+    scopes = [hash(str(event.scope)) if event.scope else 0 for event in events]
+    fields["key"] = _keys(batch, rows, fields["category"], integers(scopes).take(places) if any(scopes) else 0)
     return fields
 
 

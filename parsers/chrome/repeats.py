@@ -26,7 +26,7 @@ from ...core.arrays import distinct, ranges, scramble
 from ...core.model import Array
 from ..text.columns import MARGIN, Text, moved, positions
 from ..text.slices import Slices
-from .decoding import MAX_US, Decoded, Decoder, Undecodable, at
+from .decoding import MAX_US, Decoded, Decoder, Undecodable, at, hash_ids_in
 
 _LIMITS_US = {"ts": MAX_US, "dur": MAX_US, "tts": 10**12, "tdur": 10**12, "id": 10**16}
 """The decoder reads numbers below these exactly."""
@@ -40,7 +40,7 @@ _MASKS = (np.tri(_MAX_REST_BYTES + 1, _MAX_REST_BYTES, -1, np.uint8) * np.uint8(
 _FACTORS = scramble(np.arange(_MAX_REST_BYTES // 8)) | np.uint64(1)
 _ID_BYTES = 24
 _ENDS_ID = bytes(chr(byte) not in string.ascii_letters + string.digits + "-_:" for byte in range(256))
-_ENDS_NUMBER = np.isin(np.arange(256), list(b",} \r\n"))
+_ENDS_NUMBER = np.array([byte in b",} \r\n" for byte in range(256)])
 _LEAST_OF_DIGITS = np.array([1, 0, *10 ** np.arange(1, 16)])
 """JSON wants a digit, and no leading zero."""
 _NS_PER_DECIMAL = np.array([0, 100, 10, 1])
@@ -162,7 +162,7 @@ def _ids(text: Text, start: Array, stop: Array, is_number: Array) -> tuple[Array
     ends = np.frombuffer(text.window(start, _ID_BYTES).tobytes().translate(_ENDS_ID), bool)
     end = start + ends.reshape(-1, _ID_BYTES).argmax(axis=1)
     is_plain = (is_number & (end == stop)) | (is_string & (end > start) & (text[end] == ord('"')))
-    return start, end, text.hashes(start, end).view(np.int64), is_plain
+    return start, end, hash_ids_in(text, start, end), is_plain
 
 
 def _group(text: Text, lengths: Array, lifted: _Lifted, is_lifted: Array) -> tuple[Array, Array]:
