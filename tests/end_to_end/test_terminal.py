@@ -185,11 +185,11 @@ def test_one_frame_is_in_flight(program):
 def test_a_terminal_that_never_answers_and_sends_noise(program):
     with Terminal([program, TRACE], answers=False) as terminal:
         terminal.wait_for("/cell")
-        for keys, text in ((b"\xff\xc3S", "[Stats]"), (b"/x\x1bI", "[Info]"), (b"T/worker\rK", "category|duration")):
+        for keys, text in ((b"\xff\xc3S", "[Stats]"), (b"/x\x1bI", "[Info]"), (b"T/worker\rK", "q close")):
             terminal.send(keys)
             terminal.wait_until(lambda text=text: re.search(text.replace("[", r"\["), terminal.text))
         terminal.send("\x1b")
-        terminal.wait_until(lambda: "q: close" not in terminal.text)
+        terminal.wait_until(lambda: "q close" not in terminal.text)
         terminal.send("q")
         assert terminal.finish() == 0
 
