@@ -96,7 +96,7 @@ class EventScanner:
         with source.window(start, stop) as window:
             found = decode_repeats(window, self._varying, self._decoder)
         pays = found is not None and found[0].decoded <= _MAX_DISTINCT * len(found[1])
-        self._pause = 0 if pays else min(2 * self._pause + 1, _MAX_PAUSE)
+        self._pause = 0 if pays else min(4 * self._pause + 4, _MAX_PAUSE)
         self._paused_chunks = self._pause * _STRETCH_CHUNKS
         if not found:
             return None
