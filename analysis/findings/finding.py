@@ -8,6 +8,7 @@ from ..explain.hops import Doing
 from ..explain.subjects import Subject
 from ..explain.threads import threads_of
 from ..explain.wording import bare, clipped, thread_name
+from .kinds import FindingKind
 from .suspect import Case, Suspect
 
 TITLE_LENGTH = 120
@@ -22,7 +23,7 @@ class Occurrence(NamedTuple):
 
 
 class Finding(NamedTuple):
-    kind: str
+    kind: FindingKind
     title: str
     cause: str
     occurrences: list[Occurrence]

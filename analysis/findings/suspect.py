@@ -10,6 +10,7 @@ from ..explain.subjects import Subject
 from ..profiles.profile import Profile
 from ..scope.selection import Scope, possible_tracks
 from ..timeline.landmarks import bulk
+from .kinds import FindingKind
 
 MS = 1_000_000
 MOST_REPEATS = 100
@@ -42,7 +43,7 @@ class Run:
 
 
 class Suspect(NamedTuple):
-    kind: str
+    kind: FindingKind
     subject: Subject
     lost_ns: int
     event: int | None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...core.errors import TraceError
 from ...core.model import Kind
 from ...core.units import parse_duration
+from ..findings.kinds import FINDING_KINDS
 from ..query import Query
 from ..scope.completeness import missing_input
 from ..scope.filter_syntax import COMPARISONS, quote
@@ -20,7 +21,6 @@ from .table import Row
 _WHOLE_DURATIONS = ("min", "mean", "p50", "p90", "p99", "max")
 _OF_PERIODS = {"rate": "rate_hz", "jitter": "jitter_ns"} | {f"period_{name}": f"{name}_ns" for name in _WHOLE_DURATIONS}
 _OF_THE_RUN = {"duration": "duration_ns", "lost": "lost_ns", "findings": "findings"}
-_FINDING_KINDS = ("slow", "late", "wait", "storm", "serial")
 _SUMS = SUMS | {"self", "lost_ns", "findings"}
 _OF_INSTANCES = ("total_ns", "self_ns")
 STATISTICS = (*dict.fromkeys(name for kind in KINDS for name in kind.in_rules), *_OF_PERIODS, *_OF_THE_RUN)
@@ -62,8 +62,8 @@ def parse_rule(text: str, sums_per: str = "run") -> Rule:
     statistic, name = found["statistic"], _unquoted(name if per else name[:-1])
     if statistic == "duration" and name:
         raise TraceError(f"duration() is of the whole run; for a span write max({name}) or total({name})")
-    if statistic in _OF_THE_RUN and name and name not in _FINDING_KINDS:
-        raise TraceError(f"{statistic}() takes nothing, or a kind of finding: {', '.join(_FINDING_KINDS)}")
+    if statistic in _OF_THE_RUN and name and name not in FINDING_KINDS:
+        raise TraceError(f"{statistic}() takes nothing, or a kind of finding: {', '.join(FINDING_KINDS)}")
     terms, unit = _TERM.findall(found["terms"] or ""), _unquoted(per[0]) if per else None
     return Rule(text.strip(), statistic, name, found["op"], found["amount"], terms, unit, sums_per)
 

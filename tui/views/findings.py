@@ -4,6 +4,7 @@ import textwrap
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...analysis.findings.kinds import FindingKind
 from ...analysis.query import Query
 from ...analysis.timeline.groups import Groups
 from ...core.errors import TraceError
@@ -26,7 +27,7 @@ class Occurrence(NamedTuple):
 
     site: Site
     topic: Topic
-    kind: str
+    kind: FindingKind
     lost_ns: int
     finding: int
     title: str
