@@ -39,6 +39,11 @@ def abbreviate_in_list(name: str, cells: int) -> str:
     return f"{crop(outer, min(spare, width(outer) - 1))}…::{text}" if found and min(spare, len(outer)) > 1 else text
 
 
+def start_of(text: str, cells: int) -> str:
+    """Of prose, which is read from its start. It must be printable."""
+    return text if width(text) <= cells else crop(text, cells - 1) + "…"
+
+
 def with_figures(name: str, figures: list[str], cells: int) -> str:
     """The name, and as many whole figures as leave it readable."""
     least = min(width(abbreviate(name, max(cells, 1))), max(cells // 2, 12), width(abbreviate(name, 24)))
