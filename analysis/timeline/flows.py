@@ -19,20 +19,20 @@ _MAX_PAGES = 8192
 """Beyond so many, whole blocks are quicker to read."""
 
 
-class Link(NamedTuple):
+class FlowEnd(NamedTuple):
     number: int
     """The count that `]f` or `[f` takes to follow it."""
     forward: bool
     event: int
 
 
-def links(index: Index, id: int, most: int = 9) -> list[Link]:
+def flow_ends(index: Index, id: int, most: int = 9) -> list[FlowEnd]:
     """The events at the other ends of an event's first flows, those that leave it first."""
     found = []
     for forward in (True, False):
         for number, other in enumerate(other_ends(index, flow_points(index, id, forward)[:most], forward), 1):
             if other is not None and (event := owner(index, other)) is not None:
-                found.append(Link(number, forward, event))
+                found.append(FlowEnd(number, forward, event))
     return found
 
 

@@ -9,7 +9,7 @@ from ...analysis.events.family import ancestors, longest_children
 from ...analysis.events.records import Event, records
 from ...analysis.profiles.chart import stack_lines
 from ...analysis.profiles.profile import Profile
-from ...analysis.timeline.flows import links
+from ...analysis.timeline.flows import flow_ends
 from ...core.errors import TraceError
 from ...core.text import crop, printable, shorten, width
 from ...core.units import format_bytes, format_duration, format_number, format_time
@@ -151,7 +151,7 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> Det
 
 
 def _flows(index: Index, id: int, event: Event) -> Iterator[Flow]:
-    for number, forward, other_id in links(index, id):
+    for number, forward, other_id in flow_ends(index, id):
         other, thread = _record(index, other_id), index.catalog.threads[index.events(other_id)["thread"][0]]
         delay = other.start_ns - event.start_ns
         signed = ("+" if delay >= 0 else "") + format_duration(delay)

@@ -21,7 +21,7 @@ from perfetto_writer import (
 from protobuf_writer import Fixed, message
 
 from tracedive.analysis.scope.selection import Scope, select
-from tracedive.analysis.timeline.flows import links
+from tracedive.analysis.timeline.flows import flow_ends
 from tracedive.analysis.timeline.groups import Groups
 from tracedive.analysis.timeline.landmarks import minor_groups
 from tracedive.core.model import Anchor, ClockId, Kind
@@ -82,7 +82,9 @@ def test_a_flow_ends_where_it_is_terminated(load):
     trace = load(MAIN + b"".join(event(10 * n, INSTANT, "abcde"[n], 1, **each) for n, each in enumerate(ids)))
     [events] = select(trace.index, Scope(), [Kind.INSTANT])
     names = dict(zip(events["id"].tolist(), trace.index.strings(events["name"]), strict=True))
-    found = {name: [(link.forward, names[link.event]) for link in links(trace.index, id)] for id, name in names.items()}
+    found = {
+        name: [(end.forward, names[end.event]) for end in flow_ends(trace.index, id)] for id, name in names.items()
+    }
     assert found == {
         "a": [(True, "b")],
         "b": [(True, "c"), (False, "a")],

@@ -11,7 +11,7 @@ from ....analysis.profiles.chart import function_at
 from ....analysis.profiles.occurrences import Runs
 from ....analysis.timeline.busy import Busy
 from ....analysis.timeline.cells import Window
-from ....analysis.timeline.flows import flow_points, links
+from ....analysis.timeline.flows import flow_ends, flow_points
 from ....analysis.timeline.landmarks import bulk, longest_work
 from ....analysis.timeline.navigation import longest_between
 from ....core.arrays import run_starts
@@ -503,7 +503,7 @@ class TimelineScreen(View[TimelineState]):
         ):
             with suppress(Pending):
                 taken = set[tuple[int, int]]()  # numbers that touched would read as one
-                for number, forward, other in self.queries.need("flows", id, partial(links, self.index, id)):
+                for number, forward, other in self.queries.need("flows", id, partial(flow_ends, self.index, id)):
                     spot, row = self.groups.spot_of(other), int(self.index.events(other)["row"][0])
                     line, x = self.outline.find(spot.group, row), window.cell_of(spot.start_ns)
                     left = max(x - 1, 0)
