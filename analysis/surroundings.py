@@ -7,7 +7,8 @@ from ..core.errors import TraceError
 from ..index.reading.store import Index, kept_on_index
 
 if TYPE_CHECKING:
-    from ..parsers.chrome.legend import Ending, Life
+    from ..parsers.chrome.legend import Ending, Legend, Life
+    from ..parsers.source import Source
 
 
 class Known(NamedTuple):
@@ -17,6 +18,14 @@ class Known(NamedTuple):
     endings: list["Ending"]
 
 
+def legend_in(file: "Source") -> "Legend":
+    """An empty one, unless tracedive wrote the file."""
+    from ..parsers.chrome.framing import find_opening
+    from ..parsers.chrome.legend import Legend, read_legend
+
+    return read_legend(file, opening.events_at) if (opening := find_opening(file)) else Legend()
+
+
 @kept_on_index(1)
 def surroundings(index: Index) -> Known:
     """Nothing, unless the trace is one cut on its own clock."""
@@ -24,12 +33,9 @@ def surroundings(index: Index) -> Known:
     if others or not index.header.cut_range or source.format != "chrome" or source.alignment.shift_ns:
         return Known({}, [])
     from ..index.origin import open_input
-    from ..parsers.chrome.framing import find_opening
-    from ..parsers.chrome.legend import read_legend
 
     with suppress(TraceError, OSError):  # the cut is gone, and only its index is left
-        file = open_input(source.origin, index.path.parent).file
-        if (opening := find_opening(file)) and (told := read_legend(file, opening.events_at).surroundings):
+        if told := legend_in(open_input(source.origin, index.path.parent).file).surroundings:
             ids = {(info.pid, info.tid, info.process_serial): id for id, info in enumerate(index.catalog.threads)}
             threads = {place: ids[life.thread] for place, life in enumerate(told.lives) if life.thread in ids}
             endings = [

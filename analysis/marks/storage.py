@@ -27,6 +27,7 @@ from ...index.layout import Header, Origin
 from ...index.reading.store import Index
 from ...parsers.source import Input
 from ..sources import source_suffix
+from ..surroundings import legend_in
 from .fingerprints import Fingerprint, content_of, fingerprint, is_binary, json_ending, starts_with
 
 VERSION = 2
@@ -166,10 +167,8 @@ def _notes_inside(input: Input) -> dict[str, Note]:
     """Those that a cut carries in its legend."""
     if input.is_folder or b'"tracedive_legend"' not in input.file.head:
         return {}
-    from ...parsers.chrome.legend import read_legend
-
     with suppress(msgspec.ValidationError):
-        notes = msgspec.convert(read_legend(input.file, input.file.head.find(b"[") + 1).notes, dict[str, Note])
+        notes = msgspec.convert(legend_in(input.file).notes, dict[str, Note])
         return {id: note for id, note in notes.items() if len(id) > 1 and _is_in_time(note)}
     return {}
 
