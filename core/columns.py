@@ -13,8 +13,13 @@ NUMPY_WIDTHS = (0, 1, 2, 4, 8)
 
 
 def reuse_freed_memory() -> None:
-    """Freeing one large block makes glibc keep freed arrays for reuse, instead of faulting in new pages for each."""
-    bytes(16 << 20)
+    """Spare arrays most of their page faults. None of these blocks is touched.
+
+    Freeing the first makes glibc keep freed arrays for reuse. So the others come from its heap, for which numpy asks
+    for huge pages, as it does for any large array.
+    """
+    np.empty(16 << 20, np.uint8)
+    _ = [np.empty(14 << 20, np.uint8) for _ in range(2)]
 
 
 def return_freed_memory() -> None:
