@@ -20,7 +20,9 @@ def is_constant(values: Array) -> bool:
     return values.strides == (0,)
 
 
+@lru_cache(1 << 10)
 def constant(value: int, count: int) -> Array:
+    """It is read-only."""
     return np.ndarray(count, np.int64, np.int64(value).tobytes(), strides=(0,))
 
 

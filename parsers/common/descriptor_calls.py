@@ -123,15 +123,17 @@ def changes(action: Array, calls: Columns) -> Columns:
     A descriptor is open from the end of the call that makes it, to the start of the one that closes it.
     """
     done, has_fd, has_pair = calls["result"] >= 0, calls["fd"] >= 0, calls["pair"] >= 0
-    parts = []
+    calls, parts = {key: calls[key] for key in _COLUMNS}, []
+    nothing = take(calls, slice(0))
 
     def some(wanted: Action, also: Array | bool = True) -> Columns:
-        return take({key: calls[key] for key in _COLUMNS}, np.flatnonzero((action == int(wanted)) & also))
+        return take(calls, rows) if len(rows := ((action == int(wanted)) & also).nonzero()[0]) else nothing
 
     def add(own: Columns, when: str, change: Values, fd: Values = 0, value: Values = 0, who: str = "owner") -> None:
-        given = {"change": change, "fd": fd, "value": value, "close_on_exec": own["flags"] & CLOSE_ON_EXEC}
-        columns = {key: np.full(len(own[when]), values, np.int32) for key, values in given.items()}
-        parts.append({"when": own[when], "owner": own[who], **columns})
+        if own is not nothing or not parts:
+            given = {"change": change, "fd": fd, "value": value, "close_on_exec": own["flags"] & CLOSE_ON_EXEC}
+            columns = {key: np.full(len(own[when]), values, np.int32) for key, values in given.items()}
+            parts.append({"when": own[when], "owner": own[who], **columns})
 
     own = some(Action.OPEN, done)
     add(own, "end_moment", Change.OPEN, own["result"], own["value"])

@@ -112,8 +112,10 @@ class Walker:
         while True:
             try:
                 while True:
-                    step = steps[keys[offset]]
-                    following = offset + step if type(step) is int else step(data, offset)
+                    while type(step := steps[keys[offset]]) is int:
+                        found.append(offset)
+                        offset += step
+                    following = step(data, offset)
                     found.append(offset)
                     offset = following
             except KeyError:

@@ -34,7 +34,7 @@ OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest 
 NO_UNIT = Problem("clock_unit", "The trace clock counts cycles or ticks, not time; each is shown as a nanosecond.")
 
 _EVENT_IN_COMMENT = re.compile(r"(\w+): *(.*)", re.DOTALL)
-_CHUNK_SCALE = 8
+_CHUNK_SCALE = 16
 """Each name among the events of a chunk costs some tens of numpy calls."""
 _LAG_NS, _LAG_BYTES = 10**9, 1 << 20
 """The newest events, up to the nearer of these limits, wait for what comes a little later, such as a thread's name."""

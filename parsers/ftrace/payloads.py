@@ -179,7 +179,7 @@ class Arguments(_Calls):
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         """The path, whichever of its names is asked for."""
         chunk = self.body.chunk
-        quoted = self.body.after(b'"')
+        quoted = self.body.since(chunk.any_of(b'"').next(self.body.start) + 1)
         if not len(rows := np.flatnonzero(quoted.is_filled())):
             return None
         colon = chunk.any_of(b":").previous(quoted.start[rows] - 1)

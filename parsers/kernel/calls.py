@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.arrays import concatenate, group_order, take, where
+from ...core.columns import only
 from ...core.model import Array, Edge, Problem
 from ...core.numbering import integers
 from ..common.address_maps import ANONYMOUS
@@ -27,7 +28,7 @@ from .lookup import Lookup, labels, thread_tracks
 from .marks import KERNEL_TRACK
 from .polls import POLL_CALLS, Polls
 from .row_writer import Texts
-from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, grown
+from .rows import OPERANDS, OTHER_THREAD, Enter, Exit, Memory, Op, OpenFile, Rows, Timelines, among, grown
 from .threads import ThreadTable
 from .unplaced import UnplacedThreads
 
@@ -52,6 +53,10 @@ _SIGNAL_RETURNS = ("rt_sigreturn", "sigreturn")
 """The kernel records no exit for them."""
 _SHARING_BITS = {"clone": 0x400, "unshare": 0x400, "close_range": 2}
 """`CLONE_FILES` and `CLOSE_RANGE_UNSHARE`."""
+_CALL_COLUMNS = ("time", "locator", "name", "detail", *OPERANDS)
+_IS_CALL = among(Op.ENTER, Op.EXIT, Op.ENTER_NUMBERED, Op.EXIT_NUMBERED)
+_IS_ENTRY = among(Op.ENTER, Op.ENTER_NUMBERED)
+_IS_NUMBERED = among(Op.ENTER_NUMBERED, Op.EXIT_NUMBERED)
 _MAX_ERRNO = 4095
 _PAGE_BYTES = 4096
 
@@ -88,6 +93,7 @@ class Calls:
         self._sharing_bits = self._by_name(_SHARING_BITS)
         self._is_poll = self._by_name(dict.fromkeys(POLL_CALLS, 1))
         self._is_map_call = self._by_name(dict.fromkeys(MAP_CALLS, 1))
+        self._result_matters = self._by_name(dict.fromkeys(RESULT_CALLS, 1))
 
     def resume(self, table: ThreadTable) -> None:
         self._unplaced.resume(table)
@@ -123,38 +129,41 @@ class Calls:
 
     def add(self, rows: Rows) -> None:
         op = rows["op"]
-        is_numbered = (op == Op.ENTER_NUMBERED) | (op == Op.EXIT_NUMBERED)
-        is_call = (op == Op.ENTER) | (op == Op.EXIT) | is_numbered
-        slot = rows["thread"] * 2 + is_numbered
+        is_call = _IS_CALL.take(op)
+        slot = rows["thread"] * 2 + _IS_NUMBERED.take(op)
         order = np.flatnonzero(is_call)
         order = order.take(group_order(slot.take(order)))
-        calls = self._some({name: values for name, values in rows.items() if name not in ("cpu", "category")}, order)
+        calls = take(only(rows, _CALL_COLUMNS), order) | {"moment": order, "slot": slot.take(order)}
         others = self._without_survived_exits(self._some(rows, np.flatnonzero(~is_call & (op != Op.SWITCH))))
         others["child"] = self._pids.take(others[OTHER_THREAD] * (others["op"] == Op.FORK))
         if len(order) or self._faults or self._pids_used.any():  # until then no process has anything to share
             for tasks in rows["thread"][op != Op.SWITCH], rows[OTHER_THREAD][(op == Op.FORK) | (op == Op.GONE)]:
                 self._pids_used[tasks] = self._pids.take(tasks)
-        calls["slot"] = slot.take(order)
-        calls["enters"] = enters = (calls["op"] == Op.ENTER) | (calls["op"] == Op.ENTER_NUMBERED)
+        calls["enters"] = enters = _IS_ENTRY.take(op).take(order)
         action = self._actions(calls["name"])
         calls["open"] = calls["name"] * (enters & (action != Action.LEAVE))
         entry = self._open_calls.advance(calls["slot"], calls)
 
-        some = np.flatnonzero((self._actions(entry["open"]) | self._is_map_call(entry["open"])) * ~enters)
-        returns = take(calls, some) | {_at_entry(name): values.take(some) for name, values in entry.items()}
+        def some_calls(places: Array, *columns: str) -> Rows:
+            return self._some(only(rows, ("thread", *columns)), order.take(places))
+
+        some = np.flatnonzero((self._result_matters(entry["open"]) > 0) & ~enters)
+        returns = some_calls(some, *(rows if self._faults else OPERANDS))
+        returns |= {_at_entry(name): values.take(some) for name, values in entry.items()}
         # Another thread may be given a descriptor before `close` has returned.
-        closes = take(calls, np.flatnonzero(enters & (action == Action.CLOSE)))
-        parts = [self._returned(returns), _closed(closes), self._announced(others, calls, entry)]
+        closes = some_calls(np.flatnonzero(enters & (action == Action.CLOSE)), Enter.FD)
+        parts = [self._returned(returns), _closed(closes)]
+        if len(others["op"]):
+            parts.append(self._announced(others, calls, entry))
         found = changes((table := concatenate(parts))["action"], table)
 
-        some = np.flatnonzero(enters & (calls["detail"] == 0) & (_as_int(calls[Enter.FD]) >= 0))
-        asking = {"pid": calls["pid"].take(some), "moment": calls["moment"].take(some)}
-        asking["fd"] = _as_int(calls[Enter.FD].take(some))
+        some = np.flatnonzero(enters & (calls["detail"] == 0) & (calls[Enter.FD].astype(np.int32) >= 0))
+        asking = some_calls(some) | {"fd": _as_int(calls[Enter.FD].take(some))}
         maps = where(returns, self._is_map_call(returns[_at_entry("open")]) > 0)
         maps = maps | {"fd": _as_int(maps[_at_entry(Enter.FD)])}
-        polled = np.flatnonzero(calls["detail"])
+        polled = np.flatnonzero(calls["detail"] != 0)
         polled = polled[self._is_poll(calls["name"].take(polled)) > 0]
-        polls = Polls(self._out, take(calls, polled)) if len(polled) else None
+        polls = Polls(self._out, some_calls(polled, "detail")) if len(polled) else None
         questions = [asking, maps, polls.asking] if polls else [asking, maps]
         pids, fds = (np.concatenate([each[key] for each in questions]) for key in ("pid", "fd"))
         history = self._descriptors.replay(
@@ -169,7 +178,7 @@ class Calls:
             return known
 
         calls["detail"][some] = details = files(asking)
-        self._unplaced.add(found, asking | {"thread": calls["thread"].take(some)}, details, self._unknown_files)
+        self._unplaced.add(found, asking, details, self._unknown_files)
         if polls:
             calls["detail"][polled] = polls.details(files(polls.asking))
         self._emit(calls)
@@ -201,7 +210,7 @@ class Calls:
         begins = self._begins.advance(calls["slot"], calls) | {"slot": calls["slot"]}
         enters, is_open = calls["enters"], begins["open"] > 0
         self._edges(Edge.BEGIN, where(begins, is_open & ~enters))
-        ends = {name: calls[name] for name in begins} | {"open": np.where(is_open, begins["open"], calls["name"])}
+        ends = only(calls, begins) | {"open": np.where(is_open, begins["open"], calls["name"])}
         self._edges(Edge.UNWINDING_END, where(ends, ~enters))
 
         # A call that is followed by another entry returned at some time that the trace does not tell.
@@ -215,11 +224,11 @@ class Calls:
             out.problem(NO_EXIT, None, int(is_lost.sum()))
 
     def _edges(self, edge: Edge, rows: Rows) -> None:
-        track = self._tracks(rows["slot"] >> 1)
+        track, is_numbered = self._tracks(rows["slot"] >> 1), rows["slot"] & 1
         self._out.edges(
             rows["time"],
             edge,
-            pair_key=np.where(rows["slot"] & 1, ~track, track),
+            pair_key=track ^ -is_numbered,
             track=self._shown_tracks(rows) if self._execs else track,
             name=rows["open"],
             category=self._out.string("syscall"),
@@ -308,7 +317,7 @@ def _at_entry(column: str) -> str:
 
 
 def _closed(entries: Rows) -> Rows:
-    return _table_calls(entries, action=np.full(len(entries["op"]), Action.CLOSE), fd=_as_int(entries[Enter.FD]))
+    return _table_calls(entries, action=np.full(len(entries["pid"]), Action.CLOSE), fd=_as_int(entries[Enter.FD]))
 
 
 def _table_calls(rows: Rows, **columns: Array) -> Rows:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.model import Array, Edge, Role
 from ..contract import Sink, Values
-from .calls import LAST_CALLS, arguments
+from .calls import LAST_CALLS, RESULT_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
 from .pairs import INSTANT, category_of, pairing, partners
 from .polls import POLL_CALLS, numbers_as_text
@@ -109,7 +109,8 @@ class Recorder(RowWriter):
         array = next((_PAIR_FIELDS[call] for call in calls.distinct if call in _PAIR_FIELDS), None)
         ends = fields.numbers(array) if array else None
         reader, writer = ends.T if ends is not None and ends.shape[1:] == (2,) else (-1, -1)
-        returned = {Exit.RESULT: _either(fields, "ret"), Exit.READ_END: reader, Exit.WRITE_END: writer}
+        result = -1 if RESULT_CALLS.isdisjoint(calls.distinct) else _either(fields, "ret")
+        returned = {Exit.RESULT: result, Exit.READ_END: reader, Exit.WRITE_END: writer}
         self.put(Family.CALLS, Op.EXIT, events, {"name": self.ids(calls), **returned})
         self._note_exits(calls, events, fields)
 

@@ -71,7 +71,12 @@ class Op(IntEnum):
     """`thread` is running. It matters only before that thread's first switch."""
 
 
-ABOUT_A_THREAD = (Op.SWITCH, Op.THREAD_SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
+def among(*ops: Op) -> Array:
+    """For each `Op`, whether it is one of these."""
+    return np.array([op in ops for op in sorted(Op)])
+
+
+ABOUT_A_THREAD = among(Op.SWITCH, Op.THREAD_SWITCH, Op.WAKE, Op.DYING, Op.FORK, Op.GONE)
 
 
 class Switch:

@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from ...core.arrays import group_order, ranges, run_edges, take, unique
+from ...core.arrays import group_order, ranges, run_edges, run_lengths, take, unique
 from ...core.model import MAX_TIME_NS, Array, Id, Thread
 from ...core.numbering import integers
 from ..contract import Sink, StartOver, Values
@@ -125,7 +125,7 @@ class ThreadTable:
         time = rows["time"]
         if self.reuses:
             rows["thread"] = self.reuses.at(rows["thread"], time)
-            some = np.flatnonzero(np.isin(rows["op"], ABOUT_A_THREAD))
+            some = np.flatnonzero(ABOUT_A_THREAD.take(rows["op"]))
             rows[OTHER_THREAD][some] = self.reuses.at(rows[OTHER_THREAD].take(some), time.take(some))
         rows["shown"] = self.execs.at(rows["thread"], time)
 
@@ -164,13 +164,14 @@ class CurrentThreads:
     def resolve(self, rows: Rows) -> None:
         order = group_order(rows["cpu"])
         cpu = rows["cpu"].take(order)
-        arriving = np.where(rows["op"] == Op.SWITCH, rows[OTHER_THREAD], 0).take(order)
+        arriving = (rows[OTHER_THREAD] * (rows["op"] == Op.SWITCH)).take(order)
         firsts, lasts = run_edges(cpu)
         arriving[firsts] = np.where(arriving[firsts], arriving[firsts], self._current[cpu[firsts]])
-        source = np.where(arriving, np.arange(len(cpu)), 0)
-        source[firsts] = firsts
+        is_source = arriving != 0
+        is_source[firsts] = True
+        sources = np.flatnonzero(is_source)
         current = np.empty_like(cpu)
-        current[order] = arriving = arriving.take(np.maximum.accumulate(source))
+        current[order] = arriving = arriving.take(sources).repeat(run_lengths(sources, len(cpu)))
         self._current[cpu[lasts]] = arriving[lasts]
         thread = rows["thread"]
         rows["thread"] = np.where(thread >= 0, thread, np.where(current, current, -thread))
