@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.model import Array
-from ..text.columns import MAX_DIGITS, Places, Text, moved, packed
+from ..text.columns import MARGIN, MAX_DIGITS, Places, Text, moved, packed
 
 _MAX_NUMBER_DIGITS = 18
 
@@ -19,8 +19,10 @@ class BlockText(Text):
         return indented
 
     def has_unindented_lines(self) -> bool:
+        """Besides those that open and close the document."""
         ends = self.bits(ord("\n"))
-        return bool((moved(ends, 1) & ~(ends | self.bits(ord(" ")))).any())
+        count = int(np.bitwise_count((moved(ends, 1) & ~(ends | self.bits(ord(" ")))).view("<u8")).sum())
+        return count > self.data.startswith(b"document {\n", MARGIN) + self.data.endswith(b"\n}\n", 0, self.end)
 
     @cached_property
     def visible(self) -> Places:

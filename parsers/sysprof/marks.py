@@ -164,8 +164,10 @@ class Marks:
                 spans = self._spans(marks)[1]
                 return Relations.find(spans, int(spans.start.searchsorted(window[0])))
 
-            groups = self._groups_in(window, "start", "end", "name")
-            return {group: find(marks) - find(where(marks, marks["is_old"])) for group, marks in groups}
+            def find_new(marks: Columns) -> Relations:
+                return find(marks) - (find(where(marks, marks["is_old"])) if marks["is_old"].any() else Relations())
+
+            return {group: find_new(marks) for group, marks in self._groups_in(window, "start", "end", "name")}
 
         windows = self._windows(-MAX_TIME_NS, self.horizon_ns, work)
         windows += self._windows(self.horizon_ns, MAX_TIME_NS + 1, work)
