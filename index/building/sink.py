@@ -23,6 +23,7 @@ from .stacks import intern_frames, intern_stacks, intern_tree
 BAD_TIME = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
 _FLOOD = 1 << 13
+_MAX_WINDOW_ROWS = 1 << 15
 _MAX_BATCHES = 1 << 10
 _MAX_CACHED = 1 << 16
 _MAX_SYNC_POINTS = 1 << 12
@@ -289,7 +290,7 @@ class SpillSink(Sink):
         return [write_run(path, table, keys, self._block_rows)] if length(table) else []
 
     def in_order(self, runs: Sequence[Run]) -> Iterator[Columns]:
-        return map(writable, Merge(runs, self._block_rows // 4))
+        return map(writable, Merge(runs, min(self._block_rows // 2, _MAX_WINDOW_ROWS)))
 
     def stash(self, columns: Columns) -> _Stash:
         path = self.folder / f"{os.getpid()}.stash"
