@@ -69,7 +69,8 @@ def working_of(samples: Events) -> Array:
 
 def _counts(samples: Events) -> Array:
     """A weight is any float, so it is capped to where a page of them still adds up."""
-    return np.rint(samples["value"].clip(-(2.0**53), 2.0**53)).astype(np.int64)
+    counts: Array = np.rint(samples["value"].clip(-(2.0**53), 2.0**53)).astype(np.int64)
+    return counts
 
 
 @kept_on_index(1)
