@@ -82,7 +82,9 @@ def _nearest_span(points: Events) -> Array:
         first, stop = row_ordinals(index, rows)
         ids = ids_at(index, ordinals.clip(first, stop - 1))
         exists = (ordinals >= first) & (ordinals < stop)
-        _keep_least(found, point, ids, exists, sign * index.gather("start", ids), sign * ordinals)
+        # A flow that names the next span means the next on its own track, not a call that another source recorded.
+        is_aside = (points["step"][point] & FlowStep.NEXT > 0) & (index.rows.track[rows] != points["track"][point])
+        _keep_least(found, point, ids, exists, is_aside, sign * index.gather("start", ids), sign * ordinals)
     return found
 
 

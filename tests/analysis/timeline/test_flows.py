@@ -1,7 +1,10 @@
 """Which event each end of a flow belongs to."""
 
+import json
+
 import pytest
 
+from tracedive.analysis import open_trace
 from tracedive.analysis.events.listing import list_events
 from tracedive.analysis.scope.selection import Scope
 from tracedive.analysis.timeline.flows import flow_points, other_end, owner
@@ -51,3 +54,14 @@ def test_a_span_of_the_flows_name_or_that_carries_it_wins_over_an_instant(load):
 def test_with_no_event_at_its_time_a_flow_joins_the_span_around_it_to_the_next(load):
     trace = load([*AROUND, at("I", "near", 1, 899), at("s", "flow", 1, 900, id=1), at("f", "flow", 2, 2000, id=1)])
     assert (follow(trace, "Outer", True), follow(trace, "Later", False)) == (["Later"], ["Outer"])
+
+
+def test_a_flow_leads_to_the_next_span_of_its_own_source(tmp_path):
+    events = [at("X", "Post", 1, 0, dur=100), at("s", "flow", 1, 50, id=1)]
+    events += [at("f", "flow", 2, 900, id=1), at("X", "Task", 2, 5000, dur=1000)]
+    events = [each | {"pid": 501, "tid": 500 + each["tid"], "ts": 10**9 + each["ts"]} for each in events]
+    (program := tmp_path / "app.json").write_text(json.dumps(events))
+    (calls := tmp_path / "calls.log").write_text(
+        "501 1000.000200 getpid() = 501 <0.000005>\n502 1000.001000 futex(0x1, FUTEX_WAIT, 0, NULL) = 0 <0.003000>\n"
+    )
+    assert follow(open_trace(program, calls, shift={"calls.log": 0}), "Post", True) == ["Task"]
