@@ -1,6 +1,6 @@
 """The time that each group of spans sets off through flows, such as the GPU time of each PyTorch op.
 
-    flow points ──sorted by key──▶ legs ──by departure──▶ a credit for each group around it ──by row──▶ sums
+    flow points ──sorted by key──▶ arrows ──by departure──▶ a credit for each group around it ──by row──▶ sums
 
 The sorts go through files, so memory does not follow the number of flows.
 """
@@ -46,8 +46,8 @@ def of_flows(grouping: Grouping, scope: Scope) -> Iterator[Table]:
     names, processes = number(list(map(_process_name, index.catalog.threads)))
     with tempfile.TemporaryDirectory(dir=index.path.parent) as folder:
         points = _sorted(_points(index, scope, processes), ("key", "time", "order"), Path(folder, "points"))
-        legs = _sorted(_legs(points), ("id",), Path(folder, "legs"))  # so that the index is read in its order
-        credits = (part for some in legs for part in _credits(some, grouping, scope))
+        arrows = _sorted(_arrows(points), ("id",), Path(folder, "arrows"))  # so that the index is read in its order
+        credits = (part for some in arrows for part in _credits(some, grouping, scope))
         for sums in _sums(_sorted(credits, ("process", "group", "lane", "begin"), Path(folder, "credits"))):
             to = {"to": np.array(names, object)[sums["process"]]}
             figures = {key: sums[key] for key in FLOW_COLUMNS}
@@ -89,25 +89,25 @@ def _points(index: Index, scope: Scope, processes: Array) -> Iterator[Columns]:
         yield {key: points[key] for key in ("key", "id", "step")} | {"time": points["start"], "order": order} | work
 
 
-def _legs(points: Iterable[Columns]) -> Iterator[Columns]:
-    """A leg is the work of an arrival, with the `id` of the flow's latest departure before it."""
+def _arrows(points: Iterable[Columns]) -> Iterator[Columns]:
+    """An arrow is the work of an arrival, with the `id` of the flow's latest departure before it."""
     latest = complete({"step": FlowStep.OUT, "id": -1, "lane": -1}, _POINT)
     for block in points:
         block = concatenate([latest, block])
         departure = np.maximum.accumulate(np.where(block["step"] & FlowStep.OUT, np.arange(length(block)), 0))
         origin, arrivals = take(block, departure[:-1]), take(block, slice(1, None))
-        is_leg = (origin["key"] == arrivals["key"]) & (origin["id"] >= 0) & (arrivals["lane"] >= 0)
+        is_arrow = (origin["key"] == arrivals["key"]) & (origin["id"] >= 0) & (arrivals["lane"] >= 0)
         latest = take(block, departure[-1:])
-        yield where({name: arrivals[name] for name in _WORK} | {"id": origin["id"]}, is_leg)
+        yield where({name: arrivals[name] for name in _WORK} | {"id": origin["id"]}, is_arrow)
 
 
-def _credits(legs: Columns, grouping: Grouping, scope: Scope) -> Iterator[Columns]:
-    """Each leg, once for each group with a span in scope around its departure. The innermost such span is its own."""
+def _credits(arrows: Columns, grouping: Grouping, scope: Scope) -> Iterator[Columns]:
+    """Each arrow, once for each group with a span in scope around its departure. The innermost such span is its own."""
     index, in_range = grouping.index, Scope(scope.start_ns, scope.end_ns)
-    legs = where(legs, _are_in(index.events(legs["id"]), in_range))
-    for batch in batches(index, legs["id"]):
+    arrows = where(arrows, _are_in(index.events(arrows["id"]), in_range))
+    for batch in batches(index, arrows["id"]):
         checkpoint()
-        pairs = spans_around(index.events(legs["id"][batch]))
+        pairs = spans_around(index.events(arrows["id"][batch]))
         if not len((pairs := pairs.take(_are_in(index.events(pairs.span), scope))).span):
             continue
         ids, places = np.unique(pairs.span, return_inverse=True)
@@ -115,7 +115,7 @@ def _credits(legs: Columns, grouping: Grouping, scope: Scope) -> Iterator[Column
         is_own[run_starts(pairs.place)] = 1
         order = np.arange(len(groups))[sort_order(pairs.place, groups)]
         rows = order[run_starts(pairs.place[order], groups[order])]
-        work = {name: legs[name][batch][pairs.place[rows]] for name in _WORK}
+        work = {name: arrows[name][batch][pairs.place[rows]] for name in _WORK}
         yield work | {"group": groups[rows].astype(np.int64), "is_own": is_own[rows]}
 
 
