@@ -12,14 +12,14 @@ from .model import Array
 NUMPY_WIDTHS = (0, 1, 2, 4, 8)
 
 
-def reuse_freed_memory() -> None:
+def reuse_freed_memory(megabytes: int = 16) -> None:
     """Spare arrays most of their page faults. None of these blocks is touched.
 
-    Freeing the first makes glibc keep freed arrays for reuse. So the others come from its heap, for which numpy asks
-    for huge pages, as it does for any large array.
+    Freeing the first makes glibc keep freed arrays for reuse, up to twice its size, which must be under 32 MB. So the
+    others come from its heap, for which numpy asks for huge pages, as it does for any large array.
     """
-    np.empty(16 << 20, np.uint8)
-    _ = [np.empty(14 << 20, np.uint8) for _ in range(2)]
+    np.empty(megabytes << 20, np.uint8)
+    _ = [np.empty(megabytes - 2 << 20, np.uint8) for _ in range(2)]
 
 
 def return_freed_memory() -> None:
@@ -80,6 +80,8 @@ def sort_order(*keys: Array) -> Array | slice:
     if count < 2 or _is_sorted(keys):
         return slice(None)
     keys = tuple(key for key in keys if not is_constant(key))
+    if len(keys) > 1 and _is_sorted(keys[1:]):  # as events are by time, before they are grouped by track
+        keys = keys[:1]
     if len(keys) == 1 and (limits := bounds(keys[0]))[1] - limits[0] < 1 << 16:
         return group_order(keys[0] - limits[0])
     row_bits = count.bit_length()
@@ -108,7 +110,7 @@ def sort_order(*keys: Array) -> Array | slice:
     if rest:
         packed >>= row_bits
         same = packed[1:] == packed[:-1]
-        if same.any():
+        if same.any() and not (len(keys) == 1 and _is_sorted([keys[0].take(order)])):
             _sort_ties(order, same, rest)
     return order
 

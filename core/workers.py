@@ -157,7 +157,7 @@ def _serve(run: Callable[[int, Link], object], carries: _Carries, others: list[F
     _coordinator = channel
     for other in others:  # or they would not see the coordinator go
         other.close()
-    reuse_freed_memory()
+    reuse_freed_memory(30)
     while True:
         task = channel.receive()
         try:
