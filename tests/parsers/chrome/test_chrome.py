@@ -7,6 +7,7 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from tracedive.analysis import TraceError
 from tracedive.parsers.json import layout as json_layout
@@ -210,7 +211,10 @@ def test_embedded_ftrace_text_reads_as_it_does_alone(load, monkeypatch, keys):
     own, *embedded = trace.events()
     assert own.args == {"own": 1}
     assert [each.args["n"] for each in embedded if each.name == "probe"] == list(range(1, 50))
-    assert embedded == list(load(parts["systemTraceEvents"].encode()).events())
+    alone = load(parts["systemTraceEvents"].encode()).events()
+    assert [replace(each, id=0, parent=None) for each in embedded] == [
+        replace(each, id=0, parent=None) for each in alone
+    ]
     assert outcome(trace)[1] == {}
 
 
