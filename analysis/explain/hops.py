@@ -237,7 +237,9 @@ def _unrecorded(this: Stretch, gap: Part) -> Hop:
 def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: int) -> Hop:
     parts = compared("spans", this, typical)
     named = [part for part in parts if part.name != NO_SPAN and not _is_call(this, part)]
-    part = named[0] if named and named[0].extra * 5 >= parts[0].extra else Part(NO_SPAN, "", Share(extra), Share(0))
+    ran = next((each.extra for each in compared("states", this, typical) if each.name == "running"), 0)
+    unnamed = Part(NO_SPAN, "", Share(ran if 0 < ran < extra else extra), Share(0))
+    part = named[0] if named and named[0].extra * 5 >= parts[0].extra else unnamed
     holders = [each for each in compared("totals", this, typical) if each.extra >= extra * _MOST]
     holders = sorted((each for each in holders if not _is_call(this, each)), key=lambda each: int(each.detail))
     # What the typical one lacks altogether tells more than where, deep inside it, the time went.

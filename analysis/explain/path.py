@@ -6,10 +6,11 @@ import numpy as np
 
 from ...core.model import Array
 from ...index.reading.store import Index
+from ..timeline.landmarks import glimpsed, is_filtered
 from ..timeline.waits import are_waits
 from .hops import wait_at
 from .links.link import Wait
-from .processes import first_to_launch
+from .processes import first_to_launch, process_tree
 from .stretch import Stretch
 from .threads import threads_of
 
@@ -33,6 +34,18 @@ def first_thread(index: Index, start: int, end: int, allowed: Array) -> int | No
     return next(
         (event.thread for event in first_to_launch(index) if event.start <= early and lasts(event.thread)), None
     )
+
+
+def strangers(index: Index) -> Array:
+    """The threads that a filtered kernel trace only glimpsed. With no spans to tell, all but the launched program's."""
+    found, catalog = glimpsed(index), index.catalog.threads
+    if found.any() or not is_filtered(index):
+        return found
+    first = first_thread(index, index.header.start_ns, index.header.end_ns, ~found)
+    if first is None:
+        return found
+    family = {catalog[process.thread].pid for process in process_tree(index, first, None)[0]}
+    return np.array([thread.pid not in family for thread in catalog])
 
 
 def long_waits(stretch: Stretch, least: int) -> Iterator[Wait]:

@@ -20,6 +20,7 @@ from ..tables.periods import Periods
 from ..tables.statistics import of_spans, of_spans_named
 from ..timeline.busy import busy_of
 from .explanation import Explanation
+from .path import strangers
 from .stretch import Stretch
 from .threads import event_of, threads_of
 
@@ -124,6 +125,8 @@ def a_range(index: Index, scope: Scope, start: int, end: int, thread: int | None
         alive = [t for t in wanted if threads.born[t] < end and threads.died[t] > start and not catalog[t].is_idle]
         if not alive:
             raise TraceError("no thread in scope has events in that range")
+        is_stranger = strangers(index)
+        alive = [t for t in alive if not is_stranger[t]] or alive
         thread = max(alive, key=lambda t: (catalog[t].tid is not None, catalog[t].tid == catalog[t].pid, busy[t], -t))
     return Subject("", Place(thread, start, end), noun="stretch")
 

@@ -54,6 +54,8 @@ def doing(hop: Hop, width: int = 60) -> str:
     """What a hop's thread did, to follow its name. No name in it is longer than `width`."""
     part, name = hop.part, clipped(_part_name(hop), width)
     is_one = hop.wait is not None and hop.wait.end - hop.wait.start >= part.extra * 0.8
+    if hop.doing is Doing.RUNNABLE and hop.times[1] - hop.times[0] > part.this.amount:
+        is_one = False  # many short waits, whose `wait` is the whole stretch
     time = format_duration(hop.times[1] - hop.times[0] if is_one and hop.doing is not Doing.OFF_CPU else part.extra)
     if hop.doing is Doing.RUNNING:
         return _running(hop, name, time, width)

@@ -49,7 +49,7 @@ class _Like(NamedTuple):
     @property
     def spread(self) -> int:
         """How many times p90 triples the median."""
-        return int(math.log(max(self.p90, _TINY * 3) / max(self.median, 1), 3.01))
+        return int(math.log(max(self.p90, self.median, _TINY * 3) / max(self.median, 1), 3.01))
 
     @property
     def is_regular(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.arrays import Columns
 from ...core.model import Kind
 from ...core.progress import silenced
+from ..explain.path import strangers
 from ..explain.processes import Process, process_tree
 from ..profiles.stored import stored
 from ..scope.selection import Scope
@@ -16,14 +17,13 @@ from ..symbolized import Symbolized
 from ..tables.kinds import FUNCTIONS, SPANS, Statistics
 from ..tables.table import Row
 from ..timeline.busy import Basis, busy_of
-from ..timeline.landmarks import glimpsed
 from . import startup
 from .beats import beats
 from .finding import Finding
 from .ranking import findings
 from .suspect import Run
 
-_RULES = b"3"
+_RULES = b"4"
 """Changed with the rules, so that findings stored under others are not used."""
 _BUSIEST = 5
 
@@ -72,7 +72,7 @@ class Summary:
         if self.index.header.is_untimed or not len(self.index.rows):
             return []
         run = Run(self.trace.profile, self.scope)
-        busy = busy_of(self.index).between(*self.scope.limits(self.index)) * (run.has_thread & ~glimpsed(self.index))
+        busy = busy_of(self.index).between(*self.scope.limits(self.index)) * (run.has_thread & ~strangers(self.index))
         return [
             (t, int(busy[t]))
             for t in np.argsort(-busy, kind="stable")[:_BUSIEST].tolist()

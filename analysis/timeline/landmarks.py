@@ -17,7 +17,7 @@ _MAX_STRAYS = 60
 _FAR = 3
 _FAR_SHORTER = 10
 _FILLS = 0.85
-_FILTERED_SWITCHES = 0.05
+_FILTERED_SWITCHES = 0.01
 
 
 class Bulk(NamedTuple):
@@ -66,12 +66,18 @@ def minor_groups(groups: Groups) -> Array:
     return is_minor
 
 
-def glimpsed(index: Index) -> Array:
+def is_filtered(index: Index) -> bool:
     """A kernel trace of some threads misses the switches between two others, so these seem busier than they are."""
-    table, found = index.rows, np.zeros(len(index.catalog.threads), bool)
+    table = index.rows
     missed = sum(problem.count for problem in index.header.problems if problem.kind == "missed_switch")
     turns = table.count[(index.track_roles[table.track] == Role.DEVICE) & (table.kind == Kind.ACTIVITY)].sum()
-    if missed > _FILTERED_SWITCHES * turns and (table.kind == Kind.SPAN).any():
+    return bool(missed > _FILTERED_SWITCHES * turns)
+
+
+def glimpsed(index: Index) -> Array:
+    """The threads that a filtered kernel trace left out, as far as spans tell."""
+    table, found = index.rows, np.zeros(len(index.catalog.threads), bool)
+    if is_filtered(index) and (table.kind == Kind.SPAN).any():
         found[index.track_threads[index.track_roles == Role.STATE]] = True
         found[index.track_threads[table.track[table.kind == Kind.SPAN]]] = False
     return found

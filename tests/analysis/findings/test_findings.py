@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from naive import random_events
 from paths import ROOT
-from scripted_runs import MS, exits, fork, named, program, span, strace
+from scripted_runs import MS, Scheduler, exits, fork, named, program, span, strace
 
 from tracedive.analysis.findings import summary
 
@@ -212,3 +212,33 @@ def test_the_command_prints_text_json_and_csv_and_keeps_a_traces_text_harmless(t
     assert json.loads(cli("summary", path, "--json").stdout)["findings"][0]["name"] == "frame"
     assert cli("summary", path, "--range", "2s..").stdout.startswith("Nothing stands out.")
     assert cli(path).stdout.startswith("1  frame took 10")
+
+
+def test_a_stall_that_two_sources_hold_is_told_by_the_programs_own_frame(load):
+    """LTTng has every step under one name, so the short steps around the slow one are far below its median."""
+    [found] = findings(load(ROOT / "tests/traces/together"))
+    assert found["name"] == "frame"
+
+
+@pytest.mark.parametrize("marks", [False, True])
+def test_threads_that_a_recording_of_one_program_only_glimpsed_are_not_the_busiest(tmp_path, cli, marks):
+    """Thread 1 runs for 1 ms in every 10. Others take the CPU from it; one switch in 25 among those is not recorded."""
+    kernel, path, other = Scheduler(), tmp_path / "trace.txt", 2
+    kernel.say(0, 1, "sched_process_exec: filename=/bin/t1 pid=1 old_pid=1", cpu=0)
+    for turn in range(100):
+        if marks:
+            kernel.mark(1, "work", turn * 10 + 0.1, turn * 10 + 0.9)
+        kernel.switch(turn * 10 + 1, 1, other, "R", cpu=0)
+        other = 5 - other if turn % 12 == 0 else other
+        kernel.switch(turn * 10 + 10, other, 1, "R", cpu=0)
+    path.write_bytes(kernel.text())
+    assert [each["tid"] for each in json.loads(cli("summary", path, "--json").stdout)["busiest_threads"]] == [1]
+    assert " on t1.\nt1 waited 720ms for a CPU." in cli("explain", path, "--at", "100ms..900ms").stdout
+
+
+def test_a_thread_is_said_to_run_only_for_as_long_as_its_states_show(tmp_path, cli):
+    kernel, path = Scheduler(), tmp_path / "trace.txt"
+    for turn in range(100):
+        kernel.sleep(1, turn * 10 + 7.502, turn * 10 + 10)
+    path.write_bytes(kernel.text())
+    assert "t1 was running for 600ms" in cli("explain", path, "--at", "100ms..900ms").stdout
