@@ -7,7 +7,7 @@ import numpy as np
 from .model import Array
 
 _SLOT = np.dtype("V16")
-_FIRST_SLOT_BITS = 12
+_FIRST_SLOT_BITS = 14
 _SLOTS_PER_HASH = 4
 
 

@@ -111,6 +111,16 @@ def test_times_of_every_width_are_kept(load, bits):
     assert [event.start_ns for event in trace.events(range=f"{times[9]}ns..{times[20]}ns")] == times[9:21]
 
 
+def test_recent_ids_are_kept_as_the_table_grows():
+    hashes = np.random.default_rng(2).integers(0, 1 << 64, 50_000, np.uint64)
+    recent, ids = RecentIds(), np.arange(1, len(hashes) + 1)
+    for rows in np.array_split(np.arange(len(hashes)), 100):
+        recent.add(hashes[rows], ids[rows])
+    found = recent.find(hashes)
+    assert ((found == 0) | (found == ids)).all()
+    assert (found[:500] == 0).mean() < 0.25  # they have been moved each time, into at least four slots for each
+
+
 def test_recent_ids_settle_down_and_are_never_wrong():
     hashes = np.random.default_rng(1).integers(0, 1 << 64, 3000, np.uint64)
     recent, ids = RecentIds(slot_bits=14), np.arange(1, 3001)
