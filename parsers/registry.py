@@ -22,6 +22,8 @@ class Format(NamedTuple):
     """Nor for a file whose head lacks this."""
     start: bytes = b""
     """Or does not start with this."""
+    is_json: bool = False
+    """Or has no line that opens a JSON value."""
     companions: str = ""
     """If a trace can be several files: the module with its function `companions(names, folder, is_named)`."""
     names_spans_by_address: bool = False
@@ -46,9 +48,11 @@ FORMATS = {
     "pprof": Format("profiles.pprof:PprofReader", has_times=False),
     "perfetto": Format("perfetto.reader:PerfettoReader", start=b"\n", written_by_program=True),
     "gecko": Format("gecko.reader:GeckoReader", written_by_program=True),
-    "chrome": Format("chrome.reader:ChromeReader", written_by_program=True),
-    "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader"),
-    "speedscope": Format("profiles.speedscope:SpeedscopeReader", has_times=False, written_by_program=True),
+    "chrome": Format("chrome.reader:ChromeReader", is_json=True, written_by_program=True),
+    "cpuprofile": Format("profiles.cpuprofile:CpuProfileReader", is_json=True),
+    "speedscope": Format(
+        "profiles.speedscope:SpeedscopeReader", is_json=True, has_times=False, written_by_program=True
+    ),
     "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
     "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
@@ -76,6 +80,12 @@ def reader_named(format: str) -> "type[Reader]":
     return reader
 
 
+def _may_be_json(input: "Input") -> bool:
+    from .json.layout import openings
+
+    return not input.is_folder and any(openings(input.file))
+
+
 def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
     """The reader for `input`: the one named, or else the first that knows the content."""
     from .foreign import refusal
@@ -98,8 +108,10 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
         for name, each in FORMATS.items()
         if each.sign in head and head.startswith(each.start) and not (is_text and each.is_binary)
     ]
-    for reader in map(reader_named, possible):
-        if (reader.reads_folders or not input.is_folder) and reader.detect(input):
+    for name in possible:
+        if FORMATS[name].is_json and not _may_be_json(input):
+            continue
+        if ((reader := reader_named(name)).reads_folders or not input.is_folder) and reader.detect(input):
             return reader
     if input.is_folder:
         raise TraceError(f"{input.name} has no trace in it")
