@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, take
+from ...core.arrays import Columns, concatenate, take, where
+from ...core.columns import only
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, Array, ClockId, Edge, Problem
 from ..common.clock_comment import commented_clock
@@ -242,8 +243,8 @@ class StraceReader(Reader):
 def _emit(calls: Columns, out: Sink) -> None:
     body, effect = calls["body"], calls["effect"]
 
-    def fields(rows: Array, name: str, category: str) -> tuple[Columns, EventFields]:
-        own = calls if len(rows) == len(body) else take(calls, rows)
+    def fields(chosen: Array, name: str, category: str, *others: str) -> tuple[Columns, EventFields]:
+        own = where(only(calls, ("time", "track", name, "detail", "locator", *others)), chosen)
         return own, EventFields(
             track=own["track"],
             name=own[name],
@@ -252,11 +253,12 @@ def _emit(calls: Columns, out: Sink) -> None:
             locator=own["locator"],
         )
 
-    own, shared = fields(np.flatnonzero((body < Body.SIGNAL) & (effect < Effect.START)), "name", "syscall")
+    is_call = (body < int(Body.SIGNAL)) & (effect < int(Effect.START))
+    own, shared = fields(is_call, "name", "syscall", "duration", "unfinished", "end_locator")
     ends = end_locators(own["locator"], own["end_locator"])
     out.spans(own["time"], own["duration"], unfinished=own["unfinished"], end_locator=ends, **shared)
     # Folks' blocks can cross, so each name of a thread pairs apart from the others.
-    own, shared = fields(np.flatnonzero((effect == Effect.START) | (effect == Effect.END)), "value", "mark")
+    own, shared = fields((effect == int(Effect.START)) | (effect == int(Effect.END)), "value", "mark", "effect")
     edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
     out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
     for chosen, name, category in (
@@ -264,7 +266,7 @@ def _emit(calls: Columns, out: Sink) -> None:
         (body == Body.SIGNAL, "name", "signal"),
         (body >= Body.EXIT, "name", "process"),
     ):
-        own, shared = fields(np.flatnonzero(chosen), name, category)
+        own, shared = fields(chosen, name, category)
         out.instants(own["time"], **shared)
 
 
@@ -279,7 +281,7 @@ def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
     tids: dict[int, None] = {}
     children: set[int] = set()
     while parts := list(islice(decoded, _DECODES_IN_BATCH)):
-        lines = concatenate(parts)
+        lines = concatenate(parts) if len(parts) > 1 else parts[0]
         if len(tid := lines["tid"]):
             batches.append(out.stash(lines))
             tids |= dict.fromkeys(tid[np.flatnonzero(np.diff(tid, prepend=-1))].tolist())

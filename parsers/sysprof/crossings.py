@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import count_below, pick, ranges
+from ...core.arrays import count_below, pick, ranges, run_lengths, run_starts
 from ...core.model import Array
 
 MAX_OPEN = 256
@@ -58,7 +58,9 @@ class Relations:
     def find(cls, spans: Spans, first: int) -> "Relations":
         """The spans before `first` are still open from earlier, and have been compared with each other already."""
         found, inner, base = cls(), spans.pick(slice(first, None)), int(spans.name.max(initial=0)) + 1
-        firsts, counts, found.uncompared = _starting_within(spans, inner)
+        ties = run_starts(spans.start)
+        earlier = np.maximum(ties - first, 0).repeat(run_lengths(ties, len(spans.start)))
+        firsts, counts, found.uncompared = _starting_within(spans, inner, earlier)
         for outers, inners in _pairs(firsts, counts):
             names = spans.name.take(outers) * base + inner.name.take(inners)
             overruns = np.flatnonzero(inner.end.take(inners) > spans.end.take(outers))
@@ -149,7 +151,8 @@ def track_numbers(spans: Spans, tracks: dict[int, Place]) -> Array:
     if not len(loose):
         return numbers
     inner = spans.pick(loose)
-    firsts, counts, _ = _starting_within(spans.pick(placed), inner)
+    outer = spans.pick(placed)
+    firsts, counts, _ = _starting_within(outer, inner, count_below(inner.start, outer.start))
     rows = np.flatnonzero(counts)
     rows = rows[np.argsort((spans.end - spans.start)[placed[rows]], kind="stable")]
     placed, outer, shortest = placed[rows], spans.pick(placed[rows]), np.full(len(loose), len(rows))
@@ -161,10 +164,13 @@ def track_numbers(spans: Spans, tracks: dict[int, Place]) -> Array:
     return numbers
 
 
-def _starting_within(outer: Spans, inner: Spans) -> tuple[Array, Array, int]:
-    """For each outer span, the first inner one that starts within it and their count; and how many counts were cut."""
+def _starting_within(outer: Spans, inner: Spans, earlier: Array) -> tuple[Array, Array, int]:
+    """For each outer span, the first inner one that starts within it and their count; and how many counts were cut.
+
+    `earlier` is how many start before it.
+    """
     stops = count_below(inner.start, outer.end)
-    counts = stops - count_below(inner.start, outer.start)
+    counts = stops - earlier
     if counts.sum() <= MAX_OPEN * (len(outer.start) + len(inner.start)):
         return stops - counts, counts, 0
     kept = np.minimum(counts, MAX_OPEN)
