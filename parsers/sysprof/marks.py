@@ -6,10 +6,10 @@ up twice, a window of time at once: to compare them, and to emit them.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from ...core.model import MAX_TIME_NS, Array, Problem, Role, Track
 from ..contract import Sink, StartOver, Stash, Work
 from .crossings import MAX_NAMES, MAX_OPEN, RARE, Place, Relations, Spans, track_numbers
 from .processes import Member, Members, Processes, owner
+
+T = TypeVar("T")
 
 LAG_NS = 2 * 10**9
 """Records are taken to be written within this long of their time. Later ones cost more, but are handled."""
@@ -31,6 +33,8 @@ UNCOMPARED = Problem(
 
 _MARK_BYTES = 128
 _TIMES_STEP = 64
+_FEW_MARKS = 1 << 18
+"""Starting workers for no more than these costs about as much time as it saves."""
 _SCHEDULER = "Scheduler"
 _KERNEL_THREAD = re.compile(r"\[?[\w-]+/(u?\d|R-)")
 
@@ -172,7 +176,7 @@ class Marks:
         windows = self._windows(-MAX_TIME_NS, self.horizon_ns, work)
         windows += self._windows(self.horizon_ns, MAX_TIME_NS + 1, work)
         newest: defaultdict[Group, Relations] = defaultdict(Relations)
-        for (first_ns, _), found in zip(windows, work.map(compare, windows), strict=True):
+        for (first_ns, _), found in zip(windows, self._map(work, compare, windows), strict=True):
             for group, part in found.items():
                 (self._older if first_ns < self.horizon_ns else newest)[group] += part
         relations = {group: self._older[group] + newest[group] for group in self._older | newest}
@@ -205,10 +209,15 @@ class Marks:
                 members |= _emit_group(*group, where(own, ~own["is_old"]), processes, out)
             return members
 
-        for members in work.map(emit, windows):
+        for members in self._map(work, emit, windows):
             if members is None:
                 raise StartOver
             self.members |= members
+
+    def _map(self, work: Work, run: Callable[[Window, Sink], T], windows: list[Window]) -> list[T]:
+        if self._names.total() > _FEW_MARKS:
+            return work.map(run, windows)
+        return [run(window, work.out) for window in windows]
 
     def _windows(self, first_ns: int, stop_ns: int, work: Work) -> list[Window]:
         """They cover the starts of the new marks between two times."""
