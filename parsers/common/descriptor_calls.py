@@ -123,8 +123,9 @@ def changes(action: Array, calls: Columns) -> Columns:
     A descriptor is open from the end of the call that makes it, to the start of the one that closes it.
     """
     done, has_fd, has_pair = calls["result"] >= 0, calls["fd"] >= 0, calls["pair"] >= 0
-    calls, parts = {key: calls[key] for key in _COLUMNS}, []
+    calls = {key: calls[key] for key in _COLUMNS}
     nothing = take(calls, slice(0))
+    parts: list[Columns] = []
 
     def some(wanted: Action, also: Array | bool = True) -> Columns:
         return take(calls, rows) if len(rows := ((action == int(wanted)) & also).nonzero()[0]) else nothing
