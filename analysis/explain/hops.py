@@ -13,7 +13,7 @@ from ..timeline.busy import busy_of
 from ..timeline.navigation import events_at, parent
 from ..timeline.waits import are_waits, is_wait, sounds_idle
 from .links import link_of
-from .links.link import TIMER, Link, Wait
+from .links.link import TIMER, TRACER, Link, Wait
 from .links.scheduler import rival_of
 from .links.spans import ends_with_a_reply
 from .needs import is_needed
@@ -179,6 +179,7 @@ def _waiting(this: Stretch, part: Part) -> Hop:
     link = link_of(index, wait) if (wait.end - wait.start) * 200 >= part.extra or only_waits else None
     if link and link.thread is not None:
         return Hop(this, Doing.WAITING, part, wait, link)
+    link = None if link and link.how == TRACER else link
     if wait.state and not wait.call:  # without calls, only an interrupt tells a timer from a wait for someone
         doing = Doing.CALLING if wait.state.name == "blocked" else Doing.SLEEPING if link else Doing.WAITING
         return Hop(this, doing, part, wait, link)
@@ -245,7 +246,7 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     # What the typical one lacks altogether tells more than where, deep inside it, the time went.
     new = [each for each in holders if typical and not each.typical.events]
     within = next((each.name for each in new[:1] or holders[-1:] if each.name != part.name), "")
-    if part.name in (ITSELF, NO_SPAN) and not this.is_async:
+    if part.name in (ITSELF, NO_SPAN) and not (this.is_async or len(this.rows.states)):
         part = _async_inside(this, extra) or part
     second = next((each for each in named[1:2] if part.extra * 2 < extra and each.extra * 8 >= extra), None)
     functions, sample = hot_stack(profile, this, typical) if len(this.rows.samples) else ([], None)

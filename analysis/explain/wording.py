@@ -92,7 +92,8 @@ def _running(hop: Hop, name: str, time: str, width: int) -> str:
     if functions:
         return f"was running for {time} in {functions}"
     words = command_line(hop.stretch.index, hop.thread)[1:]
-    return f"was running for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
+    verb = "running" if len(hop.stretch.rows.states) else "busy"  # between calls, it may have waited for a CPU
+    return f"was {verb} for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
 
 
 def cause_of(chain: list[Hop], extra_ns: int, has_typical: bool, most: int = CAUSE_LENGTH) -> str:

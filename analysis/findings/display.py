@@ -39,7 +39,8 @@ def background_lines(summary: Summary, columns: int, processes: int | None) -> I
     index = summary.index
     start, end = summary.scope.limits(index)
     threads = [
-        f"{clipped(thread_name(index, t), 30)} {busy / max(end - start, 1):.0%}" for t, busy in summary.busiest_threads
+        f"{clipped(thread_name(index, t), 30)} {_percent(busy / max(end - start, 1))}"
+        for t, busy in summary.busiest_threads
     ]
     is_sampled = any("samples" in row for row in summary.busiest_names)
     key, unit, kind = (
@@ -68,6 +69,10 @@ def background_lines(summary: Summary, columns: int, processes: int | None) -> I
             yield SummaryLine(clipped(printable(text), min(columns, 2000)), thread=process.thread)
         if left_out:
             yield SummaryLine(f"{'':20}and {counted(left_out, 'shorter one')}")
+
+
+def _percent(share: float) -> str:
+    return "<1%" if share < 0.005 else f"{share:.0%}"
 
 
 def _wrapped(text: str, columns: int, lead: str) -> list[str]:

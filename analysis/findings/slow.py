@@ -81,15 +81,15 @@ def slow_instances(run: Run) -> Iterator[Suspect]:
         nearby = _nearby(index, span.id)
         if len(nearby) >= _LEAST_INSTANCES and not like.pattern:
             order = np.argsort(nearby["duration"], kind="stable")
-            typical = int(nearby["id"][order[(len(order) - 1) // 2]])
+            count, typical = len(nearby), int(nearby["id"][order[(len(order) - 1) // 2]])
             if like.instances < _MANY:
                 like = like._replace(p90=int(nearby["duration"][order[len(order) * 3 // 4]]))
         else:
-            typical = lasting(index, Scope(where=f"name={quote(like.name)}"), like.median)
+            count, typical = like.instances, lasting(index, Scope(where=f"name={quote(like.name)}"), like.median)
         usual = place_of(index, typical)
         lost = duration - (usual.end - usual.start)
         if lost >= least and duration >= _TIMES_THE_MEDIAN * (usual.end - usual.start):
-            subject = Subject(span.name, place_of(index, span.id), usual, like.instances, like.pattern)
+            subject = Subject(span.name, place_of(index, span.id), usual, count, like.pattern)
             yield Suspect(
                 "slow",
                 subject,

@@ -17,7 +17,7 @@ from ..explain.path import first_thread, long_waits
 from ..explain.processes import command_line
 from ..explain.stretch import Stretch
 from ..explain.system_calls import kind_of, plain
-from ..timeline.waits import logs_every_call
+from ..timeline.waits import are_waits, logs_every_call
 from .suspect import Loop, Run
 
 USES = ("loading libraries", "file access", "waiting for children", "IPC", "sleeping", "waiting for a CPU", "CPU")
@@ -89,6 +89,8 @@ def _split(stretch: Stretch) -> Counter[int]:
         _, firsts, places = np.unique(spans["detail"] << 32 | spans["name"], return_index=True, return_inverse=True)
         texts = (index.strings(spans[key][firsts]) for key in ("name", "detail"))
         uses = np.array(list(map(_use, *texts)))[places]
+        is_unnamed = np.array([not kind_of(file) for file in index.strings(spans["detail"][firsts])])[places]
+        uses[is_unnamed & (uses == _FILES) & are_waits(spans)] = _IPC  # inherited, and it blocked: a pipe, as a rule
         amounts, goes_on = stretch.inside(spans), np.diff(spans["id"]) == 1
         is_loading = np.flatnonzero((uses[:-1] == _LIBRARIES) & (uses[1:] == _LIBRARIES) & goes_on)
         amounts[is_loading] += (spans["start"][is_loading + 1] - spans["end"][is_loading]).clip(0)

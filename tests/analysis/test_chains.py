@@ -40,6 +40,11 @@ def test_wake_ups_lead_to_the_thread_that_works(load, seed):
     )
 
 
+def test_a_tracer_that_passes_a_wake_up_on_is_not_blamed(load):
+    text = waking_in_turn([1, 2]).replace(b"t2-2", b"strace-2").replace(b"comm=t2 ", b"comm=strace ")
+    assert [hop["tid"] for hop in load(text).explain("frame")["chain"]] == [1]
+
+
 def test_a_very_long_chain_ends(load):
     found = load(waking_in_turn(list(range(1, 80)))).explain("frame")
     assert (len(found["chain"]), len(found["cause"]) <= 240) == (MAX_HOPS, True)

@@ -11,7 +11,7 @@ from ....index.reading.store import Index
 from .. import system_calls as calls
 from ..system_calls import call_of
 from ..threads import threads_of
-from .link import TIMER, Link, Wait, told_link
+from .link import TIMER, TRACER, Link, Wait, told_link
 from .scheduler import last_to_wake_by_exit, woken_by
 from .spans import by_flow, by_library_call, by_span_end
 from .system import by_signal, by_system_call, last_to_exit
@@ -26,7 +26,7 @@ def link_of(index: Index, wait: Wait) -> Link | None:
     by_calls = bool(call and threads_of(index).are_calls(index.events(call.event.id))[0])
     if call and call.name in calls.CHILD_WAITS and (link := last_to_exit(index, call)):
         return link
-    if wait.state and (link := woken_by(index, wait.state)):
+    if wait.state and (link := woken_by(index, wait.state)) and not (by_calls and link.how == TRACER):
         return link if by_calls else last_to_wake_by_exit(index, wait.state, link)
     if call and by_calls:
         return by_signal(index, call) or by_system_call(index, call) or by_flow(index, wait)

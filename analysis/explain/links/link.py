@@ -13,6 +13,7 @@ from ..system_calls import plain
 from ..threads import Event, listed, threads_of
 
 TIMER = "a timer"
+TRACER = "strace, on behalf of another"
 SURE_NS = 100_000_000
 """How long after its release a thread may take to be seen going on, on a loaded machine."""
 INFERRED_NS = 5_000_000

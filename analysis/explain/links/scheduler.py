@@ -15,6 +15,7 @@ from ..system_calls import kind_of, plain
 from ..threads import Event, event_of, listed, threads_of
 from .link import (
     INFERRED_NS,
+    TRACER,
     Link,
     told_link,
 )
@@ -23,6 +24,7 @@ _INTERRUPT = re.compile(
     r"irq_handler|softirq|ipi|x86_irq_vectors_\w+|local_timer|reschedule|call_function(?:_single)?|irq_work|x86_platform_ipi"
 )
 """The names of the kernel's spans that are interrupts."""
+_TRACERS = ("strace", "ltrace")
 _REAPED_IN_A_ROW = 16
 _RUNNABLE_WAITS = 8
 
@@ -39,6 +41,8 @@ def woken_by(index: Index, state: Event) -> Link | None:
     handlers = [span for span in spans if _INTERRUPT.fullmatch(span.name)]
     is_timer = any(span.name.endswith("hrtimer_expire") for span in spans)
     if waker.tid != 0 and (context == BY_THREAD or not (context or handlers or is_timer)):
+        if waker.name in _TRACERS:  # all that happens to a traced thread passes through its tracer
+            return Link(None, wake.start, TRACER)
         if threads_of(index).is_kernel(wake.thread):  # it finishes what a device began
             return Link(None, wake.start, waker.label)
         return Link(wake.thread, wake.start, "a wake-up")

@@ -164,7 +164,7 @@ def test_a_start_up_that_waits_for_a_grandchild(load):
     found = load(start_script(1000)).summary()
     [wait] = found["findings"]
     assert (wait["kind"], wait["duration_ns"], "watch" in wait["cause"]) == ("wait", 1000 * MS, False)
-    assert "for hook, which waited 1.00s in wait4 for keygen, which was running" in wait["cause"]
+    assert "for hook, which waited 1.00s in wait4 for keygen, which was busy" in wait["cause"]
     parts = {part["name"]: (part["own_ns"], part["path_ns"]) for part in found["start_up"]["parts"]}
     assert [sum(column) for column in zip(*parts.values(), strict=True)] == [1400 * MS] * 2
     assert parts["waiting for children"] == (1059 * MS, pytest.approx(0, abs=6 * MS))
