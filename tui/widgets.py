@@ -51,7 +51,11 @@ class ViewPane(Lines):
         self._pointed = pointed
 
     def _report(self, action: MouseAction, event: events.MouseEvent, turn: int = 0) -> None:
-        self._pointed(Mouse(action, event.x, event.y, turn))
+        """A held button brings events from all over the screen. Only its drag and its release count out there."""
+        if action in ("drag", "up") or self.size.contains(event.x, event.y):
+            self._pointed(Mouse(action, event.x, event.y, turn))
+        elif action == "down":  # the release may have been lost
+            self.release_mouse()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self.capture_mouse()

@@ -397,6 +397,12 @@ def test_thread_states_can_be_listed():
     assert screen.event.name in ("running", "runnable", "sleeping", "blocked")
 
 
+def test_a_click_outside_a_view_does_not_reach_it_after_a_lost_release(screen):
+    before = screen.keys("CG").mouse("down", 5, 14).lines[1:-1]
+    assert screen.mouse("down", 79, 0).lines[1:-1] == before
+    assert "[Stats]" in screen.click(screen.lines[0].index("Stats"), 0).lines[0]
+
+
 def test_mouse(screen):
     x = screen.lines[5].index("layout table") + 3
     assert screen.click(x, 5).event.detail == "table"
