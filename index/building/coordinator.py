@@ -199,9 +199,17 @@ class _Build:
         return closing(Growth(self._folder, self._request.format, self._budget, grows, self._request.shifts))
 
     def _keep_up(self, receiver: Receiver, growth: Growth) -> bool:
-        """Work on the bytes while they come. True once all have; False if those read so far no longer hold.
+        """Work on the bytes while they come. True once all have; False if those read so far no longer hold."""
+        generation = self._arrived.generation
+        try:
+            return self._take_turns(receiver, growth, generation)
+        except (TraceError, FileNotFoundError):  # the receiver deletes a replaced file's copy, even while it is read
+            if self._poll(receiver).generation == generation:
+                raise
+            return False
 
-        Each turn does one job on all that has arrived, the first of these that is due:
+    def _take_turns(self, receiver: Receiver, growth: Growth, generation: int) -> bool:
+        """Each turn does one job on all that has arrived, the first of these that is due:
 
             a preview     of the start of a large trace, until there has been a snapshot
             a snapshot    of everything, if somebody is watching and it has changed
@@ -209,7 +217,7 @@ class _Build:
 
         So no backlog forms: the slower a job is, the more the next one covers.
         """
-        generation, pace, is_recognised = self._arrived.generation, _Pace(), False
+        pace, is_recognised = _Pace(), False
         shown: Origin | None = None
         next_snapshot = 0.0
         while True:

@@ -2,6 +2,7 @@
 """A trace that is rewritten with its size and modification time kept, as `cp -p` and `rsync -t` do."""
 
 import os
+import time
 
 import pytest
 from arrivals import numbers, ticks, watching
@@ -9,6 +10,8 @@ from board import board, sshd  # noqa: F401
 
 from tracedive.analysis import Trace, TraceError
 from tracedive.index.building.coordinator import build_index
+from tracedive.index.building.growth import Growth
+from tracedive.index.building.updates import Notice
 from tracedive.index.requests import Request
 
 OLD = ticks(2000)
@@ -88,3 +91,27 @@ def test_it_is_noticed_while_a_board_is_followed(board, path):
         rewrite(path, replace=True)
         assert "replaced" in watcher.until("notice")
         assert numbers(watcher.live_with(2000))[1500] == 7777
+
+
+def test_a_followed_file_may_be_replaced_while_its_copy_is_read(board, path, monkeypatch):
+    class Restarted(Exception):
+        pass
+
+    def replace_and_read(growth, origin):
+        if origin.size == len(OLD):
+            if notices:
+                raise Restarted
+            rewrite(path, replace=True)
+            copy, deadline = growth._folder / os.fsdecode(origin.files[0].path), time.monotonic() + 30
+            while any(copy.parent.glob(f"{copy.name}*")) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        return unread_bytes(growth, origin)
+
+    def tell(update):
+        notices.extend([update.text] if isinstance(update, Notice) else [])
+
+    unread_bytes, notices = Growth.unread_bytes, []
+    monkeypatch.setattr(Growth, "unread_bytes", replace_and_read)
+    with board.running("yocto"), pytest.raises(Restarted):
+        build_index(Request(f"board:{path}", follow=True), lambda _: None, tell)
+    assert "replaced" in notices[0]
