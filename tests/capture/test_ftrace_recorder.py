@@ -59,12 +59,12 @@ def test_it_follows_a_command_and_its_children_on_the_monotonic_clock(place, ftr
 
 @only_here
 def test_a_recording_larger_than_the_buffer_is_whole_or_says_what_it_lost(place, ftrace, cli):
-    """Each burst is 4,200 events. Two do not fit, so the first has to be saved before the next."""
+    """Two bursts fit however late they are read. The third fills the buffer, so the first has to be saved by then."""
     burst = shlex.join([*WRITES, "count=2100"])
-    script = (
-        f"{burst}; until [ -s out ] && [ $(stat -c %s out) -gt 9999 ]; do sleep 0.1; done; {burst}; {burst} count=9000"
-    )
-    flags = "--flags=-e sys_enter_write -e sys_exit_write -b 256"
+    is_saved = '[ "$(grep -c filename=/bin/dd out)" = 2 ]'
+    wait = f"n=0; until {is_saved} || [ $((n += 1)) = 600 ]; do sleep 0.1; done"
+    script = f"{burst}; {burst} count=2400; {wait}; {burst} count=9000"
+    flags = "--flags=-e sys_enter_write -e sys_exit_write -b 512"
     result = cli(
         *place.arguments(
             "ftrace", OURS_ONLY, flags, "--", "taskset", "-c", min(os.sched_getaffinity(0)), "/bin/sh", "-c", script
@@ -74,7 +74,7 @@ def test_a_recording_larger_than_the_buffer_is_whole_or_says_what_it_lost(place,
     lost = int(found[1]) if (found := re.search(r"ftrace lost (\d+) events", result.stderr)) else 0
     assert first_burst.count("sys_write(fd: 1,") >= 2100
     assert problems(cli).get("lost_events", 0) == lost
-    assert lost + Path("out").read_text().count(" sys_write") >= 2 * (2100 + 2100 + 9000)
+    assert lost + Path("out").read_text().count(" sys_write") >= 2 * (2100 + 2400 + 9000)
 
 
 @only_here

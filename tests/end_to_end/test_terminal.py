@@ -177,9 +177,10 @@ def test_one_frame_is_in_flight(program):
         for _ in range(9):
             terminal.send("l")
             assert terminal.read(0.01) == b""
+        terminal.answers, before = True, len(terminal.received)
         terminal.answer()
-        terminal.wait_until(lambda: terminal.unanswered)
-        assert terminal.screen.display[1].index("▼") == start + 10
+        terminal.wait_until(lambda: terminal.screen.display[1].find("▼") == start + 10)
+        assert terminal.received[before:].count(b"\x1b[6n") <= 3  # an answer can overtake keys that are still queued
 
 
 def test_a_terminal_that_never_answers_and_sends_noise(program):
