@@ -1,8 +1,10 @@
-"""What looks like a loss and is none: a modest set-up, and a thread with nothing to do."""
+"""What looks like a loss and is none: the recorder's own work, a modest set-up, and a thread with nothing to do."""
+
+import re
 
 from ..explain.hops import Doing, Hop
 from ..explain.stretch import ITSELF, Stretch
-from ..explain.threads import event_of
+from ..explain.threads import event_of, threads_of
 from ..timeline.busy import busy_of
 from .slow import is_first
 from .suspect import Case, Loop, Run, Suspect
@@ -10,7 +12,16 @@ from .suspect import Case, Loop, Run, Suspect
 _MODEST_SHARE = 0.3
 """Of the run, for a set-up before a steady loop."""
 _IDLE_BEATS = 10
+_RECORDERS = re.compile(
+    r"tracing\.Cr\w+|traced(?:_probes|_perf)?|perfetto|trace-cmd|[sl]trace|perf|lttng-\w+|sysprofd?(?:-cli)?"
+)
 _AT_REST = (Doing.WAITING, Doing.UNRECORDED)
+
+
+def is_the_systems(run: Run, suspect: Suspect) -> bool:
+    """On a thread of the kernel or of a recorder. Those matter only where a program waits for them."""
+    thread = suspect.subject.this.thread
+    return threads_of(run.index).is_kernel(thread) or bool(_RECORDERS.fullmatch(run.index.catalog.threads[thread].name))
 
 
 def is_set_up(run: Run, suspect: Suspect, loops: list[Loop]) -> bool:

@@ -6,12 +6,12 @@ from ...core.progress import checkpoint
 from ...index.reading.store import Index
 from ..explain.hops import Hop
 from ..explain.subjects import explain
-from ..explain.threads import event_of, threads_of
+from ..explain.threads import event_of
 from ..explain.wording import thread_name
 from ..scope.name_patterns import pattern_of
 from .echoes import one_for_each_moment, threads_first, without_echoes
 from .finding import Finding, finding_of
-from .harmless import is_idle, is_set_up
+from .harmless import is_idle, is_set_up, is_the_systems
 from .pools import idle_pools
 from .slow import slow_instances
 from .storms import storms
@@ -26,9 +26,8 @@ _Name = tuple[str, str, int]
 
 
 def findings(run: Run, late: list[Suspect], loops: list[Loop]) -> list[Finding]:
-    threads = threads_of(run.index)
     suspects = [*late, *slow_instances(run), *storms(run), *idle_pools(run), *waits_on_the_path(run, loops)]
-    suspects = [s for s in suspects if not (threads.is_kernel(s.subject.this.thread) or is_set_up(run, s, loops))]
+    suspects = [s for s in suspects if not (is_the_systems(run, s) or is_set_up(run, s, loops))]
     crowded = {name for name, count in Counter(map(_name, suspects)).items() if count >= MOST_REPEATS - 1}
 
     cases, others, explained = list[Case](), list[Suspect](), Counter[_Name]()

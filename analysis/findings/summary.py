@@ -23,7 +23,7 @@ from .finding import Finding
 from .ranking import findings
 from .suspect import Run
 
-_RULES = b"6"
+_RULES = b"7"
 """Changed with the rules, so that findings stored under others are not used."""
 _BUSIEST = 5
 

@@ -73,6 +73,10 @@ def test_an_animation_that_stops_and_starts_again_has_no_late_beat(load):
     assert findings(load(loop(Random(3), late={100: 1500}))) == []
 
 
+def test_a_recorder_that_is_slow_to_write_its_trace_is_no_finding(load):
+    assert findings(load([*loop(Random(3), slow={50: 100}), named(1, "traced_probes")])) == []
+
+
 def test_a_scope_has_only_its_own_findings(load):
     trace = load(loop(Random(4), slow={50: 100}, late={150: 60}))
     assert [found["kind"] for found in findings(trace)] == ["slow", "late"]
