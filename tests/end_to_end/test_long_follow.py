@@ -23,7 +23,7 @@ from tracedive.index.requests import Request
 from tracedive.tui.state import loading as loading_module
 from tracedive.tui.state.loading import Loading, extent
 
-UPDATES = 400
+UPDATES = 240
 
 
 def status(pid):

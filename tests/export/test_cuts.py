@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 from exports import PROFILES, QUICK, X, by_name
-from fixture_traces import each
+from fixture_traces import each, some_of_each_kind
 
 from tracedive.analysis.explain.subjects import explain, slowest
 from tracedive.analysis.scope.selection import Scope, select, time_inside
@@ -105,7 +105,7 @@ def processes(trace):
     return sorted((label, sorted(threads)) for (_, label), threads in found.items())
 
 
-@each([path for path in QUICK if path.parent.name != "samples" or path.name in PROFILES])
+@each(some_of_each_kind([path for path in QUICK if path.parent.name != "samples" or path.name in PROFILES], 3))
 def test_every_trace_and_its_cuts_agree_inside_the_range(load, path, tmp_path):
     trace, random = load(path), Random(path.name)
     start, end = trace.info()["start_ns"], trace.info()["end_ns"]

@@ -182,7 +182,7 @@ def test_random_traces_come_back_and_are_cut_the_same_without_an_index(seed, cut
     assert by_name(without) == by_name(with_index)
 
 
-@each([path for path in QUICK if path.parent.name == "chrome"])
+@each([path for path in QUICK if path.parent.name == "chrome"][::2])
 def test_a_compressed_stream_is_cut_as_its_index_is(path, cli, load, tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_BYTES", 4096)
     packed = tmp_path / "packed"

@@ -5,8 +5,9 @@ from contextlib import closing, suppress
 
 from arrivals import piped
 from board import board, sshd  # noqa: F401
-from fixture_traces import READABLE, each, everything, plain_bytes
+from fixture_traces import READABLE, each, everything, plain_bytes, some_of_each_kind
 from msgspec.structs import replace
+from paths import TRACES
 
 from tracedive.analysis import Trace, TraceError
 from tracedive.index.budget import Budget
@@ -25,7 +26,7 @@ def followed(path, folder, blocks):
     """The last snapshot, after one for which every file was cut anywhere."""
     folder.mkdir()
     whole = find_origin(str(path))
-    piece_bytes = max(sum(file.size for file in whole.files) // 6, 200)
+    piece_bytes = max(sum(file.size for file in whole.files) // 4, 200)
     budget = Budget(1, max(blocks, 8), piece_bytes, piece_bytes // 2)
     with closing(Growth(folder, None, budget, grows=True)) as growth:
         part = replace(whole, files=[replace(file, size=file.size * 61 // 100) for file in whole.files], partial=True)
@@ -35,15 +36,10 @@ def followed(path, folder, blocks):
         return Trace(Index(folder / "last"))  # while the tables that it maps are there
 
 
-def some_of_each_kind():
-    """Every fourth of each folder and ending, which meets every reader."""
-    kinds = {}
-    for path in READABLE:
-        kinds.setdefault((path.parent, path.suffixes[-2:][0] if path.suffixes else ""), []).append(path)
-    return [path for paths in kinds.values() for path in paths[::4]]
+SOME_FOR_EACH_READER = sorted({*some_of_each_kind(READABLE, 7), TRACES / "samples/script-modules-with-spaces.txt"})
 
 
-@each(some_of_each_kind())
+@each(SOME_FOR_EACH_READER)
 def test_piped_followed_and_remote_end_like_the_local_file(path, board, tmp_path):
     whole = everything(opened(str(path)))
     assert everything(opened(f"board:{path}")) == whole

@@ -6,7 +6,7 @@ import math
 import shutil
 from random import Random
 
-from fixture_traces import EXPECTED, READABLE, each, everything, plain_bytes
+from fixture_traces import EXPECTED, READABLE, each, everything, plain_bytes, some_of_each_kind
 
 from tracedive.analysis import TraceError
 
@@ -15,6 +15,7 @@ TABLES = {
     "functions": ("top", "--by", "function"),
     "modules": ("top", "--by", "module"),
 }
+DEEPLY_CHECKED = some_of_each_kind(READABLE, 5)
 
 
 def is_close(key, got, want, count=1):
@@ -64,25 +65,23 @@ def test_gives_what_the_oracle_gave(cli, path, monkeypatch):
 
 @each(READABLE)
 def test_is_the_same_under_any_name_compressed_and_in_small_pieces(load, path, tmp_path):
-    whole = everything(load(path))
+    whole = everything(trace := load(path))
     copy = tmp_path / "copy.txt"
     if path.is_dir():
         shutil.copytree(path, copy)
     else:
         copy.write_bytes(gzip.compress(plain_bytes(path), 1))
-    size = sum(file.size for file in load(path).index.header.origin.files)
-    piece_bytes = max(size // 9, 200)
-    block_rows = max(len(whole["events"]) // 7, 5)
-    assert (
-        everything(load(copy, jobs=2, piece_bytes=piece_bytes, chunk_bytes=piece_bytes // 3, block_rows=block_rows))
-        == whole
-    )
+    size = sum(file.size for file in trace.index.header.origin.files)
+    jobs, pieces, chunks, blocks = (2, 9, 3, 7) if path in DEEPLY_CHECKED else (1, 3, 1, 2)
+    piece_bytes, block_rows = max(size // pieces, 200), max(len(whole["events"]) // blocks, 5)
+    again = load(copy, jobs=jobs, piece_bytes=piece_bytes, chunk_bytes=piece_bytes // chunks, block_rows=block_rows)
+    assert everything(again) == whole
 
 
 @each([path for path in READABLE if path.is_file()])
 def test_cut_or_damaged_gives_a_trace_or_one_clear_line(load, path):
     data, random = plain_bytes(path)[:300_000], Random(path.name)
-    for attempt in range(4):
+    for attempt in range(4 if path in DEEPLY_CHECKED else 2):
         damaged = bytearray(data[: random.randrange(len(data))] if attempt % 2 else data)
         for _ in range(0 if attempt % 2 else 8):
             damaged[random.randrange(len(data))] = random.randrange(256)

@@ -14,6 +14,14 @@ EXPECTED = {
 READABLE = [path for path, expected in EXPECTED.items() if "refused" not in expected]
 
 
+def some_of_each_kind(paths, step):
+    """For the dearest checks: every `step`th of each folder and ending."""
+    kinds = {}
+    for path in paths:
+        kinds.setdefault((path.parent, path.suffixes[-2:][0] if path.suffixes else ""), []).append(path)
+    return [path for alike in kinds.values() for path in alike[::step]]
+
+
 def each(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
 

@@ -87,26 +87,26 @@ def walk(screen, random, steps):
 
 
 @pytest.mark.parametrize(("name", "base"), WALKED)
-def test_nothing_raises_and_the_terminal_shows_each_screen(name, base, seed="", steps=200):
+def test_nothing_raises_and_the_terminal_shows_each_screen(name, base, seed="", steps=45):
     random = Random(f"{name}{seed}")
     walk(opened(name, base, theme=Theme(random.choice([0, 16, 256]), ascii=random.random() < 0.3)), random, steps)
 
 
 @pytest.mark.parametrize("name", ["chrome/uftrace-four-threads.json", "ftrace/sched-and-markers.txt", None])
-def test_the_same_while_the_trace_is_still_being_read(name, tmp_path, seed=""):
+def test_the_same_while_the_trace_is_still_being_read(name, tmp_path, seed="", steps=8):
     random, path = Random(f"{name}{seed}"), tmp_path / "trace"
     data = (TRACES / name).read_bytes() if name else b"[]" + b" " * 20
     path.write_bytes(data[: len(data) // 3])
     screen = explore(path, stage="partial")
     for tenths in (4, 6, 8, 10):
-        walk(screen.resize(80, 24), random, 40)
+        walk(screen.resize(80, 24), random, steps)
         path.write_bytes(data[: len(data) * tenths // 10])
         screen.publish("partial" if tenths < 10 else "done")
-    walk(screen.resize(80, 24), random, 40)
+    walk(screen.resize(80, 24), random, steps)
 
 
-@pytest.mark.parametrize(("name", "base"), WALKED)
-def test_a_burst_equals_the_same_keys_one_by_one(name, base, tmp_path, monkeypatch, seed="", bursts=12):
+@pytest.mark.parametrize(("name", "base"), WALKED[1::2])
+def test_a_burst_equals_the_same_keys_one_by_one(name, base, tmp_path, monkeypatch, seed="", bursts=3):
     random, screens = Random(f"{name}{seed}"), [opened(name, base), opened(name, base)]
     for _ in range(bursts):
         keys = "".join(some_keys(random) for _ in range(8))

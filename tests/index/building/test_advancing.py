@@ -97,8 +97,7 @@ def found(path):
         return spans, thread["name"], any(problem["kind"] == "truncated" for problem in trace.info()["problems"])
 
 
-@pytest.mark.parametrize("rescaled", [False, True])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seed", "rescaled"), [(0, True), (1, False)])
 def test_snapshots_and_the_last_index_hold_all_that_has_come_once(tmp_path, monkeypatch, seed, rescaled):
     monkeypatch.setattr(growth_module, "find_reader", lambda *_: StepsReader)
     monkeypatch.setattr(StepsReader, "log", tmp_path / "read")

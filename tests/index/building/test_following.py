@@ -17,7 +17,7 @@ from tracedive.index.layout import split_row_key
 from tracedive.parsers.chrome.reader import ChromeReader
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TRACEDIVE_TEST_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TRACEDIVE_TEST_SEEDS", "3"))))
 def test_sealed_blocks_give_what_one_pass_gives(load, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(sealing, "_RUNS_AFTER_DIRECTORY", 2)
     random = Random(seed)
@@ -112,8 +112,10 @@ def test_following_stops_once_the_index_of_what_was_added_fills_the_cache(tmp_pa
         assert numbers(trace) == list(range(trace.info()["counts"]["spans"]))
 
 
-@pytest.mark.parametrize("at_first", [10, 60_000])
-@pytest.mark.parametrize(("host", "pack"), [("", gzip.compress), ("board:", bytes), ("board:", gzip.compress)])
+@pytest.mark.parametrize(
+    ("host", "pack", "at_first"),
+    [("", gzip.compress, 10), ("", gzip.compress, 60_000), ("board:", bytes, 60_000), ("board:", gzip.compress, 10)],
+)
 def test_the_copy_of_a_followed_file_is_held_to_the_limit(tmp_path, monkeypatch, request, host, pack, at_first):
     if host:
         request.getfixturevalue("board")

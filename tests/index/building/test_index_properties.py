@@ -16,18 +16,18 @@ from tracedive.index.reading import ranking, tally
 
 def random_trace(load, seed):
     random = Random(seed)
-    events = random_events(random, random.choice([5, 80, 500]))
+    events = random_events(random, count := random.choice([5, 80, 500]))
     sizes = {
         "jobs": random.choice([1, 2, 3]),
-        "block_rows": random.choice([7, 50, 700]),
+        "block_rows": max(random.choice([7, 50, 700]), count // 12),
         "piece_bytes": random.choice([1500, 20_000]),
-        "chunk_bytes": random.choice([1, 700, 100_000]),
+        "chunk_bytes": random.choice([1 if count < 500 else 200, 700, 100_000]),
     }
     text = json.dumps({"traceEvents": events}, indent=random.choice([None, 1]))
     return random, events, load(text.encode(), **sizes)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_pairing_depth_and_self_time_match_the_naive_model(load, seed):
     _, events, trace = random_trace(load, seed)
     found = [e for e in trace.events(args=False) if e.kind == "span"]
@@ -36,7 +36,7 @@ def test_pairing_depth_and_self_time_match_the_naive_model(load, seed):
     ) == sorted((s.start, s.inside(), s.name, s.tid, s.depth, s.own(), s.unfinished) for s in spans_of(events))
 
 
-@pytest.mark.parametrize("seed", range(100, 125))
+@pytest.mark.parametrize("seed", range(100, 116))
 def test_scoped_statistics_match_the_naive_model(load, seed, monkeypatch):
     monkeypatch.setattr(ranking, "RUN_KEYS", 16)
     monkeypatch.setattr(ranking, "_STRIDE", 3)

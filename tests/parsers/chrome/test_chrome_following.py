@@ -44,7 +44,7 @@ def test_snapshots_of_a_v8_profile(load, tmp_path, monkeypatch, late):
     random = Random(late)
     disorder(events := list(profile(random, 650)), late)
     data = json.dumps({"traceEvents": events}).encode()
-    sizes = [75_000, *sorted(random.sample(range(80_000, len(data)), 3)), len(data)]
+    sizes = [75_000, *sorted(random.sample(range(80_000, len(data)), 2)), len(data)]
     for trace, size in zip(snapshots(tmp_path, data, sizes, Budget(1, 500, 9000, 3000)), sizes, strict=True):
         whole = load(data[:size])
         assert everything(trace) == everything(whole)

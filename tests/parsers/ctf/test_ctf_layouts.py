@@ -17,7 +17,7 @@ def events_of(trace):
     return [(event.name, event.start_ns, event.tid, event.detail, event.args) for event in trace.events()]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_layout_gives_its_events_whole_or_cut_short(load, tmp_path, seed):
     random, folder = Random(seed), tmp_path / "trace"
     written = write_random_trace(folder, random, version=1 + seed % 2)

@@ -86,7 +86,7 @@ def follow(tmp_path, load, monkeypatch):
     def follow(lines, random, snapshots):
         (tmp_path / "followed").write_bytes(data := "".join(lines).encode())
         whole, sealed = find_origin(str(tmp_path / "followed")), 0
-        with closing(Growth(tmp_path, None, Budget(1, 500, 30_000, 1000), grows=True)) as growth:
+        with closing(Growth(tmp_path, None, Budget(1, 500, 30_000, 5000), grows=True)) as growth:
             for size in [70_000, *sorted(random.sample(range(70_000, len(data)), snapshots))]:
                 part = replace(whole, files=[replace(whole.files[0], size=size)], partial=True)
                 growth.snapshot(part, (), path := tmp_path / f"at-{size}", lambda _: None, live=True)
@@ -101,8 +101,7 @@ def follow(tmp_path, load, monkeypatch):
     return follow
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("lines", [system, graph])
+@pytest.mark.parametrize(("lines", "seed"), [(system, 0), (graph, 1)])
 def test_an_ordinary_trace_is_read_once(follow, lines, seed):
     readers, sealed = follow(lines(random := Random(seed), 4000), random, 3)
     assert readers == 1

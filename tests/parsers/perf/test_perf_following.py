@@ -13,7 +13,7 @@ from tracedive.parsers.contract import StartOver
 from tracedive.parsers.perf import data as data_module
 from tracedive.parsers.source import zstd
 
-BUDGET = Budget(1, 300, 8000, 500)
+BUDGET = Budget(1, 300, 16_000, 4000)
 FINISHED_ROUND, COMPRESSED = 68, 81
 TEXT = 0xFFFFFFFF81000000
 
@@ -27,6 +27,9 @@ def follow(tmp_path, monkeypatch, load):
     class Counted(StartOver):
         def __init__(self):
             (log / str(len(list(log.iterdir())))).touch()  # it may be raised in a forked copy
+
+        def __reduce__(self):
+            return StartOver, ()
 
     def follow(data, random, count=4):
         step = (len(data) - 70_000) // count

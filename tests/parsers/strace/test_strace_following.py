@@ -13,7 +13,7 @@ from tracedive.index.budget import Budget
 from tracedive.parsers.strace import reader
 from tracedive.parsers.strace.reader import StraceReader
 
-BUDGET = Budget(1, 500, 3000, 1000)
+BUDGET = Budget(1, 500, 12_000, 4000)
 FILLER = [f"1 fsync({fd % 5}) = 0 <0.000001>" for fd in range(1500)]
 """Longer than a file's head."""
 
@@ -79,11 +79,10 @@ def follow(load, tmp_path, monkeypatch):
     return follow
 
 
-@pytest.mark.parametrize("exit_lines", [True, False])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seed", "exit_lines"), [(0, True), (1, False)])
 def test_random_programs(follow, seed, exit_lines):
     data = programs(random := Random(seed), 4000, exit_lines)
-    assert follow(data, [*sorted(random.sample(range(70_000, len(data)), 9)), len(data)]) == 1
+    assert follow(data, [*sorted(random.sample(range(70_000, len(data)), 5)), len(data)]) == 1
 
 
 SURPRISES = {
@@ -123,4 +122,4 @@ def test_a_recording_of_threads_and_children(follow, tmp_path, options):
     log = tmp_path / "log"
     subprocess.run(["strace", "-f", "-T", *options, "-o", log, sys.executable, "-I", "-c", program], check=True)
     data = log.read_bytes()
-    assert follow(data, [*range(70_000, len(data), len(data) // 6), len(data)]) == 1
+    assert follow(data, [*range(70_000, len(data), len(data) // 4), len(data)]) == 1

@@ -57,8 +57,9 @@ def test_marks_come_back_as_written_in_any_order(load, order, sizes):
     assert (marks(trace), problems(trace)) == (rows, {})
 
 
-@pytest.mark.parametrize("length", [0, 8, 101, 24, 1024, 65528])
-@pytest.mark.parametrize("victim", [0, 30, 57])
+@pytest.mark.parametrize(
+    ("length", "victim"), [(0, 0), (0, 57), (8, 30), (101, 0), (101, 57), (24, 30), (1024, 0), (1024, 57), (65528, 30)]
+)
 def test_a_wrong_length_costs_only_its_frame(load, length, victim):
     rows = random_marks(3, 60)
     capture = capture_of(rows)

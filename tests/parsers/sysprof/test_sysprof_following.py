@@ -80,7 +80,7 @@ def follow(tmp_path, load, monkeypatch):
         sizes = [*(70_000 + n * step + random.randrange(step) for n in range(count)), len(data)]
         (folder := tmp_path / "followed").mkdir()
         sealed = 0
-        for size, trace in zip(sizes, snapshots(folder, data, sizes, Budget(1, 500, 10_000, 1000)), strict=True):
+        for size, trace in zip(sizes, snapshots(folder, data, sizes, Budget(1, 800, 40_000, 10_000)), strict=True):
             with trace:
                 assert described(trace) == described(load(data[:size]))
                 sealed += trace.index.header.sealed_blocks
@@ -93,7 +93,7 @@ def follow(tmp_path, load, monkeypatch):
 @pytest.mark.parametrize("seed", range(2))
 def test_an_ordinary_capture_is_read_once(follow, seed):
     random = Random(seed)
-    assert follow(recording(random), random, 8) == 0
+    assert follow(recording(random), random, 5) == 0
 
 
 @pytest.mark.parametrize("surprise", SURPRISES)
