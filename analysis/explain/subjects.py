@@ -132,8 +132,8 @@ def a_range(index: Index, scope: Scope, start: int, end: int, thread: int | None
 
 
 def busy_in_all(index: Index) -> Array:
-    """Each thread's busy time; for a cut, in the trace that it was cut from."""
-    busy = busy_of(index).total.copy()
+    """Each thread's busy time; for a cut, in the trace that it was cut from. Other programs' threads have none."""
+    busy: Array = busy_of(index).total * ~strangers(index)
     for thread, life in surroundings(index).lives.items():
         busy[thread] = life.busy_ns
     return busy

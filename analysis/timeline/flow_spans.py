@@ -100,7 +100,9 @@ def _shared_tracks(index: Index) -> frozenset[int]:
 
 
 def _hashes(events: Events, keys: Sequence[EventColumn]) -> Array:
-    return reduce(lambda mixed, key: scramble(mixed ^ events[key].astype(np.uint64)), keys, np.zeros(1, np.uint64))
+    """Signed, as `isin` of numpy 2.0 overflows on large unsigned numbers."""
+    hashes = reduce(lambda mixed, key: scramble(mixed ^ events[key].astype(np.uint64)), keys, np.zeros(1, np.uint64))
+    return hashes.view(np.int64)
 
 
 def _carriers(points: Events, pairs: Pairs) -> Array:

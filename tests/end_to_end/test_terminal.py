@@ -156,7 +156,7 @@ def test_bytes_sent(program):
             terminal.wait_until(lambda: len(terminal.received) > before and terminal.received.endswith(b"\x1b[6n"))
             return len(terminal.received) - before
 
-        terminal.wait_for("/cell")
+        terminal.wait_for("usual")  # the cursor has gone to the finding
         terminal.send("/Layout\r")
         terminal.wait_for(" of 182")
         assert max(cost(key) for key in "ljk%") <= 1000
