@@ -6,6 +6,7 @@ each counts. CPU time is the one to trust on a busy machine.
 
 import os
 from functools import partial
+from subprocess import CalledProcessError
 
 from bench_chrome import chromium_json, node_json, viztracer_json
 from formats import FORMATS
@@ -57,3 +58,5 @@ def run():
             compare(f"Indexing {name}", other, ["index", make()], ROUNDS, allowed)
         except Missing as missing:
             report(f"Indexing {name}", f"needs {missing}")
+        except CalledProcessError:
+            report(f"Indexing {name}", "one of the two does not read it")
