@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -173,7 +173,12 @@ class Groups:
                     return row
         return None
 
-    def spot_of(self, id: int) -> Spot:
+    @cached_property
+    def spot_of(self) -> Callable[[int], Spot]:
+        """Each redraw asks for those of the cursor and of its flows' ends."""
+        return lru_cache(64)(self._spot_of)
+
+    def _spot_of(self, id: int) -> Spot:
         event = self.index.events(id)
         nth = ordinal_of(self.index, id) - int(search_rows(self.index, event["row"], event["start"])[0])
         group = self.groups[self.of_track[event["track"][0]]]

@@ -114,7 +114,7 @@ class Index:
                 name: _Mapped(path.parent / file, opened) for name, file in self.header.section_files.items()
             }
             self._close = weakref.finalize(self._own, opened.pop_all().close)  # at the latest with the last view
-        self._faults, self._mapped_otherwise = 0, mapped_bytes()
+        self._loads, self._faults, self._mapped_otherwise = 0, 0, mapped_bytes()
         self.allowance = mapped_allowance()
         """How much of it may stay mapped. Processes that work together share one."""
         self.kept: dict[object, Any] = {}
@@ -310,6 +310,9 @@ class Index:
 
     def _load(self, mapped: _Mapped, places: Array) -> Array:
         """A window of the file at a time, since a few thousand places can bring in all of it."""
+        self._loads += 1
+        if len(places) <= 1 and self._loads % _FAULTS_UNCHECKED:  # asking the kernel costs more than one load
+            return np.asarray(mapped.words[places])
         faults = _faults()
         if len(mapped.map) <= self.allowance or len(places) <= _FAULTS_UNCHECKED or np.ptp(places) < 1 << _WINDOW_BITS:
             values: Array = mapped.words[places]

@@ -15,7 +15,7 @@ from ...core.text import crop, printable, shorten, width
 from ...core.units import format_bytes, format_duration, format_number, format_time
 from ...index.reading.args import encoded_args
 from ...index.reading.name_statistics import stored_for
-from ...index.reading.store import Index
+from ...index.reading.store import Index, kept_on_index
 from ...parsers.contract import decode_json
 from .labels import abbreviate
 from .line import SEPARATOR, Line, fit, line_width
@@ -59,6 +59,7 @@ class Details(NamedTuple):
     fields: tuple[tuple[str, str], ...] = ()
 
 
+@kept_on_index(8)
 def _record(index: Index, id: int) -> Event:
     return next(records(index.events(id), with_args=False))[0]
 
