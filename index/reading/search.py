@@ -18,7 +18,8 @@ def bisect(read: Any, low: Array, high: Array, wanted: Any, side: Literal["left"
     """`searchsorted` within many ascending stretches; `read` gives the values at some positions."""
     low, count = low.copy(), high - low
     if len(low) == 1 and count[0] <= _READ_WHOLE:  # one call of numpy costs more than reading so many
-        return low + np.searchsorted(read(np.arange(low[0], high[0])), wanted, side)
+        low += np.searchsorted(read(np.arange(low[0], high[0])), wanted, side)
+        return low
     for _ in range(int(count.max(initial=0)).bit_length()):
         half = count >> 1
         values = read(np.minimum(low + half, high - 1))
