@@ -196,7 +196,7 @@ def _source_texts(sources: list[dict[str, Any]], top: int | None) -> Iterator[st
         shift = f"shifted by {'-' if shift_ns < 0 else '+'}{exact_time(abs(shift_ns))}" if shift_ns else "not shifted"
         error = "error unknown" if error_ns is None else f"within {format_duration(error_ns)}" if error_ns else "exact"
         state = {"first": [], "none": [], "user": [shift]}.get(each["aligned_by"], [f"{shift}, {error}"])
-        yield f"{each['name']} ({each['format']}): {': '.join([*state, how])}"
+        yield ": ".join(filter(None, [f"{each['name']} ({each['format']})", *state, how]))
     if top is not None and len(sources) > top:
         yield f"and {len(sources) - top:,} more (--top all)"
 

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -98,7 +99,10 @@ def open_request(request: Request, quiet: bool = False) -> Index:
         with ProgressBar() as bar:
             index = build_index(request, lambda progress: bar.show(*progress), tell)
     if index.header.notable_problems and not quiet:
-        kinds = ", ".join(f"{problem.count:,} {problem.kind}" for problem in index.header.notable_problems)
+        counts = Counter[str]()
+        for problem in index.header.notable_problems:  # each reader words a kind in its own way
+            counts[problem.kind] += problem.count
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
         name = index.header.origin.name if request.members or request.path == "-" else request.path
         notice(f"{name} has problems: {kinds}; see tracedive info")
     return index

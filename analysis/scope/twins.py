@@ -31,11 +31,13 @@ class Twins:
         self._index, rows = index, index.rows
         ranks = {recorder: rank for rank, recorder in enumerate(sorted(set(recorders)))}
         self._sources = np.array([ranks[recorder] for recorder in recorders], np.int64)
+        self._threads = _threads_across_execs(index, self._sources)
+        """For each track."""
         # For each kind, the tracks of those threads that have such events from several sources.
         self._shared: dict[Kind, Array] = {}
         for kind in _LAG_NS:
             tracks = unique(rows.track[(rows.kind == kind) & (index.track_roles[rows.track] == Role.THREAD)])
-            threads = index.track_threads[tracks]
+            threads = self._threads[tracks]
             counts = np.bincount(unique(threads << 32 | self._sources[tracks]) >> 32)
             if len(shared := tracks[counts[threads] > 1]):
                 self._shared[kind] = np.isin(np.arange(len(index.track_roles)), shared)
@@ -45,7 +47,7 @@ class Twins:
         self.blocks: Array = np.zeros(0, np.int64)
         """Those with an event whose twin counts for it."""
         if self._shared:
-            self.blocks = stored(index, "twins", self._find_blocks, kinds=list(self._shared))["blocks"]
+            self.blocks = stored(index, "twins", self._find_blocks, [self._threads], kinds=list(self._shared))["blocks"]
 
     def of(self, events: Events) -> Array:
         """For each event, the id of a twin that counts for it, or -1."""
@@ -85,7 +87,7 @@ class Twins:
                 continue
             ours = self._table(some, np.where(by_name[chosen], some["name"], some["detail"]))
             lag_ns = _LAG_NS[events.kind] + int(self._errors[source] + self._errors[own].max())
-            tracks = (self._sources == source) & np.isin(index.track_threads, unique(some["thread"]))
+            tracks = (self._sources == source) & np.isin(self._threads, self._threads[unique(some["track"])])
             first, last = int(some["start"].min()) - _MAX_STOP_NS, int(some["end"].max()) + _MAX_STOP_NS
             for other in map(self._on_shared_threads, index.find_blocks([events.kind], first, last, tracks)):
                 if len(other := other.where(lookup(tracks, other["track"]))):
@@ -96,8 +98,24 @@ class Twins:
     def _table(self, events: Events, label: Array) -> Columns:
         """A program's span `read` is no twin of the system call in it, so they differ in `series`."""
         is_call = np.isin(events["category"], self._index.ids_of("syscall"))
-        series = (events["thread"] << 32 | label) << 1 | is_call
+        series = (lookup(self._threads, events["track"]) << 32 | label) << 1 | is_call
         return {"series": series, **{name: events[name] for name in ("id", "start", "end", "unfinished", "track")}}
+
+
+def _threads_across_execs(index: Index, sources: Array) -> Array:
+    """For each track, a number that is the same for all the programs that its thread ran.
+
+    strace has an `execve` under the new program, and ftrace under the old. A source that saw both ties them.
+    """
+    if not index.ids_of("syscall"):
+        return index.track_threads
+    catalog, firsts = index.catalog.threads, dict[tuple[object, ...], int]()
+    numbers = np.arange(len(catalog))
+    for thread, source in zip(index.track_threads.tolist(), sources.tolist(), strict=True):
+        first = firsts.setdefault((source, catalog[thread].pid, catalog[thread].tid), thread)
+        if numbers[first] != numbers[thread]:
+            numbers[numbers == numbers[thread]] = numbers[first]
+    return numbers.take(index.track_threads)
 
 
 def _pairs(ours: Columns, theirs: Columns, lag_ns: int) -> tuple[Array, Array]:

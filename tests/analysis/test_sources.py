@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from one_run import ALL, APP, LTTNG, PERF, STRACE, TRUTH, WALL_NS
 
 from tracedive.analysis import Trace, open_trace
+from tracedive.analysis.display import describe
 from tracedive.analysis.marks.storage import Mark, load_marks, save_mark
 from tracedive.index.budget import Budget
 from tracedive.index.building.coordinator import build_index
@@ -90,6 +91,31 @@ def test_a_call_in_strace_and_ftrace_counts_once(tmp_path, seed):
     assert counts(open_trace(cut).stats()) == expected
     assert trace.check(f"count(read) <= {expected['read']}")[0]["passed"]
     assert sum(counts(trace.stats(by="name,source")).values()) == len(log) + len(kernel) // 2 + len(spans)
+
+
+def test_an_exec_in_strace_and_ftrace_counts_once(tmp_path):
+    """strace has it under the new program, and ftrace under the old."""
+    kernel = [
+        line(100, "sys_execve(filename: 0, argv: 0, envp: 0)", 700, comm="ls"),
+        line(150, "sched_process_exec: filename=/bin/ls pid=700 old_pid=700", 700, comm="ls"),
+        line(200, "sys_execve -> 0x0", 700, comm="ls"),
+        line(300, "sys_close(fd: 3)", 700, comm="ls"),
+        line(310, "sys_close -> 0x0", 700, comm="ls"),
+    ]
+    (ftrace := tmp_path / "ftrace.txt").write_text("".join(kernel))
+    (strace := tmp_path / "strace.log").write_text(
+        '700 5.000085 execve("/bin/ls", ["ls"], 0x1) = 0 <0.000120>\n700 5.000290 close(3) = 0 <0.000022>\n'
+    )
+    trace = open_trace(ftrace, strace, shift={ftrace: 0, strace: 0})
+    assert counts(trace.stats()) == {"execve": 1, "close": 1}
+    assert len(list(trace.events("execve"))) == 2
+
+
+def test_sources_with_no_times_are_only_named(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"main;{name} 3\n")
+    lines = describe(open_trace(tmp_path / "a", tmp_path / "b").info(), 80)
+    assert [text.split(None, 1)[1] for text in lines if text.startswith("source")] == ["a (folded)", "b (folded)"]
 
 
 def test_states_recorded_twice_count_once(tmp_path):

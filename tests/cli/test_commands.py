@@ -242,3 +242,10 @@ def test_a_very_long_number_in_a_filter_is_refused_in_linear_time(program, path)
         [program, "stats", path, "--where", f"depth>{'9' * 100_000}x"], capture_output=True, timeout=30
     )
     assert (result.returncode, b"not a number" in result.stderr) == (2, True)
+
+
+def test_problems_of_one_kind_in_several_sources_are_added_up(cli, tmp_path):
+    (chrome := tmp_path / "a.json").write_text('[{"ph":"X","name":"a","pid":1,"tid":1,"ts":1,"dur":1},{"ph":"X","na')
+    (strace := tmp_path / "b.log").write_text("7 5.000290 close(3) = 0 <0.000022>\n7 5.000390 clo")
+    assert cli("stats", chrome, strace).stderr.count("truncated") == 1
+    assert "2 truncated" in cli("stats", chrome, strace).stderr
