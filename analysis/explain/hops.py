@@ -247,7 +247,7 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     new = [each for each in holders if typical and not each.typical.events]
     within = next((each.name for each in new[:1] or holders[-1:] if each.name != part.name), "")
     if part.name in (ITSELF, NO_SPAN) and not (this.is_async or len(this.rows.states)):
-        part = _async_inside(this, extra) or part
+        part = _inside_on_another_row(this, extra) or part
     second = next((each for each in named[1:2] if part.extra * 2 < extra and each.extra * 8 >= extra), None)
     functions, sample = hot_stack(profile, this, typical) if len(this.rows.samples) else ([], None)
     if functions and is_wait(functions[0]):  # some profilers sample threads that sleep
@@ -264,15 +264,21 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     return guess if guess.link or sounds_idle(name) else hop
 
 
-def _async_inside(this: Stretch, extra: int) -> Part | None:
-    """Scripts mark their own phases with async spans. The shortest that its thread began in it, and that holds most."""
-    rows = this.threads.live_rows(Kind.SPAN, this.start, this.end, Role.ASYNC)
+def _inside_on_another_row(this: Stretch, extra: int) -> Part | None:
+    """The shortest span that its thread began in it, and that holds most, without being nested in it.
+
+    Scripts mark their own phases with async spans. And a span that overlaps another is in a lane without its children.
+    """
+    rows, table = this.threads.live_rows(Kind.SPAN, this.start, this.end, Role.ASYNC), this.index.rows
+    if this.id is not None and (span := this.index.events(this.id))["lane"][0]:
+        own = this.rows.spans
+        rows = np.append(rows, own[(table.track[own] == span["track"][0]) & (table.lane[own] != span["lane"][0])])
     spans = events_at(this.index, rows, (this.start + this.end) // 2)
     is_inside = (spans["start"] >= this.start) & (spans["end"] <= this.end) & (spans["thread"] == this.thread)
     if not len(spans := spans.where(is_inside & (spans["duration"] >= extra * _MOST))):
         return None
-    span = min(listed(spans), key=lambda span: span.end - span.start)
-    return Part(span.name, "", Share(min(span.end - span.start, extra), 1, span.id), Share(0, 1))
+    inner = min(listed(spans), key=lambda each: each.end - each.start)
+    return Part(inner.name, "", Share(min(inner.end - inner.start, extra), 1, inner.id), Share(0, 1))
 
 
 def _is_call(this: Stretch, part: Part) -> bool:

@@ -1,12 +1,14 @@
 """A chain in words."""
 
 import re
+from collections.abc import Iterator
 
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
 from ..surroundings import surroundings
 from .hops import Doing, Hop
 from .processes import command_line
+from .setting import crew_of, job_of
 from .stretch import ITSELF, NO_SPAN
 from .system_calls import Call, calls_of, kind_of
 from .threads import event_of
@@ -97,7 +99,7 @@ def _running(hop: Hop, name: str, time: str, width: int) -> str:
 
 
 def cause_of(chain: list[Hop], extra_ns: int, has_typical: bool, most: int = CAUSE_LENGTH) -> str:
-    """In at most so many characters, with advice if there is room for it."""
+    """In at most so many characters, with advice and its setting if there is room for them."""
     first = chain[0]
     is_by_part = first.doing is Doing.RUNNING and first.part.name != NO_SPAN
     for width, is_terse in ((60, False), (36, False), (48, True), (32, True), (20, True)):
@@ -107,8 +109,20 @@ def cause_of(chain: list[Hop], extra_ns: int, has_typical: bool, most: int = CAU
             text = _sentence(chain, width, is_terse)
         if len(text) <= most:
             break
-    advised = " ".join([text, *advice_on(chain)[:1]])
-    return advised if len(advised) <= most else clipped(text, most)
+    for sentence in [*advice_on(chain)[:1], *(_setting(first) if is_by_part else ())]:
+        text += f" {sentence}" * (len(text) + len(sentence) < most)
+    return clipped(text, most)
+
+
+def _setting(hop: Hop) -> Iterator[str]:
+    if hop.stretch.id is None or hop.stretch.is_async:
+        return
+    if hop.part.name == ITSELF and (crew := crew_of(hop.stretch)):
+        count, span = crew
+        longest = f"{clipped(bare(span.name), 70)} ({format_duration(span.end - span.start)})"
+        yield f"{count:,} threads worked only during it, longest in {longest}."
+    if job := job_of(hop.stretch):
+        yield f"It is part of {clipped(bare(job.name), 70)}."
 
 
 def advice_on(chain: list[Hop]) -> list[str]:

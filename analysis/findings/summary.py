@@ -1,5 +1,6 @@
 """All that is said of a trace unasked: the findings, where the busy time went, its start-up and its processes."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from .finding import Finding
 from .ranking import findings
 from .suspect import Run
 
-_RULES = b"7"
+_RULES = b"8"
 """Changed with the rules, so that findings stored under others are not used."""
 _BUSIEST = 5
 
@@ -37,7 +38,10 @@ class Summary:
     """Each part is worked out when it is first asked for."""
 
     def __init__(self, trace: Symbolized, scope: Scope) -> None:
-        self.trace, self.index, self.scope = trace, trace.index, scope
+        self.trace, self.index, self._is_whole = trace, trace.index, scope == Scope()
+        if not scope.has_range and (cut := self.index.header.cut_range):  # it keeps the spans that reach out of it
+            scope = replace(scope, start_ns=cut[0], end_ns=cut[1])
+        self.scope = scope
 
     @property
     def findings(self) -> list[Finding]:
@@ -63,7 +67,7 @@ class Summary:
 
         names = [_RULES, repr(index.aliases).encode(), profile.functions.symbols.data if profile.has_samples else b""]
         inputs = [np.frombuffer(each, np.uint8) for each in names]
-        kept = stored(index, "findings", find, inputs, kinds=list(Kind)) if self.scope == Scope() else find()
+        kept = stored(index, "findings", find, inputs, kinds=list(Kind)) if self._is_whole else find()
         return msgspec.msgpack.decode(kept["found"].data, type=_Found)
 
     @cached_property

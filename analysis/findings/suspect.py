@@ -10,6 +10,7 @@ from ..explain.subjects import Subject
 from ..profiles.profile import Profile
 from ..scope.selection import Scope, possible_tracks
 from ..timeline.landmarks import bulk
+from ..timeline.waits import made_up_threads
 from .kinds import FindingKind
 
 MS = 1_000_000
@@ -30,6 +31,7 @@ class Run:
         self.has_track: Array = np.isin(
             np.arange(len(self.index.track_threads)), list(tracks or ()), invert=tracks is None
         )
+        self.has_track &= ~made_up_threads(self.index)[self.index.track_threads]
         self.has_thread: Array = np.isin(
             np.arange(len(self.index.catalog.threads)), self.index.track_threads[self.has_track]
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Columns, take
 from ...core.columns import bounds
-from ...core.model import Array, Kind, Role
+from ...core.model import Array, Kind
 from ...index.reading.name_statistics import span_names
 from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, select, time_inside
@@ -39,12 +39,12 @@ def _in_proportion(amounts: Array, parts: Array, wholes: Array) -> Array:
 
 
 def _are_passive(spans: Events) -> Array:
-    """Waits, lifetimes and async spans."""
+    """Waits, lifetimes, async spans and those of made-up threads."""
     from ..timeline.busy import busy_of
     from ..timeline.waits import are_waits
 
-    is_async = spans.index.track_roles[spans["track"]] == Role.ASYNC
-    passive: Array = is_async | are_waits(spans) | np.isin(spans["id"], busy_of(spans.index).wrapper)
+    busy = busy_of(spans.index)
+    passive: Array = busy.is_passive[spans["track"]] | are_waits(spans) | np.isin(spans["id"], busy.wrapper)
     return passive
 
 

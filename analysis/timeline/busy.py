@@ -23,7 +23,7 @@ from ...index.reading.search import page_events, page_ordinals, pages_between, r
 from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
 from .sums import cpu_of, sums_of, waiting_of, working_of
-from .waits import logs_every_call
+from .waits import logs_every_call, made_up_threads
 
 LIFETIME_SHARE = 0.9
 _MAX_WRAPPERS = 64
@@ -76,7 +76,7 @@ class Busy:
         self.basis = np.zeros(len(index.catalog.threads), np.int64)
         """For each thread."""
         np.maximum.at(self.basis, self.row_threads, offered)
-        is_idle = np.array([thread.is_idle for thread in index.catalog.threads], bool)
+        is_idle = np.array([thread.is_idle for thread in index.catalog.threads], bool) | made_up_threads(index)
         self._row_basis = np.where((offered == self.basis[self.row_threads]) & ~is_idle[self.row_threads], offered, 0)
         self._page_work = self._work_of_pages()
         self.waiting_shares = self._by_row(sums.waiting) / np.maximum(rows.busy, 1) * (rows.kind == Kind.SPAN)
@@ -231,7 +231,13 @@ class Busy:
             )
             own[long] -= np.rint(stopped[0] * (own[long] / spans["duration"][long])).astype(np.int64)
         own = np.where(spans["cpu"] < 0, own, spans["self_cpu"])
-        return np.where(self.index.track_roles[tracks] == Role.ASYNC, 0, own)
+        return np.where(self.is_passive[tracks], 0, own)
+
+    @cached_property
+    def is_passive(self) -> Array:
+        """For each track, whether its spans are no work: they are async, or on a made-up thread."""
+        found: Array = (self.index.track_roles == Role.ASYNC) | made_up_threads(self.index)[self.index.track_threads]
+        return found
 
     @cached_property
     def _state_rows(self) -> Array:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ...core.arrays import unique
-from ...core.model import CALLS_NOTE, IDLE_CATEGORY, ON_CPU, Array, FrameKind
+from ...core.model import CALLS_NOTE, IDLE_CATEGORY, ON_CPU, Array, FrameKind, Kind
 from ...index.reading.store import Events, Index, kept_on_index, lookup
 
 BLOCKED_READ_NS = 1_000_000
@@ -99,6 +99,19 @@ def logs_every_call(index: Index) -> bool:
     return all(
         any(map(index.ids_of, calls)) for calls in (_ON_DESCRIPTORS, _FUTEXES if has_threads else _ON_NO_DESCRIPTOR)
     )
+
+
+@kept_on_index(1)
+def made_up_threads(index: Index) -> Array:
+    """A mask of those that only tell the work of others again: clang has one for each `Total NAME`."""
+    threads, rows = index.catalog.threads, index.rows
+    found = np.zeros(len(threads), bool)
+    owners = index.track_threads[rows.track]
+    alone = np.flatnonzero((np.bincount(owners, rows.count)[owners] == 1) & (rows.kind == Kind.SPAN))
+    names = index.strings(index.pages["name"][rows.pages[alone]].astype(np.int64))
+    for thread, name in zip(owners[alone].tolist(), names, strict=True):
+        found[thread] = name.startswith("Total ") and not threads[thread].name
+    return found
 
 
 def are_idle(samples: Events) -> Array:

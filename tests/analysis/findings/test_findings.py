@@ -9,6 +9,9 @@ from paths import ROOT
 from scripted_runs import MS, Scheduler, exits, fork, named, program, span, strace
 
 from tracedive.analysis.findings import summary
+from tracedive.analysis.findings.display import background_lines
+from tracedive.analysis.query import Query
+from tracedive.analysis.scope.selection import Scope
 
 
 def loop(random, count=200, period=20, slow=None, late=None, start=0):
@@ -246,3 +249,48 @@ def test_a_thread_is_said_to_run_only_for_as_long_as_its_states_show(tmp_path, c
         kernel.sleep(1, turn * 10 + 7.502, turn * 10 + 10)
     path.write_bytes(kernel.text())
     assert "t1 was running for 600ms" in cli("explain", path, "--at", "100ms..900ms").stdout
+
+
+def test_the_summary_of_a_cut_is_about_its_range(load, tmp_path):
+    """The cut keeps the whole of `main`, which is ten times as long."""
+    events = [named(1, "ui"), span("main", 0, 1000), *(span("draw", 10 * n, 5) for n in range(100))]
+    load(events).cut(tmp_path / "cut.json", range="400ms..500ms")
+    found = load(tmp_path / "cut.json").summary()
+    assert found["busiest_names"] == [{"name": "draw", "busy_ns": 50 * MS}]
+    lines = background_lines(Query(load(tmp_path / "cut.json"), Scope()).summary(), 80, None)
+    assert next(lines).text == "Busiest threads: ui 50%"
+
+
+def test_the_totals_of_clang_are_no_work(load):
+    events = []
+    for pid in range(100, 900, 100):
+        length = 900 if pid == 500 else 20
+        events += [named(pid, "clang", pid), span("Source", pid, length, pid, pid)]
+        events += [span("Total Source", pid, length + 1, pid + 1, pid)]
+    found = load([*events, span("Total", 0, 1), span("Total", 2000, 1)]).summary()
+    assert [each["name"] for each in found["findings"]] == ["Source"]
+    assert [row["name"] for row in found["busiest_names"]] == ["Source", "Total"]
+    assert {thread["name"] for thread in found["busiest_threads"]} == {"clang"}
+
+
+def steps(name, slow):
+    """Ten of 2 ms, and then a slow one."""
+    return [named(1, "main"), *(span(name, 10 * n, 2) for n in range(10)), span(name, 200, slow), span("end", 800, 1)]
+
+
+def test_a_slow_span_with_no_parts_names_the_job_that_it_is_in(load):
+    [found] = findings(load([*steps("execute", 500), span("Linking app", 190, 520)]))
+    assert found["cause"] == "execute itself: 498ms of the extra 498ms. It is part of Linking app."
+
+
+def test_a_slow_span_with_no_parts_tells_of_the_threads_that_worked_only_during_it(load):
+    workers = [span("Compiling a", 210, 300, tid=2), span("Compiling b", 220, 400, tid=3)]
+    bystander = [span("Indexing", 205, 490, tid=4), span("Flushing", 790, 1, tid=4)]
+    [found] = findings(load([*steps("evaluate", 500), *workers, *bystander]))
+    assert found["cause"].endswith(" 2 threads worked only during it, longest in Compiling b (400ms).")
+    assert findings(load([*steps("evaluate", 500), *bystander]))[0]["cause"].endswith("of the extra 498ms.")
+
+
+def test_a_span_that_an_overlap_parts_from_its_child_is_still_explained_by_it(load):
+    [found] = findings(load([*steps("execute", 500), span("merged", 199, 2), span("subprocess", 202, 490)]))
+    assert found["cause"].startswith("subprocess: 490ms of the extra 498ms")
