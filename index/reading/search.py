@@ -11,21 +11,24 @@ from ...core.model import Array
 from ..layout import PILE
 from .store import Index, kept_on_index
 
-_READ_WHOLE = 2048
+_READ_AT_ONCE = 2048
 
 
 def bisect(read: Any, low: Array, high: Array, wanted: Any, side: Literal["left", "right"] = "left") -> Array:
     """`searchsorted` within many ascending stretches; `read` gives the values at some positions."""
-    low, count = low.copy(), high - low
-    if len(low) == 1 and count[0] <= _READ_WHOLE:  # one call of numpy costs more than reading so many
-        low += np.searchsorted(read(np.arange(low[0], high[0])), wanted, side)
-        return low
-    for _ in range(int(count.max(initial=0)).bit_length()):
-        half = count >> 1
-        values = read(np.minimum(low + half, high - 1))
-        beyond = (values < wanted if side == "left" else values <= wanted) & (count > 0)
-        low += np.where(beyond, half + 1, 0)
-        count = np.where(beyond, count - half - 1, half)
+    if len(low) == 1 and high[0] - low[0] <= _READ_AT_ONCE:
+        found: Array = low + read(np.arange(low[0], high[0])).searchsorted(wanted, side)
+        return found
+    # Each round cuts every stretch into parts, and keeps the one that holds the answer. The fewer the stretches, the
+    # more parts: one call of numpy costs more than reading some hundred values.
+    parts = 1 << max((_READ_AT_ONCE // max(len(low), 1)).bit_length() - 1, 1)
+    low, last, size = low.copy(), high - 1, 1 << int((high - low).max(initial=0)).bit_length()
+    while size > 1:
+        step = max(size // parts, 1)
+        ends = low + np.arange(step - 1, size - 1, step)[:, None]
+        values = read(np.minimum(ends, last).ravel()).reshape(ends.shape)
+        low += ((values < wanted if side == "left" else values <= wanted) & (ends <= last)).sum(axis=0) * step
+        size = step
     return low
 
 

@@ -80,7 +80,7 @@ class Rows:
 
     def find(self, keys: Any) -> Array:
         """The row with each `row_key`, or -1."""
-        places = np.searchsorted(self.key, keys).clip(max=len(self.key) - 1)
+        places = np.minimum(self.key.searchsorted(keys), len(self.key) - 1)
         return np.where(self.key[places] == keys, places, -1)
 
 
@@ -253,6 +253,8 @@ class Index:
 
     def events(self, ids: Any) -> "Events":
         """The events with these ids, in this order."""
+        if isinstance(ids, int):
+            return _one_event(self, ids)
         return ScatteredEvents(self, np.atleast_1d(np.asarray(ids, np.int64)))
 
     def find_blocks(
@@ -276,7 +278,7 @@ class Index:
 
     def read_column(self, block: int, name: str, positions: Array | None = None) -> Array:
         """One block's column, or its values at ascending positions. Read, not mapped: it stays nowhere."""
-        offset, width, base = self._places[name][:, block].tolist()
+        offset, width, base, mask = self._places[name][:, block].tolist()
         count = int(self.blocks["count"][block]) if positions is None else len(positions)
         if not width or not count:
             return constant(base, count)
@@ -287,15 +289,15 @@ class Index:
         stored: Array = np.ndarray(stop - first, f"<u{loaded}", data, strides=(width,))
         values = widen(stored if positions is None else stored[positions - first], base * (loaded == width))
         if loaded > width:
-            values &= _MASKS[width]
+            values &= mask
             values += base
         return values
 
     def gather(self, name: str, ids: Array) -> Array:
         """A column's values for events anywhere: eight bytes are loaded at each, and cut to its block's width."""
         blocks = ids >> 32
-        offsets, widths, bases = self._places[name]
-        if not widths.any():
+        offsets, widths, bases, masks = self._places[name]
+        if name in self._constant_columns:
             return np.asarray(bases.take(blocks))
         places = offsets.take(blocks) + (ids & 0xFFFFFFFF) * widths.take(blocks)
         if self.header.sealed_blocks:
@@ -304,7 +306,7 @@ class Index:
             values[is_sealed] = self._load(self._sealed, places[is_sealed])
         else:
             values = self._load(self._own, places)
-        values &= _MASKS.take(widths).take(blocks)
+        values &= masks.take(blocks)
         values += bases.take(blocks)
         return values
 
@@ -351,8 +353,14 @@ class Index:
 
     @cached_property
     def _places(self) -> dict[str, Array]:
+        """For each column and block: its offset, the width and base of its values, and the mask for that width."""
         places = self._block_records[:, len(BLOCK_FIELDS) :].T.reshape(len(COLUMNS), 3, len(self._block_records))
-        return dict(zip(COLUMNS, np.ascontiguousarray(places), strict=True))
+        return {name: np.array([*own, _MASKS[own[1]]]) for name, own in zip(COLUMNS, places, strict=True)}
+
+    @cached_property
+    def _constant_columns(self) -> set[str]:
+        """Those that have one value in each block."""
+        return {name for name, (_, widths, *_) in self._places.items() if not widths.any()}
 
 
 class Events(ABC):
@@ -474,6 +482,12 @@ def kept_on_index(size: int) -> Callable[[Callable[Concatenate[Index, P], T]], C
         return cached
 
     return decorate
+
+
+@kept_on_index(64)
+def _one_event(index: Index, id: int) -> Events:
+    """Each redraw asks about the same few many times. Their columns are read once."""
+    return ScatteredEvents(index, np.array([id], np.int64))
 
 
 def _read_header(descriptor: int) -> Header:
