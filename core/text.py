@@ -9,6 +9,8 @@ import unicodedata
 
 _ASCII_TERMINALS = re.compile(r"vt\d+.*|dumb|ansi")
 _LOOK_ALIKES = str.maketrans({"µ": "u", "…": "~", "·": "-", "–": "-", "×": "x", "→": ">", "←": "<", "⇒": ">", "Δ": "d"})
+_UNUSUAL = re.compile(r"[^\0-\x7fµ·×¶–…•→←─-◆]")
+"""All but ASCII, our own signs, and lines and blocks. Those take one cell each, and need no table of widths."""
 
 
 def printable(text: str) -> str:
@@ -55,9 +57,14 @@ def wants_ascii() -> bool:
     return coerced or not is_utf8 or bool(_ASCII_TERMINALS.fullmatch(os.environ.get("TERM", "")))
 
 
+def is_narrow(text: str) -> bool:
+    """Whether each character takes one cell."""
+    return text.isascii() or not _UNUSUAL.search(text) or all(width(each) == 1 for each in set(text))
+
+
 def width(text: str) -> int:
     """In terminal cells."""
-    if text.replace("µ", "u").isascii():  # most tables then need no import
+    if text.isascii() or not _UNUSUAL.search(text):
         return len(text)
     from rich.cells import cell_len
 
@@ -66,7 +73,7 @@ def width(text: str) -> int:
 
 def crop(text: str, cells: int) -> str:
     """The start of `text`, in exactly this many cells."""
-    if text.isascii():
+    if text.isascii() or not _UNUSUAL.search(text):
         return text[: max(cells, 0)].ljust(cells)
     from rich.cells import set_cell_size
 

@@ -6,14 +6,24 @@ from functools import lru_cache
 from rich.segment import Segment
 from rich.style import Style as RichStyle
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
 from ..core.text import to_ascii
-from .draw.line import Line
+from .draw.line import Line, fit
 from .draw.styles import PLAIN, Style
 from .views.view import Mouse, MouseAction
+
+
+class _LineStrip(Strip):
+    """It remembers its line, so that this need not be read back from it."""
+
+    __slots__ = ("line",)
+
+    def __init__(self, line: Line, cells: int, ascii: bool) -> None:
+        self.line = [(to_ascii(text) if ascii else text, style) for text, style in fit(line, cells) if text]
+        super().__init__([Segment(text, _rich_style(style)) for text, style in self.line], cells)
 
 
 class Lines(Widget):
@@ -21,6 +31,7 @@ class Lines(Widget):
         super().__init__(id=id)
         self._ascii = ascii
         self._lines: list[Line] = []
+        self._strips: dict[int, tuple[Line, Strip]] = {}
 
     def show(self, lines: list[Line]) -> None:
         if lines != self._lines:
@@ -32,8 +43,14 @@ class Lines(Widget):
         return len(self._lines)
 
     def render_line(self, y: int) -> Strip:
-        line = self._lines[y] if y < len(self._lines) else []
-        return Strip([Segment(to_ascii(text) if self._ascii else text, _rich_style(style)) for text, style in line])
+        line, cells = self._lines[y] if y < len(self._lines) else [], self.outer_size.width
+        if (kept := self._strips.get(y)) is None or kept[0] != line or kept[1].cell_length != cells:
+            kept = self._strips[y] = line, _LineStrip(line, cells, self._ascii)
+        return kept[1]
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """There is no border, padding or background to add. Looking for them takes longer than drawing a line."""
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
 
 
 class TopBar(Lines):
@@ -77,6 +94,8 @@ class ViewPane(Lines):
 
 def line_of(strip: Strip) -> Line:
     """Back from Textual's terms to the encoder's."""
+    if isinstance(strip, _LineStrip):
+        return strip.line
     return [(text, _own_style(style)) for text, style, _ in strip if text]
 
 

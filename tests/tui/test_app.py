@@ -6,6 +6,7 @@ import re
 
 from paths import ROOT, TRACES
 from screen import explore
+from textual._compositor import Compositor
 from textual.app import App
 from textual.drivers.linux_driver import LinuxDriver
 from textual.screen import Screen
@@ -25,6 +26,7 @@ def test_each_private_name_of_textual_that_is_used_still_exists():
     used |= {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
     private = {name for name in used if name.startswith("_")} | {"run_input_thread"}
     theirs = "".join(inspect.getsource(base) for each in (App, Screen, LinuxDriver) for base in each.__mro__[:2])
+    theirs += inspect.getsource(Compositor)
     assert len(private) > 8
     assert [name for name in private if not re.search(rf"def {name}\(|self\.{name}\b.* = ", theirs)] == []
 

@@ -31,9 +31,13 @@ def bar(
 
 def graph(heights: Array | Sequence[float], theme: Theme) -> str:
     """Heights from 0 to 1, to the nearest eighth but never less than one; NaN is blank."""
-    glyphs, heights = np.array([" ", *theme.glyphs.levels]), np.asarray(heights, np.float64)
-    eighths = np.where(np.isnan(heights), 0, np.rint(heights * 8).clip(1, 8))
-    return "".join(glyphs[eighths.astype(np.int64)].tolist())
+    eighths = np.minimum(np.maximum(np.rint(np.multiply(heights, 8.0)), 1), 8)
+    return spelled(np.fmax(eighths, 0), " " + theme.glyphs.levels)
+
+
+def spelled(places: Array, glyphs: str) -> str:
+    """The glyph at each of these places."""
+    return np.frombuffer(glyphs.encode("utf-32-le"), "<u4").take(places.astype(np.intp)).tobytes().decode("utf-32-le")
 
 
 def columns(counts: Array, rows: int, theme: Theme) -> list[str]:

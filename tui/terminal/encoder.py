@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from ...core.text import width
+from ...core.text import is_narrow, width
 from ..draw.line import Line, line_width
 from ..draw.styles import PLAIN, Style
 
@@ -94,17 +94,8 @@ class Encoder:
         for text, style in line:
             out += [_transition(self._style, style), text]
             self._style, x = style, x + width(text)
-            if not _is_narrow(text) and x < self._columns:
+            if not is_narrow(text) and x < self._columns:
                 out.append(f"\x1b[{y + 1};{x + 1}H")
-
-
-def _is_narrow(text: str) -> bool:
-    return text.isascii() or all(map(_is_one_cell, set(text)))
-
-
-@lru_cache(maxsize=4096)
-def _is_one_cell(character: str) -> bool:
-    return width(character) == 1
 
 
 def _cells(line: Line) -> _Row | None:
@@ -113,7 +104,7 @@ def _cells(line: Line) -> _Row | None:
     styles: list[Style] = []
     for part, style in line:
         styles += [style] * len(part)
-    return (text, styles) if _is_narrow(text) else None
+    return (text, styles) if is_narrow(text) else None
 
 
 def _is_bare(style: Style) -> bool:

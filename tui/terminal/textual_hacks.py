@@ -22,7 +22,10 @@ class DiffingApp(App[str], inherit_bindings=False):
         """The compositor has a new screen."""
 
     def strips(self) -> list[Strip]:
-        return self.screen._compositor.render_strips()
+        """One for each line of the screen. Where a single widget fills that, it is the widget's own."""
+        compositor = self.screen._compositor
+        lines = ([*line.values()] for line in compositor._render_chops(compositor.size.region, lambda _: True))
+        return [parts[0] if len(parts) == 1 else Strip.join(parts) for parts in lines]
 
     def send(self, codes: str) -> None:
         if self._driver:
