@@ -1,4 +1,4 @@
-"""A SQLite database, for questions that no command asks. docs/export.md describes the tables."""
+"""A SQLite database, for questions that no command asks. docs/reference/export.md describes the tables."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Print docs/keys.md from the explorer's own tables: `uv run scripts/key_page.py > docs/keys.md`."""
+"""Print the page of keys from the explorer's tables: `uv run scripts/key_page.py > docs/reference/keys.md`."""
 
 from tracedive.tui.input.commands import command_help
 from tracedive.tui.input.keys import EVERYWHERE, TABLES, TIMELINE, TREES, key_rows
@@ -13,10 +13,8 @@ NOTES = """
 On the `:`, `/` and `&` lines Tab completes, Up and Down recall earlier lines, and Ctrl-W, Ctrl-U and Ctrl-K delete. A
 command can be shortened while it stays unique. `tracedive TRACE -c COMMAND` runs one at the start.
 
-## Writing
-
-`:w` and `:save` wait until the whole trace has been read, and go on whatever you press meanwhile; only Ctrl-C cancels
-them. Quitting waits for them. From a source that is still growing they write what has come, and say how much that is.
+`:w` and `:save` wait until the whole trace has been read, and only Ctrl-C cancels them. From a growing source they
+write what has come.
 
 ## Terminals
 
@@ -26,14 +24,7 @@ selection. `NO_COLOR` is obeyed. `--ascii` sends only 7-bit characters, and is a
 
 `y` and `Y` copy with OSC 52, which works over ssh. tmux needs `set -g set-clipboard on`, and some terminals ignore it,
 so the text is shown as well. `y` copies one line of JSON; in Explain it copies lines of text, as `gy` and `:report` do.
-None copies any other control character: `Y` writes those as `$'\\033'`, which bash, zsh and BusyBox's ash read.
-
-## Marks
-
-Marks and [notes](notes.md) are kept in `$XDG_DATA_HOME/tracedive/marks` (`~/.local/share/tracedive/marks` by default),
-apart from the cache: they survive `cache clear`, and go with a trace's content. They follow it when it is moved, copied
-or grows, and a new recording at the same path starts with none. Each file is JSON with a `version`, now 2; every later
-release opens it, and no release overwrites a file of a newer version."""
+None copies any other control character: `Y` writes those as `$'\\033'`, which bash, zsh and BusyBox's ash read."""
 
 
 def table(title, first, rows):

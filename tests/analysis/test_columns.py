@@ -101,6 +101,6 @@ def test_a_data_frame_takes_them_as_they_are(load, library, tid, tids):
 def test_the_notebook_page_runs(monkeypatch):
     pytest.importorskip("pandas"), pytest.importorskip("polars")
     monkeypatch.chdir(ROOT)
-    text = (ROOT / "docs/notebooks.md").read_text().replace("```", "")
+    text = (ROOT / "docs/reference/notebooks.md").read_text().replace("```", "")
     results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "notebooks.md", None, 0))
     assert (results.failed, results.attempted > 5) == (0, True)

@@ -12,7 +12,7 @@ from paths import ROOT
 
 from tracedive.cli.main import COMMANDS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def sessions(page):
@@ -54,17 +54,34 @@ def test_a_page_must_show_all_of_the_output_in_its_order():
 
 
 def test_the_api_page_runs(checkout):
-    text = (ROOT / "docs/api.md").read_text().replace("```", "")
+    text = (ROOT / "docs/reference/api.md").read_text().replace("```", "")
     results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "api.md", None, 0))
     assert (results.failed, results.attempted > 5) == (0, True)
 
 
 def test_the_key_page_is_made_from_the_key_table():
-    assert (ROOT / "docs/keys.md").read_text() == runpy.run_path(ROOT / "scripts/key_page.py")["page"]()
+    assert (ROOT / "docs/reference/keys.md").read_text() == runpy.run_path(ROOT / "scripts/key_page.py")["page"]()
 
 
-def test_every_command_and_page_is_listed_and_every_link_leads_somewhere():
-    assert [name for name in COMMANDS if f"`{name}" not in (ROOT / "docs/commands.md").read_text()] == []
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+def links(page):
+    """Each as a file and an anchor."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_command_and_page_is_listed():
+    assert [name for name in COMMANDS if f"`{name}`" not in (ROOT / "docs/reference/commands.md").read_text()] == []
+    contents = ROOT / "docs/README.md"
+    assert set(PAGES[1:]) - {path for path, _ in links(contents)} == {contents}
+
+
+def test_every_link_leads_somewhere_and_every_picture_is_shown():
+    found = [link for page in (*PAGES, ROOT / "CHANGELOG.md", ROOT / "ARCHITECTURE.md") for link in links(page)]
+    assert [path for path, _ in found if not path.exists()] == []
+    assert [(path, anchor) for path, anchor in found if anchor and anchor not in anchors(path)] == []
+    assert set(ROOT.glob("screenshots/*.svg")) <= {path for path, _ in found}
