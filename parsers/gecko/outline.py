@@ -114,6 +114,10 @@ class Entry:
         return as_text(self.profile.sheet.value(self.samples.members.get("weightType")), "samples")
 
     @property
+    def has_events(self) -> bool:
+        return self.has_sample_objects or not (self.samples.is_empty and self.markers.is_empty)
+
+    @property
     def has_sample_objects(self) -> bool:
         return "samples" in self.members and self.profile.sheet.first_byte(self.members["samples"].start) == "["
 

@@ -99,6 +99,11 @@ def read_profile(source: Source, start: int, work: Work) -> bytes:
     members, _, closer = sheet.walk(start + 1)
     profiles, entries = find_threads(sheet, members)
     if not closer:
+        if source.whole_size > source.size and not any(entry.has_events for entry in entries):
+            from .glimpse import glimpse
+
+            if glimpse(profiles[0], source.whole(), work):
+                return b""
         if not entries:
             raise TraceError(
                 f"{source.name} is a Gecko profile that is cut short or damaged before any thread is whole"

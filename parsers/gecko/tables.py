@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from ...core.model import MAX_TIME_NS, Array, Problem
-from ..json.layout import Extent
+from ..json.layout import Extent, Members
 from ..json.values import Document, as_object, natural, numbers
 
 BAD_ROW = Problem("bad_event", "A sample, marker or counter point with no usable time or value was skipped.")
@@ -39,10 +39,10 @@ class Rows(NamedTuple):
 
 
 class Table:
-    def __init__(self, document: Document, extent: Extent | None) -> None:
+    def __init__(self, document: Document, extent: Extent | None, members: Members | None = None) -> None:
         self.document = document
         self.start, self.size = (extent.start, extent.size) if extent else (0, 0)
-        self.members = members = document.members(extent)
+        self.members = members = members or document.members(extent)
         self.schema = {
             name: natural(place)
             for name, place in as_object(document.value(members.get("schema"))).items()
