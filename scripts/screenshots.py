@@ -33,14 +33,13 @@ TOUR = [
     ("C", "C", "shows its call tree", 3, "calls"),
 ]
 OTHERS = {
-    "timeline": (DEMO, "S/FireAn<enter><enter><enter>o", {"size": (110, 28)}),
+    "timeline": (DEMO, "S/FireAn<enter><enter><enter><escape>o", {"size": (110, 28)}),
     "chain": ("tests/puzzles/lift/lift.ftrace.gz", "<enter>X", {}),
     "periods": (WEBKIT, ":period DidRenderFrame 40ms<enter>", {}),
-    "difference": (WEBKIT, "", {"base": "tests/traces/sysprof/glib-main-loop-real.syscap"}),
     "kernel": ("tests/traces/ftrace/sched-and-markers.txt", "S<enter><enter>-", {}),
 }
 
-WIDTH, HEIGHT, BASELINE, MARGIN, CAPTION = 9, 18, 14, 10, 40
+WIDTH, HEIGHT, BASELINE, MARGIN, CAPTION = 9, 18, 13, 10, 40
 INK, PAPER = ColorTriplet(220, 220, 220), ColorTriplet(24, 24, 27)
 FONT = "15px 'DejaVu Sans Mono',Menlo,Consolas,monospace"
 BLOCKS = {block: (1, eighths / 8) for eighths, block in enumerate("▁▂▃▄▅▆▇█", 1)}
