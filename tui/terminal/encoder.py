@@ -1,14 +1,19 @@
 """Screens to terminal codes: only the cells that changed, and only the parts of a style that changed."""
 
+import re
+import struct
 from collections import defaultdict
 from functools import lru_cache
 
+import numpy as np
+
+from ...core.model import Array
 from ...core.text import is_narrow, width
-from ..draw.line import Line, line_width
+from ..draw.line import Line, line_width, plain_text
 from ..draw.styles import PLAIN, Style
 
-_Row = tuple[str, list[Style]]
-_WORTH_SKIPPING = 6  # unchanged cells; fewer cost less to write again than to move over
+_STRETCH = re.compile(rb"\x01+(?:\0{1,5}\x01+)*")
+"""In a mask, changed cells. So few others between them cost less to write again than to move over."""
 _WORTH_SCROLLING = 3  # lines
 _FLAGS = (("bold", "1"), ("dim", "2"), ("underline", "4"), ("reverse", "7"))
 
@@ -34,9 +39,8 @@ class Encoder:
             self._scroll(out, screen)
         for y, (old, new) in enumerate(zip(self._shown, screen, strict=True)):
             if old != new:
-                before, after = _cells(old), _cells(new)
-                if before and after:
-                    self._patch(out, y, before, after)
+                if is_narrow(plain_text(old)) and is_narrow(plain_text(new)):
+                    self._patch(out, y, new, (_cells(old) != _cells(new)).tobytes())
                 else:
                     self._rewrite(out, y, new)
         self._shown = screen
@@ -59,32 +63,26 @@ class Encoder:
         region = blank + old[top : stop - down] if down > 0 else old[top - down : stop] + blank
         self._shown, self._style = old[:top] + region + old[stop:], PLAIN
 
-    def _patch(self, out: list[str], y: int, before: _Row, after: _Row) -> None:
-        text, styles = after
-        changed = [
-            x
-            for x, (was, now, old, new) in enumerate(zip(before[0], text, before[1], styles, strict=True))
-            if was != now or (old is not new and old != new)
-        ]
-        blank_from = len(text)
-        while blank_from and text[blank_from - 1] == " " and styles[blank_from - 1] == PLAIN:
-            blank_from -= 1
-        at, current = -1, self._style
-        for x in changed:
-            if at < 0:
-                out.append(f"\x1b[{y + 1};{x + 1}H")
-            elif x - at >= _WORTH_SKIPPING or (x > at and any(style != current for style in styles[at:x])):
-                out.append(f"\x1b[{x - at}C")
-            elif x > at:
-                out.append(text[at:x])
-            if (style := styles[x]) is not current and not (text[x] == " " and _is_bare(style) and _is_bare(current)):
-                out.append(_transition(current, style))
-                current = style
-            if x >= blank_from and changed[-1] - x > 3:
-                out.append("\x1b[K")
-                break
-            out.append(text[x])
-            at = x + 1
+    def _patch(self, out: list[str], y: int, line: Line, changed: bytes) -> None:
+        """`changed` is a mask of the line's cells."""
+        last, blank_from = changed.rfind(True), _inked_cells(line)
+        at, stop, current = -1, 0, self._style
+        for text, style in line:
+            start, stop = stop, stop + len(text)
+            for stretch in _STRETCH.finditer(changed, start, stop):
+                x, end = stretch.span()
+                if x != at:
+                    out.append(f"\x1b[{y + 1};{x + 1}H" if at < 0 else f"\x1b[{x - at}C")
+                erases = end > blank_from and last - max(x, blank_from) > 3
+                part, at = text[x - start : (max(x, blank_from) if erases else end) - start], end
+                if style != current and (part.strip(" ") or not (_is_bare(style) and _is_bare(current))):
+                    out.append(_transition(current, style))
+                    current = style
+                out.append(part)
+                if erases:
+                    out.append("\x1b[K")
+                    self._style = current
+                    return
         self._style = current
 
     def _rewrite(self, out: list[str], y: int, line: Line) -> None:
@@ -98,13 +96,29 @@ class Encoder:
                 out.append(f"\x1b[{y + 1};{x + 1}H")
 
 
-def _cells(line: Line) -> _Row | None:
-    """None unless each character takes one cell."""
-    text = "".join(text for text, _ in line)
-    styles: list[Style] = []
-    for part, style in line:
-        styles += [style] * len(part)
-    return (text, styles) if is_narrow(text) else None
+def _cells(line: Line) -> Array:
+    """A number for what each cell shows. Each character must take one."""
+    styles = np.frombuffer(b"".join([_number(style) * len(text) for text, style in line]), "<i8")
+    return styles | np.frombuffer(plain_text(line).encode("utf-32-le"), "<u4")
+
+
+@lru_cache(maxsize=4096)
+def _number(style: Style) -> bytes:
+    """Eight bytes, of which the first three are left for a character."""
+    colours = (256 if colour is None else colour for colour in style[:2])
+    return struct.pack("<3xHHB", *colours, sum(flag << place for place, flag in enumerate(style[2:])))
+
+
+def _inked_cells(line: Line) -> int:
+    """All but the plain spaces at its end."""
+    cells = len(plain_text(line))
+    for text, style in reversed(line):
+        if text and style != PLAIN:
+            break
+        cells -= len(text) - len(inked := text.rstrip(" "))
+        if inked:
+            break
+    return cells
 
 
 def _is_bare(style: Style) -> bool:
