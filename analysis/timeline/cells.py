@@ -168,6 +168,8 @@ def spread(line: Array, starts: Array, ends: Array, window: Window) -> tuple[Arr
 
 def counter_levels(index: Index, rows: Array, window: Window) -> Array:
     """For each row and cell, the greatest value that the counter holds there; NaN before its first point."""
+    if not len(rows):
+        return np.zeros((0, window.cells))
     edges = np.tile(window.start_ns + window.step_ns * np.arange(window.cells), len(rows))
     of_cell = np.repeat(rows, window.cells)
     before = search_rows(index, of_cell, edges, "right") - 1

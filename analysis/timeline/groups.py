@@ -158,7 +158,12 @@ class Groups:
         name = f"{kind}/{rows.lane[row]}/{rows.depth[row]}/{track.role.name.lower()}/{track.name}"
         return name + source_suffix(self.index, track.source)
 
-    def row_named(self, group: str, row_name: str) -> int | None:
+    @cached_property
+    def row_named(self) -> Callable[[str, str], int | None]:
+        """Of a group, by `row_name`. Each redraw asks for the cursor's many times."""
+        return lru_cache(64)(self._row_named)
+
+    def _row_named(self, group: str, row_name: str) -> int | None:
         if group not in self.by_path or not (found := ROW_NAME.fullmatch(row_name)):
             return None
         kind, lane, depth, role, name = found.groups()

@@ -15,7 +15,7 @@ from ...index.reading.search import (
     row_ordinals,
     search_rows,
 )
-from ...index.reading.store import Events, Index
+from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, restrict
 from .sums import waiting_of
 
@@ -66,6 +66,7 @@ def _nearest(index: Index, places: Array, remaining: Array, wanted: int, forward
     return which[sure], ordinals[sure]
 
 
+@kept_on_index(4)
 def longest_between(
     index: Index, row: int, start_ns: int, end_ns: int, scope: Scope, working: bool = False
 ) -> int | None:
@@ -85,6 +86,7 @@ def longest_between(
     return int(events["id"][inside.argmax()])
 
 
+@kept_on_index(256)
 def parent(index: Index, id: int) -> int | None:
     found = int(parents(index.events(id))[0])
     return None if found < 0 else found

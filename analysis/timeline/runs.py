@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import first_of_greatest, ranges, run_lengths, run_starts
+from ...core.arrays import first_of_greatest, ranges, run_starts
 from ...core.columns import sort_order
 from ...core.model import Array
 from ...index.reading.search import ids_at, search_rows
@@ -71,12 +71,19 @@ def _stretches(index: Index) -> Array:
     return first[run_starts(first)]
 
 
-def changes(names: Array) -> list[int]:
+def changes(names: list[int]) -> list[int]:
     """Where a run ends and another starts, given the name that shows in each cell, or -1 for an empty one.
 
     That is where a name holds for a few cells, after another has. One cell's name is too much a matter of chance.
     """
-    filled = np.flatnonzero(names >= 0)
-    starts = run_starts(names[filled])
-    steady = filled[starts[run_lengths(starts, len(filled)) >= _STEADY_CELLS]]
-    return list(map(int, steady[run_starts(names[steady])[1:]]))
+    found, steady, current, since, cells = [], -1, -1, 0, 0
+    for x, name in enumerate(names):
+        if name < 0:
+            continue
+        if name != current:
+            current, since, cells = name, x, 0
+        cells += 1
+        if cells == _STEADY_CELLS and name != steady:
+            found.append(since)
+            steady = name
+    return found[1:]

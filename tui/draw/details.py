@@ -143,7 +143,7 @@ def describe_event(index: Index, id: int, profile: Profile | None = None) -> Det
         (_extent(event), *_own_times(index, id, event), at, *_among_its_name(index, id, event)),
         thread.label if thread.tid is None else f"{thread.label}, in {thread.process_label}",
         tuple(stack_lines(profile, id) if profile and event.kind == "sample" else ()),
-        tuple(_record(index, each).name for each in parents),
+        tuple(index.strings(index.events(parents)["name"])),
         tuple((name, (f"×{count:,} " if count > 1 else "") + format_duration(ns)) for name, count, ns in children),
         tuple(_flows(index, id, event)),
         tuple(args),

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from ...core.text import crop, printable, shorten, width
+from ...core.text import crop, is_narrow, printable, shorten, width
 from .styles import DIM, PLAIN, Style
 
 Line: TypeAlias = list[tuple[str, Style]]
@@ -13,11 +13,11 @@ SEPARATOR = " · "
 
 
 def line_width(line: Line) -> int:
-    return sum(width(text) for text, _ in line)
+    return len(text) if is_narrow(text := plain_text(line)) else sum(width(text) for text, _ in line)
 
 
 def plain_text(line: Line) -> str:
-    return "".join(text for text, _ in line)
+    return "".join([text for text, _ in line])
 
 
 def cut(line: Line, start: int, stop: int) -> Line:

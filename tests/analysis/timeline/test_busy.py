@@ -151,7 +151,7 @@ def test_a_run_is_led_by_the_two_names_with_most_of_its_time(load, seed):
 
 
 def test_a_run_ends_where_another_name_holds_for_some_cells():
-    assert changes(np.array([1, 1, 1, 1, 2, 1, 1, 1, 1, -1, 3, 3, -1, 3, 3, 1])) == [10]
+    assert changes([1, 1, 1, 1, 2, 1, 1, 1, 1, -1, 3, 3, -1, 3, 3, 1]) == [10]
 
 
 def test_a_stray_event_lies_outside_the_bulk(load):

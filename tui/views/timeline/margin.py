@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from ....analysis.timeline.groups import Groups
 from ....core.model import Kind, Role
 from ....core.text import crop, shorten, width
@@ -46,7 +44,7 @@ def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cel
     row, above = entry.row, int(outline.row[line - 1])
     track = groups.index.catalog.tracks[rows.track[row]]
     is_last = line + 1 == len(outline) or outline.group[line + 1] != entry.group
-    if rows.kind[row] == Kind.SAMPLE:
+    if (kind := rows.kind.item(row)) == Kind.SAMPLE:
         text = "sampled innermost" if painter.is_cut(outline, entry) else "" if entry.level else "samples"
     elif wrappers := outline.wrappers_above(line):
         text = "+" + counted(wrappers, "wrapper")
@@ -54,7 +52,7 @@ def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cel
         text = "zo: all rows"
     elif track.role is Role.STATE:
         text = "state"
-    elif rows.kind[row] == Kind.INSTANT:
+    elif kind == Kind.INSTANT:
         text = "instants"
     elif track.role is not Role.THREAD:
         text = ""
@@ -78,11 +76,13 @@ def _with_source(name: str, text: str, cells: int) -> str:
 def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Theme) -> list[str]:
     """What lies above and below the lines in view, and what was left out for being empty."""
     heads = outline.starts[outline.group[outline.starts] >= 0]
-    below, above = outline.group[heads[heads > visible[-1]]], np.setdiff1d(heads[heads < visible[-1]], visible)
+    passed = heads[: heads.searchsorted(visible[-1], "right")]
+    below, above = outline.group[heads[len(passed) :]], len(passed) - len({*visible}.intersection(passed.tolist()))
     is_glimpsed = outline.content.is_minor[below] & (groups.roles[below] == Role.THREAD)
     below, found = below[~is_glimpsed], list[str]()
+    roles = groups.roles[below]
     for role, noun in _NOUNS.items():
-        if len(own := below[groups.roles[below] == role]):
+        if len(own := below[roles == role.value]):
             found.append(counted(len(own), noun if found else f"more {noun}"))
             if busiest := outline.content.busy_ns[own].max():
                 share = busiest / max(outline.content.end_ns - outline.content.start_ns, 1)
@@ -93,6 +93,6 @@ def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Them
         found.append(counted(len(outline) - visible[-1] - 1, "more row"))
     if found:
         found[0] = f"{theme.glyphs.open} {found[0]}"
-    if len(above):
-        found.append(f"{len(above):,} above")
+    if above:
+        found.append(f"{above:,} above")
     return [*found, f"{outline.empty_groups:,} idle here"] if outline.empty_groups else found

@@ -19,11 +19,11 @@ from ....core.arrays import run_starts, unique
 from ....core.errors import TraceError
 from ....core.model import Array, Kind, Role
 from ....core.units import format_duration, format_number, format_short
-from ...draw.bars import graph
+from ...draw.bars import graph, spelled
 from ...draw.functions import frame_label
 from ...draw.labels import abbreviate, percent
 from ...draw.line import Line, restyle
-from ...draw.styles import DIM, Style
+from ...draw.styles import DIM, Style, Theme
 from ...state.jobs import Pending
 from ..context import Context
 from .outline import TALL_COUNTER, Entry, Outline
@@ -75,14 +75,13 @@ class Painter:
         keys = list(
             zip(sketches, choose_details(sketches, int(room * window.cells * _BYTES_A_CELL), self._theme), strict=True)
         )
-        missing = {key: entry for key, entry in zip(keys, entries, strict=True) if key not in self._lines}
-        self._lines |= self._draw(outline, missing, window)
+        self._lines |= self._draw([key for key in keys if key not in self._lines], window)
         return self._highlighted(outline, entries, window, [self._lines[key] for key in keys])
 
     def lens(self, outline: Outline, entry: Entry, window: Window) -> Line:
         """One line at another scale."""
         key = (self._sketch(outline, [entry], window, False, "filtering the lens")[0][entry], 0)
-        return self._draw(outline, {key: entry}, window)[key]
+        return self._draw([key], window)[key]
 
     def has_names(self, exact: bool = True) -> bool:
         """Whether the functions of samples are known. Until then, their rows are only shaded."""
@@ -118,34 +117,35 @@ class Painter:
         bars, loads = self._bars(rows, cells, window), self._loads(entries, window)
         counters = rows[table.kind[rows] == Kind.COUNTER]
         levels = dict(zip(counters.tolist(), counter_levels(self._index, counters, window), strict=True))
-        sketches = {}
-        for entry, own_rows in zip(entries, behind, strict=True):
-            places, load = np.searchsorted(rows, own_rows), loads.get(entry.group)
-            if load is not None and entry.group < 0:
-                sketches[entry] = self._process(load)
-                continue
-            own, row = _busiest(cells, places), int(own_rows[0])
-            sketch = Sketch(graph(np.where(own.event >= 0, own.busy, np.nan), self._theme), own.event, own.wide)
-            sketch.style = self._theme.neutral if is_final else DIM
+        sketches = {entry: self._process(loads[entry.group]) for entry in entries if entry.group < 0}
+        places = {entry: rows.searchsorted(own) for entry, own in zip(entries, behind, strict=True) if len(own)}
+        shown = _busiest(cells, [*places.values()])
+        graphs = _graphs(np.where(shown.event >= 0, shown.busy, np.nan), self._theme)
+        names = np.where(shown.event < 0, -1, shown.name)
+        for line, (entry, own) in enumerate(places.items()):
+            row, load, events = rows.item(own[0]), loads.get(entry.group), shown.event[line]
+            kind = table.kind.item(row)
+            sketch = Sketch(graphs[line], events, shown.wide[line], self._theme.neutral if is_final else DIM)
             if row in levels:
                 self._as_counter(sketch, row, levels[row], entry.level, not outline.is_folded(entry.group))
-            elif table.kind[row] == Kind.SAMPLE and entry.row >= 0:
+            elif kind == Kind.SAMPLE and entry.row >= 0:
                 if is_final and self.has_names(exact):
-                    sketch = self._stacks(entry, window, own.event, self.is_cut(outline, entry))
+                    sketch = self._stacks(entry, window, events, self.is_cut(outline, entry))
                 else:
                     is_final = False
-            elif is_final and len(places) == 1:
-                sketch.bars, sketch.names = bars[places[0]], np.where(own.event < 0, -1, own.name)
-                if load is not None and self.busy.knows_only_spans(row):
-                    sketch.bars = [_quiet_if_idle(bar, load, self._theme.quiet) for bar in sketch.bars]
+            elif is_final and len(own) == 1:
+                sketch.bars, sketch.names = bars[own[0]], names[line]
+                if sketch.bars and load is not None and self.busy.knows_only_spans(row):
+                    sketch.bars = _quiet_where_idle(sketch.bars, load, self._theme.quiet)
             elif is_final and outline.is_folded(entry.group):
-                sketch.names = np.where(own.event < 0, -1, own.name)
-            if table.kind[row] == Kind.INSTANT:
-                sketch.graph = "".join(np.where(own.event < 0, " ", self._theme.glyphs.instant).tolist())
+                sketch.names = names[line]
+            if kind == Kind.INSTANT:
+                sketch.graph = spelled(events >= 0, " " + self._theme.glyphs.instant)
             if load is not None and entry.row < 0:
-                self._as_head(sketch, load, outline, entry, row)
-            elif self._groups.roles[entry.group] == Role.DEVICE:
-                sketch.share = float(own.busy.mean())
+                self._as_head(sketch, load, outline, entry, kind)
+            elif self._groups.groups[entry.group].role is Role.DEVICE:
+                sketch.share = float(shown.busy[line].mean())
+            sketch.rows = rows[own].tolist()
             sketches[entry] = sketch
         return sketches, is_final
 
@@ -175,8 +175,8 @@ class Painter:
         events, lines = index.events(ids[firsts]), firsts // window.cells
         is_quiet = events["id"] == self.busy.wrapper[rows[lines]]
         for kind in (Kind.SPAN, Kind.ACTIVITY):
-            own = events["kind"] == kind
-            is_quiet[own] |= waiting_of(events.where(own), kind) * 2 > events["duration"][own]
+            if (own := events["kind"] == kind).any():
+                is_quiet[own] |= waiting_of(events.where(own), kind) * 2 > events["duration"][own]
         is_state = index.track_roles[events["track"]] == Role.STATE
         reach = 2 * window.cells * window.step_ns  # so that eighths cannot overflow
         edges = ((events[key] - window.start_ns).clip(-reach, reach) / window.step_ns * 8 for key in ("start", "end"))
@@ -193,28 +193,27 @@ class Painter:
         return found
 
     def _process(self, load: Array) -> Sketch:
-        counts = np.array([" ", *"0123456789+"])[np.where(load < 0.05, 0, np.rint(load).clip(0, 10) + 1).astype(int)]
+        text = spelled(np.where(load < 0.05, 0, np.rint(load).clip(0, 10) + 1), " .123456789+")
         nothing = np.full(len(load), -1)
-        text = "".join(counts.tolist()).replace("0", ".")
         return Sketch(text, nothing, nothing >= 0, self._theme.load, share=float(load.mean()))
 
-    def _as_head(self, sketch: Sketch, load: Array, outline: Outline, entry: Entry, row: int) -> None:
+    def _as_head(self, sketch: Sketch, load: Array, outline: Outline, entry: Entry, kind: int) -> None:
         """A thread's head shows its load. If no row is below it, also its longer events; under a filter, only those."""
-        sketch.share = float(load.clip(max=1).mean())
-        is_alone = outline.is_folded(entry.group) and self._index.rows.kind[row] == Kind.SPAN
-        if self._context.spec.where and outline.is_folded(entry.group):
+        sketch.share = float(np.minimum(load, 1).sum()) / len(load)
+        is_folded, has_rows = outline.is_folded(entry.group), bool(outline.sizes[entry.group])
+        if self._context.spec.where and is_folded:
             return
-        sketch.graph = graph(np.where(load > _LEAST_LOAD, load, np.nan), self._theme)
-        sketch.style = self._theme.load
-        if not is_alone:
+        is_shown = load > _LEAST_LOAD
+        if not is_folded or kind != Kind.SPAN:
             sketch.bars, sketch.names = [], None
-        elif outline.sizes[entry.group] or sketch.share < _NAMED_LOAD:
-            sketch.names = None
-        if is_alone and outline.sizes[entry.group]:
+        elif has_rows:
             wide = (bar for bar in sketch.bars if not bar.filler and bar.stop - bar.start >= 8 * _WORDED_CELLS)
-            sketch.bars = [bar for bar in wide if _load_under(bar, load).mean() >= _BUSY_LOAD]
-        elif is_alone:  # its only row: an event that is not work must not vanish
-            sketch.graph = graph(np.where((load > _LEAST_LOAD) | (sketch.events >= 0), load, np.nan), self._theme)
+            sketch.bars = [bar for bar in wide if load[_cells_under(bar, len(load))].mean() >= _BUSY_LOAD]
+            sketch.names = None
+        else:
+            is_shown |= sketch.events >= 0  # its only row: an event that is not work must not vanish
+            sketch.names = None if sketch.share < _NAMED_LOAD else sketch.names
+        sketch.graph, sketch.style = graph(np.where(is_shown, load, np.nan), self._theme), self._theme.load
 
     def _as_counter(self, sketch: Sketch, row: int, values: Array, level: int, is_tall: bool) -> None:
         low, high = self._limits(row)
@@ -241,7 +240,7 @@ class Painter:
             function, opens = chart.innermost() if is_cut else (chart.function[entry.level], chart.opens[entry.level])
             boxes = np.where(function > 0, np.cumsum(opens), -1)
         shown = (boxes >= 0) | ((events >= 0) & (entry.level == 0) & (not context.spec.transforms))
-        text = "".join(np.where(shown, theme.glyphs.sample, " ").tolist())
+        text = spelled(shown, " " + theme.glyphs.sample)
         sketch = Sketch(text, np.where(shown, chart.event, -1), shown, theme.neutral, boxes=boxes)
         is_idle = np.zeros(window.cells, bool)
         is_idle[boxes >= 0] = are_idle(self._index.events(chart.event[boxes >= 0]))
@@ -259,16 +258,13 @@ class Painter:
 
     # Drawing
 
-    def _draw(
-        self, outline: Outline, wanted: dict[tuple[Sketch, int], Entry], window: Window
-    ) -> dict[tuple[Sketch, int], Line]:
+    def _draw(self, wanted: list[tuple[Sketch, int]], window: Window) -> dict[tuple[Sketch, int], Line]:
         """Sums by name know neither filters nor mixed rows. There a run is named only if all its cells agree."""
         labels: dict[tuple[Sketch, int], dict[Run, Label]] = {key: {} for key in wanted}
         summed: list[_RowRun] = []
-        for key, entry in wanted.items():
-            sketch, runs = key[0], key[0].runs(key[1], self._theme)
-            rows = outline.rows_behind(entry).tolist() if runs else []
-            for run in runs:
+        for key in wanted:
+            sketch, rows = key[0], key[0].rows
+            for run in sketch.runs(key[1], self._theme):
                 if sketch.boxes is not None:
                     labels[key][run] = self._sampled_label(sketch, run)
                 elif len(rows) == 1 and not self._context.spec.where:
@@ -287,7 +283,9 @@ class Painter:
         return {key: draw(*key, labels[key], self._theme) for key in wanted}
 
     def _leaders(self, runs: list[_RowRun], window: Window) -> list[list[Leader]]:
-        rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in runs], np.int64).reshape(-1, 3).T
+        if not runs:
+            return []
+        rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in runs], np.int64).T
         return leaders(self._index, rows, *(window.start_ns + cells * window.step_ns for cells in edges))
 
     def _run_label(self, row: int, run: Run, leading: list[Leader], length_ns: int) -> Label | None:
@@ -319,7 +317,7 @@ class Painter:
 
     def _label(self, row: int, name: int, figures: list[str]) -> Label:
         text, theme = self._text(name), self._theme
-        if self._index.track_roles[self._index.rows.track[row]] == Role.STATE:
+        if self._index.catalog.tracks[self._index.rows.track[row]].role is Role.STATE:
             return Label(text, figures, theme.of_state(text)[1])
         style = theme.quiet if is_wait(text) else theme.of_name(text)[1]
         return Label(text, figures, style)
@@ -351,23 +349,33 @@ def _joined(runs: list[_RowRun], found: list[list[Leader]]) -> list[_RowRun]:
     return joined
 
 
-def _load_under(bar: Bar, load: Array) -> Array:
-    """In the cells that it fills, or else the one that it starts in."""
-    first = min(max(-(-bar.start // 8), 0), len(load) - 1)
-    return load[first : max(bar.stop // 8, first + 1)]
+def _cells_under(bar: Bar, cells: int) -> slice:
+    """Those that it fills, or else the one that it starts in."""
+    first = min(max(-(-bar.start // 8), 0), cells - 1)
+    return slice(first, max(bar.stop // 8, first + 1))
 
 
-def _quiet_if_idle(bar: Bar, load: Array, quiet: Style) -> Bar:
+def _quiet_where_idle(bars: list[Bar], load: Array, quiet: Style) -> list[Bar]:
     """A span that spends nearly all its time in waits is one too."""
-    return bar._replace(style=quiet, filler=".") if _load_under(bar, load).max() < _IDLE_LOAD else bar
+    works = (load >= _IDLE_LOAD).tobytes()
+    return [bar if any(works[_cells_under(bar, len(load))]) else bar._replace(style=quiet, filler=".") for bar in bars]
 
 
-def _busiest(cells: Cells, places: Array) -> Cells:
-    """Of several rows, each cell shows the busiest."""
-    if len(places) == 1:
-        return Cells(*(values[places[0]] for values in cells))
-    chosen = places[(cells.busy[places] + (cells.event[places] >= 0)).argmax(axis=0)]
-    return Cells(*(values[chosen, np.arange(len(chosen))] for values in cells))
+def _busiest(cells: Cells, places: list[Array]) -> Cells:
+    """A line for each set of rows. Of several, each cell shows the busiest."""
+    firsts = [own[0] for own in places]
+    lines = Cells(*(values[firsts] for values in cells))
+    for line, own in enumerate(places):
+        if len(own) > 1:
+            chosen = own[(cells.busy[own] + (cells.event[own] >= 0)).argmax(axis=0)]
+            for shown, values in zip(lines, cells, strict=True):
+                shown[line] = values[chosen, np.arange(len(chosen))]
+    return lines
+
+
+def _graphs(heights: Array, theme: Theme) -> list[str]:
+    text, cells = graph(heights.ravel(), theme), heights.shape[1]
+    return [text[start : start + cells] for start in range(0, len(text), cells)]
 
 
 def _prepare(profile: Profile, transforms: Transforms) -> bool:

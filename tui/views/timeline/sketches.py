@@ -1,10 +1,9 @@
 """One line of the timeline as text: bars for events that are wide enough, and a labelled graph for runs of others."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from ....analysis.timeline.runs import changes
 from ....core.model import Array
@@ -18,6 +17,8 @@ NARROWEST_BARS = (2, 2, 5, 12, 1 << 30)
 """In cells, for each degree of detail. Only at the first do edges fall on eighths. The others cost fewer bytes."""
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _RUN_GAP = 10
+_CLOSE_CELLS = re.compile(rb"\x01+(?:\0{1,%d}\x01+)*" % (_RUN_GAP - 1))
+"""In a mask of cells, filled ones with no long gap between them."""
 _LEAST_LABEL = 9
 _STYLE_BYTES = 14
 
@@ -68,6 +69,8 @@ class Sketch:
     """On a line of sampled stacks, a number for each box in each of its cells, or -1."""
     share: float | None = None
     """How much of the view a thread is busy for; of a process, the sum."""
+    rows: list[int] = field(default_factory=list)
+    """Those that it stands for."""
     _costs: dict[int, int] = field(default_factory=dict)
 
     def placed(self, detail: int, theme: Theme) -> list[tuple[int, int, Bar]]:
@@ -104,14 +107,16 @@ class Sketch:
         if self.names is None:
             return found
         for start, stop in self._gaps(self.placed(detail, theme)):
-            if stop - start >= _LEAST_LABEL and len(filled := np.flatnonzero(self.names[start:stop] >= 0) + start):
-                breaks = {*filled[1:][np.diff(filled) > _RUN_GAP].tolist(), int(filled[0]), stop}
-                for x in changes(self.names[start:stop]):
-                    if min(abs(start + x - other) for other in breaks) >= _LEAST_LABEL:
-                        breaks.add(start + x)
-                for first, after in pairwise(sorted(breaks)):
-                    last = int(filled[filled < after][-1]) + 1
-                    found += [Run(first, last, after - last)] if after - first >= _LEAST_LABEL else []
+            if stop - start < _LEAST_LABEL:
+                continue
+            filled = (self.names[start:stop] >= 0).tobytes()
+            breaks = {*(each.start() for each in _CLOSE_CELLS.finditer(filled)), len(filled)}
+            for x in changes(self.names[start:stop].tolist()) if len(breaks) > 1 else ():
+                if min(abs(x - other) for other in breaks) >= _LEAST_LABEL:
+                    breaks.add(x)
+            for first, after in pairwise(sorted(breaks)):
+                last = filled.rindex(True, 0, after) + 1
+                found += [Run(start + first, start + last, after - last)] if after - first >= _LEAST_LABEL else []
         return found
 
 
