@@ -4,7 +4,9 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...core.arrays import ranges, run_lengths, run_starts
+import numpy as np
+
+from ...core.arrays import ranges, run_lengths, unique
 from ...core.errors import TraceError
 from ...core.numbering import integers
 from ..contract import Piece, Scanned, Sink
@@ -14,7 +16,7 @@ from .decoding import Decoded, Decoder, Undecodable
 from .framing import Form, Opening, next_event
 from .legend import read_legend
 from .phases import Batch
-from .repeats import decode_repeats, varying_keys
+from .repeats import MARGIN, Repeats
 from .salvage import Salvage, salvage
 
 _BATCH_EVENTS = 1 << 15
@@ -22,9 +24,7 @@ _LAST_BYTES = 1 << 10
 _MAX_NAMES = 1 << 13
 _BYTES_PER_EVENT = 32
 _STRETCH_CHUNKS = 8
-"""Repeats are looked for in this many chunks at once."""
-_MAX_DISTINCT = 0.4
-"""The share of a stretch's events above which that does not pay."""
+"""Repeats are looked for in about this many chunks at once."""
 _MAX_PAUSE = 32
 
 Chunk = tuple[int, int, bool]
@@ -51,8 +51,8 @@ class EventScanner:
         self.opening = opening
         self.legend = read_legend(source, opening.events_at)
         self._decoder = Decoder(source.read(opening.events_at, opening.events_at + 1024))
-        self._pause, self._paused_chunks = 0, 1
-        self._varying: list[str] = []
+        self._pause, self._paused_chunks = 0, 0
+        self._repeats = Repeats(self._decoder)
 
     def scan(
         self, source: Source, piece: Piece, chunk_bytes: int, out: Sink, take: Callable[[Batch], None]
@@ -72,7 +72,6 @@ class EventScanner:
             chunks += read.chunks
             sizes += read.sizes
             pending.append(decoded)
-            self._varying = varying_keys(decoded)
             # An event that is kept as an object takes memory in proportion to its text.
             kept_bytes = (chunks[-1][1] - position) * len(decoded.others) // max(len(decoded.places), 1)
             waiting += len(decoded.places) - len(decoded.others) + kept_bytes // _BYTES_PER_EVENT
@@ -83,6 +82,7 @@ class EventScanner:
                 pending, sizes, waiting = [], [], 0
                 if len(self._decoder.values["name"]) > _MAX_NAMES:
                     self._decoder.forget_names()
+                    self._repeats.forget()
         return Scanned(first, position, Chunks(chunks, rest.members))
 
     def _read_repeats(self, source: Source, start: int, limit: int, chunk_bytes: int) -> _Read | None:
@@ -90,18 +90,20 @@ class EventScanner:
         if self._paused_chunks:
             self._paused_chunks -= 1
             return None
-        near = min(start + _STRETCH_CHUNKS * chunk_bytes, limit)
-        if near - start < chunk_bytes or not (stop := next_event(source, near, near + chunk_bytes)):
+        limit = min(limit, source.size - 4 * MARGIN)
+        near = start + (limit - start) // max(round((limit - start) / (_STRETCH_CHUNKS * chunk_bytes)), 1)
+        if start < MARGIN or near - start < chunk_bytes:
             return None
-        with source.window(start, stop) as window:
-            found = decode_repeats(window, self._varying, self._decoder)
-        pays = found is not None and found[0].decoded <= _MAX_DISTINCT * len(found[1])
-        self._pause = 0 if pays else min(4 * self._pause + 4, _MAX_PAUSE)
+        if not (stop := next_event(source, near, min(near + chunk_bytes, source.size - MARGIN))):
+            return None
+        with source.window(start - MARGIN, stop + MARGIN) as window:
+            found = self._repeats.decode(window)
+        self._pause = 0 if found else min(4 * self._pause + 4, _MAX_PAUSE)
         self._paused_chunks = self._pause * _STRETCH_CHUNKS
         if not found:
             return None
         decoded, starts = found
-        firsts = run_starts(starts * _STRETCH_CHUNKS // (stop - start))
+        firsts = unique(starts[:-1].searchsorted(np.arange(0, stop - start, chunk_bytes)))
         edges = [*(starts[firsts] + start).tolist(), stop]
         chunks = [(first, end, False) for first, end in pairwise(edges)]
         return _Read(chunks, run_lengths(firsts, len(starts)).tolist(), decoded, Salvage(end=stop))

@@ -28,6 +28,9 @@ PLAIN_PHASES = frozenset("XBE")
 MAX_US = 4 * 10**15
 WHOLE_PROFILE = "CpuProfile"
 """The name of an instant whose args hold a V8 profile."""
+_PHASES_WITH_ARGS = ("C", "M", "P")
+KEEPS_ARGS = (*_PHASES_WITH_ARGS, WHOLE_PROFILE)
+"""An event's args are decoded only if its phase or name is one of these."""
 
 _EXACT_FLOAT_US = 1 << 42  # from here on, a float64 of microseconds can miss the nearest nanosecond
 _MEMORY_CHUNKS = 8
@@ -72,7 +75,8 @@ class _NoDetails(msgspec.Struct, gc=False):
     functionArgs: None = None
 
 
-_DETAIL_KEYS = [b'"%b"' % key.encode() for key in _Details.__struct_fields__]
+DETAIL_KEYS = frozenset(key.encode() for key in _Details.__struct_fields__)
+_QUOTED_KEYS = [b'"%b"' % key for key in DETAIL_KEYS]
 _NO_ARGS = _Details()
 _NO_JSON = msgspec.Raw(b"{}")
 
@@ -224,7 +228,7 @@ class Decoder:
         every = [event.args for event in events] if traits & {"args", "details"} else []
         if "args" in traits:
             joined = _as_array(every)
-            every = _decode_details(joined) if "details" in traits or any(key in joined for key in _DETAIL_KEYS) else []
+            every = _decode_details(joined) if "details" in traits or any(key in joined for key in _QUOTED_KEYS) else []
         rows, details = _details(every)
         self._saw("details", rows)
         columns["detail"] = _spread(rows, np.arange(1, len(rows) + 1), count)
@@ -347,7 +351,7 @@ def _phase_code(phase: Any) -> int:
         return _NO_PHASE
     if phase in ("i", "I", "R"):
         return _INSTANT
-    return 0 if phase in PLAIN_PHASES else _WITH_ARGS if phase in ("C", "M", "P") else _OTHER
+    return 0 if phase in PLAIN_PHASES else _WITH_ARGS if phase in _PHASES_WITH_ARGS else _OTHER
 
 
 def _first_text(details: _Details) -> str:

@@ -1,222 +1,308 @@
 """A stage before the decoder: most events repeat but for their times and ids, so it is given each distinct one once.
 
-    {"ts":10.5,"ph":"B","name":"f"},        {"ts":,"ph":"B","name":"f"},    10.5    decoded
-    {"ts":11,"ph":"E","name":"f"},     ->   {"ts":,"ph":"E","name":"f"},    11      decoded
-    {"ts":12.25,"ph":"B","name":"f"},       {"ts":,"ph":"B","name":"f"},    12.25   as the first
+    {"ts":10.5,"ph":"B","name":"f"},        {"ts":__._,"ph":"B","name":"f"},    10.5    decoded
+    {"ts":11.0,"ph":"E","name":"f"},   ->   {"ts":__._,"ph":"E","name":"f"},    11.0    decoded
+    {"ts":12.2,"ph":"B","name":"f"},        {"ts":__._,"ph":"B","name":"f"},    12.2    as the first
 
-Values are *lifted* out, and events with the same *rest* form a group, whose first is decoded as it stands. Nothing here
-understands JSON, so each guess is proved:
+Events with their punctuation in the same places have one *layout*, which says where values can be *lifted* out. Those
+with the same *rest* form a group, whose first is decoded as it stands, unless its rest is remembered. Each guess is
+proved:
 
 - Where events part: the first of each group must decode on its own.
 - That two rests are the same: they are compared, once hashes have paired them.
-- That a value belongs to the event and not to its args: its key stands once in the event, and the decoder found it.
-
-A value that is not spelled plainly stays in the rest, for the decoder to read.
+- That a layout suits an event: its rest must fit. A byte that is not what its role allows shows in the rest.
 """
 
 import re
-import string
-from collections.abc import Sequence
-from functools import reduce
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...core.arrays import distinct, ranges, scramble
+from ...core.arrays import MIXER, distinct, scramble
 from ...core.model import Array
-from ..text.columns import MARGIN, Text, moved, positions
+from ...core.numbering import integers
+from ..text.columns import moved, packed, positions
 from ..text.slices import Slices
-from .decoding import MAX_US, Decoded, Decoder, Undecodable, at, hash_ids_in
+from .decoding import Decoded, Decoder, Undecodable, at, hash_ids_in
+from .layouts import MAX_DECIMALS, MAX_DIGITS, fits, measure, record_type
 
-_LIMITS_US = {"ts": MAX_US, "dur": MAX_US, "tts": 10**12, "tdur": 10**12, "id": 10**16}
-"""The decoder reads numbers below these exactly."""
+_WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
+MARGIN = _WIDTHS[-1]
+"""The bytes, of any value, that a text has before and after its events."""
+
 _SEPARATOR = re.compile(rb"\}(\s{0,24},?\s{0,24})\Z")
-_ESCAPED_LETTER = re.compile(rb"\\u00[67]")
-_NOT_LIFTED = -1 << 63
-_BLOCK_BYTES = 64
-_MAX_REST_BYTES = 512
-_MASKS = (np.tri(_MAX_REST_BYTES + 1, _MAX_REST_BYTES, -1, np.uint8) * np.uint8(255)).view(np.uint64)
-"""For each count of bytes, the words that keep that many."""
-_FACTORS = scramble(np.arange(_MAX_REST_BYTES // 8)) | np.uint64(1)
-_ID_BYTES = 24
-_ENDS_ID = bytes(chr(byte) not in string.ascii_letters + string.digits + "-_:" for byte in range(256))
-_ENDS_NUMBER = np.array([byte in b",} \r\n" for byte in range(256)])
-_LEAST_OF_DIGITS = np.array([1, 0, *10 ** np.arange(1, 16)])
-"""JSON wants a digit, and no leading zero."""
-_NS_PER_DECIMAL = np.array([0, 100, 10, 1])
+_SEARCHED_BYTES = 1 << 18
+_MIN_ROWS = 128
+"""Fewer events of one width are sooner decoded than grouped."""
+_MIN_SIGHTINGS = 8
+"""Measuring a layout takes as long as decoding this many events."""
+_MAX_FRESH = 0.4
+"""The share of events that need decoding above which this stage does not pay."""
+_MAX_LAYOUT_BYTES = 8 << 20
+_MAX_RESTS = 1 << 14
+_FACTORS = scramble(np.arange(MARGIN // 8)) | np.uint64(1)
+_FIRST_BITS = packed(np.tri(MARGIN + 1, MARGIN, -1, bool)).view(np.uint32).reshape(MARGIN + 1, -1)
+_SHARED = ("ph", "name", "cat", "pid", "tid", "bound")
+_LISTED = ("detail", "other")
+_TIME_BYTES = 24
+_WHOLE_BYTES = _TIME_BYTES - 1 - MAX_DECIMALS
+_DIGIT_BITS = np.array(
+    [
+        [15 * (-size <= place < 0 or 0 < place <= decimals) for place in range(-_WHOLE_BYTES, MAX_DECIMALS + 1)]
+        for size in range(MAX_DIGITS["ts"] + 1)
+        for decimals in range(MAX_DECIMALS + 1)
+    ],
+    np.uint8,
+).view(np.uint64)
+"""For each count of digits before and after the point, the bits of their values."""
 
 
-class _Lifted(NamedTuple):
-    """Values in the order of the text, as the decoder would give them."""
+class _Groups(NamedTuple):
+    """Of the events of one width."""
 
-    start: Array
-    stop: Array
-    value: Array
-    key: Array
-    """Its place among the keys."""
-    row: Array
+    places: Array
+    """Each event's group."""
+    firsts: Array
+    """Each group's first event."""
+    lifted: Array
+    """For each group and key, the `layouts.PLACES` of its value."""
+    known: Array
+    """Each group's place in the memory, or -1."""
+    rests: list[bytes | None]
+    """Of the groups that are not known, what to remember them by, if at all."""
 
 
-def varying_keys(decoded: Decoded) -> list[str]:
-    """Those that would have been worth lifting from these events."""
-    return [key for key, values in decoded.own.items() if not isinstance(values, int) and (values != values[:1]).any()]
+class Repeats:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._layouts: dict[int, bytes] = {}
+        self._sightings: dict[int, int] = {}
+        self._layout_bytes = 0
+        self._rests: dict[bytes | None, int] = {}
+        self._numbers = np.empty((_MAX_RESTS, len(MAX_DIGITS) + len(_SHARED)), np.int64)
+        self._objects = np.empty((_MAX_RESTS, len(_LISTED)), object)
 
+    def forget(self) -> None:
+        """When the decoder's numbers no longer hold."""
+        self._rests.clear()
 
-def decode_repeats(events: bytes | memoryview, keys: Sequence[str], decoder: Decoder) -> tuple[Decoded, Array] | None:
-    """What the decoder makes of a text, and where each event starts. None if a guess was wrong, or there is damage."""
-    if not keys or not (separator := _SEPARATOR.search(bytes(events[-80:]))):
-        return None
-    text = Text(events)
-    starts = _event_starts(text, separator[1])
-    stops = np.append(starts[1:], text.end)
-    lifted = _lift(text, keys, starts)
-    values = np.full((len(keys), len(starts)), _NOT_LIFTED)
-    values.ravel()[lifted.key * len(starts) + lifted.row] = lifted.value
-    firsts, places = _group(text, stops - starts, lifted, values != _NOT_LIFTED)
-    while True:
-        texts = text.slices(starts.take(firsts), stops.take(firsts) - len(separator[1]))
-        if b"\\" in text.data and _ESCAPED_LETTER.search(b"".join(texts)):  # a key could be spelled so
+    def decode(self, data: bytes | memoryview) -> tuple[Decoded, Array] | None:
+        """What the decoder makes of a text, and where each event starts, counted from the first.
+
+        None if a guess was wrong, or there is damage, or too few events repeat.
+        """
+        text, end = Slices(cast(bytes, data), has_margin=True), len(data) - MARGIN
+        if not (separator := _SEPARATOR.search(bytes(data[max(end - 80, MARGIN) : end]))):
             return None
-        try:
-            decoded = decoder.decode(texts)
-        except Undecodable:
+        if self._layout_bytes > _MAX_LAYOUT_BYTES or len(self._sightings) > 4 * _MAX_RESTS:
+            self._layouts, self._sightings, self._layout_bytes = {}, {}, 0
+            self.forget()
+        edges = _edges(text, end, separator[1])
+        starts, lengths = edges[:-1], np.diff(edges)
+        groups = self._group_all(text, starts, lengths)
+        fresh = np.flatnonzero(groups.known < 0)
+        if len(fresh) > _MAX_FRESH * len(starts):
             return None
-        own, misfits = _spread(decoded, firsts, places, dict(zip(keys, values, strict=True)))
-        if not len(misfits):
-            return decoded._replace(places=places, own=own), starts - MARGIN
-        firsts, places = _set_apart(places, misfits)
+        numbers, objects = self._numbers.take(groups.known, axis=0), self._objects.take(groups.known, axis=0)
+        if len(fresh):
+            firsts = groups.firsts.take(fresh)
+            stops = edges.take(firsts + 1) - len(separator[1])
+            if not _have(text, stops - 1, separator[0]).all():
+                return None
+            try:
+                decoded = self._decoder.decode(text.slices(starts.take(firsts), stops))
+            except Undecodable:
+                return None
+            numbers[fresh], objects[fresh] = as_rows = _as_rows(decoded)
+            self._remember(groups.rests, *as_rows)
+        return _spread(text, starts, groups, numbers, objects), starts - MARGIN
+
+    def _group_all(self, text: Slices, starts: Array, lengths: Array) -> _Groups:
+        """An event that has no width stays alone."""
+        if lengths.max() <= (width := _usual_width(lengths)):
+            return self._group(text, starts, lengths, width)
+        places, parts, count = np.empty(len(starts), np.int64), [], 0
+        for rows, width in _by_width(lengths):
+            part = self._group(text, starts.take(rows), lengths.take(rows), width) if width else _alone(len(rows))
+            places[rows] = part.places + count
+            count += len(part.firsts)
+            parts.append(part._replace(firsts=rows.take(part.firsts)))
+        return _joined(places, parts)
+
+    def _group(self, text: Slices, starts: Array, lengths: Array, width: int) -> _Groups:
+        rests = text.window(starts, width).view(np.uint8).reshape(-1, width)
+        hashes = _layout_hashes(rests, lengths)
+        examples, kinds = distinct(hashes)
+        layouts = self._find_layouts(hashes.take(examples), kinds, rests, examples, lengths)
+        rests -= layouts["low"].take(kinds, axis=0)
+        np.maximum(rests, layouts["span"].take(kinds, axis=0), out=rests)
+
+        words = rests.view(np.uint64)
+        firsts, places = distinct(np.vecdot(words, _FACTORS[: width // 8]) + hashes)
+        leaders = words.take(firsts, axis=0)
+        strays = np.flatnonzero(words != leaders.take(places, axis=0)) // (width // 8)
+
+        keys = np.column_stack([leaders, hashes.take(firsts)]).view(f"V{width + 8}").ravel().tolist()
+        known, kinds = integers(list(map(self._rests.get, keys, repeat(-1)))), kinds.take(firsts)
+        # Without a layout, a rest is the whole event and what follows it, and is not worth remembering.
+        is_new = (known < 0) & layouts["roles"].any(axis=1).take(kinds)
+        new = np.flatnonzero(is_new)
+        misfits = new[~fits(layouts.take(kinds.take(new)), rests.take(firsts.take(new), axis=0))]
+        if len(misfits):
+            is_new[misfits] = False
+            strays = np.append(strays, np.flatnonzero(np.isin(places, misfits, kind="table")))
+        fresh = np.flatnonzero(known < 0)
+        to_keep = [keys[n] if keep else None for n, keep in zip(fresh.tolist(), is_new[fresh].tolist(), strict=True)]
+        groups = _Groups(places, firsts, layouts["places"].take(kinds, axis=0), known, to_keep)
+        return _set_apart(groups, np.unique(strays)) if len(strays) else groups
+
+    def _find_layouts(self, hashes: Array, kinds: Array, events: Array, examples: Array, lengths: Array) -> Array:
+        """One that has been seen too seldom is all zeros, which lifts nothing."""
+        keys, record = hashes.tolist(), record_type(width := events.shape[1])
+        found: list[Any] = list(map(self._layouts.get, keys))
+        if None in found:
+            blank, counts = bytes(record.itemsize), np.bincount(kinds).tolist()
+            for kind in [kind for kind, layout in enumerate(found) if layout is None]:
+                self._sightings[keys[kind]] = seen = self._sightings.get(keys[kind], 0) + counts[kind]
+                found[kind] = blank
+                if seen >= _MIN_SIGHTINGS:
+                    example = events[examples[kind], : lengths[examples[kind]]].tobytes()
+                    found[kind] = self._layouts[keys[kind]] = measure(example, width)
+                    self._layout_bytes += record.itemsize
+        return np.frombuffer(b"".join(found), record)
+
+    def _remember(self, rests: list[bytes | None], numbers: Array, objects: Array) -> None:
+        rows = list(compress(range(len(rests)), rests))[:_MAX_RESTS]
+        if len(self._rests) + len(rows) > _MAX_RESTS:
+            self.forget()
+        places = slice(len(self._rests), len(self._rests) + len(rows))
+        self._numbers[places], self._objects[places] = numbers[rows], objects[rows]
+        self._rests.update(zip(filter(None, rests), range(places.start, places.stop), strict=False))
 
 
-def _event_starts(text: Text, separator: bytes) -> Array:
-    """Objects in args can be parted as events are. Unless that is by line ends, the first key must be the usual one."""
-    before = b"}" + separator
-    starts = positions(text.bits(ord("{")) & moved(text.bits(ord("}")), len(before)))
-    first = text.data.find(b"{")
-    expected = before if b"\n" in separator else before + text.data[first : first + 5]
-    return np.append(MARGIN, starts.compress(text.has(starts - len(before), expected)))
+def _edges(text: Slices, end: int, separator: bytes) -> Array:
+    """Where each event starts, and then the `end`."""
+    data = np.frombuffer(text.data, np.uint8)[MARGIN : end + -(end - MARGIN) % 64]
+
+    def bits(character: str) -> Array:
+        parts = range(0, len(data), _SEARCHED_BYTES)  # each stays in the processor's cache
+        return np.concatenate([packed(data[start : start + _SEARCHED_BYTES] == ord(character)) for start in parts])
+
+    if separator.endswith(b"\n"):
+        found = positions(bits("\n")) + (MARGIN + 1)
+    else:  # objects in args can be parted as events are; unless that is by line ends, the first key must be the usual
+        before = b"}" + separator
+        found = positions(bits("{") & moved(bits("}"), len(before))) + MARGIN
+        expected = before if b"\n" in separator else before + data[:5].tobytes()
+        found = found.compress(_have(text, found - len(before), expected))
+    return np.concatenate([[MARGIN], found[: found.searchsorted(end)], [end]])
 
 
-def _find_keys(text: Text, keys: Sequence[str]) -> tuple[Array, Array]:
-    """The closing quote of each string that spells one of these, and which."""
-    quotes = text.bits(ord('"'))
-    opened = {size: moved(quotes, size + 1) for size in set(map(len, keys))}
-    ended = {last: moved(text.bits(ord(last)), 1) for last in {key[-1] for key in keys}}
-    found = positions(quotes & reduce(np.bitwise_or, (opened[len(key)] & ended[key[-1]] for key in keys)))
-    words, which = text.word(found - 8), np.zeros(len(found), np.uint8)
-    for place, key in enumerate(keys, 1):
-        is_key = words >> 8 * (7 - len(key)) == int.from_bytes(f'"{key}'.encode(), "little")
-        which += is_key * np.uint8(place)
-    if not which.all():
-        found, which = found.compress(which), which.compress(which)
-    return found, which.astype(np.int64) - 1
+def _have(text: Slices, starts: Array, expected: bytes) -> Array:
+    words = text.window(starts, 8).view("<u8") & (1 << 8 * len(expected[:8])) - 1
+    found: Array = words == int.from_bytes(expected[:8], "little")
+    return found & _have(text, starts + 8, expected[8:]) if expected[8:] else found
 
 
-def _rows_of(found: Array, starts: Array) -> Array:
-    """The event that each position is in. Often all have equally many."""
-    each = len(found) // len(starts)
-    is_even = each and len(found) == each * len(starts)
-    if is_even and (found[::each] > starts).all() and (found[each - 1 : -1 : each] < starts[1:]).all():
-        return np.arange(len(found)) // each
-    return np.bincount(found.searchsorted(starts[1:]), minlength=len(found) + 1)[:-1].cumsum()
+def _usual_width(lengths: Array) -> int:
+    """The least that holds most of these events."""
+    sample = np.sort(lengths[:: len(lengths) // 256 | 1])
+    return next((width for width in _WIDTHS if width >= sample[len(sample) * 3 // 4]), MARGIN)
 
 
-def _lift(text: Text, keys: Sequence[str], starts: Array) -> _Lifted:
-    found, key = _find_keys(text, keys)
-    row = _rows_of(found, starts)
-    start = found + 2 + (text[found + 2] == ord(" "))
-    stop, value, is_plain = _numbers(text, start, np.array([_LIMITS_US[each] for each in keys]).take(key))
-    if "id" in keys:
-        ids = np.flatnonzero(key == keys.index("id"))
-        start[ids], stop[ids], value[ids], is_plain[ids] = _ids(text, start[ids], stop[ids], is_plain[ids])
-    is_plain &= text[found + 1] == ord(":")
-    slots = row * len(keys) + key
-    if (counts := np.bincount(slots)).max(initial=0) > 1:
-        is_plain &= counts.take(slots) == 1
-    lifted = _Lifted(start, stop, value, key, row)
-    if is_plain.all():
-        return lifted
-    plain = np.flatnonzero(is_plain)
-    return _Lifted(*(column.take(plain) for column in lifted))
+def _by_width(lengths: Array) -> Iterator[tuple[Array, int]]:
+    """All rows, in some sets. The last has width 0."""
+    rows, width = np.arange(len(lengths)), 0
+    while len(rows) >= _MIN_ROWS and width < MARGIN:
+        is_short = lengths <= (width := _usual_width(lengths))
+        if is_short.any():
+            yield rows.compress(is_short), width
+        longer = np.flatnonzero(~is_short)
+        rows, lengths = rows.take(longer), lengths.take(longer)
+    yield rows, 0
 
 
-def _numbers(text: Text, start: Array, limits_us: Array) -> tuple[Array, Array, Array]:
-    """Where each stops, a thousand times its value, and whether it is plain: digits, and at most three decimals."""
-    value, digits = text.long_integer(start)
-    stop = start + digits
-    is_plain = (value >= _LEAST_OF_DIGITS.take(digits)) & (value < limits_us)
-    value *= 1000
-    following = text[stop]
-    if (has_point := following == ord(".")).any():
-        fraction, end = text.integer(stop + 1)
-        decimals = (end - stop - 1) * has_point
-        is_plain &= decimals < len(_NS_PER_DECIMAL)
-        value += fraction * _NS_PER_DECIMAL.take(decimals, mode="clip")
-        following = text[stop := stop + decimals + (decimals > 0)]
-    return stop, value, is_plain & _ENDS_NUMBER.take(following)
+def _layout_hashes(events: Array, lengths: Array) -> Array:
+    """Of each event's length and width, and of where it has bytes below `0` or beyond ASCII."""
+    bits = packed(events.view(np.int8) >= ord("0")).view(np.uint32).reshape(len(events), -1)
+    bits &= _FIRST_BITS[:, : bits.shape[1]].take(lengths, axis=0)
+    hashes: Array = lengths.view(np.uint64) + np.uint64(events.shape[1] << 32)
+    for column in bits.T:
+        hashes *= MIXER
+        hashes += column
+    return hashes
 
 
-def _ids(text: Text, start: Array, stop: Array, is_number: Array) -> tuple[Array, Array, Array, Array]:
-    """Where each starts and stops, its hash, and whether it is plain: a whole number, or a short and simple string."""
-    is_string = text[start] == ord('"')
-    start = start + is_string
-    ends = np.frombuffer(text.window(start, _ID_BYTES).tobytes().translate(_ENDS_ID), bool)
-    end = start + ends.reshape(-1, _ID_BYTES).argmax(axis=1)
-    is_plain = (is_number & (end == stop)) | (is_string & (end > start) & (text[end] == ord('"')))
-    return start, end, hash_ids_in(text, start, end), is_plain
+def _alone(count: int) -> _Groups:
+    rows = np.arange(count)
+    return _Groups(rows, rows, np.zeros((count, len(MAX_DIGITS), 3), np.int16), np.full(count, -1), [None] * count)
 
 
-def _group(text: Text, lengths: Array, lifted: _Lifted, is_lifted: Array) -> tuple[Array, Array]:
-    """The first event of each group, and each event's group. One that is long, or whose hash misled, stays alone."""
-    np.subtract.at(lengths, lifted.row, lifted.stop - lifted.start)
-    kept_from, kept_to = np.append(MARGIN, lifted.stop), np.append(lifted.start, text.end)
-    width = min(int(lengths.max()), 3 * int(lengths.mean()) // 2 + 32, _MAX_REST_BYTES) + 7 >> 3
-    rests = _joined(text, kept_from, kept_to - kept_from).window(lengths.cumsum() - lengths, 8 * width)
-    words = rests.view(np.uint64).reshape(-1, width)
-    words &= _MASKS[:, :width].take(lengths, axis=0, mode="clip")
-    firsts, places = distinct(np.vecdot(words, _FACTORS[:width]))
-    leaders = firsts.take(places)
-    alone = (lengths > 8 * width) | (lengths != lengths.take(leaders))
-    for has_key in is_lifted if not is_lifted.all() else ():  # a damaged `"ts":,` is the rest of a whole one
-        alone |= has_key != has_key.take(leaders)
-    alone[np.flatnonzero(words != words.take(leaders, axis=0)) // width] = True
-    return _set_apart(places, np.flatnonzero(alone)) if alone.any() else (firsts, places)
+def _set_apart(groups: _Groups, rows: Array) -> _Groups:
+    """The groups, once these rows have one each and nothing lifted."""
+    is_first = groups.firsts.take(places := groups.places.take(rows)) == rows
+    groups.lifted[places[is_first]] = 0
+    more = _alone(len(rows := rows[~is_first]))
+    groups.places[rows] = len(groups.firsts) + more.places
+    return _joined(groups.places, [groups, more._replace(firsts=rows)])
 
 
-def _set_apart(places: Array, rows: Array) -> tuple[Array, Array]:
-    """The groups, once these rows have one each."""
-    places[rows] = len(places) + rows
-    return distinct(places)
+def _joined(places: Array, parts: list[_Groups]) -> _Groups:
+    _, firsts, lifted, known, rests = zip(*parts, strict=True)
+    return _Groups(places, np.concatenate(firsts), np.concatenate(lifted), np.concatenate(known), list(chain(*rests)))
 
 
-def _joined(text: Slices, starts: Array, lengths: Array) -> Slices:
-    """Slices end to end, copied in blocks. First blocks go in order, so each overwrites what the last had too much."""
-    ends = lengths.cumsum()
-    to, data = ends - lengths, np.empty(ends[-1] + _MAX_REST_BYTES + _BLOCK_BYTES, np.uint8).data
-    blocks = np.ndarray(ends[-1] + 1, f"S{_BLOCK_BYTES}", data, strides=(1,))
-    blocks[to] = text.window(starts, _BLOCK_BYTES)
-    if len(long := np.flatnonzero(lengths > _BLOCK_BYTES)):
-        starts, to, last = starts.take(long), to.take(long), lengths.take(long) - _BLOCK_BYTES
-        blocks[to + last] = text.window(starts + last, _BLOCK_BYTES)
-        long = np.flatnonzero(last > _BLOCK_BYTES)
-        counts = (last.take(long) - 1) // _BLOCK_BYTES
-        between, long = ranges(np.ones_like(counts), counts) * _BLOCK_BYTES, long.repeat(counts)
-        blocks[to.take(long) + between] = text.window(starts.take(long) + between, _BLOCK_BYTES)
-    return Slices(cast(bytes, data), has_margin=True)
+def _as_rows(decoded: Decoded) -> tuple[Array, Array]:
+    """The numbers of each event, and its `_LISTED` objects or None."""
+    numbers = np.empty((decoded.decoded, len(MAX_DIGITS) + len(_SHARED)), np.int64)
+    for place, key in enumerate([*MAX_DIGITS, *_SHARED]):
+        numbers[:, place] = (decoded.shared if key in _SHARED else decoded.own)[key]
+    objects = np.empty((decoded.decoded, len(_LISTED)), object)
+    for place, (key, listed) in enumerate(zip(_LISTED, (decoded.details, decoded.others), strict=True)):
+        if listed:
+            objects[np.flatnonzero(decoded.shared[key]), place] = np.fromiter(listed, object, len(listed))
+    return numbers, objects
 
 
-def _spread(
-    decoded: Decoded, firsts: Array, places: Array, lifted: dict[str, Array]
-) -> tuple[dict[str, Array | int], Array]:
-    """The `own` columns of all events, given the first of each group; and the rows that its object does not suit.
+def _spread(text: Slices, starts: Array, groups: _Groups, numbers: Array, objects: Array) -> Decoded:
+    """All events, given the first of each group."""
+    numbers, places = np.ascontiguousarray(numbers.T), groups.places
+    lifted = np.ascontiguousarray(groups.lifted.transpose(1, 2, 0), np.int64)
+    numbers[: len(MAX_DIGITS)] *= lifted[:, 1] == 0
+    columns = [int(values[0]) if (values == values[0]).all() else values for values in numbers]
+    own = {key: at(values, places) for key, values in zip(MAX_DIGITS, columns, strict=False)}
+    for key, (stop, size, decimals) in zip(MAX_DIGITS, lifted, strict=True):
+        if size.any():
+            stops = starts + stop.take(places)
+            if key == "id":
+                own[key] += hash_ids_in(text, stops - size.take(places), stops)
+            else:
+                own[key] += _nanoseconds(text, stops, size, decimals, places)
+    shared = dict(zip(_SHARED, columns[len(MAX_DIGITS) :], strict=True))
+    lists = []
+    for key, column in zip(_LISTED, objects.T, strict=True):
+        is_given = np.not_equal(column, cast(Any, None))
+        lists.append(column[is_given].tolist())
+        shared[key] = is_given.cumsum() * is_given if lists[-1] else 0
+    return Decoded(places, own, len(objects), shared, *lists)
 
-    Where the decoder did not find a lifted value, the key was in args or the like. That matters if the object is kept.
-    """
-    own = {key: at(values, places) for key, values in decoded.own.items() if key not in lifted}
-    misfits = np.zeros(len(places), bool)
-    for key, values in lifted.items():
-        of_firsts, own[key] = values.take(firsts), values
-        if not (is_found := of_firsts == decoded.own[key]).all():
-            own[key] = np.where(is_found.take(places), values, at(decoded.own[key], places))
-            if (is_kept := ~is_found & (of_firsts != _NOT_LIFTED) & (decoded.shared["other"] != 0)).any():
-                misfits |= is_kept.take(places) & (values != of_firsts.take(places))
-    return own, np.flatnonzero(misfits)
+
+def _nanoseconds(text: Slices, points: Array, sizes: Array, decimals: Array, places: Array) -> Array:
+    """Microseconds, whose counts of digits are given by group. The last word has four digits, the point and three."""
+    count = (int(sizes.max()) + MAX_DECIMALS + 8) // 8
+    words = text.window(points + (MAX_DECIMALS + 1 - 8 * count), 8 * count).view("<u8").reshape(-1, count)
+    words &= _DIGIT_BITS[:, -count:].take(sizes * (MAX_DECIMALS + 1) + decimals, axis=0).take(places, axis=0)
+    for size in (1, 2):  # each step joins neighbouring groups of digits
+        groups = words.view(f"<u{2 * size}")
+        groups *= 10**size << 8 * size | 1
+        groups >>= 8 * size
+    *fours, fraction = words.view("<u4").T
+    values: Array = fours[0].astype(np.int64)
+    for four in fours[1:]:
+        values *= 10_000
+        values += four
+    values *= 1000
+    values += fraction
+    return values

@@ -42,33 +42,44 @@ EXTRAS = [
     '"id2":{"global":"5"},"args":{"id":%d}',
     r'"d\u0075r":5,"args":{"dur":%d}',
     '"bind_id":1,"ts":%d',
+    '"args":{"n":%d,"list":[-1.50,true,"a-b"]}',
+    '"args":{"n":1%d,"path":"c:\\\\x\\u00e9\\n"}',
+    '"name":"CpuProfile","args":{"n":%d}',
+    r'"ph":"\u0043","args":{"n":%d}',
 ]
 
 
 def random_text(random):
+    """Most events of a kind have values of the same lengths, and so one layout. Some have a byte changed."""
     colon, separator = random.choice([":", ": "]), random.choice([",", ", ", ",\n", "\n", ",\r\n  "])
-    oddness = random.choice([0, 0, 0.004, 0.03])
+    oddness = random.choice([0, 0, 0.03, 0.1])
 
-    def value(key):
-        if random.random() < oddness:
-            return random.choice(ODD_IDS if key == "id" else ODD_NUMBERS)
-        number = random.randrange(10 ** random.randint(1, 11))
+    def value(key, style):
+        if style.random() < oddness:
+            return style.choice(ODD_IDS if key == "id" else ODD_NUMBERS)
+        digits = style.choice([1, 2, 4, 5, 9, 12, *[13, 16] * (style.random() < 0.3 and key in ("ts", "dur", "id"))])
+        number = random.randrange(10 ** (digits - 1), 10 ** (digits - 1) * (3 if digits > 12 else 10))
         if key == "id":
-            return random.choice([str(number), f'"{number}"', f'"{number:#x}"'])
-        return f"{number}{random.choice(['', '.5', '.07', '.120'])}"
+            return style.choice([str(number), f'"{number}"', f'"{number:#x}"'])
+        return f"{number}{style.choice(['', '.5', '.07', '.120'])}"
 
     def kind():
         keys = ["ts", *random.sample(KEYS[1:], random.randint(0, 4))]
         fixed = [f'"name":"{random.choice(["a", "ts", "ids"])}"', f'"tid":{random.randrange(3)}']
         members = [*keys, *fixed, *random.sample(EXTRAS, random.random() < 0.4)]
-        return random.choice("XBEbesCPi"), random.sample(members, len(members))
+        return random.choices("XBEbesCPi", k=2), random.sample(members, len(members)), random.random()
 
-    def event(phase, members):
+    def event(phases, members, seed):
+        style = Random(seed + (random.random() < 0.2))
         texts = [
-            f'"{each}"{colon}{value(each)}' if each in KEYS else each % random.choice([5, 6]) if "%" in each else each
+            f'"{each}"{colon}{value(each, style)}' if each in KEYS else each % (random.choice([5, 6]),)[: "%" in each]
             for each in members
         ]
-        return f'{{"ph":"{phase}",{",".join(texts)}}}{separator}'
+        text = ",".join(texts)
+        if random.random() < oddness:
+            at = random.randrange(len(text))
+            text = text[:at] + random.choice('"\\0:9a.,}') + text[at + 1 :]
+        return f'{{"ph":"{random.choice(phases)}",{text}}}{separator}'
 
     kinds = [kind() for _ in range(random.randint(1, 4))]
     return "".join(event(*random.choice(kinds)) for _ in range(random.randint(1, 30))).encode()
@@ -81,31 +92,37 @@ def meaning(decoded, decoder):
     for key, values in decoded.shared.items():
         columns[key] = np.broadcast_to(values, decoded.decoded)[decoded.places].tolist()
     kept = [
-        (each.id2, each.args, each.id) if each.ph in "CP" else getattr(each, "id2", None) for each in decoded.others
+        (each.id2, each.args, each.id)
+        if each.ph in "CP" or (each.ph, each.name) == ("i", "CpuProfile")
+        else getattr(each, "id2", None)
+        for each in decoded.others
     ]
     tables = {key: list(values) for key, values in decoder.values.items()}
     tables |= {"detail": ["", *decoded.details], "other": [None, *kept]}
-    return {key: [tables[key][n] for n in values] if key in tables else values for key, values in columns.items()}
+    found = {key: [tables[key][n] for n in values] if key in tables else values for key, values in columns.items()}
+    return found | {"id": [id for id, phase in zip(found["id"], found["ph"], strict=True) if phase in "bes"]}
 
 
 @pytest.mark.parametrize("collide", [False, True])
 def test_the_stage_gives_what_the_decoder_does_or_nothing(collide, monkeypatch):
+    for name, value in {"_MAX_FRESH": 1, "_MIN_SIGHTINGS": 2, "_MIN_ROWS": 3, "_MAX_RESTS": 8}.items():
+        monkeypatch.setattr(repeats, name, value)
     if collide:
         monkeypatch.setattr(repeats, "_FACTORS", repeats._FACTORS * 0)
-    saved = 0
-    for seed in range(300):
-        text = random_text(random := Random(seed))
-        found = repeats.decode_repeats(text, random.sample(KEYS, random.choice([2, 5, 5])), staged := Decoder(text))
+    saved, margin = 0, b"9" * repeats.MARGIN
+    for seed in range(250):
+        text = random_text(Random(seed))
         try:
             expected = meaning((plain := Decoder(text)).decode(text), plain)
         except Undecodable:
-            assert found is None, seed
-            continue
-        if found:
-            decoded, starts = found
-            assert meaning(decoded, staged) == expected, seed
-            assert all(text.startswith(b'{"ph"', start) for start in starts), seed
-            saved += len(starts) - decoded.decoded
+            expected = None
+        stage = repeats.Repeats(staged := Decoder(text))
+        for _ in range(2):  # the second time from memory
+            if found := stage.decode(margin + text + margin):
+                decoded, starts = found
+                assert meaning(decoded, staged) == expected, seed
+                assert all(text.startswith(b'{"ph"', start) for start in starts), seed
+                saved += len(starts) - decoded.decoded
     assert saved > (100 if collide else 500), "the stage gave up too often for this to prove anything"
 
 
