@@ -1,6 +1,6 @@
 """The parts of the screen, as Textual widgets. They show the lines that they are given, and report the mouse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from rich.segment import Segment
@@ -24,6 +24,10 @@ class _LineStrip(Strip):
     def __init__(self, line: Line, cells: int, ascii: bool) -> None:
         self.line = [(to_ascii(text) if ascii else text, style) for text, style in fit(line, cells) if text]
         super().__init__([Segment(text, _rich_style(style)) for text, style in self.line], cells)
+
+    def divide(self, cuts: Iterable[int]) -> Sequence[Strip]:
+        """Textual would keep the strip in its own cache: a cycle for each line, and a long pause to collect them."""
+        return [self] if (cuts := list(cuts)) == [self.cell_length] else super().divide(cuts)
 
 
 class Lines(Widget):

@@ -99,7 +99,8 @@ class Encoder:
 def _cells(line: Line) -> Array:
     """A number for what each cell shows. Each character must take one."""
     styles = np.frombuffer(b"".join([_number(style) * len(text) for text, style in line]), "<i8")
-    return styles | np.frombuffer(plain_text(line).encode("utf-32-le"), "<u4")
+    cells: Array = styles | np.frombuffer(plain_text(line).encode("utf-32-le"), "<u4")
+    return cells
 
 
 @lru_cache(maxsize=4096)
