@@ -4,6 +4,7 @@ Both take a function's inclusive cost to be the sum of the calls to it. So every
 and a call to a function that is already on the stack is left out: the costs are then those of `tracedive top`.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO
@@ -14,8 +15,8 @@ from ..analysis.profiles.call_tree import CallTree
 from ..analysis.profiles.calls import calls_in_batches
 from ..analysis.profiles.functions import Functions
 from ..analysis.profiles.paths import add_up
-from ..core.arrays import Columns, concatenate, run_lengths, run_starts, unique
-from ..core.columns import length, sort_table
+from ..core.arrays import Columns, constant, run_lengths, run_starts, unique
+from ..core.columns import length, sort_order
 from ..core.model import Array
 from ..core.progress import checkpoint
 from ..core.text import printable
@@ -31,13 +32,12 @@ def write_callgrind(stream: BinaryIO, tree: CallTree) -> None:
     own = dict([_whole_costs(tree.own, tree.unit)])
     if tree.counts is not None:
         own.setdefault(*_whole_costs(tree.counts, "samples"))
-    totals = {name: tree.paths.with_descendants(values) for name, values in own.items()}
-    edges = _edges(tree, totals if tree.calls is None else totals | {"calls": tree.calls})
+    edges = _edges(tree, own)
     pairs = edges["pair"]
     used = unique(pairs & 0xFFFFFFFF, [0])
     own_costs = [add_up(tree.paths.function, values, len(tree.functions))[used] for values in own.values()]
     # With a count of 0, callgrind_annotate adds the call's cost to the caller's own.
-    counts = edges.get("calls", edges.get("Samples", np.zeros_like(pairs))).clip(1)
+    counts = edges.pop("calls", edges.get("Samples", constant(0, len(pairs)))).clip(1)
     names, calls = _Names(tree.functions, used), _rows(pairs & 0xFFFFFFFF, counts, *(edges[name] for name in own))
     header = f"# callgrind format\nversion: 1\ncreator: tracedive\npositions: line\nevents: {_words(own)}\n"
     stream.write(f"{header}summary: {_words(values.sum() for values in own_costs)}\n".encode())
@@ -66,8 +66,10 @@ def _rows(*columns: Array) -> Iterator[tuple[int, ...]]:
         yield from zip(*(values[first : first + _BATCH].tolist() for values in columns), strict=True)
 
 
-def _edges(tree: CallTree, weights: Columns) -> Columns:
-    """Each `pair` of a caller and a callee, in order, with its sum of each of these columns by path."""
+def _edges(tree: CallTree, own: Columns) -> Columns:
+    """Each `pair` of a caller and a callee, in order, with its inclusive sum of each cost, and perhaps its `calls`."""
+    weights = {name: tree.paths.with_descendants(values) for name, values in own.items()}
+    weights |= {} if tree.calls is None else {"calls": tree.calls}
     parts = [dict.fromkeys(("pair", *weights), np.zeros(0, np.int64))]
     for calls in calls_in_batches(tree.paths, tree.is_used):
         rows = np.flatnonzero(~calls.is_recursive[calls.first :]) + calls.first
@@ -79,9 +81,16 @@ def _edges(tree: CallTree, weights: Columns) -> Columns:
 
 
 def _by_pair(parts: list[Columns]) -> Columns:
-    table = sort_table(concatenate(parts), "pair")
-    firsts = run_starts(table["pair"])
-    return {name: np.add.reduceat(values, firsts) for name, values in table.items()} | {"pair": table["pair"][firsts]}
+    """Empties the parts, a column at a time: with a million functions, a second table would set the peak of memory."""
+
+    def column(name: str) -> Array:
+        return np.concatenate([part.pop(name) for part in parts])
+
+    pairs = column("pair")
+    pairs = pairs[order := sort_order(pairs)]
+    firsts = run_starts(pairs)
+    table = {"pair": pairs[firsts]}
+    return table | {name: np.add.reduceat(column(name)[order], firsts) for name in list(parts[0])}
 
 
 class _Names:
@@ -94,11 +103,13 @@ class _Names:
         bases = [module.rpartition("/")[2] for module in self._modules]  # with the name, all that KCachegrind goes by
         keys = (hash((_clean(functions.name(id)), bases[module])) for id, module in _rows(used, functions.module[used]))
         hashes = np.fromiter(keys, np.int64, len(used))
-        order = hashes.argsort(kind="stable")
-        starts = run_starts(hashes[order])
+        ordered, seen = np.sort(hashes), Counter[int]()
+        alike = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
         self._namesakes = np.zeros(len(functions), np.int32)
         """How many earlier functions would be taken for each."""
-        self._namesakes[used[order]] = np.arange(len(used)) - starts.repeat(run_lengths(starts, len(used)))
+        for id, key in _rows(used[alike], hashes[alike]):
+            self._namesakes[id] = seen[key]
+            seen[key] += 1
 
     def lines(self, function: int, *keys: str) -> str:
         text, module = "", self._modules[self._functions.module.item(function)]
