@@ -39,6 +39,11 @@ def open_output(options: Namespace, *sources: Index) -> Iterator["Output"]:
         yield Output(stream, getattr(options, "style", "table"), bar)
 
 
+def harmless_json(data: bytes) -> bytes:
+    """JSON need not escape C1 controls, but terminals obey them."""
+    return data if data.isascii() else _C1_CONTROL.sub(lambda found: b"\\u%04x" % found[0][1], data)
+
+
 class Output:
     def __init__(self, stream: BinaryIO, style: str, bar: ProgressBar) -> None:
         self.stream, self.style, self._bar = stream, style, bar
@@ -61,9 +66,6 @@ class Output:
 
     def json(self, value: object) -> None:
         self._write_json(msgspec.json.format(_encoder.encode(value), indent=1) + b"\n")
-
-    def json_lines(self, values: Sequence[object]) -> None:
-        self._write_json(_encoder.encode_lines(values))
 
     def rows(self, rows: Iterable[Row], keys: Sequence[str], table_keys: Sequence[str] | None = None) -> None:
         """In the chosen style. A table may show other keys, or in another order."""
@@ -92,12 +94,10 @@ class Output:
         self.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
 
     def _write_json(self, data: bytes) -> None:
-        if not data.isascii():  # JSON need not escape these, but terminals obey them
-            data = _C1_CONTROL.sub(lambda found: b"\\u%04x" % found[0][1], data)
-        self.write(data)
+        self.write(harmless_json(data))
 
     def _csv_cell(self, value: Any) -> Any:
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list | msgspec.Raw):
             value = _encoder.encode(value).decode()
         if not isinstance(value, str):
             return value

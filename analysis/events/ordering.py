@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from ...core.arrays import unique
+from ...core.arrays import constant, is_constant, unique
 from ...core.columns import bounds, sort_order
 from ...core.model import Array
 from ...core.progress import checkpoint, silenced
@@ -18,6 +18,9 @@ FILE_ORDER = ("locator", "id")
 WINDOW = 1 << 17
 """The most events that are sorted at once, besides those asked for."""
 
+FEW = 1 << 12
+"""So many of the first are found in one pass, without ranking the others."""
+
 _Scan = Callable[[], Iterable[BlockEvents]]
 _Keep = Callable[[BlockEvents], BlockEvents]
 
@@ -25,7 +28,9 @@ _Keep = Callable[[BlockEvents], BlockEvents]
 def sort_key(events: Events, name: str) -> Array:
     """A column, or minus one."""
     values = events[cast(EventColumn, name.removeprefix("-"))]
-    return -values if name[0] == "-" else values
+    if name[0] != "-":
+        return values
+    return constant(-int(values[0]), len(values)) if is_constant(values) and len(values) else -values
 
 
 class Listing:
@@ -41,7 +46,14 @@ class Listing:
     def __len__(self) -> int:
         return self.ranking.count
 
+    def is_empty(self) -> bool:
+        """Unlike its length, this takes no ranking."""
+        return not any(self._scan())
+
     def batches(self, top: int | None = None, size: int = WINDOW) -> Iterator[Events]:
+        if top is not None and top <= min(size, FEW):
+            yield from filter(len, [self.index.events(self._first(top))])
+            return
         stop = len(self) if top is None else min(top, len(self))
         for first in range(0, stop, size):
             checkpoint(first / stop)
@@ -94,6 +106,26 @@ class Listing:
             blocks.append((events.block, *bounds(keys)))
         return ranking, blocks
 
+    def _first(self, count: int) -> Array:
+        found = np.zeros(0, np.int64)
+        for events in self._scan() if count else ():
+            if len(found) == count:
+                events = self._up_to(events, self.index.events(found[-1]))
+            if len(events) > count:
+                key = sort_key(events, self._keys[0])
+                events = events.where(key <= np.partition(key, count)[count])
+            if len(events):
+                found = self._sorted(np.append(found, events["id"]))[:count]
+        return found
+
+    def _up_to(self, events: BlockEvents, last: Events) -> BlockEvents:
+        """Without most of those that come after one event."""
+        for name in self._keys:
+            key, limit = sort_key(events, name), sort_key(last, name)[0]
+            if bounds(key) != (limit, limit):
+                return events.where(key <= limit)
+        return events
+
     def _with_keys(self, low: int, high: int) -> Iterator[BlockEvents]:
         blocks = [block for block, least, greatest in self._survey[1] if least <= high and greatest >= low]
         for done, block in enumerate(blocks):
@@ -103,7 +135,8 @@ class Listing:
 
     def _within(self, events: BlockEvents, low: int, high: int) -> BlockEvents:
         key = sort_key(events, self._keys[0])
-        events = events.where((key >= low) & (key <= high))
+        if not (is_constant(key) and low <= key[0] <= high):
+            events = events.where((key >= low) & (key <= high))
         return self._keep(events) if len(events) else events
 
     def _between(self, low: int, high: int) -> Array:

@@ -1,7 +1,7 @@
 """Events one by one, as scripts and the `events` command see them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from ...index.reading.store import Events
 from ...parsers.contract import decode_json
 from ..timeline.navigation import parents
 
+HUGE_BYTES = 4 << 20
 _BATCH = 1 << 14
 
 
@@ -42,11 +43,36 @@ class Event(msgspec.Struct, gc=False):
     """The id of the span that a span is nested in."""
 
 
+class _HugeEvent(Event, gc=False):
+    """Its args stay JSON until they are read, since decoded they take over ten times the room."""
+
+    @property  # type: ignore[misc]
+    def args(self) -> dict[str, Any]:
+        if isinstance(found := _ARGS.__get__(self), msgspec.Raw):
+            self.args = found = decode_json(found)
+        return cast(dict[str, Any], found)
+
+    @args.setter
+    def args(self, value: dict[str, Any]) -> None:
+        _ARGS.__set__(self, value)
+
+
+_ARGS = vars(Event)["args"]
+
+
 def records(events: Events, with_args: bool = True) -> Iterator[list[Event]]:
     """In the same order, some thousands at a time. Each has args of its own, which its user may change."""
     if with_args:
-        return _records(events, lambda part, _: map(decode_json, encoded_args(part)))
+        return map(_lazy_where_huge, _records(events, _decoded))
     return _records(events, lambda part, _: [{} for _ in range(len(part))])
+
+
+def _decoded(events: Events, _: slice) -> list[Any]:
+    return [decode_json(args) if len(args) < HUGE_BYTES else msgspec.Raw(args) for args in encoded_args(events)]
+
+
+def _lazy_where_huge(batch: list[Event]) -> list[Event]:
+    return [each if type(each.args) is dict else _HugeEvent(*msgspec.structs.astuple(each)) for each in batch]
 
 
 def json_lines(events: Events) -> Iterator[bytes]:

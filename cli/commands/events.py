@@ -19,7 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from msgspec import Raw
     from msgspec.structs import asdict
 
     from ...analysis.display import summary_row
@@ -27,13 +26,14 @@ def run(options: Namespace) -> None:
     from ...analysis.events.rendering import render_listing
     from ...core.model import Kind
     from ..opening import notice_nothing, open_query
+    from ..output import harmless_json
 
     with open_query(options) as (query, out):
         listing = query.events(options.sort)
         batches = (batch for events in listing.batches(options.top) for batch in records(events, out.style != "table"))
         if out.style == "json":
             render_listing(
-                listing, json_lines, lambda text: out.json_lines([Raw(text[:-1])]), stop=options.top, jobs=options.jobs
+                listing, lambda some: map(harmless_json, json_lines(some)), out.write, 0, options.top, options.jobs
             )
         elif out.style == "csv":
             out.csv((asdict(event) for batch in batches for event in batch), Event.__struct_fields__)
@@ -42,6 +42,6 @@ def run(options: Namespace) -> None:
             rows = (summary_row(event, header.start_ns) for batch in batches for event in batch)
             keys = ("start", "duration", "thread", *["source"] * (len(header.sources) > 1), "name")
             out.table(rows, keys, right=("start", "duration"))
-    if not len(listing):
+    if listing.is_empty():
         advice = "states and devices are listed with kind:state or kind:device"
         notice_nothing(query, "events", advice if query.index.header.counts[Kind.ACTIVITY] else "")

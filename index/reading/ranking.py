@@ -9,16 +9,19 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from ...core.arrays import is_constant
 from ...core.columns import sorted_narrow, widen
 from ...core.model import Array
 
 RUN_KEYS = 1 << 20
+_LEAST_CONSTANT_RUN = 1 << 14
 _STRIDE = 256
 _SAMPLES_PER_STRETCH = 256
 
 
 class _Run(NamedTuple):
-    offset: int
+    offset: int | None
+    """None if all its keys are its base."""
     size: int
     dtype: np.dtype[Any]
     base: int
@@ -42,9 +45,13 @@ class Ranking:
 
     def add(self, keys: Array) -> None:
         """All keys are added before any question is asked."""
-        if self.count - self._written + len(keys) > RUN_KEYS and self._pending:
-            self._spill()
-        self._pending.append(keys)
+        if is_constant(keys) and len(keys) >= _LEAST_CONSTANT_RUN:
+            self._runs.append(_Run(None, len(keys), keys.dtype, int(keys[0]), keys[::_STRIDE]))
+            self._written += len(keys)
+        else:
+            if self.count - self._written + len(keys) > RUN_KEYS and self._pending:
+                self._spill()
+            self._pending.append(keys)
         self.count += len(keys)
 
     def select(self, ranks: Array) -> Array:
@@ -115,7 +122,9 @@ class Ranking:
     def _read(self, run: int, start: int, stop: int) -> Array:
         if run == len(self._runs):
             return self._last_run[start:stop]
-        assert self._file
         offset, _, dtype, base, _ = self._runs[run]
+        if offset is None:
+            return np.full(stop - start, base)
+        assert self._file
         data = os.pread(self._file.fileno(), (stop - start) * dtype.itemsize, offset + start * dtype.itemsize)
         return widen(np.frombuffer(data, dtype), base)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 from paths import TRACES
 from screen import explore
@@ -114,3 +115,13 @@ def test_the_explorer_sorts_changes_by_any_column(tmp_path, sort, first):
     screen = explore(tmp_path / "new", base=str(tmp_path / "old"))
     screen.keys(f"S:sort {sort}<enter>")
     assert screen.lines[2].split()[0] == first
+
+
+def test_huge_args_are_decoded_when_they_are_read(load, monkeypatch):
+    monkeypatch.setattr("tracedive.analysis.events.records.HUGE_BYTES", 20)
+    given = [{"n": 1}, {"nodes": list(range(30))}]
+    events = list(load([{"ph": "i", "name": "a", "ts": n, "args": args} for n, args in enumerate(given)]).events())
+    assert [type(msgspec.structs.asdict(event)["args"]) for event in events] == [dict, msgspec.Raw]
+    assert [event.args for event in events] == given
+    events[1].args["more"] = 1
+    assert msgspec.structs.asdict(events[1])["args"] == given[1] | {"more": 1}

@@ -68,6 +68,19 @@ def test_any_stretch_of_a_listing_is_that_stretch_of_the_sorted_events(load, see
         part = trace.index.events(found.ids(first, stop))
         assert list(zip(-part["duration"], part["start"], strict=True)) == expected[first:stop]
         assert [found.place_of(id) for id in part["id"][:1]] == list(range(first, stop))[:1]
+        assert [id for some in found.batches(stop) for id in some["id"]] == found.ids(0, stop).tolist()
+
+
+def test_samples_with_no_times_are_listed_in_the_order_of_their_file(load, monkeypatch):
+    """Their starts, durations and depths are all constants."""
+    monkeypatch.setattr(ordering, "WINDOW", 5)
+    monkeypatch.setattr(ranking, "_LEAST_CONSTANT_RUN", 4)
+    trace = load(b"".join(b"main;f%d %d\n" % (n % 3, n) for n in range(1, 70)), block_rows=16)
+    assert [event.value for event in trace.events(top=20)] == list(range(1, 21))
+    assert trace.index.events(listing.list_events(trace.index, Scope()).ids(30, 50))["value"].tolist() == [
+        *range(31, 51)
+    ]
+    assert {row["name"]: row["self"] for row in trace.top()}["f0"] == sum(range(3, 70, 3))
 
 
 @pytest.mark.parametrize("seed", range(30))
