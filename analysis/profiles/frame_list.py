@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.arrays import run_starts
 from ...core.model import Array
-from ...index.budget import mapped_allowance
+from ...index.budget import mapped_allowance, mapped_bytes
 
 _WINDOW_BITS = 22
 _TAKEN_AT_ONCE = 1 << 20
@@ -46,7 +46,8 @@ class FrameList:
             for start, stop in pairwise([*run_starts(windows.take(order)).tolist(), len(order)]):
                 rows = order[start:stop] + first
                 values[rows] = self.values.take(positions.take(rows))
-                release()
+                if not 0 < mapped_bytes() < mapped_allowance():
+                    release()
         return values
 
     def rewritten(self, parts: Iterable[Array]) -> "FrameList":

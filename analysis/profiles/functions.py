@@ -173,8 +173,8 @@ def functions_of_frames(index: Index, naming: "Naming") -> tuple[Functions, Arra
 
     given_names, places = np.unique(frames["name"], return_inverse=True)
     texts = [each.name for each in naming.symbols] + [text or UNKNOWN for text in index.strings(given_names)]
-    alike = look_alikes(set(texts))
-    named, of_text = functions_of_labels(alike.get(text, text) for text in texts)
+    alike = look_alikes(texts)
+    named, of_text = functions_of_labels(map(alike.get, texts, texts))
     name = of_text[np.where(symbol < 0, places + len(naming.symbols), symbol)]
 
     line = frames["line"].astype(np.int64)

@@ -13,6 +13,7 @@ from ...core.model import Array
 from ...core.progress import checkpoint
 
 _BATCH = 1 << 14
+_SORTED_AT_ONCE = 1 << 17
 
 
 class PackedNames(Sequence[str]):
@@ -45,9 +46,11 @@ class PackedNames(Sequence[str]):
         return PackedNames(self.data, self.starts[places], self.stops[places])
 
     def ranks(self) -> Array:
-        """Each name's place among the distinct ones in order. They are sorted between two dividers at a time."""
-        dividers = sorted(self.take(np.arange(_BATCH, len(self), _BATCH)))
-        parts = np.fromiter(map(partial(bisect, dividers), self), np.int32, len(self))
+        """Each name's place among the distinct ones in order. Very many are sorted between two dividers at a time."""
+        parts = np.zeros(len(self), np.int32)
+        if len(self) > _SORTED_AT_ONCE:
+            dividers = sorted(self.take(np.arange(_BATCH, len(self), _BATCH)))
+            parts = np.fromiter(map(partial(bisect, dividers), self), np.int32, len(self))
         by_part, ranks, count = group_order(parts), np.empty(len(self), np.int32), 0
         for start, stop in pairwise([*run_starts(parts[by_part]).tolist(), len(self)]):
             checkpoint(start / len(self))

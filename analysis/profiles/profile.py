@@ -11,7 +11,9 @@ from ...core.arrays import Columns, is_constant, unique
 from ...core.errors import TraceError
 from ...core.model import Array, FrameKind, Kind
 from ...core.sampled_events import is_off_cpu, is_tracepoint, on_any_core
+from ...index.reading.name_statistics import stack_counts
 from ...index.reading.store import BlockEvents, EventColumn, Index
+from ...index.reading.tally import add_at
 from ..scope.selection import Scope, counted_once, select
 from ..symbols.beside import machines_of
 from .functions import Functions
@@ -194,8 +196,14 @@ class Samples:
         for events in self:
             groups = group_of(events)
             for column, values in sums.items():
-                np.add.at(values, groups, events[column].astype(values.dtype))
+                add_at(values, groups, events[column])
         return list(sums.values())
+
+    def sums_by_stack(self) -> list[Array]:
+        is_all = self._scope == Scope() and not self._is_mixed
+        if is_all and len(self._types) == 1 and (counts := stack_counts(self._index)) is not None:
+            return [counts.astype(self._types["value"])]
+        return self.sums(len(self._index.stacks), lambda events: events["key"])
 
 
 def _count_unit(index: Index, ids: list[int], events: dict[int, EventSums]) -> str:
@@ -232,17 +240,19 @@ def _event_sums(index: Index, scope: Scope) -> Columns:
     for block in select(index, scope, [Kind.SAMPLE]):
         names = block["name"]
         for id in (names[:1] if is_constant(names) else unique(names)).tolist():
-            events = block.where(names == id)
-            counts, weights = events["value"], events["weight"]
+            events = block if is_constant(names) else block.where(names == id)
+            counts, weights, repeats = events["value"], events["weight"], 1
+            if is_constant(counts) and is_constant(weights):
+                counts, weights, repeats = counts[:1], weights[:1], len(events)
             ratios = np.divide(weights, counts, out=np.ones(len(counts)), where=counts != 0)
+            sums = (each * repeats for each in (counts.sum(), _size(counts), _size(weights)))
             ids.append(id)
-            rows.append(EventSums(counts.sum(), _size(counts), _size(weights), ratios.min(), ratios.max()))
+            rows.append(EventSums._make([*sums, ratios.min(), ratios.max()]))
     return {"event": np.array(ids, np.int64), "sums": np.array(rows, np.float64).ravel()}
 
 
 def _size(values: Array) -> float:
-    some = values[:1] if is_constant(values) else values
-    return float(np.abs(some).mean() * len(values)) if (some == np.rint(some)).all() else np.inf
+    return float(np.abs(values).sum()) if (values == np.rint(values)).all() else np.inf
 
 
 def _by_event(sums: Columns) -> dict[int, EventSums]:

@@ -89,7 +89,7 @@ class Top:
     @cached_property
     def _stack_sums(self) -> tuple[Array, list[Array]]:
         """The stacks that have samples, and their `Samples.sums`."""
-        sums = self.samples.sums(len(self.profile.index.stacks), lambda events: events["key"])
+        sums = self.samples.sums_by_stack()
         stacks = np.flatnonzero(sums[0]).astype(np.int32)
         return stacks, [values[stacks] for values in sums]
 
@@ -153,12 +153,15 @@ def _tally(stacks: Stacks, ends: Array, sums: list[Array], groups: Array) -> Col
     for batch, rows in replace(stacks, frames=stacks.frames.labelled(ranks)).unwind_in_batches(ends):
         rows.sort()
         labels, width = rows.ravel().astype(np.intp), rows.shape[1]
-        opens_label, opens_group = _starts_run(rows.ravel(), width), _starts_run(rank_groups.take(labels), width)
+        in_groups = rank_groups.take(labels)
+        firsts = np.flatnonzero(_starts_run(in_groups, width))
+        in_groups, of_firsts = in_groups.take(firsts), firsts // width
+        labels *= _starts_run(rows.ravel(), width)  # a repeat becomes the root
         for values, total, group_total in zip(sums, totals, group_totals, strict=True):
-            each = values[batch].astype(np.float64).repeat(width)
-            np.add.at(group_total, rank_groups.take(labels[opens_group]), each[opens_group])
-            each *= opens_label
-            np.add.at(total, labels, each)
+            each = values[batch].astype(np.float64)
+            np.add.at(group_total, in_groups, each.take(of_firsts))
+            np.add.at(total, labels, each.repeat(width))
+    totals[:, 0] = 0
     found, leaves = {"whole": sums[-1].sum(keepdims=True)}, stacks.innermost(ends)
     for measure, place in (("counts", 0), ("weights", -1)):
         own = add_up(leaves, sums[place], len(groups))

@@ -15,7 +15,7 @@ def demangled(name: str) -> str:
 
 
 def look_alikes(names: Iterable[str]) -> dict[str, str]:
-    """Demangles just those of some distinct names that may then read the same as another."""
+    """Demangles just those of some names that may then read the same as another."""
     outlines = {name: _UNPRINTED.sub("", name) for name in names if name.startswith(_PREFIXES)}
     counts = Counter(outlines.values())
     return {name: demangled(name) for name, outline in outlines.items() if counts[outline] > 1}

@@ -129,7 +129,9 @@ class Elf:
             homes = self._sections.take(symbols["section"][unsized], mode="clip")
             limits = homes["address"].astype(np.uint64) + homes["size"]
             reach = np.minimum(next_start(starts[unsized], starts, limits), limits)
-            ends[unsized] = np.where(np.isin(starts[unsized], starts[sizes > 0]), starts[unsized], reach)
+            sized = np.sort(starts[sizes > 0])
+            is_alias = sized.searchsorted(starts[unsized], "right") > sized.searchsorted(starts[unsized])
+            ends[unsized] = np.where(is_alias, starts[unsized], reach)
         names, bindings = symbols["name"], symbols["info"] >> 4
 
         def name(entry: int) -> str:

@@ -1,4 +1,4 @@
-"""The whole-trace statistics of each name of a span, which an index stores. A live snapshot has none."""
+"""What an index stores about the whole trace, by name of span and by stack. A live snapshot has none."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -7,9 +7,10 @@ import numpy as np
 from ...core.arrays import Columns
 from ...core.model import Array, Kind
 from .store import BlockEvents, Index
-from .tally import STATISTICS, Measures, tally
+from .tally import STATISTICS, Measures, add_at, tally
 
 _PART_ROWS = 1 << 17
+_SAMPLES_PER_STACK = 16
 _ROW_BYTES = 8 * len(STATISTICS)
 
 
@@ -29,6 +30,16 @@ def store_statistics(index: Index, add_section: Callable[[str, Iterable[memoryvi
 
     add_section("statistics", rows())
     add_section("statistics.names", names)
+    if index.header.counts[Kind.SAMPLE] >= _SAMPLES_PER_STACK * len(index.stacks):
+        counts = np.zeros(len(index.stacks), "<f8")
+        for samples in (BlockEvents(index, block) for block in index.find_blocks([Kind.SAMPLE])):
+            add_at(counts, samples["key"], samples["value"])
+        add_section("statistics.stacks", [counts.data])
+
+
+def stack_counts(index: Index) -> Array | None:
+    """The sum of each stack's samples, of all events. It is stored only where stacks are far fewer than samples."""
+    return index.section("statistics.stacks", "<f8") if "statistics.stacks" in index.header.sections else None
 
 
 def has_statistics(index: Index) -> bool:

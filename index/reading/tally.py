@@ -29,6 +29,16 @@ class Measures(NamedTuple):
     own: Array
 
 
+def add_at(sums: Array, groups: Array, amounts: Array) -> None:
+    """`np.add.at`, which is slow for mixed types and for constants."""
+    if not is_constant(amounts):
+        np.add.at(sums, groups, amounts.astype(sums.dtype, copy=False))
+    elif is_constant(groups):
+        sums[groups[0]] += amounts[0] * len(groups)
+    else:
+        np.add.at(sums, groups, sums.dtype.type(amounts[0]))
+
+
 def tally(batches: Callable[[], Iterable[Measures]], folder: Path) -> Iterator[Columns]:
     """Tables of `STATISTICS`. Each takes one pass over the batches; only a flood of groups needs more than one."""
     slots = np.zeros(0, np.int32)  # by group: 0 for one not yet met, -1 for one that is done

@@ -239,6 +239,7 @@ def test_names_cannot_break_a_folded_line(load):
 @pytest.mark.parametrize("seed", range(5))
 def test_packed_names_rank_as_python_sorts(monkeypatch, seed):
     monkeypatch.setattr(packed_names, "_BATCH", 7)
+    monkeypatch.setattr(packed_names, "_SORTED_AT_ONCE", 7)
     random = Random(seed)
     names = ["".join(random.choices("ab\0é\udc80😀", k=random.randrange(4))) for _ in range(seed * 40)]
     packed = packed_names.PackedNames.of(names)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tracedive.analysis.profiles import named_frames, stored, top
+from tracedive.index.reading.name_statistics import stack_counts
 
 
 @pytest.fixture
@@ -64,3 +65,10 @@ def test_names_are_read_again_when_a_file_comes_or_goes(cli, tmp_path, monkeypat
     assert "/app is a damaged ELF file" in advice()
     (root / "app").unlink()
     assert "/app is not under" in advice()
+
+
+@pytest.mark.parametrize("lines", [10, 500])
+def test_the_index_has_the_sums_of_stacks_that_repeat(load, lines):
+    trace = load(b"".join(b"main;f%d %d\n" % (n % 2, n % 2 + 1) for n in range(lines)), block_rows=64)
+    assert (stack_counts(trace.index) is not None) == (lines == 500)
+    assert {row["name"]: row["self"] for row in trace.top()} == {"f0": lines // 2, "f1": lines, "main": 0}
