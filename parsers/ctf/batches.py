@@ -28,7 +28,7 @@ _WINDOWS_IN_BATCH = 8
 _BATCH_EVENTS = 1 << 16
 _BATCH_STRETCHES = 1 << 12
 
-walker_for = lru_cache(maxsize=64)(Walker)
+walker_for = lru_cache(maxsize=16)(Walker)
 
 
 class Stretch(NamedTuple):

@@ -9,7 +9,7 @@ from ...core.arrays import run_edges
 from ...core.model import MAX_TIME_NS, Array, Thread
 from ..common.polls import MAX_LISTED
 from ..contract import Sink
-from ..kernel.recorder import Events, Recorder, Recording, Texts
+from ..kernel.recorder import Events, Recorder, Recording, Texts, has_rule
 from .batches import Batch, StreamDecoder
 from .columns import Columns
 from .containers import BY_CPU, STATE_DUMPS, Host
@@ -60,6 +60,40 @@ class Payloads:
         return next((self.texts(name) for name, field in self._event.payload.members.items() if is_text(field)), None)
 
 
+class _Plain:
+    """The events of a batch that have no rule. They stay in the order of their stream, which spares a sort."""
+
+    def __init__(self, count: int) -> None:
+        self._names: list[str] = []
+        self._details = [""]
+        self._name_places, self._detail_places = np.full(count, -1), np.zeros(count, np.int64)
+
+    def add(self, name: str, places: Array, details: Texts | None) -> None:
+        self._name_places[places] = len(self._names)
+        self._names.append(name)
+        if details:
+            self._detail_places[places] = details.places + len(self._details)
+            self._details += details.distinct
+
+    def give(self, recorder: Recorder, events: Events, is_kernel: bool) -> None:
+        if not self._names:
+            return
+        if self._name_places.min() < 0:
+            rows = np.flatnonzero(self._name_places >= 0)
+            events = events.take(rows)
+            self._name_places, self._detail_places = self._name_places.take(rows), self._detail_places.take(rows)
+        recorder.add_plain(Texts(self._names, self._name_places), events, self, is_kernel)
+
+    def detail(self) -> Texts | None:
+        return Texts(self._details, self._detail_places) if len(self._details) > 1 else None
+
+
+def _is_plain(name: str, is_kernel: bool) -> bool:
+    if name in CALLS or name in LOADS or name in STATE_DUMPS:
+        return False
+    return not has_rule(name, is_kernel) and not (is_kernel and ":" in name)
+
+
 def record(runs: list[Run], declared: set[str], host: Host | None, window_bytes: int, out: Sink) -> Recorded:
     """`host` is what the kernel's streams have told, if they were read first."""
     found = Host()
@@ -77,9 +111,13 @@ def record(runs: list[Run], declared: set[str], host: Host | None, window_bytes:
                 found.cover(time)
             threads = _Threads(recorder, run, batch, host)
             all_events = threads.from_context(Events(time, locator, cpu, cpu), rows)
+            plain = _Plain(len(rows))
             for event, places in batch.by_class(rows):
-                own = rows.take(places)
+                own = places if len(rows) == len(batch.time) else rows.take(places)
                 payloads = Payloads(batch, event, own)
+                if _is_plain(event.name, run.schema.is_kernel) and not threads.is_in_event(event):
+                    plain.add(event.name, places, payloads.detail())
+                    continue
                 events = threads.from_event(all_events.take(places), own, event, payloads)
                 if event.name in CALLS:
                     calls.add(event.name, events, payloads)
@@ -94,6 +132,7 @@ def record(runs: list[Run], declared: set[str], host: Host | None, window_bytes:
                         found.add_fork(fork)
                 found.has_switches |= event.name == "sched_switch"
                 recorder.add(event.name, events, payloads, run.schema.is_kernel)
+            plain.give(recorder, all_events, run.schema.is_kernel)
     return Recorded(recorder.finish(), calls.functions, found)
 
 
@@ -167,6 +206,14 @@ class _Threads:
         if len(known := np.flatnonzero(tid != BY_CPU)):
             thread[known] = self._threads.of(tid[known], cpu[known])
         return thread
+
+    def is_in_event(self, event: EventClass) -> bool:
+        """Whether `from_event` may find anything."""
+        return (
+            self._batch.has_own_stamps
+            or not event.context.members.keys().isdisjoint(TIDS)
+            or not event.payload.members.keys().isdisjoint(("perf_cpu", "perf_tid"))
+        )
 
     def from_event(self, events: Events, rows: Array, event: EventClass, payloads: Payloads) -> Events:
         """barectf can put a tid in an event's own context, and perf and Zephyr's instrumentation in the payload."""

@@ -6,6 +6,7 @@ Whatever has no step, or fails in one, goes to the `Decoder`, which also says wh
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -21,6 +22,7 @@ from .schema import Integer, Purpose, Section, StreamClass, within
 Step: TypeAlias = int | Callable[[bytes, int], int]
 
 _MAX_PHASES = 32
+_MAX_LISTED_KEYS = 1 << 16
 _MAX_VARYING_PARTS = 40
 _MAX_EMPTY_FIELDS = 64
 """Fields that take no room would otherwise let a small stream take hours."""
@@ -47,7 +49,6 @@ class Walker:
     def __init__(self, stream: StreamClass) -> None:
         self.stream, self.header = stream, header_of(stream.header)
         self._phases = stream.grain
-        self._steps: dict[int, Step] = {}
         self._key: Integer | None = None
         self._key_bit, self._key_bytes = 0, 1
         if self.header and self.header.forms and self.header.key is not None:
@@ -60,6 +61,10 @@ class Walker:
         spare_bits = self._key_bytes * 8 - self._key.bits if self._key else 0
         self._has_steps = bool(self.header and self._key_bytes and spare_bits <= 12 and self._phases <= _MAX_PHASES)
         self._step_for = cache(self._make_step)
+        keys = self._phases << 8 * self._key_bytes
+        self._sizes: list[int] | dict[int, int] = [0] * keys if keys <= _MAX_LISTED_KEYS else defaultdict(int)
+        """The steps that are numbers, and 0 for any other key. A list is the quickest to look in."""
+        self._closures: dict[int, Callable[[bytes, int], int]] = {}
 
     def walk(self, data: bytes, position: int, limit: int, sections: Callable[[], dict[Section, Values]]) -> Walk:
         """The events from bit `position` up to bit `limit`. `sections` gives the packet's own fields."""
@@ -97,8 +102,11 @@ class Walker:
         if size == phases == 1:
             return data[first : first + count]
         raw = np.ndarray(count, f"u{size}", data, first, (1,))
+        if size == 2:  # twice as fast as copying numbers that are not aligned
+            raw = np.multiply(np.frombuffer(data, np.uint8, count, first + 1), 256, dtype=np.uint16)
+            raw |= np.frombuffer(data, np.uint8, count, first)
         if phases == 1:
-            return raw.copy().data
+            return np.ascontiguousarray(raw).data
         keys = np.zeros(count + -count % 4096, f"u{min(size * 2, 8)}")
         keys[:count] = raw
         keys *= phases
@@ -107,19 +115,21 @@ class Walker:
 
     def _stride(self, data: bytes, keys: Sequence[int], offset: int, found: list[int]) -> int:
         """Add the offsets of events to `found`, until one has no key or no step. Returns that offset."""
-        steps = self._steps
-        step: Any
+        sizes, closures = self._sizes, self._closures
         while True:
             try:
                 while True:
-                    while type(step := steps[keys[offset]]) is int:
+                    while size := sizes[keys[offset]]:
                         found.append(offset)
-                        offset += step
-                    following = step(data, offset)
+                        offset += size
+                    following = closures[keys[offset]](data, offset)
                     found.append(offset)
                     offset = following
             except KeyError:
-                steps[keys[offset]] = self._learn(data, offset)
+                if isinstance(step := self._learn(data, offset), int):
+                    sizes[keys[offset]] = step
+                else:
+                    closures[keys[offset]] = step
             except (_NoStep, ValueError, IndexError, OverflowError, struct.error):
                 return offset
 
@@ -187,6 +197,9 @@ def _unpacker(part: Part, start: int) -> Callable[[bytes, int], tuple[int, ...]]
 
 def _past_string(skip: int, after: list[Any]) -> Step:
     mask = len(after) - 1
+    if not mask and type(after[0]) is int:
+        past_rest = 1 + after[0]
+        return lambda data, offset: data.index(0, offset + skip) + past_rest
 
     def step(data: bytes, offset: int) -> Any:
         offset = data.index(0, offset + skip) + 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...core.arrays import concatenate, group_order, take, where
+from ...core.arrays import concatenate, group_order, run_edges, take, where
 from ...core.columns import only
 from ...core.model import Array, Edge, Problem
 from ...core.numbering import integers
@@ -53,7 +53,7 @@ _SIGNAL_RETURNS = ("rt_sigreturn", "sigreturn")
 """The kernel records no exit for them."""
 _SHARING_BITS = {"clone": 0x400, "unshare": 0x400, "close_range": 2}
 """`CLONE_FILES` and `CLOSE_RANGE_UNSHARE`."""
-_CALL_COLUMNS = ("time", "locator", "name", "detail", *OPERANDS)
+_CALL_COLUMNS = ("time", "locator", "shown", "name", "detail", *OPERANDS)
 _IS_CALL = among(Op.ENTER, Op.EXIT, Op.ENTER_NUMBERED, Op.EXIT_NUMBERED)
 _IS_ENTRY = among(Op.ENTER, Op.ENTER_NUMBERED)
 _IS_NUMBERED = among(Op.ENTER_NUMBERED, Op.EXIT_NUMBERED)
@@ -61,12 +61,15 @@ _MAX_ERRNO = 4095
 _PAGE_BYTES = 4096
 
 
-def arguments(calls: Texts, read: Callable[[str], Array | int]) -> dict[str, Values]:
+def arguments(calls: Texts, read: Callable[[str], Array | int]) -> Rows:
     """The `ARGUMENTS` of some entries. `read` gives the argument of a name, or -1 where there is none."""
-    columns: dict[str, Values] = {}
+    columns: Rows = {}
     for column, field in {pair for call in calls.distinct for pair in ARGUMENTS.get(call, {}).items()}:
         takes = [ARGUMENTS.get(call, {}).get(column) == field for call in calls.distinct]
-        columns[column] = np.where(np.take(takes, calls.places), read(field), columns.get(column, 0))
+        rows, values = np.flatnonzero(np.take(takes, calls.places)), read(field)
+        if column not in columns:
+            columns[column] = np.zeros(len(calls.places), np.int64)
+        columns[column][rows] = values if isinstance(values, int) else values.take(rows)
     return columns
 
 
@@ -83,7 +86,7 @@ class Calls:
         self._descriptors = DescriptorTables()
         self._faults = Faults(out) if has_faults else None
         self._open_calls = Timelines("open", "detail", *OPERANDS)
-        self._begins = Timelines("open", "time", "locator", "detail")
+        self._begins = Timelines("open", "time", "locator", "shown", "detail")
         """A begin waits for its thread's next entry or exit, which tells what kind of span it makes."""
         self._tracks = thread_tracks(out, KERNEL_TRACK)
         self._unknown_files = labels(out, "fd {}".format)
@@ -181,7 +184,7 @@ class Calls:
         self._unplaced.add(found, asking, details, self._unknown_files)
         if polls:
             calls["detail"][polled] = polls.details(files(polls.asking))
-        self._emit(calls)
+        self._emit(calls, entry["open"])
         if self._faults:
             self._faults.add(self._map_changes(maps, others, files(maps)))
 
@@ -205,17 +208,27 @@ class Calls:
             kept[row] = self._living[pid] <= 0
         return where(others, kept)
 
-    def _emit(self, calls: Rows) -> None:
+    def _emit(self, calls: Rows, open_before: Array) -> None:
         """Any exit ends the call that was open. The index counts the exits that find none."""
-        begins = self._begins.advance(calls["slot"], calls) | {"slot": calls["slot"]}
-        enters, is_open = calls["enters"], begins["open"] > 0
-        self._edges(Edge.BEGIN, where(begins, is_open & ~enters))
-        ends = only(calls, begins) | {"open": np.where(is_open, begins["open"], calls["name"])}
-        self._edges(Edge.UNWINDING_END, where(ends, ~enters))
+        enters, slot = calls["enters"], calls["slot"]
+        firsts, lasts = run_edges(slot)
+        waiting = self._begins.advance(slot.take(firsts), take(only(calls, self._begins.latest), lasts))
+        waiting["slot"] = slot.take(firsts)
+        self._edges(Edge.BEGIN, where(waiting, (waiting["open"] > 0) & ~enters.take(firsts)))
+        is_decided, is_cut = calls["open"] > 0, np.roll(enters, -1)
+        is_decided[lasts] = False
+        name = calls["name"]
+        edges = only(calls, waiting) | {"open": np.where(~enters & (open_before > 0), open_before, name)}
+        edges = where(edges | {"edge": ~enters * int(Edge.UNWINDING_END)}, ~enters | (is_decided & ~is_cut))
+        self._edges(edges["edge"], edges)
 
         # A call that is followed by another entry returned at some time that the trace does not tell.
-        if len((cut := where(begins, is_open & enters))["open"]):
-            out, track = self._out, self._shown_tracks(cut)
+        cuts = (
+            where(waiting, (waiting["open"] > 0) & enters.take(firsts)),
+            where(only(calls, waiting), is_decided & is_cut),
+        )
+        if len((cut := concatenate(cuts))["open"]):
+            out, track = self._out, self._tracks(cut["shown"])
             fields = EventFields(track=track, name=cut["open"], detail=cut["detail"], locator=cut["locator"])
             fields["category"] = out.string("syscall")
             out.spans(cut["time"], 0, **fields)
@@ -223,21 +236,18 @@ class Calls:
             is_lost = ~np.isin(cut["open"], out.strings(_SIGNAL_RETURNS)) & (cut["slot"] & 1 == 0)
             out.problem(NO_EXIT, None, int(is_lost.sum()))
 
-    def _edges(self, edge: Edge, rows: Rows) -> None:
+    def _edges(self, edge: Values, rows: Rows) -> None:
         track, is_numbered = self._tracks(rows["slot"] >> 1), rows["slot"] & 1
         self._out.edges(
             rows["time"],
             edge,
             pair_key=track ^ -is_numbered,
-            track=self._shown_tracks(rows) if self._execs else track,
+            track=self._tracks(rows["shown"]) if self._execs else track,
             name=rows["open"],
             category=self._out.string("syscall"),
             detail=rows["detail"],
             locator=rows["locator"],
         )
-
-    def _shown_tracks(self, calls: Rows) -> Array:
-        return self._tracks(self._execs.at(calls["slot"] >> 1, calls["time"]))
 
     def _returned(self, returns: Rows) -> Rows:
         """Calls that have returned, as `changes` takes them. Only a fork's own event tells when its child starts."""

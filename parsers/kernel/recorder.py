@@ -13,7 +13,7 @@ from .calls import LAST_CALLS, RESULT_CALLS, arguments
 from .lookup import Lookup, labels, system_tracks
 from .pairs import INSTANT, category_of, pairing, partners
 from .polls import POLL_CALLS, numbers_as_text
-from .row_writer import Events, Fields, Recording, RowWriter, Texts
+from .row_writer import Details, Events, Fields, Recording, RowWriter, Texts
 from .rows import OTHER_THREAD, Block, Enter, Exit, Family, Mark, Memory, Op, OpenFile, Pages, Sample, Switch, Wake
 from .scheduler import DEAD_STATES, State, states_after
 from .sightings import Step
@@ -65,7 +65,7 @@ class Recorder(RowWriter):
             pass
         self.add_plain(_one(name, events), events, fields, kernel, f"{provider}:" if provider else "")
 
-    def add_plain(self, names: Texts, events: Events, fields: Fields, kernel: bool = True, prefix: str = "") -> None:
+    def add_plain(self, names: Texts, events: Events, fields: Details, kernel: bool = True, prefix: str = "") -> None:
         """Instants or sides of pairs, of any names for which `has_rule` is false. `add` comes here too."""
 
         def column(values: Array | list[int]) -> Values:
@@ -342,9 +342,9 @@ class Recorder(RowWriter):
         return True
 
 
-def has_rule(name: str) -> bool:
-    """Whether kernel events of this name need a call of `Recorder.add` to themselves."""
-    return _kernel_rule(name) is not None
+def has_rule(name: str, kernel: bool = True) -> bool:
+    """Whether events of this name need a call of `Recorder.add` to themselves."""
+    return _kernel_rule(name) is not None if kernel else name in _OTHER_RULES
 
 
 @lru_cache(maxsize=1 << 12)

@@ -63,7 +63,13 @@ class Texts(NamedTuple):
         return list(map(self.distinct.__getitem__, self.places.tolist()))
 
 
-class Fields(Protocol):
+class Details(Protocol):
+    def detail(self) -> Texts | None:
+        """What stands for an event that has no rule of its own, such as its first text field."""
+        ...
+
+
+class Fields(Details, Protocol):
     """The payloads of some events of one name. Fields go by the trace's own names: LTTng's and ftrace's are known."""
 
     def numbers(self, name: str) -> Array | None:
@@ -75,10 +81,6 @@ class Fields(Protocol):
 
     def texts(self, name: str, rows: Array | None = None) -> Texts | None:
         """A text field, of all events or only of these; None if there is no such field or it is not text."""
-        ...
-
-    def detail(self) -> Texts | None:
-        """What stands for an event that has no rule of its own, such as its first text field."""
         ...
 
 

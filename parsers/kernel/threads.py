@@ -17,6 +17,7 @@ NO_CPU = MAX_CPUS
 CLONE_CALLS = ("clone", "clone3", "fork", "vfork")
 EXEC_CALLS = ("execve", "execveat")
 _DESCRIBED_AT_ONCE = 1 << 12
+_WORTH_GUESSING = 1 << 10
 
 
 class Cuts:
@@ -34,6 +35,9 @@ class Cuts:
         self._threads, self._starts, self._ids = thread.take(order), start.take(order), ids.take(order)
         self._times = unique(self._starts)
         self._keys = self._key(self._threads, self._starts)
+        self._ends = np.full(len(order), np.iinfo(np.int64).max)
+        has_next = np.flatnonzero(np.diff(self._threads) == 0)
+        self._ends[has_next] = self._starts[has_next + 1]
         self._is_cut = np.zeros(thread.max(initial=0) + 2, bool)
         self._is_cut[thread] = True
         self._asked: Array | None = None
@@ -89,6 +93,21 @@ class Cuts:
         return key
 
     def _latest(self, thread: Array, time: Array) -> Array:
+        """The cut that holds for each row. Neighbours mostly share theirs, so only a few are searched for."""
+        if len(thread) < _WORTH_GUESSING:
+            return self._search(thread, time)
+        # Each stretch of 128 rows has 16 slots, and one row stands for all those in its slot.
+        rows = np.arange(len(thread))
+        slots = rows >> 7 << 4 | thread & 15
+        models = np.zeros(slots[-1] + 16, np.int64)
+        models[slots] = rows
+        latest: Array = self._search(thread.take(models), time.take(models)).take(slots)
+        is_right = (self._starts.take(latest) <= time) & (time < self._ends.take(latest))
+        wrong = np.flatnonzero(~is_right | (self._threads.take(latest) != thread))
+        latest[wrong] = self._search(thread.take(wrong), time.take(wrong))
+        return latest
+
+    def _search(self, thread: Array, time: Array) -> Array:
         latest: Array = self._keys.searchsorted(self._key(thread, time), "right") - 1
         return latest
 

@@ -112,6 +112,15 @@ class Payloads:
         starts, sizes, places = (
             column if rows is None else column.take(rows) for column in (self._starts, self._sizes, self.places)
         )
+        if _NO_FIELD in fields:
+            some = np.flatnonzero(np.array([field is not _NO_FIELD for field in fields]).take(places))
+            found = self._read_texts(fields, starts.take(some), sizes.take(some), places.take(some))
+            places = np.full(len(places), len(found.distinct))
+            places[some] = found.places
+            return Texts([*found.distinct, ""], places)
+        return self._read_texts(fields, starts, sizes, places)
+
+    def _read_texts(self, fields: list[Field], starts: Array, sizes: Array, places: Array) -> Texts:
         offsets, lengths, _, _, lies, _ = (_column(column, places) for column in zip(*fields, strict=True))
         if any(field.lies >= Lies.ELSEWHERE for field in fields):
             located = numbers_at(self._data.data, starts + offsets, self.descriptions.order + "u4")
