@@ -92,8 +92,8 @@ def _widened(parts: Sequence[tuple[Stored, Array]]) -> Columns:
         table[name] = np.empty(edges[-1], np.int64)
         for (rows, records), (start, stop) in zip(parts, pairwise(edges), strict=True):
             values = table[name][start:stop]
-            values[:] = records[name] if rows.varies(name) else 0
-            if rows.bases[name]:
+            values[:] = records[name] if rows.varies(name) else rows.bases[name]
+            if rows.varies(name) and rows.bases[name]:
                 values += rows.bases[name]
             if rows.renumberings and name in rows.renumberings:
                 values[:] = rows.renumberings[name](values)
@@ -213,8 +213,12 @@ class Merge:
             if start >= stop or (low and run.last < low.key):
                 continue
             records = run.rows.records(start, stop)
-            first = self._position(records, low, number, start) if low and start else 0
-            last = self._position(records, high, number, start) if high and run.last >= high.key else stop - start
+            # Each cut lies between two samples, so in the first or the last stride.
+            first, last, near = 0, len(records), max(len(records) - run.stride, 0)
+            if low and start:
+                first = self._position(records[: run.stride], low, number, start)
+            if high and run.last >= high.key:
+                last = near + self._position(records[near:], high, number, start + near)
             if first < last:
                 parts.append((run.rows, records[first:last]))
         parts.sort(key=lambda part: [int(part[0].column(part[1][:1], key)[0]) for key in self._keys])

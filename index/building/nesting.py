@@ -17,7 +17,6 @@ from ...core.arrays import (
     Columns,
     concatenate,
     constant,
-    count_below,
     is_constant,
     pick,
     run_lengths,
@@ -160,6 +159,23 @@ def _arrange(table: Columns, is_async: Array) -> tuple[Array, Array, _Nest]:
     return lane, overrun, nest
 
 
+def _depths(start: Array, end: Array) -> Array:
+    """How many of the spans before each are open as it starts."""
+    lasting, rows = end > start, np.arange(len(start))
+    before = rows if lasting.all() else np.cumsum(lasting) - lasting
+    end = end if before is rows else end.compress(lasting)
+    # Ends and starts are sorted together, with a last bit that marks a start. Most blocks need only four bytes.
+    first, last = int(start[0]), int(start[-1])
+    moves = np.empty(len(start) + len(end), np.uint32 if last - first < (1 << 31) - 1 else np.uint64)
+    np.subtract(start, first, out=moves[: len(start)], casting="unsafe")
+    np.subtract(np.minimum(end, last + 1), first, out=moves[len(start) :], casting="unsafe")
+    moves <<= 1
+    moves[: len(start)] |= 1
+    moves.sort()
+    depth: Array = before + rows - np.flatnonzero((moves & 1) != 0)
+    return depth
+
+
 def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:
     """None if two spans of a lane partly overlap."""
     count = len(start)
@@ -168,8 +184,7 @@ def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:
         end = np.where(lane == PILE, start, end)
         group = pick(track, by_lane) * (PILE + 1) + lane[by_lane]
         start, end = joint_clock(group, start[by_lane], end[by_lane])
-    lasting = end > start
-    depth = np.cumsum(lasting) - lasting - count_below(end.compress(lasting), start + 1)
+    depth = _depths(start, end)
     order = np.arange(count)[sort_order(group, depth)]
 
     # In time order a first child follows its parent; in row order siblings follow it.

@@ -56,10 +56,13 @@ class Batch:
 
     def __init__(self, chunks: list[Decoded], locators: Array, decoder: Decoder, out: Sink, legend: Legend) -> None:
         self.out, self.legend, self.locators = out, legend, locators
+        self._blank_names = [decoder.values["name"].get(name, -1) for name in (None, "")]
         self._values = {key: list(values) for key, values in decoder.values.items()}
         sizes, counts = [len(chunk.places) for chunk in chunks], [chunk.decoded for chunk in chunks]
-        befores = accumulate([0, *counts[:-1]])
-        self._places = np.concatenate([chunk.places + before for chunk, before in zip(chunks, befores, strict=True)])
+        befores = zip(chunks, accumulate([0, *counts[:-1]]), strict=True)
+        self._places: Any = _join([each.places + before if before else each.places for each, before in befores], sizes)
+        self._all = np.arange(len(locators))
+        """Picking these rows costs nothing."""
         self._own = {key: _join([chunk.own[key] for chunk in chunks], sizes) for key in chunks[0].own}
         parts = {key: [chunk.shared[key] for chunk in chunks] for key in chunks[0].shared}
         parts["other"] = _counted_on(parts["other"], [len(chunk.others) for chunk in chunks])
@@ -77,18 +80,25 @@ class Batch:
         if self.legend.has_carriers:
             handlers = handlers | {CARRIER: lambda *_: None}
         chosen_handlers, places = number([handlers.get(phase, _unsupported) for phase in self._values["ph"]])
-        chosen = at(at(places.astype(np.min_scalar_type(len(places))), self._shared["ph"]), self._places)
+        chosen = self._spread(at(places.astype(np.min_scalar_type(len(places))), self._shared["ph"]), self._all)
         for place, handler in enumerate(chosen_handlers):
             if len(rows := self._rows(chosen == place)):
                 handler(self, rows)
-        if len(rows := self._rows(at(self._shared["bound"], self._places))):
+        if len(rows := self._rows(self._spread(self._shared["bound"], self._all))):
             _bound_flows(self, rows)
 
     def _rows(self, wanted: Array | int) -> Array:
-        return np.arange(len(self.locators) * wanted) if isinstance(wanted, int) else np.flatnonzero(wanted)
+        return np.flatnonzero(wanted) if not isinstance(wanted, int) else self._all if wanted else self._all[:0]
+
+    def _pick(self, values: Array | int, rows: Array) -> Any:
+        return values if rows is self._all else at(values, rows)
 
     def _spread(self, shared: Array | int, rows: Array) -> Any:
-        return shared if isinstance(shared, int) else shared.take(self._places.take(rows))
+        if isinstance(shared, int):
+            return shared
+        if len(shared) and (shared == shared[0]).all():
+            return int(shared[0])
+        return shared.take(self._pick(self._places, rows))
 
     def events(self, rows: Array) -> list[Any]:
         """The objects of rows whose phase is not plain. Rows may share one: see `Decoded`."""
@@ -104,18 +114,25 @@ class Batch:
 
     def values(self, key: str, rows: Array) -> Any:
         """One number if the whole batch has the same, which then costs nothing."""
-        return at(self._own[key], rows) if key in self._own else self._spread(self._shared[key], rows)
+        return self._pick(self._own[key], rows) if key in self._own else self._spread(self._shared[key], rows)
 
-    def has_phase(self, rows: Array, phases: str) -> Array:
-        wanted = np.array([phase in set(phases) for phase in self._values["ph"]])
-        return np.broadcast_to(self._spread(at(wanted, self._shared["ph"]), rows), len(rows)).astype(bool)
+    def are_ends(self, rows: Array) -> Any:
+        return self._spread(self._has_phase("EeF"), rows)
 
-    def fields(self, rows: Array) -> EventFields:
+    def _has_phase(self, phases: str) -> Any:
+        return at(integers([phase in set(phases) for phase in self._values["ph"]]), self._shared["ph"])
+
+    def fields(self, rows: Array, of_edges: bool = False) -> EventFields:
         """The columns of events on their thread's own track."""
-        places = self._places.take(rows)
-        track, name, category = (at(shared, places) for shared in self._shared_fields)
-        detail = at(self._shared["detail"], places)
-        return {"track": track, "name": name, "category": category, "detail": detail, "locator": self.locators[rows]}
+        tracks, names, categories = self._shared_fields
+        if of_edges:  # an `E` closes the innermost span whatever its name, as does another end that has none
+            given = self._shared["name"]
+            is_blank = (given == self._blank_names[0]) | (given == self._blank_names[1])
+            names = names * (1 - (self._has_phase("E") | self._has_phase("eF") & is_blank))
+        shared = tracks, names, categories, self._shared["detail"]
+        track, name, category, detail = (self._spread(values, rows) for values in shared)
+        locator = self._pick(self.locators, rows)
+        return {"track": track, "name": name, "category": category, "detail": detail, "locator": locator}
 
     @cached_property
     def _shared_fields(self) -> list[Array | int]:
@@ -163,11 +180,6 @@ class Batch:
     def _names(self) -> Array:
         return self.out.strings(self.name_texts)
 
-    def nameless(self, rows: Array) -> Array:
-        names = self._values["name"]
-        missing: Array = np.isin(self.column("name", rows), [names.index(name) for name in (None, "") if name in names])
-        return missing
-
     @cached_property
     def _threads(self) -> tuple[list[Thread], Array | int]:
         pids, tids = self._values["pid"], self._values["tid"]
@@ -200,6 +212,8 @@ def _counted_on(parts: list[Array | int], counts: list[int]) -> list[Array | int
 
 
 def _join(parts: list[Array | int], counts: list[int]) -> Array | int:
+    if len(parts) == 1 and getattr(parts[0], "itemsize", 8) == 8:
+        return parts[0]
     if all(isinstance(part, int) and part == parts[0] for part in parts):
         return parts[0]
     filled = [np.full(n, part) if isinstance(part, int) else part for part, n in zip(parts, counts, strict=True)]
@@ -227,10 +241,8 @@ def _complete(batch: Batch, rows: Array) -> None:
 
 
 def _edge(batch: Batch, rows: Array) -> None:
-    is_end = batch.has_phase(rows, "E")
-    fields = batch.fields(rows)
-    fields["name"] = np.where(is_end, 0, fields["name"])  # an E closes the innermost B whatever its name
-    batch.out.edges(batch.column("ts", rows), is_end, cpu=batch.values("tts", rows), **fields)
+    fields = batch.fields(rows, of_edges=True)
+    batch.out.edges(batch.column("ts", rows), batch.are_ends(rows), cpu=batch.values("tts", rows), **fields)
 
 
 def _instant(batch: Batch, rows: Array) -> None:
@@ -247,7 +259,7 @@ def _instant(batch: Batch, rows: Array) -> None:
 
 def _async_fields(batch: Batch, rows: Array) -> EventFields:
     events, places = batch.distinct_events(rows)
-    fields = batch.fields(rows)
+    fields = batch.fields(rows, of_edges=True)
     fields["track"] = batch.process_tracks(rows, Role.ASYNC, batch.category_texts, batch.column("cat", rows))
     fields["thread"] = batch.thread_ids(rows)
     scopes = [hash(str(event.scope)) if event.scope else 0 for event in events]
@@ -256,10 +268,8 @@ def _async_fields(batch: Batch, rows: Array) -> EventFields:
 
 
 def _async_edge(batch: Batch, rows: Array) -> None:
-    is_end = batch.has_phase(rows, "eF")
     fields = _async_fields(batch, rows)
-    fields["name"] = np.where(is_end & batch.nameless(rows), 0, fields["name"])
-    batch.out.edges(batch.column("ts", rows), is_end, pair_key=fields["key"], **fields)
+    batch.out.edges(batch.column("ts", rows), batch.are_ends(rows), pair_key=fields["key"], **fields)
 
 
 def _async_instant(batch: Batch, rows: Array) -> None:
