@@ -166,7 +166,7 @@ def _depths(start: Array, end: Array) -> Array:
     end = end if before is rows else end.compress(lasting)
     # Ends and starts are sorted together, with a last bit that marks a start. Most blocks need only four bytes.
     first, last = int(start[0]), int(start[-1])
-    moves = np.empty(len(start) + len(end), np.uint32 if last - first < (1 << 31) - 1 else np.uint64)
+    moves: Array = np.empty(len(start) + len(end), np.uint32 if last - first < (1 << 31) - 1 else np.uint64)
     np.subtract(start, first, out=moves[: len(start)], casting="unsafe")
     np.subtract(np.minimum(end, last + 1), first, out=moves[len(start) :], casting="unsafe")
     moves <<= 1

@@ -191,10 +191,10 @@ def _edges(text: Slices, end: int, separator: bytes) -> Array:
         return np.concatenate([packed(data[start : start + _SEARCHED_BYTES] == ord(character)) for start in parts])
 
     if separator.endswith(b"\n"):
-        found = positions(bits("\n")) + (MARGIN + 1)
+        found = positions(bits("\n"), (8, 4, 1)) + (MARGIN + 1)
     else:  # objects in args can be parted as events are; unless that is by line ends, the first key must be the usual
         before = b"}" + separator
-        found = positions(bits("{") & moved(bits("}"), len(before))) + MARGIN
+        found = positions(bits("{") & moved(bits("}"), len(before)), (8, 4, 1)) + MARGIN
         expected = before if b"\n" in separator else before + data[:5].tobytes()
         found = found.compress(_have(text, found - len(before), expected))
     return np.concatenate([[MARGIN], found[: found.searchsorted(end)], [end]])
