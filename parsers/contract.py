@@ -36,6 +36,8 @@ from .text.line_ends import with_line_feeds
 T = TypeVar("T")
 U = TypeVar("U")
 
+CHAINED = -2
+"""See `Sink.stack_tree`."""
 _DECODED_AT_ONCE = 1 << 13
 
 Values: TypeAlias = Array | Sequence[int] | int
@@ -118,7 +120,10 @@ class Sink(ABC):
 
     @abstractmethod
     def stack_tree(self, frames: Array, parents: Array) -> Array:
-        """The stack id of each node of a prefix tree; a root's parent is -1. A node on or below a loop gets 0."""
+        """The stack id of each node of a prefix tree; a root's parent is -1. A node on or below a loop gets 0.
+
+        A parent of `CHAINED` is the node before, which then gets no id and has no other child. That is far cheaper.
+        """
 
     @abstractmethod
     def spans(
