@@ -5,33 +5,61 @@ A stack's hash is the sum of a hash of each part with its depth, so it follows f
 
 import numpy as np
 
-from ...core.arrays import distinct, ranges, run_hashes, scramble
+from ...core.arrays import MIXER, distinct, ranges, run_hashes, run_lengths, scramble
 from ...core.model import Array
-from ...parsers.contract import Values
+from ...core.recent_ids import RecentIds
+from ...parsers.contract import CHAINED, Values
 from ..layout import FRAME, STACK
 from .interning import Tables
 from .stack_files import StackFiles
 
 _SEGMENT_FRAMES = 16
 _SEEN_ONCE = -1
+_FLOOD = 1 << 13
+_WATCHED = 64
+"""One hash in so many."""
 
 
 def intern_frames(tables: Tables, **columns: Values) -> Array:
-    arrays = np.broadcast_arrays(*(np.atleast_1d(values) for values in columns.values()))
-    records = np.empty(len(arrays[0]), FRAME)
-    hashes = np.zeros(len(records), np.uint64)
-    for name, values in zip(columns, arrays, strict=True):
-        records[name] = values
-        hashes = scramble(hashes ^ records[name])
+    arrays = dict(zip(columns, np.broadcast_arrays(*map(np.atleast_1d, columns.values())), strict=True))
+    hashes = np.zeros(len(arrays["name"]), np.uint64)
+    for values in arrays.values():
+        hashes ^= values.astype(np.uint64, copy=False)
+        hashes *= MIXER
+        hashes ^= hashes >> np.uint64(29)
+    hashes *= MIXER
     recent = tables.recent_frames
-    ids = recent.find(hashes)
+    is_flood = _is_flood(recent, hashes)
+    ids = np.zeros(len(hashes), np.int64) if is_flood else recent.find(hashes)
     if len(new := np.flatnonzero(ids == 0)):
         firsts, places = distinct(hashes.take(new))
         rows = new.take(firsts)
-        found = tables.frames(hashes.take(rows), records.take(rows))
-        recent.add(hashes.take(rows), found)
+        records = np.empty(len(rows), FRAME)
+        for name, values in arrays.items():
+            records[name] = values.take(rows)
+        hashes = hashes.take(rows)
+        found = tables.frames(hashes, records.view(f"V{FRAME.itemsize}"))  # numpy moves these faster
+        _remember(recent, hashes, found, is_flood)
         ids[new] = found.take(places)
     return ids
+
+
+def _is_flood(recent: RecentIds, hashes: Array) -> bool:
+    """Whether these are many and nearly all new. Remembering them would cost more than meeting a few again."""
+    if len(hashes) < _FLOOD:
+        return False
+    known = recent.find(hashes.take(_watched(hashes))) != 0
+    return len(known) >= _FLOOD // (2 * _WATCHED) and bool(known.mean() < 1 / 4)
+
+
+def _remember(recent: RecentIds, hashes: Array, ids: Array, is_flood: bool) -> None:
+    kept = _watched(hashes) if is_flood else slice(None)
+    recent.add(hashes[kept], ids[kept])
+
+
+def _watched(hashes: Array) -> Array:
+    """The few that are remembered even in a flood, and so tell when it comes again."""
+    return np.flatnonzero(hashes.view(np.uint8)[1::8] % _WATCHED == 0)
 
 
 def intern_stacks(files: StackFiles, frames: Array, lengths: Array) -> Array:
@@ -68,14 +96,20 @@ def intern_stacks(files: StackFiles, frames: Array, lengths: Array) -> Array:
 
 
 def intern_tree(files: StackFiles, frames: Array, parents: Array) -> Array:
-    parents = np.where((parents >= 0) & (parents < len(frames)), parents, -1)
-    ones = np.ones(len(frames), np.int64)
-    depths, rooted = _sum_to_root(ones, parents)
-    hashes, _ = _sum_to_root(scramble(frames.astype(np.int64) << 32 | depths), parents)
+    """Rows that are `CHAINED` together make one node."""
+    starts = np.flatnonzero(parents != CHAINED)
+    lengths = run_lengths(starts, len(frames))
+    lasts, node_of_last = starts + lengths - 1, np.full(len(frames) + 1, -1, np.int32)
+    node_of_last[lasts] = np.arange(len(starts))
+    parents = node_of_last[parents.take(starts).clip(-1, len(frames))].astype(np.int64)
+    depths, rooted = _sum_to_root(lengths, parents)
+    steps = scramble(frames.astype(np.int64) << 32 | ranges(depths - lengths + 1, lengths))
+    hashes, _ = _sum_to_root(np.add.reduceat(steps, starts), parents)
     nodes = np.flatnonzero(rooted)
     places = np.append(np.cumsum(rooted) - 1, -1)
     ids = np.zeros(len(frames), np.int64)
-    ids[nodes] = _intern(files, hashes[nodes], places[parents[nodes]], frames, nodes, ones[nodes], depths[nodes])
+    columns = hashes[nodes], places[parents[nodes]], frames, starts[nodes], lengths[nodes], depths[nodes]
+    ids[lasts[nodes]] = _intern(files, *columns, _is_flood(files.recent, hashes))
     return ids
 
 
@@ -92,11 +126,18 @@ def _sum_to_root(values: Array, parents: Array) -> tuple[Array, Array]:
 
 
 def _intern(
-    files: StackFiles, hashes: Array, parents: Array, frames: Array, starts: Array, lengths: Array, depths: Array
+    files: StackFiles,
+    hashes: Array,
+    parents: Array,
+    frames: Array,
+    starts: Array,
+    lengths: Array,
+    depths: Array,
+    is_flood: bool = False,
 ) -> Array:
     """The id of each node. Its parent is a row, or -1. Those that were not seen lately are written here."""
     firsts, places = distinct(hashes)
-    ids = files.recent.find(hashes.take(firsts))
+    ids = np.zeros(len(firsts), np.int64) if is_flood else files.recent.find(hashes.take(firsts))
     if len(new := np.flatnonzero(ids <= 0)):
         rows = firsts.take(new)
         lengths = lengths.take(rows)
@@ -109,5 +150,5 @@ def _intern(
         nodes["start"] = first_frame + np.cumsum(lengths) - lengths
         nodes["length"], nodes["depth"] = lengths, depths.take(rows)
         files.write(first_node, first_frame, nodes, frames)
-        files.recent.add(hashes.take(rows), ids.take(new))
+        _remember(files.recent, hashes.take(rows), ids.take(new), is_flood)
     return ids.take(places)

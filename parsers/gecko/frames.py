@@ -1,110 +1,129 @@
-"""Frame tables. A raw frame is a location string; a processed one has a function, and perhaps an address in a lib."""
+"""Frame tables. A raw frame is a location string; a processed one has a function, and perhaps an address in a lib.
 
-from collections.abc import Iterable, Iterator
+Only the rows that samples use are looked into.
+"""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from ...core.arrays import Columns, distinct, take
+from ...core.arrays import Columns, distinct, take, where
 from ...core.model import IDLE_CATEGORY, Array, FrameKind, Id, Mapping
-from ..contract import Sink, Stash
+from ..contract import Sink, Work
 from ..json.values import function_line, indexes
-from .locations import LABELS, UNNAMED, Locations, blank_frames, lib_mapping, parse_name, put_frames
+from .locations import (
+    LABELS,
+    UNNAMED,
+    Locations,
+    Names,
+    blank_frames,
+    frame_columns,
+    lib_mapping,
+    parse_name,
+    put_frames,
+)
+from .lookups import Job, Lookup, among
 from .outline import Entry
-from .tables import Rows
 
 _FIRST_WITH_BARE_JS_NAMES = 4
 _FIRST_WITH_CALL_ADDRESSES = 38
 
-
-def has_return_addresses(entry: Entry) -> bool:
-    return not entry.find("funcTable") or entry.profile.processed_version < _FIRST_WITH_CALL_ADDRESSES
-
-
-def read_frames(entries: list[Entry], out: Sink) -> Stash:
-    """The frame table that these threads share: the columns of `blank_frames`, `is_sound` and `idle`, `_ended`."""
-    entry = entries[0]
-    pid = entry.pid if all(each.pid == entry.pid for each in entries) else None
-    parts = (_processed_frames if entry.find("funcTable") else _raw_frames)(entry, pid, out)
-    return out.stash(_ended(parts, is_sound=np.array([False]), idle=np.zeros(1, np.int8)))
+Describe = Callable[[Array, Names, Sink], Columns]
+"""From rows of a frame table to the columns of `blank_frames`, `is_sound`, `idle` and `is_return`."""
 
 
-def _ended(parts: Iterable[Columns], **others: Array) -> Columns:
-    """One table, with a blank last row for the index -1."""
-    tables = [*parts, blank_frames(1) | others]
-    return {name: np.concatenate([table.pop(name) for table in tables]) for name in list(tables[-1])}
+class FrameTable:
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self.pid: Id = entry.pid
+        """None if threads of several processes share the table."""
+        self._is_processed = bool(entry.find("funcTable"))
+        category = ["category"] if IDLE_CATEGORY in entry.profile.categories else []
+        columns = ["func", "address", "lib"] if self._is_processed else ["location"]
+        self._lookups = {"frames": Lookup(entry.table("frameTable"), *columns, *category)}
+        if self._is_processed:
+            functions = entry.table("funcTable")
+            file = "source" if "source" in functions else "fileName"
+            self._lookups |= {
+                "functions": Lookup(functions, "name", "isJS", "resource", file, "lineNumber", "columnNumber"),
+                "resources": Lookup(entry.table("resourceTable"), "name", "lib"),
+            }
+            if file == "source":
+                self._lookups["sources"] = Lookup(entry.table("sources"), "filename")
 
+    def jobs(self, work: Work) -> list[Job]:
+        return [job for lookup in self._lookups.values() for job in lookup.jobs(work)]
 
-def _raw_frames(entry: Entry, pid: Id, out: Sink) -> Iterator[Columns]:
-    strings, locations = entry.strings, Locations(entry.libs, pid)
-    for rows in entry.table("frameTable").unbroken("location", *_category_column(entry)):
-        texts = indexes(rows.numbers("location"), len(strings))
-        firsts, places = distinct(texts)
-        frames = take(locations.frames(strings, texts[firsts], out), places)
-        yield frames | {"is_sound": texts >= 0, "idle": _idleness(entry, rows)}
+    def load(self) -> tuple[int, Describe]:
+        """Its count of rows, with a blank last one."""
+        tables = {name: lookup.load() for name, lookup in self._lookups.items()}
+        return _size(tables["frames"]) + 1, partial(self._describe, tables)
 
+    def _describe(self, tables: dict[str, Columns], rows: Array, names: Names, out: Sink) -> Columns:
+        profile, own = self._entry.profile, take(tables["frames"], rows)
+        frames = self._processed(own, tables, names, out) if self._is_processed else self._raw(own, names, out)
+        # 1 for a frame of the category Idle, 0 for one of another, and -1 for one with none, which has its caller's.
+        by_category = np.array([*(name == IDLE_CATEGORY for name in profile.categories), -1], np.int8)
+        idle = by_category[indexes(own.get("category", np.full(len(rows), -1)), len(profile.categories))]
+        has_returns = not self._is_processed or profile.processed_version < _FIRST_WITH_CALL_ADDRESSES
+        return frames | {"idle": idle, "is_return": np.full(len(rows), has_returns)}
 
-def _processed_frames(entry: Entry, pid: Id, out: Sink) -> Iterator[Columns]:
-    functions = _ended(_functions(entry, out), lib=np.array([-1], np.int32))
-    table, all_libs = entry.table("frameTable"), entry.libs
-    for rows in table.unbroken("func", "address", "lib", *_category_column(entry)):
-        function_rows, addresses = indexes(rows.numbers("func"), len(functions["lib"]) - 1), rows.numbers("address")
-        frames = take(functions, function_rows)
-        libs = indexes(rows.numbers("lib"), len(all_libs)) if "lib" in table else frames["lib"].astype(np.int64)
+    def _raw(self, own: Columns, names: Names, out: Sink) -> Columns:
+        strings = self._entry.strings
+        texts = indexes(own["location"], len(strings))
+        return Locations(self._entry.libs, self.pid).frames(strings, texts, names, out) | {"is_sound": texts >= 0}
+
+    def _processed(self, own: Columns, tables: dict[str, Columns], names: Names, out: Sink) -> Columns:
+        function_rows, addresses = indexes(own["func"], _size(tables["functions"])), own["address"]
+        frames, all_libs = (
+            _functions(self._entry, take(tables["functions"], function_rows), tables, names, out),
+            self._entry.libs,
+        )
+        of_function = frames.pop("lib")
+        libs = indexes(own["lib"] if "lib" in self._lookups["frames"].table else of_function, len(all_libs))
         is_named, has_address = frames["name"] != 0, (addresses >= 0) & (addresses < 2.0**63)
         in_lib = (libs >= 0) & np.where(is_named, frames["kind"] != FrameKind.JS, has_address)
         libs[~in_lib] = -1
-        firsts, places = distinct(libs)
-        mappings = [lib_mapping(all_libs[lib]) if lib >= 0 else Mapping(pid=pid) for lib in libs[firsts].tolist()]
+        used, places = among(libs, len(all_libs))
+        mappings = [lib_mapping(all_libs[lib]) if lib >= 0 else Mapping(pid=self.pid) for lib in used.tolist()]
         np.copyto(frames["mapping"], out.mappings(mappings)[places], "unsafe", in_lib | ~is_named)
         np.copyto(frames["address"], np.where(has_address, addresses, 0), "unsafe", in_lib)
         frames["kind"][in_lib] = FrameKind.NATIVE
-        yield frames | {"is_sound": function_rows >= 0, "idle": _idleness(entry, rows)}
+        return frames | {"is_sound": function_rows >= 0}
 
 
-def _category_column(entry: Entry) -> list[str]:
-    return ["category"] if IDLE_CATEGORY in entry.profile.categories else []
+def _size(table: Columns) -> int:
+    return len(next(iter(table.values()))) - 1
 
 
-def _idleness(entry: Entry, rows: Rows) -> Array:
-    """1 for a frame of the category Idle, 0 for one of another, and -1 for one with none, which has its caller's."""
-    names = entry.profile.categories
-    by_category = np.array([*(name == IDLE_CATEGORY for name in names), -1], np.int8)
-    found: Array = by_category[indexes(rows.numbers("category"), len(names))]
-    return found
+def _functions(entry: Entry, own: Columns, tables: dict[str, Columns], names: Names, out: Sink) -> Columns:
+    """Rows of the function table as frames, each with the `lib` of its resource."""
+    strings, resources = entry.strings, take(tables["resources"], indexes(own["resource"], _size(tables["resources"])))
+    sources = tables.get("sources")
+    files = sources["filename"][indexes(own["source"], _size(sources))] if sources else own["fileName"]
+    texts, files, modules = (indexes(column, len(strings)) for column in (own["name"], files, resources["name"]))
+    is_js = own["isJS"] == 1
+
+    functions = blank_frames(len(texts))
+    is_address, functions["address"] = strings.addresses(np.where(is_js, -1, texts))
+    named, js = np.flatnonzero(~is_address), np.flatnonzero(is_js)
+    firsts, places = distinct(texts[named])
+    functions["name"][named] = names.add([name or UNNAMED for name in strings.texts(texts[named[firsts]])])[places]
+    modules[js] = np.where(strings.lengths(files[js]) > 0, files[js], modules[js])
+    used, places = among(modules, len(strings))
+    mappings = [Mapping(module) if module else Mapping() for module in strings.texts(used)]
+    is_label = ~is_js & ~is_address & (strings.lengths(used) == 0)[places]
+    functions["mapping"][:] = out.mappings([*mappings, LABELS])[np.where(is_label, -1, places)]
+    functions["kind"][is_label], functions["kind"][js] = FrameKind.LABEL, FrameKind.JS
+    positions = (own[key][js].astype(np.int64).clip(0) for key in ("lineNumber", "columnNumber"))
+    functions["line"][js] = function_line(*positions)
+    if entry.profile.processed_version < _FIRST_WITH_BARE_JS_NAMES:
+        _split_off_locations(functions, js, strings.texts(texts[js]), names, out)
+    return functions | {"lib": resources["lib"]}
 
 
-def _functions(entry: Entry, out: Sink) -> Iterator[Columns]:
-    """The rows of the function table as frames, each with its `lib` or -1."""
-    strings, table, resource_table = entry.strings, entry.table("funcTable"), entry.table("resourceTable")
-    resource_names, resource_libs = (np.append(column, np.nan) for column in resource_table.load("name", "lib"))
-    source_files = np.append(entry.table("sources").load("filename")[0] if "source" in table else [], np.nan)
-    file_key = "source" if "source" in table else "fileName"
-    for rows in table.unbroken("name", "isJS", "resource", file_key, "lineNumber", "columnNumber"):
-        files, resources = rows.numbers(file_key), indexes(rows.numbers("resource"), len(resource_names))
-        if file_key == "source":
-            files = source_files[indexes(files, len(source_files))]
-        names, files, modules = (
-            indexes(column, len(strings)) for column in (rows.numbers("name"), files, resource_names[resources])
-        )
-        is_js = rows.numbers("isJS") == 1
-
-        functions = blank_frames(rows.size)
-        is_address, functions["address"] = strings.addresses(np.where(is_js, -1, names))
-        functions["name"][~is_address] = out.strings([name or UNNAMED for name in strings.texts(names[~is_address])])
-        modules = np.where(is_js & (strings.lengths(files) > 0), files, modules)
-        firsts, places = distinct(modules)
-        mappings = [Mapping(module) if module else Mapping() for module in strings.texts(modules[firsts])]
-        is_label = ~is_js & ~is_address & (strings.lengths(modules) == 0)
-        functions["mapping"][:] = out.mappings([*mappings, LABELS])[np.where(is_label, -1, places)]
-        functions["kind"][is_label], functions["kind"][is_js] = FrameKind.LABEL, FrameKind.JS
-        positions = (indexes(rows.numbers(key)[is_js], 1 << 31).clip(0) for key in ("lineNumber", "columnNumber"))
-        functions["line"][is_js] = function_line(*positions)
-        if entry.profile.processed_version < _FIRST_WITH_BARE_JS_NAMES:
-            _split_off_locations(functions, np.flatnonzero(is_js), strings.texts(names[is_js]), out)
-        yield functions | {"lib": indexes(resource_libs[resources], len(entry.libs)).astype(np.int32)}
-
-
-def _split_off_locations(functions: Columns, rows: Array, names: list[str], out: Sink) -> None:
-    parsed = list(map(parse_name, names))
-    located = [place for place, frame in enumerate(parsed) if frame.kind == FrameKind.JS]
-    put_frames(functions, rows[located], [parsed[place] for place in located], out)
+def _split_off_locations(functions: Columns, rows: Array, texts: list[str], names: Names, out: Sink) -> None:
+    parsed = frame_columns(list(map(parse_name, texts)), names, out)
+    located = parsed["kind"] == FrameKind.JS
+    put_frames(functions, rows[located], where(parsed, located))

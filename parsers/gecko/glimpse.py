@@ -48,7 +48,7 @@ class _CutEntry(Entry):
 
     @property
     def strings(self) -> Strings:
-        return _UnreadStrings([])
+        return _UnreadStrings()
 
 
 def glimpse(top: Profile, source: Source, work: Work) -> bool:
@@ -71,7 +71,7 @@ def glimpse(top: Profile, source: Source, work: Work) -> bool:
 
 def _track(entry: Entry, out: Sink) -> int:
     """Firefox writes a thread's ids after its events too."""
-    pid, tid, name = (entry.profile.sheet.value(entry.members.get(key)) for key in ("pid", "tid", "name"))
+    pid, tid, name = entry.identity[:3]
     pid, tid = (_UNREAD_ID if id is None else identifier(id) for id in (pid, tid))
     thread = out.thread(Thread(pid, tid))
     out.describe(thread, name=as_text(name, "(name not read yet)"))

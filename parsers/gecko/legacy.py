@@ -19,10 +19,10 @@ from ..json.layout import Extent
 from ..json.values import as_array, as_object, as_text, numbers, whole
 from ..source import Source
 from ..text.lines import Chunks, line_start, scan_lines
-from .locations import UNNAMED, Locations, frame_ids
+from .locations import UNNAMED, Locations, Names, frame_ids
 from .outline import Entry
 from .samples import NO_STACK
-from .strings import Strings
+from .strings import Strings, encode_strings
 from .tables import BAD_ROW, nanoseconds
 
 _IGNORED_TAGS = ("n-", "r-", "f-", "L-")
@@ -44,8 +44,12 @@ class _Samples:
         lengths = np.diff(integers([*self.firsts, len(places)]))
         stacks = np.zeros(len(lengths), np.int64)
         if len(places):
-            parsed = locations.frames(Strings([[text.strip() for text in distinct]]), np.arange(len(distinct)), out)
-            innermost, callers = (frame_ids(parsed, np.full(len(distinct), calls), out) for calls in (False, True))
+            strings = Strings([encode_strings([text.strip() for text in distinct])])
+            found = Names()
+            parsed = locations.frames(strings, np.arange(len(distinct)), found, out)
+            innermost, callers = (
+                frame_ids(parsed, np.full(len(distinct), calls), found, out) for calls in (False, True)
+            )
             frames, lasts = callers[places], np.cumsum(lengths[lengths > 0]) - 1
             frames[lasts] = innermost[places[lasts]]
             stacks[lengths > 0] = out.stacks(frames, lengths[lengths > 0])

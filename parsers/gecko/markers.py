@@ -80,7 +80,7 @@ def read_markers(
 class _Batch:
     def __init__(self, entry: Entry, chunks: list[Rows], out: Sink) -> None:
         self._entry, self._chunks, self._out = entry, chunks, out
-        payloads = [payload for rows in chunks for payload in rows.values("data")]
+        payloads = [payload for rows in chunks for payload in rows.payloads or [None] * rows.size]
         try:
             payloads, self._places = number(payloads)
         except TypeError:  # one of the keys holds an array or object

@@ -1,9 +1,10 @@
 """The processes and threads of a JSON profile, and where their tables lie."""
 
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,7 +13,8 @@ from ..contract import Sink
 from ..json.layout import Extent, Held, Members
 from ..json.values import UNREADABLE, Document, as_array, as_object, as_text, identifier, natural, numbers
 from ..source import Source
-from .strings import Strings
+from .lookups import Unbroken
+from .strings import Strings, read_strings
 from .tables import Table
 
 _STRING_INDEX_FORMATS = ("unique-string", "flow-id", "terminating-flow-id")
@@ -27,6 +29,18 @@ class Sheet(Document):
         """The strings that it lies in, outermost first."""
         self.base = sum(string.start for string in path)
         """Added to an offset, gives one that lies inside those strings in the file."""
+        self._tables: dict[Extent | None, Table] = {}
+        self._string_tables: dict[Extent | None, Unbroken] = {}
+
+    def table(self, table: Extent | None) -> Table:
+        if table not in self._tables:
+            self._tables[table] = Table(self, table)
+        return self._tables[table]
+
+    def string_table(self, table: Extent | None) -> Unbroken:
+        if table not in self._string_tables:
+            self._string_tables[table] = Unbroken(self, table, partial(read_strings, self))
+        return self._string_tables[table]
 
     def unwrap(self, string: Extent) -> "Sheet":
         data = as_text(self.value(string)).strip().encode()
@@ -35,7 +49,14 @@ class Sheet(Document):
 
 @lru_cache(maxsize=2)
 def load_strings(sheet: Sheet, table: Extent | None) -> Strings:
-    return Strings(sheet.batches(table, 1 << 18))
+    return Strings(sheet.string_table(table).load())
+
+
+class CounterTable(NamedTuple):
+    name: str
+    category: str
+    pid: Any
+    table: Table
 
 
 @dataclass(eq=False)
@@ -50,7 +71,13 @@ class Profile:
     """Its first thread's; failing that, its place among the profiles."""
 
     def __post_init__(self) -> None:
-        self.shared = self.sheet.members(self.members.get("shared"))
+        # All that takes a walk is found at once, while the layout still remembers the brackets of this process.
+        sheet = self.sheet
+        self.shared = sheet.members(self.members.get("shared"))
+        counters = (each for each in sheet.items(self.members.get("counters")) if each.whole)
+        self.counters = [_counter(sheet, sheet.members(counter)) for counter in counters]
+        if len(logs := sheet.members(self.members.get("profilingLog"))) == 1:
+            self.pid = identifier(next(iter(logs)))  # only its log tells the pid of a process with no threads
         self.categories = [as_text(as_object(each).get("name")) for each in as_array(self.meta.get("categories"))]
         self.is_from_perf = "(perf version" in as_text(self.meta.get("product"))
         """Whether samply converted it from a perf.data."""
@@ -64,6 +91,14 @@ class Profile:
         """For each type of marker, the keys of its payload that hold an index into the strings."""
         # The schemas take 100 kB of memory, and each process has its own.
         self.meta = {key: value for key, value in self.meta.items() if not isinstance(value, list | dict)}
+
+
+def _counter(sheet: Sheet, members: Members) -> CounterTable:
+    holder = members
+    if groups := members.get("sample_groups") or members.get("sampleGroups"):
+        holder = sheet.members(next(sheet.items(groups), groups))
+    name, category, pid = (sheet.value(members.get(key)) for key in ("name", "category", "pid"))
+    return CounterTable(as_text(name), as_text(category), pid, sheet.table(holder.get("samples")))
 
 
 def _string_keys(schema: dict[str, Any]) -> list[str]:
@@ -85,17 +120,18 @@ class Entry:
     def __post_init__(self) -> None:
         # Found at once, while the layout still remembers the brackets of this thread.
         self.samples, self.markers = self.table("samples"), self.table("markers")
+        for key in () if self.samples.is_empty else ("stackTable", "frameTable", "funcTable", "resourceTable"):
+            self.table(key)
+        keys = ("pid", "tid", "name", "processName", "processType")
+        self.identity = [self.profile.sheet.value(self.members.get(key)) for key in keys]
 
     def find(self, key: str) -> Extent | None:
         """Versions keep a table in the thread, in `shared` or at the top."""
         found = self.members.get(key) or self.profile.shared.get(key) or self.profile.members.get(key)
         return found if found and found.whole else None
 
-    def size(self, *keys: str) -> int:
-        return sum(found.size for found in map(self.find, keys) if found)
-
     def table(self, key: str) -> Table:
-        return Table(self.profile.sheet, self.find(key))
+        return self.profile.sheet.table(self.find(key))
 
     @property
     def string_table(self) -> Extent | None:
@@ -133,15 +169,14 @@ def _load_libs(sheet: Sheet, table: Extent | None) -> list[dict[str, Any]]:
     return list(map(as_object, as_array(libs)))
 
 
-def find_threads(sheet: Sheet, members: Members) -> tuple[list[Profile], list[Entry]]:
+def find_threads(file: Sheet, top: Members) -> tuple[list[Profile], list[Entry]]:
     """Every profile, the top one first, and the threads that are whole enough to read."""
-    if "profile" in members and "threads" not in members:  # saved by the old DevTools
-        members = sheet.members(members["profile"])
+    if "profile" in top and "threads" not in top:  # saved by the old DevTools
+        top = file.members(top["profile"])
     profiles: list[Profile] = []
     entries: list[Entry] = []
-    waiting = deque([(sheet, members)])
-    while waiting:
-        sheet, members = waiting.popleft()
+    waiting: list[tuple[Sheet, Iterable[Members]]] = [(file, [top])]
+    for sheet, members in ((owner, each) for owner, children in waiting for each in children):
         meta = as_object(sheet.value(members.get("meta")))
         profile = Profile(sheet, members, meta, _shift(meta, profiles[0].meta) if profiles else 0, len(profiles))
         profiles.append(profile)
@@ -150,14 +185,14 @@ def find_threads(sheet: Sheet, members: Members) -> tuple[list[Profile], list[En
         for thread in sheet.items(members.get("threads")):
             if sheet.first_byte(thread.start) == '"':
                 child = sheet.unwrap(thread)
-                waiting.append((child, child.members(Extent(0, child.source.size))))
+                waiting.append((child, [child.members(Extent(0, child.source.size))]))
                 continue
             entry = Entry(profile, sheet.members(thread))
             if entry.has_sample_objects or (thread.whole and entry.string_table):
                 entries.append(entry)
             elif thread.whole and all(value.whole for value in members.values()):
                 sheet.damage.add((UNREADABLE, thread.start, 1))
-        waiting += [(sheet, sheet.members(child)) for child in sheet.items(members.get("processes"))]
+        waiting.append((sheet, map(sheet.members, sheet.items(members.get("processes")))))
     return profiles, entries
 
 
@@ -169,9 +204,6 @@ def _shift(meta: dict[str, Any], top: dict[str, Any]) -> int:
 
 def name_threads(profiles: list[Profile], entries: list[Entry], out: Sink) -> None:
     """Gives each entry its pid and track. Ids may be missing or repeated, yet each entry is a thread of its own."""
-    for profile in profiles:  # only its log tells the pid of a process with no threads
-        logs = profile.sheet.members(profile.members.get("profilingLog"))
-        profile.pid = identifier(next(iter(logs))) if len(logs) == 1 else profile.pid
     seen: Counter[tuple[Id, Id]] = Counter()
     identified: set[Profile] = set()
     process_names: dict[Id, str] = {}
@@ -179,8 +211,7 @@ def name_threads(profiles: list[Profile], entries: list[Entry], out: Sink) -> No
     threads, names = [], []
     for place, entry in enumerate(entries):
         profile = entry.profile
-        keys = ("pid", "tid", "name", "processName", "processType")
-        pid, tid, name, process_name, process_type = (profile.sheet.value(entry.members.get(key)) for key in keys)
+        pid, tid, name, process_name, process_type = entry.identity
         entry.pid = profile.pid if pid is None else identifier(pid)
         if profile not in identified:
             identified.add(profile)

@@ -1,16 +1,15 @@
 """Reading a JSON profile: its tables are found, cut into jobs, and decoded in rounds.
 
-1. Markers and counters go to the index; samples, stack tables and frames are put aside.
-2. The rows of each stack table that those samples use get ids.
+1. Counters go to the index; samples, and large tables of stacks, frames and strings, are decoded and put aside.
+2. Markers go to the index. The rows of each stack table that the samples use get ids.
 3. The samples go to the index.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -20,20 +19,25 @@ from ..contract import Sink, Stash, Work
 from ..json.values import Damage, as_object, as_text
 from ..source import Source
 from . import payloads
-from .frames import has_return_addresses, read_frames
 from .legacy import InOrder, decode_sample_objects
+from .lookups import Job, Unbroken
 from .markers import emit_requests, read_markers
 from .outline import Entry, Profile, Sheet, find_threads, name_threads
 from .samples import Pending, decode_samples, emit_samples, name_stacks, read_counter
-from .stacks import Tree, read_tree
+from .stacks import StackTable
 from .tables import Table
+
+T = TypeVar("T")
 
 ALLOCATIONS = Problem("unsupported", "A row of a table of allocations was skipped.")
 
 _ALLOCATIONS = ("jsAllocations", "nativeAllocations")
 _BYTES_PER_SAMPLE = 16
-_BYTES_PER_STACK = 32
-_MAX_JOBS_IN_TASK = 64
+_NAMING_COST = 3
+"""For each byte of a stack table, with its frames and their strings."""
+_MAX_PARTS = 4
+"""Of one stack table. Each may load all of it."""
+_MAX_IN_BATCH = 64
 _UNITS = {"tracing-ms": "ms", "bytes": "bytes"}
 _NOTED = {"product": "product", "misc": "version", "oscpu": "system"}
 _START_TIMES = (
@@ -43,54 +47,63 @@ _START_TIMES = (
 _ANCHOR_ERROR_NS = 1000
 
 
-class _Job(NamedTuple):
-    size: int
-    run: Callable[[Sink], Any]
-    finish: Callable[[Any], object] = lambda _: None
-    """Takes the result, in the coordinating process and in the order of the jobs."""
-
-
 def _piece_jobs(
     read: Callable[..., Any], entry: Entry, table: Table, work: Work, finish: Callable[[Any], object]
-) -> list[_Job]:
+) -> list[Job]:
     return [
-        _Job((piece or table).size, partial(read, entry, table, piece, work.chunk_bytes), finish)
+        Job((piece or table).size, partial(read, entry, table, piece, work.chunk_bytes), finish)
         for piece in table.pieces(work.piece_bytes)
     ]
 
 
-@dataclass
 class _Sampled:
     """The threads that share a stack table, and what each round puts aside for them."""
 
-    entries: list[Entry] = field(default_factory=list)
-    pending: list[Pending] = field(default_factory=list)
-    tree: Tree = field(init=False)
-    frames: Stash = field(init=False)
-    ids: list[Stash] = field(default_factory=list)
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries, self.table = entries, StackTable(entries[0])
+        if len({entry.pid for entry in entries}) > 1:
+            self.table.frames.pid = None
+        self.pending: list[Pending] = []
+        self.ids: list[Stash] = []
 
-    def add(self, entry: Entry, work: Work) -> list[_Job]:
-        """The jobs that decode a thread's samples, and for the first thread the tables that all share."""
-        jobs = _piece_jobs(decode_samples, entry, entry.samples, work, self.pending.extend)
-        self.entries.append(entry)
-        if len(self.entries) > 1:
-            return jobs
-        frame_bytes = entry.size("frameTable", "funcTable", "stringTable", "stringArray")
+    def decoding_jobs(self, work: Work) -> list[Job]:
+        jobs = self.table.jobs(work)
+        for entry in self.entries:
+            jobs += _piece_jobs(decode_samples, entry, entry.samples, work, self.pending.extend)
+        return jobs
+
+    def emitting_jobs(self, has_cpu_times: bool) -> list[Job]:
         return [
-            _Job(frame_bytes, partial(read_frames, self.entries), partial(setattr, self, "frames")),
-            _Job(entry.size("stackTable"), partial(read_tree, entry), partial(setattr, self, "tree")),
-            *jobs,
-        ]
-
-    def naming_jobs(self) -> list[_Job]:
-        name = partial(name_stacks, self.tree, self.frames, has_return_addresses(self.entries[0]), self.pending)
-        return [_Job(len(part) * _BYTES_PER_STACK, partial(name, part), self.ids.append) for part in self.tree.parts()]
-
-    def emitting_jobs(self, has_cpu_times: bool) -> list[_Job]:
-        return [
-            _Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, self.ids, has_cpu_times))
+            Job(each.size * _BYTES_PER_SAMPLE, partial(emit_samples, each, self.ids, has_cpu_times))
             for each in self.pending
         ]
+
+
+def _naming_jobs(all_sampled: list[_Sampled], work: Work) -> Iterator[Job]:
+    """Small stack tables share a job, and a large one has several."""
+
+    def keep(batch: list[_Sampled], stashes: list[Stash]) -> None:
+        for sampled, stash in zip(batch, stashes, strict=True):
+            sampled.ids.append(stash)
+
+    for batch, size in _batches(all_sampled, lambda sampled: sampled.table.size * _NAMING_COST, work.piece_bytes):
+        parts = min(-(-size // (_NAMING_COST * work.piece_bytes)), _MAX_PARTS) or 1
+        tables = [(sampled.table, sampled.pending) for sampled in batch]
+        for part in range(parts):
+            yield Job(size // parts, partial(name_stacks, tables, part, parts), partial(keep, batch))
+
+
+def _batches(items: list[T], size_of: Callable[[T], int], limit: int) -> list[tuple[list[T], int]]:
+    """Neighbours that together are within the limit, and their size."""
+    batches: list[list[T]] = []
+    sizes: list[int] = []
+    for item in items:
+        if not batches or sizes[-1] + size_of(item) > limit or len(batches[-1]) == _MAX_IN_BATCH:
+            batches.append([])
+            sizes.append(0)
+        batches[-1].append(item)
+        sizes[-1] += size_of(item)
+    return list(zip(batches, sizes, strict=True))
 
 
 def read_profile(source: Source, start: int, work: Work) -> bytes:
@@ -156,44 +169,46 @@ class _Reading:
         self._sample_objects: defaultdict[Entry, list[Any]] = defaultdict(list)
 
     def run(self) -> list[payloads.MarkerChunks]:
-        out = self._work.out
-        jobs = [job for profile in self._profiles for job in self._counter_jobs(profile)]
-        sharing: defaultdict[Any, _Sampled] = defaultdict(_Sampled)
+        work, out = self._work, self._work.out
+        jobs = [
+            Job(counter.table.size, partial(read_counter, profile, counter, work.chunk_bytes))
+            for profile in self._profiles
+            for counter in profile.counters
+        ]
+        marker_jobs: list[Job] = []
+        sharing: defaultdict[Any, list[Entry]] = defaultdict(list)
+        string_tables: dict[Unbroken, None] = {}
         for entry in self._entries:
             if entry.has_sample_objects:
                 jobs += self._object_jobs(entry)
                 continue
-            jobs += self._marker_jobs(entry)
+            marker_jobs += self._marker_jobs(entry)
             for table in map(entry.table, _ALLOCATIONS):
-                rows = sum(rows.size for rows in table.read(["time"], self._work.chunk_bytes))
+                rows = sum(rows.size for rows in table.read(["time"], work.chunk_bytes))
                 out.problem(ALLOCATIONS, entry.profile.sheet.base + table.start, rows)
+            if entry.has_events:
+                string_tables[entry.profile.sheet.string_table(entry.string_table)] = None
             if not entry.samples.is_empty:
-                jobs += sharing[entry.profile, entry.find("stackTable")].add(entry, self._work)
-        self._spread(jobs, reads_input=True)
-        emit_requests(self._requests, out)
+                sharing[entry.profile, entry.find("stackTable")].append(entry)
+        all_sampled = list(map(_Sampled, sharing.values()))
+        jobs += [job for sampled in all_sampled for job in sampled.decoding_jobs(work)]
+        self._spread(jobs + [job for table in string_tables for job in table.jobs(work)], reads_input=True)
         for entry, stashes in self._sample_objects.items():
             InOrder(entry.track, entry.profile.shift_ns).emit(stashes, out)
-        self._spread([job for sampled in sharing.values() for job in sampled.naming_jobs()])
+        self._spread([*_naming_jobs(all_sampled, work), *marker_jobs], reads_input=True)
+        emit_requests(self._requests, out)
         # A converter that has no CPU times writes 0 for all of them.
-        has_cpu_times = any(each.used_cpu for sampled in sharing.values() for each in sampled.pending)
-        self._spread([job for sampled in sharing.values() for job in sampled.emitting_jobs(has_cpu_times)])
+        has_cpu_times = any(each.used_cpu for sampled in all_sampled for each in sampled.pending)
+        self._spread([job for sampled in all_sampled for job in sampled.emitting_jobs(has_cpu_times)])
         for damage in sorted(self._damage | self._new_damage()):
             out.problem(*damage)
         return self._markers
 
-    def _counter_jobs(self, profile: Profile) -> list[_Job]:
-        sheet = profile.sheet
-        return [
-            _Job(counter.size, partial(read_counter, profile, sheet.members(counter), self._work.chunk_bytes))
-            for counter in sheet.items(profile.members.get("counters"))
-            if counter.whole
-        ]
-
-    def _object_jobs(self, entry: Entry) -> list[_Job]:
+    def _object_jobs(self, entry: Entry) -> list[Job]:
         sheet, work = entry.profile.sheet, self._work
         symbols = as_object(sheet.value(entry.find("symbolicationTable")))
         return [
-            _Job(
+            Job(
                 piece.size,
                 partial(decode_sample_objects, entry, piece, work.chunk_bytes, symbols),
                 self._sample_objects[entry].extend,
@@ -201,7 +216,7 @@ class _Reading:
             for piece in sheet.slices(entry.members["samples"], work.piece_bytes)
         ]
 
-    def _marker_jobs(self, entry: Entry) -> list[_Job]:
+    def _marker_jobs(self, entry: Entry) -> list[Job]:
         markers = entry.markers
 
         def keep_markers(found: Any) -> None:
@@ -216,18 +231,12 @@ class _Reading:
 
         return _piece_jobs(read_markers, entry, markers, self._work, keep_markers)
 
-    def _spread(self, jobs: list[_Job], reads_input: bool = False) -> None:
+    def _spread(self, jobs: list[Job], reads_input: bool = False) -> None:
         """Small jobs share a task: a profile can have thousands of threads."""
-        tasks: list[list[_Job]] = []
-        sizes: list[int] = []
-        for job in jobs:
-            if not tasks or sizes[-1] + job.size > self._work.piece_bytes or len(tasks[-1]) == _MAX_JOBS_IN_TASK:
-                tasks.append([])
-                sizes.append(0)
-            tasks[-1].append(job)
-            sizes[-1] += job.size
+        batches = _batches(jobs, lambda job: job.size, self._work.piece_bytes)
+        tasks, sizes = [task for task, _ in batches], [size for _, size in batches]
 
-        def run(task: list[_Job], out: Sink) -> tuple[list[Any], Damage]:
+        def run(task: list[Job], out: Sink) -> tuple[list[Any], Damage]:
             return [job.run(out) for job in task], self._new_damage()
 
         order = list(range(len(tasks)))

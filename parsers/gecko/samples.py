@@ -1,6 +1,8 @@
 """Tables of samples, and counters. Samples wait on disk until the rows that they use of a stack table have ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,10 @@ import numpy as np
 from ...core.arrays import concatenate, take, unique, where
 from ...core.model import IDLE_CATEGORY, UNKNOWN_CPU, Array, Problem, Role, Thread, Track
 from ..contract import Sink, Stash
-from ..json.layout import Extent, Members
-from ..json.values import as_text, identifier, indexes
-from .outline import Entry, Profile
-from .stacks import Tree, stack_ids
+from ..json.layout import Extent
+from ..json.values import identifier, indexes
+from .outline import CounterTable, Entry, Profile
+from .stacks import Forest, StackTable
 from .tables import BAD_ROW, Table, nanoseconds, running_sum
 
 NO_STACK = Problem("no_stack", "A sample with no stack, or with a damaged one, was skipped.")
@@ -72,22 +74,32 @@ def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:
         yield map(np.concatenate, zip(*waiting, strict=True))
 
 
-def name_stacks(
-    tree: Tree, frames: Stash, has_return_addresses: bool, pending: list[Pending], part: range, out: Sink
-) -> Stash:
-    """The id of each row in a part of a stack table, and whether it is idle; 0 for those that no sample uses."""
-    ids, idle = np.zeros(len(part), np.uint32), np.zeros(len(part), bool)
-    for each in pending:
-        rows = each.used.load()["row"]
-        ids[rows[(rows >= part.start) & (rows < part.stop)] - part.start] = 1
-    used = np.flatnonzero(ids)
-    ids[used], idle[used] = stack_ids(tree, frames.load(), has_return_addresses, used + part.start, out)
-    return out.stash({"id": ids, "idle": idle})
+def name_stacks(sampled: Sequence[tuple[StackTable, list[Pending]]], part: int, parts: int, out: Sink) -> list[Stash]:
+    """For each table, the rows that its samples use, their ids and whether they are idle; or a part of those."""
+    forest = _forest(tuple(table for table, _ in sampled))
+    is_used = np.zeros(forest.firsts[-1], bool)
+    for (_, pending), (first, stop) in zip(sampled, pairwise(forest.firsts), strict=True):
+        for each in pending:
+            is_used[first:stop][indexes(each.used.load()["row"], stop - first)] = True
+        is_used[stop - 1] = False
+    used = np.array_split(np.flatnonzero(is_used), parts)[part]
+    ids, idle = forest.stack_ids(used, out)
+    return [
+        out.stash({"row": used[own] - first, "id": ids[own], "idle": idle[own]})
+        for first, own in zip(forest.firsts, starmap(slice, pairwise(used.searchsorted(forest.firsts))), strict=False)
+    ]
+
+
+_forest = lru_cache(maxsize=1)(Forest)
+"""A worker may get several parts of one table."""
 
 
 def emit_samples(pending: Pending, parts: list[Stash], has_cpu_times: bool, out: Sink) -> None:
-    no_stack = {"id": np.zeros(1, np.uint32), "idle": np.zeros(1, bool)}
-    table = concatenate([*(part.load() for part in parts), no_stack])
+    named = concatenate([part.load() for part in parts])
+    rows = named.pop("row")
+    table = {name: np.zeros(rows.max(initial=0) + 2, values.dtype) for name, values in named.items()}
+    for name, values in named.items():
+        table[name][rows] = values
     columns = pending.samples.load()
     columns |= take(table, np.minimum(columns.pop("row"), len(table["id"]) - 1))
     stacks = columns["id"]
@@ -104,14 +116,9 @@ def emit_samples(pending: Pending, parts: list[Stash], has_cpu_times: bool, out:
     )
 
 
-def read_counter(profile: Profile, counter: Members, chunk_bytes: int, out: Sink) -> None:
-    sheet = profile.sheet
-    holder = counter
-    if groups := counter.get("sample_groups") or counter.get("sampleGroups"):
-        holder = sheet.members(next(sheet.items(groups), groups))
-    table = Table(sheet, holder.get("samples"))
-    name, category, pid = (sheet.value(counter.get(key)) for key in ("name", "category", "pid"))
-    name, category = as_text(name) or "(unnamed)", as_text(category)
+def read_counter(profile: Profile, counter: CounterTable, chunk_bytes: int, out: Sink) -> None:
+    sheet, (name, category, pid, table) = profile.sheet, counter
+    name = name or "(unnamed)"
     process = out.thread(Thread(profile.pid if pid is None else identifier(pid)))
     track = out.track(Track(process, Role.COUNTER, name))
     total = 0.0

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from ...core.arrays import Columns
 from ...core.model import MAX_TIME_NS, Array, Problem
+from ..json.cells import plain_columns
 from ..json.layout import Extent, Members
 from ..json.values import Document, as_object, natural, numbers
 
@@ -17,10 +18,14 @@ BAD_ROW = Problem("bad_event", "A sample, marker or counter point with no usable
 
 _MAX_COLUMNS = 64
 # A comprehension that names its attribute is twice as fast as attrgetter.
-_CELLS: dict[int, Callable[[list[Any]], list[Any]]] = {
-    0: lambda rows: [row.c0 for row in rows],
-    1: lambda rows: [row.c1 for row in rows],
-}
+_CELLS: list[Callable[[list[Any]], list[Any]]] = [
+    lambda rows: [row.c0 for row in rows],
+    lambda rows: [row.c1 for row in rows],
+    lambda rows: [row.c2 for row in rows],
+    lambda rows: [row.c3 for row in rows],
+    lambda rows: [row.c4 for row in rows],
+    lambda rows: [row.c5 for row in rows],
+]
 
 
 class Rows(NamedTuple):
@@ -29,13 +34,12 @@ class Rows(NamedTuple):
     part: Extent
     """Their bytes; in a processed table, those of the first column asked for."""
     size: int
-    cells: dict[str, list[Any]]
-
-    def values(self, name: str) -> list[Any]:
-        return self.cells.get(name) or [None] * self.size
+    columns: Columns
+    payloads: list[Any] | None = None
+    """The column `data`."""
 
     def numbers(self, name: str) -> Array:
-        return numbers(self.cells[name]) if name in self.cells else np.full(self.size, np.nan)
+        return self.columns[name] if name in self.columns else np.full(self.size, np.nan)
 
 
 class Table:
@@ -65,44 +69,46 @@ class Table:
             return list(self.document.slices(self._data, size))
         return [None] if self._columns else []
 
-    def read(
-        self, names: Sequence[str], size: int, piece: Extent | None = None, payload: Any = Any, skipping: bool = True
-    ) -> Iterator[Rows]:
-        """Some `size` bytes at a time. `payload` is the type of the column `data`.
-
-        Unreadable rows are skipped, or else end the table. So does an unreadable cell of a processed table.
-        """
+    def arrays(self, names: Sequence[str]) -> list[tuple[Extent, list[str]]]:
+        """The arrays that hold these columns, and which each one holds."""
         names = [name for name in names if name in self]
         if self._data:
-            row = row_type(max(map(self.schema.__getitem__, names), default=0), self.schema.get("data"), payload)
-            for part in self.document.slices(self._data, size, piece):
-                if (rows := self.document.decode(part, row, skipping=skipping)) is None:
-                    return
-                if rows:
-                    yield Rows(part, len(rows), {name: column_cells(rows, self.schema[name]) for name in names})
-        elif names and self._columns:
-            first = self._columns[names[0]]
-            others = {
-                name: chain(chain.from_iterable(self.document.batches(self._columns[name], size)), repeat(None))
-                for name in names[1:]
-            }
-            for part in self.document.slices(first, size):
-                if not (cells := self.document.decode(part, payload if names[0] == "data" else Any)):
-                    return
-                rest = {name: list(islice(column, len(cells))) for name, column in others.items()}
-                yield Rows(part, len(cells), {names[0]: cells, **rest})
+            return [(self._data, names)] if names else []
+        return [(self._columns[name], [name]) for name in names if name in self._columns]
 
-    def unbroken(self, *names: str) -> Iterator[Rows]:
-        """The rows up to the first that are unreadable, since other tables refer to rows by place."""
-        return self.read(names, 1 << 18, skipping=False)
+    def read(self, names: Sequence[str], size: int, piece: Extent | None = None, payload: Any = Any) -> Iterator[Rows]:
+        """Some `size` bytes at a time. `payload` is the type of the column `data`, which must be named first.
 
-    def load(self, *names: str) -> list[Array]:
-        """Whole `unbroken` columns of numbers."""
-        parts: list[list[Array]] = [[np.zeros(0)] for _ in names]
-        for rows in self.unbroken(*names):
-            for column, name in zip(parts, names, strict=True):
-                column.append(rows.numbers(name))
-        return [np.concatenate(parts.pop(0)) for _ in names]
+        Unreadable rows are skipped. An unreadable cell of a processed table ends its column.
+        """
+        if not (
+            arrays := [(self._data, [name for name in names if name in self])] if self._data else self.arrays(names)
+        ):
+            return
+        (first, held), *others = arrays
+        columns = {name: _Column(self.document.number_batches(array, size)) for array, [name] in others}
+        for part in self.document.slices(first, size, piece):
+            if not (rows := self.decode(part, held, payload, skipping=bool(self._data))):
+                return
+            if rows.size:
+                rows.columns.update({name: column.take(rows.size) for name, column in columns.items()})
+                yield rows
+
+    def decode(self, part: Extent, names: list[str], payload: Any = Any, *, skipping: bool) -> Rows | None:
+        """A slice of one of its `arrays`."""
+        document = self.document
+        if not self._data:
+            if names == ["data"]:
+                return None if (cells := document.decode(part, payload)) is None else Rows(part, len(cells), {}, cells)
+            return None if (values := document.numbers(part)) is None else Rows(part, len(values), {names[0]: values})
+        text, places = document.text(part), [self.schema[name] for name in names]
+        if names and "data" not in names and (plain := plain_columns(text, places)):
+            return Rows(part, len(plain[0]), dict(zip(names, plain, strict=True)))
+        row = row_type(max(places, default=0), self.schema.get("data"), payload)
+        if (rows := document.decode(part, row, skipping=skipping, text=text)) is None:
+            return None
+        columns = {name: numbers(column_cells(rows, self.schema[name])) for name in names if name != "data"}
+        return Rows(part, len(rows), columns, column_cells(rows, self.schema["data"]) if "data" in names else None)
 
     def timed(self, names: Sequence[str], size: int, piece: Extent | None = None) -> Iterator[tuple[Rows, Array]]:
         """Rows of samples or counter points, with their times in milliseconds."""
@@ -114,6 +120,21 @@ class Table:
         for rows in self.read([*names, "timeDeltas"], size, piece):
             times = running_sum(rows.numbers("timeDeltas"), times[-1])
             yield rows, times
+
+
+class _Column:
+    """Numbers that come in batches of one size and are taken in others. Nulls follow the last."""
+
+    def __init__(self, batches: Iterator[Array]) -> None:
+        self._batches, self._rest = batches, np.zeros(0)
+
+    def take(self, count: int) -> Array:
+        parts = [self._rest]
+        while (missing := count - sum(map(len, parts))) > 0:
+            parts.append(np.full(missing, np.nan) if (batch := next(self._batches, None)) is None else batch)
+        values = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        self._rest = values[count:]
+        return values[:count]
 
 
 def running_sum(changes: Array, before: float) -> Array:
@@ -138,4 +159,4 @@ def row_type(last: int, payload_at: int | None, payload: Any) -> Any:
 
 
 def column_cells(rows: list[Any], place: int) -> list[Any]:
-    return _CELLS[place](rows) if place in _CELLS else list(map(attrgetter(f"c{place}"), rows))
+    return _CELLS[place](rows) if place < len(_CELLS) else list(map(attrgetter(f"c{place}"), rows))

@@ -37,21 +37,28 @@ def without_escapes(data: bytes) -> Array:
     return codes
 
 
-def brackets(codes: Array, in_string: bool) -> tuple[Array, Array]:
-    """The offset of each bracket outside strings, and the depth after it."""
-    opening, closing, quotes = _classes(codes)
+def brackets(codes: Array, in_string: bool, every: bool = True) -> tuple[Array, Array]:
+    """The offset of each bracket outside strings, and the depth after it. Unless `every`, less those between rows."""
+    marks, quotes = _marks(codes, every)
     quoted = _odd_so_far(quotes)
-    return _follow(codes, (opening | closing) & (quoted if in_string else ~quoted))
+    return _follow(codes, marks & (quoted if in_string else ~quoted))
+
+
+def commas(codes: Array, in_string: bool) -> tuple[Array, Array, bool, int]:
+    """The offset of each comma outside strings, and its depth; and both states at the end."""
+    marks, quotes = _marks(codes, every=True)
+    quoted = _odd_so_far(quotes)
+    outside = quoted if in_string else ~quoted
+    offsets, depths = _follow(codes, marks & outside)
+    found, depths = _offsets(_bits(codes == ord(",")) & outside), np.append(0, depths)
+    return found, depths.take(offsets.searchsorted(found)), not outside[-1] >> 63, int(depths[-1])
 
 
 def sum_up(codes: Array, block_bytes: int) -> Summary:
     """`block_bytes` is a multiple of 64."""
     if codes.max() < ord("{") and not (codes == _QUOTE).any():
         return _sum_up_numbers(codes, block_bytes)
-    opening, closing, quotes = _classes(codes)
-    marks = opening | closing
-    row_ends = _bits(codes == ord("]")) & (opening >> 2) & ~((marks | quotes) >> 1)
-    marks &= ~(row_ends | row_ends << 2)  # nearly all the brackets of a table
+    marks, quotes = _marks(codes, every=False)
     quoted = _odd_so_far(quotes)
     edges = np.append(np.arange(0, len(codes), block_bytes), len(codes))
 
@@ -75,16 +82,21 @@ def _sum_up_numbers(codes: Array, block_bytes: int) -> Summary:
     return Summary(zeros != 0, (depths, zeros), (np.minimum(depths, depths - changes), zeros))
 
 
-def _classes(codes: Array) -> tuple[Array, Array, Array]:
-    """The bits of opening brackets, of closing ones and of quotes."""
+def _marks(codes: Array, every: bool) -> tuple[Array, Array]:
+    """The bits of brackets and of quotes. Unless `every`, those in `],[` are left out: nearly all of a table's."""
     folded = codes | 0x20  # square brackets become braces
-    return _bits(folded == ord("{")), _bits(folded == ord("}")), _bits(codes == _QUOTE)
+    opening, quotes = _bits(folded == ord("{")), _bits(codes == _QUOTE)
+    marks = opening | _bits(folded == ord("}"))
+    if not every:
+        row_ends = _bits(codes == ord("]")) & (opening >> 2) & ~((marks | quotes) >> 1)
+        marks &= ~(row_ends | row_ends << 2)
+    return marks, quotes
 
 
 def _bits(mask: Array) -> Array:
     """In words."""
     bits = np.packbits(mask, bitorder="little")
-    return np.concatenate([bits, np.zeros(-len(bits) % 8, np.uint8)]).view("<u8")
+    return (np.concatenate([bits, np.zeros(-len(bits) % 8, np.uint8)]) if len(bits) % 8 else bits).view("<u8")
 
 
 def _odd_so_far(words: Array) -> Array:
@@ -96,9 +108,18 @@ def _odd_so_far(words: Array) -> Array:
     return words
 
 
+def _offsets(marks: Array) -> Array:
+    words = (marks != 0).nonzero()[0]
+    bits = (
+        np.unpackbits(marks.take(words).astype("<u8", copy=False).view(np.uint8), bitorder="little")
+        .view(bool)
+        .nonzero()[0]
+    )
+    offsets: Array = words.take(bits >> 6) << 6 | bits & 63
+    return offsets
+
+
 def _follow(codes: Array, marks: Array) -> tuple[Array, Array]:
-    words = np.flatnonzero(marks != 0)
-    bits = np.flatnonzero(np.unpackbits(marks.take(words).astype("<u8").view(np.uint8), bitorder="little").view(bool))
-    offsets = words.take(bits >> 6) << 6 | bits & 63
+    offsets = _offsets(marks)
     steps = ord("|") - (codes.take(offsets) | 0x20).astype(np.int64)  # it lies between the two braces
     return offsets, np.cumsum(steps)

@@ -21,7 +21,7 @@ from ...core.errors import TraceError
 from ...core.model import Array
 from ..contract import Work
 from ..source import HEAD_BYTES, Source
-from .brackets import Summary, brackets, sum_up, without_escapes
+from .brackets import Summary, brackets, commas, sum_up, without_escapes
 from .repair import Failure, Failures, Object, read_object, string_end
 
 MAX_VALUE_BYTES = 256 << 20
@@ -36,7 +36,6 @@ _OPENING = re.compile(rb"^[^\S\n]*+([\[{])", re.MULTILINE)
 _COLON = re.compile(r"\s*+:\s*+", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
 _WORD = re.compile(r'[^][{}",]*+')
-_MARK = re.compile(rb'[][{}",]')
 
 
 class Extent(NamedTuple):
@@ -80,9 +79,10 @@ class Held(Source):
 class Text:
     """A source's bytes from `start`, as Latin-1, read further on demand."""
 
-    def __init__(self, source: Source, start: int, size: int) -> None:
+    def __init__(self, source: Source, start: int, size: int, data: str | None = None) -> None:
+        """`data` is what has been read already."""
         self.source, self.start = source, start
-        self.data = source.read(start, start + size).decode("latin-1")
+        self.data = source.read(start, start + size).decode("latin-1") if data is None else data
         self.failures: Failures = {}
 
     def grow(self) -> bool:
@@ -137,7 +137,8 @@ class Layout:
         self._block_count = -((origin - source.size) // _BLOCK_BYTES)
         self._in_strings, self._depths = [False], [0]
         self._floors: list[int] = []
-        self._text = Text(source, origin, 0)
+        self._text = Text(source, origin, 0, "")
+        self._block_texts = lru_cache(maxsize=32)(self._read_text)
         self._brackets = lru_cache(maxsize=32)(self._find_brackets)
 
     def survey(self, work: Work) -> None:
@@ -148,6 +149,13 @@ class Layout:
             pieces = [stretches[first : first + step] for first in range(0, len(stretches), step)]
             for summary in chain.from_iterable(work.map(lambda piece, _: list(map(self._sum_up, piece)), pieces)):
                 self._append(summary)
+
+    def read(self, part: Extent) -> bytes:
+        """A short value most likely lies in text that a walk has just read."""
+        if part.size > _LOOK_AHEAD:
+            return self.source.read(part.start, part.stop)
+        text, at = self._near(part.start)
+        return text.data[at : at + part.size].encode("latin-1")
 
     def first_byte(self, position: int) -> str:
         text, at = self._near(position)
@@ -166,7 +174,7 @@ class Layout:
             name, start = text.data[at + 1 : end - 1], text.start + colon.end()
             if name in until:
                 return Walk(members, start, name)
-            members[name] = value = self.value_at(start)
+            members[name] = value = self.value_at(start, is_member=True)
             if not value.whole:
                 return Walk(members, position, None)
             position = value.stop
@@ -183,10 +191,10 @@ class Layout:
                 yield item
                 position = self._skip_gap(item.stop)
 
-    def value_at(self, start: int) -> Extent:
+    def value_at(self, start: int, is_member: bool = False) -> Extent:
         text, at = self._near(start)
-        if text.data[at : at + 1] in ("{", "["):
-            stop = self._close(start)
+        if (first := text.data[at : at + 1]) in ("{", "["):
+            stop = self._close(start, every=first == "[" and not is_member)
         else:
             end = text.scalar_end(at)
             stop = None if end is None else text.start + end
@@ -221,49 +229,54 @@ class Layout:
 
     def _near(self, position: int) -> tuple[Text, int]:
         at = position - self._text.start
-        if not 0 <= at <= len(self._text.data) - _LOOK_AHEAD:
-            self._text, at = Text(self.source, position, 4 * _LOOK_AHEAD), 0
+        if not 0 <= at < _BLOCK_BYTES or not self._text.data:
+            at = (position - self.origin) % _BLOCK_BYTES
+            self._text = Text(self.source, position - at, 0, self._block_texts(position - at))
         return self._text, at
+
+    def _read_text(self, start: int) -> str:
+        return Text(self.source, start, _BLOCK_BYTES + _LOOK_AHEAD).data
 
     def _skip_gap(self, position: int) -> int:
         text, at = self._near(position)
         gap = text.match(_GAP, at)
         return text.start + gap.end() if gap else position
 
-    def _close(self, start: int) -> int | None:
+    def _close(self, start: int, every: bool) -> int | None:
+        """Unless the value may be a row, the brackets between rows can be left out."""
         first, offset = divmod(start - self.origin, _BLOCK_BYTES)
-        offsets, depths = self._brackets(first)
+        offsets, depths = self._brackets(first, every)
         place = int(offsets.searchsorted(offset))
-        if place == len(offsets) or offsets[place] != offset:  # damage has put it inside a string
-            return None
+        if place == len(offsets) or offsets[place] != offset:  # it follows a row, or damage has put it inside a string
+            return None if every else self._close(start, every=True)
         inside = int(depths[place])
-        for block in range(first, self._block_count):
-            if block > first:
-                self._reach(block + 1)
-                if self._floors[block] >= inside:
-                    continue
-                (offsets, depths), place = self._brackets(block), 0
+        block: int | None = first
+        while block is not None:
             outside = depths[place:] < inside
             if len(outside) and outside[found := int(outside.argmax())]:
                 return self.origin + block * _BLOCK_BYTES + int(offsets[place + found]) + 1
+            if (block := self._next_below(block + 1, inside)) is not None:
+                (offsets, depths), place = self._brackets(block, every), 0
+        return None
+
+    def _next_below(self, first: int, depth: int) -> int | None:
+        """The next block that gets shallower than this."""
+        floors = self._floors
+        for block in range(first, self._block_count):
+            if block >= len(floors):
+                self._reach(block + 1)
+            if floors[block] < depth:
+                return block
         return None
 
     def _commas(self, start: int, stop: int, wanted_depth: int) -> Iterator[int]:
         if start >= stop:
             return
-        in_string, depth = self._state(start)
+        (in_string, depth), size = self._state(start), _LOOK_AHEAD // 4
         while start < stop:
-            data = self._read(start, min(start + _LOOK_AHEAD, stop)).tobytes()
-            for mark in _MARK.finditer(data):
-                if mark[0] == b'"':
-                    in_string = not in_string
-                elif in_string:
-                    continue
-                elif mark[0] != b",":
-                    depth += 1 if mark[0] in b"[{" else -1
-                elif depth == wanted_depth:
-                    yield start + mark.start()
-            start += len(data)
+            offsets, depths, in_string, change = commas(self._read(start, min(start + size, stop)), in_string)
+            yield from (offsets[depths == wanted_depth - depth] + start).tolist()
+            start, depth, size = start + size, depth + change, min(4 * size, _BLOCK_BYTES * _STRETCH_BLOCKS)
 
     def _state(self, position: int) -> tuple[bool, int]:
         """Whether `position` is inside a string, and its depth."""
@@ -274,7 +287,7 @@ class Layout:
             return in_string, depth
         codes = self._read(position - offset, position)
         is_flipped = bool(np.count_nonzero(codes == ord('"')) % 2)
-        return in_string != is_flipped, depth + int(brackets(codes, in_string)[1][-1:].sum())
+        return in_string != is_flipped, depth + int(brackets(codes, in_string, every=False)[1][-1:].sum())
 
     def _reach(self, block: int) -> None:
         while len(self._floors) < block:
@@ -289,10 +302,10 @@ class Layout:
     def _sum_up(self, first: int) -> Summary:
         return sum_up(self._blocks(first, _STRETCH_BLOCKS), _BLOCK_BYTES)
 
-    def _find_brackets(self, block: int) -> tuple[Array, Array]:
+    def _find_brackets(self, block: int, every: bool) -> tuple[Array, Array]:
         """The offsets of a block's brackets, and the depth after each."""
         self._reach(block)
-        offsets, depths = brackets(self._blocks(block, 1), self._in_strings[block])
+        offsets, depths = brackets(self._blocks(block, 1), self._in_strings[block], every)
         return offsets, depths + self._depths[block]
 
     def _blocks(self, first: int, count: int) -> Array:

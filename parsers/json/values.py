@@ -45,26 +45,48 @@ class Document(Layout):
                     return
                 yield items
 
-    def decode(self, part: Extent, item: Any = Any, *, keyed: bool = False, skipping: bool = False) -> Any:
-        """A slice of an array as a list, or of a `keyed` object as a dict.
+    def number_batches(self, array: Extent | None, size: int) -> Iterator[Array]:
+        """The same as `numbers`."""
+        if array and self.first_byte(array.start) == "[":
+            for part in self.slices(array, size):
+                if (values := self.numbers(part)) is None:
+                    return
+                yield values
 
-        An item that does not fit a struct type gets the struct's defaults. One that is unreadable may have been
-        several, so unless the caller does without their places and asks for `skipping`, the result is None.
-        """
+    def numbers(self, part: Extent) -> Array | None:
+        """`numbers` of a slice of an array, or None if an item is unreadable."""
+        from .cells import plain_numbers  # detection has no need of it
+
+        if (values := plain_numbers(text := self.text(part))) is not None:
+            return values
+        return None if (items := self.decode(part, text=text)) is None else numbers(items)
+
+    def text(self, part: Extent) -> bytes:
         if part.size > MAX_VALUE_BYTES:
             raise TraceError(
                 f"{self.source.name} has a JSON value longer than {MAX_VALUE_BYTES >> 20} MB near byte {part.start}"
             )
+        return self.read(part)
+
+    def decode(
+        self, part: Extent, item: Any = Any, *, keyed: bool = False, skipping: bool = False, text: bytes = b""
+    ) -> Any:
+        """A slice of an array as a list, or of a `keyed` object as a dict.
+
+        An item that does not fit a struct type gets the struct's defaults. One that is unreadable may have been
+        several, so unless the caller does without their places and asks for `skipping`, the result is None.
+        `text` is the slice's, if it has been read.
+        """
         brackets = b"{%s}" if keyed else b"[%s]"
         with suppress(ValueError, RecursionError):
-            return _decode(brackets % self.source.read(part.start, part.stop), item, keyed)
+            return _decode(brackets % (text or self.text(part)), item, keyed)
         texts: list[bytes] = []
         damaged: dict[Problem, list[int]] = {MENDED: [], UNREADABLE: []}
         for each in Layout(self.source, part.start).split(part.stop):
-            text, problem = _mend(brackets % self.source.read(each.start, each.stop))
+            mended_text, problem = _mend(brackets % self.source.read(each.start, each.stop))
             if problem:
                 damaged[problem].append(each.start)
-            if inside := text[1:-1].strip():
+            if inside := mended_text[1:-1].strip():
                 texts.append(inside)
         if unreadable := damaged[UNREADABLE]:
             self.damage.add((UNREADABLE, unreadable[0], len(unreadable) + (0 if skipping else len(texts))))

@@ -14,9 +14,9 @@ from tracedive.analysis import TraceError
 from tracedive.core.model import FrameKind
 from tracedive.core.numbering import numbering
 from tracedive.parsers.gecko import stacks
-from tracedive.parsers.gecko.locations import Frame, Locations
+from tracedive.parsers.gecko.locations import Locations, Names
 from tracedive.parsers.gecko.reader import GeckoReader
-from tracedive.parsers.gecko.strings import Strings
+from tracedive.parsers.gecko.strings import Strings, encode_strings
 from tracedive.parsers.source import Input, Source
 
 META = {"version": 36, "interval": 1, "startTime": 0}
@@ -58,11 +58,11 @@ def parse(text, libs):
     def intern(values):
         return np.array([ids[value] for value in values], int)
 
-    intern([""])
-    out = SimpleNamespace(strings=intern, mappings=intern)
-    frames = Locations(libs, 5).frames(Strings([[text]]), np.arange(1), out)
-    name, mapping, *rest = (column.item() for column in frames.values())
-    return Frame(list(ids)[name], list(ids)[mapping], *rest)
+    names, out = Names(), SimpleNamespace(mappings=intern)
+    frames = Locations(libs, 5).frames(Strings([encode_strings([text])]), np.arange(1), names, out)
+    frame = SimpleNamespace(**{name: column.item() for name, column in frames.items()})
+    frame.name, frame.mapping = ["", *names.texts][frame.name], list(ids)[frame.mapping]
+    return frame
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_addresses_are_told_from_other_strings_as_a_pattern_would():
     random = Random(1)
     texts = ["", "0", "0x", "0X1", "00x1", "0x1 ", "0x1é", "0x" + "f" * 16, "0x" + "f" * 17, "1"]
     texts += ["0x" + "".join(random.choices("0123456789abcdefABCDEFgx", k=random.randrange(18))) for _ in range(999)]
-    strings, indexes = Strings([texts[:7], texts[7:]]), np.arange(-1, len(texts))
+    strings, indexes = Strings(map(encode_strings, [texts[:7], texts[7:]])), np.arange(-1, len(texts))
     assert strings.texts(indexes) == ["", *texts]
     assert list(zip(*(column.tolist() for column in strings.addresses(indexes)), strict=True)) == [
         (True, int(text, 16)) if re.fullmatch("0x[0-9a-fA-F]{1,16}", text) else (False, 0) for text in ["", *texts]
@@ -287,3 +287,33 @@ def test_weights_in_different_units_are_not_added_up(load):
 
     trace = load(profile(weighed("bytes", 4096), weighed("tracing-ms", 2.5)))
     assert {event.name: event.value for event in trace.events()} == {"bytes": 4096, "tracing-ms": 2.5}
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_any_string_is_a_name_and_other_items_keep_their_places(load, separators):
+    strings = ['","', "a\\", 7, ",", 'é"\n', None, "last"]
+    markers = [[place, place, None, 0] for place in range(len(strings))]
+    trace = load(json.dumps(profile(thread(strings, markers=markers)), separators=separators).encode())
+    assert [event.name for event in trace.events()] == ['","', "a\\", "7", ",", 'é"\n', "(unnamed)", "last"]
+
+
+@pytest.mark.parametrize("piece_bytes", [200, 1 << 20])
+def test_chains_of_rows_in_several_threads_give_the_stacks_of_a_walk(load, monkeypatch, piece_bytes):
+    monkeypatch.setattr(stacks, "_TREE_ROWS", 64)
+    random, threads, expected = Random(4), [], Counter()
+    for tid in range(3):
+        names = [f"f{tid}{place}" for place in range(9)]
+        tree = [
+            [random.choice([row - 1] * 4 + [random.randrange(row)]) if row else None, random.randrange(9)]
+            for row in range(150)
+        ]
+        samples = [[random.randrange(150), time] for time in range(30)]
+        threads.append(thread(names, tree=tree, samples=samples))
+        for row, _ in samples:
+            stack = set()
+            while row is not None:
+                row, frame = tree[row]
+                stack.add(names[frame])
+            expected.update(stack)
+    rows = load(profile(*threads), piece_bytes=piece_bytes).top(by="function", top=None)
+    assert {row["name"]: row["total"] for row in rows} == expected
