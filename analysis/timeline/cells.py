@@ -94,6 +94,35 @@ def row_cells(index: Index, rows: Array, window: Window, where: str = "") -> Cel
     return Cells(*(values.reshape(len(rows), window.cells) for values in (event, name, busy.clip(0, 1), wide)))
 
 
+def matched_cells(index: Index, rows: Array, window: Window, where: str) -> Array:
+    """For each row and cell, whether an event that passes a filter is in it.
+
+    A page is opened only while one of its cells has no match. Where matches are common, a few events settle them all.
+    """
+    directory, is_matched = index.pages, np.zeros(len(rows) * window.cells, bool)
+    pages, lines = pages_between(index, rows, window.start_ns, window.end_ns - 1)
+    first, last = (
+        ((directory[edge].take(pages) - window.start_ns) // window.step_ns).clip(0, window.cells - 1)
+        + lines * window.cells
+        for edge in ("start", "reach")
+    )
+
+    def look(places: Array, counts: Array) -> None:
+        ids = ranges(directory["event"].take(pages.take(places)), counts)
+        events = compiled(index, where).apply(index.events(ids))
+        line = lines.take(places).repeat(counts)[events.places]
+        is_matched[spread(line, events["start"], events["end"], window)[1]] = True
+
+    look(leading := run_starts(first), np.ones_like(leading))
+    for start in range(0, len(pages), _PAGES_AT_ONCE):
+        checkpoint(start / len(pages))
+        places = np.arange(start, min(start + _PAGES_AT_ONCE, len(pages)))
+        unmatched = np.append(0, (~is_matched).cumsum())
+        places = places[unmatched[last[places] + 1] > unmatched[first[places]]]
+        look(places, directory["count"].take(pages.take(places)).astype(np.int64))
+    return is_matched.reshape(len(rows), window.cells)
+
+
 def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str = "", exact: bool = False) -> _Pieces:
     """Unless `exact`, a narrow page may stand for its events even where it lies across the edge of a cell."""
     directory = index.pages
@@ -129,8 +158,7 @@ def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str
     line, page = np.repeat(lines, counts), np.repeat(np.where(opened, -1, pages), counts)
     if where:
         events = compiled(index, where).apply(index.events(ids))
-        kept = np.isin(ids, events["id"]) if len(events) < len(ids) else is_event
-        duration = events["duration"]
+        kept, duration = events.places, events["duration"]
         return _Pieces(line[kept], events["start"], events["end"], duration, duration, events["id"], page[kept])
     start, duration = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.int64)
     events = index.events(ids[is_event])

@@ -251,7 +251,7 @@ class Index:
             self._account(faults)
         return found
 
-    def events(self, ids: Any) -> "Events":
+    def events(self, ids: Any) -> "ScatteredEvents":
         """The events with these ids, in this order."""
         if isinstance(ids, int):
             return _one_event(self, ids)
@@ -447,9 +447,14 @@ class BlockEvents(Events):
 
 
 class ScatteredEvents(Events):
-    def __init__(self, index: Index, ids: Array) -> None:
+    def __init__(self, index: Index, ids: Array, places: Array | None = None) -> None:
         super().__init__(index)
-        self._ids = ids
+        self._ids, self._places = ids, places
+
+    @property
+    def places(self) -> Array:
+        """Among the events that were asked for, before any `where`."""
+        return np.arange(len(self)) if self._places is None else self._places
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -460,7 +465,7 @@ class ScatteredEvents(Events):
         return self._ids if name == "id" else self.index.gather(name, self._ids)
 
     def _subset(self, rows: Array) -> Self:
-        return type(self)(self.index, self._ids[rows])
+        return type(self)(self.index, self._ids[rows], rows if self._places is None else self._places[rows])
 
 
 def _faults() -> int:
@@ -485,7 +490,7 @@ def kept_on_index(size: int) -> Callable[[Callable[Concatenate[Index, P], T]], C
 
 
 @kept_on_index(64)
-def _one_event(index: Index, id: int) -> Events:
+def _one_event(index: Index, id: int) -> ScatteredEvents:
     """Each redraw asks about the same few many times. Their columns are read once."""
     return ScatteredEvents(index, np.array([id], np.int64))
 

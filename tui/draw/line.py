@@ -1,7 +1,7 @@
 """Lines of styled text. Whatever comes from a trace goes through `text.printable` or `text.shorten` first."""
 
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ...core.text import crop, is_narrow, printable, shorten, width
@@ -20,24 +20,35 @@ def plain_text(line: Line) -> str:
     return "".join([text for text, _ in line])
 
 
-def cut(line: Line, start: int, stop: int) -> Line:
-    """The cells from `start` up to `stop`; half of a wide character becomes a space."""
-    parts: Line = []
-    x = 0
+def divide(line: Line, edges: Sequence[int]) -> list[Line]:
+    """What lies before, between and after these cells, which ascend."""
+    parts: list[Line] = [[] for _ in range(len(edges) + 1)]
+    place = stop = 0
     for text, style in line:
-        cells = width(text)
-        if x + cells > start and x < stop:
-            if x + cells > stop:
-                text = crop(text, stop - x)
-            if x < start:
-                wanted = min(x + cells, stop) - start
-                text = text[len(crop(text, start - x).rstrip(" ")) :] if len(text) != width(text) else text[start - x :]
-                while width(text) > wanted:
-                    text = text[1:]
-                text = " " * (wanted - width(text)) + text
-            parts.append((text, style))
-        x += cells
+        x = start = stop
+        stop += width(text)
+        while place < len(edges) and edges[place] < stop:
+            if edges[place] > x:
+                parts[place].append((_cells_of(text, x - start, edges[place] - start), style))
+                x = edges[place]
+            place += 1
+        parts[place].append((_cells_of(text, x - start, stop - start) if x > start else text, style))
     return parts
+
+
+def _cells_of(text: str, start: int, stop: int) -> str:
+    """Half of a wide character becomes a space."""
+    if is_narrow(text):
+        return text[start:stop]
+    text = crop(text, stop)
+    text = text[len(crop(text, start).rstrip(" ")) :]
+    while width(text) > stop - start:
+        text = text[1:]
+    return " " * (stop - start - width(text)) + text
+
+
+def cut(line: Line, start: int, stop: int) -> Line:
+    return divide(line, (start, stop))[1]
 
 
 def fit(line: Line, cells: int, fill: Style = PLAIN) -> Line:
@@ -47,12 +58,21 @@ def fit(line: Line, cells: int, fill: Style = PLAIN) -> Line:
 
 
 def restyle(line: Line, start: int, stop: int, style: Style | Callable[[Style], Style]) -> Line:
-    middle = [(text, style if isinstance(style, Style) else style(old)) for text, old in cut(line, start, stop)]
-    return [*cut(line, 0, start), *middle, *cut(line, stop, 1 << 20)]
+    return restyle_stretches(line, (start, stop), style)
+
+
+def restyle_stretches(line: Line, edges: Sequence[int], style: Style | Callable[[Style], Style]) -> Line:
+    """From the first edge to the second, from the third to the fourth, and so on."""
+    return [
+        (text, old if place % 2 == 0 else style if isinstance(style, Style) else style(old))
+        for place, part in enumerate(divide(line, edges))
+        for text, old in part
+    ]
 
 
 def overlay(line: Line, x: int, text: str, style: Style) -> Line:
-    return [*cut(line, 0, x), (text, style), *cut(line, x + width(text), 1 << 20)]
+    before, _, after = divide(line, (x, x + width(text)))
+    return [*before, (text, style), *after]
 
 
 def facts(subject: str, first: str, others: Iterable[str], cells: int, style: Style = PLAIN) -> Line:

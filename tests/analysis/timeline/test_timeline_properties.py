@@ -7,7 +7,7 @@ from naive import random_events, spans_of
 from tracedive.analysis.events.listing import list_events
 from tracedive.analysis.scope.selection import Scope
 from tracedive.analysis.timeline import navigation
-from tracedive.analysis.timeline.cells import Window, counter_levels, row_cells
+from tracedive.analysis.timeline.cells import Window, counter_levels, matched_cells, row_cells
 from tracedive.index.building import lanes, nesting, pairing
 
 
@@ -36,6 +36,7 @@ def test_a_cell_is_blank_exactly_when_nothing_is_in_it(load, seed):
                 busy[row, cell] += max(min(end, high) - max(start, low), 0) / step
         cells = row_cells(index, rows, window, where)
         assert ((cells.event >= 0) == filled).all()
+        assert not where or (matched_cells(index, rows, window, where) == filled).all()
         assert np.allclose(cells.busy.sum(axis=1), busy.sum(axis=1))
 
 

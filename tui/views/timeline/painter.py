@@ -1,9 +1,11 @@
 """From the outline's lines to what they show. That is kept while the window stays, so moving the cursor is free."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ....analysis.profiles.chart import stack_cells, stack_depths
 from ....analysis.profiles.profile import Profile
 from ....analysis.profiles.transforms import Transforms
 from ....analysis.timeline.busy import busy_of
-from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, row_cells
+from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, matched_cells, row_cells
 from ....analysis.timeline.runs import Leader, leaders
 from ....analysis.timeline.sums import waiting_of
 from ....analysis.timeline.waits import are_idle, is_wait
@@ -22,12 +24,14 @@ from ....core.units import format_duration, format_number, format_short
 from ...draw.bars import graph, spelled
 from ...draw.functions import frame_label
 from ...draw.labels import abbreviate, percent
-from ...draw.line import Line, restyle
+from ...draw.line import Line, restyle_stretches
 from ...draw.styles import DIM, Style, Theme
 from ...state.jobs import Pending
 from ..context import Context
 from .outline import TALL_COUNTER, Entry, Outline
 from .sketches import Bar, Label, Run, Sketch, choose_details, draw
+
+T = TypeVar("T")
 
 _BYTES_A_CELL = 3.6
 """What the lines may cost to send. At 80x24 a whole screen then stays within 6 kB, half a second of a serial line."""
@@ -108,10 +112,10 @@ class Painter:
         behind = [outline.rows_behind(entry) for entry in entries]
         rows, cells = unique(np.concatenate(behind)), None
         if where and exact:
-            cells = self._filtered("filtering a row", rows, window, where)
+            cells = self._filtered("filtering a row", row_cells, rows, window, where)
         elif where:
             with suppress(Pending):
-                cells = self._filtered(label, rows, window, where)
+                cells = self._filtered(label, row_cells, rows, window, where)
         is_final = bool(cells) or not where
         cells = cells or row_cells(self._index, rows, window)
         bars, loads = self._bars(rows, cells, window), self._loads(entries, window)
@@ -149,8 +153,8 @@ class Painter:
             sketches[entry] = sketch
         return sketches, is_final
 
-    def _filtered(self, label: str, rows: Array, window: Window, where: str) -> Cells:
-        compute = partial(row_cells, self._index, rows, window, where)
+    def _filtered(self, label: str, find: Callable[..., T], rows: Array, window: Window, where: str) -> T:
+        compute = partial(find, self._index, rows, window, where)
         return self._context.queries.need(label, (rows.tobytes(), window, where), compute)
 
     def _loads(self, entries: list[Entry], window: Window) -> dict[int, Array]:
@@ -275,18 +279,20 @@ class Painter:
                 ):
                     labels[key][run] = self._label(rows[0], names.pop(), [])
         found = self._leaders(summed, window)
-        if len(joined := _joined(summed, found)) < len(summed):
-            summed, found = joined, self._leaders(joined, window)
-        for (key, run, row), leading in zip(summed, found, strict=True):
+        joined = _joined(found)
+        found |= self._leaders([each for each in joined if each not in found], window)
+        for key, run, row in joined:
+            leading = found[key, run, row]
             if leading and (label := self._run_label(row, run, leading, (run.stop - run.start) * window.step_ns)):
                 labels[key][run] = label
         return {key: draw(*key, labels[key], self._theme) for key in wanted}
 
-    def _leaders(self, runs: list[_RowRun], window: Window) -> list[list[Leader]]:
+    def _leaders(self, runs: list[_RowRun], window: Window) -> dict[_RowRun, list[Leader]]:
         if not runs:
-            return []
+            return {}
         rows, *edges = np.array([(row, run.start, run.stop) for _, run, row in runs], np.int64).T
-        return leaders(self._index, rows, *(window.start_ns + cells * window.step_ns for cells in edges))
+        times = (window.start_ns + cells * window.step_ns for cells in edges)
+        return dict(zip(runs, leaders(self._index, rows, *times), strict=True))
 
     def _run_label(self, row: int, run: Run, leading: list[Leader], length_ns: int) -> Label | None:
         """`Layout ×9,875 28%` for a name with over half of the run; else, in no name's colour, `add 21% + mul 9%`."""
@@ -328,20 +334,19 @@ class Painter:
         behind = [outline.rows_behind(each)[: each.row >= 0 or outline.is_folded(each.group)] for each in entries]
         rows, where = unique(np.concatenate(behind)), f"{self._context.spec.where} {highlight}"
         with suppress(Pending, TraceError):
-            matches = self._filtered("highlighting", rows, window, where).event >= 0
+            matches = self._filtered("highlighting", matched_cells, rows, window, where)
             for place, own in enumerate(behind):
-                matched = matches[np.searchsorted(rows, own)].sum(axis=0) > 0
-                edges = [*run_starts(matched).tolist(), len(matched)][int(not matched[0]) :]
-                for start, stop in zip(edges[::2], edges[1::2], strict=False):
-                    lines[place] = restyle(lines[place], start, stop, self._theme.match)
+                matched = matches[rows.searchsorted(own)].any(axis=0)
+                edges = run_starts(matched).tolist()[int(not matched[0]) :]
+                lines[place] = restyle_stretches(lines[place], edges, self._theme.match)
         return lines
 
 
-def _joined(runs: list[_RowRun], found: list[list[Leader]]) -> list[_RowRun]:
+def _joined(found: dict[_RowRun, list[Leader]]) -> list[_RowRun]:
     """The cells only guess where the leading name changes. Neighbours that have the same, or none, are one run."""
-    names = [leading[0].name if leading and leading[0].part > 0.5 else -1 for leading in found]
+    names = [leading[0].name if leading and leading[0].part > 0.5 else -1 for leading in found.values()]
     joined: list[_RowRun] = []
-    for place, (key, run, row) in enumerate(runs):
+    for place, (key, run, row) in enumerate(found):
         if place and (joined[-1][0], names[place - 1]) == (key, names[place]) and (both := joined[-1][1].joined(run)):
             joined[-1] = (key, both, row)
         else:
