@@ -9,7 +9,7 @@ from ...core.columns import sort_order
 from ...core.model import Array
 from ...index.reading.search import ids_at, search_rows
 from ...index.reading.store import Index, kept_on_index
-from .sums import STRETCH_EVENTS, sums_of
+from .sums import sums_of
 
 _MAX_READ = 1 << 16
 """A run with more events than this outside stretches has so many names that it is left without one."""
@@ -29,21 +29,20 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[
     found: list[list[Leader]] = [[] for _ in rows]
     if not len(rows):
         return found
-    sums, stretches = sums_of(index), _stretches(index)
+    sums, (begins, stops, entries_before) = sums_of(index), _stretches(index)
     low, high = search_rows(index, np.tile(rows, 2), np.append(starts, ends)).reshape(2, -1)
-    first = stretches.searchsorted(low)
-    whole = np.maximum(stretches.searchsorted(high - STRETCH_EVENTS, "right") - first, 0)
-    is_known = high - low - whole * STRETCH_EVENTS <= _MAX_READ
-    whole, high = whole * is_known, np.where(is_known, high, low)
+    first = begins.searchsorted(low)
+    whole = np.maximum(stops.searchsorted(high, "right") - first, 0)
 
     # A run with n whole stretches has n + 1 gaps around them, most of them empty. Their events are read.
-    inner, places = stretches[ranges(first, whole)], whole.cumsum()
-    gap_starts, gap_ends = np.insert(inner + STRETCH_EVENTS, places - whole, low), np.insert(inner, places, high)
-    events = index.events(ids_at(index, ranges(gap_starts, gap_ends - gap_starts)))
-    event_runs = np.arange(len(rows)).repeat(whole + 1).repeat(gap_ends - gap_starts)
-    first_entry = sums.first.searchsorted(low)
-    entries = np.maximum(sums.first.searchsorted(high - STRETCH_EVENTS, "right") - first_entry, 0)
-    stored = ranges(first_entry, entries)
+    inner, places = ranges(first, whole), whole.cumsum()
+    gap_starts, gap_ends = np.insert(stops[inner], places - whole, low), np.insert(begins[inner], places, high)
+    gaps, gap_runs = gap_ends - gap_starts, np.arange(len(rows)).repeat(whole + 1)
+    is_known = np.bincount(gap_runs, gaps) <= _MAX_READ
+    gaps *= is_known[gap_runs]
+    events, event_runs = index.events(ids_at(index, ranges(gap_starts, gaps))), gap_runs.repeat(gaps)
+    entries = (entries_before[first + whole] - entries_before[first]) * is_known
+    stored = ranges(entries_before[first], entries)
 
     run = np.append(event_runs, np.arange(len(rows)).repeat(entries))
     if not len(run):
@@ -66,9 +65,12 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[
 
 
 @kept_on_index(1)
-def _stretches(index: Index) -> Array:
-    first = sums_of(index).first
-    return first[run_starts(first)]
+def _stretches(index: Index) -> tuple[Array, Array, Array]:
+    """For each, the ordinals at which it begins and stops, and its first entry in the sums; then the end of those."""
+    sums = sums_of(index)
+    entries = run_starts(sums.first)
+    begins = sums.first[entries]
+    return begins, begins + np.add.reduceat(sums.events, entries), np.append(entries, len(sums.first))
 
 
 def changes(names: list[int]) -> list[int]:

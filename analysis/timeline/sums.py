@@ -18,7 +18,7 @@ from ...index.reading.store import BlockEvents, Events, Index, kept_on_index, lo
 from ..profiles.stored import stored
 from .waits import are_idle, are_waits
 
-STRETCH_EVENTS = 4 * PAGE_EVENTS
+_STRETCH_EVENTS = 4 * PAGE_EVENTS
 _MAX_NAMES = 2048
 """A block with more has no sums by name. None of them is likely to lead a run."""
 _KINDS = (Kind.SPAN, Kind.INSTANT, Kind.SAMPLE, Kind.ACTIVITY)
@@ -37,7 +37,7 @@ class Sums(NamedTuple):
     frames: Array
     """For each page of samples, the most frames in one of them; else 0."""
     first: Array
-    """The other columns have an entry for each name in each stretch of `STRETCH_EVENTS` neighbours in a row. This is
+    """The other columns have an entry for each name in each stretch of some hundred neighbours in a row. This is
     the ordinal of the stretch's first event, and it never falls. Not every event is in a stretch."""
     name: Array
     time: Array
@@ -130,16 +130,17 @@ def _of_block(events: BlockEvents) -> tuple[Columns, Columns]:
     elif events.kind is not Kind.INSTANT:
         pages["waiting"] = np.add.reduceat(waiting_of(events, events.kind), firsts)
 
-    # Each whole stretch gets a line of a table with a column for each of the block's names.
+    # Each stretch gets a line of a table with a column for each of the block's names. A row's last takes the rest.
     offsets = events["name"] - events["name"].min()
     present = np.flatnonzero(np.bincount(offsets))
     has_names = events.kind is not Kind.SAMPLE and len(present) <= _MAX_NAMES
-    firsts = cut(lengths // STRETCH_EVENTS if has_names else lengths * 0, STRETCH_EVENTS)
+    firsts = cut(counts := lengths // _STRETCH_EVENTS * has_names, _STRETCH_EVENTS)
+    sizes = np.minimum(run_lengths(firsts, len(events)), (rows + lengths).repeat(counts) - firsts)
     column = np.zeros(present[-1] + 1, np.int64)
     column[present] = np.arange(len(present))
-    members = firsts[:, None] + np.arange(STRETCH_EVENTS)
-    places = (column.take(offsets.take(members)) + np.arange(len(firsts))[:, None] * len(present)).ravel()
-    count, time = np.bincount(places), np.bincount(places, events["duration"].take(members).ravel())
+    members = ranges(firsts, sizes)
+    places = column.take(offsets.take(members)) + (np.arange(len(firsts)) * len(present)).repeat(sizes)
+    count, time = np.bincount(places), np.bincount(places, events["duration"].take(members))
     stretch, place = np.divmod(used := np.flatnonzero(count), len(present))
     names = firsts[stretch] + first_id, present[place] + events["name"].min(), time[used].astype(np.int64), count[used]
     return pages, dict(zip(_NAME_COLUMNS, names, strict=True))
