@@ -101,8 +101,10 @@ class Queries:
         jobs = self._jobs[label]
         if not (job := self._held.get((label, key)) or jobs.get(key)):
             self._drop_unfinished(label)
-            job = Job(label, compute, self._wake)
-            job.done.wait(_PATIENT_WAIT_S if patient else _WAIT_S)
+            is_late = threading.Event()  # a result that comes in time needs no second redraw
+            job = Job(label, compute, lambda: self._wake() if is_late.is_set() else None)
+            if not job.done.wait(_PATIENT_WAIT_S if patient else _WAIT_S):
+                is_late.set()
         job.wanted.set()
         self._keep(label, key, job)
         if self.is_holding:
