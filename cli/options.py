@@ -48,7 +48,9 @@ def _shift(text: str) -> tuple[str, int]:
 
 def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("--format", help="the trace's format, if its content does not tell")
-    parser.add_argument("--jobs", type=positive, metavar="N", help="workers for indexing (default: one a core)")
+    parser.add_argument(
+        "--jobs", type=positive, metavar="N", help="workers for indexing (default: one a core, up to 4)"
+    )
     parser.add_argument("--save", metavar="FILE", help="keep a copy of a trace that comes from a pipe or over ssh")
     parser.add_argument(
         "--symbols",

@@ -10,7 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-_MAX_JOBS = 8
+_MOST_BYTES = 256 << 20
+_MAX_JOBS = 4
+"""A worker on samples or kernel records holds some 35 MB whatever its blocks, so a fifth would pass `_MOST_BYTES`."""
 _BLOCK_ROWS = 1 << 17
 _MIN_BLOCK_ROWS = 1 << 14
 _SHARED_BYTES = 100 << 20  # the explorer and the coordinator
@@ -32,7 +34,11 @@ class Budget(NamedTuple):
 
     @classmethod
     def within(cls, memory: float, cores: int, jobs: int | None = None) -> "Budget":
-        """Blocks shrink before workers are given up. One worker alone is the sign of a small board."""
+        """Blocks shrink before workers are given up. One worker alone is the sign of a small board.
+
+        Only a number of `jobs` that is asked for may take more than `_MOST_BYTES`.
+        """
+        memory = memory if jobs else min(memory, _MOST_BYTES)
 
         def workers(block_rows: int) -> float:
             return (memory - _SHARED_BYTES) / (_WORKER_BYTES + block_rows * _BYTES_PER_ROW)

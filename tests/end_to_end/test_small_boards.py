@@ -56,6 +56,12 @@ def test_less_memory_means_smaller_blocks_and_then_fewer_workers():
     assert Budget.within(100 * MB, cores=4, jobs=3).jobs == 3
 
 
+def test_many_cores_take_no_more_memory_than_four_unless_asked():
+    two, four, many = (Budget.within(64_000 * MB, cores) for cores in (2, 4, 64))
+    assert many == four and (four.jobs, four.block_rows) == (4, two.block_rows // 2)
+    assert Budget.within(64_000 * MB, 64, jobs=16) == two._replace(jobs=16)
+
+
 def test_the_cache_drops_the_least_recently_used_that_is_not_open(tmp_path, monkeypatch):
     def use(name):
         if not (tmp_path / name).exists():
