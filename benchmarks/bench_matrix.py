@@ -1,36 +1,58 @@
-"""Every command, API call and view: on every format at 1 MB, 100 MB and 1 GB, and on every hard shape.
+"""Every command, API call and view: on every format at 1 MB, 100 MB and 1 GB, on hard shapes and on merged traces.
 
-It takes half an hour. All figures are left in `matrix.json`, beside the inputs.
+It takes about an hour. All figures are left in `matrix.json`, beside the inputs.
 """
 
 import json
+import shutil
 import sys
 from functools import partial
 
+from bench_chrome import chromium_json, chromium_trace, node_json
 from bench_explorer import EMPTY_APP, cold_first_screen, first_screen
+from bench_merging import clang_build, large_sources
 from formats import FORMATS
-from harness import INPUTS, report, timed
-from matrix import QUESTIONS, VIEWS, costs
+from harness import INPUTS, Missing, made, report, timed
+from matrix import QUESTIONS, VIEWS, costs, untimed
 from shapes import EVENTS, SHAPES, generated, one_huge_event
 
 MEGABYTES = (1, 100, 1000)
+
+
+def recorded_twice():
+    """Every call has a twin."""
+
+    def copy(path):
+        path.mkdir()
+        for name in ("one.log", "other.log"):
+            shutil.copy(FORMATS["strace"](50), path / name)
+
+    return made("recorded-twice", copy)
+
+
 INPUT_MAKERS = {
     **{
         f"{name}, {megabytes} MB": partial(make, megabytes) for megabytes in MEGABYTES for name, make in FORMATS.items()
     },
     **{name: partial(generated, name, EVENTS) for name in SHAPES},
     "one event of 50 MB": one_huge_event,
+    "Chromium": chromium_json,
+    "Chromium as Perfetto": partial(chromium_trace, "chromium.pftrace", "proto"),
+    "node": node_json,
+    "three large sources": large_sources,
+    "a build of 500 sources": clang_build,
+    "one run recorded twice": recorded_twice,
 }
 
 
 def measure(path):
-    """Its size, and the seconds and megabytes of each cost. Reading it first brings it into the page cache."""
+    """Its size, and the seconds, megabytes and CPU seconds of each cost. It is read first, for the page cache."""
     size = 0
     for each in path.iterdir() if path.is_dir() else [path]:
         with each.open("rb") as file:
             size += sum(map(len, iter(partial(file.read, 1 << 24), b"")))
     found = {f"{cost.interface} {cost.what}": cost[2:] for cost in costs(path)}
-    return {"size": size, "costs": found | {"first screen": (min(cold_first_screen(path) for _ in range(2)), 0)}}
+    return {"size": size, "costs": found | {"first screen": (min(cold_first_screen(path) for _ in range(2)), 0, 0)}}
 
 
 def report_worst(what, figures, unit, target):
@@ -54,6 +76,8 @@ def summarise(results, numpy_seconds, empty_seconds):
     growth = {}
     for name in FORMATS:
         small, large = (f"{name}, {size} MB" for size in MEGABYTES[1:])
+        if not {small, large} <= results.keys():
+            continue
         tenths = results[large]["size"] / results[small]["size"] / 10
         for key in results[small]["costs"]:
             if (large, key) in seconds and not key.startswith("key"):
@@ -63,6 +87,14 @@ def summarise(results, numpy_seconds, empty_seconds):
     at_once = those("command info.", "command stats.", "command top again", scale=1 / numpy_seconds)
     report_worst("`info`, `stats` and `top` against `import numpy`", at_once, "x", 2)
     report_worst("The first `top`, which keeps its sums", those("command top.", scale=1 / numpy_seconds), "x", 2)
+    shares = {
+        (name, "summary"): seconds[name, "command summary"] - seconds[name, "command summary again"]
+        for name in results
+        if results[name]["size"] > 5e8
+    }
+    shares = {key: 100 * value / seconds[key[0], "command index"] for key, value in shares.items()}
+    report_worst("The first `summary` of a large trace, as a share of indexing", shares, "%", 15)
+    report_worst("Following a chain", those("API explain a finding", scale=1000), " ms", 300)
     report_worst("First screen against an empty app's", those("first screen", scale=1 / empty_seconds), "x", 2.5)
     report_worst("Median key in a view", those("key median", scale=1000), " ms", 16)
     report_worst("Slowest key in a view", those("key slowest", scale=1000), " ms", 50)
@@ -80,6 +112,12 @@ def summarise(results, numpy_seconds, empty_seconds):
 def run():
     numpy_seconds = timed(sys.executable, "-c", "import numpy", rounds=9).wall
     empty_seconds = min(first_screen(sys.executable, "-c", EMPTY_APP) for _ in range(5))
-    results = {name: measure(make()) for name, make in INPUT_MAKERS.items()}
+    lacking, results = untimed(), {}
+    report("Commands, API calls and views that are not timed", ", ".join(lacking) or "none", "none", not lacking)
+    for name, make in INPUT_MAKERS.items():
+        try:
+            results[name] = measure(make())
+        except Missing as missing:
+            report(name, f"not measured: it needs {missing}")
     (INPUTS / "matrix.json").write_text(json.dumps(results))
     summarise(results, numpy_seconds, empty_seconds)
