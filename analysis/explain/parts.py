@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.arrays import unique
 from ...core.model import Array, Kind
 from ..profiles.functions import UNKNOWN as UNKNOWN_FUNCTION
 from ..profiles.profile import Profile
@@ -76,7 +77,7 @@ def hot_stack(profile: Profile, this: Stretch, typical: Stretch | None) -> tuple
     extra = len(stacks) * weight - len(usual) * usual_weight
     if len(stacks) < 3 or extra <= 0:
         return [], None
-    functions = np.unique(stacks[stacks > 0])
+    functions = unique(stacks[stacks > 0])
     added = _holding(stacks, functions) * weight - _holding(usual, functions) * usual_weight
     common = functions[added * 2 >= extra]
     best = int(np.isin(stacks, common).sum(1).argmax())

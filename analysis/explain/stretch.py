@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import first_of_greatest, run_starts, unique
+from ...core.columns import sort_order
 from ...core.model import Array, Kind, Role
 from ...core.progress import checkpoint
 from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
@@ -91,9 +92,8 @@ class Stretch:
         rows = self.threads.of_one_source(own if len(own) else rows)
         return rows.compress(table.lane[rows] == 0)
 
-    @cached_property
-    def _nested(self) -> dict[str, "_Sums"]:
-        sums = {name: _Sums(self.index) for name in ("self", "total", "waits", "off_cpu")}
+    def _inner_spans(self) -> Iterator[tuple[Events, Array, Array, float]]:
+        """As `events`, with `time_inside`."""
         busy = busy_of(self.index)
         for spans, weight in self.events(self.span_rows):
             inside, own = time_inside(spans, self.scope)
@@ -103,9 +103,16 @@ class Stretch:
                 if busy.basis[self.thread] == Basis.CPU:  # and so is that of a loop which has no CPU time
                     is_inner &= (spans["cpu"] >= 0) | (spans["inner_cpu"] == 0)
                 spans, inside, own = spans.where(is_inner), inside[is_inner], own[is_inner]
+            yield spans, inside, own, weight
+
+    @cached_property
+    def _nested(self) -> dict[str, "_Sums"]:
+        sums = {name: _Sums(self.index) for name in ("self", "waits", "off_cpu")}
+        for spans, _, own, weight in self._inner_spans():
             sums["self"].add(spans, own, weight, spans["name"])
-            sums["total"].add(spans, inside, weight, spans["name"], depths=spans["depth"])
-            sums["waits"].add(spans, own * are_waits(spans), weight, spans["name"], spans["detail"], zeros=False)
+            if (is_wait := are_waits(spans)).any():
+                waits = spans.where(is_wait)
+                sums["waits"].add(waits, own[is_wait], weight, waits["name"], waits["detail"], zeros=False)
             sums["off_cpu"].add(spans, _off_cpu(spans) * (own / spans["self"].clip(1)), weight, spans["name"])
         return sums
 
@@ -121,7 +128,10 @@ class Stretch:
     @cached_property
     def totals(self) -> Shares:
         """Whole time by name, with the depth as the detail."""
-        return self._nested["total"].shares()
+        sums = _Sums(self.index)
+        for spans, inside, _, weight in self._inner_spans():
+            sums.add(spans, inside, weight, spans["name"], depths=spans["depth"])
+        return sums.shares()
 
     @cached_property
     def waits(self) -> Shares:
@@ -234,7 +244,7 @@ class _Sums:
         order = np.arange(len(amounts)) if zeros else np.flatnonzero(amounts)
         if not len(order):
             return
-        order = order[np.lexsort([key[order] for key in keys])]
+        order = order[sort_order(*(key[order] for key in reversed(keys)))]
         keys, amounts = tuple(key[order] for key in keys), amounts[order].astype(np.int64)
         starts = run_starts(*keys)
         greatest = np.maximum.reduceat(amounts, starts)

@@ -131,7 +131,7 @@ class Threads:
         return bool(_KERNEL_THREAD.fullmatch(self.index.catalog.threads[thread].name))
 
     def are_calls(self, spans: Events) -> Array:
-        return np.isin(spans["category"], self._call_category)
+        return np.isin(spans["category"], self._call_category) if self.has_calls else np.zeros(len(spans), bool)
 
     @property
     def has_calls(self) -> bool:
@@ -207,6 +207,8 @@ class Threads:
         return self.index.events(ids[np.argsort(self.index.gather("start", ids), kind="stable")][::sign])
 
     def calls_before(self, thread: int, time: int, count: int) -> list[Event]:
+        if not self.has_calls:
+            return []
         spans = self.before(self.rows(thread).calls, time, count)
         return listed(spans.where(self.are_calls(spans)))[:count]
 

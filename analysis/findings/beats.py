@@ -116,11 +116,13 @@ def _likely(times: Array, firsts: Array, counts: Array) -> Iterator[tuple[int, i
 def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array) -> Iterator[Suspect]:
     """Between the first few beats on time and the last few: a loop starts and stops irregularly."""
     index, median = run.index, int(periods[usual])
+    least = max(median * _LATE, min(8 * MS, run.duration // 20), MS)
+    if periods.max() - median < least:
+        return
     usual_jitter, wide_jitter = np.quantile(np.abs(periods - median), [0.5, 0.85])
-    least = max(median * _LATE, 10 * usual_jitter, 5 * wide_jitter, min(8 * MS, run.duration // 20), MS)
-    late = np.flatnonzero(periods - median >= least)
+    late = np.flatnonzero(periods - median >= max(least, 10 * usual_jitter, 5 * wide_jitter))
     late = late[(late > on_time[2]) & (late < on_time[-1])]
-    if len(late) > len(periods) // 6:
+    if not 0 < len(late) <= len(periods) // 6:
         return
     ids, times = series["id"], series["time"]
     opener = index.events(int(ids[usual]))
