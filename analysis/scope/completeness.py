@@ -22,9 +22,9 @@ _GAPS = (
 def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | None:
     """What is missing, to follow "the trace". Spans that pass a filter in `whole_spans` are needed up to their ends."""
     header = index.header
-    problems = {problem.kind: problem for problem in header.problems}
-    if gap := next((problems[kind] for kind in _GAPS if kind in problems), None):
-        return f"has gaps ({gap.count:,} {gap.kind})"
+    problems = {problem.kind for problem in header.problems}
+    if gap := next((kind for kind in _GAPS if kind in problems), None):
+        return f"has gaps ({sum(each.count for each in header.problems if each.kind == gap):,} {gap})"
     if "unreadable_source" in problems:
         return "lacks a source that cannot be read"
     if not (cut := next((kind for kind in _CUT_SHORT if kind in problems), None)):

@@ -89,7 +89,7 @@ def restrict(events: E, scope: Scope) -> E:
         events = compiled(index, scope.where).apply(events)
     if scope.once and (twins := _twins(index)) and (has_twin := (ids := twins.of(events)) >= 0).any():
         counted = restrict(index.events(ids[has_twin]), replace(scope, once=False))
-        events = events.where(~np.isin(ids, counted["id"]))
+        events = events.where(~(has_twin if len(counted) == has_twin.sum() else np.isin(ids, counted["id"])))
     return events
 
 

@@ -43,7 +43,8 @@ class Twins:
                 self._shared[kind] = np.isin(np.arange(len(index.track_roles)), shared)
         errors = [index.header.sources[source].alignment.error_ns or 0 for source, _ in ranks]
         self._errors = np.minimum(errors, _MAX_ERROR_NS)
-        self._names, self._in_block = lru_cache(self._find_names), lru_cache(16)(self._match_block)
+        self._names, self._matched = lru_cache(self._find_names), lru_cache(16)(self._match_block)
+        self._in_block = lru_cache(16)(self._stored_block)
         self.blocks: Array = np.zeros(0, np.int64)
         """Those with an event whose twin counts for it."""
         if self._shared:
@@ -52,16 +53,22 @@ class Twins:
     def of(self, events: Events) -> Array:
         """For each event, the id of a twin that counts for it, or -1."""
         found, ids = np.full(len(events), -1), events["id"]
-        for block in np.intersect1d(self.blocks, unique(ids >> 32)).tolist():
+        for block in self.blocks[np.isin(self.blocks, ids >> 32, kind="table")].tolist():
             rows = np.flatnonzero(ids >> 32 == block)
             found[rows] = self._in_block(block)[ids[rows] & 0xFFFFFFFF]
         return found
+
+    def _stored_block(self, block: int) -> Array:
+        def match() -> Columns:
+            return {"ids": self._matched(block)}
+
+        return stored(self._index, f"twins-{block}", match, [self._threads], kinds=list(self._shared))["ids"]
 
     def _find_blocks(self) -> Columns:
         blocks = [
             block for kind in self._shared for block in self._index.find_blocks([kind], tracks=self._shared[kind])
         ]
-        return {"blocks": np.array([block for block in blocks if self._in_block(block).max() >= 0], np.int64)}
+        return {"blocks": np.array([block for block in blocks if self._matched(block).max() >= 0], np.int64)}
 
     def _on_shared_threads(self, block: int) -> BlockEvents:
         checkpoint()
