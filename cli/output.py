@@ -1,6 +1,5 @@
 """Printing rows as a table, JSON or CSV."""
 
-import csv
 import io
 import re
 import shutil
@@ -17,7 +16,6 @@ from ..analysis.tables.table import Row
 from ..core.progress import watching
 from ..core.text import printable, to_ascii, wants_ascii
 from ..core.text_table import table_lines
-from ..export.destination import open_destination
 from ..index.reading.store import Index
 from .progress import ProgressBar
 
@@ -32,6 +30,8 @@ def open_output(options: Namespace, *sources: Index) -> Iterator["Output"]:
     with ExitStack() as stack:
         stream: BinaryIO = sys.stdout.buffer
         if options.output and options.output != "-":
+            from ..export.destination import open_destination
+
             symbols, sysroot = getattr(options, "symbols", ()), getattr(options, "sysroot", None)
             stream = stack.enter_context(open_destination(options.output, options.force, sources, symbols, sysroot))
         bar = stack.enter_context(ProgressBar())
@@ -77,6 +77,8 @@ class Output:
             self.table(rows, table_keys or keys)
 
     def csv(self, rows: Iterable[Row], keys: Sequence[str]) -> None:
+        import csv
+
         cells = chain([keys], ([self._csv_cell(row[key]) for key in keys] for row in rows))
         while batch := list(islice(cells, 4096)):
             text = io.StringIO()

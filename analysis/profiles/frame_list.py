@@ -1,7 +1,6 @@
 """The frames of a tree of stacks, end to end. There can be hundreds of millions, so a long list stays on disk."""
 
 import mmap
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,6 +54,8 @@ class FrameList:
         root = np.zeros(1, np.int32)
         if is_short(4 * self.values.nbytes):
             return FrameList(np.concatenate([root, *parts], dtype=root.dtype), self.folder)
+        import tempfile
+
         with tempfile.TemporaryFile(dir=self.folder) as file:
             file.write(root.data)
             file.writelines(part.astype(root.dtype).data for part in parts)

@@ -2,10 +2,10 @@
 
 import os
 import zlib
+from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from hashlib import blake2b
 
 import msgspec
 import numpy as np

@@ -5,7 +5,6 @@
 The sorts go through files, so memory does not follow the number of flows.
 """
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -42,6 +41,8 @@ def has_flows(index: Index) -> bool:
 
 def of_flows(grouping: Grouping, scope: Scope) -> Iterator[Table]:
     """A row for each group and each process that its flows lead `to`."""
+    import tempfile
+
     index = grouping.index
     names, processes = number(list(map(_process_name, index.catalog.threads)))
     with tempfile.TemporaryDirectory(dir=index.path.parent) as folder:

@@ -1,7 +1,6 @@
 """The values at given ranks among more int64 keys than fit in memory."""
 
 import os
-import tempfile
 from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
@@ -81,6 +80,8 @@ class Ranking:
         return below, through
 
     def _spill(self) -> None:
+        import tempfile
+
         stored, base = self._sort_pending()
         self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         self._runs.append(_Run(self._file.tell(), len(stored), stored.dtype, base, widen(stored[::_STRIDE], base)))
