@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import first_of_greatest, ranges, run_starts
+from ...core.arrays import first_of_greatest, ranges, run_lengths, run_starts
 from ...core.columns import joint_clock
 from ...core.model import Array
 from ...core.progress import checkpoint
 from ...index.layout import PILE
-from ...index.reading.search import ids_at, pages_between, row_ordinals, search_rows
+from ...index.reading.search import ids_at, page_events, page_ordinals, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Index
 from ..scope.selection import compiled
 
@@ -123,13 +123,11 @@ def matched_cells(index: Index, rows: Array, window: Window, where: str) -> Arra
     return is_matched.reshape(len(rows), window.cells)
 
 
-def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str = "", exact: bool = False) -> _Pieces:
-    """Unless `exact`, a narrow page may stand for its events even where it lies across the edge of a cell."""
+def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str) -> _Pieces:
+    """A narrow page may stand for its events even where it lies across the edge of a cell."""
     directory = index.pages
     start, reach = directory["start"].take(pages), directory["reach"].take(pages)
     opened = (reach - start >= window.step_ns) | (start < window.start_ns) | (reach >= window.end_ns) | bool(where)
-    if exact:
-        opened |= (start - window.start_ns) // window.step_ns != (reach - window.start_ns) // window.step_ns
     if not where and len(wide := np.flatnonzero(opened)) > (limit := 2 * window.cells + 4):
         opened[wide[limit:][lines[wide[limit:]] == lines[wide[:-limit]]]] = False  # on a pile, every page can be wide
     sums = {
@@ -138,7 +136,7 @@ def _pieces(index: Index, pages: Array, lines: Array, window: Window, where: str
         "busy": directory["busy"].take(pages),
         "peak": directory["peak"].take(pages),
     }
-    if not where and not exact:  # zoomed far out, a cell holds many whole pages: they become one piece
+    if not where:  # zoomed far out, a cell holds many whole pages: they become one piece
         first, last = ((times - window.start_ns) // window.step_ns for times in (start, reach))
         alone = opened | (first != last)
         leads = np.flatnonzero(
@@ -195,23 +193,26 @@ def spread(line: Array, starts: Array, ends: Array, window: Window) -> tuple[Arr
 
 
 def counter_levels(index: Index, rows: Array, window: Window) -> Array:
-    """For each row and cell, the greatest value that the counter holds there; NaN before its first point."""
+    """For each of some ascending rows and each cell, the greatest value held there; NaN before the first point."""
     if not len(rows):
         return np.zeros((0, window.cells))
-    edges = np.tile(window.start_ns + window.step_ns * np.arange(window.cells), len(rows))
-    of_cell = np.repeat(rows, window.cells)
-    before = search_rows(index, of_cell, edges, "right") - 1
-    held = before >= row_ordinals(index, of_cell)[0]
-    levels = np.full(len(edges), np.nan)
-    levels[held] = index.events(ids_at(index, before[held]))["value"]
-    pages, lines = pages_between(index, rows, window.start_ns, window.end_ns - 1)
-    if len(pages):
-        pieces = _pieces(index, pages, lines, window, exact=True)
-        which, cell, _ = spread(pieces.line, pieces.start, pieces.end, window)
-        peaks = pieces.peak.view(np.float64)
-        peaks[pieces.page < 0] = index.events(pieces.event[pieces.page < 0])["value"]
-        np.fmax.at(levels, cell, peaks[which])
-    return levels.reshape(len(rows), window.cells)
+    edges = np.tile(window.start_ns + window.step_ns * np.arange(window.cells + 1), len(rows))
+    of_edge = rows.repeat(window.cells + 1)
+    bounds, after = (search_rows(index, of_edge, edges, side) for side in ("left", "right"))
+    is_held, levels = after > row_ordinals(index, of_edge)[0], np.full(len(edges), np.nan)
+    levels[is_held] = index.events(ids_at(index, after[is_held] - 1))["value"]
+
+    # A cell has the points from its bound up to the next. A page with no bound inside it stands for its points.
+    pages, _ = pages_between(index, rows, window.start_ns, window.end_ns - 1)
+    firsts, stops = page_ordinals(index)[pages], page_ordinals(index)[pages + 1]
+    opened = bounds.searchsorted(firsts, "right") < bounds.searchsorted(stops)
+    counts = np.where(opened, stops - firsts, 1)
+    values = index.pages["peak"].take(pages).view("<f8").repeat(counts)
+    values[opened.repeat(counts)] = index.events(page_events(index, pages[opened]))["value"]
+    places = ranges(firsts, counts).searchsorted(bounds)
+    greatest = np.fmax.reduceat(np.append(values, np.nan), places)
+    np.fmax(levels, greatest, out=levels, where=run_lengths(places, len(values)) > 0)
+    return levels.reshape(len(rows), -1)[:, :-1]
 
 
 def counter_limits(index: Index, row: int) -> tuple[float, float]:
