@@ -1,6 +1,7 @@
 """One event in words: on the status line, and in full."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +23,8 @@ from .line import SEPARATOR, Line, fit, line_width
 from .styles import BOLD, DIM, PLAIN, Theme
 
 _MAX_LINES = 5000
+_PANE_LINES = 256
+"""More than a screen has. The pane is laid out again for each key."""
 _MAX_ARGS_BYTES = 1 << 20
 _MAX_RELATIVES = 12
 _FEW_FLOWS = 2
@@ -172,8 +175,9 @@ def detail_lines(details: Details, theme: Theme, cells: int, in_full: bool = Fal
     Unless `in_full`, parents and children have a line each and flows a few, so that the args come into view.
     """
     rule, room = theme.glyphs.rule, max(cells - _GUTTER, 8)
+    packed = partial(_packed, most=_MAX_LINES if in_full else _PANE_LINES)
     if not details.figures:
-        return [[(rule * cells, DIM)], *_packed(details.fields, cells)]
+        return [[(rule * cells, DIM)], *packed(details.fields, cells)]
     title = [
         (rule + " ", DIM),
         *headline(details.name, list(details.figures[:3]), list(details.figures[3:]), cells - 4),
@@ -185,14 +189,14 @@ def detail_lines(details: Details, theme: Theme, cells: int, in_full: bool = Fal
         flow for flow in details.flows if in_full or len(details.flows) <= 2 * _FEW_FLOWS or flow.number <= _FEW_FLOWS
     ]
     sections = {
-        "detail": _packed((("", fields.pop("detail")),), room) if "detail" in fields else [],
+        "detail": packed((("", fields.pop("detail")),), room) if "detail" in fields else [],
         "thread": [[(shorten(details.thread, room), PLAIN)]],
-        "stack": _packed((("", "\n".join(details.stack)),), room) if details.stack else [],
+        "stack": packed((("", "\n".join(details.stack)),), room) if details.stack else [],
         "in": _one_a_line(parents, room) if in_full else _listed(parents, " < ", room),
         "children": _one_a_line(children, room) if in_full else _listed(children, SEPARATOR, room),
         "flows": _flow_lines(flows, theme, room),
-        "args": _packed(details.args, room),
-        "event": _packed(tuple(fields.items()), room),
+        "args": packed(details.args, room),
+        "event": packed(tuple(fields.items()), room),
     }
     lines: list[Line] = [[*title, (" " + rule * (cells - line_width(title) - 1), DIM)]]
     for label, section in sections.items():
@@ -237,7 +241,7 @@ def _flow_lines(flows: list[Flow], theme: Theme, cells: int) -> list[Line]:
     ]
 
 
-def _packed(pairs: tuple[tuple[str, str], ...], cells: int) -> list[Line]:
+def _packed(pairs: tuple[tuple[str, str], ...], cells: int, most: int) -> list[Line]:
     """Side by side in columns, where they fit. One that is longer than a line is wrapped."""
     column = cells // max(cells // _COLUMN_CELLS, 1)
     lines: list[Line] = []
@@ -246,14 +250,14 @@ def _packed(pairs: tuple[tuple[str, str], ...], cells: int) -> list[Line]:
         pair = [(printable(key[:cells]) + " " if key else "", DIM), (printable(value[: cells + 1]), PLAIN)]
         start = -(-(used + 2) // column) * column
         if line_width(pair) > cells or "\n" in value:
-            lines, used = lines + pair_lines([(key, value)], cells), cells
+            lines, used = lines + pair_lines([(key, value)], cells, most), cells
         elif start + line_width(pair) <= cells:
             lines[-1], used = fit(lines[-1], start) + pair, start + line_width(pair)
         else:
             lines.append(pair)
             used = line_width(pair)
-        if len(lines) > _MAX_LINES:
-            return [*lines[:_MAX_LINES], [("y copies all of it", DIM)]]
+        if len(lines) > most:
+            return [*lines[:most], [("y copies all of it", DIM)]]
     return lines
 
 
@@ -278,16 +282,16 @@ def _fits_a_line(items: list[Any]) -> bool:
     return len(json := msgspec.json.encode(items[:_SHORT_LIST])) <= _SHORT_LIST and b"{" not in json
 
 
-def pair_lines(pairs: list[tuple[str, str]], cells: int) -> list[Line]:
+def pair_lines(pairs: list[tuple[str, str]], cells: int, most: int = _MAX_LINES) -> list[Line]:
     """Two columns, with long values wrapped."""
     left = min(max((len(key) + 2 for key, _ in pairs if key), default=0), max(cells // 2, 6))
     room = max(cells - left, 4)
     lines: list[Line] = []
     for key, value in pairs:
-        for part in value[: room * _MAX_LINES].split("\n"):
-            part = printable(part)
-            while (key or part) and len(lines) < _MAX_LINES:
-                head = crop(part[: 2 * room], room).rstrip(" ") or part[:1]
+        for part in value[: room * most].split("\n"):
+            part, at = printable(part), 0
+            while (key or at < len(part)) and len(lines) < most:
+                head = crop(part[at : at + 2 * room], room).rstrip(" ") or part[at : at + 1]
                 lines.append([(crop(shorten(key, max(left - 2, 0)), left), DIM), (head, PLAIN)])
-                key, part = "", part[len(head) :]
-    return lines if len(lines) < _MAX_LINES else [*lines, [("y copies all of it", DIM)]]
+                key, at = "", at + len(head)
+    return lines if len(lines) < most else [*lines, [("y copies all of it", DIM)]]
