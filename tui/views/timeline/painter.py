@@ -336,7 +336,7 @@ class Painter:
         with suppress(Pending, TraceError):
             matches = self._filtered("highlighting", matched_cells, rows, window, where)
             for place, own in enumerate(behind):
-                matched = matches[rows.searchsorted(own)].any(axis=0)
+                matched = matches[rows.searchsorted(own)].sum(axis=0) > 0
                 edges = run_starts(matched).tolist()[int(not matched[0]) :]
                 lines[place] = restyle_stretches(lines[place], edges, self._theme.match)
         return lines
