@@ -111,6 +111,8 @@ class SourceFile(msgspec.Struct, array_like=True):
     """A plain file's size when it was found, and a checksum of both ends of that much."""
     whole_size: int = 0
     """As for a `Source`."""
+    excerpts: list[tuple[int, int]] = []
+    """If only these ranges of its bytes are to be read. Those of a framed file can lie beyond `size`."""
 
 
 class Origin(msgspec.Struct):
@@ -120,7 +122,7 @@ class Origin(msgspec.Struct):
     is_folder: bool
     files: list[SourceFile]
     partial: bool = False
-    """Only the start of the trace: more is being read."""
+    """Only part of the trace: more is being read."""
     local_paths: list[bytes] = []
     """Where the files themselves are, compressed or not, unless they are on another machine."""
     failures: list[str] = []
@@ -170,6 +172,17 @@ class SourceInfo(msgspec.Struct):
     notes: dict[str, str] = {}
 
 
+class Excerpt(msgspec.Struct, array_like=True):
+    """A part of a file that was read before the bytes around it."""
+
+    start: int
+    stop: int
+    start_ns: int
+    end_ns: int
+    """It tells of the time between these."""
+    tracks: list[int]
+
+
 class Header(msgspec.Struct):
     sources: list[SourceInfo]
     """The first gives the trace its clock."""
@@ -194,6 +207,8 @@ class Header(msgspec.Struct):
     """The folder, the archive or the arguments that the sources were found in, as one folder."""
     passed_over: dict[str, list[str]] = {}
     """The paths of its files that are not sources, by the reason."""
+    excerpts: list[Excerpt] = []
+    """If the index is of these alone. They are in the file's order."""
 
     @property
     def format(self) -> str:

@@ -17,7 +17,8 @@ A reader whose events depend on what came before goes round twice:
 
 A whole trace gets one `advance` and then `finish`. A growing file gets `advance` again and again, and its snapshots
 come from finishing a forked copy of the reader: that may treat the trace as cut short, and leaves nothing behind.
-The first screen of a large trace comes from running the same reader on the first few megabytes of each file.
+The first screen of a large trace comes from running the same reader on excerpts from all over it, if it
+`reads_any_part`; or else on the first few megabytes of each file.
 """
 
 from abc import ABC, abstractmethod
@@ -333,6 +334,13 @@ class Reader(ABC):
     @abstractmethod
     def detect(cls, input: Input) -> bool:
         """Whether the content is this format. Quick; may raise `TraceError` for a close relative it cannot read."""
+
+    def reads_any_part(self) -> bool:
+        """Whether it makes sense of a file when its one `scan` leaves most pieces out. Its locators must be offsets.
+
+        What a piece returns may then be handed to another instance.
+        """
+        return False
 
     def grow(self, input: Input) -> None:
         """Take the same file with more bytes. Its first `HEAD_BYTES` were there already."""

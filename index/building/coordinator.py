@@ -28,6 +28,7 @@ FIRST_PREVIEW_BYTES = 1 << 20
 READ_AHEAD_BYTES = 32 << 20
 _PREVIEW_GROWTH = 8
 _MAX_PREVIEW_BYTES = 64 << 20
+_LEAST_EXCERPTED_BYTES = 6 << 20
 _RECOGNISABLE_BYTES = 16 << 20
 
 _POLL_S = 0.02
@@ -191,8 +192,9 @@ class _Build:
                         growth = spill.enter_context(self._growth(grows=True))
                         finished = self._keep_up(receiver, growth)
                 self._tell_trouble("")
-            while self._preview(self._arrived.origin, margin=6):
-                pass
+            if not self._show_excerpts(growth):
+                while self._preview(self._arrived.origin, margin=6):
+                    pass
             growth.finish(self._arrived.origin, self._arrived.problems, self._report)
 
     def _growth(self, grows: bool) -> closing[Growth]:
@@ -271,6 +273,20 @@ class _Build:
         if self._is_live:  # the rest between two is short even after one that had to read everything
             return began + max(_LIVE_INTERVAL_S, spent + min(spent / 5, _MAX_REST_S))
         return began + max(_PACE_WINDOW_S, 8 * spent)
+
+    def _show_excerpts(self, growth: Growth) -> bool:
+        """Of a large plain file on this machine, if it is one."""
+        origin = self._arrived.origin
+        if not (self._wants_snapshots and self._feed.is_in_place() and origin.size >= _LEAST_EXCERPTED_BYTES):
+            return False
+        if not growth.can_excerpt(origin):
+            return False
+        from .excerpts import plan_excerpts
+
+        part = _first_part(origin)
+        for ranges in plan_excerpts(origin.size):
+            self._show(growth, replace(part, files=[replace(part.files[0], excerpts=ranges)]), False, lambda _: None)
+        return True
 
     def _preview(self, origin: Origin, margin: int) -> bool:
         """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...capture.archives import is_archive
+from ...core.byte_ranges import total
 from ...core.errors import TraceError
 from ...core.model import Problem
 from ...parsers.contract import Reader, StartOver
@@ -25,9 +26,9 @@ from ..requests import Shifts
 from .interning import Tables
 from .sealing import Seals, count_rows
 from .sink import Occurrence, TaskOutput
-from .tasks import TaskRunner
+from .tasks import KeptPieces, TaskRunner
 from .updates import Report
-from .writer import Blocks, Sealed, Sources, pair_edges, write_index, write_sources
+from .writer import Blocks, Sealed, Sources, one_source, pair_edges, write_index
 
 Problems = Iterable[tuple[Problem, int | None]]
 
@@ -52,6 +53,7 @@ class Growth:
         self._spill = Path(tempfile.mkdtemp(prefix="spill-", dir=folder))
         self._tables = Tables(self._spill)
         self._reading: _Reading | None = None
+        self._kept_pieces: KeptPieces = {}
         self._has_started_over = False
         self._advanced_bytes = self._reread_bytes = 0
         self._settles_most = False
@@ -64,6 +66,12 @@ class Growth:
         """Raises if the start of a file is neither a trace nor an archive."""
         if not is_archive((input := open_input(origin, self._folder)).file.head):
             find_reader(input, self._format)
+
+    def can_excerpt(self, origin: Origin) -> bool:
+        """Whether the trace is one file, of which any part can be read by itself."""
+        if origin.is_several or is_archive((input := open_input(origin, self._folder)).file.head):
+            return False
+        return find_reader(input, self._format)(input).reads_any_part()
 
     def unread_bytes(self, origin: Origin) -> int:
         """How much reading ahead would spare the final index; 0 once that has been in vain."""
@@ -89,7 +97,10 @@ class Growth:
             with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
                 runner = TaskRunner(Path(scratch), self._budget, origin.size, report, self._tables)
                 sources = self._merge(runner, origin, problems, limit_bytes)
-                write_sources(path, runner, sources, Sealed("", Blocks([], [])) if live else None)
+                write_index(path, runner, sources, Sealed("", Blocks([], [])) if live else None)
+            return
+        if origin.files[0].excerpts:
+            self._snapshot_excerpts(origin, path)
             return
         input = open_input(origin, self._folder)
         if is_archive(input.file.head):
@@ -108,14 +119,38 @@ class Growth:
             else:
                 self._write(path, runner, reader, origin)
 
+    def _snapshot_excerpts(self, origin: Origin, path: Path) -> None:
+        """The pieces of a file that is all here are kept. Those of one that is arriving may have run into a gap."""
+        from .excerpts import keep_apart
+
+        input, ranges = open_input(origin, self._folder), origin.files[0].excerpts
+        reader_type = find_reader(input, self._format)
+        with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
+            folder = Path(scratch) if self._grows else self._spill
+            runner = TaskRunner(folder, self._budget, input.size, lambda _: None, self._tables)
+            runner.excerpts, runner.kept_pieces = ranges, {} if self._grows else self._kept_pieces
+            runner.has_little_work = is_little = total(ranges) <= 2 * _MAX_REREAD_BYTES
+            reader = reader_type(input, reader_type(input).read(runner))
+            runner = runner.with_outputs(runner.collect(), folder=Path(scratch))
+            runner.has_little_work = is_little
+            excerpts, own_ends = keep_apart(runner, ranges)
+            if not excerpts:
+                raise TraceError(f"{input.name} has no events in the parts that were read")
+            pair_edges(runner)
+            sources = one_source(runner, reader, origin)
+            write_index(path, runner, sources._replace(own_ends=own_ends, excerpts=excerpts))
+
     def finish(self, origin: Origin, problems: Problems, report: Report) -> None:
         """The index of the whole trace. The spill is deleted as soon as it has been used."""
         runner = TaskRunner(self._spill, self._budget, origin.size, report, self._tables)
         if origin.is_several:
             runner.disposable = self._spill
-            write_sources(self._folder / FILE_NAME, runner, self._merge(runner, origin, problems))
+            write_index(self._folder / FILE_NAME, runner, self._merge(runner, origin, problems))
             return
+        runner.kept_pieces = self._kept_pieces
         reader = self._read_rest(open_input(origin, self._folder), problems, runner, is_last=True)
+        if self._kept_pieces:
+            runner.join_small_runs()
         runner.disposable = self._spill
         self._write(self._folder / FILE_NAME, runner, reader, origin)
 
@@ -185,7 +220,7 @@ class Growth:
     def _write(self, path: Path, runner: TaskRunner, reader: Reader, origin: Origin) -> None:
         runner = runner.with_outputs(self._settled(), runner.collect())
         pair_edges(runner)
-        write_index(path, runner, reader, origin)
+        write_index(path, runner, one_source(runner, reader, origin))
 
     def _start_over(self) -> None:
         if self._reading:

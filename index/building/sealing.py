@@ -41,6 +41,7 @@ from .writer import (
     Holding,
     IndexFile,
     Sealed,
+    one_source,
     ordered_pages,
     pair_edges,
     write_blocks,
@@ -101,7 +102,9 @@ class Seals:
         def write() -> None:
             last = self._seals[-1]
             paired = _pair(last, runner, _unused(settled, last), provisional)
-            write_index(path, paired, reader, origin, last.sealed._replace(directory=self._directory))
+            write_index(
+                path, paired, one_source(paired, reader, origin), last.sealed._replace(directory=self._directory)
+            )
 
         rows, step = count_rows(settled), runner.budget.block_rows // 2
         try:

@@ -1,16 +1,21 @@
 """Running a reader's tasks, and the index's own, in workers."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ...core.arrays import Columns, concatenate
+from ...core.byte_ranges import Range
+from ...core.external_sort import Run
 from ...core.workers import Link, Service, run_here, run_tasks
 from ...parsers.contract import Cursor, Piece, Scanned, Sink
 from ...parsers.source import SMALL_BYTES, Source
 from ..budget import Budget
 from .interning import Tables
+from .run_columns import Table
 from .sink import SpillSink, TaskOutput
 from .updates import Progress, Report
 
@@ -22,6 +27,9 @@ _MANY_THREADS = 100_000
 """Their tables are then most of this process, and each worker would end up with its own copy of half of it."""
 _MARGIN_BYTES = 1 << 14
 """The end of a growing file is not read for good: a record there may be cut short, or be written again."""
+
+KeptPieces = dict[Piece, tuple[bytes, TaskOutput]]
+"""What some pieces returned and emitted. The first is pickled, since each reader that takes it may change it."""
 
 
 class TaskRunner:
@@ -37,6 +45,10 @@ class TaskRunner:
         """Whether tasks are run in this process whatever the size of the input, since a fork would cost more."""
         self.disposable: Path | None = None
         """The folder of the spill, if no later index will need it."""
+        self.excerpts: list[Range] = []
+        """If `scan` is to read only these."""
+        self.kept_pieces: KeptPieces = {}
+        """Those that were read as excerpts, and are not read again."""
         self.output = TaskOutput()
         self._own = SpillSink(folder, budget.block_rows, tables, source)
         self.out: Sink = self._own
@@ -81,14 +93,15 @@ class TaskRunner:
             return []
         margin = min(_MARGIN_BYTES, self.budget.piece_bytes)
         end = source.size - margin if self.is_growing else max(source.size, cursor.position + 1)
-        cuts = [*range(cursor.position, end, self._scan_bytes), end]
-        pieces = [Piece(first, stop, first == cursor.position) for first, stop in pairwise(cuts)]
-        results = self._run(
-            lambda task, out, _: attempt(pieces[task], out),
-            len(pieces),
-            lambda task: self._count_read(pieces[task].stop - pieces[task].start),
-        )
+        pieces = self._pieces(cursor.position, end)
+        results = self._read_once(pieces, attempt)
         values: list[U] = []
+        if self.excerpts:  # guesses stay unproved until the bytes before them have been read
+            for scanned, output in results:
+                if scanned:
+                    self.output.add(output)
+                    values.append(scanned.value)
+            return values
         for piece, (scanned, output) in zip(pieces, results, strict=True):
             if (position := cursor.position) is None:
                 break
@@ -105,6 +118,29 @@ class TaskRunner:
             cursor.position = scanned.end
         return values
 
+    def _pieces(self, start: int, end: int) -> list[Piece]:
+        fixed = {edge for each in (*self.kept_pieces, *self.excerpts) for edge in each[:2] if start < edge < end}
+        edges = sorted({start, *fixed, max(start, end)})
+        cuts = [cut for first, stop in pairwise(edges) for cut in range(first, stop, self._scan_bytes)]
+        pieces = [Piece(first, stop, first == start) for first, stop in pairwise([*cuts, end])]
+        wanted = self.excerpts or [(start, end)]
+        return [piece for piece in pieces if any(first <= piece.start < stop for first, stop in wanted)]
+
+    def _read_once(self, pieces: list[Piece], read: Callable[[Piece, Sink], U]) -> list[tuple[U, TaskOutput]]:
+        kept = self.kept_pieces
+        results = {piece: (pickle.loads(kept[piece][0]), kept[piece][1]) for piece in pieces if piece in kept}
+        self._read_bytes += sum(piece.stop - piece.start for piece in results)
+        new = [piece for piece in pieces if piece not in kept]
+        done = self._run(
+            lambda task, out, _: read(new[task], out),
+            len(new),
+            lambda task: self._count_read(new[task].stop - new[task].start),
+        )
+        results.update(zip(new, done, strict=True))
+        if self.excerpts:
+            kept.update({piece: (pickle.dumps(results[piece][0]), results[piece][1]) for piece in new})
+        return [results[piece] for piece in pieces]
+
     def each(
         self, run: Callable[[int, SpillSink, Link], U], count: int, finished: Callable[[int], None] | None = None
     ) -> list[U]:
@@ -113,6 +149,30 @@ class TaskRunner:
         for _, output in results:
             self.output.add(output)
         return [value for value, _ in results]
+
+    def rewrite(self, runs: dict[Table, list[Run]], change: Callable[[Table, Columns], Columns]) -> None:
+        """Emit the rows of some runs again. Small runs become few."""
+        tasks: list[tuple[Table, list[Run]]] = []
+        for table, own in runs.items():
+            rows = self.budget.block_rows
+            for run in own:
+                if (rows := rows + run.rows.count) > self.budget.block_rows:
+                    tasks.append((table, []))
+                    rows = run.rows.count
+                tasks[-1][1].append(run)
+
+        def emit(task: int, out: SpillSink, _link: Link) -> None:
+            table, own = tasks[task]
+            out.add(table, **change(table, concatenate([run.rows.read(0, run.rows.count) for run in own])))
+
+        self.each(emit, len(tasks))
+
+    def join_small_runs(self) -> None:
+        """Each block of the index costs a read of each run."""
+        runs, least = self.collect().runs, self.budget.block_rows // 8
+        small = {table: [run for run in own if run.rows.count < least] for table, own in runs.items()}
+        runs.update({table: [run for run in own if run.rows.count >= least] for table, own in runs.items()})
+        self.rewrite(small, lambda _, rows: rows)
 
     def collect(self) -> TaskOutput:
         """Everything so far, the coordinator's own included."""

@@ -3,7 +3,7 @@
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -19,7 +19,19 @@ from ...core.external_sort import Merge, Run, write_run
 from ...core.model import UNKNOWN_CPU, Array, ClockId, Kind, Role
 from ...core.workers import Link, Shared, served
 from ...parsers.contract import Reader, Stash
-from ..layout import COLUMNS, MAGIC, PAGE_FIELDS, TRAILER, VERSION, Header, Origin, SourceInfo, split_row_key, stamp_ns
+from ..layout import (
+    COLUMNS,
+    MAGIC,
+    PAGE_FIELDS,
+    TRAILER,
+    VERSION,
+    Excerpt,
+    Header,
+    Origin,
+    SourceInfo,
+    split_row_key,
+    stamp_ns,
+)
 from ..reading.name_statistics import store_statistics
 from ..reading.store import BlockEvents, Index
 from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
@@ -74,6 +86,7 @@ class Sources(NamedTuple):
     whole: Origin | None
     passed_over: dict[str, list[str]]
     own_ends: OwnEnds | None = None
+    excerpts: Sequence[Excerpt] = ()
 
 
 class IndexFile(Shared):
@@ -119,15 +132,14 @@ def pair_edges(runner: TaskRunner) -> None:
     dispose(runner, f"{EDGES}.*.run")
 
 
-def write_index(path: Path, runner: TaskRunner, reader: Reader, origin: Origin, sealed: Sealed | None = None) -> None:
-    """Turn all that `reader` emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
+def one_source(runner: TaskRunner, reader: Reader, origin: Origin) -> Sources:
     clock, anchors = runner.output.clock or (ClockId.UNKNOWN, ())
     info = SourceInfo(reader.format, origin, clock, anchors, name=Path(origin.name).name, notes=runner.output.notes)
-    write_sources(path, runner, Sources([info], [reader.saved], lambda _: reader, None, {}), sealed)
+    return Sources([info], [reader.saved], lambda _: reader, None, {})
 
 
-def write_sources(path: Path, runner: TaskRunner, sources: Sources, sealed: Sealed | None = None) -> None:
-    """The same for any number of sources."""
+def write_index(path: Path, runner: TaskRunner, sources: Sources, sealed: Sealed | None = None) -> None:
+    """Turn all that readers emitted, once it is paired, into an index. With `sealed` it is a live snapshot."""
     output, origin = runner.output, sources.whole or sources.infos[0].origin
     sealed_file, earlier, directory = sealed or Sealed("", Blocks([], []))
     start_ns, end_ns = (output.first_ns, output.last_ns) if output.first_ns <= output.last_ns else (0, 0)
@@ -156,9 +168,9 @@ def write_sources(path: Path, runner: TaskRunner, sources: Sources, sealed: Seal
         weight = sum(block.weight for block in blocks)
         # Turning a locator into an offset can take a reader longer than all the rest of a snapshot.
         met = [each._replace(locator=None) for each in output.problems] if origin.partial else output.problems
-        problems = count_problems(met, sources.infos, sources.reader)
+        problems = [] if sources.excerpts else count_problems(met, sources.infos, sources.reader)  # gaps make many
         header = Header(sources.infos, start_ns, end_ns, counts, weight, problems, output.notes, file.sections)
-        header.whole, header.passed_over = sources.whole, sources.passed_over
+        header.whole, header.passed_over, header.excerpts = sources.whole, sources.passed_over, [*sources.excerpts]
         header.weight_units, header.section_files = output.weight_units, section_files
         header.sealed_file, header.sealed_blocks = sealed_file, len(earlier.written)
         if header.main_event:

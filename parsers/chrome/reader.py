@@ -47,6 +47,9 @@ class ChromeReader(Reader):
     def detect(cls, input: Input) -> bool:
         return find_opening(input.file) is not None
 
+    def reads_any_part(self) -> bool:
+        return True
+
     def grow(self, input: Input) -> None:
         self._source = input.file
 

@@ -33,6 +33,9 @@ class FtraceReader(Reader):
             return has_blocks(source)
         return bool(_TRACER.search(head) or FIRST_EVENT.search(head))
 
+    def reads_any_part(self) -> bool:
+        return not is_page(self.input.file)
+
     def advance(self, work: Work) -> None:
         _refuse_binary(self.input)
         source = self.input.file

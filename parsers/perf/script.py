@@ -39,7 +39,8 @@ if TYPE_CHECKING:
 
 SWITCH_RECORDS = Problem("switches_skipped", "Switch records are not read from text; open the perf.data itself.")
 
-_CHUNKS_IN_BATCH = 8
+_CHUNK_SCALE = 8
+"""A chunk's distinct lines cost far more than its others."""
 _SWITCH = re.compile(
     rb"\[(\d+)\] +[\d.]+: +(?:\d+ +)?sched:sched_switch: "
     rb".{0,40}?(?: prev_pid=|:)(\d+) [p[].{0,80}?(?: next_pid=|:)(\d+) [n[]"
@@ -77,14 +78,12 @@ class PerfScriptReader(Reader):
         text = _Text("\n".join([*rows, ""]).encode())
         return bool(len(text.sample_lines)) and 2 * len(text.bad_lines) <= len(rows)
 
-    def advance(self, work: Work) -> None:
-        def batch_end(source: Source, offset: int) -> int:
-            """Cuts lie several chunks apart, since each chunk's distinct lines cost far more than its others."""
-            rounded = offset + -offset % (_CHUNKS_IN_BATCH * work.chunk_bytes)
-            return _sample_start(source, offset if work.is_growing and rounded >= source.size else rounded)
+    def reads_any_part(self) -> bool:
+        return True
 
-        read = partial(_read_piece, self._follows_cpus)
-        for seen, first_ns, recording in scan_lines(work, self.input.file, read, self._cursor, batch_end):
+    def advance(self, work: Work) -> None:
+        source, read = self.input.file, partial(_read_piece, self._follows_cpus)
+        for seen, first_ns, recording in scan_lines(work, source, read, self._cursor, _sample_start, _CHUNK_SCALE):
             self._recordings += [recording] if recording else []
             self._first_ns = min(self._first_ns, first_ns)
             for thread, sighting in seen.items():

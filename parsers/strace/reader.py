@@ -131,6 +131,9 @@ class StraceReader(Reader):
         _refuse_untimed(self.input.name, files[:_FILES_TO_TRY])
         raise TraceError(f"{self.input.name} does not start with system calls; record with strace -f -ttt -T -o FILE")
 
+    def reads_any_part(self) -> bool:
+        return self._clock.id != ClockId.OWN  # the times of `-r` add up
+
     def advance(self, work: Work) -> None:
         work.out.clock(self._clock.id)
         source = self._logs if self.input.is_folder else self.input.file

@@ -5,7 +5,7 @@ from itertools import count
 from tracedive.index.building.interning import Tables
 from tracedive.index.building.sealing import Seals
 from tracedive.index.building.tasks import TaskRunner
-from tracedive.index.building.writer import pair_edges, write_index
+from tracedive.index.building.writer import one_source, pair_edges, write_index
 from tracedive.index.layout import Origin
 from tracedive.index.reading.store import Index
 
@@ -34,5 +34,5 @@ class ByHand:
     def whole(self):
         runner = self._runner.with_outputs(self._runner.collect())
         pair_edges(runner)
-        write_index(self._folder / "index", runner, _NoReader(), Origin("by hand", False, []))
+        write_index(self._folder / "index", runner, one_source(runner, _NoReader(), Origin("by hand", False, [])))
         return Index(self._folder / "index")
