@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..core.errors import TraceError
 from ..parsers.folders import WHOLE_FOLDER, Folder, is_in_symbols_folder, local_head
 from ..parsers.registry import companions, find_reader
-from ..parsers.source import FramedSource, Input, Source
+from ..parsers.source import FramedSource, GappedSource, Input, Source
 from .cache import entry_folder, joint_entry, open_entry
 from .layout import Origin, SourceFile
 from .reading.store import Index
@@ -169,13 +169,14 @@ def _identity(file: SourceFile) -> tuple[object, ...]:
 
 def open_input(origin: Origin, folder: Path) -> Input:
     """`folder` is the index's, which the paths of framed files are relative to."""
-    sources = tuple(
-        (FramedSource if file.framed else Source)(
-            file.name, folder / os.fsdecode(file.path), file.size, whole_size=file.whole_size
-        )
-        for file in origin.files
-    )
-    return Input(Path(origin.name).name, sources, origin.is_folder)
+
+    def source(file: SourceFile) -> Source:
+        path = folder / os.fsdecode(file.path)
+        if file.framed and file.excerpts:
+            return GappedSource(file.name, path, file.whole_size, file.size)
+        return (FramedSource if file.framed else Source)(file.name, path, file.size, whole_size=file.whole_size)
+
+    return Input(Path(origin.name).name, tuple(map(source, origin.files)), origin.is_folder)
 
 
 def check_unchanged(origin: Origin) -> None:

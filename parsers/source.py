@@ -129,6 +129,27 @@ class FramedSource(Source):
         yield memoryview(self.read(start, stop))
 
 
+@dataclass(frozen=True)
+class GappedSource(FramedSource):
+    """A file of which the first bytes have `arrived`, and some parts ahead of those. The gaps read as zeros."""
+
+    arrived: int
+
+    def read(self, start: int, stop: int) -> bytes:
+        stop = min(stop, self.size)
+        edge = min(max(start, self.arrived), stop)
+        if edge < stop:
+            with suppress(FileNotFoundError), ahead_files(self.path)[0].open("rb", buffering=0) as file:
+                ahead = os.pread(file.fileno(), stop - edge, edge).ljust(stop - edge, b"\0")
+                return super().read(start, edge) + ahead
+        return super().read(start, stop)  # that file goes once all has come
+
+
+def ahead_files(frames: Path) -> tuple[Path, Path]:
+    """The parts, and their table."""
+    return frames.with_name(f"{frames.name}.ahead"), frames.with_name(f"{frames.name}.ahead.table")
+
+
 def frame_files(path: Path) -> tuple[Path, Path]:
     """The frames, and their table."""
     return path, path.with_name(f"{path.name}.table")

@@ -38,7 +38,8 @@ class Fingerprint(msgspec.Struct, frozen=True):
 def content_of(index: Index, origin: Origin) -> Input:
     """All of a source that is at hand, which is more than a partial index has read."""
     check_unchanged(origin)
-    input = open_input(origin, index.path.parent)
+    without_gaps = [msgspec.structs.replace(file, excerpts=[]) for file in origin.files]
+    input = open_input(msgspec.structs.replace(origin, files=without_gaps), index.path.parent)
     files = (f if isinstance(f, FramedSource) else replace(f, size=f.path.stat().st_size) for f in input.files)
     return replace(input, files=tuple(files))
 

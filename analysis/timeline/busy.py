@@ -11,6 +11,7 @@ waits and lifetime wrappers. A log of all its system calls has every wait, so th
 So each event has an amount of *work*, spread evenly over its duration, and a thread's load is the sum.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 
@@ -22,6 +23,7 @@ from ...index.layout import row_key
 from ...index.reading.search import page_events, page_ordinals, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from .cells import Window, spread
+from .coverage import Estimate, Work, coverage_of
 from .sums import cpu_of, sums_of, waiting_of, working_of
 from .waits import logs_every_call, made_up_threads
 
@@ -32,6 +34,7 @@ _MAY_STOP_NS = 20_000
 _READ_EVENTS = (1 << 15, 1 << 18)
 """At most, for the load of one line and of a screenful. Errors even out among the many threads of one line."""
 _MEASURED_PAGES = 16
+_PAGES_AT_ONCE = 2048
 
 
 class Basis(IntEnum):
@@ -95,6 +98,10 @@ class Busy:
         self.total = np.where(self.basis > 0, by_track[self.track], 0) if len(by_track) else self.basis
         """For each thread, its busy time in the whole trace."""
         self._working_rows = np.flatnonzero(self._by_row(np.abs(self._page_work)))
+        self._estimate = None
+        if coverage := coverage_of(index):
+            self._estimate = Estimate(coverage, self.track, self._all_work(), self.basis == Basis.CALLS)
+            self.total = self._estimate.total.clip(max=index.header.end_ns - index.header.start_ns)
 
     def _by_row(self, of_pages: Array) -> Array:
         return np.add.reduceat(of_pages, self.index.rows.pages[:-1]) if len(of_pages) else of_pages
@@ -165,6 +172,17 @@ class Busy:
             work[chosen] = amounts
         return work
 
+    def _all_work(self) -> Iterator[Work]:
+        pages = np.flatnonzero(self._page_work)
+        for some in np.split(pages, range(_PAGES_AT_ONCE, len(pages), _PAGES_AT_ONCE)) if len(pages) else ():
+            events = self.index.events(page_events(self.index, some))
+            rows = self._row_of_page[some].repeat(self.index.pages["count"][some])
+            lasts = np.where(self._row_basis[rows] == Basis.SAMPLES, self.sample_ns, 0)
+            yield self.row_threads[rows], events["start"], events["end"] + lasts, self.work_of(events, rows)
+        if len(living := np.flatnonzero(self.basis == Basis.CALLS)):
+            born, died = self._lives[:, self.track[living]]
+            yield living, born, died, died - born
+
     def load(self, lines: Array, window: Window, size: int, exact: bool = False) -> Array:
         """The busy time of `size` lines in each cell. `lines` has the line of each thread, or -1.
 
@@ -193,7 +211,8 @@ class Busy:
         work = np.concatenate([self._page_work[pages[~opened]], self.work_of(events, event_rows), died - born])
         which, cell, inside = spread(line, start, end, window)
         shares = inside / np.maximum(end - start, 1).take(which)
-        return np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
+        load = np.bincount(cell, work.take(which) * shares, size * window.cells).reshape(size, window.cells).clip(0)
+        return self._estimate.load(lines, window, load) if self._estimate else load
 
     def knows_only_spans(self, row: int) -> bool:
         """Whether a row's thread counts as busy by these very spans, for want of anything better."""

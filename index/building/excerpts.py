@@ -52,6 +52,8 @@ def keep_apart(runner: TaskRunner, ranges: list[Range]) -> tuple[list[Excerpt], 
     Returns the excerpts that have events, and when their unfinished spans end.
     """
     starts, runs = np.array([start for start, _ in ranges]), runner.collect().runs
+    for table, own in runs.items():  # events with no place in the file, such as V8's samples, build on earlier ones
+        runs[table] = [run for run in own if run.rows.bases["locator"] < ranges[-1][1]]
     tasks = [(table, run) for table in runs if table is not Kind.FLOW for run in runs[table]]
     found = defaultdict[int, list[list[Array]]](list)
     for surveys in runner.each(lambda task, _out, _link: list(_survey(starts, *tasks[task])), len(tasks)):

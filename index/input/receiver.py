@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from ...capture.archives import is_archive, is_zip, tar_members, zip_members
 from ...capture.compression import FREE_EXPANSION_BYTES, MAX_EXPANSION, too_expansive
+from ...core.byte_ranges import Range
 from ...core.errors import TraceError
 from ...core.model import Problem
 from ...core.processes import Channel, Forked
@@ -50,6 +51,8 @@ class Arrived(msgspec.Struct):
     problems: list[tuple[Problem, int | None]] = []
     trouble: str = ""
     """Why nothing is coming."""
+    ahead: list[Range] = []
+    """Parts of a lone file that were `wanted`, and have come before the bytes that precede them."""
 
 
 class Feed(ABC):
@@ -59,11 +62,15 @@ class Feed(ABC):
     is_pipe = False
     is_part = False
     """Whether it is one of several."""
+    can_seek = False
+    """Whether it is a lone file, of which any part can be had next."""
 
     def __init__(self, origin: Origin, entry: Path) -> None:
         self.origin, self.entry = origin, entry
         self.files: dict[str, SourceFile | Arriving] = {}
         self.state = Arrived(origin)
+        self.wanted: list[Range] | None = None
+        """If it `can_seek`, the bytes to take first, in order of urgency. None if none will ever be."""
 
     @abstractmethod
     def receive(self, folder: Path) -> None:
@@ -197,10 +204,10 @@ class Receiver(Forked):
     def __init__(self, feed: Feed, folder: Path) -> None:
         super().__init__(partial(_serve, feed, folder))
 
-    def poll(self, wait_s: float) -> Arrived:
+    def poll(self, wait_s: float, wanted: list[Range] | None) -> Arrived:
         """Answers after this long, or as soon as all has come."""
         try:
-            answer: Arrived | Exception = self.ask(wait_s)
+            answer: Arrived | Exception = self.ask((wait_s, wanted))
         except (EOFError, OSError):
             raise TraceError("the process that takes in the trace was killed, perhaps for lack of memory") from None
         if isinstance(answer, Exception):
@@ -227,7 +234,8 @@ def _serve(feed: Feed, folder: Path, channel: Channel) -> None:
         ending_all.callback(os.killpg, os.getpid(), signal.SIGKILL)
         ending_all.callback(feed.stop)
         while True:
-            thread.join(channel.receive())
+            wait_s, feed.wanted = channel.receive()
+            thread.join(wait_s)
             finished = not thread.is_alive()
             try:
                 answer = failures[0] if failures else feed.arrived(finished)

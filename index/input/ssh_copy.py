@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,12 @@ import msgspec
 from ...capture.compression import MAGIC_BYTES, is_compressed, is_too_short
 from ...capture.remote import Changed, Fetcher, Listing, RemoteFile, Stretch, list_path, md5
 from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
+from ...core.byte_ranges import Range, joined, missing, total
+from .ahead import Ahead
 from ...core.errors import TraceError
 from ...parsers.folders import GLANCE_BYTES, WHOLE_FOLDER, Folder
 from ...parsers.registry import companions
-from ...parsers.source import frame_files
+from ...parsers.source import ahead_files, frame_files
 from .. import cache
 from ..layout import Origin
 from ..origin import check_file_count, is_kernel_file, text_of
@@ -32,6 +34,9 @@ RETRY_DELAYS_S = (1, 1, 2, 4, 8, 15)
 
 _POLL_S = 0.1
 _SAMPLE_BYTES = 1 << 12
+_HEAD_BYTES = 1 << 18
+_TURN_S, _LEAST_TURN_BYTES = 0.5, 2 << 20
+"""So much is asked for at a time while other bytes may become more urgent."""
 _Manifest = dict[str, tuple[str, str]]
 """By each remote file's name: the frames that hold its first bytes, and its stamp when they were read."""
 
@@ -79,6 +84,7 @@ class _Copy(Arriving):
         super().__init__(name, path, unpack=False)
         self.stamp = stamp
         self.plain: Arriving | None = None
+        self.ahead = Ahead(path)
         self._undecided = may_be_compressed(name, in_folder)
 
     def receive(self, data: bytes) -> None:
@@ -92,6 +98,14 @@ class _Copy(Arriving):
         elif self.plain:
             self.plain.receive(data)
 
+    @property
+    def held(self) -> list[Range]:
+        return joined([(0, self.size), *self.ahead.ranges])
+
+    def delete(self) -> None:
+        super().delete()
+        self.ahead.delete()
+
 
 class SshFeed(Feed):
     def __init__(self, request: Request, connection: Connection, path: str, listing: Listing) -> None:
@@ -99,6 +113,7 @@ class SshFeed(Feed):
         entry = cache.entry_folder([(connection.host, path, request.format)], [stamps])
         super().__init__(Origin(text_of(f"{connection.host}:{path}"), listing.kind == "folder", []), entry)
         self._connection, self._path, self._listing, self._follow = connection, path, listing, request.follow
+        self.can_seek = listing.kind == "file" and not request.follow
         self._fetcher = Fetcher(connection, listing.packer)
         self._copies: dict[str, _Copy] = {}
         self._manifest = f"copies-{entry.name.partition('-')[0]}.json"
@@ -150,7 +165,7 @@ class SshFeed(Feed):
     def resumable(self, folder: Path) -> list[Path]:
         """What has come, unless that is next to nothing."""
         manifest = _read_manifest(folder / self._manifest)
-        paths = [path for frames, _ in manifest.values() for path in frame_files(folder / frames) if path.exists()]
+        paths = [path for frames, _ in manifest.values() for path in _copy_files(folder / frames) if path.exists()]
         return [*paths, folder / self._manifest] if sum(path.stat().st_size for path in paths) >= _SAMPLE_BYTES else []
 
     def discard(self, name: str, is_replaced: bool = False) -> None:
@@ -172,8 +187,9 @@ class SshFeed(Feed):
                 if name not in self._copies:
                     path = new_frames_path(folder)
                     with suppress(FileNotFoundError):
-                        for old, new in zip(frame_files(earlier / frames), frame_files(path), strict=True):
-                            old.rename(new) if cache.is_interrupted(earlier) else shutil.copyfile(old, new)
+                        for old, new in zip(_copy_files(earlier / frames), _copy_files(path), strict=True):
+                            if new in frame_files(path) or old.exists():
+                                old.rename(new) if cache.is_interrupted(earlier) else shutil.copyfile(old, new)
                         self._copies[name] = _Copy(name, path, stamp, self.origin.is_folder)
 
     def _catch_up(self, files: list[RemoteFile], folder: Path, thorough: bool, is_full: Callable[[], bool]) -> None:
@@ -187,18 +203,55 @@ class SshFeed(Feed):
         for name, file in named.items():
             if name not in self._copies:
                 self._copies[name] = _Copy(name, new_frames_path(folder), file.stamp, self.origin.is_folder)
+            if self._copies[name].stamp != file.stamp:  # only its first bytes were compared
+                self._copies[name].ahead.delete()
             self._copies[name].stamp = "" if file.is_fresh and not thorough else file.stamp
             self._add(name, b"")
         if started:
             self._write_manifest(folder)
         self.state.received = sum(copy.size for copy in self._copies.values())
         self.state.expected = sum(file.size for file in files)
+        if self.can_seek:
+            [(name, file)] = named.items()
+            return self._fetch_as_wanted(self._copies[name], file)
         wanted = [Stretch(file, self._copies[name].size, file.size) for name, file in named.items()]
         for file, data in self._fetcher.fetch(sorted(wanted, key=lambda each: each.stop)):  # metadata comes early
             self._add(text_of(file.name), data)
             self.state.trouble = ""
             if is_full():
                 break
+
+    def _fetch_as_wanted(self, copy: _Copy, file: RemoteFile) -> None:
+        """The head tells whether any part will be wanted first. No byte is fetched twice."""
+        most = _HEAD_BYTES
+        self._note_held(copy)
+        while ranges := list(_first_bytes(self._lacking(copy, file), file.size if self.wanted is None else most)):
+            began, waiting = time.monotonic(), ranges[::-1]
+            for _, data in self._fetcher.fetch([Stretch(file, *each) for each in ranges]):
+                start, stop = waiting.pop()
+                waiting += [(start + len(data), stop)] if start + len(data) < stop else []
+                if start == copy.size:
+                    self._add(copy.name, data)
+                else:
+                    copy.ahead.write(start, data)
+                self._note_held(copy)
+                self.state.trouble = ""
+            rate = total(ranges) / (time.monotonic() - began)
+            if most == _HEAD_BYTES and self.wanted == []:
+                self.has_plan.wait(_TURN_S)
+            most = max(int(rate * _TURN_S) & -_HEAD_BYTES, _LEAST_TURN_BYTES)
+
+    def _lacking(self, copy: _Copy, file: RemoteFile) -> Iterator[Range]:
+        held = copy.held
+        for start, stop in [*(self.wanted or []), (0, file.size)]:
+            yield from missing(wanted := (start, min(stop, file.size)), held)
+            held = joined([*held, wanted])
+
+    def _note_held(self, copy: _Copy) -> None:
+        for data in copy.ahead.from_offset(copy.size):
+            self._add(copy.name, data)
+        self.state.received = total(held := copy.held)
+        self.state.ahead = [each for each in held if each[0]]
 
     def _write_manifest(self, folder: Path) -> None:
         manifest = {name: (copy.path.name, copy.stamp) for name, copy in self._copies.items()}
@@ -227,6 +280,17 @@ class SshFeed(Feed):
             if digest.hexdigest() != md5(self._connection, stretches):
                 return False
         return True
+
+
+def _first_bytes(ranges: Iterator[Range], most: int) -> Iterator[Range]:
+    for start, stop in ranges:
+        yield start, min(stop, start + most)
+        if (most := most - (stop - start)) <= 0:
+            return
+
+
+def _copy_files(frames: Path) -> list[Path]:
+    return [*frame_files(frames), *ahead_files(frames)]
 
 
 def _read_manifest(path: Path) -> _Manifest:
