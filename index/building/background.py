@@ -17,6 +17,7 @@ from .updates import Done, Failed, Progress, Update
 
 _CLEAN_UP_S = 10
 _REPORT_INTERVAL_S = 0.1
+_OFFSET_BYTES = 8
 
 
 class BackgroundBuild:
@@ -39,6 +40,12 @@ class BackgroundBuild:
         self._indexer.incoming.close()
         yield last
 
+    def look_at(self, offset: int) -> None:
+        """If the trace is still being fetched, let the bytes around this offset come next."""
+        with suppress(OSError, ValueError):  # the indexer has ended
+            self._indexer.outgoing.write(offset.to_bytes(_OFFSET_BYTES))
+            self._indexer.outgoing.flush()
+
     def close(self) -> None:
         """End the indexer and its workers, and wait until they have cleaned up. Safe from any thread, and twice."""
         self._indexer.stop(_CLEAN_UP_S)
@@ -52,7 +59,14 @@ def serve(channel: Channel) -> None:
 
     gc.freeze()  # a collection follows each snapshot, and need not go through the imports
     fields, snapshots = channel.receive()
-    reported = 0.0
+    os.set_blocking(channel.fileno(), False)  # from here on it carries only offsets
+    reported, offset = 0.0, None
+
+    def cursor() -> int | None:
+        nonlocal offset
+        if offsets := channel.incoming.read():
+            offset = int.from_bytes(offsets[-_OFFSET_BYTES:])
+        return offset
 
     def report(progress: Progress) -> None:
         nonlocal reported
@@ -61,7 +75,7 @@ def serve(channel: Channel) -> None:
             channel.send(progress)
 
     try:
-        index = build_index(Request(*fields), report, channel.send, snapshots=snapshots)
+        index = build_index(Request(*fields), report, channel.send, snapshots=snapshots, cursor=cursor)
         channel.send(Done(str(index.path)))
     except TraceError as error:
         channel.send(Failed(str(error)))

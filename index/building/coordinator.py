@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from ...core.errors import TraceError
+from ...parsers.source import HEAD_BYTES
 from .. import cache
 from ..budget import Budget
 from ..input.feeds import FileFeed, JointFeed, open_pipe
@@ -23,6 +25,9 @@ from ..reading.store import Index, UnusableIndex
 from ..requests import Request
 from .growth import Growth
 from .updates import Notice, Opened, Progress, Report, Snapshot, Trouble, Update
+
+if TYPE_CHECKING:
+    from .fetch_order import FetchOrder
 
 FIRST_PREVIEW_BYTES = 1 << 20
 READ_AHEAD_BYTES = 32 << 20
@@ -46,10 +51,12 @@ def build_index(
     tell: Tell = lambda _: None,
     budget: Budget | None = None,
     snapshots: bool = False,
+    cursor: Callable[[], int | None] = lambda: None,
 ) -> Index:
     """The trace's index, built unless the cache has it. Following goes on until a pipe ends or the cache is full.
 
     `tell` is given `Opened`, notices and troubles; with `snapshots`, also indexes of what has been read meanwhile.
+    Of a remote file, the bytes around the offset that `cursor` gives are then fetched first.
     """
     if request.save:
         check_new(request.save)
@@ -66,7 +73,8 @@ def build_index(
             if notice := cache.moved_notice():
                 tell(Notice(notice))
             with cache.building() as folder, _collector_off():
-                _Build(request, feed, folder, budget or Budget.for_machine(request.jobs), report, tell, snapshots).run()
+                budget = budget or Budget.for_machine(request.jobs)
+                _Build(request, feed, folder, budget, _Watcher(report, tell, snapshots, cursor)).run()
                 try:
                     if save:  # first, as the snapshot on screen needs the folder where it is
                         with Index(folder / FILE_NAME) as built:
@@ -147,12 +155,19 @@ class _Pace:
             self._since, self._size = now, size
 
 
+class _Watcher(NamedTuple):
+    report: Report
+    tell: Tell
+    wants_snapshots: bool
+    cursor: Callable[[], int | None]
+
+
 class _Build:
-    def __init__(
-        self, request: Request, feed: Feed, folder: Path, budget: Budget, report: Report, tell: Tell, snapshots: bool
-    ) -> None:
+    def __init__(self, request: Request, feed: Feed, folder: Path, budget: Budget, watcher: _Watcher) -> None:
         self._request, self._feed, self._folder, self._budget = request, feed, folder, budget
-        self._report, self._tell, self._wants_snapshots = report, tell, snapshots
+        self._report, self._tell, self._wants_snapshots, self._cursor = watcher
+        self._order: FetchOrder | None = None
+        feed.wanted = [] if feed.can_seek and self._wants_snapshots else None
         self._arrived = Arrived(feed.origin)
         self._preview_bytes = FIRST_PREVIEW_BYTES
         self._numbers = count()
@@ -172,7 +187,7 @@ class _Build:
                 if paths := self._feed.resumable(self._folder):
                     cache.keep_interrupted(self._feed.entry, paths)
             raise
-        for path in [*self._snapshots, *self._folder.glob(f"{SEALED_PREFIX}*")]:
+        for path in [*self._snapshots, *self._folder.glob(f"{SEALED_PREFIX}*"), *self._folder.glob("*.ahead*")]:
             path.unlink()
 
     def _expected_bytes(self) -> int:
@@ -225,6 +240,7 @@ class _Build:
         while True:
             arrived = self._poll(receiver)
             if arrived.generation != generation:
+                self._order, self._feed.wanted = None, [] if self._order else None
                 return False
             if arrived.finished:
                 return True
@@ -234,23 +250,41 @@ class _Build:
             if not is_recognised and not origin.is_several and size >= _RECOGNISABLE_BYTES:
                 growth.recognise(origin)  # it raises, rather than take in gigabytes of something else
                 is_recognised = True
+            if self._feed.wanted == [] and size >= HEAD_BYTES:
+                self._choose_order(growth)
             pace.measure(size)
             if pace.is_slow and self._feed.is_pipe:
                 self._is_live = True
             is_slow_transfer = pace.is_slow and self._feed.stage != FileFeed.stage
             is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
 
-            if not shown and self._preview(origin, margin=6 if self._is_live else 1):
+            if self._order and arrived.ahead and origin.files:
+                part, is_watched = self._order.at_hand(arrived), True
+                if shown and self._order.has_reached_cursor(part) > self._order.has_reached_cursor(shown):
+                    next_snapshot = 0
+            elif not shown and self._preview(origin, margin=6 if self._is_live else 1):
                 continue
-            if is_watched and origin.all_files and origin != shown and time.monotonic() >= next_snapshot:
-                next_snapshot = self._show_all(growth, origin, is_first=not shown)
-                shown = origin
+            else:
+                part = _first_part(origin)
+            if is_watched and origin.all_files and part != shown and time.monotonic() >= next_snapshot:
+                next_snapshot = self._show_all(growth, part, is_first=not shown)
+                shown = part
             elif (unread := growth.unread_bytes(origin)) >= READ_AHEAD_BYTES:
                 growth.read_ahead(_first_part(origin, size - max(unread - 4 * READ_AHEAD_BYTES, 0)))
                 gc.collect(0)
 
+    def _choose_order(self, growth: Growth) -> None:
+        from .fetch_order import FetchOrder
+
+        self._feed.wanted, size = None, self._arrived.expected or 0
+        with suppress(TraceError):  # more of it may be needed to tell its format
+            if size >= _LEAST_EXCERPTED_BYTES and growth.can_excerpt(self._arrived.origin):
+                self._order = FetchOrder(size, self._cursor)
+
     def _poll(self, receiver: Receiver) -> Arrived:
-        arrived = self._arrived = receiver.poll(_POLL_S)
+        if self._order:
+            self._feed.wanted = self._order.wanted()
+        arrived = self._arrived = receiver.poll(_POLL_S, self._feed.wanted)
         if arrived.origin.failures and not arrived.origin.is_several:
             raise TraceError(arrived.origin.failures[0])
         for notice in arrived.notices:
@@ -266,8 +300,8 @@ class _Build:
     def _show_all(self, growth: Growth, origin: Origin, is_first: bool) -> float:
         """Returns when the next is due. A transfer that will end gives an eighth of its time to snapshots."""
         began = time.monotonic()
-        self._show(growth, _first_part(origin), self._is_live, self._report if is_first else lambda _: None)
-        self._preview_bytes = max(self._preview_bytes, 2 * origin.size)
+        self._show(growth, origin, self._is_live, self._report if is_first else lambda _: None)
+        self._preview_bytes = max(self._preview_bytes, 2 * sum(file.whole_size for file in origin.all_files))
         gc.collect()
         spent = time.monotonic() - began
         if self._is_live:  # the rest between two is short even after one that had to read everything

@@ -21,7 +21,7 @@ class Ahead:
         self.ranges: list[Range] = joined(_RANGE.iter_unpack(table[: len(table) & -_RANGE.size]))
 
     def write(self, start: int, data: bytes) -> None:
-        with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(start)
             file.write(data)
         with self._table.open("ab") as table:

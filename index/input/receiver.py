@@ -70,7 +70,7 @@ class Feed(ABC):
         self.files: dict[str, SourceFile | Arriving] = {}
         self.state = Arrived(origin)
         self.wanted: list[Range] | None = None
-        """If it `can_seek`, the bytes to take first, in order of urgency. None if none will ever be."""
+        """If it `can_seek`, the bytes to take first, in order of urgency. Empty until the head has told; or None."""
 
     @abstractmethod
     def receive(self, folder: Path) -> None:

@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,6 @@ from ...capture.compression import MAGIC_BYTES, is_compressed, is_too_short
 from ...capture.remote import Changed, Fetcher, Listing, RemoteFile, Stretch, list_path, md5
 from ...capture.ssh import Address, Connection, ConnectionLost, shell_path
 from ...core.byte_ranges import Range, joined, missing, total
-from .ahead import Ahead
 from ...core.errors import TraceError
 from ...parsers.folders import GLANCE_BYTES, WHOLE_FOLDER, Folder
 from ...parsers.registry import companions
@@ -25,6 +24,7 @@ from .. import cache
 from ..layout import Origin
 from ..origin import check_file_count, is_kernel_file, text_of
 from ..requests import Request
+from .ahead import Ahead
 from .feeds import PipeFeed
 from .receiver import Feed
 from .zstd_frames import Arriving, chunks_of, may_be_compressed, new_frames_path
@@ -213,7 +213,8 @@ class SshFeed(Feed):
         self.state.expected = sum(file.size for file in files)
         if self.can_seek:
             [(name, file)] = named.items()
-            return self._fetch_as_wanted(self._copies[name], file)
+            self._fetch_as_wanted(self._copies[name], file)
+            return
         wanted = [Stretch(file, self._copies[name].size, file.size) for name, file in named.items()]
         for file, data in self._fetcher.fetch(sorted(wanted, key=lambda each: each.stop)):  # metadata comes early
             self._add(text_of(file.name), data)
@@ -222,10 +223,10 @@ class SshFeed(Feed):
                 break
 
     def _fetch_as_wanted(self, copy: _Copy, file: RemoteFile) -> None:
-        """The head tells whether any part will be wanted first. No byte is fetched twice."""
-        most = _HEAD_BYTES
+        """No byte is fetched twice."""
+        most = _LEAST_TURN_BYTES
         self._note_held(copy)
-        while ranges := list(_first_bytes(self._lacking(copy, file), file.size if self.wanted is None else most)):
+        while ranges := self._next_turn(copy, file.size, most):
             began, waiting = time.monotonic(), ranges[::-1]
             for _, data in self._fetcher.fetch([Stretch(file, *each) for each in ranges]):
                 start, stop = waiting.pop()
@@ -237,15 +238,18 @@ class SshFeed(Feed):
                 self._note_held(copy)
                 self.state.trouble = ""
             rate = total(ranges) / (time.monotonic() - began)
-            if most == _HEAD_BYTES and self.wanted == []:
-                self.has_plan.wait(_TURN_S)
             most = max(int(rate * _TURN_S) & -_HEAD_BYTES, _LEAST_TURN_BYTES)
 
-    def _lacking(self, copy: _Copy, file: RemoteFile) -> Iterator[Range]:
-        held = copy.held
-        for start, stop in [*(self.wanted or []), (0, file.size)]:
-            yield from missing(wanted := (start, min(stop, file.size)), held)
-            held = joined([*held, wanted])
+    def _next_turn(self, copy: _Copy, size: int, most: int) -> list[Range]:
+        wanted, ranges, held = None if copy.plain else self.wanted, list[Range](), copy.held
+        left = size if wanted is None else most if wanted and copy.size else _HEAD_BYTES
+        for first, last in [*(wanted or []), (0, size)]:
+            for start, stop in list(missing((first, min(last, size)), held)):
+                ranges.append((start, min(stop, start + left)))
+                held = joined([*held, (start, stop)])
+                if (left := left - (stop - start)) <= 0:
+                    return ranges
+        return ranges
 
     def _note_held(self, copy: _Copy) -> None:
         for data in copy.ahead.from_offset(copy.size):
@@ -280,13 +284,6 @@ class SshFeed(Feed):
             if digest.hexdigest() != md5(self._connection, stretches):
                 return False
         return True
-
-
-def _first_bytes(ranges: Iterator[Range], most: int) -> Iterator[Range]:
-    for start, stop in ranges:
-        yield start, min(stop, start + most)
-        if (most := most - (stop - start)) <= 0:
-            return
 
 
 def _copy_files(frames: Path) -> list[Path]:
