@@ -60,6 +60,8 @@ def range_text(index: Index, scope: Scope) -> str:
 
 def _anchor(index: Index, name: str, after_ns: int | None, skip_first: bool) -> tuple[int, int]:
     """The start and end of the first span or instant of this name. The name may end in a shift: `paint+5ms`."""
+    if index.header.excerpts:
+        raise TraceError(f"the first {name!r} is known once all of the trace is read")
     earliest = -MAX_TIME_NS if after_ns is None else after_ns + skip_first
     firsts = []
     for events in select(index, Scope(after_ns, where=f"name={quote(name)}"), (Kind.SPAN, Kind.INSTANT)):

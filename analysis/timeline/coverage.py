@@ -44,14 +44,15 @@ class Coverage:
         edges = window.start_ns + np.arange(window.cells + 1) * window.step_ns
         return np.diff(np.clip(edges, self.start_ns[:, None], self.end_ns[:, None]), axis=1)
 
-    def is_own(self, tracks: Array) -> Array:
-        """For each of these tracks, the excerpts of its section."""
-        found: Array = self.section_of[tracks][:, None] == self.section
-        return found
-
     def read_shares(self, tracks: Array, window: Window) -> Array:
         """For each of these tracks, the share of each cell that has been read."""
-        found: Array = self.is_own(tracks) @ (self.in_cells(window) / window.step_ns)
+        found: Array = (self.section_of[tracks][:, None] == self.section) @ self.in_cells(window) / window.step_ns
+        return found
+
+    def is_whole(self, window: Window) -> Array:
+        """For each cell, whether it has been read in the section that has most excerpts."""
+        own = self.section == np.bincount(self.section).argmax()
+        found: Array = self.in_cells(window)[own].sum(axis=0) >= window.step_ns
         return found
 
     def offset_of(self, track: int, time_ns: int) -> int:

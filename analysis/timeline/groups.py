@@ -194,6 +194,33 @@ class Groups:
             self._events = {spot: self._find(spot)}
         return self._events[spot]
 
+    def group_like(self, path: str) -> int | None:
+        """The one with this path; else the only one with its tid or name. In another index its pid may differ."""
+        if path in self.by_path:
+            return self.by_path[path]
+        own = path.partition("/")[2]
+        alike = [number for number, group in enumerate(self.groups) if group.path.partition("/")[2] == own]
+        return alike[0] if len(alike) == 1 else None
+
+    def path_like(self, path: str) -> str:
+        return path if (group := self.group_like(path)) is None else self.groups[group].path
+
+    def event_like(self, path: str, row_name: str, start_ns: int, duration_ns: int, name: str) -> int | None:
+        """An event of another index, where it may have had other parents. Its name or its duration must agree."""
+        if (group := self.group_like(path)) is None:
+            return None
+        index, rows = self.index, self.rows_of(group)
+        ordinals = search_rows(index, rows, start_ns)
+        events = index.events(ids_at(index, ordinals[ordinals < row_ordinals(index, rows)[1]]))
+        events = events.where(events["start"] == start_ns)
+        unlike = (
+            events["row"] != self.row_named(self.groups[group].path, row_name),
+            events["duration"] != duration_ns,
+            np.array([index.string(each) != name for each in events["name"].tolist()], bool),
+        )
+        best = np.lexsort(unlike)[:1]
+        return int(events["id"][best[0]]) if len(best) and not (unlike[1] & unlike[2])[best[0]] else None
+
     def _find(self, spot: Spot) -> int | None:
         if (row := self.row_named(spot.group, spot.row_name)) is None:
             return None

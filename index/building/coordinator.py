@@ -167,7 +167,7 @@ class _Build:
         self._request, self._feed, self._folder, self._budget = request, feed, folder, budget
         self._report, self._tell, self._wants_snapshots, self._cursor = watcher
         self._order: FetchOrder | None = None
-        feed.wanted = [] if feed.can_seek and self._wants_snapshots else None
+        feed.wanted = [] if feed.state.ahead is not None and self._wants_snapshots else None
         self._arrived = Arrived(feed.origin)
         self._preview_bytes = FIRST_PREVIEW_BYTES
         self._numbers = count()
@@ -250,15 +250,16 @@ class _Build:
             if not is_recognised and not origin.is_several and size >= _RECOGNISABLE_BYTES:
                 growth.recognise(origin)  # it raises, rather than take in gigabytes of something else
                 is_recognised = True
-            if self._feed.wanted == [] and size >= HEAD_BYTES:
-                self._choose_order(growth)
+            self._choose_order(growth)
             pace.measure(size)
             if pace.is_slow and self._feed.is_pipe:
                 self._is_live = True
             is_slow_transfer = pace.is_slow and self._feed.stage != FileFeed.stage
             is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
 
-            if self._order and arrived.ahead and origin.files:
+            if self._feed.wanted is not None:
+                if not (self._order and arrived.ahead and origin.files):
+                    continue
                 part, is_watched = self._order.at_hand(arrived), True
                 if shown and self._order.has_reached_cursor(part) > self._order.has_reached_cursor(shown):
                     next_snapshot = 0
@@ -274,12 +275,16 @@ class _Build:
                 gc.collect(0)
 
     def _choose_order(self, growth: Growth) -> None:
-        from .fetch_order import FetchOrder
+        """Once the head of a remote file has come: from its start to its end, unless excerpts of it can be shown."""
+        arrived, size = self._arrived, self._arrived.expected
+        if arrived.ahead is None or (size is not None and size < _LEAST_EXCERPTED_BYTES):
+            self._order = self._feed.wanted = None
+        elif size and self._feed.wanted == [] and arrived.origin.size >= HEAD_BYTES:
+            from .fetch_order import FetchOrder
 
-        self._feed.wanted, size = None, self._arrived.expected or 0
-        with suppress(TraceError):  # more of it may be needed to tell its format
-            if size >= _LEAST_EXCERPTED_BYTES and growth.can_excerpt(self._arrived.origin):
-                self._order = FetchOrder(size, self._cursor)
+            with suppress(TraceError):  # more of it may be needed to tell its format
+                self._order = FetchOrder(size, self._cursor) if growth.can_excerpt(arrived.origin) else None
+            self._feed.wanted = self._order and self._order.wanted()
 
     def _poll(self, receiver: Receiver) -> Arrived:
         if self._order:

@@ -42,6 +42,6 @@ class FetchOrder:
     def at_hand(self, arrived: Arrived) -> Origin:
         """All that has come, as excerpts."""
         [file] = arrived.origin.files
-        held = joined([(0, file.size), *arrived.ahead])
+        held = joined([(0, file.size), *(arrived.ahead or [])])
         excerpts = joined((start, stop - _MARGIN_BYTES * (stop < self._size)) for start, stop in held)
         return replace(arrived.origin, files=[replace(file, whole_size=self._size, excerpts=excerpts)], partial=True)

@@ -51,8 +51,8 @@ class Arrived(msgspec.Struct):
     problems: list[tuple[Problem, int | None]] = []
     trouble: str = ""
     """Why nothing is coming."""
-    ahead: list[Range] = []
-    """Parts of a lone file that were `wanted`, and have come before the bytes that precede them."""
+    ahead: list[Range] | None = None
+    """Parts that were `wanted`, and have come before the bytes that precede them. None if it can come only in order."""
 
 
 class Feed(ABC):
@@ -62,15 +62,13 @@ class Feed(ABC):
     is_pipe = False
     is_part = False
     """Whether it is one of several."""
-    can_seek = False
-    """Whether it is a lone file, of which any part can be had next."""
 
     def __init__(self, origin: Origin, entry: Path) -> None:
         self.origin, self.entry = origin, entry
         self.files: dict[str, SourceFile | Arriving] = {}
         self.state = Arrived(origin)
         self.wanted: list[Range] | None = None
-        """If it `can_seek`, the bytes to take first, in order of urgency. Empty until the head has told; or None."""
+        """The bytes to take first, in order of urgency. Empty until the head has told; None if there will be none."""
 
     @abstractmethod
     def receive(self, folder: Path) -> None:

@@ -113,7 +113,8 @@ class SshFeed(Feed):
         entry = cache.entry_folder([(connection.host, path, request.format)], [stamps])
         super().__init__(Origin(text_of(f"{connection.host}:{path}"), listing.kind == "folder", []), entry)
         self._connection, self._path, self._listing, self._follow = connection, path, listing, request.follow
-        self.can_seek = listing.kind == "file" and not request.follow
+        self._is_lone_file = listing.kind == "file" and not request.follow
+        self.state.ahead = [] if self._is_lone_file else None
         self._fetcher = Fetcher(connection, listing.packer)
         self._copies: dict[str, _Copy] = {}
         self._manifest = f"copies-{entry.name.partition('-')[0]}.json"
@@ -211,7 +212,7 @@ class SshFeed(Feed):
             self._write_manifest(folder)
         self.state.received = sum(copy.size for copy in self._copies.values())
         self.state.expected = sum(file.size for file in files)
-        if self.can_seek:
+        if self._is_lone_file:
             [(name, file)] = named.items()
             self._fetch_as_wanted(self._copies[name], file)
             return
@@ -255,7 +256,7 @@ class SshFeed(Feed):
         for data in copy.ahead.from_offset(copy.size):
             self._add(copy.name, data)
         self.state.received = total(held := copy.held)
-        self.state.ahead = [each for each in held if each[0]]
+        self.state.ahead = None if copy.plain else [each for each in held if each[0]]
 
     def _write_manifest(self, folder: Path) -> None:
         manifest = {name: (copy.path.name, copy.stamp) for name, copy in self._copies.items()}

@@ -88,7 +88,9 @@ def _own_times(index: Index, id: int, event: Event) -> list[str]:
 
 
 def _among_its_name(index: Index, id: int, event: Event) -> list[str]:
-    if event.kind != "span" or not (stored := stored_for(index, int(index.events(id)["name"][0]))):
+    if event.kind != "span" or index.header.origin.partial:
+        return []
+    if not (stored := stored_for(index, int(index.events(id)["name"][0]))):
         return []
     count, longest, median = (int(stored[key][0]) for key in ("count", "max", "p50"))
     if count == 1:

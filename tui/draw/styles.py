@@ -37,9 +37,10 @@ class Glyphs(NamedTuple):
     rule: str = "─"
     pin: str = "•"
     note: str = "¶"
+    unread: str = "░"
 
 
-ASCII_GLYPHS = Glyphs(".", ":", "__..oo##", "|", "*", "|", "v", "^", "-", "+", "-", "*", "#")
+ASCII_GLYPHS = Glyphs(".", ":", "__..oo##", "|", "*", "|", "v", "^", "-", "+", "-", "*", "#", "?")
 
 # A pale background for bars, and a middle tone of the same hue for shading, which shows on black and on white.
 _HUES_256 = (

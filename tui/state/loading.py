@@ -55,6 +55,7 @@ class Loading:
         self._progress = Progress("reading", 0, None)
         self._indexer_trouble = self._own_trouble = ""
         self._taken: Index | None = None
+        self._offset: int | None = None
         self._open_snapshots: WeakSet[Index] = WeakSet()
         self._ended = threading.Event()
         threading.Thread(target=self._listen, name="loading", daemon=True).start()
@@ -90,6 +91,12 @@ class Loading:
                 self._taken.kept.clear()  # these results refer back to it
             self._taken = self.newest
         return self._taken
+
+    def look_at(self, offset: int | None) -> None:
+        """Have that part of a file that is still being fetched come next."""
+        if offset not in (None, self._offset) and self._progress.stage == "receiving":
+            self._offset = offset
+            self.build.look_at(offset or 0)
 
     def to_write(self) -> Index:
         """Wait for the whole trace. A live source has no end to wait for, and gives what is on the screen."""

@@ -177,6 +177,7 @@ class Session:
         elif index and index is not tab.context.trace.original:
             tab.reindex(prepared(index, settings=tab.context.trace.settings), following=is_live)
         tab.context.growth = growth
+        loading.look_at(tab.cursor_offset())
         if tab.waiting_range:
             tab.apply_waiting_range(is_final=not is_partial)
         if tab.context.base and (error := tab.context.base.loading.error):

@@ -86,6 +86,8 @@ class Tab:
         if settings.base:
             self.current = views.stats
         self._opens_on_finding = not settings.range
+        self._opened = TimelineState()
+        """The timeline's state until the user moves. It holds still while excerpts fill in."""
         self.pager: Pager | None = None
         """It covers the current view until it is closed."""
         self._carried: Subject | None = None
@@ -129,12 +131,29 @@ class Tab:
         """Go on, at the same place, with more of the trace or other symbols."""
         timeline = self.views.timeline
         keeps_up = following and timeline.shows_the_end
+        is_unused = timeline.state == self._opened
+        if is_unused and self.context.trace.index.header.excerpts:
+            with suppress(Pending, TraceError):
+                timeline.state = timeline.settled().state
         self.context.queries.clear()
-        self.context.trace = trace
+        old, self.context.trace = self.context.trace, trace
         for view in self.views:
             view.reindexed()
+        if is_unused and not trace.index.header.excerpts:
+            timeline.state = TimelineState()
+        timeline.carry_over(old.groups)
+        self._opened = timeline.state if is_unused else TimelineState()
         if keeps_up:
             timeline.update(start_ns=trace.index.header.end_ns, time_ns=trace.index.header.end_ns)
+
+    def cursor_offset(self) -> int | None:
+        """Where in the file the user is looking, if that is on a timeline of excerpts."""
+        timeline, groups = self.views.timeline, self.context.trace.groups
+        coverage, state = timeline.painter.coverage, timeline.state
+        if not coverage or state == self._opened or state.time_ns is None:
+            return None
+        group = groups.groups[groups.by_path.get(state.group, 0)]
+        return coverage.offset_of(group.tracks[0], timeline.viewport.time_ns)
 
     def apply_waiting_range(self, is_final: bool) -> None:
         with suppress(Pending):

@@ -169,6 +169,11 @@ class Context:
     def notes(self) -> dict[str, Note]:
         return self.queries.need("reading notes", self.notes_read, partial(load_notes, self.trace.index))
 
+    def refuse_gaps(self) -> None:
+        """For an answer that would take what is not read yet for time in which nothing happened."""
+        if self.trace.index.header.excerpts:
+            raise TraceError("this comes once all of the trace is read")
+
     def reload_notes(self) -> None:
         self.notes_read += 1
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ...analysis.marks.notes import group_of, noted_event
+from ...analysis.marks.notes import noted_event
 from ...analysis.marks.storage import Note
 from ...analysis.timeline.cells import Window
 from ...analysis.timeline.groups import Groups
@@ -20,14 +20,13 @@ from .view import ShowNote, clamp, scrolled
 def note_place(groups: Groups, note: Note) -> str:
     """Such as `Layout, 21ms at 3.100s on main`."""
     what = ", ".join(filter(None, [shorten(note.name, 60), format_duration(note.duration_ns) * (note.duration_ns > 0)]))
-    group = group_of(groups, note)
+    group = groups.group_like(note.group)
     where = note.group if group is None else groups.groups[group].name
     return f"{what} at {format_time(note.time_ns - groups.index.header.start_ns)} on {where}".lstrip()
 
 
 def site_of_note(groups: Groups, note: Note) -> Site:
-    group, event = group_of(groups, note), noted_event(groups, note)
-    path = note.group if group is None else groups.groups[group].path
+    path, event = groups.path_like(note.group), noted_event(groups, note)
     return Site(path, note.time_ns, note.time_ns + note.duration_ns, None if event is None else groups.spot_of(event))
 
 

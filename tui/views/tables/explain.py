@@ -77,6 +77,7 @@ class ExplainView(TableView[ExplainState]):
         return self.groups, Query(context.trace, scope), what
 
     def _explained(self) -> _Explained:
+        self.context.refuse_gaps()
         return self.queries.need("explaining", self._key, partial(_explain, *self._key), patient=True)
 
     def _rows(self, needed: int | None = None) -> list[_Row]:

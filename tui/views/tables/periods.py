@@ -50,6 +50,7 @@ class PeriodsView(TableView[PeriodsState]):
                 "Put the cursor on a frame, a tick or any event that repeats, and press P. Or type :period NAME 16.7ms."
             )
         key = (Query(self.context.trace, self.context.scope), self.state.name, _LISTED)
+        self.context.refuse_gaps()
         return self.queries.need("periods", key, partial(Query.periods, *key), patient=True)
 
     def content(self) -> Content:

@@ -202,10 +202,10 @@ class TimelineView(TimelineScreen):
         )
 
     def go_to_mark(self, mark: Mark) -> None:
-        self.context.widen(mark.time_ns, mark.time_ns, mark.group)
+        self.context.widen(mark.time_ns, mark.time_ns, group := self.groups.path_like(mark.group))
         self.update(start_ns=mark.view_start_ns, length_ns=mark.view_length_ns)
         self.go_to_time(mark.time_ns)
-        self.show_group(mark.group, mark.line)
+        self.show_group(group, mark.line)
 
     def commands(self) -> list[str]:
         if not len(self.outline):

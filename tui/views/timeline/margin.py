@@ -33,6 +33,8 @@ def head_label(groups: Groups, outline: Outline, group: int, share: float | None
         if own.role is Role.ASYNC:  # of a list of categories, the last is the most particular
             name = name.rpartition(",")[2]
             label = f"{name} {groups.processes[own.process].name}" if len(groups.processes) > 1 else name
+    if groups.index.header.excerpts:
+        figure = "" if share is None else "~" + figure.replace("<1", "0")
     figure = f" {figure}" if figure and cells - len(figure) > 6 else ""
     room = cells - 1 - len(figure)
     name = name if width(name) <= room else _JUST_THREAD.sub("", name)
@@ -84,7 +86,7 @@ def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Them
     for role, noun in _NOUNS.items():
         if len(own := below[roles == role.value]):
             found.append(counted(len(own), noun if found else f"more {noun}"))
-            if busiest := outline.content.busy_ns[own].max():
+            if (busiest := outline.content.busy_ns[own].max()) and not groups.index.header.excerpts:
                 share = busiest / max(outline.content.end_ns - outline.content.start_ns, 1)
                 found[-1] += f", {'each at most ' if len(own) > 1 else ''}{max(share, 0.001):.1%} busy"
     if is_glimpsed.any():
@@ -95,4 +97,5 @@ def off_screen(groups: Groups, outline: Outline, visible: list[int], theme: Them
         found[0] = f"{theme.glyphs.open} {found[0]}"
     if above:
         found.append(f"{above:,} above")
-    return [*found, f"{outline.empty_groups:,} idle here"] if outline.empty_groups else found
+    is_idle = outline.empty_groups and not groups.index.header.excerpts
+    return [*found, f"{outline.empty_groups:,} idle here"] if is_idle else found

@@ -14,6 +14,7 @@ from ....analysis.profiles.profile import Profile
 from ....analysis.profiles.transforms import Transforms
 from ....analysis.timeline.busy import busy_of
 from ....analysis.timeline.cells import Cells, Window, counter_levels, counter_limits, matched_cells, row_cells
+from ....analysis.timeline.coverage import coverage_of
 from ....analysis.timeline.runs import Leader, leaders
 from ....analysis.timeline.sums import waiting_of
 from ....analysis.timeline.waits import are_idle, is_wait
@@ -28,6 +29,7 @@ from ...draw.line import Line, restyle_stretches
 from ...draw.styles import DIM, Style, Theme
 from ...state.jobs import Pending
 from ..context import Context
+from . import unread
 from .outline import TALL_COUNTER, Entry, Outline
 from .sketches import Bar, Label, Run, Sketch, choose_details, draw
 
@@ -52,6 +54,7 @@ class Painter:
     def __init__(self, context: Context) -> None:
         self._context, self._index, self._theme = context, context.trace.index, context.theme
         self._groups, self.busy = context.trace.groups, busy_of(self._index)
+        self.coverage = coverage_of(self._index)
         self._sketches: dict[Entry, Sketch] = {}
         self._lines: dict[tuple[Sketch, int], Line] = {}
         self._drawn_for: object = None
@@ -124,6 +127,9 @@ class Painter:
         sketches = {entry: self._process(loads[entry.group]) for entry in entries if entry.group < 0}
         places = {entry: rows.searchsorted(own) for entry, own in zip(entries, behind, strict=True) if len(own)}
         shown = _busiest(cells, [*places.values()])
+        if self.coverage:
+            read = self.coverage.read_shares(table.track[rows[[own[0] for own in places.values()]]], window)
+            shown = shown._replace(busy=(shown.busy / np.where(read, read, 1)).clip(max=1))
         graphs = _graphs(np.where(shown.event >= 0, shown.busy, np.nan), self._theme)
         names = np.where(shown.event < 0, -1, shown.name)
         for line, (entry, own) in enumerate(places.items()):
@@ -151,7 +157,21 @@ class Painter:
                 sketch.share = float(shown.busy[line].mean())
             sketch.rows = rows[own].tolist()
             sketches[entry] = sketch
+        for entry, sketch in sketches.items() if self.coverage else ():
+            self._mark_unread(sketch, entry.group, window)
         return sketches, is_final
+
+    def _mark_unread(self, sketch: Sketch, group: int, window: Window) -> None:
+        """A share is then of the cells that something is known of."""
+        assert self.coverage
+        if sketch.rows:
+            tracks = self._index.rows.track[sketch.rows]
+        else:
+            tracks = self.busy.track[self._groups.threads_of(-1 - group)]
+        is_unread = self.coverage.read_shares(tracks, window).sum(axis=0) == 0
+        sketch.graph = unread.filled(sketch.graph, is_unread, self._theme)
+        if sketch.share is not None:
+            sketch.share = None if is_unread.all() else sketch.share / (1 - is_unread.mean())
 
     def _filtered(self, label: str, find: Callable[..., T], rows: Array, window: Window, where: str) -> T:
         compute = partial(find, self._index, rows, window, where)
@@ -185,15 +205,16 @@ class Painter:
         reach = 2 * window.cells * window.step_ns  # so that eighths cannot overflow
         edges = ((events[key] - window.start_ns).clip(-reach, reach) / window.step_ns * 8 for key in ("start", "end"))
         columns = (lines, *(np.rint(edge).astype(np.int64) for edge in edges), is_quiet, is_state)
-        columns += (events["name"], events["detail"], events["duration"])
+        columns += (events["name"], events["detail"], events["duration"], events["unfinished"] * bool(self.coverage))
         found: list[list[Bar]] = [[] for _ in rows]
-        for line, start, stop, quiet, state, name, detail, duration in zip(*(c.tolist() for c in columns), strict=True):
+        for line, start, stop, quiet, state, name, detail, duration, is_cut in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
             text = self._text(name)
             style = theme.of_state(text)[0] if state else theme.quiet if quiet else theme.of_name(text)[0]
             text = f"{text} {self._text(detail)}" if detail else text
-            found[line].append(
-                Bar(start, stop, text, (format_duration(duration),), style, "." if style == theme.quiet else "")
-            )
+            figure = ">" * is_cut + format_duration(duration)
+            found[line].append(Bar(start, stop, text, (figure,), style, "." if style == theme.quiet else ""))
         return found
 
     def _process(self, load: Array) -> Sketch:
@@ -285,7 +306,8 @@ class Painter:
             leading = found[key, run, row]
             if leading and (label := self._run_label(row, run, leading, (run.stop - run.start) * window.step_ns)):
                 labels[key][run] = label
-        return {key: draw(*key, labels[key], self._theme) for key in wanted}
+        lines = {key: draw(*key, labels[key], self._theme) for key in wanted}
+        return {key: unread.dimmed(line, self._theme) for key, line in lines.items()} if self.coverage else lines
 
     def _leaders(self, runs: list[_RowRun], window: Window) -> dict[_RowRun, list[Leader]]:
         if not runs:
@@ -302,6 +324,8 @@ class Painter:
             return percent(min(leader.time / length_ns, 1)) if leader.time else count
 
         first, second = leading[0], leading[-1]
+        if self.coverage:  # its figures would be those of the excerpts alone
+            return self._label(row, first.name, [] if first.part > 0.5 else ["+ others"])
         if run.stop + run.free - run.start >= _MIXED_CELLS:
             if second.part >= _BESIDE_A_WAIT and is_wait(self._text(first.name)) > is_wait(self._text(second.name)):
                 first, second = second, first

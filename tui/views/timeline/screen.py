@@ -12,6 +12,7 @@ from ....analysis.profiles.occurrences import Runs
 from ....analysis.timeline.busy import Busy
 from ....analysis.timeline.cells import Window
 from ....analysis.timeline.flows import flow_ends, flow_points
+from ....analysis.timeline.groups import Groups
 from ....analysis.timeline.landmarks import bulk, longest_work
 from ....analysis.timeline.navigation import longest_between
 from ....core.arrays import run_starts
@@ -32,6 +33,7 @@ from ..context import Context, Subject
 from ..notes import notes_line
 from ..topics import Site, Topic
 from ..view import View, scrolled
+from . import unread
 from .margin import head_label, off_screen, row_label
 from .markers import Markers
 from .outline import Content, Entry, Outline, content_of
@@ -93,6 +95,19 @@ class TimelineScreen(View[TimelineState]):
                 self.update(chosen=spot, group=spot.group, row_name=spot.row_name, time_ns=spot.start_ns)
                 self.rearrange()
                 return
+
+    def carry_over(self, old: Groups) -> None:
+        """Keep the cursor on its event and thread in a newer index, where those may have other parents."""
+        state = self.state
+        if (was := state.chosen) and (id := old.event_at(was)) is not None:
+            event = old.index.events(id)
+            looks = int(event["duration"][0]), old.index.string(int(event["name"][0]))
+            if (id := self.groups.event_like(*was[:3], *looks)) is not None:
+                spot = self.groups.spot_of(id)._replace(nth=was.nth)
+                self.update(chosen=spot, row_name=spot.row_name if state.row_name == was.row_name else state.row_name)
+        self.update(group=self.groups.path_like(state.group))
+        if (self.state.group, self.state.row_name) != (state.group, state.row_name):
+            self.rearrange()
 
     def rearrange(self) -> None:
         """Fit the outline to the window and the cursor as they are now."""
@@ -375,6 +390,8 @@ class TimelineScreen(View[TimelineState]):
             notes.insert(0, f"{counted(main.outside, 'stray event')} far outside; zw shows all")
         if (found := findings.known(self.context)) and not found.occurrences:
             notes.insert(1, "nothing stands out")
+        if coverage := self.painter.coverage:
+            notes.insert(0, unread.legend(coverage.share, self.theme))
         while len(notes) > 1 and len(SEPARATOR.join(notes)) > self.context.width:
             notes.pop()
         return [[(shorten(SEPARATOR.join(notes), self.context.width), DIM)]] if notes else []
@@ -442,6 +459,8 @@ class TimelineScreen(View[TimelineState]):
                 self.groups.processes[-1 - group].label, at, [f"how many of {threads} are busy at once"], width, BOLD
             )
         own, content = self.groups.groups[group], self.outline.content
+        if self.painter.coverage:
+            return facts(own.label, at, [f"in {self.groups.processes[own.process].label}"], width, BOLD)
         busy = content.busy_ns[group] / max(content.end_ns - content.start_ns, 1)
         others = [f"in {self.groups.processes[own.process].label}", f"{percent(busy)} busy in all" if busy else ""]
         others.append(f"{format_number(self.index.rows.count[self.groups.rows_of(group)].sum())} events")
@@ -476,6 +495,9 @@ class TimelineScreen(View[TimelineState]):
     def _top_lines(self, viewport: Viewport, cell: int) -> list[Line]:
         window, labels = viewport.window, self.label_cells
         ruler = draw_ruler(window, self.index.header.start_ns, labels, self.theme)
+        if coverage := self.painter.coverage:
+            scale, (ticks, style) = ruler
+            ruler = [scale, (unread.filled(ticks, ~coverage.is_whole(window), self.theme), style)]
         ruler = self._markers.on_ruler(ruler, labels, self.theme)
         if selection := self.selection:
             first, last = (labels + max(min(window.cell_of(time), window.cells - 1), 0) for time in selection)
