@@ -104,7 +104,8 @@ def folder_bytes(folder: Path) -> int:
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):
-                total += Path(parent, name).lstat().st_size
+                status = Path(parent, name).lstat()
+                total += min(status.st_size, status.st_blocks * 512) if name.endswith(".ahead") else status.st_size
     return total
 
 

@@ -324,6 +324,8 @@ class Reader(ABC):
     format: ClassVar[str]
     """The name that `info` prints and `--format` takes."""
     reads_folders: ClassVar[bool] = False
+    names_frames_late: ClassVar[bool] = False
+    """Whether stack frames get their names or mappings from other parts of the file than their samples'."""
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         self.input = with_line_feeds(input)

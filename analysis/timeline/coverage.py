@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...core.arrays import groups, ranges
+from ...core.byte_ranges import total
 from ...core.model import Array
 from ...index.reading.store import Index, kept_on_index
 from .cells import Window
@@ -34,10 +35,11 @@ class Coverage:
         self.section_of: Array = np.add.reduceat(self.holds, firsts, axis=1, dtype=np.int16).argmax(axis=1)
         """For each track."""
         file = index.header.origin.files[0]
-        self.share = float((self._stop - self._first).sum() / file.whole_size)
+        self.share = total(file.excerpts) / file.whole_size
         """Of the file's bytes."""
-        # An excerpt stands for the bytes up to the next that has events.
-        self.weights = np.diff(self._first, append=self._stop[-1]) / (self._stop - self._first)
+        starts = np.array([*(start for start, _ in file.excerpts), file.whole_size])
+        self.weights = (starts[starts.searchsorted(self._first, "right")] - self._first) / (self._stop - self._first)
+        """For each excerpt, how many times its own bytes it stands for."""
 
     def in_cells(self, window: Window) -> Array:
         """For each excerpt, how much of each cell it tells of, in ns."""

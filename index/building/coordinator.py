@@ -258,9 +258,9 @@ class _Build:
             is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
 
             if self._feed.wanted is not None:
-                if not (self._order and arrived.ahead and origin.files):
+                if not (self._order and (part := self._order.at_hand(arrived))):
                     continue
-                part, is_watched = self._order.at_hand(arrived), True
+                is_watched = True
                 if shown and self._order.has_reached_cursor(part) > self._order.has_reached_cursor(shown):
                     next_snapshot = 0
             elif not shown and self._preview(origin, margin=6 if self._is_live else 1):
@@ -284,7 +284,7 @@ class _Build:
 
             with suppress(TraceError):  # more of it may be needed to tell its format
                 self._order = FetchOrder(size, self._cursor) if growth.can_excerpt(arrived.origin) else None
-            self._feed.wanted = self._order and self._order.wanted()
+            self._feed.wanted = self._order.wanted() if self._order else None
 
     def _poll(self, receiver: Receiver) -> Arrived:
         if self._order:

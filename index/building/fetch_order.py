@@ -39,9 +39,11 @@ class FetchOrder:
         held = joined((start, stop + _MARGIN_BYTES) for file in origin.files for start, stop in file.excerpts)
         return not any(gap for wanted in self._around_cursor()[:1] for gap in missing(wanted, held))
 
-    def at_hand(self, arrived: Arrived) -> Origin:
-        """All that has come, as excerpts."""
+    def at_hand(self, arrived: Arrived) -> Origin | None:
+        """All that has come, as excerpts; once that reaches the file's end."""
+        if not (arrived.origin.files and arrived.ahead and arrived.ahead[-1][1] >= self._size):
+            return None
         [file] = arrived.origin.files
-        held = joined([(0, file.size), *(arrived.ahead or [])])
+        held = joined([(0, file.size), *arrived.ahead])
         excerpts = joined((start, stop - _MARGIN_BYTES * (stop < self._size)) for start, stop in held)
         return replace(arrived.origin, files=[replace(file, whole_size=self._size, excerpts=excerpts)], partial=True)

@@ -120,15 +120,19 @@ class Growth:
                 self._write(path, runner, reader, origin)
 
     def _snapshot_excerpts(self, origin: Origin, path: Path) -> None:
-        """The pieces of a file that is all here are kept. Those of one that is arriving may have run into a gap."""
+        """Their pieces are kept, unless those may have run into a gap in a file that is arriving.
+
+        Nor are they where the last index would then have stack frames that lack what the rest of the file tells.
+        """
         from .excerpts import keep_apart
 
         input, ranges = open_input(origin, self._folder), origin.files[0].excerpts
         reader_type = find_reader(input, self._format)
         with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
-            folder = Path(scratch) if self._grows else self._spill
-            runner = TaskRunner(folder, self._budget, input.size, lambda _: None, self._tables)
-            runner.excerpts, runner.kept_pieces = ranges, {} if self._grows else self._kept_pieces
+            keeps = not (self._grows or reader_type.names_frames_late)
+            folder, tables = (self._spill, self._tables) if keeps else (Path(scratch), Tables(Path(scratch)))
+            runner = TaskRunner(folder, self._budget, input.size, lambda _: None, tables)
+            runner.excerpts, runner.kept_pieces = ranges, self._kept_pieces if keeps else {}
             runner.has_little_work = is_little = total(ranges) <= 2 * _MAX_REREAD_BYTES
             reader = reader_type(input, reader_type(input).read(runner))
             runner = runner.with_outputs(runner.collect(), folder=Path(scratch))

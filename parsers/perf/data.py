@@ -86,6 +86,7 @@ class _Saved(msgspec.Struct):
 
 class PerfDataReader(Reader):
     format = "perf-data"
+    names_frames_late = True
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         super().__init__(input, saved)
@@ -105,6 +106,9 @@ class PerfDataReader(Reader):
         if input.file.head.startswith(b"PERFFILE"):
             raise TraceError(f"{input.name} is perf.data version 1; use: perf script -i FILE | tracedive -")
         return input.file.head[:8] in BYTE_ORDERS
+
+    def reads_any_part(self) -> bool:
+        return read_header(self.input.file).is_plain_file
 
     def advance(self, work: Work) -> None:
         header = read_header(source := self.input.file)

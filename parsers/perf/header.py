@@ -28,6 +28,7 @@ _PIPE_HEADER_BYTES, _FILE_HEADER_BYTES = 16, 104
 _MAX_SECTION_BYTES = 64 << 20
 _MAX_IDS = 1 << 22
 _TRACING_DATA, _BUILD_IDS, _HOST, _EVENT_NAMES, _THREADS_FOLDER, _CLOCK_REFERENCE = 1, 2, 3, 12, 24, 29
+_COMPRESSED = 27
 _NOTES = {_HOST: "host", 4: "kernel", 5: "perf", 6: "architecture", 8: "cpu"}
 _FREQUENCY, _ENABLE_ON_EXEC, _SAMPLE_ID_ALL, _EXCLUDE_USER_CHAIN, _USE_CLOCK_ID, _SWITCHES = 10, 12, 18, 22, 25, 26
 _TRACEPOINT = 2
@@ -78,6 +79,8 @@ class Header:
     clock_id: int | None = None
     clock_reference: tuple[int, int] | None = None
     is_system_wide: bool = True
+    is_plain_file: bool = False
+    """Whether it was neither written to a pipe nor compressed by perf."""
     descriptions_at: int | None = None
     """Where the formats of tracepoints lie, if they could be read."""
     descriptions: "Descriptions | None" = field(default=None, compare=False)
@@ -219,6 +222,7 @@ def _read_file(source: Source, header: Header) -> None:
         header.add_event(entries[end - entry_bytes : end], section(id_offset, id_bytes))
 
     bits = _feature_bits(header, source.head) if header_bytes >= _FILE_HEADER_BYTES else []
+    header.is_plain_file = _COMPRESSED not in bits
     if _THREADS_FOLDER in bits:
         raise TraceError(
             f"{source.name} is part of a folder made by perf record --threads; use: perf script -i FOLDER | tracedive -"

@@ -50,6 +50,7 @@ class _Found(NamedTuple):
 
 class SysprofReader(Reader):
     format = "sysprof"
+    names_frames_late = True
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         super().__init__(input, saved)
@@ -63,6 +64,9 @@ class SysprofReader(Reader):
     @classmethod
     def detect(cls, input: Input) -> bool:
         return input.file.head.startswith(_MAGIC)
+
+    def reads_any_part(self) -> bool:
+        return True
 
     def advance(self, work: Work) -> None:
         capture = self._open()
