@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, running_max, take, totals_before
+from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, running_max, take
 from ...core.model import Array, Problem
 from ...core.numbering import integers
 from ..common.descriptor_calls import Action
@@ -22,7 +22,7 @@ class Joiner:
     """Takes tables of lines in the order of the log. A thread's last line waits for the next table if it needs it.
 
     A call's `moment` and `end_moment` order it among those of all threads. In one log they are the places of its
-    lines; the files of `-ff` have only their times in common.
+    lines; the files of `-ff` have only their times in common. Its `slack` is how far it reaches beyond its duration.
     """
 
     def __init__(self, *, by_time: bool) -> None:
@@ -33,8 +33,8 @@ class Joiner:
         self._ends: dict[int, int] = {}
         self._moments: dict[int, int] = {}
 
-    def join(self, lines: Columns, out: Sink) -> Columns:
-        return self._join([*self._waiting, lines | {"owner": lines["tid"]}], out, last=False)
+    def join(self, tables: list[Columns], out: Sink) -> Columns:
+        return self._join([*self._waiting, *(lines | {"owner": lines["tid"]} for lines in tables)], out, last=False)
 
     def finish(self, out: Sink) -> Columns:
         return self._join(self._waiting + self._handed_over, out, last=True)
@@ -48,12 +48,11 @@ class Joiner:
         lines = concatenate(tables)
         tid = lines["tid"]
         if (tid[1:] < tid[:-1]).any():
-            lines = take(lines, group_order(tid - tid.min()))
+            lines = take(lines, thread_order(tid))
         tid, body, name, time, duration = (lines[key] for key in ("tid", "body", "name", "time", "duration"))
         following = np.zeros_like(body)
         following[:-1] = body[1:] * (tid[1:] == tid[:-1])
-        endless = (body == Body.CALL) & (lines["result"] == NO_RETURN) & (duration < 0)
-        begun = body == Body.FIRST_HALF
+        endless, begun = are_endless(lines), body == Body.FIRST_HALF
         kept = np.ones(len(tid), bool)
         if not last:
             waiting = np.flatnonzero((following == Body.NONE) & (begun | endless | (body == Body.SUPERSEDED)))
@@ -69,12 +68,8 @@ class Joiner:
         first = first[name[first] == name[first + 1]]
         second = first + 1
         kept[second] = False
-        for key in ("duration", "result", "owner"):
-            lines[key][first] = lines[key][second]
-        for key in ("flags", "pair"):
-            lines[key][first] = np.maximum(lines[key][first], lines[key][second])
-        lines["end_locator"] = lines["locator"].copy()
-        lines["end_locator"][first] = lines["locator"][second]
+        lines["owner"][first] = lines["owner"][second]
+        lines = join_halves(lines, first, second)
 
         orphans = np.flatnonzero((body == Body.RESUMED) & kept)
         _report(out, RESUMED_WITHOUT_START, lines["locator"][orphans])
@@ -83,25 +78,24 @@ class Joiner:
 
         # Without a duration of its own, a call that does not end on its line lasts up to its thread's next.
         open_ended = (begun & (following != Body.NONE)) | (endless & (following >= Body.EXIT))
-        stretched = np.flatnonzero(open_ended & (duration < 0))
         begun[first] = False
+        stretched = np.flatnonzero(open_ended & (begun | endless) & (duration < 0))
         _report(out, NEVER_RESUMED, lines["locator"][begun & open_ended & (following < Body.EXIT)])
         lines["result"][begun] = FAILED
         lines["unfinished"] = begun & ~open_ended
         np.maximum(duration, 0, out=duration)
-        lines["reach"] = time + duration
-        lines["reach"][stretched] = np.maximum(time[stretched + 1], time[stretched])
+        lines["slack"][stretched] = np.maximum(time[stretched + 1] - time[stretched], 0)
         return self._place(lines if kept.all() else take(lines, np.flatnonzero(kept)))
 
     def _place(self, calls: Columns) -> Columns:
         """`-t` rounds down and `-r` drifts, but no call can start before the one before it has ended."""
-        tid, time = calls["tid"], calls["time"]
-        start, end = _one_after_another(tid, time, calls["duration"], calls.pop("reach"), self._ends)
+        tid, time, duration = calls["tid"], calls["time"], calls["duration"]
+        start, end = _going_on(tid, time, duration, time + duration + calls.pop("slack"), self._ends)
         calls["time"] = np.where(calls["body"] >= Body.SIGNAL, time, start)
         calls["duration"] = np.maximum(end - start, 0)
         if self._by_time:
             length = np.maximum(calls["duration"], 1)
-            calls["moment"], end = _one_after_another(tid, start, length, start + length, self._moments)
+            calls["moment"], end = _going_on(tid, start, length, start + length, self._moments)
             calls["end_moment"] = end - 1
         else:
             calls["moment"], calls["end_moment"] = calls["locator"], calls["end_locator"]
@@ -113,21 +107,47 @@ def _report(out: Sink, problem: Problem, locators: Array) -> None:
         out.problem(problem, locators.min(), len(locators))
 
 
-def _one_after_another(
-    tid: Array, time: Array, length: Array, reach: Array, ends: dict[int, int]
-) -> tuple[Array, Array]:
-    """Starts and ends: each row follows the one before on its thread, takes `length` and gets to `reach`.
+def thread_order(tid: Array) -> Array:
+    return group_order(tid - tid.min())
 
-    `ends` holds how far each thread has come.
-    """
+
+def are_endless(lines: Columns) -> Array:
+    """Such as `exit`."""
+    endless: Array = (lines["body"] == int(Body.CALL)) & (lines["result"] == NO_RETURN) & (lines["duration"] < 0)
+    return endless
+
+
+def join_halves(lines: Columns, first: Array, second: Array) -> Columns:
+    """Make calls of some first halves, in place. The table that is returned also has `end_locator`."""
+    for key in ("duration", "result"):
+        lines[key][first] = lines[key].take(second)
+    for key in ("flags", "pair"):
+        lines[key][first] = np.maximum(lines[key].take(first), lines[key].take(second))
+    end_locator = lines["locator"].copy()
+    end_locator[first] = end_locator.take(second)
+    untimed = np.flatnonzero(lines["duration"].take(first) < 0)
+    first, second = first.take(untimed), second.take(untimed)
+    lines["slack"][first] = np.maximum(lines["time"].take(second) - lines["time"].take(first), 0)
+    return lines | {"end_locator": end_locator}
+
+
+def _going_on(tid: Array, time: Array, length: Array, reach: Array, ends: dict[int, int]) -> tuple[Array, Array]:
+    """As `one_after_another`. `ends` holds how far each thread has come."""
     firsts, lasts = run_edges(tid)
-    run, threads = run_numbers(firsts, len(tid)), tid.take(firsts).tolist()
-    carried = integers([ends.get(thread, _LONG_AGO) for thread in threads])
-    total = totals_before(length, firsts, run) + length
-    end = reach - total
-    end[firsts] = np.maximum(end.take(firsts), carried)
-    end = running_max(end, run) + total
+    threads = tid.take(firsts).tolist()
+    start, end = one_after_another(
+        firsts, time, length, reach, integers([ends.get(each, _LONG_AGO) for each in threads])
+    )
     ends.update(zip(threads, end.take(lasts).tolist(), strict=True))
+    return start, end
+
+
+def one_after_another(firsts: Array, time: Array, length: Array, reach: Array, earliest: Array) -> tuple[Array, Array]:
+    """Starts and ends: each row follows the one before in its run, takes `length` and gets to `reach`."""
+    total = np.cumsum(length)
+    end = reach - total
+    end[firsts] = np.maximum(end.take(firsts), earliest + length.take(firsts) - total.take(firsts))
+    end = running_max(end, run_numbers(firsts, len(time))) + total
     before = np.roll(end, 1)
-    before[firsts] = carried
+    before[firsts] = earliest
     return np.maximum(time, before), end

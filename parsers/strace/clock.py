@@ -23,6 +23,10 @@ class Clock:
             self.id = ClockId.OWN
         self._days = 0
 
+    def is_steady(self, times: Array) -> bool:
+        """Whether `convert` will move all of these by the same amount, if they are of one file."""
+        return self.id == ClockId.WALL or (self.id == ClockId.TIME_OF_DAY and np.ptp(times) < _DAY_NS // 2)
+
     def convert(self, times: Array, starts_file: Array) -> Array:
         """`starts_file` marks the first line of each of the files of `-ff`, where time goes back."""
         if self.id == ClockId.OWN:

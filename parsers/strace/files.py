@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, distinct, ranges, scramble, take
-from ...core.external_sort import Run, split_runs
+from ...core.columns import only
+from ...core.external_sort import Run, moved, split_runs
 from ...core.model import MAX_TIME_NS, Array
 from ...core.numbering import integers
 from ..common.descriptor_calls import Action, changes
@@ -28,6 +29,32 @@ class _Stretch(NamedTuple):
     columns: Stash
 
 
+class Uses(NamedTuple):
+    """What a table of calls asks of descriptors, and does to them."""
+
+    questions: _Stretch | None
+    changes: list[Run]
+
+    @classmethod
+    def of(cls, calls: Columns, fd_lists: dict[int, list[int]], out: Sink) -> "Uses":
+        questions, asked = None, take(only(calls, _QUESTION), np.flatnonzero(calls["fd"] >= 0))
+        if len(rows := _polls(calls)):
+            asked = concatenate([asked, _polled(calls, rows, fd_lists)[0]])
+        if len(moments := asked.pop("moment")):
+            asked = take(asked, distinct_questions(asked["tid"], asked["fd"]))
+            questions = _Stretch(int(moments.min()), int(moments.max()), out.stash(asked))
+        # With `-qq` there is no such line, and a thread's `exit` is the last that is heard of it.
+        found = changes(np.where(calls["body"] == int(Body.EXIT), np.int8(Action.LEAVE), calls["effect"]), calls)
+        return cls(questions, out.sorted_runs(found | {"order": np.arange(len(found["when"]))}, "when", "order"))
+
+    def by_thread(self, tid: int, out: Sink) -> "Uses":
+        """Those of lines without an id, once it is known."""
+        if questions := self.questions:
+            asked = questions.columns.load()
+            questions = questions._replace(columns=out.stash(asked | {"tid": asked["tid"] + tid}))
+        return Uses(questions, [moved(run, {"owner": tid}) for run in self.changes])
+
+
 class Files:
     """Gathers what calls do to descriptors, replays that in order, and then answers in any process.
 
@@ -46,19 +73,12 @@ class Files:
         self._until = -MAX_TIME_NS
         """Calls before this moment have their answers in the histories, and have made their changes."""
 
-    def add(self, calls: Columns, out: Sink) -> None:
-        asked = take({key: calls[key] for key in _QUESTION}, np.flatnonzero(calls["fd"] >= 0))
-        if len(rows := self._polls(calls)):
-            asked = concatenate([asked, self._polled(calls, rows)[0]])
-        if len(moments := asked.pop("moment")):
-            asked = take(asked, distinct_questions(asked["tid"], asked["fd"]))
-            self._questions.append(_Stretch(int(moments.min()), int(moments.max()), out.stash(asked)))
-        # With `-qq` there is no such line, and a thread's `exit` is the last that is heard of it.
-        found = changes(np.where(calls["body"] == int(Body.EXIT), np.int8(Action.LEAVE), calls["effect"]), calls)
-        if count := len(found["when"]):
-            found["order"] = self._count + np.arange(count)
-            self._changes += split_runs(out.sorted_runs(found, "when", "order"), self._until)[1]
-            self._count += count
+    def add(self, uses: Uses) -> None:
+        if uses.questions:
+            self._questions.append(uses.questions)
+        for run in uses.changes:
+            self._changes += split_runs([moved(run, {"order": self._count})], self._until)[1]
+            self._count += run.rows.count
 
     def replay(self, out: Sink, until: int) -> None:
         """Every call that begins before `until` has been added, if only by its first line."""
@@ -79,9 +99,9 @@ class Files:
     def fill(self, calls: Columns, out: Sink) -> None:
         """Give the calls on descriptors their detail."""
         if len(rows := np.flatnonzero(calls["fd"] >= 0)):
-            calls["detail"][rows] = self._files(take({key: calls[key] for key in _QUESTION}, rows))
-        if len(rows := self._polls(calls)):
-            polled, counts = self._polled(calls, rows)
+            calls["detail"][rows] = self._files(take(only(calls, _QUESTION), rows))
+        if len(rows := _polls(calls)):
+            polled, counts = _polled(calls, rows, self.fd_lists)
             files, starts = self._files(polled), counts.cumsum() - counts
             # Polls with the same list and the same file for each descriptor share a detail, which is made once.
             hashes = np.add.reduceat(scramble(files << 32 | polled["fd"]), starts)
@@ -90,21 +110,6 @@ class Files:
             lists = (self.fd_lists[value] for value in calls["value"][rows[firsts]].tolist())
             details = [poll_detail(fds, [next(names) for _ in fds]) for fds in lists]
             calls["detail"][rows] = out.strings(details).take(places)
-
-    def _polls(self, calls: Columns) -> Array:
-        """Those whose files have to be looked up."""
-        rows = np.flatnonzero(calls["effect"] == int(Effect.POLL))
-        return rows.compress(calls["value"].take(rows) != 0)
-
-    def _polled(self, calls: Columns, rows: Array) -> tuple[Columns, Array]:
-        """A question for each descriptor of some polls, and how many each poll has."""
-        values = calls["value"].take(rows).astype(np.int64)
-        firsts, places = distinct(values)
-        lists = [self.fd_lists[value] for value in values.take(firsts).tolist()]
-        lengths = integers(list(map(len, lists)))
-        starts, counts = (lengths.cumsum() - lengths).take(places), lengths.take(places)
-        fds = np.concatenate(lists, dtype=np.int32).take(ranges(starts, counts))
-        return {key: calls[key].take(rows).repeat(counts) for key in ("tid", "moment")} | {"fd": fds}, counts
 
     def _files(self, questions: Columns) -> Array:
         files, places = np.zeros(len(questions["fd"]), np.int64), self._places(questions["moment"])
@@ -121,3 +126,20 @@ class Files:
 
     def _places(self, moments: Array) -> Array:
         return np.searchsorted([each.last for each in self._histories], moments)
+
+
+def _polls(calls: Columns) -> Array:
+    """Those whose files have to be looked up."""
+    rows = np.flatnonzero(calls["effect"] == int(Effect.POLL))
+    return rows.compress(calls["value"].take(rows) != 0)
+
+
+def _polled(calls: Columns, rows: Array, fd_lists: dict[int, list[int]]) -> tuple[Columns, Array]:
+    """A question for each descriptor of some polls, and how many each poll has."""
+    values = calls["value"].take(rows).astype(np.int64)
+    firsts, places = distinct(values)
+    lists = [fd_lists[value] for value in values.take(firsts).tolist()]
+    lengths = integers(list(map(len, lists)))
+    starts, counts = (lengths.cumsum() - lengths).take(places), lengths.take(places)
+    fds = np.concatenate(lists, dtype=np.int32).take(ranges(starts, counts))
+    return {key: calls[key].take(rows).repeat(counts) for key in ("tid", "moment")} | {"fd": fds}, counts

@@ -1,7 +1,8 @@
 """strace logs, and folders of them from `strace -ff`.
 
-Workers decode lines. The coordinator then goes through their columns in order, for all that one line cannot tell:
-its time, its thread, its other half and the changes to descriptors. Workers look up files and give the events.
+Workers decode lines, and take out the routine calls. The coordinator then goes through the other lines in order, for
+all that one line cannot tell: its time, its thread and its other half. It also replays the changes to descriptors.
+Workers look up files and give the events.
 
 Of a log that is followed:
 
@@ -11,14 +12,14 @@ Of a log that is followed:
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice, takewhile
-from typing import NamedTuple
+from itertools import islice, pairwise, takewhile
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, take, where
+from ...core.arrays import Columns, concatenate, constant, run_starts, take, where
 from ...core.columns import only
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, Array, ClockId, Edge, Problem
@@ -33,11 +34,14 @@ from .arguments import end_locators, read_args
 from .calls import Joiner
 from .clock import Clock
 from .decoding import Decoder
-from .files import Files
+from .files import Files, Uses
 from .logs import Logs, record_start
+from .routine import packed_routine, placed_routine, take_routine
 from .syntax import CUT, Body, Records, unescape
 from .syscalls import Effect
 from .threads import Survivors, Threads
+
+T = TypeVar("T")
 
 NO_DURATIONS = Problem("no_durations", "The log does not say how long calls took; record with strace -T.")
 RELATIVE_FILES = Problem(
@@ -46,6 +50,8 @@ RELATIVE_FILES = Problem(
 
 _CHUNK_SCALE = 8
 _DECODES_IN_BATCH = 3
+_JOINED_AT_ONCE = 16
+_MAX_JOINED_LINES = 1 << 15
 _FILES_TO_TRY = 8
 _MAX_HEAD_BYTES = 4 << 20
 _MAX_WAIT_BYTES = 4 << 20
@@ -70,8 +76,31 @@ _EVENT_COLUMNS = (
 )
 
 
+class _Batch(NamedTuple):
+    calls: Stash
+    first: int
+    stop: int
+    """The moments of its calls lie from `first` up to this."""
+    stand_ins: Stash | None = None
+    shift: int = 0
+    """These two are for `placed_routine`, if the calls are routine."""
+
+
+class _Routine(NamedTuple):
+    batch: _Batch
+    uses: Uses
+    times: tuple[int, int]
+    """As the first and the last line of the table give them."""
+
+
+class _Table(NamedTuple):
+    lines: Stash
+    routine: _Routine | None = None
+    """What was taken out of them."""
+
+
 class _Piece(NamedTuple):
-    batches: list[Stash]
+    tables: list[_Table]
     tids: list[int]
     """In order of appearance, with 0 for lines that have none."""
     children: set[int]
@@ -80,13 +109,6 @@ class _Piece(NamedTuple):
     """Whether some call is on a descriptor whose file its line does not give."""
     thread_names: dict[int, str]
     fd_lists: dict[int, list[int]]
-
-
-class _Batch(NamedTuple):
-    calls: Stash
-    first: int
-    stop: int
-    """The moments of its calls lie from `first` up to this."""
 
 
 class StraceReader(Reader):
@@ -105,7 +127,7 @@ class StraceReader(Reader):
         super().__init__(input, saved)
         self._cursor, self._joiner = Cursor(), Joiner(by_time=input.is_folder)
         self._threads, self._files = Threads(), Files()
-        self._decoded: list[Stash] = []
+        self._decoded: list[_Table] = []
         self._joined: list[_Batch] = []
         self._tids: dict[int, None] = {}
         self._children = {0}
@@ -137,9 +159,9 @@ class StraceReader(Reader):
     def advance(self, work: Work) -> None:
         work.out.clock(self._clock.id)
         source = self._logs if self.input.is_folder else self.input.file
-        decode = partial(_decode, StringIds(unescape))
+        decode = partial(_decode, StringIds(unescape), None if self.input.is_folder else self._clock)
         for piece in scan_lines(work, source, decode, self._cursor, record_start, _CHUNK_SCALE):
-            self._decoded += piece.batches
+            self._decoded += piece.tables
             self._tids |= dict.fromkeys(piece.tids)
             self._children |= piece.children
             self._has_durations |= piece.has_durations
@@ -150,7 +172,7 @@ class StraceReader(Reader):
     def settle(self, work: Work) -> None:
         if not self._decoded:
             return
-        self._join(work.out)
+        self._join(work.out, 1)  # each table has batches of its own, which can be given before those of the next
         # A call that is blocked holds nothing up: its first line asks for its file, and the answer is kept for it.
         until, waiting = self._cursor.position or 0, self._joiner.waiting()
         moment = waiting["moment"]
@@ -169,7 +191,7 @@ class StraceReader(Reader):
     def finish(self, work: Work) -> bytes:
         out = work.out
         if self._tids:
-            self._join(out)
+            self._join(out, _JOINED_AT_ONCE)
             self._keep(self._joiner.finish(out), out)
             self._give(work, self._joined, MAX_TIME_NS, MAX_TIME_NS)
         clock, anchors = commented_clock(self.input.file)
@@ -187,7 +209,7 @@ class StraceReader(Reader):
     def args(self, locators: Sequence[int]) -> list[Args]:
         return read_args(self._logs, locators)
 
-    def _join(self, out: Sink) -> None:
+    def _join(self, out: Sink, tables_at_once: int) -> None:
         """Make calls of the lines that have been decoded."""
         first_tid = None
         if 0 in self._tids and len(self._tids) > 1:
@@ -197,19 +219,49 @@ class StraceReader(Reader):
             self._survivors = None if first_tid is None else Survivors(first_tid)
         elif self._assumed != (first_tid, self._has_descriptors):
             raise StartOver
+        for group in _groups(self._placed_lines(out), tables_at_once):
+            self._join_group(group, out)
+        self._decoded.clear()
+
+    def _placed_lines(self, out: Sink) -> Iterator[tuple[Columns, _Batch | None]]:
+        """Each table with its threads and times, and its routine calls."""
         file_tids, file_starts, last_tid = np.array(self._logs.tids, np.int32), np.array(self._logs.starts), 0
-        for batch in self._decoded:
-            lines = batch.load()
-            starts_file = np.zeros(len(lines["tid"]), bool)
+        for table in self._decoded:
+            lines = table.lines.load()
+            starts_file, given_tid = np.zeros(len(lines["tid"]), bool), lines["tid"][0]
             if len(file_tids):
                 own = file_tids[np.searchsorted(file_starts, lines["locator"], "right") - 1]
                 starts_file, last_tid = np.diff(own, prepend=last_tid) != 0, own[-1]
                 lines["tid"] = np.where(lines["tid"], lines["tid"], own)
             elif self._survivors:
                 self._survivors.fill(lines)
-            lines["time"] = self._clock.convert(lines["time"], starts_file)
-            self._keep(self._joiner.join(lines, out), out)
-        self._decoded.clear()
+            if not table.routine:
+                lines["time"] = self._clock.convert(lines["time"], starts_file)
+                yield lines | {"slack": np.zeros_like(lines["time"]), "stretch": constant(-1, len(starts_file))}, None
+                continue
+            batch, uses, times = table.routine
+            shift = int(self._clock.convert(np.array(times), np.zeros(2, bool))[0]) - times[0]
+            lines["time"] += shift
+            if self._has_descriptors:
+                self._files.add(uses if given_tid else uses.by_thread(int(lines["tid"][0]), out))
+            yield lines, batch._replace(shift=shift)
+
+    def _join_group(self, group: list[tuple[Columns, _Batch | None]], out: Sink) -> None:
+        """The stretches of all its tables are numbered through."""
+        bounds = [0]
+        for lines, batch in group:
+            if batch:
+                stand_ins = np.flatnonzero(lines["stretch"] >= 0)
+                lines["stretch"][stand_ins] += bounds[-1]
+                bounds.append(bounds[-1] + len(stand_ins))
+        calls = self._joiner.join([lines for lines, _ in group], out)
+        rows = np.flatnonzero(calls["stretch"] >= 0)
+        rows = rows.take(np.argsort(calls["stretch"].take(rows)))
+        for batch, (first, stop) in zip(filter(None, (batch for _, batch in group)), pairwise(bounds), strict=True):
+            self._joined.append(
+                batch._replace(stand_ins=out.stash(take(only(calls, ("tid", "time")), rows[first:stop])))
+            )
+        self._keep(calls, out)
 
     def _keep(self, calls: Columns, out: Sink) -> None:
         if not len(moment := calls["moment"]):
@@ -218,14 +270,15 @@ class StraceReader(Reader):
         if np.isin(calls["effect"][late[calls["result"][late] >= 0]], _ACTS_FROM_START).any():
             raise StartOver
         self._add(calls, out)
-        columns = _EVENT_COLUMNS + (("moment",) if self.input.is_folder else ())
-        stash = out.stash({key: calls[key] for key in columns})
-        self._joined.append(_Batch(stash, int(moment.min()), int(moment.max()) + 1))
+        if (is_real := calls["stretch"] < 0).any():
+            columns = _EVENT_COLUMNS + (("moment",) if self.input.is_folder else ())
+            stash = out.stash(where(only(calls, columns), is_real))
+            self._joined.append(_Batch(stash, int(moment.min()), int(moment.max()) + 1))
 
     def _add(self, calls: Columns, out: Sink) -> None:
         self._threads.add(calls)
         if self._has_descriptors:
-            self._files.add(calls, out)
+            self._files.add(Uses.of(calls, self._files.fd_lists, out))
 
     def _give(self, work: Work, batches: list[_Batch], known_until: int, stop: int) -> None:
         """Emit batches whose calls lie before `stop`, with all that is known of threads and files."""
@@ -235,12 +288,27 @@ class StraceReader(Reader):
 
         def emit(batch: _Batch, out: Sink) -> None:
             calls = batch.calls.load()
+            if batch.stand_ins:
+                calls = placed_routine(calls, batch.stand_ins.load(), batch.shift)
             calls.setdefault("moment", calls["locator"])
             self._files.fill(calls, out)
             calls["track"] = self._threads.tracks(calls.pop("tid"), calls["moment"])
             _emit(calls, out)
 
         work.map(emit, batches)
+
+
+def _groups(tables: Iterable[tuple[Columns, T]], size: int) -> Iterator[list[tuple[Columns, T]]]:
+    """Tables to join at once. One with an `execve` in a thread is the last, before that thread's id is used again."""
+    group, count = [], 0
+    for lines, other in tables:
+        group.append((lines, other))
+        count += len(lines["tid"])
+        if count >= _MAX_JOINED_LINES or len(group) == size or (lines["body"] == Body.SUPERSEDED).any():
+            yield group
+            group, count = [], 0
+    if group:
+        yield group
 
 
 def _emit(calls: Columns, out: Sink) -> None:
@@ -273,25 +341,45 @@ def _emit(calls: Columns, out: Sink) -> None:
         out.instants(own["time"], **shared)
 
 
-def _decode(file_ids: StringIds, chunks: Chunks, out: Sink) -> _Piece:
+def _decode(file_ids: StringIds, clock: Clock | None, chunks: Chunks, out: Sink) -> _Piece:
+    """Without a clock no call is routine: in a folder, its moment depends on the times of all before it."""
     decoder = Decoder(out, file_ids)
 
-    def tables() -> Iterator[Columns]:
+    def decoded_chunks() -> Iterator[Columns]:
         for offset, data in chunks:
             yield decoder.decode(Records(data if data.endswith(b"\n") else data + CUT), offset)
 
-    batches, has_durations, has_descriptors, decoded = [], False, False, tables()
+    tables, has_durations, has_descriptors, decoded = [], False, False, decoded_chunks()
     tids: dict[int, None] = {}
     children: set[int] = set()
     while parts := list(islice(decoded, _DECODES_IN_BATCH)):
-        lines = concatenate(parts) if len(parts) > 1 else parts[0]
-        if len(tid := lines["tid"]):
-            batches.append(out.stash(lines))
-            tids |= dict.fromkeys(tid[np.flatnonzero(np.diff(tid, prepend=-1))].tolist())
-            children.update(lines["result"][lines["effect"] == Action.SPAWN].tolist())
-            has_durations |= bool(lines["duration"].max() >= 0)
-            has_descriptors |= bool(lines["fd"].max() >= 0)
-    return _Piece(batches, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.fd_lists)
+        lines, routine = concatenate(parts) if len(parts) > 1 else parts[0], None
+        if not len(lines["tid"]):
+            continue
+        has_durations |= bool(lines["duration"].max() >= 0)
+        has_descriptors |= bool(lines["fd"].max() >= 0)
+        if clock and clock.is_steady(lines["time"]) and _tells_threads_apart(lines):
+            lines, routine = _set_routine_aside(lines, decoder.fd_lists, out)
+        tables.append(_Table(out.stash(lines), routine))
+        tids |= dict.fromkeys(lines["tid"].take(run_starts(lines["tid"])).tolist())
+        children.update(lines["result"][lines["effect"] == Action.SPAWN].tolist())
+    return _Piece(tables, list(tids), children, has_durations, has_descriptors, decoder.thread_names, decoder.fd_lists)
+
+
+def _tells_threads_apart(lines: Columns) -> bool:
+    """Lines without an id are all of one thread, up to its end."""
+    return bool(lines["tid"].all() or not (lines["tid"].any() or (lines["body"][:-1] == int(Body.EXIT)).any()))
+
+
+def _set_routine_aside(lines: Columns, fd_lists: dict[int, list[int]], out: Sink) -> tuple[Columns, _Routine | None]:
+    """The lines that are left, and what was taken out."""
+    calls, firsts, left = take_routine(lines | {"slack": np.zeros_like(lines["time"])})
+    if not len(firsts):
+        return left, None
+    moments = {"moment": calls["locator"], "end_moment": calls["end_locator"], "owner": calls["tid"]}
+    batch = _Batch(out.stash(packed_routine(calls, firsts)), int(lines["locator"][0]), int(lines["locator"][-1]) + 1)
+    times = int(lines["time"][0]), int(lines["time"][-1])
+    return left, _Routine(batch, Uses.of(calls | moments, fd_lists, out), times)
 
 
 def _first_records(file: Source) -> Records | None:

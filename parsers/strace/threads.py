@@ -65,6 +65,14 @@ class Survivors:
         lines["tid"] = np.where(missing, np.array(chosen, tid.dtype)[np.cumsum(choose)], tid)
 
 
+def concern_threads(lines: Columns) -> Array:
+    """Whether each may start a thread, end it or give it a name."""
+    effect = lines["effect"]
+    notable: Array = (effect >= int(Action.SPAWN)) & (effect <= int(Effect.RENAME)) | (lines["label"] != 0)
+    notable |= lines["body"] == int(Body.EXIT)
+    return notable
+
+
 class _Change(NamedTuple):
     """A call that starts a thread, ends it or gives it a name, or that may be the first of one."""
 
@@ -123,9 +131,8 @@ class Threads:
         for tid, first, last in zip(*runs, strict=True):
             before = self._moments.get(tid, (first, last))
             self._moments[tid] = min(before[0], first), max(before[1], last)
-        effect, exits = calls["effect"], calls["body"] == int(Body.EXIT)
-        notable = (effect >= int(Action.SPAWN)) & (effect <= int(Effect.RENAME)) | (calls["label"] != 0) | exits
-        notable[1:] |= exits[:-1]
+        notable = concern_threads(calls)
+        notable[1:] |= calls["body"][:-1] == int(Body.EXIT)
         notable[firsts] = True
         rows = np.flatnonzero(notable)
         self._changes.append(np.stack([calls[key].take(rows) for key in _Change._fields], axis=1))
