@@ -56,7 +56,7 @@ class Decoder:
         known = [syscall(name) for name in names]
         self._lines = lines = {
             "locator": records.offsets(heads.start) + offset,
-            "tid": heads.tid.astype(np.int32),
+            "tid": heads.tid,
             "time": heads.time,
             "body": heads.body,
             "name": out.strings(names).astype(np.int32).take(heads.name),
@@ -113,7 +113,8 @@ class Decoder:
                 commas = np.minimum(text.find(commas, line_stop, b",") + 2, line_stop)
             at[later] = commas
         fd, after = text.integer(at)
-        after += 8 * text.has(at, b"AT_FDCWD")
+        named = np.flatnonzero(fd < 0)
+        after[named] += 8 * text.has(at.take(named), b"AT_FDCWD")
         shown = np.flatnonzero(text[after] == ord("<"))
         if len(shown):
             start = after[shown] + 1

@@ -6,13 +6,16 @@ then the rest of the call that it interrupted.
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.model import Array
-from ..text.columns import MARGIN, Layouts, Places, Text, moved, number_places
+from ...core.numbering import integers
+from ..text.columns import MARGIN, Nearby, Text, number_places
 from ..text.escapes import original_places, without_escapes
+from ..text.forms import ANYTHING, Form, by_form
 
 SECOND_NS = 10**9
 CUT = b"\0"
@@ -20,16 +23,24 @@ CUT = b"\0"
 
 _MAX_SECONDS = 4 * 10**9
 _MAX_HEAD_BYTES = 192
-_MAX_HEAD_BRACKETS = 6
-_FRACTION_NS = 10 ** np.arange(9, -1, -1)
-_HEAD = re.compile(
+_MAX_OPENING_BYTES = 48
+_MAX_TAG_BYTES = 64
+_OPENS = np.array([bool(re.match(rb"[a-z_?<+-]", bytes([byte]))) for byte in range(256)])
+_STAMP = re.compile(
     rb"""(?: (?P<bracket>\[pid\ +)? (?P<tid>\d{1,9}) (?:<(?P<label>[^>]*)>)? (?(bracket)\]|\ ) | (?!\d{1,9}\ ) ) \ *
     (?P<clock>\d\d:\d\d:)? (?P<seconds>\d{1,10}(?:\.\d*)?) \ +
-    (?: [(\[] [^\])]* [\])] \ * ){0,3}
-    (?: (?P<resumed><\.\.\.\ )? (?P<name>[a-z_?][\w?\#:]{0,31}) (?(resumed)\ resumed>|\()
-      | (?P<signal>---\ ) | \+\+\+\ (?=(?P<superseded>supe)|) )""",
+    (?P<extras> (?: [(\[] [^\])]* [\])] \ * ){0,3} ) (?=[a-z_?<+-])""",
     re.VERBOSE,
 )
+"""All that stands before the body."""
+_INSIDE_EXTRAS = re.compile(rb"(?<=[(\[])[^\])]*")
+_OPENING = re.compile(
+    rb"""(?P<resumed><\.\.\.\ )? (?P<name>[a-z_?][\w?\#:]{0,31}) (?(resumed)\ resumed>|\()
+    | (?P<signal>---\ ) | \+\+\+\ (?=(?P<superseded>supe)|)""",
+    re.VERBOSE,
+)
+_TAG = re.compile(rb" <(?:(?P<seconds>\d{1,10}(?:\.\d{0,9})?)|[^<]* \.\.\.)>\Z")
+"""A duration, or why there is no result."""
 _HARMLESS = re.compile(
     rb"\s*\0*$|(?:\S*/)?strace: |\[ Process PID=|System call usage summary|Script (?:started|done) on |# clock: "
 )
@@ -73,19 +84,14 @@ class Endings(NamedTuple):
     """-1 without `-T`."""
 
 
-def _measure_head(shape: bytes) -> tuple[int, ...]:
-    """The body, whether the time is of day, and where the parts are."""
-    if not (match := _HEAD.match(shape)):
-        return (0,) * 11
+@lru_cache(maxsize=1 << 12)
+def _opening(text: bytes) -> tuple[bytes, Body, int]:
+    """Of the start of a body: the name of its call, its kind, and where the arguments start."""
+    if not (match := _OPENING.match(text)):
+        return b"", Body.NONE, 0
     if match["name"]:
-        body = Body.RESUMED if match["resumed"] else Body.CALL
-    else:
-        body = Body.SIGNAL if match["signal"] else Body.SUPERSEDED if match["superseded"] else Body.EXIT
-    label, *spans = (max(place, 0) for place in (match.start("label"), *match.span("tid"), *match.span("name")))
-    return body, bool(match["clock"]), label, *spans, *number_places(match, "seconds"), match.end()
-
-
-_head_layouts = Layouts(_measure_head)
+        return match["name"], Body.RESUMED if match["resumed"] else Body.CALL, match.end()
+    return b"", Body.SIGNAL if match["signal"] else Body.SUPERSEDED if match["superseded"] else Body.EXIT, match.end()
 
 
 class Records:
@@ -133,29 +139,21 @@ class Records:
         return original_places(self._data, self._plain, places - MARGIN)
 
     def _heads(self, start: Array, stop: Array) -> Heads:
-        """A head mostly ends at the line's first bracket, but those of `-Y` and `-r` stand before that."""
-        text, brackets = self.text, self.text.any_of(b"(>\n")
-        limit = np.minimum(stop, start + _MAX_HEAD_BYTES)
-        end = np.minimum(brackets.next(start) + 1, limit)
-        layout = _head_layouts(text, start, end)
-        for _ in range(_MAX_HEAD_BRACKETS):
-            if not len(rows := np.flatnonzero((layout[0] == Body.NONE) & (end < limit))):
-                break
-            end[rows] = np.minimum(brackets.next(end[rows]) + 1, limit[rows])
-            layout[:, rows] = _head_layouts(text, start[rows], end[rows])
-        layout[3:] += start
-        body, time_of_day, label, *places, args = layout
-        tid, name, seconds = places[:2], places[2:4], places[4:]
-
-        time = text.fixed_point(seconds[0], seconds[1], seconds[2], decimals=9)
-        body *= time.view(np.uint64) < _MAX_SECONDS * SECOND_NS
-        if len(rows := np.flatnonzero(time_of_day)):
-            at = seconds[0].take(rows)
-            time[rows] += (3600 * text.value(at - 6, at - 4) + 60 * text.value(at - 3, at - 1)) * SECOND_NS
-        names, place = text.number(*name)
-        place += len(self.names)
+        text = self.text
+        tid, label, time, time_of_day, at = _stamps(text, start, stop)
+        near = Nearby(text, at, 32)
+        end = near.first(near.bits((near.bytes == ord("(")) | (near.bytes == ord(">")))) + 1
+        if len(far := np.flatnonzero(end > at + 32)):
+            end[far] = at.take(far) + _MAX_OPENING_BYTES
+        found, places = text.number(at, np.maximum(np.minimum(end, stop), at))
+        names, bodies, lengths = zip(*map(_opening, found), strict=True) if found else ((), (), ())
+        body = np.array(bodies, np.int8).take(places) * (time.view(np.uint64) < _MAX_SECONDS * SECOND_NS)
+        at += integers(lengths).take(places)
+        others = np.flatnonzero(body == int(Body.NONE))
+        at[others] = start.take(others)
+        places += len(self.names)
         self.names += names
-        return Heads(start.copy(), text.value(*tid), label, time, time_of_day, body.astype(np.int8), place, args)
+        return Heads(start.copy(), tid, label, time, time_of_day, body, places, at)
 
     def _find_late_heads(self, heads: Heads, stop: Array) -> None:
         """Output with no newline of its own can stand before the `[pid N]` of a line."""
@@ -194,32 +192,97 @@ class Records:
         return bad_lines
 
 
+def _stamps(text: Text, start: Array, stop: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """The first columns of `Heads`, and where each body starts. That is its `stop` for a line with no time."""
+
+    def form_of(row: int) -> tuple[Form, re.Match[bytes]] | None:
+        if not (match := _STAMP.match(text.data[start[row] : min(stop[row], start[row] + _MAX_HEAD_BYTES)])):
+            return None
+        example = bytearray(match[0])
+        extras = _INSIDE_EXTRAS.finditer(match[0], match.start("extras"))
+        for first, last in (match.span("label"), *(each.span() for each in extras)):
+            example[first:last] = ANYTHING * (last - first)
+        return Form(bytes(example), followers=_OPENS), match
+
+    count = len(start)
+    tid, time, length = np.zeros(count, np.int32), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    label, time_of_day = np.zeros(count, np.uint8), np.zeros(count, bool)
+    for rows, fits, grid, match in by_form(text, start, np.arange(count), form_of):
+        # Rows of other forms get nonsense, until their own turn. Those of none are known by their length.
+        own = rows if len(rows) < count else slice(None)
+        nanoseconds = grid.fixed_point(*number_places(match, "seconds"), decimals=9)
+        if match["clock"]:
+            at = match.start("clock")
+            nanoseconds += (60 * grid.value(at, at + 2) + grid.value(at + 3, at + 5)) * (60 * SECOND_NS)
+        tid[own], time[own], length[own] = grid.value(*match.span("tid")), nanoseconds, fits * match.end()
+        label[own], time_of_day[own] = max(match.start("label"), 0), bool(match["clock"])
+    return tid, label, time, time_of_day, start + length if length.all() else np.where(length, start + length, stop)
+
+
+def _tags(text: Text, start: Array, stop: Array) -> tuple[Array, Array, Array]:
+    """Where the tag at the end of each line starts, or else its `stop`; the duration in it or -1; and whether it is one
+    that a first half has."""
+
+    def form_of(row: int) -> tuple[Form, re.Match[bytes]] | None:
+        match = _TAG.search(text.data[max(start[row], stop[row] - _MAX_TAG_BYTES) : stop[row]])
+        return (Form(match[0], -len(match[0])), _TAG.match(match[0]) or match) if match else None
+
+    length, duration = np.zeros(len(stop), np.int64), np.full(len(stop), -1)
+    likely = (text[stop - 1] == ord(">")) & (text[stop - 2] - np.uint8(ord(".")) <= ord("9") - ord("."))
+    for rows, fits, grid, match in by_form(text, stop, np.flatnonzero(likely), form_of):
+        own = rows.compress(fits)
+        length[own] = len(match[0])
+        if match["seconds"]:
+            duration[own] = np.compress(fits, grid.fixed_point(*number_places(match, "seconds"), decimals=9))
+    is_split = (length > 0) & (duration == -1)
+    tag = stop - length
+    if len(
+        rows := np.flatnonzero(
+            (tag < start) | ((duration.view(np.uint64) >= _MAX_SECONDS * SECOND_NS) & (duration != -1))
+        )
+    ):
+        tag[rows], duration[rows], is_split[rows] = stop.take(rows), -1, False
+    return tag, duration, is_split
+
+
 def _endings(text: Text, start: Array, stop: Array) -> Endings:
     """Read from the right, because strings among the arguments can hold anything."""
-    angles = text.any_of(b"<")
-    tag = angles.previous(stop) - 1
-    tagged = (tag >= start) & (text[tag] == ord(" ")) & (text[stop - 1] == ord(">"))
-    seconds, point = text.integer(tag + 2)
-    fraction_start = point + (text[point] == ord("."))
-    fraction, after = text.integer(fraction_start)
-    digits = after - fraction_start
-    timed = tagged & (after == stop - 1) & (seconds >= 0) & (seconds < _MAX_SECONDS) & (digits < len(_FRACTION_NS))
-    duration = seconds * SECOND_NS + np.maximum(fraction, 0) * _FRACTION_NS.take(digits, mode="clip")
-    split = tagged & ~timed
-    rows = np.flatnonzero(split)
-    split[rows] = text.has(stop.take(rows) - 5, b" ...>")
-    result_stop = np.where(timed, tag, stop)
-
+    tag, duration, found = _tags(text, start, stop)
+    rows = np.flatnonzero(~found)
+    start, limit = start.take(rows), tag.take(rows)
     # With `-y` a result ends in a path, which can hold anything but angle brackets.
-    limit = result_stop.copy()
-    if len(rows := np.flatnonzero(((text[limit - 1] == ord(">")) | text.has(limit - 8, b"deleted)")) & ~split)):
-        limit[rows] = np.maximum(angles.previous(limit[rows]), start[rows])
-    marks = text.bits(ord("=")) & moved(text.bits(ord(" ")), 1)  # unlike those in `1 ([{fd=4, revents=POLLIN}])`
-    equals = Places(marks | text.bits(ord('"'))).previous(limit)
-    closing = text.non_spaces.previous(equals)
-    whole = ~split & (closing >= start) & (text[closing] == ord(")")) & text.has(equals - 1, b" = ")
-    args_stop = np.where(whole, closing, np.where(split, tag, stop))
-    return Endings(whole | split, args_stop, (equals + 2) * whole, result_stop, np.where(timed & whole, duration, -1))
+    last = text[limit - 1]
+    shown, closed = last == ord(">"), np.flatnonzero(last == ord(")"))
+    shown[closed] = text.has(limit.take(closed) - 8, b"deleted)")
+    if len(some := np.flatnonzero(shown)):
+        limit[some] = np.maximum(text.any_of(b"<").previous(limit.take(some)), start.take(some))
+    equals, closing = _last_equals(text, start, limit)
+    whole = (
+        (closing >= start) & (text[closing] == ord(")")) & (text[equals] == ord("=")) & (text[equals + 1] == ord(" "))
+    )
+
+    args_stop, result = tag.copy(), np.zeros_like(tag)
+    found[rows], args_stop[rows], result[rows] = whole, closing, equals + 2
+    if len(rows := rows.compress(~whole)):
+        args_stop[rows], result[rows], duration[rows] = stop.take(rows), 0, -1
+    return Endings(found, args_stop, result, tag, duration)
+
+
+def _last_equals(text: Text, start: Array, stop: Array) -> tuple[Array, Array]:
+    """The last `=` after a space, unlike those in `1 ([{fd=4}])`, or a quote if that is later; and the last byte before
+    it that is no space. Either may lie before `start`."""
+    near = Nearby(text, stop - 64, 64)
+    spaces = near.bits(near.bytes == ord(" "))
+    equals = near.last(near.bits(near.bytes == ord("=")) & spaces << 1 | near.bits(near.bytes == ord('"')))
+    closing = near.last(~spaces << (stop - equals).view(np.uint64)) - (stop - equals)
+    if len(far := np.flatnonzero(closing < stop - 64)):
+        start, stop = start.take(far), stop.take(far)
+        found = [text.find(start, stop, mark, last=True) for mark in (b" =", b'"')]
+        equals[far] = np.maximum(
+            np.where(found[0] < stop, found[0] + 1, start), np.where(found[1] < stop, found[1], start)
+        )
+        closing[far] = text.strip(equals.take(far)) - 1
+    return equals, closing
 
 
 def unescape(strings: list[bytes]) -> list[str]:

@@ -1,6 +1,7 @@
 """Moving through all the lines of a chunk at once: a position is a column, with a row for each line.
 
-There are three ways to find things. `Places` finds the nearest byte of a class, after one pass over the text.
+There are four ways to find things. `Places` finds the nearest byte of a class, after one pass over the text. `Nearby`
+does so within a few bytes.
 `Text.find` searches ranges, and costs only for the rows asked about. `Layouts` applies a pattern to parts that differ
 from line to line in little but their digits, such as heads.
 """
@@ -28,7 +29,7 @@ HEX_VALUES = bytes(int(chr(byte), 16) if chr(byte) in string.hexdigits else 255 
 
 _REACH = 56
 _ONE = np.uint64(1)
-_DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> 8 * rest << 8 * rest for rest in range(8, -1, -1)], np.uint64)
+DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> 8 * rest << 8 * rest for rest in range(8, -1, -1)], np.uint64)
 """For each count of digits at the end of a word, the bits of their values."""
 _FIRST_DIGITS = (np.tri(MAX_DIGITS + 1, MAX_DIGITS, -1, np.uint8) * np.uint8(15)).view("<u8")
 _LEFT_OVER = 10 ** np.arange(MAX_DIGITS, -1, -1)
@@ -57,7 +58,7 @@ def _highest_bit(words: Array) -> Array:
     return place
 
 
-def _decimal(digits: Array) -> Array:
+def decimal(digits: Array) -> Array:
     """The number in each word, whose bytes are the values of its digits. Each step joins neighbouring groups."""
     for count, mask in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0)):
         digits *= 10**count << 8 * count | 1
@@ -139,6 +140,31 @@ class Places:
         return found
 
 
+class Nearby:
+    """The 32 or 64 bytes from each of some positions. A class of them is a word for each, with a bit for each byte.
+
+    This is quicker than `Places` if most searches end within them.
+    """
+
+    def __init__(self, text: Slices, start: Array, width: int) -> None:
+        self._start, self._type = start, f"<u{width // 8}"
+        self.bytes = text.window(start, width).view(np.uint8)
+
+    def bits(self, mask: Array) -> Array:
+        """Of a mask for `bytes`."""
+        return packed(mask).view(self._type)
+
+    def first(self, bits: Array) -> Array:
+        """The position of each row's first member; just beyond the row if it has none."""
+        found: Array = self._start + np.bitwise_count(~bits & (bits - 1))
+        return found
+
+    def last(self, bits: Array) -> Array:
+        """Far before the row if it has none."""
+        found: Array = self._start + _highest_bit(bits)
+        return found
+
+
 class Text(Slices):
     """Positions count from the start of `data`, which has the margin."""
 
@@ -155,7 +181,9 @@ class Text(Slices):
 
     def lines(self) -> tuple[Array, Array]:
         """Where each starts and stops, without its line end or the padding that a terminal leaves."""
-        stop = positions(self.bits(ord("\n"))[MARGIN // 8 : self.end // 8 + 1], sizes=()) + MARGIN
+        ends, whole = self.bits(ord("\n"))[MARGIN // 8 :], (self.end - MARGIN) // 64 * 8
+        last = np.flatnonzero(np.unpackbits(ends[whole : whole + 8], bitorder="little")) + 8 * whole
+        stop = np.append(positions(ends[:whole], sizes=(4, 1)), last) + MARGIN
         stop = stop[: stop.searchsorted(self.end - 1) + 1]
         return np.append(MARGIN, stop[:-1] + 1), self.strip(stop)
 
@@ -227,8 +255,8 @@ class Text(Slices):
 
     def _eight_digits(self, stop: Array, length: Array) -> Array:
         digits = _gather(self._words, stop - 8)
-        digits &= _DIGIT_BITS.take(length, mode="clip")
-        return _decimal(digits)
+        digits &= DIGIT_BITS.take(length, mode="clip")
+        return decimal(digits)
 
     def integer(self, start: Array) -> tuple[Array, Array]:
         """The number at each position, or -1 if no digit is there; and where it ends."""
@@ -236,7 +264,7 @@ class Text(Slices):
         digits ^= 0x3030303030303030
         bits = _lowest_bit((digits.view(np.uint8) > 9).view("<u8"))
         digits <<= 64 - bits
-        value, stop = _decimal(digits) - (bits == 0), start + (bits >> 3)
+        value, stop = decimal(digits) - (bits == 0), start + (bits >> 3)
         if len(long := (bits == 64).nonzero()[0]):
             stop[long] = self.non_digits.next(stop.take(long))
             value[long] = self.value(start.take(long), stop.take(long))
@@ -250,7 +278,7 @@ class Text(Slices):
         count = np.bitwise_count(~others & (others - np.uint16(1))).astype(np.int64)
         words = digits.view("<u8")
         words &= _FIRST_DIGITS.take(count, axis=0).ravel()
-        halves = _decimal(words)
+        halves = decimal(words)
         return (halves[::2] * 10**8 + halves[1::2]) // _LEFT_OVER.take(count), count
 
     def word(self, at: Array) -> Array:
