@@ -17,7 +17,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...core.arrays import MIXER, distinct, group_order, scramble, unique
+from ...core.arrays import MIXER, distinct, run_lengths, run_numbers, run_starts, scramble, unique
+from ...core.columns import sort_order
 from ...core.model import Array
 from ...core.numbering import integers
 from ..contract import Values
@@ -27,6 +28,7 @@ History: TypeAlias = dict[str, Array]
 _FD_BITS = 32
 _MAX_EDITS = 8
 _FEW_ENTRIES = 12
+_FEW_COPIES = 256
 
 
 class Change(IntEnum):
@@ -152,23 +154,52 @@ class DescriptorTables:
         for known in self._tables.keys() & {*self._asked, *unique(owner).tolist()}:
             self._assign(0, known, self._tables[known])
         step = np.arange(1, len(when) + 1)
-        plain = change <= Change.CLOSE
-        entry = np.where(change == Change.OPEN, 2 * value + flag, 0)
+        plain, is_copy = change <= _CLOSE, change == _DUP
+        entry, is_write = (2 * value + flag) * (change == int(Change.OPEN)), plain | is_copy
+        rows, origins = self._origins(owner, change, fd, value)
+        plain[rows], is_copy[rows], entry[rows] = True, False, entry.take(origins) & ~1 | flag.take(rows)
         rows = _needed(plain, owner, fd)
-        columns = (step, owner, change, fd, np.where(plain, entry, value), flag)
-        copies = self._apply(zip(*(values.take(rows).tolist() for values in columns), strict=True))
-        is_copy = change == Change.DUP
-        entry[is_copy] = copies
+        step_of, owner_of, change_of, fd_of, value_of, flag_of, entry_of, is_plain = (
+            values.take(rows) for values in (step, owner, change, fd, value, flag, entry, plain)
+        )
+        columns = step_of, owner_of, change_of * ~is_plain, fd_of, np.where(is_plain, entry_of, value_of), flag_of
+        entry[is_copy] = self._apply(zip(*(values.tolist() for values in columns), strict=True))
 
         history = {"when": np.asarray(when, np.int64)}
         owner_step, owners, numbers = integers(self._owners).reshape(-1, 3).T
         history |= _series("table", owners, owner_step, numbers, len(when) + 1)
         own = step, _latest(history, "table", owner, step), fd, entry
-        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(plain | is_copy)
+        written, rows = integers(self._rows).reshape(-1, 4).T, np.flatnonzero(is_write)
         step, number, fd, entry = (np.append(some, more.take(rows)) for some, more in zip(written, own, strict=True))
         for gathered in (self._rows, self._owners, self._asked, self._watched):
             gathered.clear()
         return history | _series("file", _slot(number, fd), step, entry >> 1, len(when) + 1)
+
+    def _origins(self, owner: Array, change: Array, fd: Array, value: Array) -> tuple[Array, Array]:
+        """Some changes that copy or flag one descriptor, and for each the open or close that its entry comes from.
+
+        Those of `find` can be most of its changes. An origin is certain if the owner shares its table with nobody, and
+        no change to more than one descriptor lies between.
+        """
+        is_copy, is_same = change == _DUP, fd == value
+        is_flag = (change == _FLAG_RANGE) & is_same
+        if len(rows := np.flatnonzero(is_copy & ~is_same | is_flag)) <= _FEW_COPIES:
+            return rows[:0], rows[:0]
+        shares = np.flatnonzero(change == _SHARE)
+        known = self._tables.keys() & unique(owner.take(rows)).tolist()
+        shared = unique(
+            owner[shares], value[shares], integers([each for each in known if self._tables[each].is_shared])
+        )
+        rows = rows.compress(~np.isin(owner.take(rows), shared))
+
+        keys, step = _stage_keys((change <= _DUP) | is_flag, owner), np.arange(1, len(owner) + 1)
+        writes = _series("write", keys + fd, step, step, len(step) + 1) | {"when": step}
+        # Each step points to the one that it reads: to 0 if that is unknown, and to itself if it reads none.
+        source = np.append(0, step * (change <= _CLOSE))
+        source[rows + 1] = found = _latest(writes, "write", keys.take(rows) + value.take(rows), rows)
+        while ((earlier := source.take(found)) != found).any():
+            source[rows + 1] = found = earlier
+        return rows.compress(found), found.compress(found) - 1
 
     def _apply(self, changes: Iterable[tuple[int, ...]]) -> list[int]:
         """Returns the entry that each `DUP` makes. The kinds that can be most of a trace come first."""
@@ -223,12 +254,17 @@ def distinct_questions(owner: Array, fd: Array) -> Array:
     return distinct(scramble(owner.astype(np.uint64)) + fd.astype(np.uint64))[0]
 
 
+def _stage_keys(goes_on: Array, owner: Array) -> Array:
+    """A hash of each change's owner and stage, to which a descriptor may be added. A change may begin a new stage."""
+    return scramble(np.cumsum(~goes_on).view(np.uint64) * MIXER + owner.astype(np.uint64)).view(np.int64)
+
+
 def _needed(plain: Array, owner: Array, fd: Array) -> Array:
     """The changes that the live tables need. Only other kinds read them, so most opens and closes can be left out.
 
     Between two such, an owner's first use of a descriptor may give it a table, and its last decides the entry.
     """
-    keys = scramble(np.cumsum(~plain).view(np.uint64) * MIXER + owner.astype(np.uint64)) + fd.astype(np.uint64)
+    keys = _stage_keys(plain, owner) + fd
     needed = ~plain
     keys[needed] = 0
     needed[distinct(keys)[0]] = True
@@ -250,11 +286,12 @@ def _slot(table: Array, fd: Array) -> Array:
 
 def _series(name: str, key: Array, step: Array, value: Array, steps: int) -> History:
     """Values by key and step, as one sorted column of both."""
-    keys = unique(key)
-    rank, order = keys.searchsorted(key), np.argsort(step, kind="stable")
-    order = order.take(group_order(rank.take(order)))
-    place = rank * steps + step
-    return {f"{name}_keys": keys, f"{name}_places": place.take(order), f"{name}_values": value.take(order)}
+    order = np.argsort(step, kind="stable")
+    order = order[sort_order(key.take(order))]
+    key = key.take(order)
+    firsts = run_starts(key)
+    places = run_numbers(firsts, len(key)) * steps + step.take(order)
+    return {f"{name}_keys": key.take(firsts), f"{name}_places": places, f"{name}_values": value.take(order)}
 
 
 def _latest(history: History, name: str, key: Array, step: Array) -> Array:
@@ -262,7 +299,12 @@ def _latest(history: History, name: str, key: Array, step: Array) -> Array:
     keys, places, values = (history[f"{name}_{column}"] for column in ("keys", "places", "values"))
     if not len(keys):
         return np.zeros(len(key), np.int64)
-    rank = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
-    first = rank * (len(history["when"]) + 1)
-    row = np.searchsorted(places, first + step, "right") - 1
-    return np.where((keys[rank] == key) & (row >= 0) & (places[row] >= first), values[row], 0)
+    firsts = run_starts(key)
+    key = key.take(firsts)
+    rank = keys.searchsorted(key)
+    # An unknown key looks beyond all places, and finds none of its own there.
+    rank[keys.take(rank, mode="clip") != key] = len(keys)
+    first = (rank * (len(history["when"]) + 1)).repeat(run_lengths(firsts, len(step)))
+    row = places.searchsorted(first + step, "right") - 1
+    found: Array = values.take(row) * ((places.take(row) >= first) & (row >= 0))
+    return found

@@ -70,19 +70,22 @@ class Decoder:
             "flags": np.array([each.flags for each in known], np.int8).take(heads.name),
             "result": np.full(count, FAILED, np.int32),
         }
-        subject = np.array([each.subject for each in known], np.int8).take(heads.name) * (heads.body <= Body.FIRST_HALF)
+        subject = np.array([each.subject for each in known], np.int8).take(heads.name)
+        subject *= heads.body <= int(Body.FIRST_HALF)
         unquoted = heads.args.copy()
         if len(rows := np.flatnonzero(subject != 0)):
-            unquoted[rows] = self._descriptors(rows, subject.take(rows) == Subject.FIFTH_DESCRIPTOR)
-        if len(rows := np.flatnonzero(subject == Subject.PATH)):
-            unquoted[rows] = self._paths(rows, unquoted[rows])
+            unquoted[rows] = self._descriptors(rows, subject.take(rows) == int(Subject.FIFTH_DESCRIPTOR))
+        if len(rows := np.flatnonzero(subject == int(Subject.PATH))):
+            unquoted[rows] = self._paths(rows, unquoted.take(rows))
         if len(rows := np.flatnonzero(lines["effect"] != 0)):
             self._effects(rows, unquoted)
-        unknown = np.flatnonzero(text[endings.result] == ord("?"))
-        lines["result"][unknown[~text.has(endings.result[unknown], b"? E")]] = NO_RETURN
-        if len(rows := np.flatnonzero(heads.body >= Body.SIGNAL)):
+        if len(rows := np.flatnonzero((endings.duration < 0) & (heads.body == int(Body.CALL)))):
+            result = endings.result.take(rows)
+            unknown = np.flatnonzero(text[result] == ord("?"))
+            lines["result"][rows[unknown[~text.has(result[unknown], b"? E")]]] = NO_RETURN
+        if len(rows := np.flatnonzero(heads.body >= int(Body.SIGNAL))):
             self._notices(rows)
-        if len(rows := np.flatnonzero((heads.label != 0) & (heads.body != Body.RESUMED))):
+        if heads.label.any() and len(rows := np.flatnonzero((heads.label != 0) & (heads.body != int(Body.RESUMED)))):
             self._labels(rows)
         return lines
 
@@ -106,7 +109,7 @@ class Decoder:
     def _descriptors(self, rows: Array, fifth: Array) -> Array:
         """Read the descriptor, and with `-y` its file. Returns where they end."""
         text, lines, records = self._text, self._lines, self._records
-        at, stop = records.heads.args[rows], records.line_stop[rows]
+        at, stop = records.heads.args.take(rows), records.line_stop.take(rows)
         if len(later := np.flatnonzero(fifth)):
             commas, line_stop = at[later], stop[later]
             for _ in range(4):
@@ -130,7 +133,7 @@ class Decoder:
 
     def _first_string(self, rows: Array, at: Array) -> tuple[Array, Array]:
         """The range of the first string from each position; an empty one there if the line has none."""
-        text, line_stop = self._text, self._records.line_stop[rows]
+        text, line_stop = self._text, self._records.line_stop.take(rows)
         quotes = text.any_of(b'"')
         start = np.minimum(quotes.next(at) + 1, line_stop)
         stop = np.minimum(quotes.next(start), line_stop)
@@ -149,11 +152,11 @@ class Decoder:
         effect = lines["effect"].take(rows)
         lines["fd"][rows] = -1
         lines["detail"][rows] = files = self._files(start, stop)
-        opens = np.flatnonzero(effect == Action.OPEN)
+        opens = np.flatnonzero(effect == int(Action.OPEN))
         lines["value"][rows.take(opens)] = files.take(opens)
-        if len(some := np.flatnonzero(effect == Effect.ACCESS)):
+        if len(some := np.flatnonzero(effect == int(Effect.ACCESS))):
             self._points(rows[some], start[some], stop[some])
-        if len(some := np.flatnonzero(effect == Action.EXEC)):
+        if len(some := np.flatnonzero(effect == int(Action.EXEC))):
             paths, places = self._strings(start[some], stop[some])
             self._name_threads(rows[some], [posixpath.basename(paths[place]) for place in places.tolist()])
         return path_stop
@@ -196,15 +199,16 @@ class Decoder:
         controls = having(Action.CONTROL)
         effect[having(Action.CONTROL, Effect.ACCESS)] = Action.NONE
         if len(controls):
-            at = np.minimum(unquoted[controls] + 2, records.line_stop[controls])
+            at = np.minimum(unquoted.take(controls) + 2, records.line_stop.take(controls))
             for command in COMMANDS:
-                chosen = controls[text.has(at, command.name.encode())]
+                chosen = controls.compress(text.has(at, command.name.encode()))
                 effect[chosen] = command.action
                 lines["flags"][chosen] = CLOSE_ON_EXEC if command.close_on_exec == ALWAYS else 0
         # With `-y` every line names its file, and no table is needed.
-        shown = rows.compress((text[after] == ord("<")) & (effect.take(rows) < Action.SPAWN))
+        shown = rows.compress((text[after] == ord("<")) & (effect.take(rows) < int(Action.SPAWN)))
         effect[shown], lines["result"][shown] = Action.NONE, FAILED
         flagged = having(Action.OPEN, Action.PAIR, Action.DUP, Action.CLOSE_RANGE, Action.SET_FLAGS)
+        flagged = flagged.compress((lines["result"].take(flagged) >= 0) | (records.endings.result.take(flagged) == 0))
         lines["flags"][mention(flagged, b"CLOEXEC")] = CLOSE_ON_EXEC
         lines["flags"][mention(having(Action.SPAWN, Action.UNSHARE), b"CLONE_FILES")] |= CLONE_FILES
         lines["flags"][mention(having(Action.CLOSE_RANGE), b"UNSHARE")] |= CLONE_FILES

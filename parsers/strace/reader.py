@@ -324,21 +324,23 @@ def _emit(calls: Columns, out: Sink) -> None:
             locator=own["locator"],
         )
 
-    is_call = (body < int(Body.SIGNAL)) & (effect < int(Effect.START))
-    own, shared = fields(is_call, "name", "syscall", "duration", "unfinished", "end_locator")
-    ends = end_locators(own["locator"], own["end_locator"])
-    out.spans(own["time"], own["duration"], unfinished=own["unfinished"], end_locator=ends, **shared)
-    # Folks' blocks can cross, so each name of a thread pairs apart from the others.
-    own, shared = fields((effect == int(Effect.START)) | (effect == int(Effect.END)), "value", "mark", "effect")
-    edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
-    out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
+    if (chosen := (body < int(Body.SIGNAL)) & (effect < int(Effect.START))).any():
+        own, shared = fields(chosen, "name", "syscall", "duration", "unfinished", "end_locator")
+        ends = end_locators(own["locator"], own["end_locator"])
+        out.spans(own["time"], own["duration"], unfinished=own["unfinished"], end_locator=ends, **shared)
+    if (chosen := (effect == int(Effect.START)) | (effect == int(Effect.END))).any():
+        own, shared = fields(chosen, "value", "mark", "effect")
+        edge = np.where(own["effect"] == Effect.START, Edge.BEGIN, Edge.END_OR_INSTANT)
+        # Folks' blocks can cross, so each name of a thread pairs apart from the others.
+        out.edges(own["time"], edge, pair_key=own["track"].astype(np.int64) << 32 | own["value"], **shared)
     for chosen, name, category in (
-        (effect == Effect.INSTANT, "value", "mark"),
-        (body == Body.SIGNAL, "name", "signal"),
-        (body >= Body.EXIT, "name", "process"),
+        (effect == int(Effect.INSTANT), "value", "mark"),
+        (body == int(Body.SIGNAL), "name", "signal"),
+        (body >= int(Body.EXIT), "name", "process"),
     ):
-        own, shared = fields(chosen, name, category)
-        out.instants(own["time"], **shared)
+        if chosen.any():
+            own, shared = fields(chosen, name, category)
+            out.instants(own["time"], **shared)
 
 
 def _decode(file_ids: StringIds, clock: Clock | None, chunks: Chunks, out: Sink) -> _Piece:

@@ -124,15 +124,15 @@ class Records:
             has_head[cut] = True
         self.cuts: Array = start[cut]
         """Where each line starts that the end of a file cut short."""
-        others = np.flatnonzero(~has_head)
-        rows = np.flatnonzero(heads.body)
+        others, rows = np.flatnonzero(~has_head), np.flatnonzero(heads.body != 0)
         self.bad_lines: list[int] = self._follow(heads, endings, stop, rows, others) if len(others) else []
         """Where each starts."""
         if len(rows) < len(start):
-            heads, endings = Heads(*(c[rows] for c in heads)), Endings(*(c[rows] for c in endings))
-        heads.body[(heads.body == Body.CALL) & (endings.result == 0)] = Body.FIRST_HALF
+            heads, endings = Heads(*(c.take(rows) for c in heads)), Endings(*(c.take(rows) for c in endings))
+            stop = stop.take(rows)
+        heads.body[:] += (heads.body == int(Body.CALL)) & (endings.result == 0)  # which makes it a first half
         self.heads, self.endings = heads, endings
-        self.line_stop: Array = stop[rows]
+        self.line_stop: Array = stop
 
     def offsets(self, places: Array) -> Array:
         """Where the records at some places of `text` are in the bytes that were given."""
@@ -144,7 +144,8 @@ class Records:
         near = Nearby(text, at, 32)
         end = near.first(near.bits((near.bytes == ord("(")) | (near.bytes == ord(">")))) + 1
         if len(far := np.flatnonzero(end > at + 32)):
-            end[far] = at.take(far) + _MAX_OPENING_BYTES
+            is_notice = text[at.take(far)] <= ord("-")
+            end[far] = at.take(far) + np.where(is_notice, len("+++ supe"), _MAX_OPENING_BYTES)
         found, places = text.number(at, np.maximum(np.minimum(end, stop), at))
         names, bodies, lengths = zip(*map(_opening, found), strict=True) if found else ((), (), ())
         body = np.array(bodies, np.int8).take(places) * (time.view(np.uint64) < _MAX_SECONDS * SECOND_NS)
@@ -157,7 +158,7 @@ class Records:
 
     def _find_late_heads(self, heads: Heads, stop: Array) -> None:
         """Output with no newline of its own can stand before the `[pid N]` of a line."""
-        if not len(rows := np.flatnonzero(heads.body == Body.NONE)):
+        if not len(rows := np.flatnonzero(heads.body == int(Body.NONE))):
             return
         start = self.text.find(heads.start[rows] + 1, stop[rows], b"[pid ")
         if (found := start < stop[rows]).any():
@@ -281,7 +282,7 @@ def _last_equals(text: Text, start: Array, stop: Array) -> tuple[Array, Array]:
         equals[far] = np.maximum(
             np.where(found[0] < stop, found[0] + 1, start), np.where(found[1] < stop, found[1], start)
         )
-        closing[far] = text.strip(equals.take(far)) - 1
+        closing[far] = text.strip(equals.take(far) - 1) - 1
     return equals, closing
 
 

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, run_edges
+from ...core.arrays import Columns, run_edges, run_lengths
 from ...core.model import MAX_TIME_NS, Array, Thread, Track
+from ...core.numbering import integers
 from ..common.descriptor_calls import Action
 from ..contract import Sink, StartOver
 from .syntax import Body
@@ -166,12 +168,16 @@ class Threads:
 
     def tracks(self, tid: Array, moment: Array) -> Array:
         """For calls in order of thread."""
-        tracks = np.empty(len(tid), np.int64)
-        for first, last in zip(*(edges.tolist() for edges in run_edges(tid)), strict=True):
-            rows, lives = slice(first, last + 1), self._lives[int(tid[first])]
-            starts, own = [life.since for life in lives[1:]], [life.track for life in lives]
-            tracks[rows] = np.take(own, np.searchsorted(starts, moment[rows], "right")) if starts else own[0]
-        return tracks
+        tracks, starts = [], []
+        firsts, lasts = run_edges(tid)
+        for first, last, own in zip(firsts.tolist(), lasts.tolist(), tid.take(firsts).tolist(), strict=True):
+            lives = self._lives[own]
+            tracks += [life.track for life in lives]
+            starts.append(first)
+            if len(lives) > 1:
+                rows = moment[first : last + 1].searchsorted([life.since for life in lives[1:]]).tolist()
+                starts += [first + row for row in accumulate(rows, max)]
+        return integers(tracks).repeat(run_lengths(integers(starts), len(tid)))
 
     def _begin(self, tid: int, moment: int) -> _Life:
         self._lives[tid].append(life := _Life(len(self._lives[tid]), moment))

@@ -49,8 +49,9 @@ class Grid:
     def fixed_point(self, start: int, point: int, stop: int, decimals: int) -> Array | int:
         """As `Text.fixed_point`."""
         digits = min(max(stop - point - 1, 0), decimals)
-        scale: int = 10 ** (decimals - digits)
-        return (self.value(start, point) * 10**digits + self.value(point + 1, point + 1 + digits)) * scale
+        value: Array | int = self.value(start, point) * 10**decimals
+        value += self.value(point + 1, point + 1 + digits) * 10 ** (decimals - digits)
+        return value
 
     def fits(self, form: Form) -> Array:
         example = form.example.translate(_ALL_ZEROS) + ANYTHING * (-len(form.example) % 8)

@@ -76,12 +76,17 @@ def apply(tables, owner, change, fd, value, flag):
 @pytest.mark.parametrize("seed", range(40))
 def test_batches_agree_with_plain_dicts(monkeypatch, seed):
     monkeypatch.setattr(descriptors, "_FEW_ENTRIES", seed % 3)
+    monkeypatch.setattr(descriptors, "_FEW_COPIES", 0)
+    kinds = [*Change, *[Change.OPEN] * 6, *[Change.OPEN, Change.DUP, Change.FLAG_RANGE] * (seed % 2 * 20)]
     rng = random.Random(seed)
     tables, plain, moment = DescriptorTables(), {}, 0
     for _ in range(8):
         changes = [
-            (rng.randrange(4), rng.choice([*Change, *[Change.OPEN] * 6]), rng.randrange(4), rng.randrange(5), flag)
+            (rng.randrange(4), rng.choice(kinds), rng.randrange(4), rng.randrange(5), flag)
             for flag in rng.choices([0, 1], k=rng.randrange(1, 40))
+        ]
+        changes = [
+            (*each[:3], each[2], each[4]) if each[1] == Change.FLAG_RANGE and seed % 2 else each for each in changes
         ]
         asking = rng.sample(EVERYTHING, rng.randrange(1, 21))
         history = replay(tables, moment, changes, asking)
