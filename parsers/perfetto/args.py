@@ -99,7 +99,7 @@ class ArgsReader:
             size += end
             if size >= _BATCH_BYTES or last == locators[-1]:
                 batch = Batch(0, Wire(*parts), np.concatenate(starts), size)
-                yield slice(done, done := done + len(batch.starts)), batch.packets()
+                yield slice(done, done := done + len(batch.starts)), batch.bodies().messages()
                 parts, starts, size = [], [], 0
 
     def _generations(self, packets: Messages, locators: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from ...core.arrays import MIXER, Columns, constant, distinct, is_constant, run_lengths, run_starts
+from ...core.arrays import MIXER, Columns, constant, distinct, is_constant, ranges, run_lengths, run_starts
 from ...core.model import Array
 from ..contract import Sink, Stash, Work
 
@@ -86,6 +86,18 @@ def map_distinct(ids_of: Callable[[list[tuple[int, ...]]], Array | Sequence[int]
     firsts, places = distinct_rows(*columns)
     rows = list(zip(*(values.take(firsts).tolist() for values in columns), strict=True))
     return np.asarray(ids_of(rows), np.int64).take(places)
+
+
+def repeated(owners: Array, uses: Array, count: int) -> tuple[Array, Array]:
+    """A table's rows belong to ascending `owners`, below `count`. Gives its rows for each use of one, and that use."""
+    counts = np.bincount(owners, minlength=count)
+    used = (counts > 0).take(uses).nonzero()[0]
+    owner = uses if len(used) == len(uses) else uses.take(used)
+    rows = (counts.cumsum() - counts).take(owner)
+    if counts.max(initial=0) <= 1:
+        return rows, used
+    counts = counts.take(owner)
+    return ranges(rows, counts), used.repeat(counts)
 
 
 def ordinals(rows: Array) -> Array:

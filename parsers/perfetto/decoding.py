@@ -27,6 +27,7 @@ from .chunks import Chunk, distinct_rows
 from .clocks import Snapshot
 from .event_tables import put_events
 from .interned import put_entries
+from .packets import Packets
 from .scanning import BAD_PACKET, Batch
 from .schema import COMPRESSIONS, Bundle, Compact, Descriptor, Event, Packet
 from .sequences import DEFAULT_CLOCK, DELTA_US, NO_CLOCK, PLAIN_US, Segment
@@ -76,14 +77,14 @@ _CALLSTACK_IIDS, _DELTAS_US = 1, 2
 
 
 class Decoder:
-    def __init__(self, batch: Batch, packets: Messages, stream: Stream, out: Sink) -> None:
+    def __init__(self, batch: Batch, packets: Packets, stream: Stream, out: Sink) -> None:
         self._stream, self._out, self._locator = stream, out, batch.locator
         self._packets = packets
-        is_foreign = packets.number(Packet.MACHINE) != 0
-        if not (is_read := packets.is_whole & ~is_foreign).all():
-            self._count(BAD_PACKET, ~packets.is_whole)
-            self._count(OTHER_MACHINE, packets.is_whole & is_foreign)
-            self._packets = batch._replace(starts=batch.starts[is_read]).packets()
+        is_whole, is_foreign = packets.models.is_whole, packets.models.number(Packet.MACHINE) != 0
+        if not (is_read := is_whole & ~is_foreign).all():
+            self._count(BAD_PACKET, packets.each(~is_whole))
+            self._count(OTHER_MACHINE, packets.each(is_whole & is_foreign))
+            self._packets = Packets(batch.bodies().take(packets.each(is_read)))
         self._chunk = Chunk(batch.locator, batch.size, packets.count, {})
 
     def decode(self) -> Chunk:
@@ -91,13 +92,16 @@ class Decoder:
         descriptors = packets.children(Packet.TRACK)
         put_descriptors(chunk, packets, descriptors, out)
         segment = self._segments(descriptors)
-        flags, has_time = packets.number(Packet.FLAGS), packets.has(Packet.TIMESTAMP)
-        clock = packets.number(Packet.CLOCK, DEFAULT_CLOCK) & 0xFFFFFFFF
-        clock[~has_time] = NO_CLOCK
-        times = {"position": packets.parent, "value": packets.number(Packet.TIMESTAMP), "clock": clock}
-        self._times = [times | {"segment": segment, "needs_state": flags & _NEEDS_STATE}]
+        models = packets.models
+        clock = models.number(Packet.CLOCK, DEFAULT_CLOCK) & 0xFFFFFFFF
+        clock[~models.has(Packet.TIMESTAMP)] = NO_CLOCK
+        needs_state = models.number(Packet.FLAGS) & _NEEDS_STATE
+        times = {"value": models.number(Packet.TIMESTAMP), "clock": clock, "needs_state": needs_state}
+        times = {key: packets.each(values) for key, values in times.items()}
+        self._times = [times | {"position": packets.parent, "segment": segment}]
 
-        self._events(packets.strings(Packet.EVENT), segment)
+        events = models.strings(Packet.EVENT)
+        self._events(events, *packets.rows_of(events.row), segment)
         put_entries(chunk, packets.children(Packet.INTERNED), segment, out)
         self._profile(packets.children(Packet.PROFILE))
         self._put_times()
@@ -112,9 +116,9 @@ class Decoder:
 
     def _segments(self, descriptors: Messages) -> Array:
         """Returns each packet's."""
-        packets = self._packets
-        sequence, drops = packets.number(Packet.SEQUENCE), packets.number(Packet.DROPPED) != 0
-        clears = (packets.number(Packet.FLAGS) & _CLEARS | packets.number(Packet.CLEARED)) != 0
+        packets, models = self._packets, self._packets.models
+        sequence, drops = packets.each(models.number(Packet.SEQUENCE)), packets.each(models.number(Packet.DROPPED) != 0)
+        clears = packets.each((models.number(Packet.FLAGS) & _CLEARS | models.number(Packet.CLEARED)) != 0)
         threads = descriptors.strings(Descriptor.THREAD)
         given: list[tuple[str, Strings]] = [
             ("defaults", packets.strings(Packet.DEFAULTS)),
@@ -152,21 +156,23 @@ class Decoder:
         )
         return np.arange(first, first + len(value))
 
-    def _events(self, events: Strings, segments: Array) -> None:
-        if not len(events.row):
+    def _events(self, of_models: Strings, events: Array, packets: Array, segments: Array) -> None:
+        """Each event is a place in `of_models`, and lies in one of `packets`."""
+        if not len(events):
             return
-        segment = segments.take(events.row)
-        firsts, body = distinct_rows(segment, events.hashes())
-        bodies = events.take(firsts).messages()
+        segment = segments.take(packets)
+        firsts, body = distinct_rows(segment, of_models.hashes().take(events))
+        bodies = of_models.take(events.take(firsts)).messages()
         if not bodies.is_whole.all():
-            self._count(BAD_PACKET, events.row[~bodies.is_whole.take(body)])
-            self._events(events.take(bodies.is_whole.take(body)), segments)
+            is_whole = bodies.is_whole.take(body)
+            self._count(BAD_PACKET, packets[~is_whole])
+            self._events(of_models, events[is_whole], packets[is_whole], segments)
             return
-        at = events.row.copy()
+        at = packets.copy()
         for number, clock in (Event.TIME_US, PLAIN_US), (Event.TIME_DELTA_US, DELTA_US):  # from old writers
             if (has_time := bodies.has(number)).any():
                 rows = has_time.take(body).nonzero()[0]
-                at[rows] = self._add_times(events.row.take(rows), bodies.number(number).take(body.take(rows)), clock)
+                at[rows] = self._add_times(packets.take(rows), bodies.number(number).take(body.take(rows)), clock)
         put_events(self._chunk, at, body, bodies, segment.take(firsts), self._out)
 
     def _profile(self, profiles: Messages) -> None:
@@ -217,10 +223,10 @@ class Decoder:
         self._chunk.put(self._out, "bundles", table | {"shift": shift})
 
     def _facts(self) -> None:
-        packets = self._packets
-        skipped = _IS_SKIPPED.take(packets.tags, mode="clip").nonzero()[0]
-        for number, some in groups(packets.tags.take(skipped) >> 3):
-            rows = packets.rows.take(skipped.take(some))
+        packets, models = self._packets, self._packets.models
+        skipped = _IS_SKIPPED.take(models.tags, mode="clip").nonzero()[0]
+        for number, some in groups(models.tags.take(skipped) >> 3):
+            _, rows = packets.rows_of(np.sort(models.rows.take(skipped.take(some))))
             if number in COMPRESSIONS:  # `scanning` has unpacked those of the file itself
                 rows = rows[list(map(self._stream.is_inserted, (packets.parent[rows] + self._locator).tolist()))]
             what = _SKIPPED.get(number, "a kind that is not read")

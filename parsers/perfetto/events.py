@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, groups, ranges, run_edges, take
+from ...core.arrays import Columns, concatenate, constant, groups, run_edges, take
 from ...core.external_sort import Run
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem, Role, Track
 from ...core.numbering import integers
 from ..contract import Sink
-from .chunks import map_distinct, ordinals
+from .chunks import map_distinct, ordinals, repeated
 from .interned import DETAIL_KEYS, string_ids
 from .placing import Placed, added_up
 from .schema import Entry, EventType
@@ -47,13 +47,9 @@ class TrackEvents:
         """One that is kept by body, with its rows repeated for each `event`."""
         if not (table := self._placed.chunk.get(name)):
             return table
-        counts = np.bincount(table["body"], minlength=len(self._generation))
-        has_rows = (counts > 0).take(self._body)
-        events = (has_rows if all_events else has_rows & self._is_usable).nonzero()[0]
-        body = self._body.take(events)
-        rows = (counts.cumsum() - counts).take(body)
-        if counts.max() > 1:
-            rows, events = ranges(rows, counts.take(body)), events.repeat(counts.take(body))
+        rows, events = repeated(table["body"], self._body, len(self._generation))
+        if not (all_events or (is_usable := self._is_usable.take(events)).all()):
+            rows, events = rows[is_usable], events[is_usable]
         return take(table, rows) | {"event": events}
 
     def fields(self, rows: Array) -> dict[str, Any]:
@@ -166,7 +162,7 @@ class TrackEvents:
         event, series, is_finite = terms["event"], terms["series"], np.isfinite(terms["value"])
         terms["value"][~is_finite] = 0
         with np.errstate(all="ignore"):
-            value = added_up(terms, bases, np.where(is_incremental, bases["sum"], -1))
+            value = added_up(terms["value"], series, bases["base"], np.where(is_incremental, bases["sum"], -1))
             value *= np.where(is_own_clock, 1000.0, tracks.column("multiplier", shape)).take(series)
         kind = np.where(is_own_clock, Series.CPU_NS, tracks.column("series", shape)).astype(np.int8).take(series)
         kind[~(is_finite & np.isfinite(value))] = Series.NONE

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, groups, run_lengths, run_starts, unique
-from ...core.columns import sort_order
+from ...core.arrays import groups, ranges, run_lengths, run_numbers, run_starts, totals_before, unique
 from ...core.model import Array, Problem
 from ..contract import Sink
 from ..protobuf.lockstep import Messages, Strings, Wire
@@ -39,16 +38,27 @@ class Reliance(NamedTuple):
     """A clock, and the first and last time on it."""
 
 
-def added_up(terms: Columns, bases: Columns, sums: Array) -> Array:
-    """Each term's value, or its running total if its series is in one of these `sums`."""
-    value, sum_of = terms["value"].copy(), sums.take(terms["series"])
-    rows = (sum_of >= 0).nonzero()[0]
-    rows = rows[sort_order(sum_of.take(rows))]
-    sum_of, steps = sum_of.take(rows), value.take(rows)
-    starts, totals = run_starts(sum_of), steps.cumsum()
-    before = totals.take(starts) - steps.take(starts)
-    value[rows] = totals + (bases["base"].take(sum_of.take(starts)) - before).repeat(run_lengths(starts, len(rows)))
-    return value
+def added_up(value: Array, series: Array, bases: Array, sums: Array) -> Array:
+    """Each term's value, or its running total if its series is in one of these `sums`, which start from `bases`."""
+    starts = run_starts(series)
+    lengths, sum_of = run_lengths(starts, len(series)), sums.take(series.take(starts))
+    is_summed = sum_of >= 0
+    if not is_summed.any():
+        return value.copy()
+    # One running total serves all terms. Each run of one series is then moved to where its own sum had got to.
+    alone = (~is_summed).nonzero()[0]
+    alone = ranges(starts.take(alone), lengths.take(alone))
+    totals = value.copy()
+    totals[alone] = 0
+    totals.cumsum(out=totals)
+    ends = totals.take(starts + lengths - 1)
+    order = np.argsort(sum_of, kind="stable")
+    steps, sum_of = np.diff(ends, prepend=0).take(order), sum_of.take(order)
+    firsts = run_starts(sum_of)
+    ends[order] -= bases.take(sum_of) + steps + totals_before(steps, firsts, run_numbers(firsts, len(order)))
+    totals -= ends.repeat(lengths)
+    totals[alone] = value.take(alone)
+    return totals
 
 
 class Placed:
@@ -61,7 +71,7 @@ class Placed:
         times, bases = chunk.get("times"), chunk.get("time_bases")
         self._series, self._segments = times["series"], chunk.get("time_series")["segment"]
         self.locator = times["position"] + chunk.locator
-        self.time = added_up(times, bases, bases["sum"])
+        self.time = added_up(times["value"], self._series, bases["base"], bases["sum"])
         self.time *= bases["unit_ns"].take(self._series)
         self.time += bases["shift_ns"].take(self._series)
         self._clocks = clocks = bases["clock"].copy()

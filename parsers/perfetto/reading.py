@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ..chrome.samples import Sampled, Samples
     from .kernel import Kernel
 
-_CHUNK_SCALE = 9
+_CHUNK_SCALE = 27
 """A chunk costs about 7 ms however small it is, for each kind of message in it takes some tens of numpy calls."""
 
 

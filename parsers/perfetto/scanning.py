@@ -11,10 +11,11 @@ import numpy as np
 from ...core.model import TRUNCATED, Array, Problem
 from ...core.numbering import integers
 from ..contract import Sink
-from ..protobuf.lockstep import MAX_RUN_FIELD_BYTES, Messages, Strings, Wire
-from ..protobuf.message import BYTES, Malformed, read_field
+from ..protobuf.lockstep import MAX_RUN_FIELD_BYTES, Strings, Wire
+from ..protobuf.message import Malformed, read_field
 from ..source import Source
 from .framing import MAX_PACKET_BYTES, PACKET_TAG, Framing
+from .packets import Packets
 from .schema import COMPRESSIONS
 from .stream import MAX_EXPANSION, MAX_INFLATED_BYTES, Insert, Stream, inflate
 
@@ -29,8 +30,10 @@ BAD_COMPRESSION = Problem(
     "size; those before that point were kept.",
 )
 
-_MAX_PACKETS = 60_000
+_MAX_PACKETS = 180_000
 """In a batch, whose memory follows them more than its bytes."""
+_REPEATS = 4
+"""A batch is that large only if its packets repeat about this often."""
 
 
 class Batch(NamedTuple):
@@ -41,18 +44,20 @@ class Batch(NamedTuple):
     starts: Array
     size: int
 
-    def packets(self) -> Messages:
-        """Each one's `parent` is its start."""
+    def bodies(self) -> Strings:
+        """Each one's `row` is where its packet starts."""
         lengths, bodies = self.wire.varints(self.starts + 1)
-        return Strings(self.wire, self.starts, bodies, bodies + lengths).messages()
+        return Strings(self.wire, self.starts, bodies, bodies + lengths)
 
     def part(self, start: int, stop: int) -> "Batch":
         starts = self.starts[slice(*self.starts.searchsorted([start, stop]))] - start
         return Batch(self.locator + start, Wire(memoryview(self.wire.data)[start:stop]), starts, stop - start)
 
-    def split(self) -> Iterator["Batch"]:
-        """Into equal parts of at most `_MAX_PACKETS`."""
-        step = math.ceil(len(self.starts) / math.ceil(len(self.starts) / _MAX_PACKETS))
+    def split(self, parts: int) -> Iterable["Batch"]:
+        """Into parts with equally many packets."""
+        if parts == 1:
+            return [self]
+        step = math.ceil(len(self.starts) / parts)
         return starmap(self.part, pairwise([0, *self.starts[step::step].tolist(), self.size]))
 
 
@@ -86,7 +91,8 @@ class _Walk:
                 size = (self.position or 0) - first
         if size > wire.size:
             wire = Wire(self._framing.read(first, first + size))
-        return Batch(first, wire, np.concatenate([*parts, integers(steps)]), size).split() if size else ()
+        starts = np.concatenate([*parts, integers(steps)])
+        return Batch(first, wire, starts, size).split(math.ceil(len(starts) / _MAX_PACKETS)) if size else ()
 
     def _step(self, at: int) -> bool:
         """Move past what is here, and say whether it was a packet. One that `Wire.run` would take is taken."""
@@ -120,30 +126,40 @@ class Scan:
     def position(self) -> int | None:
         return self._walk.position
 
-    def run(self, stop: int, decode: Callable[[Batch, Messages], T]) -> list[T]:
+    def run(self, stop: int, decode: Callable[[Batch, Packets], T]) -> list[T]:
         """What `decode` makes of each batch. The columns of only one are held at a time."""
 
         def decode_joined(batches: Iterable[Batch]) -> list[T]:
-            return [decode(batch, batch.packets()) for batch in _joined(batches, self._batch_bytes)]
+            return list(starmap(decode, self._with_packets(_joined(batches, self._batch_bytes))))
 
-        def read(batch: Batch) -> list[T]:
-            packets = batch.packets()
-            found = np.concatenate([packets.find(number, BYTES) for number in COMPRESSIONS])
-            if not len(found):
+        def read(batch: Batch, packets: Packets) -> list[T]:
+            found = []
+            for number in COMPRESSIONS:
+                _, row, start, end = packets.strings(number)
+                places = np.stack([packets.stop[row], start, end]) + batch.locator
+                found += [(after, start, end, number) for after, start, end in places.T.tolist()]
+            if not found:
                 return [decode(batch._replace(locator=batch.locator + self.stream.inserted), packets)]
-            found = found[np.argsort(packets.ends[found])]
-            _, row, start, end = packets.strings_at(found)
-            places = np.stack([packets.stop[row], start, end]) + batch.locator
-            compressions = (packets.tags[found] >> 3).tolist()
-            return decode_joined(self._spliced(batch, zip(*places.tolist(), compressions, strict=True)))
+            return decode_joined(self._spliced(batch, sorted(found)))
 
-        results = list(chain.from_iterable(map(read, self._walk.batches(stop, self._batch_bytes))))
+        batches = self._with_packets(self._walk.batches(stop, self._batch_bytes))
+        results = list(chain.from_iterable(starmap(read, batches)))
         if self._walk.cut is not None and (cut := self._framing.cut_compression(self._walk.cut)):
             (compression, start), size = cut, self._framing.size
             results += decode_joined(
                 self._inflated(size, start, min(size, start + MAX_PACKET_BYTES), compression, True)
             )
         return results
+
+    def _with_packets(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Packets]]:
+        for batch in batches:
+            packets = Packets(batch.bodies())
+            count, size = packets.distinct_size()
+            parts = min(round(_REPEATS * max(count / _MAX_PACKETS, size / self._batch_bytes)), count)
+            if parts > 1:
+                yield from self._with_packets(batch.split(parts))
+            else:
+                yield batch, packets
 
     def _spliced(self, batch: Batch, compressed: Iterable[tuple[int, int, int, int]]) -> Iterator[Batch]:
         def part(start: int, stop: int) -> Batch:

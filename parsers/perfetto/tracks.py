@@ -18,6 +18,7 @@ from ..contract import Sink
 from ..protobuf.lockstep import Messages
 from ..protobuf.message import BYTES, Message
 from .chunks import Chunk, distinct_rows, find, map_distinct
+from .packets import Packets
 from .schema import Descriptor, Packet
 from .threads import Threads
 
@@ -83,7 +84,7 @@ def _process(process: Message, chrome: Message, name: str) -> Shape:
     return Shape(Role.ASYNC, "", Thread(process.number(Descriptor.PID)), name, rank, ",".join(labels) or None)
 
 
-def put_descriptors(chunk: Chunk, packets: Messages, descriptors: Messages, out: Sink) -> None:
+def put_descriptors(chunk: Chunk, packets: Packets, descriptors: Messages, out: Sink) -> None:
     shapes = []
     for number, parse in (Packet.THREAD, _thread), (Packet.PROCESS, _process):  # those of old writers have no uuid
         shapes += [parse(Message(data), Message(), "") for data in packets.strings(number).distinct()[0]]

@@ -151,8 +151,8 @@ class Strings(NamedTuple):
     start: Array
     stop: Array
 
-    def take(self, rows: Array) -> "Strings":
-        """By positions or by a mask."""
+    def take(self, rows: Array | slice) -> "Strings":
+        """By positions, a mask or a slice."""
         return Strings(self.wire, self.row[rows], self.start[rows], self.stop[rows])
 
     def messages(self, mostly: tuple[int, ...] = ()) -> "Messages":

@@ -3,10 +3,13 @@
 from itertools import accumulate
 from random import Random
 
+import numpy as np
 import pytest
 from ftrace_lines import SMALL_PIECES, problems
 from kernel_events import play  # noqa: F401 - a fixture
 from kernel_events import switch as lttng_switch
+
+from tracedive.parsers.kernel.threads import Cuts
 
 MS = 1_000_000
 
@@ -265,3 +268,15 @@ def test_explain_says_how_many_rows_it_folded(load):
     marks = ["B|7|frame", *(mark for name in "abcd" for mark in (f"B|7|{name}", "E")), "E"]
     trace = load(trace_of(*((ms, "app-7", f"tracing_mark_write: {mark}") for ms, mark in enumerate(marks))))
     assert trace.explain("frame", top=2)["left_out"] == {"spans": 3}
+
+
+def test_many_rows_at_once_find_their_own_cuts():
+    random = np.random.default_rng(1)
+    threads, starts = random.integers(1, 40, 200), random.permutation(1000)[:200]
+    cuts = sorted(zip(starts.tolist(), threads.tolist(), range(100, 300), strict=True))
+    thread, time = random.integers(1, 45, 3000), np.sort(random.integers(0, 1000, 3000))
+    expected = [
+        [one, *(id for start, other, id in cuts if other == one and start <= at)][-1]
+        for one, at in zip(thread.tolist(), time.tolist(), strict=True)
+    ]
+    assert Cuts(threads, starts, np.arange(100, 300)).at(thread, time).tolist() == expected

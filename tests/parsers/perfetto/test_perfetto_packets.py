@@ -49,6 +49,19 @@ def test_compressed_packets_are_read_in_their_place(load, sizes):
     assert (spans(trace), problems(trace)) == (written, {})
 
 
+def test_packets_that_repeat_follow_their_own_state(load):
+    def generation(start, name):
+        snapshot = message(f1=[clock(6, start), clock(64, start, f3=1)])
+        state = packet(f13=1, f6=snapshot, f59=message(f58=64), f12=message(f2=message(f1=1, f2=name)))
+        tick = packet(f8=10, f13=2, f11=message(f9=INSTANT, f10=1, f11=5))
+        return state + (tick + packet(f39=b"log") + packet(f8=1, f11=b"\x48")) * 50
+
+    trace = load(generation(1000, "one") + generation(5000, "two"))
+    ticks = [(name, start + 10 + 11 * n) for start, name in ((1000, "one"), (5000, "two")) for n in range(50)]
+    assert [(each.name, each.start_ns) for each in trace.events()] == ticks
+    assert problems(trace) == {"bad_packet": 100, "unsupported": 100}
+
+
 def test_a_cut_compressed_packet_gives_what_is_whole(load):
     packer = zlib.compressobj()
     first = packer.compress(b"".join(instants(50))) + packer.flush(zlib.Z_FULL_FLUSH)
