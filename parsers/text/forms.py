@@ -15,6 +15,7 @@ from .columns import DIGIT_BITS, Text, decimal
 T = TypeVar("T")
 
 ANYTHING = b"\0"
+_POWERS: list[int] = [10**power for power in range(19)]
 _ALL_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _RAISED = bytes(0x76 if byte == ord("0") else 0 for byte in range(256))
 _CHECKED = bytes({ANYTHING[0]: 0, ord("0"): 0x80}.get(byte, 0xFF) for byte in range(256))
@@ -49,9 +50,8 @@ class Grid:
     def fixed_point(self, start: int, point: int, stop: int, decimals: int) -> Array | int:
         """As `Text.fixed_point`."""
         digits = min(max(stop - point - 1, 0), decimals)
-        value: Array | int = self.value(start, point) * 10**decimals
-        value += self.value(point + 1, point + 1 + digits) * 10 ** (decimals - digits)
-        return value
+        fraction = self.value(point + 1, point + 1 + digits)
+        return self.value(start, point) * _POWERS[decimals] + fraction * _POWERS[decimals - digits]
 
     def fits(self, form: Form) -> Array:
         example = form.example.translate(_ALL_ZEROS) + ANYTHING * (-len(form.example) % 8)
