@@ -17,6 +17,7 @@ from .updates import Done, Failed, Progress, Update
 
 _CLEAN_UP_S = 10
 _REPORT_INTERVAL_S = 0.1
+_NICENESS = 10
 _OFFSET_BYTES = 8
 
 
@@ -60,6 +61,8 @@ def serve(channel: Channel) -> None:
     gc.freeze()  # a collection follows each snapshot, and need not go through the imports
     fields, snapshots = channel.receive()
     os.set_blocking(channel.fileno(), False)  # from here on it carries only offsets
+    if snapshots:  # they are for a screen, which must not wait for a core
+        os.nice(_NICENESS)
     reported, offset = 0.0, None
 
     def cursor() -> int | None:
