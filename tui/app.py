@@ -16,6 +16,7 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.screen import Screen
 from textual.widget import Widget
 
+from ..core.columns import reuse_freed_memory
 from .draw.line import Line
 from .draw.styles import PLAIN, Theme
 from .input.explorer import Explorer
@@ -47,6 +48,7 @@ class TraceApp(DiffingApp, inherit_bindings=False):
     def __init__(self, theme: Theme, loadings: list[Loading], settings: Settings) -> None:
         super().__init__(driver_class=LineDriver, ansi_color=True)
         self.animation_level = "none"
+        reuse_freed_memory(8)
         self._top, self._view = TopBar(theme.ascii, self._choose_view), ViewPane(theme.ascii, self._point)
         self._details, self._hints, self._sign, self._status = (
             Lines(theme.ascii, id) for id in ("details", "hints", "sign", "status")

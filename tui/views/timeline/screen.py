@@ -87,7 +87,7 @@ class TimelineScreen(View[TimelineState]):
         for group in sorted(
             threads, key=lambda n: not np.isin(self.index.rows.kind[self.groups.rows_of(n)], _WORK).any()
         ):
-            rows = np.intersect1d(self.groups.rows_of(group), outline.content.rows)
+            rows = np.intersect1d(self.groups.rows_of(group), outline.content.rows, assume_unique=True)
             key = (self.index, rows.tobytes(), window, self.context.scope)
             find = partial(longest_work, self.index, rows, window.start_ns, window.end_ns, self.context.scope)
             if (id := self.queries.need("looking for work", key, find, patient=True)) is not None:
