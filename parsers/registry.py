@@ -20,8 +20,8 @@ class Format(NamedTuple):
     """Its reader is not worth importing for a file of text."""
     sign: bytes = b""
     """Nor for a file whose head lacks this."""
-    start: bytes = b""
-    """Or does not start with this."""
+    start: bytes | tuple[bytes, ...] = b""
+    """Or does not start with this, or with one of these."""
     is_json: bool = False
     """Or has no line that opens a JSON value."""
     companions: str = ""
@@ -41,9 +41,9 @@ class UnknownFormat(TraceError):
 
 # Detection tries these in order: signatures first, loose text formats last. Modules are imported only when reached.
 FORMATS = {
-    "perf-data": Format("perf.data:PerfDataReader", is_binary=True),
-    "tracedat": Format("tracedat.reader:TraceDatReader", is_binary=True),
-    "sysprof": Format("sysprof.capture:SysprofReader", is_binary=True),
+    "perf-data": Format("perf.data:PerfDataReader", is_binary=True, start=(b"PERF", b"2ELI")),
+    "tracedat": Format("tracedat.reader:TraceDatReader", start=b"\x17\x08"),
+    "sysprof": Format("sysprof.capture:SysprofReader", start=b"\x5e\x97"),
     "ctf": Format("ctf.reader:CtfReader", is_binary=True, companions="ctf.detection", names_spans_by_address=True),
     "pprof": Format("profiles.pprof:PprofReader", has_times=False),
     "perfetto": Format("perfetto.reader:PerfettoReader", start=b"\n", written_by_program=True),
