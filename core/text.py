@@ -80,16 +80,23 @@ def crop(text: str, cells: int) -> str:
     return set_cell_size(text, max(cells, 0))
 
 
-def shorten(text: str, cells: int) -> str:
-    """Printable text in at most this many cells, cut in the middle: names often differ only at their ends."""
-    if len(text) > 8 * cells + 8:
-        text = text[: 4 * cells + 4] + text[-4 * cells - 4 :]
-    text = printable(text)
-    if width(text) <= cells:
+def elide(text: str, cells: int, end_cells: int = 0) -> str:
+    """In at most this many cells: its start, an ellipsis, and up to `end_cells` of its end."""
+    if width(text := _ends(text, cells)) <= cells:
         return text
     if cells < 2:
         return crop(text, cells)
-    tail = text[len(text) - (cells - 1) // 2 :]
-    while width(tail) > (cells - 1) // 2:
-        tail = tail[1:]
-    return crop(text, cells - 1 - width(tail)) + "…" + tail
+    end = text[max(len(text) - end_cells, 0) :]
+    while width(end) > end_cells:
+        end = end[1:]
+    return f"{crop(text, cells - 1 - width(end))}…{end}"
+
+
+def shorten(text: str, cells: int) -> str:
+    """Printable, and elided in the middle: names often differ only at their ends."""
+    return elide(printable(_ends(text, cells)), cells, (cells - 1) // 2)
+
+
+def _ends(text: str, cells: int) -> str:
+    """Of a very long text, more than enough to fill these cells."""
+    return text[: 4 * cells + 4] + text[-4 * cells - 4 :] if len(text) > 8 * cells + 8 else text

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ...core.text import elide
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
 from ..surroundings import surroundings
@@ -16,14 +17,13 @@ from .threads import event_of
 CAUSE_LENGTH = 240
 _NAMED_HOPS = 8
 _JOINTS = {Doing.RUNNABLE: " behind", Doing.UNRECORDED: ", waiting for", Doing.OFF_CPU: ", waiting for"}
+_PATH = re.compile(r"\S*(?:/|::)\S*")
 _SCRIPT = re.compile(r"[\w./+-]*\w\.(?:sh|py|rb|pl|m?js|lua|jar|tcl|php)")
 
 
 def clipped(text: str, most: int) -> str:
     """A path or a qualified name keeps its end, and anything else its start."""
-    if len(text) <= most:
-        return text
-    return "…" + text[1 - most :] if re.fullmatch(r"\S*(?:/|::)\S*", text) else text[: most - 1] + "…"
+    return elide(text, most, most - 1 if _PATH.fullmatch(text) else 0)
 
 
 def bare(name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ...core.text import crop, printable, width
+from ...core.text import crop, elide, printable, width
 
 _LONGEST = 400
 _NUMBER = re.compile(r"#?[0-9]{1,8}$")
@@ -28,7 +28,7 @@ def abbreviate(name: str, cells: int) -> str:
     if width(text) <= cells or cells < 5:
         return crop(text, min(cells, width(text)))
     number = found[0] if (found := _NUMBER.search(text)) and len(found[0]) < cells - 2 else ""
-    return f"{crop(text, cells - 1 - len(number))}…{number}"
+    return elide(text, cells, len(number))
 
 
 def abbreviate_in_list(name: str, cells: int) -> str:
@@ -37,11 +37,6 @@ def abbreviate_in_list(name: str, cells: int) -> str:
     outer, found, _ = printable(name[:_LONGEST]).partition(f"::{text}")
     spare = cells - width(text) - len("…::")
     return f"{crop(outer, min(spare, width(outer) - 1))}…::{text}" if found and min(spare, len(outer)) > 1 else text
-
-
-def start_of(text: str, cells: int) -> str:
-    """Of prose, which is read from its start. It must be printable."""
-    return text if width(text) <= cells else crop(text, cells - 1) + "…"
 
 
 def with_figures(name: str, figures: list[str], cells: int) -> str:

@@ -6,9 +6,8 @@ from ...analysis.marks.notes import noted_event
 from ...analysis.marks.storage import Note
 from ...analysis.timeline.cells import Window
 from ...analysis.timeline.groups import Groups
-from ...core.text import crop, printable, shorten, width
+from ...core.text import crop, elide, printable, shorten, width
 from ...core.units import format_duration, format_time
-from ..draw.labels import start_of
 from ..draw.line import Line, facts, overlay
 from ..draw.styles import BOLD, PLAIN, REVERSE, Theme
 from .context import Context
@@ -47,11 +46,11 @@ def notes_line(notes: list[Note], window: Window, label_cells: int, theme: Theme
         x, text = max(min(x, window.cells - len(sign)), 0), printable(note.text[:400])
         after, before = stop - x - len(sign) - 2, x - free - 1
         if after < min(width(text), before) and before > 1:  # there is more room to its left
-            text = start_of(text, before)
+            text = elide(text, before)
             line = overlay(line, x - width(text) - 1, text, theme.accent)
         elif after > 1:
             length = min(window.cell_of(note.time_ns + note.duration_ns) + 1, stop) - x
-            sign += f" {start_of(text, after)} "
+            sign += f" {elide(text, after)} "
             sign += theme.glyphs.rule * (length - width(sign))
         line, free = overlay(line, x, sign, theme.accent), x + width(sign) + 1
     return [[(crop(" notes", label_cells), theme.accent), *line]] if heaps else []

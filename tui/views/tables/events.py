@@ -16,14 +16,14 @@ from ....analysis.tables.distribution import histogram, percentiles
 from ....analysis.tables.work import has_cpu_time
 from ....core.errors import TraceError
 from ....core.model import Array, Kind
-from ....core.text import printable, shorten, width
+from ....core.text import elide, printable, shorten, width
 from ....core.units import format_duration, format_number, format_time
 from ....index.reading.args import encoded_args
 from ....index.reading.search import ids_at, search_rows
 from ....index.reading.store import Index
 from ...draw.details import event_status
 from ...draw.histograms import draw_histogram, draw_overlaid
-from ...draw.labels import abbreviate, start_of
+from ...draw.labels import abbreviate
 from ...draw.line import Line, facts
 from ...draw.styles import BOLD, DIM
 from ...state.jobs import Pending
@@ -236,7 +236,7 @@ class EventsView(TableView[EventsState]):
 
 
 def _start_of(text: str, cells: int) -> str:
-    return start_of(printable(text.lstrip()[: cells + 1]), cells)
+    return elide(printable(text.lstrip()[: cells + 1]), cells)
 
 
 def _detail_first(text: str, cells: int) -> str:
