@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, is_constant, pick, take
+from ...core.arrays import Columns, concatenate, group_order, is_constant, pick, take
 from ...core.columns import only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import UNKNOWN_CPU, Array, Edge, Kind, Problem
@@ -26,21 +26,22 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
         table = concatenate([link.take_carry(), table])
     kinds, pair_keys = table["edge"], table["pair_key"]
     closers, unwound = find_closers(pair_keys, kinds, table["name"])
-    begins = np.flatnonzero(kinds == Edge.BEGIN)
+    is_begin = kinds == Edge.BEGIN
+    unused = ~is_begin
     if following := edges.first_key(block + 1):
-        still_open = np.flatnonzero((closers[begins] < 0) & (pick(pair_keys, begins) == following[0]))
-        out.located_problem(TOO_MANY_OPEN, pick(table["locator"], begins[still_open[:-MAX_OPEN]]))
-        link.pass_carry(take(table, begins[still_open[-MAX_OPEN:]]))
-        begins = np.delete(begins, still_open[-MAX_OPEN:])
+        still_open = np.flatnonzero((closers < 0) & is_begin & (pair_keys == following[0]))
+        out.located_problem(TOO_MANY_OPEN, pick(table["locator"], still_open[:-MAX_OPEN]))
+        link.pass_carry(take(table, still_open[-MAX_OPEN:]))
+        is_begin[still_open[-MAX_OPEN:]] = False
 
-    ends = closers[begins]
+    begins = np.flatnonzero(is_begin)
+    ends = closers.take(begins)
     spans = _spans(table, begins, ends)
     spans["to_end"][np.searchsorted(begins, unwound)] = 0
     out.add(Kind.SPAN, **spans)
     out.located_problem(UNWOUND, pick(table["locator"], unwound))
 
-    unused = kinds != Edge.BEGIN
-    unused[ends[ends >= 0]] = False
+    unused[ends if ends.min(initial=0) >= 0 else ends[ends >= 0]] = False
     strays = np.flatnonzero(unused)
     kept = pick(kinds, strays) == Edge.END_OR_INSTANT
     out.located_problem(UNMATCHED_END, pick(table["locator"], strays[~kept]))
@@ -73,15 +74,16 @@ def find_closers(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, A
     Rows are in order of pair key and time. Among the edges at one level of nesting, an end follows its begin directly.
     """
     is_begin = kinds == Edge.BEGIN
-    levels = np.cumsum(is_begin.astype(np.int64) * 2 - 1) - is_begin
-    order = sort_order(levels)
-    order = np.arange(len(levels)) if isinstance(order, slice) else order
+    levels = np.cumsum(is_begin.view(np.int8) * np.int8(2) - np.int8(1), dtype=np.int32)
+    levels -= is_begin
+    levels -= levels.min()
+    order = group_order(levels) if levels.max() < 1 << 16 else np.arange(len(levels))[sort_order(levels)]
     begin_here, levels = is_begin.take(order), levels.take(order)
     pairs = np.flatnonzero(begin_here[:-1] & ~begin_here[1:] & (levels[:-1] == levels[1:]))
     begins, ends = order.take(pairs), order.take(pairs + 1)
     if not is_constant(pair_keys) and pair_keys[0] != pair_keys[-1]:
-        together = pair_keys[begins] == pair_keys[ends]
-        begins, ends = begins[together], ends[together]
+        together = pair_keys.take(begins) == pair_keys.take(ends)
+        begins, ends = begins.compress(together), ends.compress(together)
     closers = np.full(len(kinds), -1)
     closers[begins] = ends
 

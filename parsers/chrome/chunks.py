@@ -96,8 +96,7 @@ class EventScanner:
             return None
         if not (stop := next_event(source, near, min(near + chunk_bytes, source.size - MARGIN))):
             return None
-        with source.window(start - MARGIN, stop + MARGIN) as window:
-            found = self._repeats.decode(window)
+        found = self._repeats.decode(source.read(start - MARGIN, stop + MARGIN))  # quicker than a map, for all passes
         self._pause = 0 if found else min(4 * self._pause + 4, _MAX_PAUSE)
         self._paused_chunks = self._pause * _STRETCH_CHUNKS
         if not found:

@@ -46,7 +46,7 @@ _TELLING = bytes(Role.FIXED if byte in b'"\\' else Role.TELLING for byte in rang
 _ANY = bytes(Role.ANY if ord("0") <= byte < 128 else Role.TELLING for byte in range(256))
 _DIGIT, _LEADING, _LEADING_TIME, _BEYOND = (bytes([role]) for role in Role if role not in (0, 1, 5))
 _KEYS = {key.encode(): (len(PLACES) * place, digits) for place, (key, digits) in enumerate(MAX_DIGITS.items())}
-_FACTS = struct.Struct(f"={len(MAX_DIGITS) * len(PLACES)}h?")
+_FACTS = struct.Struct(f"={len(MAX_DIGITS) * len(PLACES)}h??")
 _TEXT = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _VALUE = re.compile(
     rb"(?:%b\s*+:\s*+)?+(?:%b|(-?)(0|[1-9]\d*+)(?:\.(\d++))?(?=[\s,}\]])|([{\[])|([}\]])|([\w.+-]++))" % (_TEXT, _TEXT)
@@ -61,7 +61,9 @@ _KEPT = re.compile(rb'"(?:%b)"|%b' % ("|".join(KEEPS_ARGS).encode(), _ESCAPED_LE
 def record_type(width: int) -> np.dtype[np.void]:
     """What `measure` returns. `is_loose` says that the id or the args may vary."""
     rows: list[Any] = [(name, np.uint8, width) for name in ("low", "span", "roles", "example")]
-    return np.dtype([*rows, ("places", np.int16, (len(MAX_DIGITS), len(PLACES))), ("is_loose", bool)])
+    return np.dtype(
+        [*rows, ("places", np.int16, (len(MAX_DIGITS), len(PLACES))), ("is_loose", bool), ("is_measured", bool)]
+    )
 
 
 def measure(event: bytes, width: int) -> bytes:
@@ -108,7 +110,7 @@ def measure(event: bytes, width: int) -> bytes:
             roles[stop + 1 : stop + 1 + decimals] = _DIGIT * decimals
     roles = roles.ljust(width, _BEYOND)
     rows = roles.translate(_LOWS), roles.translate(_SPANS), roles, event.ljust(width)
-    return b"".join([*rows, _FACTS.pack(*places, is_loose)])
+    return b"".join([*rows, _FACTS.pack(*places, is_loose, True)])
 
 
 def fits(layouts: Array, rests: Array) -> Array:

@@ -1,8 +1,8 @@
 """What each phase becomes."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import Any
 
@@ -21,6 +21,7 @@ BAD_COUNTER = Problem("bad_counter", "A counter value that is not a finite numbe
 UNSUPPORTED = Problem("unsupported", "Objects, memory dumps, clock syncs or embedded system traces were skipped.")
 
 
+@lru_cache(1 << 15, typed=True)
 def thread_of(pid: Any, tid: Any) -> Thread:
     pid, tid = identifier(pid), identifier(tid)
     pid = 0 if pid is None else pid
@@ -174,11 +175,15 @@ class Batch:
 
     @cached_property
     def name_texts(self) -> list[str]:
-        return [name if type(name) is str else as_text(name, "(unnamed)") for name in self._values["name"]]
+        return _name_texts(self._values["name"])
 
     @cached_property
     def _names(self) -> Array:
-        return self.out.strings(self.name_texts)
+        """Of those that are in this batch."""
+        names, used = self._values["name"], np.flatnonzero(np.bincount(np.atleast_1d(self._shared["name"])))
+        ids = np.zeros(len(names), np.int64)
+        ids[used] = self.out.strings(_name_texts(map(names.__getitem__, used.tolist())))
+        return ids
 
     @cached_property
     def _threads(self) -> tuple[list[Thread], Array | int]:
@@ -204,6 +209,10 @@ class Batch:
     def _thread_tracks(self) -> Array:
         owners = zip(self._thread_ids.tolist(), self._homes, strict=True)
         return self.out.tracks([Track(thread, place.role, place.track) for thread, place in owners])
+
+
+def _name_texts(names: Iterable[Any]) -> list[str]:
+    return [name if type(name) is str else as_text(name, "(unnamed)") for name in names]
 
 
 def _counted_on(parts: list[Array | int], counts: list[int]) -> list[Array | int]:

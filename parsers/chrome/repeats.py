@@ -88,13 +88,13 @@ class Repeats:
         """When the decoder's numbers no longer hold."""
         self._rests.clear()
 
-    def decode(self, data: bytes | memoryview) -> tuple[Decoded, Array] | None:
+    def decode(self, data: bytes) -> tuple[Decoded, Array] | None:
         """What the decoder makes of a text, and where each event starts, counted from the first.
 
         None if a guess was wrong, or there is damage, or too few events repeat.
         """
-        text, end = Slices(cast(bytes, data), has_margin=True), len(data) - MARGIN
-        if not (separator := _SEPARATOR.search(bytes(data[max(end - 80, MARGIN) : end]))):
+        text, end = Slices(data, has_margin=True), len(data) - MARGIN
+        if not (separator := _SEPARATOR.search(data, max(end - 80, MARGIN), end)):
             return None
         if self._layout_bytes > _MAX_LAYOUT_BYTES or len(self._sightings) > 4 * _MAX_RESTS:
             self._layouts, self._sightings, self._layout_bytes = {}, {}, 0
@@ -146,16 +146,17 @@ class Repeats:
 
         keys = np.column_stack([leaders, hashes.take(firsts)]).view(f"V{width + 8}").ravel().tolist()
         known, kinds = integers(list(map(self._rests.get, keys, repeat(-1)))), kinds.take(firsts)
-        # Without a layout, a rest is the whole event and what follows it, and is not worth remembering.
-        is_new = (known < 0) & layouts["roles"].any(axis=1).take(kinds)
-        new = np.flatnonzero(is_new)
-        misfits = new[~fits(layouts.take(kinds.take(new)), rests.take(firsts.take(new), axis=0))]
-        if len(misfits):
-            is_new[misfits] = False
-            strays = np.append(strays, np.flatnonzero(np.isin(places, misfits, kind="table")))
-        fresh = np.flatnonzero(known < 0)
-        to_keep = [keys[n] if keep else None for n, keep in zip(fresh.tolist(), is_new[fresh].tolist(), strict=True)]
-        groups = _Groups(places, firsts, layouts["places"].take(kinds, axis=0), known, to_keep)
+        groups = _Groups(places, firsts, layouts["places"].take(kinds, axis=0), known, [])
+        if len(fresh := np.flatnonzero(known < 0)):
+            # Without a layout, a rest is the whole event and what follows it, and is not worth remembering.
+            keeps = layouts["is_measured"].take(kinds.take(fresh))
+            new = fresh.compress(keeps)
+            keeps[keeps] = fitting = fits(layouts.take(kinds.take(new)), leaders.take(new, axis=0).view(np.uint8))
+            groups.rests.extend(
+                keys[n] if keep else None for n, keep in zip(fresh.tolist(), keeps.tolist(), strict=True)
+            )
+            if not fitting.all():
+                strays = np.append(strays, np.flatnonzero(np.isin(places, new[~fitting], kind="table")))
         return _set_apart(groups, np.unique(strays)) if len(strays) else groups
 
     def _find_layouts(self, hashes: Array, kinds: Array, events: Array, examples: Array, lengths: Array) -> Array:
