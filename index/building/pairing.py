@@ -36,7 +36,7 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
 
     begins = np.flatnonzero(is_begin)
     ends = closers.take(begins)
-    spans = _spans(table, begins, ends)
+    spans = spans_of(table, begins, ends)
     spans["to_end"][np.searchsorted(begins, unwound)] = 0
     out.add(Kind.SPAN, **spans)
     out.located_problem(UNWOUND, pick(table["locator"], unwound))
@@ -49,7 +49,7 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
     out.add(Kind.INSTANT, **take(only(table, EVENT), strays[kept]))
 
 
-def _spans(edges: Columns, begins: Array, ends: Array) -> Columns:
+def spans_of(edges: Columns, begins: Array, ends: Array) -> Columns:
     """From the rows of their edges. An end of -1 leaves a span open."""
     spans = take(only(edges, BEGIN), begins)
     never_closed = np.flatnonzero(ends < 0)
@@ -68,10 +68,11 @@ def _spans(edges: Columns, begins: Array, ends: Array) -> Columns:
     return spans | {"open": ends < 0} if len(never_closed) else spans
 
 
-def find_closers(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, Array]:
+def find_closers(pair_keys: Array, kinds: Array, names: Array | None) -> tuple[Array, Array]:
     """For each begin the row of its end, or -1; and the begins that were closed only by unwinding.
 
     Rows are in order of pair key and time. Among the edges at one level of nesting, an end follows its begin directly.
+    `names` is None if no end has one.
     """
     is_begin = kinds == Edge.BEGIN
     levels = np.cumsum(is_begin.view(np.int8) * np.int8(2) - np.int8(1), dtype=np.int32)
@@ -87,6 +88,8 @@ def find_closers(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, A
     closers = np.full(len(kinds), -1)
     closers[begins] = ends
 
+    if names is None:
+        return closers, begins[:0]
     end_names = pick(names, ends)
     named = np.flatnonzero(end_names)
     crossed = named[end_names[named] != pick(names, begins[named])]

@@ -50,11 +50,23 @@ class Description(msgspec.Struct, gc=False):
     idle: bool
 
 
+class EarlyPairs(NamedTuple):
+    """What `early_pairs` made of one batch of edges."""
+
+    spans: Run | None
+    covered_ns: tuple[int, int]
+    limits: Columns
+    """The keys of each track's first edge and of its last."""
+    left: int
+    """How many edges it passed on."""
+
+
 @dataclass
 class TaskOutput:
     """All that one task gave its sink. It counts only once it has been added to a runner's `output`."""
 
     runs: defaultdict[Table, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    early_pairs: list[EarlyPairs] = field(default_factory=list)
     problems: list[Occurrence] = field(default_factory=list)
     descriptions: list[Description] = field(default_factory=list)
     listed: set[int] = field(default_factory=set)
@@ -68,6 +80,7 @@ class TaskOutput:
     def add(self, other: "TaskOutput") -> None:
         for table, runs in other.runs.items():
             self.runs[table] += runs
+        self.early_pairs += other.early_pairs
         self.problems += other.problems
         self.descriptions += other.descriptions
         self.listed |= other.listed
@@ -106,6 +119,8 @@ class SpillSink(Sink):
         self._pending_rows: Counter[Table] = Counter()
         self._output = TaskOutput()
         self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
+        self.pair_early: Callable[[Columns, SpillSink], tuple[EarlyPairs, Columns] | None] | None = None
+        """Dropped once it has refused a batch."""
 
     def take_output(self) -> TaskOutput:
         """All that it has been given since the last call."""
@@ -241,10 +256,20 @@ class SpillSink(Sink):
             self._flush(kind)
 
     def _flush(self, kind: Table) -> None:
-        path = self.folder / f"{kind}.{os.getpid()}.run"
         del self._pending_rows[kind]
         table = concatenate(parts) if len(parts := self._pending.pop(kind)) > 1 else parts[0]
-        self._output.runs[kind].append(write_run(path, table, RUN_KEYS[kind], self._block_rows))
+        if kind == EDGES and self.pair_early:
+            if paired := self.pair_early(table, self):
+                self._output.early_pairs.append(paired[0])
+                table = paired[1]
+            else:
+                self.pair_early = None
+        if length(table):
+            self._output.runs[kind].append(self.write(kind, table))
+
+    def write(self, kind: Table, table: Columns) -> Run:
+        """It is not added to the output."""
+        return write_run(self.folder / f"{kind}.{os.getpid()}.run", table, RUN_KEYS[kind], self._block_rows)
 
     def describe(
         self,

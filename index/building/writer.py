@@ -36,6 +36,7 @@ from ..reading.name_statistics import store_statistics
 from ..reading.store import BlockEvents, Index
 from .blocks import PAGE_COLUMNS, Written, describe_pages, write_at, write_block
 from .catalog import count_problems, encode_catalog
+from .early_pairs import settle_early_pairs
 from .interning import Tables
 from .nesting import OwnEnds, count_oddities, nest_block
 from .pairing import pair_block
@@ -127,8 +128,12 @@ class IndexFile(Shared):
 def pair_edges(runner: TaskRunner) -> None:
     """Turn the begins and ends that `runner` has gathered into spans."""
     dispose(runner, "*.stash")
-    edges = Merge(runner.collect().runs.pop(EDGES, []), runner.budget.block_rows)
+    settle_early_pairs(runner)
+    runs, had_little_work = runner.collect().runs.pop(EDGES, []), runner.has_little_work
+    edges = Merge(runs, runner.budget.block_rows)
+    runner.has_little_work |= sum(run.rows.count for run in runs) <= runner.budget.block_rows // 4
     runner.each(partial(pair_block, edges), len(edges), lambda task: _report(runner, task / len(edges) / 2))
+    runner.has_little_work = had_little_work
     dispose(runner, f"{EDGES}.*.run")
 
 
