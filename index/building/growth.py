@@ -23,6 +23,7 @@ from ..budget import Budget
 from ..layout import FILE_NAME, Origin
 from ..origin import open_input
 from ..requests import Shifts
+from .early_pairs import pair_early
 from .interning import Tables
 from .sealing import Seals, count_rows
 from .sink import Occurrence, TaskOutput
@@ -152,6 +153,8 @@ class Growth:
             write_index(self._folder / FILE_NAME, runner, self._merge(runner, origin, problems))
             return
         runner.kept_pieces = self._kept_pieces
+        if not (self._reading or self._kept_pieces):
+            pair_early(runner)
         reader = self._read_rest(open_input(origin, self._folder), problems, runner, is_last=True)
         if self._kept_pieces:
             runner.join_small_runs()
