@@ -48,7 +48,7 @@ class _CutEntry(Entry):
 
     @property
     def strings(self) -> Strings:
-        return _UnreadStrings()
+        return _UnreadStrings([])
 
 
 def glimpse(top: Profile, source: Source, work: Work) -> bool:

@@ -22,7 +22,7 @@ from ..text.lines import Chunks, line_start, scan_lines
 from .locations import UNNAMED, Locations, Names, frame_ids
 from .outline import Entry
 from .samples import NO_STACK
-from .strings import Strings, encode_strings
+from .strings import Strings
 from .tables import BAD_ROW, nanoseconds
 
 _IGNORED_TAGS = ("n-", "r-", "f-", "L-")
@@ -44,7 +44,7 @@ class _Samples:
         lengths = np.diff(integers([*self.firsts, len(places)]))
         stacks = np.zeros(len(lengths), np.int64)
         if len(places):
-            strings = Strings([encode_strings([text.strip() for text in distinct])])
+            strings = Strings([text.strip() for text in distinct])
             found = Names()
             parsed = locations.frames(strings, np.arange(len(distinct)), found, out)
             innermost, callers = (

@@ -1,12 +1,14 @@
 """Tables that others refer to by row. They are needed whole, so workers decode a large one ahead, in pieces."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate
+from ...core.arrays import Columns, concatenate, take
 from ...core.model import Array
 from ..contract import Sink, Stash, Work
 from ..json.layout import Extent
@@ -26,13 +28,20 @@ class Job(NamedTuple):
     """Takes the result, in the coordinating process and in the order of the jobs."""
 
 
+class _Piece(NamedTuple):
+    stash: Stash
+    sizes: Counter[str]
+    is_last: bool
+    """Whether it ends in what is unreadable."""
+
+
 class Unbroken:
     """An array's items as columns, up to the first slice that `decode` gives None for: later rows have no place."""
 
     def __init__(self, document: Document, array: Extent | None, decode: Callable[[Extent], Columns | None]) -> None:
         self._document, self._decode = document, decode
         self._array = array if array and document.first_byte(array.start) == "[" else None
-        self._ahead: list[tuple[Stash | None, bool]] = []
+        self._ahead: list[_Piece] = []
 
     def jobs(self, work: Work) -> list[Job]:
         """A small array has none, and is decoded when it is loaded."""
@@ -41,20 +50,28 @@ class Unbroken:
         pieces = self._document.slices(self._array, work.piece_bytes)
         return [Job(piece.size, partial(self._stash, piece), self._ahead.append) for piece in pieces]
 
-    def load(self) -> list[Columns]:
+    def load(self, before: Columns, after: Columns) -> Columns:
+        """The columns of `before`, with the array's rows and those of `after` added."""
         if not self._ahead:
-            return list(filter(None, self._chunks(None)))
-        parts = []
-        for stash, is_whole in self._ahead:
-            parts += [stash.load()] if stash else []
-            if not is_whole:
-                break
-        return parts
+            return concatenate([before, *filter(None, self._chunks(None)), after])
+        pieces = self._ahead[: next((place + 1 for place, each in enumerate(self._ahead) if each.is_last), None)]
+        # Each piece is let go once it is in place, since fresh memory costs more than reading.
+        sizes = {name: sum(each.sizes[name] for each in pieces) for name in before}
+        columns = {
+            name: np.empty(len(first) + sizes[name] + len(after[name]), first.dtype) for name, first in before.items()
+        }
+        done: Counter[str] = Counter()
+        for part in chain([before], (each.stash.load() for each in pieces), [after]):
+            for name, values in part.items():
+                columns[name][done[name] : done[name] + len(values)] = values
+                done[name] += len(values)
+        return columns
 
-    def _stash(self, piece: Extent, out: Sink) -> tuple[Stash | None, bool]:
+    def _stash(self, piece: Extent, out: Sink) -> _Piece:
         chunks = list(self._chunks(piece))
-        good = list(filter(None, chunks))
-        return out.stash(concatenate(good)) if good else None, len(good) == len(chunks)
+        columns = concatenate(good) if (good := list(filter(None, chunks))) else {}
+        sizes = Counter({name: len(values) for name, values in columns.items()})
+        return _Piece(out.stash(columns), sizes, len(good) < len(chunks))
 
     def _chunks(self, piece: Extent | None) -> Iterator[Columns | None]:
         for part in self._document.slices(self._array, _CHUNK_BYTES, piece) if self._array else ():
@@ -69,21 +86,21 @@ class Lookup:
     def __init__(self, table: Table, *names: str) -> None:
         self.table, self._names = table, names
         self._arrays = [
-            Unbroken(table.document, array, partial(self._decode, held)) for array, held in table.arrays(names)
+            (held, Unbroken(table.document, array, partial(self._decode, held))) for array, held in table.arrays(names)
         ]
 
     def jobs(self, work: Work) -> list[Job]:
-        return [job for array in self._arrays for job in array.jobs(work)]
+        return [job for _, array in self._arrays for job in array.jobs(work)]
 
     def load(self) -> Columns:
         """With one more row, all null, for the index -1."""
-        parts: dict[str, list[Array]] = {name: [] for name in self._names}
-        for array in self._arrays:
-            for part in array.load():
-                for name, values in part.items():
-                    parts[name].append(values)
-        size = next((sum(map(len, parts[name])) for name in self._names if name in self.table), 0)
-        return {name: _padded(parts.pop(name), size, _narrowed(name, np.array([np.nan]))) for name in self._names}
+        nulls = {name: _narrowed(name, np.array([np.nan])) for name in self._names}
+        columns: Columns = {}
+        for held, array in self._arrays:
+            last = {name: nulls[name] for name in held}
+            columns |= array.load(take(last, slice(0)), last)
+        size = len(next(iter(columns.values()), [0]))
+        return {name: _resized(columns.get(name, null), size) for name, null in nulls.items()}
 
     def _decode(self, names: list[str], part: Extent) -> Columns | None:
         rows = self.table.decode(part, names, skipping=False)
@@ -94,10 +111,11 @@ def _narrowed(name: str, values: Array) -> Array:
     return values if name == "address" else np.fmax(np.minimum(values, -1 - NULL), NULL).astype(np.int32)
 
 
-def _padded(parts: list[Array], size: int, null: Array) -> Array:
-    column = np.concatenate([*parts, null.repeat(max(size - sum(map(len, parts)), 0) + 1)])[: size + 1]
-    column[size:] = null
-    return column
+def _resized(column: Array, size: int) -> Array:
+    """Its last row is null, and stays so."""
+    if len(column) == size:
+        return column
+    return np.concatenate([column[: size - 1], column[-1:].repeat(max(size - len(column), 1))])
 
 
 def among(rows: Array, count: int) -> tuple[Array, Array]:

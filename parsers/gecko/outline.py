@@ -49,7 +49,7 @@ class Sheet(Document):
 
 @lru_cache(maxsize=2)
 def load_strings(sheet: Sheet, table: Extent | None) -> Strings:
-    return Strings(sheet.string_table(table).load())
+    return Strings(sheet.string_table(table))
 
 
 class CounterTable(NamedTuple):

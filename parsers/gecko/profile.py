@@ -38,6 +38,7 @@ _NAMING_COST = 3
 _MAX_PARTS = 4
 """Of one stack table. Each may load all of it."""
 _MAX_IN_BATCH = 64
+_MIN_TASKS = 8
 _UNITS = {"tracing-ms": "ms", "bytes": "bytes"}
 _NOTED = {"product": "product", "misc": "version", "oscpu": "system"}
 _START_TIMES = (
@@ -199,7 +200,12 @@ class _Reading:
         emit_requests(self._requests, out)
         # A converter that has no CPU times writes 0 for all of them.
         has_cpu_times = any(each.used_cpu for sampled in all_sampled for each in sampled.pending)
-        self._spread([job for sampled in all_sampled for job in sampled.emitting_jobs(has_cpu_times)])
+        jobs = [job for sampled in all_sampled for job in sampled.emitting_jobs(has_cpu_times)]
+        if sum(job.size for job in jobs) > work.piece_bytes:
+            self._spread(jobs)
+        else:  # over sooner than a fork
+            for job in jobs:
+                job.run(out)
         for damage in sorted(self._damage | self._new_damage()):
             out.problem(*damage)
         return self._markers
@@ -233,7 +239,8 @@ class _Reading:
 
     def _spread(self, jobs: list[Job], reads_input: bool = False) -> None:
         """Small jobs share a task: a profile can have thousands of threads."""
-        batches = _batches(jobs, lambda job: job.size, self._work.piece_bytes)
+        limit = min(self._work.piece_bytes, sum(job.size for job in jobs) // _MIN_TASKS)
+        batches = _batches(jobs, lambda job: job.size, max(limit, self._work.chunk_bytes))
         tasks, sizes = [task for task, _ in batches], [size for _, size in batches]
 
         def run(task: list[Job], out: Sink) -> tuple[list[Any], Damage]:

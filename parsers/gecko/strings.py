@@ -1,17 +1,17 @@
 """A string table, kept as JSON. Most of it is addresses, which are read without a Python object for each."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ...core.arrays import Columns
+from ...core.arrays import Columns, concatenate
 from ...core.model import Array
 from ..json.brackets import without_escapes
 from ..json.layout import Extent
 from ..json.values import Document, as_text, natural
 from ..text.columns import HEX_VALUES
+from .lookups import Unbroken
 
 _MAX_DIGITS = 16
 _KEPT_DIGITS = (np.tri(_MAX_DIGITS + 1, _MAX_DIGITS, -1, np.uint8)[:, ::-1] * np.uint8(255)).copy().view("V16").ravel()
@@ -19,6 +19,7 @@ _KEPT_DIGITS = (np.tri(_MAX_DIGITS + 1, _MAX_DIGITS, -1, np.uint8)[:, ::-1] * np
 _MARKS = len('"",')
 """The bytes that go with each string."""
 _MARGIN = np.frombuffer(b'"",'.rjust(_MAX_DIGITS + 2), np.uint8)
+_NONE = {"text": _MARGIN[:0], "size": np.zeros(0, np.int32)}
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -26,12 +27,12 @@ def read_strings(document: Document, part: Extent) -> Columns | None:
     """A slice of the table, for `Strings`. One that is not compact, valid and all strings is written again first."""
     if _is_valid(data := document.text(part)) and (found := _measured(data)):
         return found
-    return None if (items := document.decode(part)) is None else encode_strings(items)
+    return None if (items := document.decode(part)) is None else _encoded(items)
 
 
-def encode_strings(items: list[Any]) -> Columns:
+def _encoded(items: list[Any]) -> Columns:
     texts = items if set(map(type, items)) == {str} else list(map(as_text, items))
-    return _measured(msgspec.json.encode(texts)[1:-1]) or {"text": _MARGIN[:0], "size": np.zeros(0, np.int32)}
+    return _measured(msgspec.json.encode(texts)[1:-1]) or _NONE
 
 
 def _is_valid(data: bytes) -> bool:
@@ -60,12 +61,12 @@ def _measured(data: bytes) -> Columns | None:
 class Strings:
     """The index -1 stands for no string, which reads as an empty one."""
 
-    def __init__(self, parts: Iterable[Columns] = ()) -> None:
-        parts = [{"text": _MARGIN, "size": np.array([len(_MARGIN) - _MARKS, _MARKS], np.int32)}, *parts]
-        self._data = b"".join([part["text"].data for part in parts])
-        self._bounds = np.concatenate([part["size"] for part in parts], dtype=np.int64)
+    def __init__(self, table: Unbroken | list[Any]) -> None:
+        before = {"text": _MARGIN, "size": np.array([len(_MARGIN) - _MARKS, _MARKS])}
+        columns = table.load(before, _NONE) if isinstance(table, Unbroken) else concatenate([before, _encoded(table)])
+        self._data = columns["text"].data
+        self._bounds = np.cumsum(columns["size"], out=columns["size"])
         """Where each starts, from that of -1 on."""
-        np.cumsum(self._bounds, out=self._bounds)
 
     def __len__(self) -> int:
         return len(self._bounds) - 2

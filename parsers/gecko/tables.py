@@ -17,6 +17,8 @@ from ..json.values import Document, as_object, natural, numbers
 BAD_ROW = Problem("bad_event", "A sample, marker or counter point with no usable time or value was skipped.")
 
 _MAX_COLUMNS = 64
+_LEFT_OFF = -(1 << 63)
+"""A number stands for a missing cell, since a column with None in it takes five times as long to pack."""
 # A comprehension that names its attribute is twice as fast as attrgetter.
 _CELLS: list[Callable[[list[Any]], list[Any]]] = [
     lambda rows: [row.c0 for row in rows],
@@ -107,7 +109,7 @@ class Table:
         row = row_type(max(places, default=0), self.schema.get("data"), payload)
         if (rows := document.decode(part, row, skipping=skipping, text=text)) is None:
             return None
-        columns = {name: numbers(column_cells(rows, self.schema[name])) for name in names if name != "data"}
+        columns = {name: _column_numbers(rows, self.schema[name]) for name in names if name != "data"}
         return Rows(part, len(rows), columns, column_cells(rows, self.schema["data"]) if "data" in names else None)
 
     def timed(self, names: Sequence[str], size: int, piece: Extent | None = None) -> Iterator[tuple[Rows, Array]]:
@@ -154,9 +156,16 @@ def nanoseconds(milliseconds: Array, shift_ns: int) -> tuple[Array, Array]:
 @lru_cache(maxsize=64)
 def row_type(last: int, payload_at: int | None, payload: Any) -> Any:
     """Gecko leaves trailing nulls off a row."""
-    fields = [(f"c{place}", payload if place == payload_at else Any, None) for place in range(last + 1)]
+    fields = [
+        (f"c{place}", *((payload, None) if place == payload_at else (Any, _LEFT_OFF))) for place in range(last + 1)
+    ]
     return msgspec.defstruct("Row", fields, array_like=True, gc=False)
 
 
 def column_cells(rows: list[Any], place: int) -> list[Any]:
     return _CELLS[place](rows) if place < len(_CELLS) else list(map(attrgetter(f"c{place}"), rows))
+
+
+def _column_numbers(rows: list[Any], place: int) -> Array:
+    values = numbers(column_cells(rows, place))
+    return np.where(values == _LEFT_OFF, np.nan, values) if not values.min(initial=0) > _LEFT_OFF else values

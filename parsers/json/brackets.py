@@ -101,6 +101,8 @@ def _bits(mask: Array) -> Array:
 
 def _odd_so_far(words: Array) -> Array:
     """For each bit, whether an odd number are set up to and including it."""
+    if not words.any():
+        return words
     words = words.copy()
     for shift in (1, 2, 4, 8, 16, 32):
         words ^= words << shift

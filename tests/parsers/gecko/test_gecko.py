@@ -16,7 +16,7 @@ from tracedive.core.numbering import numbering
 from tracedive.parsers.gecko import stacks
 from tracedive.parsers.gecko.locations import Locations, Names
 from tracedive.parsers.gecko.reader import GeckoReader
-from tracedive.parsers.gecko.strings import Strings, encode_strings
+from tracedive.parsers.gecko.strings import Strings
 from tracedive.parsers.source import Input, Source
 
 META = {"version": 36, "interval": 1, "startTime": 0}
@@ -59,7 +59,7 @@ def parse(text, libs):
         return np.array([ids[value] for value in values], int)
 
     names, out = Names(), SimpleNamespace(mappings=intern)
-    frames = Locations(libs, 5).frames(Strings([encode_strings([text])]), np.arange(1), names, out)
+    frames = Locations(libs, 5).frames(Strings([text]), np.arange(1), names, out)
     frame = SimpleNamespace(**{name: column.item() for name, column in frames.items()})
     frame.name, frame.mapping = ["", *names.texts][frame.name], list(ids)[frame.mapping]
     return frame
@@ -104,7 +104,7 @@ def test_addresses_are_told_from_other_strings_as_a_pattern_would():
     random = Random(1)
     texts = ["", "0", "0x", "0X1", "00x1", "0x1 ", "0x1é", "0x" + "f" * 16, "0x" + "f" * 17, "1"]
     texts += ["0x" + "".join(random.choices("0123456789abcdefABCDEFgx", k=random.randrange(18))) for _ in range(999)]
-    strings, indexes = Strings(map(encode_strings, [texts[:7], texts[7:]])), np.arange(-1, len(texts))
+    strings, indexes = Strings(texts), np.arange(-1, len(texts))
     assert strings.texts(indexes) == ["", *texts]
     assert list(zip(*(column.tolist() for column in strings.addresses(indexes)), strict=True)) == [
         (True, int(text, 16)) if re.fullmatch("0x[0-9a-fA-F]{1,16}", text) else (False, 0) for text in ["", *texts]
