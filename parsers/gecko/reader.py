@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .payloads import Payloads
 
 _FIRST_KEY = re.compile(
-    rb'\{\s*+"(?:libs|meta|format|label|threads|processes|counters|pages|pausedRanges|shared|sources|profile\w*'
+    rb'\{\s*+"(?:libs|meta|format|label|threads|processes|counters|pages|pausedRanges|shared|sources|profile(?!s")\w*'
     rb'|allocations|configuration)"'
 )
 # Folded stacks can start with the same letters, but end in a count.

@@ -19,6 +19,7 @@ from .tables import BAD_ROW, Table, nanoseconds, running_sum
 NO_STACK = Problem("no_stack", "A sample with no stack, or with a damaged one, was skipped.")
 
 _STASH_ROWS = 1 << 17
+_MAX_ROWS = 1 << 31
 _CPU_UNITS_NS = {"ns": 1, "µs": 1000}
 _MAX_CPU_NS = 1 << 48
 
@@ -43,7 +44,7 @@ def decode_samples(entry: Entry, table: Table, piece: Extent | None, chunk_bytes
     for milliseconds, *values in _joined(chunks):
         found = dict(zip(names, values, strict=True))
         times, usable = nanoseconds(milliseconds, profile.shift_ns)
-        columns = {"time": times, "row": indexes(found["stack"], 1 << 31).astype(np.int32)}
+        columns = {"time": times, "row": indexes(found["stack"], _MAX_ROWS).astype(np.int32)}
         if "weight" in found:
             columns["weight"] = np.where(np.isfinite(found["weight"]), found["weight"], 1.0)
         if "threadCPUDelta" in found:
@@ -95,13 +96,9 @@ _forest = lru_cache(maxsize=1)(Forest)
 
 
 def emit_samples(pending: Pending, parts: list[Stash], has_cpu_times: bool, out: Sink) -> None:
-    named = concatenate([part.load() for part in parts])
-    rows = named.pop("row")
-    table = {name: np.zeros(rows.max(initial=0) + 2, values.dtype) for name, values in named.items()}
-    for name, values in named.items():
-        table[name][rows] = values
-    columns = pending.samples.load()
-    columns |= take(table, np.minimum(columns.pop("row"), len(table["id"]) - 1))
+    no_stack = {"row": np.array([_MAX_ROWS]), "id": np.zeros(1, np.uint32), "idle": np.zeros(1, bool)}
+    named, columns = concatenate([*(part.load() for part in parts), no_stack]), pending.samples.load()
+    columns |= take(named, _places(columns.pop("row"), named.pop("row")))
     stacks = columns["id"]
     out.problem(NO_STACK, pending.offset, len(stacks) - int(np.count_nonzero(stacks)))
     columns = where(columns, stacks > 0)
@@ -114,6 +111,16 @@ def emit_samples(pending: Pending, parts: list[Stash], has_cpu_times: bool, out:
         name=out.string(pending.event),
         category=np.where(columns["idle"], out.string(IDLE_CATEGORY), 0) if columns["idle"].any() else 0,
     )
+
+
+def _places(wanted: Array, rows: Array) -> Array:
+    """Where each stands among `rows`, which ascend. Any that is missing lies beyond them, and gets the last place."""
+    size = int(rows[:-1].max(initial=0)) + 2
+    if size > len(wanted):
+        return np.where(wanted < 0, -1, rows.searchsorted(wanted))
+    places = np.full(size, -1)
+    places[rows[:-1]] = np.arange(len(rows) - 1)
+    return places.take(np.minimum(wanted, size - 1))
 
 
 def read_counter(profile: Profile, counter: CounterTable, chunk_bytes: int, out: Sink) -> None:

@@ -19,7 +19,7 @@ _KEPT_DIGITS = (np.tri(_MAX_DIGITS + 1, _MAX_DIGITS, -1, np.uint8)[:, ::-1] * np
 _MARKS = len('"",')
 """The bytes that go with each string."""
 _MARGIN = np.frombuffer(b'"",'.rjust(_MAX_DIGITS + 2), np.uint8)
-_NONE = {"text": _MARGIN[:0], "size": np.zeros(0, np.int32)}
+_NONE: Columns = {"text": _MARGIN[:0], "size": np.zeros(0, np.int32)}
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -62,7 +62,7 @@ class Strings:
     """The index -1 stands for no string, which reads as an empty one."""
 
     def __init__(self, table: Unbroken | list[Any]) -> None:
-        before = {"text": _MARGIN, "size": np.array([len(_MARGIN) - _MARKS, _MARKS])}
+        before: Columns = {"text": _MARGIN, "size": np.array([len(_MARGIN) - _MARKS, _MARKS])}
         columns = table.load(before, _NONE) if isinstance(table, Unbroken) else concatenate([before, _encoded(table)])
         self._data = columns["text"].data
         self._bounds = np.cumsum(columns["size"], out=columns["size"])

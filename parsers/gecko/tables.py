@@ -156,9 +156,7 @@ def nanoseconds(milliseconds: Array, shift_ns: int) -> tuple[Array, Array]:
 @lru_cache(maxsize=64)
 def row_type(last: int, payload_at: int | None, payload: Any) -> Any:
     """Gecko leaves trailing nulls off a row."""
-    fields = [
-        (f"c{place}", *((payload, None) if place == payload_at else (Any, _LEFT_OFF))) for place in range(last + 1)
-    ]
+    fields = [(f"c{at}", payload, None) if at == payload_at else (f"c{at}", Any, _LEFT_OFF) for at in range(last + 1)]
     return msgspec.defstruct("Row", fields, array_like=True, gc=False)
 
 

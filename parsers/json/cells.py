@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
+from ...core.arrays import run_lengths
 from ...core.model import Array
 from ..text.columns import MARGIN, MAX_DIGITS, Text
 
-_MIN_BYTES = 1 << 11
+_MIN_BYTES = 1 << 13
 """Below this, msgspec is done before numpy has started."""
 _WORDS = {b"null": nan, b"false": 0, b"true": 1, b"-1": -1}
 _VALUES, _SPELLINGS = np.zeros(256), np.ones(256, np.uint64)
@@ -21,27 +22,27 @@ for _word, _value in _WORDS.items():
 def plain_numbers(data: bytes) -> Array | None:
     """What `numbers` makes of a slice of an array, or None unless all its items are naturals and `_WORDS`."""
     cells = _Cells.of(data)
-    return cells.values() if cells and cells.are_plain(0) else None
+    return cells.values() if cells and cells.are_plain(len(cells.starts) + 1) else None
+
+
+def plain_rows(data: bytes) -> tuple[Array, Array] | None:
+    """The same for a slice whose items are arrays: their numbers end to end, and their lengths."""
+    found = _rows(data)
+    return found and (found[0].values(), found[1])
 
 
 def plain_columns(data: bytes, places: list[int]) -> list[Array] | None:
-    """The same for some columns of a slice whose items are arrays. A short row reads as null from its end on."""
-    if not (cells := _Cells.of(data)):
+    """Some columns of such a slice. A short row reads as null from its end on."""
+    if not (found := _rows(data)):
         return None
-    opens, closes = cells.text[cells.starts] == ord("["), cells.text[cells.stops - 1] == ord("]")
-    if not (opens[0] and closes[-1] and np.array_equal(opens[1:], closes[:-1])):
-        return None
-    cells, count = _Cells(cells.text, cells.starts + opens, cells.stops - closes), int(np.count_nonzero(opens))
-    if not cells.are_plain(2 * count):
-        return None
-    if len(places) * count == len(opens) and max(places) < len(places) and opens[:: len(places)].all():
+    cells, widths = found
+    if max(places) < len(places) == widths.min() == widths.max():
         values = cells.values()
         return [values[place :: len(places)] for place in places]
-    firsts = np.flatnonzero(opens)
-    widths, columns = np.diff(firsts, append=len(opens)), []
+    firsts, columns = np.cumsum(widths) - widths, []
     for place in places:
         rows = np.flatnonzero(widths > place)
-        columns.append(np.full(count, nan))
+        columns.append(np.full(len(widths), nan))
         columns[-1][rows] = cells.at(firsts.take(rows) + place).values()
     return columns
 
@@ -68,12 +69,16 @@ class _Cells(NamedTuple):
     def at(self, cells: Array) -> "_Cells":
         return _Cells(self.text, self.starts.take(cells), self.stops.take(cells))
 
-    def are_plain(self, brackets: int) -> bool:
-        """They are if the commas, so many brackets and whole words account for every byte that is no digit."""
+    def are_plain(self, marks: int) -> bool:
+        """They are if so many commas and brackets, and whole words, account for every byte that is no digit."""
         text, lengths, firsts = self.text, self.stops - self.starts, self.text[self.starts]
-        if lengths.min() < 1 or lengths.max() > MAX_DIGITS or ((firsts == ord("0")) & (lengths > 1)).any():
+        if (
+            lengths.min(initial=1) < 1
+            or lengths.max(initial=1) > MAX_DIGITS
+            or ((firsts == ord("0")) & (lengths > 1)).any()
+        ):
             return False
-        left = np.count_nonzero(_is_no_digit(text.bytes[MARGIN : text.end])) - len(lengths) - 1 - brackets
+        left = np.count_nonzero(_is_no_digit(text.bytes[MARGIN : text.end])) - marks
         if left:
             cells = np.flatnonzero(_is_no_digit(firsts))
             firsts = firsts.take(cells)
@@ -90,6 +95,21 @@ class _Cells(NamedTuple):
             words = np.flatnonzero(_is_no_digit(firsts))
             values[words] = _VALUES.take(firsts.take(words))
         return values
+
+
+def _rows(data: bytes) -> tuple[_Cells, Array] | None:
+    """The cells without their brackets, and how many each row has."""
+    if not (cells := _Cells.of(data)):
+        return None
+    opens, closes = cells.text[cells.starts] == ord("["), cells.text[cells.stops - 1] == ord("]")
+    if not (opens[0] and closes[-1] and np.array_equal(opens[1:], closes[:-1])):
+        return None
+    cells = _Cells(cells.text, cells.starts + opens, cells.stops - closes)
+    firsts = np.flatnonzero(opens)
+    widths = run_lengths(firsts, len(opens))
+    if (is_empty := (cells.starts == cells.stops) & opens & closes).any():
+        cells, widths = cells.at(np.flatnonzero(~is_empty)), widths - is_empty.take(firsts)
+    return (cells, widths) if cells.are_plain(len(opens) + 1 + 2 * len(firsts)) else None
 
 
 def _is_no_digit(codes: Array) -> Array:

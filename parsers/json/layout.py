@@ -137,6 +137,8 @@ class Layout:
         self._block_count = -((origin - source.size) // _BLOCK_BYTES)
         self._in_strings, self._depths = [False], [0]
         self._floors: list[int] = []
+        self._insides: dict[int, int] = {}
+        """By where a value starts that goes on in another block, the depth inside it."""
         self._text = Text(source, origin, 0, "")
         self._block_texts = lru_cache(maxsize=32)(self._read_text)
         self._brackets = lru_cache(maxsize=32)(self._find_brackets)
@@ -206,7 +208,7 @@ class Layout:
         if whole and stop - start <= size:
             yield Extent(start, stop)
             return
-        depth = self._state(value.start + 1)[1]
+        depth = self._insides[value.start] if value.start in self._insides else self._state(value.start + 1)[1]
         while True:
             near = start + size
             if size >= _BLOCK_BYTES:
@@ -257,6 +259,7 @@ class Layout:
                 return self.origin + block * _BLOCK_BYTES + int(offsets[place + found]) + 1
             if (block := self._next_below(block + 1, inside)) is not None:
                 (offsets, depths), place = self._brackets(block, every), 0
+                self._insides[start] = inside
         return None
 
     def _next_below(self, first: int, depth: int) -> int | None:

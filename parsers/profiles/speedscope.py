@@ -58,8 +58,8 @@ class _Frames(NamedTuple):
     file: Array
     id: Array
 
-    def rows(self, positions: list[Any], out: Sink) -> Array:
-        rows = indexes(numbers(positions), len(self.id) - 1)
+    def rows(self, positions: Array, out: Sink) -> Array:
+        rows = indexes(positions, len(self.id) - 1)
         out.problem(UNKNOWN_FRAME, None, int(np.count_nonzero(rows < 0)))
         return rows
 
@@ -152,13 +152,11 @@ def _slices(document: Document, profile: _Profile, key: str, work: Work) -> list
 
 def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames, work: Work) -> None:
     def stack_ids(part: Extent, out: Sink) -> tuple[Array | None, Damage]:
-        if (samples := document.decode(part, tuple[float, ...])) is None:
+        if not (stacks := _stacks(document, part)):
             return None, document.damage
-        stacks, places = number(samples)
-        rows = frames.rows(list(chain.from_iterable(stack or () for stack in stacks)), out)
-        lengths = integers([len(stack or ()) for stack in stacks])
-        ids = np.insert(frames.id[rows], lengths.cumsum()[lengths == 0], frames.id[-1])
-        return out.stacks(ids, lengths.clip(1)).take(places).astype(np.int32) if samples else places, document.damage
+        positions, lengths = stacks
+        ids = np.insert(frames.id[frames.rows(positions, out)], lengths.cumsum()[lengths == 0], frames.id[-1])
+        return (out.stacks(ids, lengths.clip(1)) if len(ids) else lengths).astype(np.int32), document.damage
 
     out, slices = work.out, [_slices(document, each, "samples", work) for each in profiles]
     parts = list(chain.from_iterable(slices))
@@ -190,8 +188,20 @@ def _read_samples(document: Document, profiles: list[_Profile], frames: _Frames,
         out.problem(BAD_RECORD, None, abs(done - len(weight)) * (whole or "weights" not in profile.members))
 
 
+def _stacks(document: Document, part: Extent) -> tuple[Array, Array] | None:
+    """The positions of their frames end to end, and their lengths. What is no list of numbers is an empty stack."""
+    from ..json.cells import plain_rows  # detection has no need of it
+
+    text = document.text(part)
+    if b"l" not in text and b"e" not in text and (plain := plain_rows(text)):  # no null, true or false
+        return plain
+    if (stacks := document.decode(part, tuple[float, ...], text=text)) is None:
+        return None
+    return numbers(list(chain.from_iterable(filter(None, stacks)))), integers([len(stack or ()) for stack in stacks])
+
+
 def _weights(document: Document, profile: _Profile, work: Work) -> Array:
-    batches = map(numbers, document.batches(profile.members.get("weights"), work.chunk_bytes))
+    batches = document.number_batches(profile.members.get("weights"), work.chunk_bytes)
     weights = np.concatenate([np.zeros(0), *batches])
     work.out.problem(BAD_RECORD, None, int(np.count_nonzero(np.isnan(weights))))
     return _scaled(weights, profile)
@@ -213,7 +223,8 @@ def _read_events(document: Document, profiles: list[_Profile], frames: _Frames, 
         kept = np.flatnonzero((np.abs(times) < MAX_TIME_NS / profile.scale) & (edges >= 0))
         out.problem(BAD_RECORD, part.start, len(events) - len(kept))
         if len(kept):
-            rows, begins = frames.rows([events[row].frame for row in kept.tolist()], out), edges[kept] == Edge.BEGIN
+            rows = frames.rows(numbers([events[row].frame for row in kept.tolist()]), out)
+            begins = edges[kept] == Edge.BEGIN
             fields: dict[str, Any] = {"name": frames.name[rows] * begins, "detail": frames.file[rows] * begins}
             out.edges(
                 _whole_ns(times[kept] * profile.scale),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tracedive.parsers.json import cells
-from tracedive.parsers.json.cells import plain_columns, plain_numbers
+from tracedive.parsers.json.cells import plain_columns, plain_numbers, plain_rows
 
 STYLES = [{}, {"indent": 1}, {"separators": (",", ":")}]
 
@@ -35,14 +35,17 @@ def test_reads_what_json_wrote(seed):
     random, style = Random(seed), STYLES[seed % 3]
     items = random_cells(random, 50)
     np.testing.assert_array_equal(plain_numbers(json.dumps(items, **style)[1:-1].encode()), as_floats(items))
-    rows = [random_cells(random, 2 if seed % 2 else random.randint(1, 4)) for _ in range(50)]
+    rows = [random_cells(random, 2 if seed % 2 else random.randint(0, 4)) for _ in range(50)]
+    values, lengths = plain_rows(json.dumps(rows, **style)[1:-1].encode())
+    np.testing.assert_array_equal(values, as_floats([cell for row in rows for cell in row]))
+    assert lengths.tolist() == list(map(len, rows))
     for places in ([1, 0], [3], [0, 2]):
         found = plain_columns(json.dumps(rows, **style)[1:-1].encode(), places)
         np.testing.assert_array_equal(found, [column(rows, place) for place in places])
 
 
 def test_after_any_change_of_a_byte_it_declines_or_agrees_with_json():
-    text, agreed = b"[10,null,-1],[true,207],[false]", 0
+    text, agreed = b"[10,null,-1],[true,207],[],[false]", 0
     for at in range(len(text)):
         for new in (b"", *(bytes([byte]) for byte in b"07,[]-neE \t\0{")):
             for changed in (text[:at] + new + text[at:], text[:at] + new + text[at + 1 :]):
