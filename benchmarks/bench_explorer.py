@@ -1,6 +1,7 @@
 """The explorer: its first screen, keys, searches, and what it sends."""
 
 import os
+import re
 import select
 import statistics
 import sys
@@ -37,15 +38,24 @@ def cold_first_screen(path):
         return first_screen(TRACEDIVE, path, env=env)
 
 
-def key_times(path, keys=600, program=TRACEDIVE):
-    """From a key going into a pseudo-terminal to the last byte of its screen coming out, at every zoom."""
-    random, times = Random(1), []
+def walk(keys):
+    """Moves and pans at every zoom."""
+    random = Random(1)
+    return ["+-"[step // 150 % 2] if step % 6 == 0 else random.choice("HLHLhlwbWBjjk") for step in range(keys)]
+
+
+def key_times(path, keys=600, program=TRACEDIVE, search=""):
+    """From a key going into a pseudo-terminal to the last byte of its screen coming out."""
+    times = []
     with Terminal([program, path], size=(200, 50)) as terminal:
         terminal.send("zRw")
         terminal.wait_for("/cell")
-        for step in range(keys):
+        if search:
+            terminal.send(f"/{search}\r")
+            terminal.wait_until(lambda: re.search(r"\d of [\d,]+\s*$", terminal.screen.display[-2]))
+        for key in "nnnnN" * (keys // 5) if search else walk(keys):
             start = end = time.perf_counter()
-            terminal.send(("+" if step // 150 % 2 == 0 else "-") if step % 6 == 0 else random.choice("HLHLhlwbWBjjk"))
+            terminal.send(key)
             while select.select([terminal.master], [], [], 0.1 if end == start else 0.03)[0]:
                 data, end = os.read(terminal.master, 1 << 20), time.perf_counter()
                 terminal.send("\x1b[50;1R" * data.count(b"\x1b[6n"))
@@ -124,12 +134,13 @@ def run():
     megabytes = browsing_megabytes(big)
     report("Memory while indexing and browsing 1.3 GB", f"{megabytes:.0f} MB", "256 MB", megabytes <= 256)
 
-    for name, path in (
-        ("uftrace", big),
-        ("Chromium", chromium_json()),
-        ("10,000 threads", generated("10,000 threads", 5_000_000)),
+    for name, path, search in (
+        ("uftrace", big, ""),
+        ("Chromium", chromium_json(), ""),
+        ("10,000 threads", generated("10,000 threads", 5_000_000), ""),
+        ("the next match in uftrace", big, "name=fib"),
     ):
-        median, p99 = key_times(path)
+        median, p99 = key_times(path, search=search)
         report(
             f"Key to screen at 200x50, {name}",
             f"median {median:.1f} ms, p99 {p99:.0f} ms",
