@@ -80,3 +80,12 @@ def test_typing_does_not_wait_for_a_search_and_esc_stops_it(screen, monkeypatch)
         assert not queries.running
 
     screen._run(type_and_leave())
+
+
+def test_steps_of_any_size_arrive_at_the_match_that_they_count_to(tmp_path):
+    events = [{"ph": "X", "name": "ab"[n % 2], "pid": 1, "tid": 1, "ts": 10 * n, "dur": 5} for n in range(200)]
+    (tmp_path / "trace.json").write_text(json.dumps(events))
+    screen, place = explore(tmp_path / "trace.json").at_start().burst("/name=b<enter>"), 0
+    for count in (1, 14, 1, 1, -16, -2, 40, -17):
+        place = (place + count) % 100
+        assert screen.burst(f"{abs(count)}{'nN'[count < 0]}").event.start_ns == (20 * place + 10) * 1000

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from ...analysis.events.listing import list_events
 from ...analysis.events.ordering import Listing
@@ -32,6 +33,10 @@ from ..state.loading import Loading
 
 SIDES = ("difference", "new", "old")
 Growth: TypeAlias = Literal["", "reading", "following"]
+
+_NEAR_MATCHES = 16
+_near_last_match: WeakKeyDictionary[Listing, tuple[int, list[int]]] = WeakKeyDictionary()
+"""A place, and the ids from there on. Finding any one of them reads whole blocks."""
 
 
 class Settings(NamedTuple):
@@ -314,7 +319,15 @@ def _counted(index: Index, scope: Scope, order: str, kinds: tuple[Kind, ...]) ->
 
 
 def _match_from(listing: Listing, current: int | None, time_ns: int, count: int) -> tuple[int, str]:
-    place = listing.count_below(time_ns) if current is None else listing.place_of(current)
-    on_a_match = current is not None and current in listing.ids(place, place + 1)
+    first, near = _near_last_match.get(listing, (0, []))
+    if current is not None and current in near:
+        place, on_a_match = first + near.index(current), True
+    else:
+        place = listing.count_below(time_ns) if current is None else listing.place_of(current)
+        on_a_match = current is not None and current in listing.ids(place, place + 1)
     wraps, place = divmod(place + count - (count > 0 and not on_a_match), len(listing))
-    return int(listing.ids(place, place + 1)[0]), f"{place + 1:,} of {len(listing):,}{', wrapped' if wraps else ''}"
+    if not first <= place < first + len(near):
+        first = max(place - _NEAR_MATCHES, 0)
+        near = listing.ids(first, place + _NEAR_MATCHES).tolist()
+        _near_last_match[listing] = first, near
+    return near[place - first], f"{place + 1:,} of {len(listing):,}{', wrapped' if wraps else ''}"
