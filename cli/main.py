@@ -31,7 +31,7 @@ COMMANDS = {
     "check": "fail when a statistic breaks a rule",
     "cut": "save part of a trace as Chrome JSON",
     "export": "convert to Chrome JSON, callgrind, folded stacks or SQLite",
-    "record": "run perf, strace, Sysprof or LTTng, then open the result",
+    "record": "run perf, strace, ftrace, Sysprof or LTTng, then open the result",
     "cache": "list or clear the indexes",
     "completion": "print a shell's completion script",
 }

@@ -122,7 +122,10 @@ def _status(explorer: Explorer, of_view: Callable[[int], Line]) -> Line:
     notes: Line = []
     if message := session.message or session.tasks.report:
         if not message.beside:
-            return [(shorten(message.text, width), _style(message, theme))]
+            text = message.text
+            if message is session.message and not message.is_warning and text_width(text) > width:
+                text = text.rsplit("; ", 1)[0]  # a hint gives way before a figure is cut
+            return [(shorten(text, width), _style(message, theme))]
         notes.append(("  " + printable(message.text), theme.accent))
     line: Line = []
     if tasks := session.tasks.running:

@@ -209,3 +209,8 @@ def test_a_repaint_stays_within_six_kilobytes(show, widths):
 )
 def test_a_label_keeps_its_useful_end(name, cells, label):
     assert abbreviate(name, cells) == label
+
+
+def test_resetting_the_scope_keeps_the_cursor_on_its_event(show):
+    screen = show([span("long", 0, 50), span("next", 60, 10)])
+    assert screen.keys("fUw").lines[-2].startswith("next 10.0µs")

@@ -373,7 +373,7 @@ class Tab:
                     subject = table.settled().subject()
             table.update(wanted=subject)
         self.context.narrow(**changes)
-        if changes.keys() & {"where", "hidden"} and self.context.jumped:
+        if any(changes.get(key) for key in ("where", "hidden")) and self.context.jumped:
             self.views.timeline.update(chosen=None)
 
     def do_focus(self, count: int) -> None:

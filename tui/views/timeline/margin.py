@@ -41,7 +41,7 @@ def head_label(groups: Groups, outline: Outline, group: int, share: float | None
     return [(lead + crop(shorten(label if width(label) < room - 1 else name, room), room), style), (figure, PLAIN)]
 
 
-def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cells: int) -> Line:
+def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cells: int, has_cursor: bool) -> Line:
     entry, rows = outline[line], groups.index.rows
     row, above = entry.row, int(outline.row[line - 1])
     track = groups.index.catalog.tracks[rows.track[row]]
@@ -65,6 +65,8 @@ def row_label(groups: Groups, painter: Painter, outline: Outline, line: int, cel
     index, sources = groups.index, groups.index.header.sources
     if len(sources) > 1 and (above < 0 or index.catalog.tracks[rows.track[above]].source != track.source):
         text = _with_source(sources[track.source].name, text, cells - 2)
+    if has_cursor and not text and rows.kind[row] == Kind.SPAN:  # or its label would be an empty bar
+        text = f"depth {rows.depth[row]}"
     return [(crop("  " + shorten(text, cells - 2), cells), DIM)]
 
 

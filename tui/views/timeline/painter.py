@@ -250,7 +250,7 @@ class Painter:
             heights = heights if level == TALL_COUNTER - 1 else np.where(heights > 0, heights, np.nan)
         if not self._context.spec.where or (sketch.events >= 0).any():
             sketch.graph = graph(heights, self._theme)
-        limits = "" if level else " " + "–".join(map(format_short, dict.fromkeys((low, high))))
+        limits = "" if level else " " + (" to " if low < 0 else "–").join(map(format_short, dict.fromkeys((low, high))))
         if 0 < len(limits) < len(values) // 3:
             sketch.graph = sketch.graph[: -len(limits)] + limits
         sketch.style = self._theme.of_name(self._index.catalog.tracks[self._index.rows.track[row]].name)[1]

@@ -354,7 +354,7 @@ class TimelineScreen(View[TimelineState]):
             if entry.row < 0 or line == visible[0]:  # the name of a thread stays in view
                 label = head_label(self.groups, outline, entry.group, sketch.share, labels - 1, self.theme)
             else:
-                label = row_label(self.groups, self.painter, outline, line, labels - 1)
+                label = row_label(self.groups, self.painter, outline, line, labels - 1, line == cursor)
             if line == cursor:
                 label, body = restyle(label, 0, labels, REVERSE), self._with_cursor(body, cell)
             lines.append([*label, (" ", DIM), *body] if labels > 1 else body)
