@@ -102,6 +102,13 @@ class _Copy(Arriving):
     def held(self) -> list[Range]:
         return joined([(0, self.size), *self.ahead.ranges])
 
+    def md5(self, stretches: list[Stretch]) -> str:
+        source, digest = self.source(), hashlib.md5(usedforsecurity=False)
+        for _, start, stop in stretches:
+            for data in chunks_of(source, start, stop):
+                digest.update(data)
+        return digest.hexdigest()
+
     def delete(self) -> None:
         super().delete()
         self.ahead.delete()
@@ -227,6 +234,7 @@ class SshFeed(Feed):
         """No byte is fetched twice."""
         most = _LEAST_TURN_BYTES
         self._note_held(copy)
+        is_long = file.size - copy.size > _LEAST_TURN_BYTES
         while ranges := self._next_turn(copy, file.size, most):
             began, waiting = time.monotonic(), ranges[::-1]
             for _, data in self._fetcher.fetch([Stretch(file, *each) for each in ranges]):
@@ -240,6 +248,18 @@ class SshFeed(Feed):
                 self.state.trouble = ""
             rate = total(ranges) / (time.monotonic() - began)
             most = max(int(rate * _TURN_S) & -_HEAD_BYTES, _LEAST_TURN_BYTES)
+        if is_long:
+            self._check_not_replaced(copy, file)
+
+    def _check_not_replaced(self, copy: _Copy, file: RemoteFile) -> None:
+        """A file is opened again for each stretch, so one that was recorded anew meanwhile came as a mixture.
+
+        Its header and its later half are left out: a recorder that is still at work may have gone back over those.
+        """
+        starts = [(file.size * eighth // 8 & -_SAMPLE_BYTES) + _SAMPLE_BYTES for eighth in range(4)]
+        samples = [Stretch(file, start, start + _SAMPLE_BYTES) for start in starts]
+        if md5(self._connection, samples) not in ("", copy.md5(samples)):
+            raise Changed(f"{file.path} on {self._connection.host} changed while it was being fetched; try again")
 
     def _next_turn(self, copy: _Copy, size: int, most: int) -> list[Range]:
         wanted, ranges, held = None if copy.plain else self.wanted, list[Range](), copy.held
@@ -274,17 +294,11 @@ class SshFeed(Feed):
             return True
         if copy.size > file.size:
             return False
-        source, size = copy.source(), copy.size
+        size = copy.size
         ends = [Stretch(file, 0, min(_SAMPLE_BYTES, size)), Stretch(file, max(size - _SAMPLE_BYTES, 0), size)]
         is_rewritten = size == file.size and bool(copy.stamp)  # it has changed, and not by growing
-        for stretches in [ends, [Stretch(file, 0, size)]] if thorough or is_rewritten else [ends]:
-            digest = hashlib.md5(usedforsecurity=False)
-            for _, start, stop in stretches:
-                for data in chunks_of(source, start, stop):
-                    digest.update(data)
-            if digest.hexdigest() != md5(self._connection, stretches):
-                return False
-        return True
+        compared = [ends, [Stretch(file, 0, size)]] if thorough or is_rewritten else [ends]
+        return all(copy.md5(stretches) == md5(self._connection, stretches) for stretches in compared)
 
 
 def _copy_files(frames: Path) -> list[Path]:
