@@ -41,6 +41,10 @@ class Coverage:
         self.weights = (starts[starts.searchsorted(self._first, "right")] - self._first) / (self._stop - self._first)
         """For each excerpt, how many times its own bytes it stands for."""
 
+    @property
+    def percent(self) -> str:
+        return f"{self.share:.0%}" if self.share >= 0.01 else f"{max(self.share, 0.001):.1%}"
+
     def in_cells(self, window: Window) -> Array:
         """For each excerpt, how much of each cell it tells of, in ns."""
         edges = window.start_ns + np.arange(window.cells + 1) * window.step_ns

@@ -8,6 +8,7 @@ from enum import StrEnum, auto
 from pathlib import Path
 from weakref import WeakSet
 
+from ...analysis.timeline.coverage import coverage_of
 from ...core.errors import TraceError
 from ...core.progress import checkpoint
 from ...core.units import format_bytes, format_duration
@@ -82,6 +83,8 @@ class Loading:
             return "stopped"
         if self.stage is Stage.LIVE:
             return "paused" if self.paused else "waiting" if self.trouble else "following"
+        if self._taken and (coverage := coverage_of(self._taken)):  # the indexer may be far ahead of the excerpts
+            return f"partial: {coverage.percent} shown, {self.progress}"
         return "" if self.is_whole else f"partial: {self.progress}"
 
     def take(self) -> Index | None:
@@ -94,9 +97,9 @@ class Loading:
 
     def look_at(self, offset: int | None) -> None:
         """Have that part of a file that is still being fetched come next."""
-        if offset not in (None, self._offset) and self._progress.stage == "receiving":
+        if offset is not None and offset != self._offset and self._progress.stage == "receiving":
             self._offset = offset
-            self.build.look_at(offset or 0)
+            self.build.look_at(offset)
 
     def to_write(self) -> Index:
         """Wait for the whole trace. A live source has no end to wait for, and gives what is on the screen."""

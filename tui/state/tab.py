@@ -142,9 +142,19 @@ class Tab:
         if is_unused and not trace.index.header.excerpts:
             timeline.state = TimelineState()
         timeline.carry_over(old.groups)
+        self._rename_groups(trace.groups.path_like)
+        if self.context.growth == "reading" and trace.index.header.start_ns != old.index.header.start_ns:
+            self.waiting_range = self.waiting_range or self.context.spec.range_text  # it counts from the start
         self._opened = timeline.state if is_unused else TimelineState()
         if keeps_up:
             timeline.update(start_ns=trace.index.header.end_ns, time_ns=trace.index.header.end_ns)
+
+    def _rename_groups(self, renamed: Callable[[str], str]) -> None:
+        """A thread's path changes once its process is known."""
+        context, timeline = self.context, self.views.timeline
+        only, hidden = (frozenset(map(renamed, paths)) for paths in (context.spec.only, context.spec.hidden))
+        context.spec = replace(context.spec, only=only, hidden=hidden)
+        timeline.update(arrangement=timeline.state.arrangement.with_paths(renamed))
 
     def cursor_offset(self) -> int | None:
         """Where in the file the user is looking, if that is on a timeline of excerpts."""

@@ -306,9 +306,11 @@ class Context:
         return self.queries.need("finding the next", key, partial(_match_from, *key), patient=True)
 
     def announce(self, match: tuple[int, str] | None) -> int:
+        so_far = " so far" if self.growth == "reading" else ""
         if not match:
-            raise TraceError(f"no match{'' if self.scope == Scope() else ' in scope'}; args:TEXT searches args")
-        self.say(match[1], beside=True)
+            advice = "more is being read" if so_far else "args:TEXT searches args"
+            raise TraceError(f"no match{'' if self.scope == Scope() else ' in scope'}{so_far}; {advice}")
+        self.say(match[1] + so_far, beside=True)
         return match[0]
 
 

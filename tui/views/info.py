@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _PROCESSES = 20
 _NOT_YET = {
-    "reading": "Findings come once all of the trace is read.",
+    "reading": "Findings come once all of the trace is read. Below is only what is read so far.",
     "following": "The trace is growing: ]s looks for findings now, and :follow pauses it.",
 }
 

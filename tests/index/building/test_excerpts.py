@@ -16,8 +16,10 @@ from screen import Indexer, Screen
 from tracedive.analysis import Trace, TraceError, open_trace
 from tracedive.analysis.marks.storage import Mark, load_marks, save_mark
 from tracedive.analysis.timeline.busy import busy_of
+from tracedive.capture.remote import Fetcher
 from tracedive.core.byte_ranges import joined, missing
 from tracedive.index.budget import Budget
+from tracedive.index.building.coordinator import build_index
 from tracedive.index.building.excerpts import plan_excerpts
 from tracedive.index.building.growth import Growth
 from tracedive.index.building.updates import Done, Snapshot
@@ -110,6 +112,16 @@ def test_a_begin_is_not_paired_with_an_end_beyond_a_gap(tmp_path):
     assert not part.header.problems
 
 
+def test_a_call_whose_second_half_is_in_a_gap_is_unfinished(tmp_path):
+    calls = [f"7 {100 + n}.000000 close(3) = 0 <0.500000>" for n in range(100)]
+    calls[4:6] = ["7 104.000000 read(3,  <unfinished ...>", '7 104.500000 <... read resumed>"", 9) = 0 <0.500000>']
+    (path := tmp_path / "trace").write_text(
+        "".join(f"{call}\n".replace("(", "(".ljust(100 - len(call))) for call in calls)
+    )
+    part, _ = in_steps(path, lines((0, 5), (50, 55)))
+    assert [(each.duration_ns, each.unfinished) for each in Trace(part).events(where="name=read")] == [(0, True)]
+
+
 def steady(tid, share, count=2000):
     """Busy for this share of every 100 µs, and inside a span that is written last."""
     events = [{"ph": "X", "name": f"w{tid}", "ts": 100 * n, "dur": 100 * share, "tid": tid} for n in range(count)]
@@ -131,11 +143,45 @@ def test_busy_time_is_estimated_whether_the_file_goes_by_time_or_by_thread(tmp_p
     assert totals == pytest.approx({1: 20e6, 2: 160e6, 3: 80e6}, rel=0.25)
 
 
-def test_the_screen_marks_what_is_unread_and_the_cursor_stays_on_its_event(tmp_path):
-    part, final = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
+def on_screen(path, part, **settings):
     loading = Loading(Request(str(path)), Indexer())
     loading.build.say(loading, Snapshot(str(part.path), False))
-    screen = Screen([loading], (80, 24), Theme(), Settings())
+    return Screen([loading], (80, 24), Theme(), Settings(**settings))
+
+
+def filled_in(screen, final):
+    (loading := screen.session.slot.loading).build.say(loading, Done(str(final.path)))
+    return screen.settle()
+
+
+def test_no_view_or_search_passes_for_final(tmp_path):
+    part, _ = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
+    screen = on_screen(path, part)
+    assert all("partial: 25% shown" in screen.keys(key).lines[0] for key in "ISECFT")
+    assert screen.keys("/all<enter>").status == "no match so far; more is being read"
+
+
+def test_a_range_counts_from_the_start_of_the_whole_trace(tmp_path):
+    part, final = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
+    screen = on_screen(path, part, range="1ms..2ms")
+    assert screen.tab.context.spec.start_ns == 1_000_000
+    assert filled_in(screen, final).tab.context.spec.start_ns == 1_000_000 - 1000
+
+
+def test_a_thread_stays_chosen_and_pinned_once_its_process_is_known(tmp_path):
+    calls = [f"{7 + (n > 20)} {100 + n}.000000 close(3) = 0 <0.500000>" for n in range(100)]
+    calls[20] = "7 120.000000 clone(flags=CLONE_VM|CLONE_THREAD) = 8 <0.500000>"
+    (path := tmp_path / "trace").write_text("".join(f"{call}\n" for call in calls))
+    part, final = in_steps(path, [(0, 200), (2000, 2400)])
+    screen = on_screen(path, part).keys(":threads 8/8<enter>")
+    screen.tab.act(lambda: screen.timeline.do_pin(1))
+    filled_in(screen, final)
+    assert (screen.tab.context.spec.only, screen.timeline.state.arrangement.pinned) == ({"7/8"}, ("7/8",))
+
+
+def test_the_screen_marks_what_is_unread_and_the_cursor_stays_on_its_event(tmp_path):
+    part, final = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
+    screen = on_screen(path, part)
     heads = [line for line in screen.text.splitlines() if "thread" in line and "%" in line]
     shares = [int(re.search(r"~(\d+)%", line)[1]) for line in heads]
     assert shares == pytest.approx([80, 40, 10], rel=0.25)
@@ -143,8 +189,7 @@ def test_the_screen_marks_what_is_unread_and_the_cursor_stays_on_its_event(tmp_p
     assert "once all of the trace is read" in screen.keys("P").text
     timeline = screen.keys("T5w+++").session.tab.views.timeline
     before, window = timeline.state.chosen, timeline.state.start_ns
-    loading.build.say(loading, Done(str(final.path)))
-    assert not {"░", "~"} & set(screen.settle().text)
+    assert not {"░", "~"} & set(filled_in(screen, final).text)
     after = timeline.state.chosen
     assert (after.start_ns, timeline.state.start_ns, timeline.chosen is None) == (before.start_ns, window, False)
     assert (before.row_name.split("/")[2], after.row_name.split("/")[2]) == ("0", "1")
@@ -168,3 +213,19 @@ def test_over_ssh_the_whole_trace_comes_first_then_the_cursors_part_and_no_byte_
     assert (numbers(whole), load_marks(whole.index)) == (list(range(6000)), {"a": mark})
     assert board.sent_bytes < len(data) * 1.02
     assert not list(whole.index.path.parent.glob("*.ahead*"))
+
+
+def test_a_remote_file_that_is_replaced_on_the_way_is_not_taken_for_one_trace(board, tmp_path, monkeypatch):
+    def replacing(self, stretches):
+        yield from fetch(self, stretches)
+        if new.exists():
+            new.replace(path)
+
+    (path := tmp_path / "trace").write_bytes(ticks(110, noise=10_000))
+    (new := tmp_path / "new").write_bytes(ticks(110, first=1000, noise=10_000))
+    fetch = Fetcher.fetch
+    monkeypatch.setattr(Fetcher, "fetch", replacing)
+    with board.without("gzip"):
+        with pytest.raises(TraceError, match="changed while it was being fetched"):
+            build_index(Request(f"board:{path}"), snapshots=True)
+        assert numbers(open_trace(f"board:{path}")) == list(range(1000, 1110))

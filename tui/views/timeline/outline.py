@@ -6,7 +6,8 @@ main      82%  ▇██▇▅██    the head of a group: for a thread, its l
 worker    12%  ▁▂▁ ▁▂▁
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,10 @@ class Arrangement:
     """What was in view at the last jump or zoom, unless that was the whole scope. Rows that were empty are left out."""
     kept: tuple[str, str] = ("", "")
     """The group and the row that the cursor was on then. The group opens first, and the row is never left out."""
+
+    def with_paths(self, renamed: Callable[[str], str]) -> "Arrangement":
+        folds = tuple((renamed(path), is_folded) for path, is_folded in self.folds)
+        return replace(self, folds=folds, pinned=tuple(map(renamed, self.pinned)))
 
 
 class Entry(NamedTuple):

@@ -391,7 +391,7 @@ class TimelineScreen(View[TimelineState]):
         if (found := findings.known(self.context)) and not found.occurrences:
             notes.insert(1, "nothing stands out")
         if coverage := self.painter.coverage:
-            notes.insert(0, unread.legend(coverage.share, self.theme))
+            notes.insert(0, unread.legend(coverage, self.theme))
         while len(notes) > 1 and len(SEPARATOR.join(notes)) > self.context.width:
             notes.pop()
         return [[(shorten(SEPARATOR.join(notes), self.context.width), DIM)]] if notes else []

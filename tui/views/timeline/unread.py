@@ -2,6 +2,7 @@
 
 import re
 
+from ....analysis.timeline.coverage import Coverage
 from ....core.model import Array
 from ...draw.line import Line
 from ...draw.styles import DIM, Theme
@@ -24,5 +25,5 @@ def dimmed(line: Line, theme: Theme) -> Line:
     ]
 
 
-def legend(share: float, theme: Theme) -> str:
-    return f"{theme.glyphs.unread} not read yet, ~ estimated from {max(share, 0.001):.{int(share < 0.01)}%} of the file"
+def legend(coverage: Coverage, theme: Theme) -> str:
+    return f"{theme.glyphs.unread} not read yet, ~ estimated from {coverage.percent} of the file"
