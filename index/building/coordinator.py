@@ -6,34 +6,27 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
-
 from ...core.errors import TraceError
-from ...parsers.source import HEAD_BYTES
 from .. import cache
 from ..budget import Budget
 from ..input.feeds import FileFeed, JointFeed, open_pipe
 from ..input.receiver import STOPPED, Arrived, Feed, Receiver
 from ..input.saving import check_new, save_trace
-from ..layout import FILE_NAME, SEALED_PREFIX, Origin
+from ..layout import FILE_NAME, Origin
 from ..origin import local_origin, remote_address, text_of
-from ..reading.store import Index, UnusableIndex
+from ..reading.store import Index
 from ..requests import Request
 from .growth import Growth
-from .updates import Notice, Opened, Progress, Report, Snapshot, Trouble, Update
+from .showing import Showing, first_part
+from .updates import Notice, Opened, Progress, Report, Tell
 
 if TYPE_CHECKING:
     from .fetch_order import FetchOrder
 
-FIRST_PREVIEW_BYTES = 1 << 20
 READ_AHEAD_BYTES = 32 << 20
-_PREVIEW_GROWTH = 8
-_MAX_PREVIEW_BYTES = 64 << 20
-_LEAST_EXCERPTED_BYTES = 6 << 20
 _RECOGNISABLE_BYTES = 16 << 20
 
 _POLL_S = 0.02
@@ -41,8 +34,6 @@ _LIVE_INTERVAL_S = 0.1
 _MAX_REST_S = 0.05
 _PACE_WINDOW_S = 0.3
 _SLOW_BYTES_PER_S = 20e6
-
-Tell = Callable[[Update], None]
 
 
 def build_index(
@@ -132,15 +123,6 @@ def _collector_off() -> Iterator[None]:
             gc.enable()
 
 
-def _first_part(origin: Origin, share: int | None = None) -> Origin:
-    """As if the trace were cut short after this much of each file."""
-    files = [
-        replace(file, size=min(file.size, share or file.size), modified_ns=None, whole_size=file.size)
-        for file in origin.files
-    ]
-    return replace(origin, files=files, partial=True, parts=[_first_part(part, share) for part in origin.parts])
-
-
 class _Pace:
     """Whether bytes come so slowly that the user would rather watch them than wait for them."""
 
@@ -165,15 +147,16 @@ class _Watcher(NamedTuple):
 class _Build:
     def __init__(self, request: Request, feed: Feed, folder: Path, budget: Budget, watcher: _Watcher) -> None:
         self._request, self._feed, self._folder, self._budget = request, feed, folder, budget
-        self._report, self._tell, self._wants_snapshots, self._cursor = watcher
+        self._report, self._tell, self._wants_snapshots, cursor = watcher
+        self._showing = Showing(folder, self._tell, lambda: self._growth(grows=False))
         self._order: FetchOrder | None = None
-        feed.wanted = [] if feed.state.ahead is not None and self._wants_snapshots else None
+        """Unless the bytes come from first to last."""
+        if self._wants_snapshots and feed.state.ahead is not None:
+            from . import fetch_order
+
+            self._order, feed.wanted = fetch_order.FetchOrder(cursor), []
         self._arrived = Arrived(feed.origin)
-        self._preview_bytes = FIRST_PREVIEW_BYTES
-        self._numbers = count()
-        self._snapshots: list[Path] = []
         self._is_live = request.follow
-        self._failure = self._told_trouble = ""
 
     def run(self) -> None:
         cache.trim(cache.index_bytes(self._feed.origin.size), self._feed.entry)
@@ -187,7 +170,8 @@ class _Build:
                 if paths := self._feed.resumable(self._folder):
                     cache.keep_interrupted(self._feed.entry, paths)
             raise
-        for path in [*self._snapshots, *self._folder.glob(f"{SEALED_PREFIX}*"), *self._folder.glob("*.ahead*")]:
+        self._showing.delete_all()
+        for path in self._folder.glob("*.ahead*"):
             path.unlink()
 
     def _expected_bytes(self) -> int:
@@ -206,10 +190,9 @@ class _Build:
                         spill.close()
                         growth = spill.enter_context(self._growth(grows=True))
                         finished = self._keep_up(receiver, growth)
-                self._tell_trouble("")
-            if not self._show_excerpts(growth):
-                while self._preview(self._arrived.origin, margin=6):
-                    pass
+                self._showing.tell_trouble("")
+            if self._wants_snapshots:
+                self._showing.show_parts(growth, self._arrived.origin, self._feed.is_in_place())
             growth.finish(self._arrived.origin, self._arrived.problems, self._report)
 
     def _growth(self, grows: bool) -> closing[Growth]:
@@ -228,8 +211,8 @@ class _Build:
     def _take_turns(self, receiver: Receiver, growth: Growth, generation: int) -> bool:
         """Each turn does one job on all that has arrived, the first of these that is due:
 
-            a preview     of the start of a large trace, until there has been a snapshot
-            a snapshot    of everything, if somebody is watching and it has changed
+            a preview     of the start of a large trace that comes in order, until there has been a snapshot
+            a snapshot    of everything, gaps and all, if somebody is watching and it has changed
             reading       ahead, to shorten the wait after the last byte
 
         So no backlog forms: the slower a job is, the more the next one covers.
@@ -240,7 +223,6 @@ class _Build:
         while True:
             arrived = self._poll(receiver)
             if arrived.generation != generation:
-                self._order, self._feed.wanted = None, [] if self._order else None
                 return False
             if arrived.finished:
                 return True
@@ -250,117 +232,47 @@ class _Build:
             if not is_recognised and not origin.is_several and size >= _RECOGNISABLE_BYTES:
                 growth.recognise(origin)  # it raises, rather than take in gigabytes of something else
                 is_recognised = True
-            self._choose_order(growth)
+            if self._order and not self._order.plan(arrived, growth):
+                self._order = None
             pace.measure(size)
             if pace.is_slow and self._feed.is_pipe:
                 self._is_live = True
             is_slow_transfer = pace.is_slow and self._feed.stage != FileFeed.stage
             is_watched = self._wants_snapshots and (self._is_live or is_slow_transfer)
 
-            if self._feed.wanted is not None:
-                if not (self._order and (part := self._order.at_hand(arrived))):
+            if self._order:
+                if not (part := self._order.at_hand(arrived)):
                     continue
                 is_watched = True
                 if shown and self._order.has_reached_cursor(part) > self._order.has_reached_cursor(shown):
                     next_snapshot = 0
-            elif not shown and self._preview(origin, margin=6 if self._is_live else 1):
+            elif self._wants_snapshots and not shown and self._showing.preview(origin, is_urgent=not self._is_live):
                 continue
             else:
-                part = _first_part(origin)
+                part = first_part(origin)
             if is_watched and origin.all_files and part != shown and time.monotonic() >= next_snapshot:
                 next_snapshot = self._show_all(growth, part, is_first=not shown)
                 shown = part
             elif (unread := growth.unread_bytes(origin)) >= READ_AHEAD_BYTES:
-                growth.read_ahead(_first_part(origin, size - max(unread - 4 * READ_AHEAD_BYTES, 0)))
+                growth.read_ahead(first_part(origin, size - max(unread - 4 * READ_AHEAD_BYTES, 0)))
                 gc.collect(0)
 
-    def _choose_order(self, growth: Growth) -> None:
-        """Once the head of a remote file has come: from its start to its end, unless excerpts of it can be shown."""
-        arrived, size = self._arrived, self._arrived.expected
-        if arrived.ahead is None or (size is not None and size < _LEAST_EXCERPTED_BYTES):
-            self._order = self._feed.wanted = None
-        elif size and self._feed.wanted == [] and arrived.origin.size >= HEAD_BYTES:
-            from .fetch_order import FetchOrder
-
-            with suppress(TraceError):  # more of it may be needed to tell its format
-                self._order = FetchOrder(size, self._cursor) if growth.can_excerpt(arrived.origin) else None
-            self._feed.wanted = self._order.wanted() if self._order else None
-
     def _poll(self, receiver: Receiver) -> Arrived:
-        if self._order:
-            self._feed.wanted = self._order.wanted()
-        arrived = self._arrived = receiver.poll(_POLL_S, self._feed.wanted)
+        arrived = self._arrived = receiver.poll(_POLL_S, self._order.wanted() if self._order else None)
         if arrived.origin.failures and not arrived.origin.is_several:
             raise TraceError(arrived.origin.failures[0])
         for notice in arrived.notices:
             self._tell(Notice(notice))
-        self._tell_trouble(arrived.trouble or self._failure)
+        self._showing.note(arrived)
         return arrived
-
-    def _tell_trouble(self, trouble: str) -> None:
-        if trouble != self._told_trouble:
-            self._told_trouble = trouble
-            self._tell(Trouble(f"waiting: {trouble}" if trouble else ""))
 
     def _show_all(self, growth: Growth, origin: Origin, is_first: bool) -> float:
         """Returns when the next is due. A transfer that will end gives an eighth of its time to snapshots."""
         began = time.monotonic()
-        self._show(growth, origin, self._is_live, self._report if is_first else lambda _: None)
-        self._preview_bytes = max(self._preview_bytes, 2 * sum(file.whole_size for file in origin.all_files))
+        self._showing.show(growth, origin, self._is_live, self._report if is_first else lambda _: None)
+        self._showing.skip_previews_of(origin)
         gc.collect()
         spent = time.monotonic() - began
         if self._is_live:  # the rest between two is short even after one that had to read everything
             return began + max(_LIVE_INTERVAL_S, spent + min(spent / 5, _MAX_REST_S))
         return began + max(_PACE_WINDOW_S, 8 * spent)
-
-    def _show_excerpts(self, growth: Growth) -> bool:
-        """Of a large plain file on this machine, if it is one."""
-        origin = self._arrived.origin
-        if not (self._wants_snapshots and self._feed.is_in_place() and origin.size >= _LEAST_EXCERPTED_BYTES):
-            return False
-        if not growth.can_excerpt(origin):
-            return False
-        from .excerpts import plan_excerpts
-
-        part = _first_part(origin)
-        for ranges in plan_excerpts(origin.size):
-            self._show(growth, replace(part, files=[replace(part.files[0], excerpts=ranges)]), False, lambda _: None)
-        return True
-
-    def _preview(self, origin: Origin, margin: int) -> bool:
-        """Show the start of each file, if the trace is `margin` times as large. Each is larger than the last.
-
-        It has tables of its own. Else the last index would keep its stack frames, which lack names that come later.
-        """
-        if not self._wants_snapshots or self._preview_bytes > min(origin.size // margin, _MAX_PREVIEW_BYTES):
-            return False
-        large = sum(file.size > FIRST_PREVIEW_BYTES for file in origin.all_files)
-        share = max(self._preview_bytes // max(large, 1), FIRST_PREVIEW_BYTES)
-        with self._growth(grows=False) as growth:
-            self._show(growth, _first_part(origin, share), False, lambda _: None, self._preview_bytes)
-        self._preview_bytes *= _PREVIEW_GROWTH
-        return True
-
-    def _show(self, growth: Growth, origin: Origin, live: bool, report: Report, limit_bytes: int | None = None) -> None:
-        path = self._folder / f"snapshot-{next(self._numbers)}"
-        try:
-            growth.snapshot(origin, self._arrived.problems, path, report, live, limit_bytes)
-        except (TraceError, FileNotFoundError) as error:  # some formats have nothing to show from their first part
-            path.unlink(missing_ok=True)
-            self._failure = str(error) if live else ""
-            return
-        self._failure = ""
-        self._tell_trouble(self._arrived.trouble)
-        self._tell(Snapshot(str(path), live))
-        self._snapshots.append(path)
-        if len(self._snapshots) > 2:
-            self._snapshots.pop(0).unlink(missing_ok=True)
-            self._delete_unused_sealed_files()
-
-    def _delete_unused_sealed_files(self) -> None:
-        unused = set(self._folder.glob(f"{SEALED_PREFIX}*"))
-        for snapshot in self._snapshots:
-            with suppress(UnusableIndex), Index(snapshot) as index:
-                unused.discard(self._folder / index.header.sealed_file)
-        for path in unused:
-            path.unlink()

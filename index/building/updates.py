@@ -46,3 +46,4 @@ class Failed(NamedTuple):
 
 Update = Opened | Progress | Notice | Trouble | Snapshot | Done | Failed
 Report = Callable[[Progress], None]
+Tell = Callable[[Update], None]

@@ -14,7 +14,7 @@ from tracedat_writer import TraceDat
 from tracedive.analysis import Trace, TraceError
 from tracedive.core.model import Anchor, ClockId
 from tracedive.index.budget import Budget
-from tracedive.index.building import coordinator
+from tracedive.index.building import coordinator, showing
 from tracedive.index.building.updates import Snapshot
 from tracedive.index.reading.store import Index
 from tracedive.index.requests import Request
@@ -182,7 +182,7 @@ def test_what_cannot_be_read_is_refused_by_name(load, old, new, words):
 
 
 def test_a_first_screen_has_the_start_of_every_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(coordinator, "FIRST_PREVIEW_BYTES", 8192)
+    monkeypatch.setattr(showing, "FIRST_PREVIEW_BYTES", 8192)
     (path := tmp_path / "trace.dat").write_bytes(notes(30, cpus=(0, 3)).version_7("none"))
     shown = []
 
