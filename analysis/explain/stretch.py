@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import first_of_greatest, run_starts, unique
-from ...core.columns import sort_order
+from ...core.arrays import Columns, first_of_greatest, run_starts, take, unique, where
+from ...core.columns import length, sort_order
 from ...core.model import Array, Kind, Role
 from ...core.progress import checkpoint
+from ...index.layout import PAGE_EVENTS
 from ...index.reading.search import ids_at, page_events, pages_between, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
 from ..scope.selection import Scope, time_inside
@@ -20,10 +21,13 @@ from .threads import ends_of, threads_of
 
 ITSELF = "(itself)"
 NO_SPAN = "(no span)"
+OTHER_NAMES = "(other names)"
 UNKNOWN = "unknown"
 
 _PAGES_AT_ONCE = 2048
 _SAMPLED_PAGES = 512
+_MOST_NAMES = 10_000
+_MOST_DETAILS = 2 * _SAMPLED_PAGES * PAGE_EVENTS
 
 
 class Share(NamedTuple):
@@ -106,20 +110,21 @@ class Stretch:
             yield spans, inside, own, weight
 
     @cached_property
-    def _nested(self) -> dict[str, "_Sums"]:
+    def _nested(self) -> dict[str, Shares]:
         sums = {name: _Sums(self.index) for name in ("self", "waits", "off_cpu")}
         for spans, _, own, weight in self._inner_spans():
             sums["self"].add(spans, own, weight, spans["name"])
             if (is_wait := are_waits(spans)).any():
                 waits = spans.where(is_wait)
                 sums["waits"].add(waits, own[is_wait], weight, waits["name"], waits["detail"], zeros=False)
-            sums["off_cpu"].add(spans, _off_cpu(spans) * (own / spans["self"].clip(1)), weight, spans["name"])
-        return sums
+            if (spans["cpu"] >= 0).any():
+                sums["off_cpu"].add(spans, _off_cpu(spans) * (own / spans["self"].clip(1)), weight, spans["name"])
+        return {name: each.shares() for name, each in sums.items()}
 
     @cached_property
     def spans(self) -> Shares:
         """Self time by name. It adds up to the duration."""
-        shares = self._nested["self"].shares()
+        shares = self._nested["self"]
         if self.id is not None:
             return {(ITSELF, ""): Share(int(self.index.events(self.id)["self"][0]), 1, self.id)} | shares
         rest = self.duration - sum(share.amount for share in shares.values())
@@ -130,13 +135,13 @@ class Stretch:
         """Whole time by name, with the depth as the detail."""
         sums = _Sums(self.index)
         for spans, inside, _, weight in self._inner_spans():
-            sums.add(spans, inside, weight, spans["name"], depths=spans["depth"])
-        return sums.shares()
+            sums.add(spans, inside, weight, spans["name"], spans["depth"])
+        return sums.shares(by_depth=True)
 
     @cached_property
     def waits(self) -> Shares:
         """The self time of the spans that are waits by their names."""
-        shares = self._nested["waits"].shares()
+        shares = self._nested["waits"].copy()
         if self.id is not None and are_waits(span := self.index.events(self.id))[0]:
             name, detail = self.index.strings(np.append(span["name"], span["detail"]))
             shares[name, detail] = Share(int(span["self"][0]), 1, self.id)
@@ -145,7 +150,7 @@ class Stretch:
     @cached_property
     def off_cpu(self) -> Shares:
         """The part of each name's self time that its CPU time leaves over."""
-        shares = self._nested["off_cpu"].shares()
+        shares = self._nested["off_cpu"].copy()
         if self.id is not None:
             shares[ITSELF, ""] = Share(int(_off_cpu(self.index.events(self.id))[0]), 1, self.id)
         return {key: share for key, share in shares.items() if share.amount}
@@ -226,49 +231,55 @@ class _Sums:
     """Amounts by some string ids. The first is the name, and the others make up the detail."""
 
     def __init__(self, index: Index) -> None:
-        self._index, self._has_depth = index, False
-        self._found: dict[tuple[int, ...], tuple[float, float, int, int]] = {}
+        self._index, self._parts = index, list[Columns]()
 
-    def add(
-        self,
-        events: Events,
-        amounts: Array,
-        weight: float,
-        *keys: Array,
-        depths: Array | None = None,
-        zeros: bool = True,
-    ) -> None:
+    def add(self, events: Events, amounts: Array, weight: float, *keys: Array, zeros: bool = True) -> None:
         """Without `zeros`, events that add nothing are not counted either."""
-        self._has_depth = depths is not None
-        keys += () if depths is None else (depths,)
-        order = np.arange(len(amounts)) if zeros else np.flatnonzero(amounts)
-        if not len(order):
-            return
-        order = order[sort_order(*(key[order] for key in reversed(keys)))]
-        keys, amounts = tuple(key[order] for key in keys), amounts[order].astype(np.int64)
-        starts = run_starts(*keys)
-        greatest = np.maximum.reduceat(amounts, starts)
-        columns = (
-            np.add.reduceat(amounts, starts),
-            np.diff(starts, append=len(order)),
-            greatest,
-            events["id"][order[first_of_greatest(amounts, starts, greatest)]],
-        )
-        groups = zip(*(key[starts].tolist() for key in keys), strict=True)
-        for group, amount, count, most, id in zip(groups, *(column.tolist() for column in columns), strict=True):
-            known = self._found.get(group, (0, 0, -1, -1))
-            amount, count = (amount, count) if weight == 1 else (round(amount * weight), round(count * weight))
-            self._found[group] = known[0] + amount, known[1] + count, *(known[2:] if known[2] >= most else (most, id))
+        table = {f"key {place}": key.astype(np.uint32) for place, key in enumerate(keys)}
+        table |= dict.fromkeys(("amount", "most"), amounts.astype(np.int64))
+        table |= {"count": np.ones(len(amounts), np.int64), "id": events["id"]}
+        if length(table := table if zeros else where(table, amounts != 0)):
+            table = _added_up([table])
+            if weight != 1:
+                table |= {name: np.rint(table[name] * weight).astype(np.int64) for name in ("amount", "count")}
+            self._parts.append(table)
+        if sum(map(length, self._parts[1:])) > max(length(self._parts[0]) // 2 if self._parts else 0, _MOST_DETAILS):
+            self._parts = [_added_up(self._parts)]
 
-    def shares(self) -> Shares:
-        if not self._found:
+    def shares(self, by_depth: bool = False) -> Shares:
+        """Of a flood, the smallest lose their details, or else their names. `by_depth`, they are left out."""
+        if not self._parts:
             return {}
-        columns = np.array(list(self._found)).T
-        texts = [self._index.strings(ids) for ids in columns[: 1 if self._has_depth else None]]
-        texts += [list(map(str, columns[1].tolist()))] if self._has_depth else []
-        shares = Shares()
-        for name, *details, (amount, count, _, id) in zip(*texts, self._found.values(), strict=True):
+        table, self._parts = _added_up(self._parts), []
+        keys, shares = [name for name in table if name.startswith("key")], Shares()
+        has_details = len(keys) > 1 and not by_depth
+        if length(table) > (most := _MOST_DETAILS if has_details else _MOST_NAMES):
+            is_large = np.zeros(length(table), bool)
+            is_large[np.argpartition(-table["amount"], most)[:most]] = True
+            if has_details:
+                table = _added_up([table | {key: table[key] * is_large for key in keys[1:]}])
+            else:
+                rest = Share(*(int(table[name].sum(where=~is_large)) for name in ("amount", "count")))
+                table, shares = where(table, is_large), {} if by_depth else {(OTHER_NAMES, ""): rest}
+        texts = [self._index.strings(table[key].astype(np.int64)) for key in keys[: 1 if by_depth else None]]
+        texts += [list(map(str, table[keys[1]].tolist()))] if by_depth else []
+        figures = (table[name].tolist() for name in ("amount", "count", "id"))
+        for name, *details, amount, count, id in zip(*texts, *figures, strict=True):
             key = name, " ".join(details).strip()
             known = shares.get(key, Share(0, 0, id))  # two addresses can have one function's name
-            shares[key] = Share(known.amount + amount, known.events + int(count), known.evidence)
+            shares[key] = Share(known.amount + amount, known.events + count, known.evidence)
         return shares
+
+
+def _added_up(parts: list[Columns]) -> Columns:
+    """A row for each distinct key, with the first `id` that added `most`. The parts are emptied, to spare memory."""
+
+    def column(name: str) -> Array:
+        return np.concatenate([part.pop(name) for part in parts])
+
+    keys = {name: column(name) for name in list(parts[0]) if name.startswith("key")}
+    order = sort_order(*reversed(keys.values()))
+    starts = run_starts(*(keys := take(keys, order)).values())
+    table = take(keys, starts) | {name: np.add.reduceat(column(name)[order], starts) for name in ("amount", "count")}
+    table["most"] = np.maximum.reduceat(most := column("most")[order], starts)
+    return table | {"id": column("id")[order][first_of_greatest(most, starts, table["most"])]}

@@ -134,3 +134,25 @@ def test_a_blocked_thread_leads_to_its_waker(tmp_path):
     (tmp_path / "trace").write_bytes(kernel_trace("D"))
     screen = explore(tmp_path / "trace").keys("/blocked<enter>[f")
     assert (screen.event.name, screen.event.tid) == ("sched_waking", 20)
+
+
+def test_of_a_flood_of_names_the_smallest_are_added_up(load, monkeypatch):
+    monkeypatch.setattr("tracedive.analysis.explain.stretch._MOST_NAMES", 3)
+    monkeypatch.setattr("tracedive.analysis.explain.stretch._MOST_DETAILS", 3)
+    monkeypatch.setattr("tracedive.analysis.explain.stretch._PAGES_AT_ONCE", 1)
+    parts = [{"ph": "X", "name": f"f{n % 10}", "ts": 20 * n, "dur": 1 + n % 10} for n in range(500)]
+    rows = load([{"ph": "X", "name": "all", "ts": 0, "dur": 10_000}, *parts]).explain("all")["spans"]
+    found = {row["name"]: (row["this_ns"] // 1000, row["count"]) for row in rows}
+    largest = {f"f{n}": (50 * (n + 1), 50) for n in (7, 8, 9)}
+    assert found == {"(itself)": (10_000 - 50 * 55, 1), "(other names)": (50 * 28, 350), **largest}
+
+
+def test_of_a_flood_of_files_the_smallest_keep_their_call(load, monkeypatch):
+    monkeypatch.setattr("tracedive.analysis.explain.stretch._MOST_DETAILS", 2)
+    log = b"".join(b'7 1.%03d000 stat("/f%d", {}) = 0 <0.0000%d0>\n' % (n, n, n) for n in range(1, 7))
+    rows = load(log).explain(at="0..")["calls"]
+    assert {(row["name"], row["detail"]): row["this_ns"] for row in rows} == {
+        ("stat", "/f6"): 60_000,
+        ("stat", "/f5"): 50_000,
+        ("stat", ""): 100_000,
+    }
