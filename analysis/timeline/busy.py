@@ -17,7 +17,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.arrays import first_of_greatest, ranges
+from ...core.arrays import first_of_greatest, groups, ranges, unique
 from ...core.model import MAX_TIME_NS, Array, Kind, Role
 from ...index.layout import row_key
 from ...index.reading.search import page_events, page_ordinals, pages_between, row_ordinals, search_rows
@@ -35,6 +35,7 @@ _READ_EVENTS = (1 << 15, 1 << 18)
 """At most, for the load of one line and of a screenful. Errors even out among the many threads of one line."""
 _MEASURED_PAGES = 16
 _PAGES_AT_ONCE = 2048
+_ROWS_AT_ONCE = 2048
 
 
 class Basis(IntEnum):
@@ -224,14 +225,19 @@ class Busy:
         found: Array = (self._row_basis[rows] == Basis.CALLS) & (born <= time_ns) & (time_ns < died)
         return found
 
-    def between(self, start_ns: int, end_ns: int) -> Array:
-        """Each thread's busy time."""
+    def between(self, start_ns: int, end_ns: int, wanted: Array | None = None) -> Array:
+        """Each thread's busy time. If only some are `wanted`, the others may have 0."""
         if start_ns <= self.index.header.start_ns and end_ns >= self.index.header.end_ns:
             return self.total
-        window = Window(start_ns, max(end_ns - start_ns, 1), 1)
-        return np.rint(self.load(np.arange(len(self.total)), window, len(self.total), exact=True)[:, 0]).astype(
-            np.int64
-        )
+        window, count = Window(start_ns, max(end_ns - start_ns, 1), 1), len(self.total)
+        # Each row has a page to be read at either end, so thousands of threads are taken in turns.
+        turns = np.cumsum(np.bincount(self.row_threads[self._working_rows], minlength=count)) // _ROWS_AT_ONCE
+        busy, threads = np.zeros(count), np.arange(count) if wanted is None else unique(wanted)
+        for _, rows in groups(turns[threads]):
+            lines = np.full(count, -1)
+            lines[threads[rows]] = np.arange(len(rows))
+            busy[threads[rows]] = self.load(lines, window, len(rows), exact=True)[:, 0]
+        return np.rint(busy).astype(np.int64)
 
     def own_work(self, spans: Events) -> Array:
         """The busy part of each span's self time: its CPU time, or else none of a wait or a wrapper.

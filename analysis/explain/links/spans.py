@@ -81,7 +81,7 @@ def by_span_end(index: Index, wait: Wait) -> Link | None:
     )
     was_held = are_waits(spans) | ((spans["cpu"] >= 0) & (spans["cpu"] * 2 < spans["duration"]))
     spans = spans.where(~np.isin(spans["thread"], spans["thread"][was_held]))
-    busy = busy_of(index).between(wait.start, wait.end) if len(spans) else np.zeros(0)
+    busy = busy_of(index).between(wait.start, wait.end, spans["thread"])
     ended = (
         span._replace(start=min(span.end, wait.end)) for span in listed(spans) if busy[span.thread] * 2 >= duration
     )

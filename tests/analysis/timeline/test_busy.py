@@ -159,3 +159,13 @@ def test_a_stray_event_lies_outside_the_bulk(load):
     assert bulk(load(events).index) is None
     assert bulk(load([span("early", 0, 1), *events]).index) == (10**12, 10**12 + 995 * US, 1)
     assert bulk(load([*events, span("late", 10**10, 1, 2)]).index) == (10**12, 10**12 + 995 * US, 1)
+
+
+def test_many_threads_are_added_up_in_turns(load, monkeypatch):
+    monkeypatch.setattr("tracedive.analysis.timeline.busy._ROWS_AT_ONCE", 2)
+    spans = [{"ph": "X", "name": "f", "tid": t, "ts": 10 * n, "dur": t} for t in range(1, 8) for n in range(10)]
+    index = load(spans).index
+    tids = [thread.tid for thread in index.catalog.threads]
+    busy = busy_of(index).between(20_000, 50_000)
+    assert {tid: time for tid, time in zip(tids, busy, strict=True) if time} == {t: 3000 * t for t in range(1, 8)}
+    assert busy_of(index).between(20_000, 50_000, np.array([tids.index(5)]))[tids.index(5)] == 15_000
