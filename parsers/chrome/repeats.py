@@ -15,6 +15,7 @@ proved:
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple, cast
 
@@ -40,6 +41,7 @@ _MIN_SIGHTINGS = 8
 """Measuring a layout takes as long as decoding this many events."""
 _MAX_FRESH = 0.4
 """The share of events that need decoding above which this stage does not pay."""
+_MAX_DISTINCT = 0.8
 _MAX_LAYOUT_BYTES = 8 << 20
 _MAX_RESTS = 1 << 14
 _FACTORS = scramble(np.arange(MARGIN // 8)) | np.uint64(1)
@@ -77,6 +79,8 @@ class _Groups(NamedTuple):
 class Repeats:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
+        self._start_alike = True
+        """Objects in args can be parted as events are, but seldom have the same first key. Not all events do."""
         self._layouts: dict[int, bytes] = {}
         self._sightings: dict[int, int] = {}
         self._layout_bytes = 0
@@ -99,7 +103,13 @@ class Repeats:
         if self._layout_bytes > _MAX_LAYOUT_BYTES or len(self._sightings) > 4 * _MAX_RESTS:
             self._layouts, self._sightings, self._layout_bytes = {}, {}, 0
             self.forget()
-        edges = _edges(text, end, separator[1])
+        for _ in range(1 if b"\n" in separator[1] else 2):
+            with suppress(Undecodable):
+                return self._decode(text, _edges(text, end, separator[1], self._start_alike), separator[0])
+            self._start_alike = not self._start_alike
+        return None
+
+    def _decode(self, text: Slices, edges: Array, ending: bytes) -> tuple[Decoded, Array] | None:
         starts, lengths = edges[:-1], np.diff(edges)
         groups = self._group_all(text, starts, lengths)
         fresh = np.flatnonzero(groups.known < 0)
@@ -108,15 +118,12 @@ class Repeats:
         numbers, objects = self._numbers.take(groups.known, axis=0), self._objects.take(groups.known, axis=0)
         if len(fresh):
             firsts = groups.firsts.take(fresh)
-            stops = edges.take(firsts + 1) - len(separator[1])
-            if not _have(text, stops - 1, separator[0]).all():
-                return None
-            try:
-                decoded = self._decoder.decode(text.slices(starts.take(firsts), stops))
-            except Undecodable:
-                return None
-            numbers[fresh], objects[fresh] = as_rows = _as_rows(decoded)
-            self._remember(groups.rests, *as_rows)
+            braces = edges.take(firsts + 1) - len(ending)
+            if not _have(text, braces, ending).all():
+                raise Undecodable
+            rows = _as_rows(self._decoder.decode(text.slices(starts.take(firsts), braces + 1)))
+            numbers[fresh], objects[fresh] = rows
+            self._remember(groups.rests, *rows)
         return _spread(text, starts, groups, numbers, objects), starts - MARGIN
 
     def _group_all(self, text: Slices, starts: Array, lengths: Array) -> _Groups:
@@ -141,6 +148,8 @@ class Repeats:
 
         words = rests.view(np.uint64)
         firsts, places = distinct(np.vecdot(words, _FACTORS[: width // 8]) + hashes)
+        if len(firsts) > _MAX_DISTINCT * len(starts):
+            return _alone(len(starts))
         leaders = words.take(firsts, axis=0)
         strays = np.flatnonzero(words != leaders.take(places, axis=0)) // (width // 8)
 
@@ -183,7 +192,7 @@ class Repeats:
         self._rests.update(zip(filter(None, rests), range(places.start, places.stop), strict=False))
 
 
-def _edges(text: Slices, end: int, separator: bytes) -> Array:
+def _edges(text: Slices, end: int, separator: bytes, start_alike: bool) -> Array:
     """Where each event starts, and then the `end`."""
     data = np.frombuffer(text.data, np.uint8)[MARGIN : end + -(end - MARGIN) % 64]
 
@@ -193,10 +202,10 @@ def _edges(text: Slices, end: int, separator: bytes) -> Array:
 
     if separator.endswith(b"\n"):
         found = positions(bits("\n"), (8, 4, 1)) + (MARGIN + 1)
-    else:  # objects in args can be parted as events are; unless that is by line ends, the first key must be the usual
+    else:
         before = b"}" + separator
         found = positions(bits("{") & moved(bits("}"), len(before)), (8, 4, 1)) + MARGIN
-        expected = before if b"\n" in separator else before + data[:5].tobytes()
+        expected = before + data[:5].tobytes() if start_alike and b"\n" not in separator else before
         found = found.compress(_have(text, found - len(before), expected))
     return np.concatenate([[MARGIN], found[: found.searchsorted(end)], [end]])
 

@@ -105,7 +105,13 @@ def meaning(decoded, decoder):
 
 @pytest.mark.parametrize("collide", [False, True])
 def test_the_stage_gives_what_the_decoder_does_or_nothing(collide, monkeypatch):
-    for name, value in {"_MAX_FRESH": 1, "_MIN_SIGHTINGS": 2, "_MIN_ROWS": 3, "_MAX_RESTS": 8}.items():
+    for name, value in {
+        "_MAX_FRESH": 1,
+        "_MAX_DISTINCT": 1,
+        "_MIN_SIGHTINGS": 2,
+        "_MIN_ROWS": 3,
+        "_MAX_RESTS": 8,
+    }.items():
         monkeypatch.setattr(repeats, name, value)
     if collide:
         monkeypatch.setattr(repeats, "_FACTORS", repeats._FACTORS * 0)
@@ -124,6 +130,13 @@ def test_the_stage_gives_what_the_decoder_does_or_nothing(collide, monkeypatch):
                 assert all(text.startswith(b'{"ph"', start) for start in starts), seed
                 saved += len(starts) - decoded.decoded
     assert saved > (100 if collide else 500), "the stage gave up too often for this to prove anything"
+
+
+def test_events_on_one_line_need_not_start_with_the_same_key():
+    text = b'{"ph":"B","ts":1},{"ts":2,"ph":"E"},' * 50
+    decoded, starts = repeats.Repeats(Decoder(text)).decode(bytes(repeats.MARGIN) + text + bytes(repeats.MARGIN))
+    assert (decoded.decoded, decoded.own["ts"].tolist()) == (2, [1000, 2000] * 50)
+    assert starts.tolist() == list(range(0, len(text), 18))
 
 
 def test_repeats_keep_their_own_times_ids_and_args(load):
