@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ...core.arrays import Columns, distinct, take, where
+from ...core.arrays import Columns, distinct, where
 from ...core.model import IDLE_CATEGORY, Array, FrameKind, Id, Mapping
 from ..contract import Sink, Work
 from ..json.values import function_line, indexes
@@ -23,7 +23,7 @@ from .locations import (
     parse_name,
     put_frames,
 )
-from .lookups import Job, Lookup, among
+from .lookups import Job, Lookup, OpenLookup, among
 from .outline import Entry
 
 _FIRST_WITH_BARE_JS_NAMES = 4
@@ -55,13 +55,13 @@ class FrameTable:
     def jobs(self, work: Work) -> list[Job]:
         return [job for lookup in self._lookups.values() for job in lookup.jobs(work)]
 
-    def load(self) -> tuple[int, Describe]:
+    def open(self) -> tuple[int, Describe]:
         """Its count of rows, with a blank last one."""
-        tables = {name: lookup.load() for name, lookup in self._lookups.items()}
-        return _size(tables["frames"]) + 1, partial(self._describe, tables)
+        tables = {name: lookup.open() for name, lookup in self._lookups.items()}
+        return tables["frames"].size + 1, partial(self._describe, tables)
 
-    def _describe(self, tables: dict[str, Columns], rows: Array, names: Names, out: Sink) -> Columns:
-        profile, own = self._entry.profile, take(tables["frames"], rows)
+    def _describe(self, tables: dict[str, OpenLookup], rows: Array, names: Names, out: Sink) -> Columns:
+        profile, own = self._entry.profile, tables["frames"].take(rows)
         frames = self._processed(own, tables, names, out) if self._is_processed else self._raw(own, names, out)
         # 1 for a frame of the category Idle, 0 for one of another, and -1 for one with none, which has its caller's.
         by_category = np.array([*(name == IDLE_CATEGORY for name in profile.categories), -1], np.int8)
@@ -74,10 +74,10 @@ class FrameTable:
         texts = indexes(own["location"], len(strings))
         return Locations(self._entry.libs, self.pid).frames(strings, texts, names, out) | {"is_sound": texts >= 0}
 
-    def _processed(self, own: Columns, tables: dict[str, Columns], names: Names, out: Sink) -> Columns:
-        function_rows, addresses = indexes(own["func"], _size(tables["functions"])), own["address"]
+    def _processed(self, own: Columns, tables: dict[str, OpenLookup], names: Names, out: Sink) -> Columns:
+        function_rows, addresses = indexes(own["func"], tables["functions"].size), own["address"]
         frames, all_libs = (
-            _functions(self._entry, take(tables["functions"], function_rows), tables, names, out),
+            _functions(self._entry, tables["functions"].take(function_rows), tables, names, out),
             self._entry.libs,
         )
         of_function = frames.pop("lib")
@@ -93,15 +93,11 @@ class FrameTable:
         return frames | {"is_sound": function_rows >= 0}
 
 
-def _size(table: Columns) -> int:
-    return len(next(iter(table.values()))) - 1
-
-
-def _functions(entry: Entry, own: Columns, tables: dict[str, Columns], names: Names, out: Sink) -> Columns:
+def _functions(entry: Entry, own: Columns, tables: dict[str, OpenLookup], names: Names, out: Sink) -> Columns:
     """Rows of the function table as frames, each with the `lib` of its resource."""
-    strings, resources = entry.strings, take(tables["resources"], indexes(own["resource"], _size(tables["resources"])))
+    strings, resources = entry.strings, tables["resources"].take(own["resource"])
     sources = tables.get("sources")
-    files = sources["filename"][indexes(own["source"], _size(sources))] if sources else own["fileName"]
+    files = sources.take(own["source"])["filename"] if sources else own["fileName"]
     texts, files, modules = (indexes(column, len(strings)) for column in (own["name"], files, resources["name"]))
     is_js = own["isJS"] == 1
 
@@ -110,10 +106,11 @@ def _functions(entry: Entry, own: Columns, tables: dict[str, Columns], names: Na
     named, js = np.flatnonzero(~is_address), np.flatnonzero(is_js)
     firsts, places = distinct(texts[named])
     functions["name"][named] = names.add([name or UNNAMED for name in strings.texts(texts[named[firsts]])])[places]
-    modules[js] = np.where(strings.lengths(files[js]) > 0, files[js], modules[js])
+    used, places = among(files[js], len(strings))
+    modules[js] = np.where(np.array(list(map(bool, strings.texts(used))), bool)[places], files[js], modules[js])
     used, places = among(modules, len(strings))
     mappings = [Mapping(module) if module else Mapping() for module in strings.texts(used)]
-    is_label = ~is_js & ~is_address & (strings.lengths(used) == 0)[places]
+    is_label = ~is_js & ~is_address & np.array([each == Mapping() for each in mappings])[places]
     functions["mapping"][:] = out.mappings([*mappings, LABELS])[np.where(is_label, -1, places)]
     functions["kind"][is_label], functions["kind"][js] = FrameKind.LABEL, FrameKind.JS
     positions = (own[key][js].astype(np.int64).clip(0) for key in ("lineNumber", "columnNumber"))

@@ -6,7 +6,6 @@ true times, under names which say that the real ones are not read yet.
 
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -34,9 +33,6 @@ class _UnreadStrings(Strings):
 
     def __len__(self) -> int:
         return 1 << 31
-
-    def get(self, index: Any) -> None:
-        return None
 
     def texts(self, indexes: Array) -> list[str]:
         return [f"(name {index} not read yet)" for index in indexes.tolist()]

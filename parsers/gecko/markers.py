@@ -12,10 +12,9 @@ from ...core.model import Array, Edge, Problem
 from ...core.numbering import integers, number
 from ..contract import EventFields, Sink
 from ..json.layout import Extent
-from ..json.values import indexes, numbers, whole
+from ..json.values import indexes, natural, numbers, whole
 from .locations import UNNAMED
 from .outline import Entry
-from .strings import Strings
 from .tables import BAD_ROW, Rows, Table, nanoseconds
 
 NEGATIVE_DURATION = Problem("negative_duration", "A marker that ends before it starts was given length 0.")
@@ -157,7 +156,11 @@ class _Batch:
     def _labels(self) -> tuple[Array, Array]:
         """Each marker's name and detail."""
         strings, string_keys = self._entry.strings, self._entry.profile.string_keys
-        new_names, details = zip(*(_label(each, strings, string_keys) for each in self._payloads), strict=True)
+        count = len(strings)
+        labels = [text for each in self._payloads for text in _label(each, count, string_keys)]
+        found = strings.among(text for text in labels if type(text) is int)
+        texts = [text if type(text) is str else found[text] for text in labels]
+        new_names, details = texts[0::2], texts[1::2]
         names = self._out.strings(new_names)[self._places]
         own = np.flatnonzero(names == 0)
         rows = indexes(self._column("name")[own], len(strings))
@@ -172,14 +175,13 @@ def _traced_phase(payload: _OldPayload) -> int:
     return _BEGIN if payload.interval == "start" else _END if payload.interval == "end" else _INSTANT
 
 
-def _label(payload: _Payload, strings: Strings, string_keys: dict[str, list[str]]) -> tuple[str, str]:
-    """The name that replaces the marker's own, if any, and the detail."""
+def _label(payload: _Payload, strings: int, string_keys: dict[str, list[str]]) -> tuple[str | int, str | int]:
+    """The name that replaces the marker's own, if any, and the detail. Either may be the index of one of `strings`."""
     kind = payload.type if type(payload.type) is str else ""
     for key in _DETAIL_KEYS:
-        value = getattr(payload, key)
-        if type(value) is not str and key in string_keys.get(kind, ()):
-            value = strings.get(value)
-        if type(value) is str:
+        if (value := getattr(payload, key)) is None:
+            continue
+        if type(value) is str or (key in string_keys.get(kind, ()) and 0 <= (value := natural(value)) < strings):
             return (value, "") if kind == "UserTiming" else ("Load" if kind == "Network" else "", value)
     return "Load" if kind == "Network" else "", ""
 

@@ -4,15 +4,15 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from ..contract import decode_json
 from ..json.layout import Extent, Layout
+from ..json.values import natural
 from ..source import Source
 from .outline import Sheet, load_strings
-from .strings import Strings
 from .tables import column_cells, row_type
 
 _NO_PAYLOAD = b"{}"
@@ -36,6 +36,21 @@ class _Typed(msgspec.Struct, gc=False):
 
 _decode_types = msgspec.json.Decoder(list[_Typed], float_hook=float).decode
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _Indexed(NamedTuple):
+    """A payload, and the indexes of strings under some of its keys."""
+
+    members: dict[str, Any]
+    indexes: dict[str, int]
+
+    @classmethod
+    def of(cls, payload: bytes, keys: list[str]) -> Self:
+        members = _decode_members(payload)
+        return cls(members, {key: natural(decode_json(members[key])) for key in keys if key in members})
+
+    def with_strings(self, texts: dict[int, str]) -> bytes:
+        return msgspec.json.encode(self.members | {key: texts[at] for key, at in self.indexes.items() if at in texts})
 
 
 class Payloads:
@@ -93,21 +108,15 @@ class Payloads:
         if b"\n" in array or b"\r" in array:
             payloads = {text: msgspec.json.format(payload, indent=-1) for text, payload in payloads.items()}
         if markers.string_keys:
-            for text, typed in zip(payloads, _decode_types(array), strict=True):
-                if type(typed.type) is str and (keys := markers.string_keys.get(typed.type)):
-                    payloads[text] = _with_strings(payloads[text], keys, self._strings(sheet, markers.strings))
+            typed = zip(payloads, _decode_types(array), strict=True)
+            keys = {text: markers.string_keys.get(each.type) for text, each in typed if type(each.type) is str}
+            if indexed := {text: _Indexed.of(payloads[text], own) for text, own in keys.items() if own}:
+                strings = self._strings(sheet, markers.strings)
+                found = strings.among(index for each in indexed.values() for index in each.indexes.values())
+                payloads |= {text: each.with_strings(found) for text, each in indexed.items()}
         return list(map(payloads.__getitem__, texts))
 
     def _sheet(self, path: tuple[Extent, ...]) -> Sheet:
         if path not in self._sheets:
             self._sheets[path] = self._sheet(path[:-1]).unwrap(path[-1])
         return self._sheets[path]
-
-
-def _with_strings(payload: bytes, keys: list[str], strings: Strings) -> bytes:
-    """With the indexes under these keys replaced by their strings."""
-    members: dict[str, Any] = _decode_members(payload)
-    for key in keys:
-        if key in members and (text := strings.get(decode_json(members[key]))) is not None:
-            members[key] = text
-    return msgspec.json.encode(members)

@@ -78,8 +78,9 @@ def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:
 def name_stacks(sampled: Sequence[tuple[StackTable, list[Pending]]], part: int, parts: int, out: Sink) -> list[Stash]:
     """For each table, the rows that its samples use, their ids and whether they are idle; or a part of those."""
     forest = _forest(tuple(table for table, _ in sampled))
-    is_used = np.zeros(forest.firsts[-1], bool)
-    for (_, pending), (first, stop) in zip(sampled, pairwise(forest.firsts), strict=True):
+    firsts = forest.rows.firsts
+    is_used = np.zeros(forest.rows.size, bool)
+    for (_, pending), (first, stop) in zip(sampled, pairwise(firsts), strict=True):
         for each in pending:
             is_used[first:stop][indexes(each.used.load()["row"], stop - first)] = True
         is_used[stop - 1] = False
@@ -87,7 +88,7 @@ def name_stacks(sampled: Sequence[tuple[StackTable, list[Pending]]], part: int, 
     ids, idle = forest.stack_ids(used, out)
     return [
         out.stash({"row": used[own] - first, "id": ids[own], "idle": idle[own]})
-        for first, own in zip(forest.firsts, starmap(slice, pairwise(used.searchsorted(forest.firsts))), strict=False)
+        for first, own in zip(firsts, starmap(slice, pairwise(used.searchsorted(firsts))), strict=False)
     ]
 
 

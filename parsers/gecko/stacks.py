@@ -9,19 +9,20 @@ followed in one step, and is cut into nodes only where a stack leaves it.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, ranges, unique, where
+from ...core.arrays import concatenate, ranges, unique, where
 from ...core.model import Array
 from ..contract import CHAINED, Sink, Work
-from .frames import FrameTable
+from .frames import Describe, FrameTable
 from .locations import Names, frame_ids
-from .lookups import NULL, Job, Lookup
+from .lookups import NULL, Job, Lookup, OpenLookup, Pages
 from .outline import Entry
 
 _TREE_ROWS = 1 << 18
-_ROOT, _DAMAGED = -1, -2
+_ROOT = -1
 
 
 class StackTable:
@@ -33,40 +34,50 @@ class StackTable:
     def jobs(self, work: Work) -> list[Job]:
         return self._rows.jobs(work) + self.frames.jobs(work)
 
-    def load(self) -> tuple[Array, Array]:
-        """Each row's frame and parent. One more row, whose frame is null, stands for any that is missing."""
-        columns = self._rows.load()
-        if (parents := columns.get("prefix")) is None:
-            offsets = columns["prefixOffset"]
-            parents = np.arange(len(offsets), dtype=np.int32) - offsets  # an overflow comes out negative
-            parents[parents < 0], parents[offsets == 0] = _DAMAGED, _ROOT
-        odd = np.flatnonzero(parents.view(np.uint32) >= len(parents))
-        parents[odd] = np.where((parents[odd] == NULL) | (parents[odd] == _ROOT), _ROOT, len(parents) - 1)
-        return columns["frame"], parents
+    def open(self) -> "_Tree":
+        rows, (frame_count, describe) = self._rows.open(), self.frames.open()
+        heads, parents = [], []
+        for first in range(0, rows.size, _TREE_ROWS):
+            own = np.arange(first, min(first + _TREE_ROWS, rows.size))
+            [given] = rows.take(own, key := rows.names[1]).values()
+            above = own - given if key == "prefixOffset" else given
+            starts = np.flatnonzero((above != own - 1) | (own == 0))
+            given, above = given.take(starts), above.take(starts)
+            is_root = given == 0 if key == "prefixOffset" else (given == NULL) | (given == -1)
+            heads.append(starts + first)
+            parents.append(np.where(is_root, _ROOT, np.where((above >= 0) & (above < rows.size), above, rows.size)))
+        return _Tree(
+            rows, frame_count, describe, np.concatenate([*heads, [rows.size]]), np.concatenate([*parents, [_ROOT]])
+        )
+
+
+class _Tree(NamedTuple):
+    """A stack table. One more row, whose frame is null, stands for any that is missing."""
+
+    rows: OpenLookup
+    frame_count: int
+    describe: Describe
+    heads: Array
+    """The first row of each chain."""
+    parents: Array
+    """Of those."""
 
 
 class Forest:
-    """Stack tables end to end, so that many small ones cost as one. `firsts` are the rows at which they start."""
+    """Stack tables end to end, so that many small ones cost as one."""
 
     def __init__(self, tables: Sequence[StackTable]) -> None:
-        counts, self._describers = zip(*(table.frames.load() for table in tables), strict=True)
-        self._first_frames = np.cumsum([0, *counts])
-        trees: list[Columns] = []
-        self.firsts = [0]
-        for table, count, first_frame in zip(tables, counts, self._first_frames.tolist(), strict=False):
-            frames, parents = table.load()
-            np.minimum(frames.view(np.uint32), count - 1, out=frames.view(np.uint32))
-            if trees:
-                frames, parents = frames + first_frame, np.where(parents < 0, parents, parents + self.firsts[-1])
-            trees.append({"frame": frames, "parent": parents})
-            self.firsts.append(self.firsts[-1] + len(frames))
-        self._frames, self._parents = (concatenate(trees) if len(trees) > 1 else trees[0]).values()
-        follows = self._parents == np.arange(-1, len(self._parents) - 1, dtype=np.int32)
-        follows[0] = False
-        self._heads = np.flatnonzero(~follows)
-        """The first row of each chain."""
+        trees = [table.open() for table in tables]
+        self.rows = Pages([tree.rows.size + 1 for tree in trees], lambda number: number)
+        self._frames = Pages([tree.frame_count for tree in trees], lambda number: number)
+        self._lookups, self._describers = [tree.rows for tree in trees], [tree.describe for tree in trees]
+        placed = list(zip(trees, self.rows.firsts.tolist(), strict=False))
+        self._heads = np.concatenate([tree.heads + first for tree, first in placed])
+        self._parents = np.concatenate(
+            [np.where(tree.parents < 0, _ROOT, tree.parents + first) for tree, first in placed]
+        )
         # By twice a frame's row, plus 1 for a caller. An id is 0 until it is known, and -1 for a damaged frame.
-        self._ids = np.zeros(2 * self._first_frames[-1], np.int32)
+        self._ids = np.zeros(2 * self._frames.size, np.int32)
         self._idle = np.zeros(len(self._ids), np.int8)
 
     def stack_ids(self, used: Array, out: Sink) -> tuple[Array, Array]:
@@ -75,7 +86,7 @@ class Forest:
         The stack is 0 where the row or one of its callers is damaged.
         """
         ids, idle = np.zeros(len(used), np.uint32), np.zeros(len(used), bool)
-        for first, stop in pairwise(used.searchsorted(range(0, self.firsts[-1] + _TREE_ROWS, _TREE_ROWS)).tolist()):
+        for first, stop in pairwise(used.searchsorted(range(0, self.rows.size + _TREE_ROWS, _TREE_ROWS)).tolist()):
             if first < stop:
                 ids[first:stop], idle[first:stop] = self._stack_ids(used[first:stop], out)
         return ids, idle
@@ -84,11 +95,11 @@ class Forest:
         ends = self._ends_of_callers(leaves)
         starts = np.concatenate([np.maximum(self._heads.take(self._chains(ends)), np.append(0, ends + 1)[:-1]), leaves])
         lengths = np.concatenate([ends, leaves]) + 1 - starts
-        above = self._parents.take(starts)
+        above = self._parents_of(starts)
         parents = np.where(above < 0, _ROOT, ends.searchsorted(above))
 
-        keys = self._frames.take(ranges(starts, lengths)).astype(np.int64) * 2
-        keys[: len(keys) - len(leaves)] += 1
+        callers = ranges(starts[: len(ends)], lengths[: len(ends)])
+        keys = np.concatenate([2 * self._frames_of(callers) + 1, 2 * self._frames_of(leaves)])
         frames, stops = self._frame_ids(keys, out), np.cumsum(lengths)
         damaged = stops.searchsorted(np.flatnonzero(frames < 0), "right")
         parents[damaged] = damaged  # no stack passes through a loop
@@ -102,17 +113,28 @@ class Forest:
         chains: Array = self._heads.searchsorted(rows, "right") - 1
         return chains
 
+    def _parents_of(self, rows: Array) -> Array:
+        chains = self._chains(rows)
+        return np.where(self._heads.take(chains) == rows, self._parents.take(chains), rows - 1)
+
+    def _frames_of(self, rows: Array) -> Array:
+        found = np.empty(len(rows), np.int64)
+        for tree, places, own in self.rows.split(rows):
+            first, stop = self._frames.firsts[tree : tree + 2].tolist()
+            frames = self._lookups[tree].take(own, "frame")["frame"]
+            found[places] = np.minimum(frames.view(np.uint32), stop - first - 1) + first  # the last one is blank
+        return found
+
     def _ends_of_callers(self, leaves: Array) -> Array:
         """The rows at which the stacks of these leaves leave a chain, ascending."""
         unseen = np.ones(len(self._heads), bool)
-        ends, starts = [], leaves
-        while len(starts):
-            level = unique(self._parents.take(starts)).astype(np.int64)
-            ends.append(level := level[level >= 0])
+        ends, level = [], self._parents_of(leaves)
+        while len(level):
+            ends.append(level := unique(level[level >= 0]))
             chains = self._chains(level)
             chains = chains[unseen.take(chains)]
             unseen[chains] = False
-            starts = self._heads.take(chains)
+            level = self._parents.take(chains)
         return unique(*ends)
 
     def _frame_ids(self, keys: Array, out: Sink) -> Array:
@@ -120,10 +142,8 @@ class Forest:
         is_new[keys] = True
         new = np.flatnonzero(is_new)
         if len(new := new[self._ids.take(new) == 0]):
-            parts = np.split(new >> 1, new.searchsorted(2 * self._first_frames[1:-1]))
-            owners = zip(self._describers, parts, self._first_frames, strict=False)
-            names = Names()
-            frames = concatenate([describe(rows - first, names, out) for describe, rows, first in owners if len(rows)])
+            names, owners = Names(), self._frames.split(new >> 1)
+            frames = concatenate([self._describers[tree](rows, names, out) for tree, _, rows in owners])
             self._ids[new], self._idle[new] = -1, frames["idle"]
             frames = where(frames | {"key": new}, frames["is_sound"])
             self._ids[frames["key"]] = frame_ids(frames, frames["is_return"] & (frames["key"] & 1 == 1), names, out)

@@ -1,25 +1,24 @@
 """A string table, kept as JSON. Most of it is addresses, which are read without a Python object for each."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ...core.arrays import Columns, concatenate
+from ...core.arrays import Columns
 from ...core.model import Array
+from ...core.numbering import integers
 from ..json.brackets import without_escapes
 from ..json.layout import Extent
 from ..json.values import Document, as_text, natural
 from ..text.columns import HEX_VALUES
-from .lookups import Unbroken
+from .lookups import Pages, Unbroken
 
 _MAX_DIGITS = 16
 _KEPT_DIGITS = (np.tri(_MAX_DIGITS + 1, _MAX_DIGITS, -1, np.uint8)[:, ::-1] * np.uint8(255)).copy().view("V16").ravel()
 """For each count, the mask that keeps so many bytes at the end."""
-_MARKS = len('"",')
-"""The bytes that go with each string."""
-_MARGIN = np.frombuffer(b'"",'.rjust(_MAX_DIGITS + 2), np.uint8)
-_NONE: Columns = {"text": _MARGIN[:0], "size": np.zeros(0, np.int32)}
+_NONE: Columns = {"size": np.zeros(0, np.int32), "text": np.zeros(0, np.uint8)}
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -48,50 +47,63 @@ def _is_valid(data: bytes) -> bool:
 
 
 def _measured(data: bytes) -> Columns | None:
-    """The text with a comma after each string, and the bytes that each takes. None if anything else lies between."""
+    """The bytes that each string takes, and the text with a comma after each. None if anything else lies between."""
     data += b","
     codes = without_escapes(data)
     quotes = np.flatnonzero(codes == ord('"'))
     opens, commas = np.append(quotes[::2], len(codes)), quotes[1::2] + 1
     if opens[0] or not np.array_equal(opens[1:] - 1, commas) or (codes.take(commas) != ord(",")).any():
         return None
-    return {"text": np.frombuffer(data, np.uint8), "size": np.diff(opens).astype(np.int32)}
+    return {"size": np.diff(opens).astype(np.int32), "text": np.frombuffer(data, np.uint8)}
 
 
 class Strings:
-    """The index -1 stands for no string, which reads as an empty one."""
+    """An index that is not in the table, such as -1, reads as an empty string."""
 
     def __init__(self, table: Unbroken | list[Any]) -> None:
-        before: Columns = {"text": _MARGIN, "size": np.array([len(_MARGIN) - _MARKS, _MARKS])}
-        columns = table.load(before, _NONE) if isinstance(table, Unbroken) else concatenate([before, _encoded(table)])
-        self._data = columns["text"].data
-        self._bounds = np.cumsum(columns["size"], out=columns["size"])
-        """Where each starts, from that of -1 on."""
+        if isinstance(table, Unbroken):
+            self._pages = table.pages(_Page)
+        else:
+            self._pages = Pages([len(table)], [_Page(_encoded(table))].__getitem__)
 
     def __len__(self) -> int:
-        return len(self._bounds) - 2
+        return self._pages.size
 
-    def get(self, index: Any) -> str | None:
-        """None for whatever is not an index."""
-        if 0 <= (index := natural(index)) < len(self):
-            text: str = msgspec.json.decode(self._data[self._bounds[index + 1] : self._bounds[index + 2] - 1])
-            return text
-        return None
+    def among(self, values: Iterable[Any]) -> dict[Any, str]:
+        """The string for each of these that is an index."""
+        count = len(self)
+        indexes = list({index for index in map(natural, values) if 0 <= index < count})
+        return dict(zip(indexes, self.texts(integers(indexes)), strict=True))
 
     def texts(self, indexes: Array) -> list[str]:
-        data, starts, stops = self._data, self._bounds.take(indexes + 1), self._bounds.take(indexes + 2)
+        found = np.full(len(indexes), "", object)
+        for page, places, own in self._pages.split(indexes):
+            found[places] = page.texts(own)
+        texts: list[str] = found.tolist()
+        return texts
+
+    def addresses(self, indexes: Array) -> tuple[Array, Array]:
+        """Which of these are `0x` and hexadecimal digits; and their values, with 0 for the others."""
+        found, values = np.zeros(len(indexes), bool), np.zeros(len(indexes), np.uint64)
+        for page, places, own in self._pages.split(indexes):
+            found[places], values[places] = page.addresses(own)
+        return found, values
+
+
+class _Page:
+    def __init__(self, columns: Columns) -> None:
+        self._data = b"".join([bytes(_MAX_DIGITS), columns["text"].data])
+        self._bounds = np.cumsum(np.append(_MAX_DIGITS, columns["size"]))
+
+    def texts(self, indexes: Array) -> list[str]:
+        data, starts, stops = self._data, self._bounds.take(indexes), self._bounds.take(indexes + 1)
         items = b"".join([data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)])
         texts: list[str] = msgspec.json.decode(b"[%b]" % items[:-1])
         return texts
 
-    def lengths(self, indexes: Array) -> Array:
-        """In bytes of JSON."""
-        lengths: Array = self._bounds.take(indexes + 2) - self._bounds.take(indexes + 1) - _MARKS
-        return lengths
-
     def addresses(self, indexes: Array) -> tuple[Array, Array]:
-        """Which of these are `0x` and hexadecimal digits; and their values, with 0 for the others."""
-        stops, counts = self._bounds.take(indexes + 2) - len('",'), self.lengths(indexes) - 2
+        stops = self._bounds.take(indexes + 1) - len('",')
+        counts = stops - self._bounds.take(indexes) - len('"0x')
         prefixes, tails = self._before(stops - counts.clip(0), 2), self._before(stops, _MAX_DIGITS)
         digits = np.frombuffer(tails.tobytes().translate(HEX_VALUES), np.uint64)
         digits = digits & _KEPT_DIGITS.take(counts, mode="clip").view(np.uint64)

@@ -13,7 +13,7 @@ from paths import TRACES
 from tracedive.analysis import TraceError
 from tracedive.core.model import FrameKind
 from tracedive.core.numbering import numbering
-from tracedive.parsers.gecko import stacks
+from tracedive.parsers.gecko import lookups, stacks
 from tracedive.parsers.gecko.locations import Locations, Names
 from tracedive.parsers.gecko.reader import GeckoReader
 from tracedive.parsers.gecko.strings import Strings
@@ -317,3 +317,20 @@ def test_chains_of_rows_in_several_threads_give_the_stacks_of_a_walk(load, monke
             expected.update(stack)
     rows = load(profile(*threads), piece_bytes=piece_bytes).top(by="function", top=None)
     assert {row["name"]: row["total"] for row in rows} == expected
+
+
+@pytest.mark.parametrize("name", ["firefox-js-and-native-stacks.json.gz", "processed-v70-shared-tables.json"])
+def test_tables_in_many_pages_read_as_in_one(load, monkeypatch, name):
+    path = TRACES / "gecko" / name
+    whole = load(path)
+    monkeypatch.setattr(lookups, "_PAGE_BYTES", 4000 if name.endswith(".gz") else 4)
+    paged = load(path, piece_bytes=40_000 if name.endswith(".gz") else 8)
+    assert (paged.top(by="address"), paged.stats()) == (whole.top(by="address"), whole.stats())
+
+
+def test_rows_after_an_unreadable_one_of_a_stack_table_have_no_place(load, monkeypatch):
+    monkeypatch.setattr(lookups, "_PAGE_BYTES", 1)
+    content = profile(thread(["a"], tree=[[None, 0], [0, 0], "damage", [0, 0]], samples=[[1, 1], [2, 2], [3, 3]]))
+    for piece_bytes in (8, 1 << 20):
+        trace = load(json.dumps(content).replace('"damage"', "[0 0]").encode(), piece_bytes=piece_bytes)
+        assert (trace.info()["counts"]["samples"], problems(trace)) == (1, {"bad_value": 1, "no_stack": 2})
