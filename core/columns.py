@@ -82,11 +82,9 @@ def sort_order(*keys: Array) -> Array | slice:
     keys = tuple(key for key in keys if not is_constant(key))
     if len(keys) > 1 and _is_sorted(keys[1:]):  # as events are by time, before they are grouped by track
         keys = keys[:1]
-    if len(keys) == 1 and (limits := bounds(keys[0]))[1] - limits[0] < 1 << 16:
-        return group_order(keys[0] - limits[0])
     row_bits = count.bit_length()
     room = 63 - row_bits
-    packed = np.zeros(count, np.int64)
+    packed: Array = constant(0, count)
     rest: list[Array] = []
     for key in keys:
         if not room:
@@ -102,10 +100,15 @@ def sort_order(*keys: Array) -> Array | slice:
             part = (part.view(np.uint64) >> np.uint64(bits - room)).view(np.int64)
             bits = room
         room -= bits
-        part <<= room + row_bits
-        packed |= part
+        if not is_constant(packed):
+            packed <<= bits
+            part |= packed
+        packed = part
+    if 63 - row_bits - room <= 16:
+        return group_order(packed)
+    packed <<= row_bits
     packed |= np.arange(count)
-    packed.sort()
+    packed.sort(kind="stable" if _is_few_stretches(packed) else None)
     order = packed & ((1 << row_bits) - 1)
     if rest:
         packed >>= row_bits
@@ -113,6 +116,13 @@ def sort_order(*keys: Array) -> Array | slice:
         if same.any() and not (len(keys) == 1 and _is_sorted([keys[0].take(order)])):
             _sort_ties(order, same, rest)
     return order
+
+
+def _is_few_stretches(values: Array) -> bool:
+    """Whether sorting only moves a few long stretches, as when runs are joined. Merging those is quicker."""
+    if len(values) < 1 << 14 or np.count_nonzero(values[1:] < values[:-1]) > len(values) >> 10:
+        return False
+    return np.count_nonzero(np.diff(values[:: len(values) >> 10].argsort()) != 1) < 128
 
 
 def _sort_ties(order: Array, same_as_next: Array, keys: list[Array]) -> None:

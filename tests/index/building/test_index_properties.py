@@ -144,3 +144,10 @@ def test_recent_ids_settle_down_and_are_never_wrong():
     assert (recent.find(hashes) == 0).mean() < 0.03  # one slot each would lose about 3000 / 2**14 / 2 = 9%
     recent.add(hashes, -ids)
     assert not (recent.find(hashes) > 0).any()
+
+
+def test_sort_order_joins_long_stretches_that_are_in_order():
+    random = np.random.default_rng(0)
+    times = np.concatenate([*random.permutation(np.arange(40_000).reshape(8, -1) // 2), random.integers(0, 20_000, 9)])
+    tracks = times // 7000 % 2
+    assert np.array_equal(sort_order(tracks, times), np.lexsort((times, tracks)))
