@@ -35,6 +35,7 @@ MARGIN = _WIDTHS[-1]
 
 _SEPARATOR = re.compile(rb"\}(\s{0,24},?\s{0,24})\Z")
 _SEARCHED_BYTES = 1 << 18
+_MIN_EVENT_BYTES = 16
 _MIN_ROWS = 128
 """Fewer events of one width are sooner decoded than grouped."""
 _MIN_SIGHTINGS = 8
@@ -42,7 +43,7 @@ _MIN_SIGHTINGS = 8
 _MAX_FRESH = 0.4
 """The share of events that need decoding above which this stage does not pay."""
 _MAX_DISTINCT = 0.8
-_MAX_LAYOUT_BYTES = 8 << 20
+_MAX_LAYOUT_BYTES = 4 << 20
 _MAX_RESTS = 1 << 14
 _FACTORS = scramble(np.arange(MARGIN // 8)) | np.uint64(1)
 _FIRST_BITS = packed(np.tri(MARGIN + 1, MARGIN, -1, bool)).view(np.uint32).reshape(MARGIN + 1, -1)
@@ -110,6 +111,8 @@ class Repeats:
         return None
 
     def _decode(self, text: Slices, edges: Array, ending: bytes) -> tuple[Decoded, Array] | None:
+        if len(edges) * _MIN_EVENT_BYTES > len(text.data):  # such as blank lines, whose rests would be far larger
+            return None
         starts, lengths = edges[:-1], np.diff(edges)
         groups = self._group_all(text, starts, lengths)
         fresh = np.flatnonzero(groups.known < 0)
