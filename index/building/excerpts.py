@@ -68,10 +68,8 @@ def keep_apart(runner: TaskRunner, ranges: list[Range]) -> tuple[list[Excerpt], 
         excerpts.append(Excerpt(*ranges[place], first, last + 1, unique(tracks).tolist()))
 
     joining = {table: runs.pop(table, []) for table in _JOINING}
-    # A span that one piece gave by itself is right as it is, however long.
-    of_pieces = {id(run) for _, output in runner.kept_pieces.values() for run in output.runs.get(Kind.SPAN, ())}
-    runs[Kind.SPAN] = [run for run in joining[Kind.SPAN] if id(run) in of_pieces]
-    joining[Kind.SPAN] = [run for run in joining[Kind.SPAN] if id(run) not in of_pieces]
+    if all(map(_has_whole_records, joining[Kind.SPAN])):
+        runs[Kind.SPAN] = joining.pop(Kind.SPAN)
     runner.rewrite(joining, partial(_parted, starts, ends))
     return excerpts, partial(_own_ends, starts, ends)
 
@@ -90,13 +88,17 @@ def _survey(starts: Array, table: Table, run: Run) -> Iterator[tuple[int, Array,
         yield place, first_ends, last_starts, unique(pick(rows["track"], own))
 
 
+def _has_whole_records(spans: Run) -> bool:
+    """Where each span is one record in the file, they are right as they are, however long."""
+    return not (spans.rows.varies("to_end") or spans.rows.bases["to_end"])
+
+
 def _parted(starts: Array, ends: Array, table: Table, rows: Columns) -> Columns:
     places = _places(starts, rows["locator"])
     if table == EDGES:
         return rows | {"pair_key": rows["pair_key"] * (len(starts) | 1) + places}
-    # With no record of its end, a state or a call was taken to last until the next thing that was read.
-    outlasts = rows["neg_duration"] < rows["start"] - ends[places]
-    crosses = np.where(rows["to_end"], _places(starts, rows["locator"] + rows["to_end"]) != places, outlasts)
+    # What outlasts its excerpt was ended by whatever was read next. The locator of an end need not be an offset.
+    crosses = rows["neg_duration"] < rows["start"] - ends[places]
     neg_duration = np.where(crosses, UNFINISHED, rows["neg_duration"])
     return rows | {"neg_duration": neg_duration, "to_end": rows["to_end"] * ~crosses}
 

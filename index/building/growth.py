@@ -133,12 +133,11 @@ class Growth:
             keeps = not (self._grows or reader_type.names_frames_late)
             folder, tables = (self._spill, self._tables) if keeps else (Path(scratch), Tables(Path(scratch)))
             runner = TaskRunner(folder, self._budget, input.size, lambda _: None, tables)
-            runner.excerpts = ranges
-            runner.kept_pieces = pieces = self._kept_pieces if keeps else {}
+            runner.excerpts, runner.kept_pieces = ranges, self._kept_pieces if keeps else {}
             runner.has_little_work = is_little = total(ranges) <= 2 * _MAX_REREAD_BYTES
             reader = reader_type(input, reader_type(input).read(runner))
             runner = runner.with_outputs(runner.collect(), folder=Path(scratch))
-            runner.has_little_work, runner.kept_pieces = is_little, pieces
+            runner.has_little_work = is_little
             excerpts, own_ends = keep_apart(runner, ranges)
             if not excerpts:
                 raise TraceError(f"{input.name} has no events in the parts that were read")
