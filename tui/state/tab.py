@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from ...analysis.marks.storage import load_marks, save_mark
 from ...analysis.profiles.transforms import Transform
 from ...analysis.scope.filter_syntax import parse_filter, search_filter
@@ -430,6 +432,9 @@ class Tab:
     def do_go_to_mark(self, count: int, letter: str) -> None:
         if not (mark := load_marks(self.context.trace.index).get(letter)):
             raise TraceError(f"mark {letter} is not set")
+        groups = self.context.trace.groups  # it may have been set before its event's parents were read
+        if mark.name and (id := groups.event_like(mark.group, mark.line, mark.time_ns, -1, mark.name)) is not None:
+            mark = structs.replace(mark, line=groups.spot_of(id).row_name)
         self.to_timeline().go_to_mark(mark)
 
 

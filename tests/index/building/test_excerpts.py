@@ -112,14 +112,17 @@ def test_a_begin_is_not_paired_with_an_end_beyond_a_gap(tmp_path):
     assert not part.header.problems
 
 
-def test_a_call_whose_second_half_is_in_a_gap_is_unfinished(tmp_path):
+def test_a_split_call_is_unfinished_only_if_its_second_half_is_in_a_gap(tmp_path):
     calls = [f"7 {100 + n}.000000 close(3) = 0 <0.500000>" for n in range(100)]
-    calls[4:6] = ["7 104.000000 read(3,  <unfinished ...>", '7 104.500000 <... read resumed>"", 9) = 0 <0.500000>']
+    for n in (1, 4):
+        calls[n] = f"7 10{n}.000000 read(3,  <unfinished ...>"
+        calls[n + 1] = f'7 10{n}.500000 <... read resumed>"", 9) = 0 <0.500000>'
     (path := tmp_path / "trace").write_text(
-        "".join(f"{call}\n".replace("(", "(".ljust(100 - len(call))) for call in calls)
+        "".join(f"{call}\n".replace(" ", " " * (100 - len(call)), 1) for call in calls)
     )
     part, _ = in_steps(path, lines((0, 5), (50, 55)))
-    assert [(each.duration_ns, each.unfinished) for each in Trace(part).events(where="name=read")] == [(0, True)]
+    reads = [(each.duration_ns, each.unfinished) for each in Trace(part).events(where="name=read")]
+    assert reads == [(500_000_000, False), (0, True)]
 
 
 def steady(tid, share, count=2000):
@@ -166,6 +169,14 @@ def test_a_range_counts_from_the_start_of_the_whole_trace(tmp_path):
     screen = on_screen(path, part, range="1ms..2ms")
     assert screen.tab.context.spec.start_ns == 1_000_000
     assert filled_in(screen, final).tab.context.spec.start_ns == 1_000_000 - 1000
+
+
+def test_a_mark_stays_on_its_event_when_that_gets_a_parent(tmp_path):
+    part, final = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
+    screen = on_screen(path, part).keys("5wma")
+    marked = screen.event
+    found = filled_in(screen, final).keys("j0'a").event
+    assert (found.name, found.start_ns, found.depth) == (marked.name, marked.start_ns, marked.depth + 1)
 
 
 def test_a_thread_stays_chosen_and_pinned_once_its_process_is_known(tmp_path):
