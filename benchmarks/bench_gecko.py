@@ -1,4 +1,4 @@
-"""Gecko profiles: a cold index beside `json.load`.
+"""Gecko profiles: a cold index beside `json.load`, and the first screen.
 
 The inputs are a real Firefox recording from the tests, made longer, or with more processes or more code; and the same
 with its tables turned into columns, as in a processed profile.
@@ -6,6 +6,7 @@ with its tables turned into columns, as in a processed profile.
 
 import gzip
 import json
+import sys
 from functools import partial
 
 from harness import HERE, cold, empty_cache, json_load, made, peak_megabytes, report
@@ -120,7 +121,28 @@ def lengthened(keys, megabytes):
     return grown("-".join(keys), megabytes)
 
 
+def gigabyte(path):
+    """The first thread's samples again and again, so that its names come at the very end."""
+    profile = json.loads(gzip.decompress(RECORDING.read_bytes()))
+    samples = profile["threads"][0]["samples"]
+    rows, samples["data"] = compact(samples["data"])[1:-1], ["ROWS"]
+    before, after = compact(profile).split('"ROWS"')
+    with path.open("w") as file:
+        file.writelines([before, *[f"{rows},"] * (10**9 // len(rows)), rows, after])
+
+
+def report_first_screen():
+    from bench_explorer import EMPTY_APP, cold_first_screen, first_screen
+
+    path = made("gecko-gigabyte.json", gigabyte)
+    empty = min(first_screen(sys.executable, "-c", EMPTY_APP) for _ in range(5))
+    seconds = min(cold_first_screen(path) for _ in range(3))
+    figure = f"{seconds:.2f} s, {seconds / empty:.1f}x an empty Textual app"
+    report("First screen of a Gecko profile of 1 GB", figure, "2.5x", seconds / empty <= 2.5)
+
+
 def run():
+    report_first_screen()
     cases = [(bulk, 60, is_processed) for is_processed in (False, True) for bulk in GROWTH]
     for bulk, megabytes, is_processed in [*cases, ("samples", 240, False)]:
         path = grown(bulk, megabytes, is_processed)
