@@ -57,6 +57,9 @@ def measure(path):
 
 def report_worst(what, figures, unit, target):
     """The greatest of some figures, or all that miss the target."""
+    if not figures:
+        report(what, "not measured")
+        return
     ranked = sorted(figures, key=figures.get, reverse=True)
     shown = [key for key in ranked if figures[key] > target] or ranked[:1]
     text = "; ".join(f"{figures[key]:.3g}{unit} ({', '.join(key)})" for key in shown[:4])
