@@ -28,6 +28,7 @@ def test_each_private_name_of_textual_that_is_used_still_exists():
     theirs = "".join(inspect.getsource(base) for each in (App, Screen, LinuxDriver) for base in each.__mro__[:2])
     theirs += inspect.getsource(Compositor)
     assert len(private) > 8
+    assert "UPDATE_PERIOD" in inspect.getsource(Screen)
     assert [name for name in private if not re.search(rf"def {name}\(|self\.{name}\b.* = ", theirs)] == []
 
 

@@ -6,6 +6,7 @@ import select
 from codecs import getincrementaldecoder
 from typing import Any
 
+import textual.screen
 from textual import events
 from textual._xterm_parser import XTermParser
 from textual.app import App
@@ -13,6 +14,9 @@ from textual.drivers.linux_driver import LinuxDriver
 from textual.strip import Strip
 
 _LONE_ESCAPE = re.compile(r"\x1b(?=[^\[O])")
+
+# The line sets the pace of screens. Textual's 60 a second would hold back one that closely follows another.
+vars(textual.screen)["UPDATE_PERIOD"] = 0.001
 
 
 class DiffingApp(App[str], inherit_bindings=False):
