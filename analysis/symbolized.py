@@ -28,7 +28,7 @@ class Symbolized:
     def name_spans(self) -> list[str]:
         """Give spans that are named by an address their functions' names. Returns warnings about the files."""
         is_usual = any(FORMATS[source.format].names_spans_by_address for source in self.index.header.sources)
-        if not (self._symbols or self._sysroot or is_usual):
+        if not (self._symbols or self._sysroot or (is_usual and len(self.index.catalog.mappings) > 1)):
             return []
         from .symbols.span_names import span_aliases
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.arrays import groups
 from ...core.model import MAX_TIME_NS, TRUNCATED, Array, Problem
 from ...core.numbering import integers
 from ..contract import Sink
@@ -24,8 +25,8 @@ NO_TIMES = Problem("no_times", "The events have no timestamps, so they are all a
 TIME_GOES_BACK = Problem("time_goes_back", "An event is earlier than the one before it in its stream; it was kept.")
 TIME_OUT_OF_RANGE = Problem("bad_time", "An event more than 146 years from the clock's zero was skipped.")
 
-_WINDOWS_IN_BATCH = 8
-_BATCH_EVENTS = 1 << 16
+_WINDOWS_IN_BATCH = 24
+_BATCH_EVENTS = 1 << 17
 _BATCH_STRETCHES = 1 << 12
 
 walker_for = lru_cache(maxsize=16)(Walker)
@@ -148,11 +149,10 @@ class Batch:
         return Columns(self._data, parts, starts, lambda: self.decode(rows, section))
 
     def by_class(self, rows: Array) -> Iterator[tuple[EventClass, Array]]:
-        """Each class among `rows`, and where in `rows` its events are."""
-        ids = self.id.take(rows).view(np.uint64)
-        order = np.argsort(ids.astype(np.min_scalar_type(ids.max())), kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(ids.take(order))) + 1):
-            if event := self._class.events.get(int(ids[places[0]])):
+        """Each class among `rows`, which ascend, and where in `rows` its events are."""
+        ids = (self.id if len(rows) == len(self.id) else self.id.take(rows)).view(np.uint64)
+        for id, places in groups(ids.astype(np.min_scalar_type(ids.max()))):
+            if event := self._class.events.get(id):
                 yield event, places
 
 

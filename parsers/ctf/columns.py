@@ -23,6 +23,10 @@ def gather(data: bytes, starts: Array, field: Integer, signed: bool) -> Array:
     offsets = starts >> 3
     if bits in WHOLE_BYTES and (field.align >= 8 or not (starts & 7).any()):
         kind = f"{order}{'i' if signed else 'u'}{bits // 8}"
+        if bits == 16 and not signed:  # bytes are six times as quick to gather as numbers that are not aligned
+            one, other = (np.frombuffer(data, np.uint8, offset=n).take(offsets) for n in (0, 1))
+            low, high = (other, one) if field.big_endian else (one, other)
+            return (np.multiply(high, 256, dtype=np.uint16) | low).astype(np.int64)
         whole: Array = np.ndarray(len(data) - 7, kind, data, 0, (1,))[offsets]
         return whole.astype(np.int64, copy=False)
     words = np.ndarray(len(data) - 7, order + "u8", data, 0, (1,))[offsets].astype(np.uint64, copy=False)

@@ -119,7 +119,7 @@ class Walker:
         while True:
             try:
                 while True:
-                    while size := sizes[keys[offset]]:
+                    while (size := sizes[keys[offset]]) > 0:
                         found.append(offset)
                         offset += size
                     following = closures[keys[offset]](data, offset)

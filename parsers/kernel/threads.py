@@ -192,5 +192,6 @@ class CurrentThreads:
         current = np.empty_like(cpu)
         current[order] = arriving = arriving.take(sources).repeat(run_lengths(sources, len(cpu)))
         self._current[cpu[lasts]] = arriving[lasts]
-        thread = rows["thread"]
-        rows["thread"] = np.where(thread >= 0, thread, np.where(current, current, -thread))
+        own = np.flatnonzero((rows["thread"] >= 0) | (current == 0))
+        current[own] = np.abs(rows["thread"].take(own))
+        rows["thread"] = current

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...core.arrays import run_edges, where
+from ...core.columns import sort_order
 from ...core.model import Array, Problem
 from ...core.numbering import integers
 from ..common.descriptors import Change
@@ -42,9 +43,10 @@ class UnplacedThreads:
         opens = np.append(
             np.ones(len(self._open_fds), bool), (changes["change"] == Change.OPEN) & (changes["value"] > 0)
         )
-        if not len(order := np.argsort(keys, kind="stable")):
+        if not len(keys):
             return
-        keys, opens = keys.take(order), opens.take(order)
+        order = sort_order(keys)
+        keys, opens = keys[order], opens[order]
         latest = keys.searchsorted(asking["fd"] << 32 | asking["moment"] + 1) - 1
         is_open = (latest >= 0) & (keys.take(latest) >> 32 == asking["fd"]) & opens.take(latest)
         self._is_counted[asking["thread"][is_open]] = True
