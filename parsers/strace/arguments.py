@@ -34,7 +34,8 @@ def end_locators(start: Array, end: Array) -> Array:
     """
     locators, split = end.copy(), np.flatnonzero(end > start)
     end, distance = end[split], end[split] - start[split]
-    form = -1 - np.searchsorted(1 << _END_BITS[::-1], end, "right")
+    limits = 1 << _END_BITS[::-1]
+    form = -1 - limits.searchsorted(end if end.max(initial=0) >= limits[0] else 0, "right")
     bits, mark = _END_BITS[form], _MARKS[form]
     locators[split] = np.where(distance < mark >> bits, mark | distance << bits | end, end)
     return locators

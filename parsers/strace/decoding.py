@@ -97,7 +97,7 @@ class Decoder:
         rows = rows.compress(wanted)
         start = heads.start[rows] + heads.label[rows]
         stop = self._text.find(start, self._records.line_stop[rows], b">")
-        self._name_threads(rows, unescape(self._text.slices(start, stop)), "label")
+        self._lines["label"][rows] = self._thread_names(unescape(self._text.slices(start, stop)))
 
     def _strings(self, start: Array, stop: Array) -> tuple[list[str], Array]:
         found, places = self._text.number(start, _bounded(start, stop))
@@ -136,7 +136,7 @@ class Decoder:
         text, line_stop = self._text, self._records.line_stop.take(rows)
         quotes = text.any_of(b'"')
         start = np.minimum(quotes.next(at) + 1, line_stop)
-        stop = np.minimum(quotes.next(start), line_stop)
+        stop = np.minimum(quotes.next(start, tries=4), line_stop)
         for row in np.flatnonzero(text[stop - 1] == ord("\\")).tolist():
             if rest := _STRING_END.search(text.data, start[row]):
                 stop[row] = rest.end() - 1
@@ -158,7 +158,7 @@ class Decoder:
             self._points(rows[some], start[some], stop[some])
         if len(some := np.flatnonzero(effect == int(Action.EXEC))):
             paths, places = self._strings(start[some], stop[some])
-            self._name_threads(rows[some], [posixpath.basename(paths[place]) for place in places.tolist()])
+            lines["value"][rows[some]] = self._thread_names(list(map(posixpath.basename, paths))).take(places)
         return path_stop
 
     def _points(self, rows: Array, start: Array, stop: Array) -> None:
@@ -176,9 +176,10 @@ class Decoder:
         for key, values in (("effect", effects), ("value", names), ("detail", details)):
             lines[key][rows[likely][is_point]] = values[places[is_point]]
 
-    def _name_threads(self, rows: Array, names: list[str], column: str = "value") -> None:
-        self._lines[column][rows] = ids = self._out.strings(names)
+    def _thread_names(self, names: list[str]) -> Array:
+        ids = self._out.strings(names)
         self.thread_names |= {id: name for id, name in zip(ids.tolist(), names, strict=True) if name}
+        return ids
 
     def _effects(self, rows: Array, unquoted: Array) -> None:
         """`unquoted` is where each line's arguments go on after its path, in which no flag must be looked for."""
@@ -231,7 +232,7 @@ class Decoder:
         if len(chosen := mention(controls, b"PR_SET_NAME")):
             effect[chosen] = Effect.RENAME
             names, places = self._strings(*self._first_string(chosen, unquoted[chosen]))
-            self._name_threads(chosen, [names[place] for place in places.tolist()])
+            lines["value"][chosen] = self._thread_names(names).take(places)
 
     def _polls(self, rows: Array) -> None:
         """The lists end before the timeout, which differs from call to call."""

@@ -14,12 +14,12 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice, pairwise, takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, constant, run_starts, take, where
+from ...core.arrays import Columns, constant, run_starts, take, where
 from ...core.columns import only
 from ...core.errors import TraceError
 from ...core.model import MAX_TIME_NS, Array, ClockId, Edge, Problem
@@ -48,8 +48,7 @@ RELATIVE_FILES = Problem(
     "relative_times", "The files of strace -ff -r cannot be lined up, and are shown end to end; record with -ttt."
 )
 
-_CHUNK_SCALE = 8
-_DECODES_IN_BATCH = 3
+_CHUNK_SCALE = 16
 _JOINED_AT_ONCE = 16
 _MAX_JOINED_LINES = 1 << 15
 _FILES_TO_TRY = 8
@@ -346,16 +345,11 @@ def _emit(calls: Columns, out: Sink) -> None:
 def _decode(file_ids: StringIds, clock: Clock | None, chunks: Chunks, out: Sink) -> _Piece:
     """Without a clock no call is routine: in a folder, its moment depends on the times of all before it."""
     decoder = Decoder(out, file_ids)
-
-    def decoded_chunks() -> Iterator[Columns]:
-        for offset, data in chunks:
-            yield decoder.decode(Records(data if data.endswith(b"\n") else data + CUT), offset)
-
-    tables, has_durations, has_descriptors, decoded = [], False, False, decoded_chunks()
+    tables, has_durations, has_descriptors = [], False, False
     tids: dict[int, None] = {}
     children: set[int] = set()
-    while parts := list(islice(decoded, _DECODES_IN_BATCH)):
-        lines, routine = concatenate(parts) if len(parts) > 1 else parts[0], None
+    for offset, data in chunks:
+        lines, routine = decoder.decode(Records(data if data.endswith(b"\n") else data + CUT), offset), None
         if not len(lines["tid"]):
             continue
         has_durations |= bool(lines["duration"].max() >= 0)

@@ -70,8 +70,9 @@ class Survivors:
 def concern_threads(lines: Columns) -> Array:
     """Whether each may start a thread, end it or give it a name."""
     effect = lines["effect"]
-    notable: Array = (effect >= int(Action.SPAWN)) & (effect <= int(Effect.RENAME)) | (lines["label"] != 0)
-    notable |= lines["body"] == int(Body.EXIT)
+    notable: Array = (effect >= int(Action.SPAWN)) & (effect <= int(Effect.RENAME))
+    notable &= (effect != int(Action.EXEC)) | (lines["result"] >= 0)  # most fail, on their way along `PATH`
+    notable |= (lines["label"] != 0) | (lines["body"] == int(Body.EXIT))
     return notable
 
 

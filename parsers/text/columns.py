@@ -112,12 +112,14 @@ class Places:
         filled = self._packed.view("<u8") != 0
         return np.flatnonzero(filled), np.cumsum(filled) - filled
 
-    def next(self, at: Array) -> Array:
-        """The first at or after each position."""
+    def next(self, at: Array, tries: int = 1) -> Array:
+        """The first at or after each position. More `tries` are quicker if it is at most a few words away."""
         bits = _gather(self._bits, at >> 3)
         bits >>= (at & 7).view(np.uint64)
         found: Array = at + _lowest_bit(bits)
-        if len(far := (bits == 0).nonzero()[0]):
+        if len(far := (bits == 0).nonzero()[0]) and tries > 1:
+            found[far] = self.next(at.take(far) + _REACH, tries - 1)
+        elif len(far):
             at, (filled, before) = at.take(far), self._filled
             word = filled.take(before.take((at >> 6) + 1), mode="clip")
             rest = self._packed.view("<u8").take(at >> 6) >> (at & 63).view(np.uint64)
@@ -266,9 +268,14 @@ class Text(Slices):
         digits <<= 64 - bits
         value, stop = decimal(digits) - (bits == 0), start + (bits >> 3)
         if len(long := (bits == 64).nonzero()[0]):
-            stop[long] = self.non_digits.next(stop.take(long))
+            stop[long] = self._digits_end(stop.take(long))
             value[long] = self.value(start.take(long), stop.take(long))
         return value, stop
+
+    def _digits_end(self, at: Array) -> Array:
+        near = Nearby(self, at, 32)
+        end = near.first(near.bits(near.bytes - np.uint8(ord("0")) > 9))
+        return end if (end - at).max() < 32 else self.non_digits.next(at)
 
     def long_integer(self, start: Array) -> tuple[Array, Array]:
         """The number that up to `MAX_DIGITS` from each position spell, and how many they are. Quick for long ones."""
