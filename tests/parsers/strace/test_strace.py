@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 
 import numpy as np
 import pytest
@@ -174,6 +175,29 @@ def test_lines_without_an_id_pass_to_the_surviving_child(log, sizes):
     )
     assert column(trace, "tid") == [7, 8, 7, 7, 8, 8, 8]
     assert column(trace, "duration_ns", "exit_group") == [100 * US, 100 * US]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 12, 1000])
+def test_lines_without_an_id_use_the_files_of_their_thread(log, chunk_bytes):
+    turns = [line for turn in range(12) for line in (f'open("file{turn}") = 3', "fsync(3) = 0")]
+    trace = log(
+        "fork() = 8", "7 +++ exited with 0 +++", *turns, "fork() = 9", "9 fsync(3) = 0", chunk_bytes=chunk_bytes
+    )
+    assert column(trace, "detail", "fsync") == [f"file{turn}" for turn in (*range(12), 11)]
+    assert column(trace, "tid", "fsync") == [8] * 12 + [9]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 12, 1000])
+def test_rough_times_put_calls_one_after_another_across_midnight(load, chunk_bytes):
+    rng, text, ends, calls = random.Random(0), "", {1: 0, 2: 0}, []
+    for second in sorted(rng.choices(range(86395, 86404), k=80)):
+        tid, tenths, clock = rng.choice([1, 2]), rng.randrange(1, 5), time.strftime("%T", time.gmtime(second))
+        gap = rng.choice(["", f" <unfinished ...>\n{tid} {clock} <... sync resumed>"])
+        text += f"{tid} {clock} sync({gap}) = 0 <0.{tenths}>\n"
+        calls.append((start := max(second * 10**9, ends[tid]), tid, tenths * 10**8))
+        ends[tid] = start + tenths * 10**8
+    trace = load(text.encode(), chunk_bytes=chunk_bytes)
+    assert sorted((event.start_ns, event.tid, event.duration_ns) for event in trace.events()) == sorted(calls)
 
 
 def test_the_programs_output_inside_and_before_lines(load):

@@ -22,7 +22,8 @@ def test_searches_agree_with_find(density):
     rng = Random(density)
     text = Text(b"x" + bytes(rng.choices(b"x.", [density, 1 - density], k=2000)) + b"x")
     at = np.arange(MARGIN + 1, MARGIN + 2002)
-    assert text.any_of(b"x").next(at).tolist() == [text.data.find(b"x", place) for place in at]
+    for tries in (1, 3):
+        assert text.any_of(b"x").next(at, tries).tolist() == [text.data.find(b"x", place) for place in at]
     assert text.any_of(b"x").previous(at).tolist() == [text.data.rfind(b"x", 0, place) for place in at]
 
 
@@ -52,12 +53,25 @@ def test_lines_agree_with_split(seed, ending):
     assert text.slices(*text.lines()) == [line.rstrip(b" \r") for line in data.split(b"\n")]
 
 
+@pytest.mark.parametrize("shortest", [8, 32])
+def test_long_lines_agree_with_split(shortest):
+    lines = [b"x" * (shortest + extra) for extra in range(70)]
+    text, start, stop = words_of(lines)
+    assert text.slices(start, stop) == lines
+
+
 def test_numbers_agree_with_int():
     rng = Random(1)
     numbers = [rng.randrange(10 ** rng.randint(1, 16)) for _ in range(300)]
     text, start, stop = words_of([*(b"%d" % number for number in numbers), b":1", b"/1", b"\xb1"])
     values, ends = text.integer(start)
     assert (values.tolist(), ends.tolist()) == ([*numbers, -1, -1, -1], [*stop[:-3], *start[-3:]])
+
+
+def test_a_long_run_of_digits_has_an_end():
+    for longest in (39, 41):
+        text, start, stop = words_of([b"1" * count for count in range(1, longest)])
+        assert text.integer(start)[1].tolist() == stop.tolist()
 
 
 def test_a_pattern_runs_once_for_each_shape():
