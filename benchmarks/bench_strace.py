@@ -41,8 +41,8 @@ def measure(path):
 
 def run():
     usual = usual_event()
-    for name in [*LOGS, "Python, gcc and grep"]:
-        path = log(name) if name in LOGS else formats.strace(200)
+    for name in [*LOGS, "varied work"]:
+        path = log(name) if name in LOGS else formats.strace(116)
         lines, megabytes = measure(path)
         what, index = f"strace, {name} ({megabytes:.0f} MB)", cold("index", path)
         wall, cpu = index.wall / lines / usual.wall, index.cpu / lines / usual.cpu

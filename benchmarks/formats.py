@@ -4,6 +4,7 @@ import gzip
 import math
 import re
 import subprocess
+import sys
 from itertools import count
 from random import Random
 
@@ -16,6 +17,7 @@ import bench_sysprof
 import bench_tracedat
 from harness import HERE, made, tool, uftrace_json
 
+_MAX_STRACE_MEGABYTES = 200
 _SECONDS = re.compile(rb"(?m)^(\d+ +)(\d+)(?=\.)")
 _END_TIME = re.compile(rb"(?<=end-time: )\d+")
 
@@ -38,20 +40,22 @@ def chrome(megabytes):
 
 
 def strace(megabytes):
-    """A real log of starting Python, compiling and searching files, again and again at later times."""
+    """A real log of building, searching, starting Python and serving. Only a huge one repeats, at later times."""
+    recorded = min(megabytes, _MAX_STRACE_MEGABYTES)
 
     def record(path):
-        job = f"python3 -c 'import asyncio'; gcc -c -o /dev/null {HERE / 'stacks.c'}; grep -r none /usr/include/linux"
-        command = [tool("strace"), "-f", "-ttt", "-T", "-o", path, "sh", "-c", job]
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        tool("gcc")
+        chores = [sys.executable, HERE / "chores.py", path, str(int(recorded * 1e6))]
+        subprocess.run([tool("strace"), "-f", "-ttt", "-T", "-o", path, *chores], check=True)
 
     def turns():
-        log = made("strace-one-turn", record).read_bytes()
         for turn in count():
-            later = _SECONDS.sub(lambda found: b"%b%d" % (found[1], int(found[2]) + 10 * turn), log)  # noqa: B023
-            yield from later.splitlines(keepends=True)
+            with log.open("rb") as file:
+                while lines := b"".join(file.readlines(1 << 20)):
+                    yield _SECONDS.sub(lambda found: b"%b%d" % (found[1], int(found[2]) + 3600 * turn), lines)  # noqa: B023
 
-    return written(f"strace-varied-{megabytes}.log", megabytes, turns())
+    log = made(f"strace-chores-{recorded}.log", record)
+    return log if recorded == megabytes else written(f"strace-chores-{megabytes}.log", megabytes, turns())
 
 
 def sysprof_cat(megabytes):
