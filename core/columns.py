@@ -122,7 +122,7 @@ def _is_few_stretches(values: Array) -> bool:
     """Whether sorting only moves a few long stretches, as when runs are joined. Merging those is quicker."""
     if len(values) < 1 << 14 or np.count_nonzero(values[1:] < values[:-1]) > len(values) >> 10:
         return False
-    return np.count_nonzero(np.diff(values[:: len(values) >> 10].argsort()) != 1) < 128
+    return int(np.count_nonzero(np.diff(values[:: len(values) >> 10].argsort()) != 1)) < 128
 
 
 def _sort_ties(order: Array, same_as_next: Array, keys: list[Array]) -> None:
