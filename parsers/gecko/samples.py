@@ -61,7 +61,8 @@ def _cpu_times(deltas: Array, profile: Profile) -> Array:
     """Only 0 is a time where cycles are counted: on Windows, and perhaps by perf, whose periods samply takes for ns."""
     scale = 0 if profile.is_from_perf else _CPU_UNITS_NS.get(profile.cpu_unit, 0)
     is_known = (deltas >= 0) & (deltas < _MAX_CPU_NS / scale) if scale else deltas == 0
-    return np.where(is_known, np.rint(np.where(is_known, deltas, 0) * scale), UNKNOWN_CPU).astype(np.int64)
+    times = np.where(is_known, np.rint(np.where(is_known, deltas, 0) * scale), UNKNOWN_CPU)
+    return times.astype(np.int32 if times.max(initial=0) < 1 << 31 else np.int64)
 
 
 def _joined(chunks: Iterable[tuple[Array, ...]]) -> Iterator[Iterable[Array]]:

@@ -44,14 +44,12 @@ def brackets(codes: Array, in_string: bool, every: bool = True) -> tuple[Array, 
     return _follow(codes, marks & (quoted if in_string else ~quoted))
 
 
-def commas(codes: Array, in_string: bool) -> tuple[Array, Array, bool, int]:
-    """The offset of each comma outside strings, and its depth; and both states at the end."""
-    marks, quotes = _marks(codes, every=True)
-    quoted = _odd_so_far(quotes)
-    outside = quoted if in_string else ~quoted
-    offsets, depths = _follow(codes, marks & outside)
-    found, depths = _offsets(_bits(codes == ord(",")) & outside), np.append(0, depths)
-    return found, depths.take(offsets.searchsorted(found)), not outside[-1] >> 63, int(depths[-1])
+def outer_commas(codes: Array) -> Array:
+    """The offset of each comma that is in no string and no brackets."""
+    offsets, depths = brackets(codes, in_string=False)
+    commas = _offsets(_bits(codes == ord(",")) & ~_odd_so_far(_bits(codes == _QUOTE)))
+    outer: Array = commas[np.append(0, depths).take(offsets.searchsorted(commas)) == 0]
+    return outer
 
 
 def sum_up(codes: Array, block_bytes: int) -> Summary:

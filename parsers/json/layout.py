@@ -21,7 +21,7 @@ from ...core.errors import TraceError
 from ...core.model import Array
 from ..contract import Work
 from ..source import HEAD_BYTES, Source
-from .brackets import Summary, brackets, commas, sum_up, without_escapes
+from .brackets import Summary, brackets, outer_commas, sum_up, without_escapes
 from .repair import Failure, Failures, Object, read_object, string_end
 
 MAX_VALUE_BYTES = 256 << 20
@@ -35,6 +35,7 @@ _LOOK_AHEAD = 1 << 12
 _OPENING = re.compile(rb"^[^\S\n]*+([\[{])", re.MULTILINE)
 _COLON = re.compile(r"\s*+:\s*+", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
+_MARK = re.compile(rb'[][{}",]')
 _WORD = re.compile(r'[^][{}",]*+')
 
 
@@ -226,7 +227,8 @@ class Layout:
 
     def split(self, stop: int) -> Iterator[Extent]:
         """The items of a slice from the origin to `stop`."""
-        for before, after in pairwise(chain([self.origin - 1], self._commas(self.origin, stop, 0), [stop])):
+        commas = outer_commas(self._read(self.origin, stop)) + self.origin
+        for before, after in pairwise([self.origin - 1, *commas.tolist(), stop]):
             yield Extent(min(self._skip_gap(before + 1), after), after)
 
     def _near(self, position: int) -> tuple[Text, int]:
@@ -273,13 +275,22 @@ class Layout:
         return None
 
     def _commas(self, start: int, stop: int, wanted_depth: int) -> Iterator[int]:
+        """Mark by mark, since the first is usually near and all that is wanted."""
         if start >= stop:
             return
-        (in_string, depth), size = self._state(start), _LOOK_AHEAD // 4
+        in_string, depth = self._state(start)
         while start < stop:
-            offsets, depths, in_string, change = commas(self._read(start, min(start + size, stop)), in_string)
-            yield from (offsets[depths == wanted_depth - depth] + start).tolist()
-            start, depth, size = start + size, depth + change, min(4 * size, _BLOCK_BYTES * _STRETCH_BLOCKS)
+            data = self._read(start, min(start + _LOOK_AHEAD, stop)).tobytes()
+            for mark in _MARK.finditer(data):
+                if mark[0] == b'"':
+                    in_string = not in_string
+                elif in_string:
+                    continue
+                elif mark[0] != b",":
+                    depth += 1 if mark[0] in b"[{" else -1
+                elif depth == wanted_depth:
+                    yield start + mark.start()
+            start += len(data)
 
     def _state(self, position: int) -> tuple[bool, int]:
         """Whether `position` is inside a string, and its depth."""
