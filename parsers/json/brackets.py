@@ -37,9 +37,9 @@ def without_escapes(data: bytes) -> Array:
     return codes
 
 
-def brackets(codes: Array, in_string: bool, every: bool = True) -> tuple[Array, Array]:
-    """The offset of each bracket outside strings, and the depth after it. Unless `every`, less those between rows."""
-    marks, quotes = _marks(codes, every)
+def brackets(codes: Array, in_string: bool) -> tuple[Array, Array]:
+    """The offset of each bracket outside strings, and the depth after it."""
+    marks, quotes = _marks(codes, every=True)
     quoted = _odd_so_far(quotes)
     return _follow(codes, marks & (quoted if in_string else ~quoted))
 

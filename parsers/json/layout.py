@@ -177,7 +177,7 @@ class Layout:
             name, start = text.data[at + 1 : end - 1], text.start + colon.end()
             if name in until:
                 return Walk(members, start, name)
-            members[name] = value = self.value_at(start, is_member=True)
+            members[name] = value = self.value_at(start)
             if not value.whole:
                 return Walk(members, position, None)
             position = value.stop
@@ -194,10 +194,10 @@ class Layout:
                 yield item
                 position = self._skip_gap(item.stop)
 
-    def value_at(self, start: int, is_member: bool = False) -> Extent:
+    def value_at(self, start: int) -> Extent:
         text, at = self._near(start)
-        if (first := text.data[at : at + 1]) in ("{", "["):
-            stop = self._close(start, every=first == "[" and not is_member)
+        if text.data[at : at + 1] in ("{", "["):
+            stop = self._close(start)
         else:
             end = text.scalar_end(at)
             stop = None if end is None else text.start + end
@@ -246,13 +246,12 @@ class Layout:
         gap = text.match(_GAP, at)
         return text.start + gap.end() if gap else position
 
-    def _close(self, start: int, every: bool) -> int | None:
-        """Unless the value may be a row, the brackets between rows can be left out."""
+    def _close(self, start: int) -> int | None:
         first, offset = divmod(start - self.origin, _BLOCK_BYTES)
-        offsets, depths = self._brackets(first, every)
+        offsets, depths = self._brackets(first)
         place = int(offsets.searchsorted(offset))
-        if place == len(offsets) or offsets[place] != offset:  # it follows a row, or damage has put it inside a string
-            return None if every else self._close(start, every=True)
+        if place == len(offsets) or offsets[place] != offset:  # damage has put it inside a string
+            return None
         inside = int(depths[place])
         block: int | None = first
         while block is not None:
@@ -260,7 +259,7 @@ class Layout:
             if len(outside) and outside[found := int(outside.argmax())]:
                 return self.origin + block * _BLOCK_BYTES + int(offsets[place + found]) + 1
             if (block := self._next_below(block + 1, inside)) is not None:
-                (offsets, depths), place = self._brackets(block, every), 0
+                (offsets, depths), place = self._brackets(block), 0
                 self._insides[start] = inside
         return None
 
@@ -301,7 +300,7 @@ class Layout:
             return in_string, depth
         codes = self._read(position - offset, position)
         is_flipped = bool(np.count_nonzero(codes == ord('"')) % 2)
-        return in_string != is_flipped, depth + int(brackets(codes, in_string, every=False)[1][-1:].sum())
+        return in_string != is_flipped, depth + int(brackets(codes, in_string)[1][-1:].sum())
 
     def _reach(self, block: int) -> None:
         while len(self._floors) < block:
@@ -316,10 +315,10 @@ class Layout:
     def _sum_up(self, first: int) -> Summary:
         return sum_up(self._blocks(first, _STRETCH_BLOCKS), _BLOCK_BYTES)
 
-    def _find_brackets(self, block: int, every: bool) -> tuple[Array, Array]:
+    def _find_brackets(self, block: int) -> tuple[Array, Array]:
         """The offsets of a block's brackets, and the depth after each."""
         self._reach(block)
-        offsets, depths = brackets(self._blocks(block, 1), self._in_strings[block], every)
+        offsets, depths = brackets(self._blocks(block, 1), self._in_strings[block])
         return offsets, depths + self._depths[block]
 
     def _blocks(self, first: int, count: int) -> Array:
