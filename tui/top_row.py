@@ -37,6 +37,8 @@ def top_row(tab: Tab, title: str, state: str, cells: int) -> TopRow:
             return TopRow([*left, (" " * (room - width(name)) + name, BOLD), *right], edges)
     if cells < _NARROW:
         left, edges = names[views.index(tab.current)], []
+    if state and len(essential) > 1:
+        essential[0] = (state.partition(":")[0], essential[0][1])
     room = cells - line_width(left) - len(SEPARATOR) * max(len(essential) - 1, 0)
     while len(essential) > 1 and line_width(essential[:-1]) + 12 > room:
         room += len(SEPARATOR)

@@ -52,6 +52,8 @@ class Stretch:
         self.index, self.thread, self.start, self.end, self.id, self.exact = index, thread, start, end, id, exact
         self.duration, self.threads = end - start, threads_of(index)
         self.rows, self.scope = self.threads.rows(thread), Scope(start, end)
+        self.is_estimated = False
+        """Whether any of its sums so far is from a sample."""
 
     def sampled(self) -> "Stretch":
         return stretch_of(self.index, self.thread, self.start, self.end, self.id)
@@ -68,7 +70,7 @@ class Stretch:
         parts = [(pages[first : first + _PAGES_AT_ONCE], 1.0) for first in range(0, len(pages), _PAGES_AT_ONCE)]
         if not self.exact and len(pages) > 2 * _SAMPLED_PAGES:  # all that hold long events, and some of the others
             longest = np.argpartition(-self.index.pages["peak"][pages], _SAMPLED_PAGES)[:_SAMPLED_PAGES]
-            others = np.delete(pages, longest)
+            others, self.is_estimated = np.delete(pages, longest), True
             some = others[np.linspace(0, len(others) - 1, _SAMPLED_PAGES).astype(np.int64)]
             parts = [(pages[np.sort(longest)], 1.0), (some, len(others) / _SAMPLED_PAGES)]
         for done, (part, weight) in enumerate(parts):

@@ -402,7 +402,7 @@ class Events(ABC):
             values = constant(0, len(self)) if is_alone else self.index.sources_of(self["locator"])
         elif name == "thread":
             own, of_track = self._load("thread"), lookup(self.index.track_threads, self["track"])
-            values = np.where(own, own, of_track) if own.any() else of_track
+            values = np.where(own, own, of_track) if (own[:1] if is_constant(own) else own).any() else of_track
         elif name in ("value", "weight"):
             values = self._load(name).view(np.float64)
         else:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .system_trace import SystemText
 
 _LINE_BREAK = re.compile(rb"[\r\n]\s*")
+_MAX_KEPT_BYTES = 4 << 20
 _MAX_COUNTER_ARGS = 2048
 """In bytes. Each key of a counter is a point, and each point repeats the args, so their total grows as the square."""
 
@@ -112,7 +113,7 @@ class ChromeReader(Reader):
         while len(found) < own_events:
             start, stop, _ = chunk = self._chunk_of(locators[len(found)])
             inside = locators[len(found) : bisect_left(locators, stop, len(found) + 1, own_events)]
-            if events := self._chunk_events(chunk):
+            if events := (self._chunk_events if stop - start <= _MAX_KEPT_BYTES else self._split_chunk)(chunk):
                 chosen = [events[locator - start] for locator in inside]
                 found += _on_one_line(
                     [b"{}" if each.ph == "C" and len(each.args) > _MAX_COUNTER_ARGS else each.args for each in chosen]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _TRACER = re.compile(rb"(?:^|\A\xef\xbb\xbf)# tracer: ", re.MULTILINE)
 _ATRACE = re.compile(rb"^TRACE:\r*\n", re.MULTILINE)
 _NO_DURATIONS = re.compile(rb"^# tracer: function_graph\r*\n(?:#.*\n)*?#(?!.*DURATION).*FUNCTION CALLS", re.MULTILINE)
+_UNTIMED_GRAPH = re.compile(rb"^ *\d+\) .*\| |^ +\| .*\(\)", re.MULTILINE)
+"""Without `funcgraph-abstime` its times are sums of all the durations before."""
 
 
 class FtraceReader(Reader):
@@ -34,7 +36,7 @@ class FtraceReader(Reader):
         return bool(_TRACER.search(head) or FIRST_EVENT.search(head))
 
     def reads_any_part(self) -> bool:
-        return not is_page(self.input.file)
+        return not (is_page(self.input.file) or _UNTIMED_GRAPH.search(self.input.file.head))
 
     def advance(self, work: Work) -> None:
         _refuse_binary(self.input)

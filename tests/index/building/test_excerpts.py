@@ -11,6 +11,7 @@ from arrivals import numbers, ticks, watching
 from board import board, sshd  # noqa: F401
 from fixture_traces import READABLE, each, everything, plain_bytes, some_of_each_kind
 from msgspec.structs import replace
+from paths import TRACES
 from screen import Indexer, Screen
 
 from tracedive.analysis import Trace, TraceError, open_trace
@@ -89,6 +90,13 @@ def test_the_final_index_is_the_same_after_any_excerpts(path, tmp_path):
     plans = [joined((start, min(start + len(data) // parts + 1, len(data))) for start in starts) for parts in (20, 6)]
     *_, final = in_steps(copy, *plans)
     assert everything(Trace(final)) == everything(open_trace(copy))
+
+
+@pytest.mark.parametrize("name", ["ftrace/function-graph-default.txt", "strace/relative"])
+def test_times_that_add_up_from_the_start_give_no_excerpts(name, tmp_path):
+    relative = b"     0.000000 close(3) = 0 <0.000004>\n     0.000020 close(4) = 0 <0.000004>\n"
+    (path := tmp_path / "trace").write_bytes(relative if "strace" in name else (TRACES / name).read_bytes())
+    assert [index.header.excerpts for index in in_steps(path, [(0, path.stat().st_size)])] == [[]]
 
 
 def test_no_piece_is_read_twice(tmp_path, monkeypatch):
