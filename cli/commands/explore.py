@@ -128,7 +128,7 @@ def _explore(requests: list["Request"], options: Namespace) -> None:
         sys.setswitchinterval(0.0005)  # keys are answered promptly beside a long query
         app = TraceApp(Theme.for_terminal(options.ascii or wants_ascii()), loadings, _settings(options))
         gc.freeze()  # going through all that was imported takes longer than a frame
-        gc.set_threshold(30_000, 1, 1)  # each line that Textual draws is a cycle: collect all of them, but seldom
+        gc.set_threshold(30_000, 1, 1)  # a collection takes a good part of a frame, so have few
         for command in options.commands:
             app.explorer.command(command)
         try:

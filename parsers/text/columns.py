@@ -31,8 +31,6 @@ _REACH = 56
 _ONE = np.uint64(1)
 DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> 8 * rest << 8 * rest for rest in range(8, -1, -1)], np.uint64)
 """For each count of digits at the end of a word, the bits of their values."""
-_FIRST_DIGITS = (np.tri(MAX_DIGITS + 1, MAX_DIGITS, -1, np.uint8) * np.uint8(15)).view("<u8")
-_LEFT_OVER = 10 ** np.arange(MAX_DIGITS, -1, -1)
 _ALL_ONES = bytes.maketrans(string.digits.encode(), b"1" * 10)
 
 
@@ -276,17 +274,6 @@ class Text(Slices):
         near = Nearby(self, at, 32)
         end = near.first(near.bits(near.bytes - np.uint8(ord("0")) > 9))
         return end if (end - at).max() < 32 else self.non_digits.next(at)
-
-    def long_integer(self, start: Array) -> tuple[Array, Array]:
-        """The number that up to `MAX_DIGITS` from each position spell, and how many they are. Quick for long ones."""
-        digits = self.window(start, MAX_DIGITS).view(np.uint8)
-        digits -= np.uint8(ord("0"))
-        others = packed(digits > 9).view("<u2")
-        count = np.bitwise_count(~others & (others - np.uint16(1))).astype(np.int64)
-        words = digits.view("<u8")
-        words &= _FIRST_DIGITS.take(count, axis=0).ravel()
-        halves = decimal(words)
-        return (halves[::2] * 10**8 + halves[1::2]) // _LEFT_OVER.take(count), count
 
     def word(self, at: Array) -> Array:
         """The eight bytes from each position, as a little-endian number."""
