@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Columns, concatenate, constant, run_edges, take
 from ...core.columns import bounds, complete, length, only, sort_table
+from ...core.external_sort import Run
 from ...core.model import UNKNOWN_CPU, Edge, Kind
 from .pairing import find_closers, spans_of
 from .run_columns import BEGIN, EDGES, RUN_COLUMNS
@@ -57,16 +58,21 @@ def _pair(edges: Columns, out: SpillSink) -> tuple[EarlyPairs, Columns] | None:
 
 
 def settle_early_pairs(runner: TaskRunner) -> None:
+    runner.output.runs[Kind.SPAN] += take_early_pairs(runner)
+
+
+def take_early_pairs(runner: TaskRunner) -> list[Run]:
+    """Their spans, if they are right. If not, the runner has them as edges again."""
     output = runner.collect()
     batches, output.early_pairs = output.early_pairs, []
     runs = [batch.spans for batch in batches if batch.spans]
     if runs and _hold(batches, sum(run.rows.count for run in output.runs[EDGES])):
-        output.runs[Kind.SPAN] += runs
         for batch in batches:
             if batch.spans:
                 runner.out.cover(*batch.covered_ns)
-    elif runs:
-        runner.each(lambda task, out, _: _unpair(runs[task].rows.read(0, runs[task].rows.count), out), len(runs))
+        return runs
+    runner.each(lambda task, out, _: _unpair(runs[task].rows.read(0, runs[task].rows.count), out), len(runs))
+    return []
 
 
 def _hold(batches: list[EarlyPairs], edge_count: int) -> bool:

@@ -18,6 +18,7 @@ from ...core.byte_ranges import Range, joined
 from ...core.external_sort import Run
 from ...core.model import Array, Kind
 from ..layout import Excerpt
+from .early_pairs import take_early_pairs
 from .nesting import OwnEnds
 from .run_columns import EDGES, NESTED_KINDS, UNFINISHED, Table
 from .tasks import TaskRunner
@@ -28,7 +29,7 @@ _END_BYTES = 1 << 17
 _COUNTS = (64, 256)
 _SPACING_BYTES = 8 << 20
 _LAST_SHARE, _GROWTH = 12, 8
-"""The last and largest excerpts are a twelfth of the file, so that showing them all adds about 5% to the work."""
+"""The last and largest excerpts are a twelfth of the file, so that they are shown within a third of the time."""
 _JOINING: tuple[Table, ...] = (EDGES, *NESTED_KINDS)
 _STRAYS = 8
 """So many events of an excerpt may have times far from the others."""
@@ -51,10 +52,12 @@ def keep_apart(runner: TaskRunner, ranges: list[Range]) -> tuple[list[Excerpt], 
 
     Returns the excerpts that have events, and when their unfinished spans end.
     """
+    paired = take_early_pairs(runner)  # each within one piece
     starts, runs = np.array([start for start, _ in ranges]), runner.collect().runs
     for table, own in runs.items():  # events with no place in the file, such as V8's samples, build on earlier ones
         runs[table] = [run for run in own if run.rows.bases["locator"] < ranges[-1][1]]
-    tasks = [(table, run) for table in runs if table is not Kind.FLOW for run in runs[table]]
+    tasks = [(table, run, False) for table in runs if table is not Kind.FLOW for run in runs[table]]
+    tasks += [(Kind.SPAN, run, True) for run in paired]
     found = defaultdict[int, list[list[Array]]](list)
     for surveys in runner.each(lambda task, _out, _link: list(_survey(starts, *tasks[task])), len(tasks)):
         for place, *survey in surveys:
@@ -71,20 +74,23 @@ def keep_apart(runner: TaskRunner, ranges: list[Range]) -> tuple[list[Excerpt], 
     if all(map(_has_whole_records, joining[Kind.SPAN])):
         runs[Kind.SPAN] = joining.pop(Kind.SPAN)
     runner.rewrite(joining, partial(_parted, starts, ends))
+    runs[Kind.SPAN] += paired
     return excerpts, partial(_own_ends, starts, ends)
 
 
-def _survey(starts: Array, table: Table, run: Run) -> Iterator[tuple[int, Array, Array, Array]]:
+def _survey(starts: Array, table: Table, run: Run, is_paired: bool) -> Iterator[tuple[int, Array, Array, Array]]:
     """For each excerpt, its earliest ends, its latest starts, and its tracks.
 
     A file is in order of either starts or ends, if of anything. In both it has all that happened between those two.
     """
     rows, some = run.rows.read(0, run.rows.count), 2 * _STRAYS + 1
-    end = rows["start"]
+    start = end = rows["start"]
     if table is Kind.SPAN:
         end = end - np.where(rows["neg_duration"] == UNFINISHED, 0, rows["neg_duration"])
+    if is_paired:  # its begin and its end each stand in the file at their own time
+        start, end = end, start
     for place, own in groups(_places(starts, rows["locator"])):
-        first_ends, last_starts = np.sort(pick(end, own))[:some], np.sort(pick(rows["start"], own))[-some:]
+        first_ends, last_starts = np.sort(pick(end, own))[:some], np.sort(pick(start, own))[-some:]
         yield place, first_ends, last_starts, unique(pick(rows["track"], own))
 
 

@@ -23,7 +23,7 @@ from ..budget import Budget
 from ..layout import FILE_NAME, Origin
 from ..origin import open_input
 from ..requests import Shifts
-from .early_pairs import pair_early
+from .early_pairs import pair_early, settle_early_pairs
 from .interning import Tables
 from .sealing import Seals, count_rows
 from .sink import Occurrence, TaskOutput
@@ -135,6 +135,7 @@ class Growth:
             runner = TaskRunner(folder, self._budget, input.size, lambda _: None, tables)
             runner.excerpts, runner.kept_pieces = ranges, self._kept_pieces if keeps else {}
             runner.has_little_work = is_little = total(ranges) <= 2 * _MAX_REREAD_BYTES
+            pair_early(runner)
             reader = reader_type(input, reader_type(input).read(runner))
             runner = runner.with_outputs(runner.collect(), folder=Path(scratch))
             runner.has_little_work = is_little
@@ -153,11 +154,9 @@ class Growth:
             write_index(self._folder / FILE_NAME, runner, self._merge(runner, origin, problems))
             return
         runner.kept_pieces = self._kept_pieces
-        if not (self._reading or self._kept_pieces):
+        if not self._reading:
             pair_early(runner)
         reader = self._read_rest(open_input(origin, self._folder), problems, runner, is_last=True)
-        if self._kept_pieces:
-            runner.join_small_runs()
         runner.disposable = self._spill
         self._write(self._folder / FILE_NAME, runner, reader, origin)
 
@@ -226,6 +225,9 @@ class Growth:
 
     def _write(self, path: Path, runner: TaskRunner, reader: Reader, origin: Origin) -> None:
         runner = runner.with_outputs(self._settled(), runner.collect())
+        if self._kept_pieces:
+            settle_early_pairs(runner)
+            runner.join_small_runs()
         pair_edges(runner)
         write_index(path, runner, one_source(runner, reader, origin))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...core.byte_ranges import total
 from ...core.errors import TraceError
 from ..input.receiver import Arrived
 from ..layout import SEALED_PREFIX, Origin
@@ -16,6 +17,8 @@ from .updates import Report, Snapshot, Tell, Trouble
 
 FIRST_PREVIEW_BYTES = 1 << 20
 LEAST_EXCERPTED_BYTES = 6 << 20
+_LEAST_LATER_BYTES = 16 << 20
+"""A snapshot of fewer takes about as long as one of this many, and only holds up the next."""
 _PREVIEW_GROWTH = 8
 _PREVIEW_MARGIN = 6
 """A preview is worth its time if the trace is this many times as large."""
@@ -54,8 +57,8 @@ class Showing:
         if is_in_place and origin.size >= LEAST_EXCERPTED_BYTES and growth.can_excerpt(origin):
             from .excerpts import plan_excerpts
 
-            part = first_part(origin)
-            for ranges in plan_excerpts(origin.size):
+            part, (first, *later) = first_part(origin), plan_excerpts(origin.size)
+            for ranges in [first, *(plan for plan in later if total(plan) >= _LEAST_LATER_BYTES)]:
                 self.show(growth, replace(part, files=[replace(part.files[0], excerpts=ranges)]))
         else:
             while self.preview(origin):
