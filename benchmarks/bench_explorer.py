@@ -68,6 +68,18 @@ def seconds_for(screen, keys):
     return screen.timed(keys)[1]
 
 
+def scoped_statistics_s(path):
+    """Until the table shows, and until its strips do."""
+    with Terminal([TRACEDIVE, path, "--range", "1us.."]) as terminal:
+        terminal.wait_for("/cell")
+        start = time.perf_counter()
+        terminal.send("S")
+        terminal.wait_for("300,000")
+        table_s = time.perf_counter() - start
+        terminal.wait_until(lambda: re.search("[▁-▇]{6}", terminal.screen.display[2]))
+        return table_s, time.perf_counter() - start
+
+
 def bytes_sent(path):
     with Terminal([TRACEDIVE, path]) as terminal:
 
@@ -156,8 +168,9 @@ def run():
     screen = explore(generated("50 names on 8 threads", 15_000_000)).keys("$/the only one")
     seconds = seconds_for(screen, "<enter>")
     report("A name that occurs once in 15 million", f"{seconds * 1000:.0f} ms", "100 ms", seconds <= 0.1)
-    rate = 15 / seconds_for(screen.keys("<escape>:range 1us..<enter>"), "S")
-    report("Scoped statistics", f"{rate:.0f} million spans a second", "20", rate >= 20)
+    table_s, strips_s = scoped_statistics_s(generated("50 names on 8 threads", 15_000_000))
+    figure = f"{15 / table_s:.0f} million spans a second; {15 / strips_s:.0f} until `when` is filled in"
+    report("Scoped statistics", figure, "20", 15 / table_s >= 20)
     screen = explore(big).keys("S")
     seconds = seconds_for(screen, "<enter>")
     report(f"First page of {screen.lines[1].split()[2]} instances", f"{seconds:.2f} s", "0.5 s", seconds <= 0.5)

@@ -316,6 +316,7 @@ def main(options: argparse.Namespace) -> None:
         for number, seed in enumerate(campaign.seeds):
             (corpus / str(number)).write_bytes(bytes([number]) + seed.content)
         flags = [f"-max_len={MAX_BYTES + 1}", "-verbosity=0", "-cross_over=0", "-mutate_depth=2", "-reduce_inputs=0"]
+        flags.append("-timeout=1000000")  # hangs are found by CPU time, so that a run can be paused
         atheris.Setup([sys.argv[0], *flags, str(corpus)], campaign.execute, custom_mutator=partial(mutate, options))
         atheris.Fuzz()
 

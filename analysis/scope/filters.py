@@ -241,6 +241,7 @@ def outermost(spans: Array) -> Array:
     """Of columns of thread, start and end, those inside no other, in order."""
     if not spans.shape[1]:
         return spans
-    spans = spans[:, sort_order(spans[0], spans[1], -spans[2])]
+    if not isinstance(order := sort_order(spans[0], spans[1], -spans[2]), slice):
+        spans = spans.take(order, axis=1)
     _, ends = joint_clock(*spans)
-    return spans[:, np.append(True, ends[1:] > np.maximum.accumulate(ends)[:-1])]
+    return spans.compress(np.append(True, ends[1:] > np.maximum.accumulate(ends)[:-1]), axis=1)

@@ -14,6 +14,7 @@ from .grouping import Grouping
 from .work import busy_inside
 
 CELLS = 60
+_LANE_BITS = 17
 
 
 class OverTime(NamedTuple):
@@ -39,13 +40,20 @@ def over_time(grouping: Grouping, scope: Scope, kind: Kind, groups: Array, is_bu
             weights = np.where(is_busy[lines], busy_inside(events, scope), ends - starts)
         else:
             weights = np.ones(len(events))
-        which, cell, inside = spread(lines, starts, ends, window)
-        lengths = (ends - starts).take(which)
-        shares = np.divide(inside, lengths, out=np.ones(len(which)), where=lengths > 0)
-        amounts += np.bincount(cell, weights.take(which) * shares, len(amounts))
+        amounts += _by_cell(lines, starts, ends, weights, window, len(amounts))
         if once:
             once.add(lines, events)
     return OverTime(amounts.reshape(-1, CELLS), once.totals if once else None)
+
+
+def _by_cell(lines: Array, starts: Array, ends: Array, weights: Array, window: Window, size: int) -> Array:
+    """Nearly all events lie inside one cell. The weight of any other is shared out by its time in each."""
+    first = (starts - window.start_ns) // window.step_ns
+    is_whole = ends <= window.start_ns + (first + 1) * window.step_ns
+    long = np.flatnonzero(~is_whole)
+    which, cell, inside = spread(lines[long], starts[long], ends[long], window)
+    shares = (weights[long] / (ends[long] - starts[long])).take(which) * inside
+    return np.bincount(lines * CELLS + first, weights * is_whole, size) + np.bincount(cell, shares, size)
 
 
 class _TotalOnce:
@@ -53,7 +61,7 @@ class _TotalOnce:
 
     def __init__(self, grouping: Grouping, scope: Scope, size: int) -> None:
         self._index, self._scope = grouping.index, scope
-        self.totals = np.zeros(size, np.int64)
+        self.totals, self._line_bits = np.zeros(size, np.int64), size.bit_length()
         self._held = np.zeros((3, 0), np.int64)  # track, lane and line in one number; start; end
 
     def blocks(self) -> Iterator[BlockEvents]:
@@ -66,12 +74,12 @@ class _TotalOnce:
         self._count_after(-1, 0)
 
     def add(self, lines: Array, spans: Events) -> None:
-        keys = (spans["track"] << 17 | spans["lane"]) * len(self.totals) + lines
+        keys = (spans["track"] << _LANE_BITS | spans["lane"]) << self._line_bits | lines
         self._held = outermost(np.concatenate([self._held, np.stack([keys, spans["start"], spans["end"]])], axis=1))
 
     def _count_after(self, track: int, time_ns: int) -> None:
-        tracks = self._held[0] // len(self.totals) >> 17
+        tracks, limits = self._held[0] >> _LANE_BITS + self._line_bits, self._scope.limits(self._index)
         done = (tracks > track) | ((tracks == track) & (self._held[1] > time_ns))
-        lengths = np.diff(self._held[1:, done].clip(*self._scope.limits(self._index)), axis=0)[0]
-        np.add.at(self.totals, self._held[0, done] % len(self.totals), lengths)
-        self._held = self._held[:, ~done]
+        keys, starts, ends = self._held.compress(done, axis=1)
+        np.add.at(self.totals, keys & (1 << self._line_bits) - 1, ends.clip(*limits) - starts.clip(*limits))
+        self._held = self._held.compress(~done, axis=1)

@@ -1,5 +1,6 @@
 """Naming a *run*: neighbouring events of a row that are each too small to draw."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .sums import sums_of
 
 _MAX_READ = 1 << 16
 """A run with more events than this outside stretches has so many names that it is left without one."""
+_MANY_ENTRIES = 1 << 11
 _STEADY_CELLS = 4
 
 
@@ -29,7 +31,7 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[
     found: list[list[Leader]] = [[] for _ in rows]
     if not len(rows):
         return found
-    sums, (begins, stops, entries_before) = sums_of(index), _stretches(index)
+    begins, stops, entries_before = _stretches(index)
     low, high = search_rows(index, np.tile(rows, 2), np.append(starts, ends)).reshape(2, -1)
     first = begins.searchsorted(low)
     whole = np.maximum(stops.searchsorted(high, "right") - first, 0)
@@ -42,16 +44,16 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[
     gaps *= is_known[gap_runs]
     events, event_runs = index.events(ids_at(index, ranges(gap_starts, gaps))), gap_runs.repeat(gaps)
     entries = (entries_before[first + whole] - entries_before[first]) * is_known
-    stored = ranges(entries_before[first], entries)
+    read = event_runs, events["name"], events["duration"], np.ones(len(events), np.int64)
 
-    run = np.append(event_runs, np.arange(len(rows)).repeat(entries))
+    run, name, time, count = map(
+        np.concatenate, zip(read, *_stored(index, entries_before[first], entries), strict=True)
+    )
     if not len(run):
         return found
-    name = np.append(events["name"], sums.name[stored])
     order = np.arange(len(run))[sort_order(run, name)]
     groups = run_starts(run[order], name[order])
-    time = np.add.reduceat(np.append(events["duration"], sums.time[stored])[order], groups)
-    count = np.add.reduceat(np.append(np.ones(len(events), np.int64), sums.events[stored])[order], groups)
+    time, count = np.add.reduceat(time[order], groups), np.add.reduceat(count[order], groups)
     run, name = run[order[groups]], name[order[groups]]
     weight, firsts = np.where(np.bincount(run, time)[run] > 0, time, count), run_starts(run)
     part = weight / np.bincount(run, weight)[run]
@@ -62,6 +64,18 @@ def leaders(index: Index, rows: Array, starts: Array, ends: Array) -> list[list[
             found[place].append(Leader(*own))
         weight[best] = 0
     return found
+
+
+def _stored(index: Index, firsts: Array, counts: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """The run, name, time and events of each run's entries in the sums. Many are added up by name where they lie."""
+    sums, is_long = sums_of(index), counts > max(_MANY_ENTRIES, index.string_count // 8)
+    few = ranges(firsts, counts * ~is_long)
+    yield np.arange(len(counts)).repeat(counts * ~is_long), sums.name[few], sums.time[few], sums.events[few]
+    for run in np.flatnonzero(is_long).tolist():
+        own = slice(firsts[run], firsts[run] + counts[run])
+        time, events = (np.bincount(sums.name[own], values[own]) for values in (sums.time, sums.events))
+        names = np.flatnonzero(events)
+        yield np.full(len(names), run), names, time[names].astype(np.int64), events[names].astype(np.int64)
 
 
 @kept_on_index(1)

@@ -127,7 +127,7 @@ def test_a_long_read_is_a_wait_and_a_lone_long_call_is_work(load):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_run_is_led_by_the_two_names_with_most_of_its_time(load, seed):
+def test_a_run_is_led_by_the_two_names_with_most_of_its_time(load, monkeypatch, seed):
     random, events, time = Random(seed), [], 0
     for _ in range(6):
         weights = [random.random() ** 4 for _ in "abcd"]
@@ -137,6 +137,7 @@ def test_a_run_is_led_by_the_two_names_with_most_of_its_time(load, seed):
     index = load(events, block_rows=random.choice([700, 100_000])).index
     [row] = np.flatnonzero(index.rows.kind == Kind.SPAN)
     ends = np.sort([random.sample(range(-9, time + 9), 2) for _ in range(40)])
+    monkeypatch.setattr("tracedive.analysis.timeline.runs._MANY_ENTRIES", random.choice([0, 10, 1000]))
     found = leaders(index, np.full(len(ends), row), *(ends.T * US))
     for (start, end), leading in zip(ends, found, strict=True):
         times, counts = Counter(), Counter()

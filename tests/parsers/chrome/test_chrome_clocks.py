@@ -28,7 +28,7 @@ def test_cpu_time_comes_from_tdur_or_from_both_tts(load, tmp_path, share):
     random, events, wanted = Random(share), [], []
     for ts in range(0, 9000, 10):
         given, cpu_ns = random.choice(
-            [(0, 0), (3, 3000), (1.234, 1234), (None, -1), ("soon", -1), (-2, -1), (1e30, -1)]
+            [(0, 0), (3, 3000), (1.234, 1234), (None, -1), ("soon", -1), (-2, -1), (1e30, -1), (1e308, -1)]
         )
         if random.random() > share:
             events.append(SPAN | {"ts": ts})
