@@ -53,7 +53,7 @@ class Budget(NamedTuple):
 @cache
 def mapped_allowance() -> int:
     """How much of an index may stay mapped. More makes zoomed-out screens quicker, but counts as resident memory."""
-    return (96 if usable_cores() > 1 and free_memory() > 1 << 30 else 16) << 20
+    return (64 if usable_cores() > 1 and free_memory() > 1 << 30 else 16) << 20
 
 
 def mapped_bytes() -> int:
