@@ -24,7 +24,7 @@ from ...core.arrays import (
     unique,
     where,
 )
-from ...core.columns import joint_clock, length, only, sort_order
+from ...core.columns import bounds, joint_clock, length, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Array, Problem
 from ...core.workers import Link
@@ -50,11 +50,11 @@ class Late(Exception):
 
 
 class _Nest(NamedTuple):
-    order: Array
+    order: Array | slice
     """Spans by track, lane, depth and time."""
     depth: Array
     families: Array
-    """Where in `order` each root and each run of siblings starts."""
+    """Where in `order` each run of siblings starts. Roots are in families too."""
     parents: Array
     """Each family's parent, or -1."""
 
@@ -96,7 +96,8 @@ def nest_block(
         table["inner_cpu"] = _inner_cpu(table, is_pending, nest)
     if following:
         link.pass_carry(take(table, np.flatnonzero(goes_on)))
-        order = order[~goes_on.take(order)]
+        if goes_on.any():
+            order = np.arange(len(end))[order][~goes_on[order]]
     return take(table | {"depth": nest.depth}, order)
 
 
@@ -108,7 +109,7 @@ def is_behind(nested: Columns, fence: Array) -> Array:
 
 def _add_children(totals: Array, times: Array, nest: _Nest) -> Array:
     totals, children = totals.copy(), nest.parents >= 0
-    totals[nest.parents[children]] += np.add.reduceat(times.take(nest.order), nest.families)[children]
+    totals[nest.parents[children]] += np.add.reduceat(pick(times, nest.order), nest.families)[children]
     return totals
 
 
@@ -152,7 +153,7 @@ def _arrange(table: Columns, is_async: Array) -> tuple[Array, Array, _Nest]:
         nest = _nest(track, lane, start, end)
     if not nest:  # only lanes that were given can clash
         raise Late
-    if nest.depth.max() > MAX_DEPTH:
+    if bounds(nest.depth)[1] > MAX_DEPTH:
         lane = np.where(nest.depth > MAX_DEPTH, PILE, lane)
         nest = _nest(track, lane, start, end)
         assert nest
@@ -179,6 +180,8 @@ def _depths(start: Array, end: Array) -> Array:
 def _nest(track: Array, lane: Array, start: Array, end: Array) -> _Nest | None:
     """None if two spans of a lane partly overlap."""
     count = len(start)
+    if is_constant(lane) and (end[:-1] <= start[1:]).all():  # one after another, as system calls and states are
+        return _Nest(slice(None), constant(0, count), np.zeros(1, np.int64), np.full(1, -1))
     group, by_lane = track, sort_order(track, lane)
     if lane.max():
         end = np.where(lane == PILE, start, end)

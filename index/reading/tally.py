@@ -61,7 +61,7 @@ class _Pass:
         self.groups: list[Array] = []
         self.deferred = False
         self._used = 1
-        self._sums = np.zeros((4, 1 << GROUP_BITS), np.int64)  # count; time inside, own time, time outside
+        self._sums = np.zeros((4, 1), np.int64)  # count; time inside, own time, time outside
         self._rough_sums: Array | None = None
         self._bound = 0
         self._ranking = Ranking(folder)
@@ -110,8 +110,16 @@ class _Pass:
             self.slots[new] = np.arange(self._used, self._used + len(new))
             self._used += len(new)
             self.groups.append(new)
+            if self._used > self._sums.shape[1]:
+                self._grow()
             slot = self.slots.take(group)
         return slot.astype(np.int64)
+
+    def _grow(self) -> None:
+        more = ((0, 0), (0, min(4 * self._used, 1 << GROUP_BITS) - self._sums.shape[1]))
+        self._sums = np.pad(self._sums, more)
+        if self._rough_sums is not None:
+            self._rough_sums = np.pad(self._rough_sums, more)
 
     def finish(self) -> Columns:
         count, sums = self._sums[0, 1 : self._used], self._sums[1:, 1 : self._used]
