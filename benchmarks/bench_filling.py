@@ -38,6 +38,7 @@ def run():
         "uftrace": uftrace_json(33),
         "Chromium": chromium_json(),
         "strace": formats.strace(116),
+        "trace.dat": formats.FORMATS["trace.dat"](1000),
         "Sysprof": formats.FORMATS["Sysprof"](1000),
     }.items():
         *shown, (seconds, final) = min((indexes(path, True) for _ in range(ROUNDS)), key=lambda found: found[-1][0])

@@ -18,7 +18,7 @@ A reader whose events depend on what came before goes round twice:
 A whole trace gets one `advance` and then `finish`. A growing file gets `advance` again and again, and its snapshots
 come from finishing a forked copy of the reader: that may treat the trace as cut short, and leaves nothing behind.
 The first screen of a large trace comes from running the same reader on excerpts from all over it, if it
-`reads_any_part`; or else on the first few megabytes of each file.
+`reads_any_part` or `reads_any_time`; or else on the first few megabytes of each file.
 """
 
 from abc import ABC, abstractmethod
@@ -289,6 +289,10 @@ class StartOver(Exception):
     """New bytes contradict what a reader has given. All of that is dropped, and a new reader starts from the top."""
 
 
+LOCATORS_PER_BYTE = 1 << 20
+"""See `Reader.reads_any_time`. It leaves room for an excerpt that unpacks to many times the whole file."""
+
+
 class Work(Protocol):
     """Runs a reader's functions in parallel."""
 
@@ -300,6 +304,8 @@ class Work(Protocol):
     """About how much input one call should take."""
     chunk_bytes: int
     """About how much of that to decode at once. Tests make both tiny."""
+    excerpts: list[tuple[int, int]]
+    """If only these ranges of bytes are wanted. `scan` sees to that by itself."""
 
     def map(self, run: Callable[[T, Sink], U], tasks: Sequence[T], sizes: Sequence[int] | None = None) -> list[U]:
         """Run each task in a worker. `sizes`, in bytes of input, move the progress bar."""
@@ -324,6 +330,9 @@ class Reader(ABC):
     format: ClassVar[str]
     """The name that `info` prints and `--format` takes."""
     reads_folders: ClassVar[bool] = False
+    reads_any_time: ClassVar[bool] = False
+    """Whether, of a whole file that is not in order of time, it reads the stretches of time that `Work.excerpts`
+    stand for. The locators of each count from its start times `LOCATORS_PER_BYTE`."""
     names_frames_late: ClassVar[bool] = False
     """Whether stack frames get their names or mappings from other parts of the file than their samples'."""
 

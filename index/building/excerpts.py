@@ -47,15 +47,15 @@ def plan_excerpts(size: int) -> list[list[Range]]:
     return [joined([(0, _END_BYTES), *plan, (size - _END_BYTES, size)]) for plan in reversed(plans)]
 
 
-def keep_apart(runner: TaskRunner, ranges: list[Range]) -> tuple[list[Excerpt], OwnEnds]:
+def keep_apart(runner: TaskRunner, ranges: list[Range], locators_per_byte: int) -> tuple[list[Excerpt], OwnEnds]:
     """Undo all that joins one excerpt to another in what a reader has given. An event's locator tells its excerpt.
 
     Returns the excerpts that have events, and when their unfinished spans end.
     """
     paired = take_early_pairs(runner)  # each within one piece
-    starts, runs = np.array([start for start, _ in ranges]), runner.collect().runs
+    starts, runs = np.array([start * locators_per_byte for start, _ in ranges]), runner.collect().runs
     for table, own in runs.items():  # events with no place in the file, such as V8's samples, build on earlier ones
-        runs[table] = [run for run in own if run.rows.bases["locator"] < ranges[-1][1]]
+        runs[table] = [run for run in own if run.rows.bases["locator"] < ranges[-1][1] * locators_per_byte]
     tasks = [(table, run, False) for table in runs if table is not Kind.FLOW for run in runs[table]]
     tasks += [(Kind.SPAN, run, True) for run in paired]
     found = defaultdict[int, list[list[Array]]](list)

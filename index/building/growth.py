@@ -16,7 +16,7 @@ from ...capture.archives import is_archive
 from ...core.byte_ranges import total
 from ...core.errors import TraceError
 from ...core.model import Problem
-from ...parsers.contract import Reader, StartOver
+from ...parsers.contract import LOCATORS_PER_BYTE, Reader, StartOver
 from ...parsers.registry import find_reader
 from ...parsers.source import HEAD_BYTES, Input
 from ..budget import Budget
@@ -70,9 +70,15 @@ class Growth:
 
     def can_excerpt(self, origin: Origin) -> bool:
         """Whether the trace is one file, of which any part can be read by itself."""
+        return bool((reader := self._only_reader(origin)) and reader.reads_any_part())
+
+    def can_excerpt_by_time(self, origin: Origin) -> bool:
+        return bool((reader := self._only_reader(origin)) and reader.reads_any_time)
+
+    def _only_reader(self, origin: Origin) -> Reader | None:
         if origin.is_several or is_archive((input := open_input(origin, self._folder)).file.head):
-            return False
-        return find_reader(input, self._format)(input).reads_any_part()
+            return None
+        return find_reader(input, self._format)(input)
 
     def unread_bytes(self, origin: Origin) -> int:
         """How much reading ahead would spare the final index; 0 once that has been in vain."""
@@ -123,14 +129,15 @@ class Growth:
     def _snapshot_excerpts(self, origin: Origin, path: Path) -> None:
         """Their pieces are kept, unless those may have run into a gap in a file that is arriving.
 
-        Nor are they where the last index would then have stack frames that lack what the rest of the file tells.
+        Nor are they where the last index would then have stack frames that lack what the rest of the file tells, or
+        where they are stretches of time.
         """
         from .excerpts import keep_apart
 
         input, ranges = open_input(origin, self._folder), origin.files[0].excerpts
         reader_type = find_reader(input, self._format)
         with tempfile.TemporaryDirectory(dir=self._spill, ignore_cleanup_errors=True) as scratch:
-            keeps = not (self._grows or reader_type.names_frames_late)
+            keeps = not (self._grows or reader_type.names_frames_late or reader_type.reads_any_time)
             folder, tables = (self._spill, self._tables) if keeps else (Path(scratch), Tables(Path(scratch)))
             runner = TaskRunner(folder, self._budget, input.size, lambda _: None, tables)
             runner.excerpts, runner.kept_pieces = ranges, self._kept_pieces if keeps else {}
@@ -139,7 +146,7 @@ class Growth:
             reader = reader_type(input, reader_type(input).read(runner))
             runner = runner.with_outputs(runner.collect(), folder=Path(scratch))
             runner.has_little_work = is_little
-            excerpts, own_ends = keep_apart(runner, ranges)
+            excerpts, own_ends = keep_apart(runner, ranges, LOCATORS_PER_BYTE if reader.reads_any_time else 1)
             if not excerpts:
                 raise TraceError(f"{input.name} has no events in the parts that were read")
             pair_edges(runner)

@@ -54,15 +54,21 @@ class Showing:
 
     def show_parts(self, growth: Growth, origin: Origin, is_in_place: bool) -> None:
         """Of a trace that is all here: ever larger excerpts of a large plain file, or else ever longer previews."""
-        if is_in_place and origin.size >= LEAST_EXCERPTED_BYTES and growth.can_excerpt(origin):
-            from .excerpts import plan_excerpts
-
-            part, (first, *later) = first_part(origin), plan_excerpts(origin.size)
-            for ranges in [first, *(plan for plan in later if total(plan) >= _LEAST_LATER_BYTES)]:
-                self.show(growth, replace(part, files=[replace(part.files[0], excerpts=ranges)]))
-        else:
+        is_large = is_in_place and origin.size >= LEAST_EXCERPTED_BYTES
+        if not (is_large and ((by_place := growth.can_excerpt(origin)) or growth.can_excerpt_by_time(origin))):
             while self.preview(origin):
                 pass
+            return
+        from .excerpts import plan_excerpts
+
+        part, plans = first_part(origin), plan_excerpts(origin.size)
+        if by_place:
+            plans[1:] = [plan for plan in plans[1:] if total(plan) >= _LEAST_LATER_BYTES]
+        else:  # finding the times takes too long for a first screen
+            self.preview(origin)
+            plans = plans[-1:]
+        for ranges in plans:
+            self.show(growth, replace(part, files=[replace(part.files[0], excerpts=ranges)]))
 
     def preview(self, origin: Origin, is_urgent: bool = False) -> bool:
         """Show the start of each file, if that is due. An urgent one is, as soon as its bytes are here.

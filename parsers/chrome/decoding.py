@@ -267,7 +267,8 @@ class Decoder:
                 return np.maximum(times, -1) * 1000
         self._saw(key, True)
         times = numbers(given)
-        return np.rint(np.where(np.abs(times) < MAX_US, times, UNKNOWN_CPU / 1000) * 1000).astype(np.int64)
+        is_known = np.abs(times) < MAX_US
+        return np.where(is_known, np.rint(np.where(is_known, times, 0) * 1000), UNKNOWN_CPU).astype(np.int64)
 
     def _saw(self, trait: str, present: Any) -> bool:
         if present:

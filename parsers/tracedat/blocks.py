@@ -44,6 +44,8 @@ class Segment(NamedTuple):
     position: int
     """Of its first plain byte."""
     plain_bytes: int
+    times: tuple[int, int] | None = None
+    """In an excerpt, only its records between these, on the pages' own clock, are wanted."""
 
 
 def unpack(compression: str, data: bytes, size: int) -> bytes | None:

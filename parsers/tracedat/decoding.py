@@ -22,6 +22,7 @@ from ..tracepoints.events import by_kind, record
 from ..tracepoints.fields import Payloads
 from ..tracepoints.formats import TID_OFFSET
 from .blocks import BAD_BLOCK, Segment, Segmenter, plain_parts
+from .excerpts import MOST_SEGMENTS, excerpted
 from .graph import GRAPH_EVENTS, graph_runs, lay_out_calls
 from .outline import Outline
 from .pages import Pages, Records
@@ -54,10 +55,12 @@ def read_trace(work: Work, part: Source) -> list[Segment]:
     """For a first screen, `part` is shorter than its file. That much is then read, shared among the CPUs."""
     source, out = part.whole(), work.out
     outline, batch_bytes = Outline(source), _CHUNKS_IN_BATCH * work.chunk_bytes
-    segmenter = Segmenter(out, source, outline.descriptions.order, batch_bytes // 4)
+    wanted_bytes = source.size // MOST_SEGMENTS if work.excerpts else batch_bytes // 4
+    segmenter = Segmenter(out, source, outline.descriptions.order, wanted_bytes)
     segmenter.add_all(outline.strips, part.size // max(len(outline.strips), 1) if part.size < source.size else None)
     expansion = max(sum(segment.plain_bytes for segment in segmenter.segments) // source.size, 1)
-    tasks = list(_joined(segmenter.segments, min(2 * work.piece_bytes * expansion, _BATCHES_IN_TASK * batch_bytes)))
+    segments = excerpted(source, outline, segmenter.segments, work.excerpts) if work.excerpts else segmenter.segments
+    tasks = list(_joined(segments, min(2 * work.piece_bytes * expansion, _BATCHES_IN_TASK * batch_bytes)))
     sizes = [sum(segment.strip.stop - segment.strip.start for segment in task) for task in tasks]
     decoded = work.map(partial(_decode, source, outline, batch_bytes), tasks, sizes)
     table = replay(work, (each.recording for each in decoded))
@@ -72,7 +75,7 @@ def read_trace(work: Work, part: Source) -> list[Segment]:
         out.problem(problem, offset)
     for key, text in outline.notes.items():
         out.note(key, text)
-    return segmenter.segments
+    return segments
 
 
 def _joined(segments: Sequence[Segment], wanted_bytes: int) -> Iterator[list[Segment]]:
@@ -139,6 +142,10 @@ class _Decoder:
 
         pages = Pages(data, len(cpus), page_bytes, described.order, described.long_bytes)
         records = pages.records()
+        if segments[0].times:
+            since, until = np.array([each.times for each in segments]).repeat(counts, axis=0).T.take(records.pages, 1)
+            is_wanted = (since <= records.times) & (records.times < until)
+            records = Records(*(column.compress(is_wanted) for column in records))
         self._report(pages, to_position + np.arange(len(cpus)) * page_bytes)
         if cpus.min() < cpus.max() or (np.diff(pages.times) < 0).any():
             order = np.argsort(records.times, kind="stable")

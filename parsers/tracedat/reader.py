@@ -17,6 +17,7 @@ class TraceDatReader(Reader):
     """A locator is a record's position among the plain bytes of all pages: its offset, if nothing is compressed."""
 
     format = "tracedat"
+    reads_any_time = True
 
     @classmethod
     def detect(cls, input: "Input") -> bool:

@@ -13,6 +13,7 @@ from fixture_traces import READABLE, each, everything, plain_bytes, some_of_each
 from msgspec.structs import replace
 from paths import TRACES
 from screen import Indexer, Screen
+from tracedat_writer import TraceDat
 
 from tracedive.analysis import Trace, TraceError, open_trace
 from tracedive.analysis.marks.storage import Mark, load_marks, save_mark
@@ -33,7 +34,7 @@ from tracedive.tui.draw.styles import Theme
 from tracedive.tui.state.loading import Loading
 from tracedive.tui.views.context import Settings
 
-FORMATS = ("chrome", "strace", "ftrace", "samples", "sysprof")
+FORMATS = ("chrome", "strace", "ftrace", "samples", "sysprof", "tracedat")
 LINE_BYTES = 100
 
 
@@ -42,7 +43,7 @@ def in_steps(path, *plans):
     whole, folder = find_origin(str(path)), path.with_name("built")
     folder.mkdir()
     with closing(Growth(folder, None, Budget(1), grows=False)) as growth:
-        for step, plan in enumerate(plans if growth.can_excerpt(whole) else ()):
+        for step, plan in enumerate(plans if growth.can_excerpt(whole) or growth.can_excerpt_by_time(whole) else ()):
             part = replace(whole, files=[replace(whole.files[0], excerpts=plan, whole_size=whole.size)], partial=True)
             try:
                 growth.snapshot(part, (), folder / str(step), lambda _: None)
@@ -131,6 +132,25 @@ def test_a_split_call_is_unfinished_only_if_its_second_half_is_in_a_gap(tmp_path
     part, _ = in_steps(path, lines((0, 5), (50, 55)))
     reads = [(each.duration_ns, each.unfinished) for each in Trace(part).events(where="name=read")]
     assert reads == [(500_000_000, False), (0, True)]
+
+
+@pytest.mark.parametrize("form", ["version_6", "version_7"])
+def test_an_excerpt_of_a_trace_dat_is_the_same_time_on_every_cpu(tmp_path, form):
+    """CPU 0 starts a page for each note, and all those of CPU 1 share a few."""
+    made = TraceDat()
+    for time in range(1000, 2001):
+        made.new_page(time).event(time, 7, "print", 0, f"note {time}\n")
+        if time % 25 == 5:
+            made.event(time, 8, "print", 0, f"note {time}\n", cpu=1)
+    (path := tmp_path / "trace").write_bytes(data := getattr(made, form)())
+    size = len(data)
+    part, _ = in_steps(path, [(0, size // 10 + 1), (size // 2 + 1, size * 6 // 10 + 1), (size * 9 // 10 + 1, size)])
+    times = [*range(1000, 1100), *range(1500, 1600), *range(1900, 2001)]
+    wanted = sorted([*((time, 7) for time in times), *((time, 8) for time in times if time % 25 == 5)])
+    events = list(Trace(part).events())
+    assert sorted((each.start_ns, each.tid) for each in events) == wanted
+    assert all(f"note {each.start_ns}" in str(each.args) for each in events)
+    assert len(part.header.excerpts) == 3
 
 
 def steady(tid, share, count=2000):
