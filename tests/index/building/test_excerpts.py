@@ -192,6 +192,13 @@ def test_no_view_or_search_passes_for_final(tmp_path):
     assert screen.keys("/all<enter>").status == "no match so far; more is being read"
 
 
+def test_a_counter_has_no_value_where_nothing_is_read(tmp_path):
+    points = ({"ph": "C", "name": "fill", "ts": n, "args": {"value": 1 + n % 2}} for n in range(1000))
+    part, _ = in_steps(path := write_lines(tmp_path / "trace", points), lines((0, 200), (800, 1000)))
+    [line] = [line for line in on_screen(path, part).lines if "fill" in line and "░" in line]
+    assert re.search("█{10,}░{30,}█{10,}", line)
+
+
 def test_a_range_counts_from_the_start_of_the_whole_trace(tmp_path):
     part, final = in_steps(path := three_threads(tmp_path / "trace", True), SPREAD)
     screen = on_screen(path, part, range="1ms..2ms")

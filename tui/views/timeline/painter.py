@@ -137,6 +137,8 @@ class Painter:
             kind = table.kind.item(row)
             sketch = Sketch(graphs[line], events, shown.wide[line], self._theme.neutral if is_final else DIM)
             if row in levels:
+                if self.coverage:  # a value does not hold through time that is unread
+                    levels[row] = np.where(read[line], levels[row], np.nan)
                 self._as_counter(sketch, row, levels[row], entry.level, not outline.is_folded(entry.group))
             elif kind == Kind.SAMPLE and entry.row >= 0:
                 if is_final and self.has_names(exact):
@@ -251,7 +253,7 @@ class Painter:
         if not self._context.spec.where or (sketch.events >= 0).any():
             sketch.graph = graph(heights, self._theme)
         limits = "" if level else " " + (" to " if low < 0 else "–").join(map(format_short, dict.fromkeys((low, high))))
-        if 0 < len(limits) < len(values) // 3:
+        if 0 < len(limits) < len(values) // 3 and not self.coverage:
             sketch.graph = sketch.graph[: -len(limits)] + limits
         sketch.style = self._theme.of_name(self._index.catalog.tracks[self._index.rows.track[row]].name)[1]
 
