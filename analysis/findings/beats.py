@@ -7,11 +7,13 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, run_lengths, run_starts, take
 from ...core.columns import length, sort_table
 from ...core.model import Array, Kind, Role
-from ...index.reading.store import BlockEvents, Index, kept_on_index
+from ...index.reading.search import busy_between, search_rows
+from ...index.reading.store import BlockEvents, Events, Index, kept_on_index
 from ..explain.subjects import a_period
 from ..explain.system_calls import calls_of
 from ..explain.threads import event_of, threads_of
 from ..scope.selection import select
+from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, is_wait
 from .suspect import MOST_REPEATS, MS, Loop, Run, Suspect
 
@@ -22,6 +24,7 @@ _ON_TIME = 0.15
 _STEADY = 0.7
 """The share of periods that must be on time. They must also fill half of the time, or they are only bursts."""
 _LATE = 0.35
+_LEAST_TURNS, _SAME_LOAD = 8, 0.1
 _EVENTS_AT_ONCE = 1 << 19
 _SERIES_JUDGED = 400
 
@@ -126,6 +129,7 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
         return
     ids, times = series["id"], series["time"]
     opener = index.events(int(ids[usual]))
+    late = late[~_are_skipped(index, opener, times, late, usual)]
     is_indirect = bool(
         opener["kind"][0] == Kind.ACTIVITY or threads_of(index).are_calls(opener)[0] or are_waits(opener)[0]
     )
@@ -137,3 +141,20 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
         yield Suspect(
             "late", subject, int(periods[place]) - median, int(ids[place]), is_indirect=is_indirect, spread=spread
         )
+
+
+def _are_skipped(index: Index, opener: Events, times: Array, late: Array, usual: int) -> Array:
+    """Where a beat lies inside the turns of a faster loop, which went on at its usual pace and load, nothing was held
+    up. Something that now and then falls due, such as a garbage collection, was only not due."""
+    period, rows = times[usual + 1] - times[usual], threads_of(index).rows(int(opener["thread"][0])).spans
+    around = events_at(index, rows, int(times[usual]))
+    around = around.where((around["id"] != opener["id"][0]) & (around["duration"] < 2 * period))
+    if opener["kind"][0] == Kind.ACTIVITY or not len(around):
+        return np.zeros(len(late), bool)
+    starts, ends = (times[np.append(usual, late) + step] for step in (0, 1))
+    row = np.full(len(starts), around["row"][around["duration"].argmax()])
+    turns = search_rows(index, row, ends) - search_rows(index, row, starts)
+    load, room = busy_between(index, row, starts, ends) / (ends - starts), turns[0] * ((ends - starts) / period - 1)
+    # `room` is how many more turns the extra time would hold.
+    goes_on: Array = ((turns - turns[0] >= room / 2) & (np.abs(load - load[0]) <= _SAME_LOAD))[1:]
+    return goes_on & bool(turns[0] >= _LEAST_TURNS)

@@ -49,6 +49,17 @@ def test_a_slow_instance_is_one_finding_with_its_extra_child(load, seed):
     assert found["cause"].startswith("reload: ")
 
 
+@pytest.mark.parametrize("stall", [0, 200])
+def test_a_beat_inside_a_faster_loop_is_late_only_if_that_loop_was_held_up(load, stall):
+    events, time = [named(1, "ui")], 0
+    for beat in range(60):
+        for turn in range(20 if beat != 30 or stall else 60):
+            length = Random(time).uniform(0.5, 5) + stall * (beat == 30 and turn == 5)
+            events += [span(f"task {'abc'[turn % 3]}", time, length), *[span("collect", time + 0.1, 0.01)] * (not turn)]
+            time += length + 2
+    assert [each["lost_ns"] for each in findings(load(events))] == pytest.approx([stall * MS] * bool(stall), rel=0.2)
+
+
 def test_repeats_of_one_cause_are_one_finding_and_causes_go_by_time_lost(load):
     events = loop(Random(1), slow={50: 100, 90: 110, 130: 90}, late={170: 150})
     repeated, late = findings(load(events))
