@@ -90,9 +90,10 @@ class Decoder:
         return lines
 
     def _labels(self, rows: Array) -> None:
-        """The name that `-Y` gives a thread: on its last line here, and where it execs or ends."""
+        """The name that `-Y` gives a thread: on its first and last line here, and where it forks, execs or ends."""
         heads, effect = self._records.heads, self._lines["effect"].take(rows)
-        wanted = (effect == Action.EXEC) | (effect == Action.LEAVE) | (heads.body.take(rows) == Body.EXIT)
+        wanted = np.isin(effect, (Action.SPAWN, Action.EXEC, Action.LEAVE)) | (heads.body.take(rows) == Body.EXIT)
+        wanted[np.unique(heads.tid.take(rows), return_index=True)[1]] = True
         wanted[len(rows) - 1 - np.unique(heads.tid.take(rows)[::-1], return_index=True)[1]] = True
         rows = rows.compress(wanted)
         start = heads.start[rows] + heads.label[rows]

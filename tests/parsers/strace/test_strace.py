@@ -417,6 +417,23 @@ def test_the_names_of_option_y_follow_an_exec(load):
     assert column(load("\n".join(lines).encode()), "thread", "sync") == ["old", "new"]
 
 
+def test_option_y_names_a_thread_that_another_one_supersedes(load):
+    lines = ["1<old> 1.0 fork() = 2<new>", "2<new> 1.1 clone(flags=CLONE_VM|CLONE_THREAD) = 3<new>"]
+    lines += [
+        '3<new> 1.3 execve("/bin/true", [], 0 <unfinished ...>',
+        "2<true> 1.5 +++ superseded by execve in pid 3 +++",
+    ]
+    lines += ["2<true> 1.6 <... execve resumed>) = 0 <0.3>", "2<true> 1.7 +++ exited with 0 +++", ""]
+    assert column(load("\n".join(lines).encode()), "thread", "clone") == ["new"]
+
+
+def test_durations_that_add_up_to_centuries_leave_the_other_threads_of_a_folder_whole(load, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "t.5").write_text("1798879526.0 dup2(6, 20) = 4 <2147483648.0>\n" * 3)
+    (folder / "t.6").write_text('1798879526.0 open("a", O_RDONLY) = 3 <0.1>\n1798879527.0 fsync(3) = 0 <0.1>\n')
+    assert column(load(folder), "detail", "fsync") == ["a"]
+
+
 def test_a_name_that_is_cut_short_takes_no_other_away(load):
     trace = load(b'5 1.0 execve("/bin/sh", [], 0) = 0\n5 1.1 fork() = 6\n6 1.2 prctl(PR_SET_NAME, "wor')
     assert column(trace, "thread") == ["sh", "sh", "sh"]
