@@ -33,6 +33,7 @@ from .widgets import Lines, TopBar, ViewPane, line_of
 _ANSWER_TIMEOUT_S = 3.0
 _UNANSWERED_INTERVAL_S = 1 / 30
 _CLOCK_S = 0.2
+_EXAMPLES = {"&": " such as dur>1ms thread:main; Tab completes"}
 
 
 class _Screen(Screen[None], inherit_bindings=False):
@@ -121,6 +122,7 @@ class TraceApp(DiffingApp, inherit_bindings=False):
         self._hints.show([picture.hints])
         self._status.show(picture.status)
         self._sign.show([[(prompt.sign if prompt else "", PLAIN)]])
+        self._input.placeholder = _EXAMPLES.get(prompt.sign, "") if prompt else ""
         self._bottom.set_class(bool(prompt), "prompting")
         if self.session.jobs:  # their progress moves without anything waking the app
             self._soon(self.update, _CLOCK_S)

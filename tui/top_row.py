@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..core.text import printable, shorten, width
-from ..core.units import counted, format_duration, format_samples, format_time
+from ..core.units import format_duration, format_samples, format_time
 from .draw.line import SEPARATOR, Line, line_width
 from .draw.styles import BOLD, DIM, PLAIN, REVERSE
 from .state.tab import Tab
@@ -74,5 +74,5 @@ def _facts(tab: Tab, state: str) -> tuple[Line, Line]:
         scoped.append(f"& {printable(scope.where)}")
     optional: Line = [] if scope.has_range else [(length, PLAIN)]
     if header.notable_problems and not header.origin.partial:
-        optional.append((f"I: {counted(len(header.notable_problems), 'problem')}", theme.warning))
+        optional.append(("I: problems", theme.warning))
     return [*([(state, theme.warning)] if state else []), *((text, theme.accent) for text in scoped)], optional

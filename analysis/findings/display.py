@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -38,9 +39,11 @@ def background_lines(summary: Summary, columns: int, processes: int | None) -> I
     """Where the busy time went, the start-up, and the tree of at most so many processes."""
     index = summary.index
     start, end = summary.scope.limits(index)
+    named = [(t, clipped(thread_name(index, t), 30), busy) for t, busy in summary.busiest_threads]
+    uses = Counter(name for _, name, _ in named)
     threads = [
-        f"{clipped(thread_name(index, t), 30)} {_percent(busy / max(end - start, 1))}"
-        for t, busy in summary.busiest_threads
+        f"{name}{f' {index.catalog.threads[t].tid}' * (uses[name] > 1)} {_percent(busy / max(end - start, 1))}"
+        for t, name, busy in named
     ]
     is_sampled = any("samples" in row for row in summary.busiest_names)
     key, unit, kind = (

@@ -70,7 +70,8 @@ def _unnamed(top: Top, option_prefix: str) -> Iterator[str]:
         )
         yield "; ".join(filter(None, (f"{subject}: {reason}" if reason else subject, remedy)))
     if rest := unknown[_MAX_LISTED:]:
-        yield f"{_samples(top, own[rest].sum())} no symbol in {_some([functions.module_of(id) for id in rest])}"
+        subject = _samples(top, own[rest].sum()) if own[rest].any() else "callers have"
+        yield f"{subject} no symbol in {_some([functions.module_of(id) for id in rest])}"
 
 
 def _moved_code(top: Top) -> Iterator[str]:
