@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, group_order, run_edges, run_numbers, running_max, take
-from ...core.model import Array, Problem
+from ...core.model import MAX_TIME_NS, Array, Problem
 from ...core.numbering import integers
 from ..common.descriptor_calls import Action
 from ..contract import Sink
@@ -95,8 +95,11 @@ class Joiner:
         calls["duration"] = np.maximum(end - start, 0)
         if self._by_time:
             length = np.maximum(calls["duration"], 1)
-            calls["moment"], end = _going_on(tid, start, length, start + length, self._moments)
-            calls["end_moment"] = end - 1
+            start, end = _going_on(tid, start, length, start + length, self._moments)
+            # Times and durations of a damaged log can add up to anything, yet every call must have its turn.
+            calls["moment"], calls["end_moment"] = (
+                each.clip(-MAX_TIME_NS, MAX_TIME_NS - 1) for each in (start, end - 1)
+            )
         else:
             calls["moment"], calls["end_moment"] = calls["locator"], calls["end_locator"]
         return calls

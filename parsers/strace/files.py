@@ -125,8 +125,7 @@ class Files:
         self._histories = [each for place, each in enumerate(self._histories) if each.last >= since or place in needed]
 
     def _places(self, moments: Array) -> Array:
-        """The last takes any moment beyond it: durations can add up to more than all time."""
-        return np.searchsorted([each.last for each in self._histories[:-1]], moments)
+        return np.searchsorted([each.last for each in self._histories], moments)
 
 
 def _polls(calls: Columns) -> Array:

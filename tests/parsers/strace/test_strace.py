@@ -434,6 +434,13 @@ def test_durations_that_add_up_to_centuries_leave_the_other_threads_of_a_folder_
     assert column(load(folder), "detail", "fsync") == ["a"]
 
 
+def test_relative_times_that_add_up_to_centuries_leave_the_earlier_calls(load, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "t.5").write_text("0.0 fsync(3) = 0 <0.1>\n" + "1798879526.0 close(3) = 0 <0.1>\n" * 3)
+    (folder / "t.6").write_text("0.0 close(3) = 0 <0.1>\n")
+    assert column(load(folder), "tid", "fsync") == [5]
+
+
 def test_a_name_that_is_cut_short_takes_no_other_away(load):
     trace = load(b'5 1.0 execve("/bin/sh", [], 0) = 0\n5 1.1 fork() = 6\n6 1.2 prctl(PR_SET_NAME, "wor')
     assert column(trace, "thread") == ["sh", "sh", "sh"]
