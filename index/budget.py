@@ -51,9 +51,13 @@ class Budget(NamedTuple):
 
 
 @cache
+def is_small_machine() -> bool:
+    return usable_cores() == 1 or free_memory() <= 1 << 30
+
+
 def mapped_allowance() -> int:
     """How much of an index may stay mapped. More makes zoomed-out screens quicker, but counts as resident memory."""
-    return (64 if usable_cores() > 1 and free_memory() > 1 << 30 else 16) << 20
+    return (16 if is_small_machine() else 64) << 20
 
 
 def mapped_bytes() -> int:

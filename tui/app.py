@@ -22,6 +22,7 @@ from .draw.styles import PLAIN, Theme
 from .input.explorer import Explorer
 from .line_input import LineInput
 from .picture import as_text, draw
+from .state.jobs import sparing_memory
 from .state.loading import Loading
 from .state.session import Session
 from .terminal.encoder import Encoder
@@ -113,8 +114,9 @@ class TraceApp(DiffingApp, inherit_bindings=False):
             self._scheduled[step] = self._events_loop.call_later(delay_s, self.call_later, step)
 
     def update(self) -> None:
-        self.explorer.advance()
-        picture, prompt = draw(self.explorer), self.explorer.prompt
+        with sparing_memory():
+            self.explorer.advance()
+            picture, prompt = draw(self.explorer), self.explorer.prompt
         self._view_edges = picture.top.edges
         self._top.show([picture.top.line])
         self._view.show(picture.view)

@@ -7,16 +7,28 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ...core.columns import return_freed_memory
 from ...core.errors import TraceError
 from ...core.progress import watching
+from ...index.budget import is_small_machine
 
 T = TypeVar("T")
 
 _WAIT_S = 0.008
 _PATIENT_WAIT_S = 0.025
+_SLOW_S = 0.05
 _KEPT_RESULTS = 4
 _GIVING_WAY_S = 0.06
 """For a key to be answered and its screen sent. Beside a busy thread, each numpy call would wait for the GIL."""
+
+
+@contextmanager
+def sparing_memory() -> Iterator[None]:
+    """On a small board, what slow work has freed goes back to the system."""
+    began = time.monotonic()
+    yield
+    if time.monotonic() - began > _SLOW_S and is_small_machine():
+        return_freed_memory()
 
 
 class Pending(Exception):
@@ -60,7 +72,7 @@ class Job:
 
     def _run(self, compute: Callable[[], Any], finished: Callable[[], None]) -> None:
         try:
-            with watching(self._watch):
+            with sparing_memory(), watching(self._watch):
                 self._rest()
                 self.value = compute()
         except OSError as error:
