@@ -47,9 +47,10 @@ _ANY = bytes(Role.ANY if ord("0") <= byte < 128 else Role.TELLING for byte in ra
 _DIGIT, _LEADING, _LEADING_TIME, _BEYOND = (bytes([role]) for role in Role if role not in (0, 1, 5))
 _KEYS = {key.encode(): (len(PLACES) * place, digits) for place, (key, digits) in enumerate(MAX_DIGITS.items())}
 _FACTS = struct.Struct(f"={len(MAX_DIGITS) * len(PLACES)}h??")
-_TEXT = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
+_TEXT = rb'"([^"\\]*+(?>(?:\\.[^"\\]*+)*))"'
 _VALUE = re.compile(
-    rb"(?:%b\s*+:\s*+)?+(?:%b|(-?)(0|[1-9]\d*+)(?:\.(\d++))?(?=[\s,}\]])|([{\[])|([}\]])|([\w.+-]++))" % (_TEXT, _TEXT)
+    rb"(?>(?:%b\s*+:\s*+)?)" % _TEXT
+    + rb"(?:%b|(-?)(0|[1-9]\d*+)(?:\.(\d++))?(?=[\s,}\]])|([{\[])|([}\]])|([\w.+-]++))" % _TEXT
 )
 _KEY, _STRING, _SIGN, _WHOLE, _FRACTION, _OPENING, _CLOSING, _OTHER = range(1, 9)
 _ESCAPE = re.compile(rb"\\(?:u.{4}|.)")

@@ -19,15 +19,14 @@ Explorer.do_help = lambda *_: 1 / 0
 run()
 """
 STALLING = """
-import mmap, os, time
-class Stalling(mmap.mmap):
-    def __new__(cls, descriptor, *args, offset=0, **options):
-        is_late = offset > 40e6 and os.readlink(f"/proc/self/fd/{{descriptor}}").endswith(".json")
-        while is_late and not os.path.exists("{gate}"):
-            open(os.path.dirname("{gate}") + "/stalled", "w").close()
-            time.sleep(0.01)
-        return super().__new__(cls, descriptor, *args, offset=offset, **options)
-mmap.mmap = Stalling
+import os, time
+def stalling(descriptor, size, offset, pread=os.pread):
+    is_late = offset > 40e6 and os.readlink(f"/proc/self/fd/{{descriptor}}").endswith(".json")
+    while is_late and not os.path.exists("{gate}"):
+        open(os.path.dirname("{gate}") + "/stalled", "w").close()
+        time.sleep(0.01)
+    return pread(descriptor, size, offset)
+os.register_at_fork(after_in_child=lambda: setattr(os, "pread", stalling))
 """
 
 
