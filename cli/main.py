@@ -105,7 +105,12 @@ def run() -> NoReturn:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    status = main(sys.argv[1:])
-    sys.stdout.flush()
-    sys.stderr.flush()
+    try:
+        status = main(sys.argv[1:])
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # `main` has told of it, or the terminal has hung up; Python would try again as it ends
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     os._exit(status)  # tearing down the interpreter takes as long as a query
