@@ -1,6 +1,7 @@
 # ruff: noqa: F811
 import gzip
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -154,10 +155,10 @@ def test_what_is_no_trace_is_one_line(board, cli, path, message):
 
 def test_the_first_part_is_shown_while_a_slow_link_delivers(board, tmp_path):
     (tmp_path / "trace").write_bytes(NOISY)
-    board.bytes_per_second = 50_000
+    board.hold_after = len(NOISY) // 4
     with watching(f"board:{tmp_path}/trace") as watcher:
         first = numbers(watcher.until("partial"))
-        board.bytes_per_second = None
+        board.hold_after = math.inf
         assert numbers(watcher.until("done")) == list(range(COUNT))
     assert 0 < len(first) < COUNT
     assert first == list(range(len(first)))

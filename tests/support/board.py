@@ -5,6 +5,7 @@ Import both fixtures, `from board import board, sshd`; the host is then called `
 """
 
 import getpass
+import math
 import os
 import shlex
 import shutil
@@ -63,6 +64,8 @@ class Board:
         self.stays_down = self.is_down = False
         """Whether connections are refused after the cut."""
         self.bytes_per_second = None
+        self.hold_after = math.inf
+        """Past this many bytes the link stands still, so what has come does not depend on the machine's speed."""
 
     @contextmanager
     def running(self, system):
@@ -110,6 +113,8 @@ class Board:
 
     def _may_send(self, size):
         self.sent_bytes += size
+        while self.sent_bytes > self.hold_after:
+            time.sleep(0.01)
         if self.bytes_per_second:
             self._free_at = max(self._free_at, time.monotonic() - 0.02) + size / self.bytes_per_second
             time.sleep(max(self._free_at - time.monotonic(), 0))

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import json
+import math
 import re
 from contextlib import closing
 from random import Random
@@ -24,7 +25,7 @@ from tracedive.index.budget import Budget
 from tracedive.index.building.coordinator import build_index
 from tracedive.index.building.excerpts import plan_excerpts
 from tracedive.index.building.growth import Growth
-from tracedive.index.building.updates import Done, Snapshot
+from tracedive.index.building.updates import Done, Progress, Snapshot
 from tracedive.index.layout import FILE_NAME
 from tracedive.index.origin import find_origin
 from tracedive.index.reading.store import Index
@@ -246,15 +247,19 @@ def test_over_ssh_the_whole_trace_comes_first_then_the_cursors_part_and_no_byte_
         return any(each.start <= offset < each.stop for each in trace.index.header.excerpts)
 
     (path := tmp_path / "trace").write_bytes(data := ticks(6000, noise=1000))
-    offset, board.bytes_per_second = len(data) * 7 // 10, 12e6
+    offset, board.hold_after = len(data) * 7 // 10, 400_000
     with board.without("gzip"), watching(f"board:{path}") as watcher:
         watcher.build.look_at(offset)
+        with_head = (each for each in watcher.build.updates() if isinstance(each, Progress) and each.done > 250_000)
+        next(with_head), next(with_head)  # between these two, the order of the rest is planned
+        board.hold_after = len(data) * 3 // 10
         first = watcher.until("partial")
         assert first.index.header.end_ns == 59_993_000
         near = first if holds(first, offset) else watcher.until("partial", lambda trace: holds(trace, offset))
         assert not holds(near, len(data) * 4 // 10 + (1 << 17))
         assert [event.args["n"] for event in near.events(range="59.98ms..")] == [5998, 5999]
         save_mark(near.index, "a", mark := Mark(5, 0, 10, "0/0", ""))
+        board.hold_after = math.inf
         whole = watcher.until("done")
     assert (numbers(whole), load_marks(whole.index)) == (list(range(6000)), {"a": mark})
     assert board.sent_bytes < len(data) * 1.02
