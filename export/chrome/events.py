@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from ...analysis.scope.selection import Scope, restrict
-from ...core.arrays import run_starts
+from ...core.arrays import run_starts, where
 from ...core.columns import sort_order
 from ...core.model import ON_CPU, Array, FlowStep, Kind, Role
 from ...core.progress import checkpoint
@@ -23,6 +23,7 @@ from ...index.reading.store import Events, Index, lookup
 from ...parsers.chrome.legend import CARRIER, OCCUPANT, RUNNING, SWITCH
 from ...parsers.contract import decode_json
 from ..contents import Frames
+from .flows import LEFT_OUT, Flows
 from .ids import StandIns, id_keys, occupants
 
 _BATCH = 1 << 13
@@ -57,18 +58,23 @@ def limits_of(index: Index, scope: Scope) -> tuple[int, int]:
 
 
 class EventWriter:
-    def __init__(self, index: Index, stand_ins: StandIns, frames: Frames, scope: Scope, base_ns: int) -> None:
+    def __init__(
+        self, index: Index, stand_ins: StandIns, frames: Frames, flows: Flows, scope: Scope, base_ns: int
+    ) -> None:
         """`base_ns` is taken off every time."""
         self._scope, self._limits, self._base_ns = scope, limits_of(index, scope), base_ns
-        self._index, self._stand_ins, self._frames = index, stand_ins, frames
+        self._index, self._stand_ins, self._frames, self._flows = index, stand_ins, frames, flows
         self._are_chrome = np.array([source.format == "chrome" for source in index.header.sources])
 
     def lines(self, events: Events, at_ns: int | None = None) -> Iterator[bytes]:
         """`at_ns` stands in for the events' own times."""
+        table = self._flows.as_written(events)
+        if not (is_kept := (events["kind"] != Kind.FLOW) | (table["step"] != LEFT_OUT)).all():
+            events, table = events.where(is_kept), where(table, is_kept)
         if not len(events):
             return
-        table = {key: events[key] for key in ("kind", "start", "duration", "name", "category", "key", "cpu")}
-        table |= {"phase": self._phases(events), "id_key": id_keys(events), "args": self._args(events)}
+        table |= {key: events[key] for key in ("kind", "start", "duration", "cpu")}
+        table |= {"phase": self._phases(events, table["step"]), "id_key": id_keys(events), "args": self._args(events)}
         kind, table["is_chrome"] = table["kind"], lookup(self._are_chrome, events["source"])
         if (is_activity := kind == Kind.ACTIVITY).any():
             start, end = (
@@ -83,10 +89,6 @@ class EventWriter:
             table["is_loose"] = is_loose
         if ((kind == Kind.COUNTER) | (kind == Kind.SAMPLE)).any():
             table |= {key: events[key] for key in ("value", "weight", "locator")}
-        if (is_flow := (kind == Kind.FLOW) & table["is_chrome"]).any():
-            # A flow that was bound to spans has their names, and viewers join only points of one name.
-            is_bound = is_flow & np.isin(events["locator"], events["locator"][kind != Kind.FLOW])
-            table |= {key: np.where(is_bound, 0, table[key]) for key in ("name", "category")}
         if (is_async := (table["phase"] == _ASYNC)).any():
             table["is_closed"] = is_async & (events["unfinished"] == 0)
         table["head"] = self._heads(table, table["phase"])
@@ -94,8 +96,8 @@ class EventWriter:
             checkpoint()
             yield self._text({key: values[first : first + _BATCH] for key, values in table.items()})
 
-    def _phases(self, events: Events) -> Array:
-        kind, step = events["kind"], events["step"]
+    def _phases(self, events: Events, step: Array) -> Array:
+        kind = events["kind"]
         on_async = self._index.track_roles.take(events["track"]) == Role.ASYNC
         is_span, is_instant, is_flow = kind == Kind.SPAN, kind == Kind.INSTANT, kind == Kind.FLOW
         owner = self._index.track_threads.take(events["track"])

@@ -21,6 +21,7 @@ from ...index.reading.store import BlockEvents, Events
 from ...parsers.chrome.legend import NAME, Legend
 from ..contents import Frames, counters_at_start
 from .events import EventWriter, limits_of
+from .flows import Flows
 from .ids import StandIns, id_keys, occupants, thread_of_key
 from .profiles import profile_lines
 
@@ -34,7 +35,7 @@ class _Survey:
 
     def __init__(self, profile: Profile, scope: Scope, carried: Events) -> None:
         index = profile.index
-        self.frames, self.count, self.has_unfinished, self.has_flows = Frames(profile), 0, False, False
+        self.frames, self.count, self.flow_points, self.has_unfinished = Frames(profile), 0, 0, False
         self.id_keys = set(id_keys(carried).tolist()) if len(carried) else set()
         self._first_ns, self._last_ns = limits_of(index, scope)
         for events in select(index, scope, Kind):
@@ -48,7 +49,7 @@ class _Survey:
             return
         self._first_ns = min(self._first_ns, int(events["start"].min()))
         self.count += len(events) * (events.kind is not Kind.FLOW)
-        self.has_flows |= events.kind is Kind.FLOW
+        self.flow_points += len(events) * (events.kind is Kind.FLOW)
         self.has_unfinished |= events.kind is Kind.SPAN and bool(events["unfinished"].any())
         if events.kind is Kind.SAMPLE:
             self.frames.add(events["key"])
@@ -76,7 +77,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
         end_ns=header.end_ns if is_whole or survey.has_unfinished else None,
         named_samples=bool(frames),
         base_ns=survey.base_ns,
-        has_carriers=survey.has_flows,
+        has_carriers=survey.flow_points > 0,
         members=list(stand_ins.members.items()),
         range_ns=range_ns,
         weight_units=header.weight_units,
@@ -96,7 +97,7 @@ def write_chrome(write: Callable[[bytes], object], profile: Profile, scope: Scop
     pid, tid = next(iter(stand_ins.ids.values()), (0, None))
     first = {"ph": "M", "name": NAME, "pid": pid, "tid": pid if tid is None else tid, "ts": 0, "args": legend}
     write(b'{"traceEvents":[\n' + b",\n".join(map(_encode, [first, *stand_ins.metadata])))
-    writer = EventWriter(index, stand_ins, frames, scope, legend.base_ns)
+    writer = EventWriter(index, stand_ins, frames, Flows(index, scope, survey.flow_points), scope, legend.base_ns)
     listing = list_for_export(index, scope)
 
     def early_lines(activities: bool, events: Events) -> Iterator[bytes]:

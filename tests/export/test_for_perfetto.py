@@ -8,7 +8,7 @@ from exports import X
 from paths import ROOT
 from perfetto_viewer import Viewer
 
-from tracedive.export.chrome import profiles
+from tracedive.export.chrome import flows, profiles
 
 EPOCH_US = 1_715_000_000_123_456
 
@@ -52,6 +52,39 @@ def test_of_two_sampled_events_only_the_one_that_top_counts_is_given(load, tmp_p
 def test_each_of_zephyrs_wake_ups_is_an_arrow(load, tmp_path):
     load(ROOT / "tests/traces/ctf/zephyr-threads").cut(out := tmp_path / "out.json")
     assert len(Viewer(out).arrows) == out.read_text().count('"ph":"s"') > 0
+
+
+def hop(name, ts, phase, id=1, **fields):
+    """A span with a flow point in it."""
+    point = {"ph": phase, "name": "job", "id": id, "pid": 1, "tid": 1, "ts": ts + 1}
+    return [X(name, ts, 5), point | ({"bp": "e"} if phase == "f" else {}) | fields]
+
+
+def arrows(trace, path, **scope):
+    trace.cut(path, force=True, **scope)
+    viewer = Viewer(path)
+    assert viewer.faults == []
+    return sorted(source + target for (_, source), (_, target) in viewer.arrows)
+
+
+@pytest.mark.parametrize("at_once", [2, 1000])
+def test_each_flow_has_a_start_and_an_id_of_its_own(load, tmp_path, monkeypatch, at_once):
+    monkeypatch.setattr(flows, "_POINTS_AT_ONCE", at_once)
+    hops = zip("abcdefghij", "ttfsftfsff", "1111111222", strict=True)
+    trace = load([event for n, (name, phase, id) in enumerate(hops) for event in hop(name, 10 * n, phase, id)])
+    assert arrows(trace, tmp_path / "out.json") == ["ab", "bc", "de", "fg", "hi", "hj"]
+    assert arrows(trace, tmp_path / "out.json", range="8us..48us") == ["bc", "de"]
+
+
+def test_an_end_whose_start_is_cut_off_gets_no_arrow_from_elsewhere(load, tmp_path):
+    trace = load([*hop("a", 0, "s"), *hop("b", 10, "f", bp=None), X("c", 20, 5)])
+    assert arrows(trace, tmp_path / "out.json", range="8us..") == []
+
+
+def test_a_flow_that_was_bound_to_spans_of_different_names_is_an_arrow(load, tmp_path):
+    trace = load(ROOT / "tests/traces/perfetto/sdk-legacy-macros-zstd.pftrace")
+    posts = sum(1 for _ in trace.events("Post"))
+    assert arrows(trace, tmp_path / "out.json") == ["PostRun"] * posts != []
 
 
 def test_ids_that_perfetto_would_merge_are_kept_apart(load, tmp_path):

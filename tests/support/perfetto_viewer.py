@@ -38,7 +38,10 @@ class Viewer:
                 self.samples.append((event["tid"], times[key], stacks[key][leaf]))
 
     def _bind_flows(self, events):
-        """A point goes to a slice of its thread that has begun. It is a fault if none of those holds its time."""
+        """A point goes to a slice of its thread that has begun. It is a fault if none of those holds its time.
+
+        Only `s` starts a flow, and only once for an id: Perfetto keeps an id after its end.
+        """
         slices, sources = defaultdict(list), {}
         for event in events:
             phase, own = event["ph"], slices[event["pid"], event.get("tid")]
@@ -51,6 +54,12 @@ class Viewer:
                     self.faults.append(("flow", event))
                     continue
                 key, here = (event["cat"], event["name"], event["id"]), (event["tid"], own[-1]["name"])
-                if phase != "s" and key in sources:
+                if phase == "s":
+                    sources.setdefault(key, here)
+                elif key in sources:
                     self.arrows.append((sources[key], here))
-                sources[key] = here
+                    sources[key] = here if phase == "t" else sources[key]
+                elif phase == "t":
+                    self.faults.append(("step without a start", event))
+            elif phase == "f" and (event["cat"], event["name"], event["id"]) not in sources:
+                self.faults.append(("arrow from a bystander", event))
