@@ -79,7 +79,7 @@ def _draw(explorer: Explorer) -> Picture:
         if height:
             hints = ["K all of it", "q close", *(hint for hint in hints if not hint.startswith("K "))]
         last = _hints(hints, width)
-    return Picture(top_row(tab, title, loading.label, width), view, [*details, *[[]] * height][:height], notes, last)
+    return Picture(top_row(tab, title, loading, width), view, [*details, *[[]] * height][:height], notes, last)
 
 
 def _marked(line: Line, phrase: str, left: int, theme: Theme) -> Line:

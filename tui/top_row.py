@@ -7,6 +7,7 @@ from ..core.text import printable, shorten, width
 from ..core.units import format_duration, format_samples, format_time
 from .draw.line import SEPARATOR, Line, line_width
 from .draw.styles import BOLD, DIM, PLAIN, REVERSE
+from .state.loading import Loading
 from .state.tab import Tab
 from .views.view import View
 
@@ -19,9 +20,9 @@ class TopRow(NamedTuple):
     """The cell after each view's name, if all are named."""
 
 
-def top_row(tab: Tab, title: str, state: str, cells: int) -> TopRow:
-    """`state` says that the trace is partial or followed. Short of room, the other views keep only their keys."""
-    essential, optional = _facts(tab, state)
+def top_row(tab: Tab, title: str, loading: Loading, cells: int) -> TopRow:
+    """Short of room, the other views keep only their keys."""
+    essential, optional = _facts(tab, loading.long_label)
     views: list[View[Any]] = [view for view in tab.views if view is tab.current or view is not tab.views.explain]
     for letters, extras, least in ((99, optional, 13), (99, optional[1:], 8), (1, optional, 13), (1, [], 8)):
         names: list[Line] = [
@@ -37,8 +38,8 @@ def top_row(tab: Tab, title: str, state: str, cells: int) -> TopRow:
             return TopRow([*left, (" " * (room - width(name)) + name, BOLD), *right], edges)
     if cells < _NARROW:
         left, edges = names[views.index(tab.current)], []
-    if state and len(essential) > 1:
-        essential[0] = (state.partition(":")[0], essential[0][1])
+    if (label := loading.label) and len(essential) > 1:
+        essential[0] = (label, essential[0][1])
     room = cells - line_width(left) - len(SEPARATOR) * max(len(essential) - 1, 0)
     while len(essential) > 1 and line_width(essential[:-1]) + 12 > room:
         room += len(SEPARATOR)

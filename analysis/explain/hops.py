@@ -160,7 +160,7 @@ def _by_name(calls: list[Part]) -> Part:
     if calls[0].extra * 3 >= sum(part.extra for part in alike):
         return calls[0]
     this, typical = (
-        Share(sum(share.amount for share in shares), sum(share.events for share in shares), shares[0].evidence)
+        shares[0]._replace(amount=sum(share.amount for share in shares), events=sum(share.events for share in shares))
         for shares in zip(*((part.this, part.typical) for part in alike), strict=True)
     )
     return Part(calls[0].name, "", this, typical)

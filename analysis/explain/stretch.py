@@ -36,6 +36,8 @@ class Share(NamedTuple):
     events: int = 0
     evidence: int | None = None
     """The event that adds most."""
+    is_estimated: bool = False
+    """Whether it was worked out from a sample of the events."""
 
 
 Shares = dict[tuple[str, str], Share]
@@ -52,8 +54,6 @@ class Stretch:
         self.index, self.thread, self.start, self.end, self.id, self.exact = index, thread, start, end, id, exact
         self.duration, self.threads = end - start, threads_of(index)
         self.rows, self.scope = self.threads.rows(thread), Scope(start, end)
-        self.is_estimated = False
-        """Whether any of its sums so far is from a sample."""
 
     def sampled(self) -> "Stretch":
         return stretch_of(self.index, self.thread, self.start, self.end, self.id)
@@ -70,7 +70,7 @@ class Stretch:
         parts = [(pages[first : first + _PAGES_AT_ONCE], 1.0) for first in range(0, len(pages), _PAGES_AT_ONCE)]
         if not self.exact and len(pages) > 2 * _SAMPLED_PAGES:  # all that hold long events, and some of the others
             longest = np.argpartition(-self.index.pages["peak"][pages], _SAMPLED_PAGES)[:_SAMPLED_PAGES]
-            others, self.is_estimated = np.delete(pages, longest), True
+            others = np.delete(pages, longest)
             some = others[np.linspace(0, len(others) - 1, _SAMPLED_PAGES).astype(np.int64)]
             parts = [(pages[np.sort(longest)], 1.0), (some, len(others) / _SAMPLED_PAGES)]
         for done, (part, weight) in enumerate(parts):
@@ -233,10 +233,11 @@ class _Sums:
     """Amounts by some string ids. The first is the name, and the others make up the detail."""
 
     def __init__(self, index: Index) -> None:
-        self._index, self._parts = index, list[Columns]()
+        self._index, self._parts, self._is_estimated = index, list[Columns](), False
 
     def add(self, events: Events, amounts: Array, weight: float, *keys: Array, zeros: bool = True) -> None:
         """Without `zeros`, events that add nothing are not counted either."""
+        self._is_estimated |= weight != 1
         table = {f"key {place}": key.astype(np.uint32) for place, key in enumerate(keys)}
         table |= dict.fromkeys(("amount", "most"), amounts.astype(np.int64))
         table |= {"count": np.ones(len(amounts), np.int64), "id": events["id"]}
@@ -261,7 +262,7 @@ class _Sums:
             if has_details:
                 table = _added_up([table | {key: table[key] * is_large for key in keys[1:]}])
             else:
-                rest = Share(*(int(table[name].sum(where=~is_large)) for name in ("amount", "count")))
+                rest = Share(int(table["amount"].sum(where=~is_large)), int(table["count"].sum(where=~is_large)))
                 table, shares = where(table, is_large), {} if by_depth else {(OTHER_NAMES, ""): rest}
         texts = [self._index.strings(table[key].astype(np.int64)) for key in keys[: 1 if by_depth else None]]
         texts += [list(map(str, table[keys[1]].tolist()))] if by_depth else []
@@ -269,7 +270,7 @@ class _Sums:
         for name, *details, amount, count, id in zip(*texts, *figures, strict=True):
             key = name, " ".join(details).strip()
             known = shares.get(key, Share(0, 0, id))  # two addresses can have one function's name
-            shares[key] = Share(known.amount + amount, known.events + count, known.evidence)
+            shares[key] = Share(known.amount + amount, known.events + count, known.evidence, self._is_estimated)
         return shares
 
 

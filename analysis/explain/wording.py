@@ -74,7 +74,7 @@ def doing(hop: Hop, width: int = 60) -> str:
         text += f" {clipped(part.detail, width)}"
     if (count := part.this.events - part.typical.events) > 1 and not is_one:
         about = f"about {round(count, 2 - len(str(count))):,}"
-        text += f" ({about if hop.stretch.is_estimated else f'{count:,}'} times)"
+        text += f" ({about if part.this.is_estimated else f'{count:,}'} times)"
     if hop.link and hop.link.thread is None:
         text += f", until {hop.link.how}"
     if hop.doing is Doing.SLEEPING and (failed := retried_call(hop)):

@@ -146,10 +146,12 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
 def _are_skipped(index: Index, opener: Events, times: Array, late: Array, usual: int) -> Array:
     """Where a beat lies inside the turns of a faster loop, which went on at its usual pace and load, nothing was held
     up. Something that now and then falls due, such as a garbage collection, was only not due."""
+    if opener["kind"][0] == Kind.ACTIVITY:
+        return np.zeros(len(late), bool)
     period, rows = times[usual + 1] - times[usual], threads_of(index).rows(int(opener["thread"][0])).spans
     around = events_at(index, rows, int(times[usual]))
     around = around.where((around["id"] != opener["id"][0]) & (around["duration"] < 2 * period))
-    if opener["kind"][0] == Kind.ACTIVITY or not len(around):
+    if not len(around):
         return np.zeros(len(late), bool)
     starts, ends = (times[np.append(usual, late) + step] for step in (0, 1))
     row = np.full(len(starts), around["row"][around["duration"].argmax()])

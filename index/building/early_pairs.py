@@ -65,8 +65,9 @@ def take_early_pairs(runner: TaskRunner) -> list[Run]:
     """Their spans, if they are right. If not, the runner has them as edges again."""
     output = runner.collect()
     batches, output.early_pairs = output.early_pairs, []
-    runs = [batch.spans for batch in batches if batch.spans]
-    if runs and _hold(batches, sum(run.rows.count for run in output.runs[EDGES])):
+    if not (runs := [batch.spans for batch in batches if batch.spans]):
+        return []
+    if _hold(batches, sum(run.rows.count for run in output.runs[EDGES])):
         for batch in batches:
             if batch.spans:
                 runner.out.cover(*batch.covered_ns)

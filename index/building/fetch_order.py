@@ -33,7 +33,7 @@ class FetchOrder:
         if not size or arrived.origin.size < HEAD_BYTES or (size, arrived.generation) == (self._size, self._generation):
             return True
         try:
-            if not growth.can_excerpt(arrived.origin):
+            if growth.excerpts_by(arrived.origin) != "place":
                 return False
         except TraceError:  # more of it may be needed to tell its format
             return False

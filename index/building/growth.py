@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...capture.archives import is_archive
 from ...core.byte_ranges import total
@@ -68,17 +68,12 @@ class Growth:
         if not is_archive((input := open_input(origin, self._folder)).file.head):
             find_reader(input, self._format)
 
-    def can_excerpt(self, origin: Origin) -> bool:
-        """Whether the trace is one file, of which any part can be read by itself."""
-        return bool((reader := self._only_reader(origin)) and reader.reads_any_part())
-
-    def can_excerpt_by_time(self, origin: Origin) -> bool:
-        return bool((reader := self._only_reader(origin)) and reader.reads_any_time)
-
-    def _only_reader(self, origin: Origin) -> Reader | None:
+    def excerpts_by(self, origin: Origin) -> Literal["place", "time"] | None:
+        """How parts of the trace can be read by themselves, if it is one file and they can."""
         if origin.is_several or is_archive((input := open_input(origin, self._folder)).file.head):
             return None
-        return find_reader(input, self._format)(input)
+        reader = find_reader(input, self._format)(input)
+        return "time" if reader.reads_any_time else "place" if reader.reads_any_part() else None
 
     def unread_bytes(self, origin: Origin) -> int:
         """How much reading ahead would spare the final index; 0 once that has been in vain."""

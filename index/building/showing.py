@@ -55,14 +55,14 @@ class Showing:
     def show_parts(self, growth: Growth, origin: Origin, is_in_place: bool) -> None:
         """Of a trace that is all here: ever larger excerpts of a large plain file, or else ever longer previews."""
         is_large = is_in_place and origin.size >= LEAST_EXCERPTED_BYTES
-        if not (is_large and ((by_place := growth.can_excerpt(origin)) or growth.can_excerpt_by_time(origin))):
+        if not (is_large and (excerpts_by := growth.excerpts_by(origin))):
             while self.preview(origin):
                 pass
             return
         from .excerpts import plan_excerpts
 
         part, plans = first_part(origin), plan_excerpts(origin.size)
-        if by_place:
+        if excerpts_by == "place":
             plans[1:] = [plan for plan in plans[1:] if total(plan) >= _LEAST_LATER_BYTES]
         else:  # finding the times takes too long for a first screen
             self.preview(origin)

@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from ...core.arrays import constant, is_constant, pick, run_starts, unique
-from ...core.columns import sort_order, widen, width_for
+from ...core.columns import bounds, sort_order, widen, width_for
 from ...core.model import UNKNOWN_CPU, Array, Kind
 from ..budget import mapped_allowance, mapped_bytes
 from ..layout import (
@@ -402,7 +402,7 @@ class Events(ABC):
             values = constant(0, len(self)) if is_alone else self.index.sources_of(self["locator"])
         elif name == "thread":
             own, of_track = self._load("thread"), lookup(self.index.track_threads, self["track"])
-            values = np.where(own, own, of_track) if (own[:1] if is_constant(own) else own).any() else of_track
+            values = np.where(own, own, of_track) if len(own) and bounds(own)[1] else of_track
         elif name in ("value", "weight"):
             values = self._load(name).view(np.float64)
         else:

@@ -156,3 +156,10 @@ def test_of_a_flood_of_files_the_smallest_keep_their_call(load, monkeypatch):
         ("stat", "/f5"): 50_000,
         ("stat", ""): 100_000,
     }
+
+
+def test_a_count_from_a_sample_of_the_events_says_about(load, monkeypatch):
+    log = b"".join(b'7 1.%06d stat("/f", {}) = 0 <0.000090>\n' % (100 * n) for n in range(4321))
+    assert "(4,321 times)" in str(load(log).explain(at="0.."))
+    monkeypatch.setattr("tracedive.analysis.explain.stretch._SAMPLED_PAGES", 2)
+    assert "(about " in str(load(log).explain(at="0.."))

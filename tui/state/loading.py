@@ -78,14 +78,21 @@ class Loading:
 
     @property
     def label(self) -> str:
-        """How much of the trace is on the screen, unless that is all of it."""
+        """In a word, how much of the trace is on the screen, unless that is all of it."""
         if self.error or (self.is_whole and self.newest and _is_stopped(self.newest)):
             return "stopped"
         if self.stage is Stage.LIVE:
             return "paused" if self.paused else "waiting" if self.trouble else "following"
-        if self._taken and (coverage := coverage_of(self._taken)):  # the indexer may be far ahead of the excerpts
-            return f"partial: {coverage.percent} shown, {self.progress}"
-        return "" if self.is_whole else f"partial: {self.progress}"
+        if self._taken and coverage_of(self._taken):  # the indexer may be far ahead of the excerpts
+            return "partial"
+        return "" if self.is_whole else "partial"
+
+    @property
+    def long_label(self) -> str:
+        if (label := self.label) != "partial":
+            return label
+        coverage = coverage_of(self._taken) if self._taken else None
+        return f"partial: {coverage.percent} shown, {self.progress}" if coverage else f"partial: {self.progress}"
 
     def take(self) -> Index | None:
         """The index to show from now on. A pause ends with the trace, as its snapshots can no longer give args."""

@@ -44,7 +44,7 @@ def in_steps(path, *plans):
     whole, folder = find_origin(str(path)), path.with_name("built")
     folder.mkdir()
     with closing(Growth(folder, None, Budget(1), grows=False)) as growth:
-        for step, plan in enumerate(plans if growth.can_excerpt(whole) or growth.can_excerpt_by_time(whole) else ()):
+        for step, plan in enumerate(plans if growth.excerpts_by(whole) else ()):
             part = replace(whole, files=[replace(whole.files[0], excerpts=plan, whole_size=whole.size)], partial=True)
             try:
                 growth.snapshot(part, (), folder / str(step), lambda _: None)
