@@ -1,14 +1,13 @@
 """Printing rows as a table, JSON or CSV."""
 
-import io
 import re
 import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
-from typing import Any, BinaryIO
+from itertools import islice
+from typing import BinaryIO
 
 import msgspec
 
@@ -17,9 +16,9 @@ from ..core.progress import watching
 from ..core.text import printable, to_ascii, wants_ascii
 from ..core.text_table import table_lines
 from ..index.reading.store import Index
+from .csv_text import csv_lines
 from .progress import ProgressBar
 
-_FORMULA = re.compile(r"\s*[=+\-@]")
 _C1_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
 _encoder = msgspec.json.Encoder()
 
@@ -77,13 +76,10 @@ class Output:
             self.table(rows, table_keys or keys)
 
     def csv(self, rows: Iterable[Row], keys: Sequence[str]) -> None:
-        import csv
-
-        cells = chain([keys], ([self._csv_cell(row[key]) for key in keys] for row in rows))
-        while batch := list(islice(cells, 4096)):
-            text = io.StringIO()
-            csv.writer(text).writerows(batch)
-            self.write(text.getvalue().encode())
+        self.write(csv_lines([keys]))
+        values = ([row[key] for key in keys] for row in rows)
+        while batch := csv_lines(islice(values, 4096)):
+            self.write(batch)
 
     def table(self, rows: Iterable[Row], keys: Sequence[str], right: Sequence[str] = ()) -> None:
         self.lines(table_lines(rows, keys, right, self.columns if self._on_terminal else None))
@@ -97,10 +93,3 @@ class Output:
 
     def _write_json(self, data: bytes) -> None:
         self.write(harmless_json(data))
-
-    def _csv_cell(self, value: Any) -> Any:
-        if isinstance(value, dict | list | msgspec.Raw):
-            value = _encoder.encode(value).decode()
-        if not isinstance(value, str):
-            return value
-        return "'" + printable(value) if _FORMULA.match(value) else printable(value)  # a spreadsheet would run it

@@ -22,6 +22,8 @@ def printable(text: str) -> str:
 
 def printable_json(text: str) -> str:
     """The same JSON, with escapes for those characters. Only its strings may hold any."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 

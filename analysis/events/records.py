@@ -75,10 +75,14 @@ def _lazy_where_huge(batch: list[Event]) -> list[Event]:
     return [each if type(each.args) is dict else _HugeEvent(*msgspec.structs.astuple(each)) for each in batch]
 
 
-def json_lines(events: Events) -> Iterator[bytes]:
-    """The same records with their args, as JSON, one a line."""
+def records_to_print(events: Events) -> Iterator[list[Event]]:
+    """The same records, whose args are left as JSON."""
     args = encoded_args(events)
-    return map(msgspec.json.Encoder().encode_lines, _records(events, lambda _, rows: map(msgspec.Raw, args[rows])))
+    return _records(events, lambda _, rows: map(msgspec.Raw, args[rows]))
+
+
+def json_lines(events: Events) -> Iterator[bytes]:
+    return map(msgspec.json.Encoder().encode_lines, records_to_print(events))
 
 
 def _records(events: Events, args: Callable[[Events, slice], Iterable[Any]]) -> Iterator[list[Event]]:

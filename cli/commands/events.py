@@ -1,6 +1,7 @@
 """Events one by one. As JSON, one object a line, with times on the trace's own clock."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from .. import options as shared
 
@@ -19,26 +20,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from msgspec.structs import asdict
+    from msgspec.structs import astuple
 
     from ...analysis.display import summary_row
-    from ...analysis.events.records import Event, json_lines, records
+    from ...analysis.events.records import Event, json_lines, records, records_to_print
     from ...analysis.events.rendering import render_listing
     from ...core.model import Kind
+    from ..csv_text import csv_lines
     from ..opening import notice_nothing, open_query
     from ..output import harmless_json
 
     with open_query(options) as (query, out):
         listing = query.events(options.sort)
-        batches = (batch for events in listing.batches(options.top) for batch in records(events, out.style != "table"))
+        print_all = partial(render_listing, listing, write=out.write, stop=options.top, jobs=options.jobs)
         if out.style == "json":
-            render_listing(
-                listing, lambda some: map(harmless_json, json_lines(some)), out.write, 0, options.top, options.jobs
-            )
+            print_all(lambda some: map(harmless_json, json_lines(some)))
         elif out.style == "csv":
-            out.csv((asdict(event) for batch in batches for event in batch), Event.__struct_fields__)
+            out.csv([], Event.__struct_fields__)
+            print_all(lambda some: (csv_lines(map(astuple, batch)) for batch in records_to_print(some)))
         else:
             header = query.index.header
+            batches = (batch for events in listing.batches(options.top) for batch in records(events, with_args=False))
             rows = (summary_row(event, header.start_ns) for batch in batches for event in batch)
             keys = ("start", "duration", "thread", *["source"] * (len(header.sources) > 1), "name")
             out.table(rows, keys, right=("start", "duration"))
