@@ -17,6 +17,16 @@ from tracedive.index.requests import Request
 pytest_plugins = ["ctf_traces", "kernel_events", "small_trace"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true", help="a quicker run: only the first case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        firsts = {}
+        items[:] = [item for item in items if firsts.setdefault(item.nodeid.partition("[")[0], item) is item]
+
+
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("TRACEDIVE_CACHE_DIR", str(tmp_path / "cache"))
