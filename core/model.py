@@ -132,6 +132,8 @@ class Edge(IntEnum):
     """Also closes every begin opened after its own, as a problem."""
     END_OR_INSTANT = 3
     """With no begin to close it becomes an instant, as a problem."""
+    LOSS = 4
+    """Edges that follow were lost. It closes every open begin, as a problem, and no later end is theirs."""
 
 
 class FlowStep(IntEnum):

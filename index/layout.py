@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.model import CUT_NOTE, MAIN_EVENT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 21
+VERSION = 22
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, group_order, is_constant, pick, take
-from ...core.columns import only, sort_order
+from ...core.columns import bounds, only, sort_order
 from ...core.external_sort import Merge
 from ...core.model import UNKNOWN_CPU, Array, Edge, Kind, Problem
 from ...core.workers import Link
@@ -16,6 +16,7 @@ MAX_OPEN = 1 << 17
 UNMATCHED_END = Problem("unmatched_end", "An end with no open begin was dropped; normal as a recording starts.")
 END_AS_INSTANT = Problem("unmatched_end", "An end with no open begin is shown as an instant.")
 UNWOUND = Problem("missing_end", "A span had no end of its own, and was closed with the span around it.")
+CUT_BY_LOSS = Problem("missing_end", "A span was open when events were lost, and was closed at the last one before.")
 TOO_MANY_OPEN = Problem("too_many_open", f"Over {MAX_OPEN} spans were open at once; the oldest were left unfinished.")
 
 
@@ -25,7 +26,11 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
     if block:
         table = concatenate([link.take_carry(), table])
     kinds, pair_keys = table["edge"], table["pair_key"]
-    closers, unwound = find_closers(pair_keys, kinds, table["name"])
+    if bounds(kinds)[1] == Edge.LOSS:
+        closers, unwound, cut = _closers_between_losses(pair_keys, kinds, table["name"])
+    else:
+        closers, unwound = find_closers(pair_keys, kinds, table["name"])
+        cut = unwound[:0]
     is_begin = kinds == Edge.BEGIN
     unused = ~is_begin
     if following := edges.first_key(block + 1):
@@ -37,12 +42,14 @@ def pair_block(edges: Merge, block: int, out: SpillSink, link: Link) -> None:
     begins = np.flatnonzero(is_begin)
     ends = closers.take(begins)
     spans = spans_of(table, begins, ends)
-    spans["to_end"][np.searchsorted(begins, unwound)] = 0
+    spans["to_end"][np.searchsorted(begins, np.append(unwound, cut))] = 0
     out.add(Kind.SPAN, **spans)
     out.located_problem(UNWOUND, pick(table["locator"], unwound))
+    out.located_problem(CUT_BY_LOSS, pick(table["locator"], cut))
 
     unused[ends if ends.min(initial=0) >= 0 else ends[ends >= 0]] = False
     strays = np.flatnonzero(unused)
+    strays = strays[pick(kinds, strays) != Edge.LOSS]
     kept = pick(kinds, strays) == Edge.END_OR_INSTANT
     out.located_problem(UNMATCHED_END, pick(table["locator"], strays[~kept]))
     out.located_problem(END_AS_INSTANT, pick(table["locator"], strays[kept]))
@@ -100,6 +107,17 @@ def find_closers(pair_keys: Array, kinds: Array, names: Array | None) -> tuple[A
     by_name, unwound = _pair_by_name(rows, pair_keys[rows], kinds[rows], names[rows])
     closers[list(by_name)] = list(by_name.values())
     return closers, np.array(unwound, np.int64)
+
+
+def _closers_between_losses(pair_keys: Array, kinds: Array, names: Array) -> tuple[Array, Array, Array]:
+    """As `find_closers`, and then the begins that a loss closed. A *stretch* ends with a loss, or with its pair key."""
+    is_last = (kinds == Edge.LOSS) | np.append(pair_keys[1:] != pair_keys[:-1], True)
+    stretches = np.cumsum(is_last) - is_last
+    closers, unwound = find_closers(stretches, kinds, names)
+    last = np.flatnonzero(is_last).take(stretches)
+    cut = np.flatnonzero((kinds == Edge.BEGIN) & (kinds[last] == Edge.LOSS) & ((closers < 0) | (closers == last)))
+    closers[cut] = last[cut]
+    return closers, unwound, cut
 
 
 def _pair_by_name(rows: Array, pair_keys: Array, kinds: Array, names: Array) -> tuple[dict[int, int], list[int]]:

@@ -21,6 +21,7 @@ from .decoding import Decoder
 from .events import TrackEvents, emit_states
 from .framing import Framing
 from .interned import Entries, Lookups, keyed_entries
+from .losses import emit_losses
 from .placing import Known, Placed, Reliance
 from .samples import Stacks
 from .scanning import Scan
@@ -119,6 +120,7 @@ class Reading:
                 _emit_events(placed, emitted)
             self._stacks.emit(placed)
             emit_system(placed)
+            emit_losses(placed)
             if relies:
                 emitted.reliances.append(placed.reliance)
 

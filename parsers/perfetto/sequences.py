@@ -1,7 +1,8 @@
 """Between the rounds: following each writer's state through the chunks, in the order of the file.
 
 It adds three tables to a chunk: `states` has a row for each segment, and `time_bases` and `counter_bases` one for each
-series. The terms of series with the same `sum` add up, from its `base`. Those with a `sum` of -1 stand alone.
+series. The terms of series with the same `sum` add up, from its `base`. Those with a `sum` of -1 stand alone. Where packets
+were lost after a known time, it adds `losses` too.
 """
 
 from array import array
@@ -109,6 +110,13 @@ class _State:
     counts: dict[int | None, float] = field(default_factory=dict)
     """By uuid; None is the thread's CPU clock."""
 
+    def last_time(self, sequence: int) -> tuple[int, int] | None:
+        """The clock and the time of its last packet, if its packets tell their times by adding up."""
+        clock = clock_key(sequence, self.defaults.clock)
+        if not (self.is_valid and (scale := self.scales.get(clock))):
+            return None
+        return scale.clock, wrapped(self.times[clock] * scale.unit_ns + scale.shift_ns)
+
 
 class Sequences:
     def __init__(self, clocks: Clocks, stream: Stream, out: Sink) -> None:
@@ -120,17 +128,18 @@ class Sequences:
     def follow(self, chunk: Chunk) -> Columns:
         """Returns the `states`."""
         times, counters = _rows_by_segment(chunk.get("time_series")), _rows_by_segment(chunk.get("counter_series"))
-        states, sampled = [], []
+        states, sampled, losses = [], [], list[tuple[int, ...]]()
         time_bases: _Bases = {}
         counter_bases: _Bases = {}
         for number, segment in enumerate(chunk.get_packed("segments", Segment)):
-            state = self._enter(segment, chunk.locator + segment.position)
+            state = self._enter(segment, chunk.locator + segment.position, losses)
             states.append((state.generation, state.defaults.tracks[Counted.DEFAULT_TRACK][0], *state.thread))
             sampled.append(state.defaults.sampled)
             time_bases |= self._time_bases(state, segment.sequence, times[number], chunk.locator)
             counter_bases |= _counter_bases(state, counters[number])
         table = _table(states, "generation", "track", "has_thread", "pid", "tid")
         chunk.put(self._out, "states", table | {"sampled": self._out.strings(sampled)})
+        chunk.put(self._out, "losses", _table(losses, "locator", "track", "clock", "ns"))
         rows = [time_bases[row] for row in range(len(time_bases))]
         chunk.put(self._out, "time_bases", _table(rows, "sum", "base", "clock", "unit_ns", "shift_ns"))
         counted = [counter_bases[row] for row in range(len(counter_bases))]
@@ -138,10 +147,13 @@ class Sequences:
         chunk.put(self._out, "counter_bases", bases | {"base": np.array([row[3] for row in counted])})
         return table
 
-    def _enter(self, segment: Segment, locator: int) -> _State:
+    def _enter(self, segment: Segment, locator: int, losses: list[tuple[int, ...]]) -> _State:
         if state := self._states.get(segment.sequence):  # a first packet always says that some were dropped
             if segment.drops:
-                self._out.problem(LOST_PACKETS, self._stream.offset(locator))
+                if time := state.last_time(segment.sequence):
+                    losses.append((locator, state.defaults.tracks[Counted.DEFAULT_TRACK][0], *time))
+                else:
+                    self._out.problem(LOST_PACKETS, self._stream.offset(locator))
                 state.is_valid = False
         else:
             state = self._states[segment.sequence] = _State(~(segment.sequence & 0xFFFFFFFF))

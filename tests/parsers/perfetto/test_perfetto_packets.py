@@ -151,3 +151,26 @@ def test_so_does_one_with_kernel_events(load, tmp_path, kernel_from):
     data = b"".join(packets)
     *_, last = snapshots(tmp_path, data, [70_000, len(data)], Budget(1, 1000, 16_000))
     assert everything(last) == everything(load(data))
+
+
+@pytest.mark.parametrize("sizes", [{}, {"block_rows": 2, "piece_bytes": 60, "chunk_bytes": 1}])
+def test_a_span_is_not_paired_with_an_end_beyond_lost_packets(load, sizes):
+    def clear(tid, now_us, **fields):
+        snapshot = message(f1=[clock(6, now_us * 1000), clock(64, now_us, f3=1, f4=1000)])
+        defaults = message(f58=64, f11=message(f11=tid))
+        return packet(tid, f13=1, f6=snapshot, f59=defaults, **fields) + thread_track(tid, 1, tid, sequence=tid)
+
+    def steps(tid, *names):
+        """One a microsecond. A step with no name is an end."""
+        return b"".join(event(1, BEGIN if name else END, name, sequence=tid) for name in names)
+
+    data = clear(7, 100) + steps(7, "task", "layout", "short", None) + clear(8, 100) + steps(8, "other")
+    data += clear(7, 5000, f42=1) + steps(7, None, "later", None, None) + clear(8, 6000) + steps(8, None)
+    trace = load(data, **sizes)
+    spans = {each.name: (each.start_ns // 1000, each.duration_ns // 1000) for each in trace.events()}
+    assert spans == {"task": (101, 3), "layout": (102, 2), "short": (103, 1), "later": (5002, 1), "other": (101, 5900)}
+    assert [(each["kind"], each["count"], each["times_ns"]) for each in trace.info()["problems"]] == [
+        ("lost_packets", 1, [104_000]),
+        ("missing_end", 2, []),
+        ("unmatched_end", 2, []),
+    ]
