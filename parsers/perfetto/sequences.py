@@ -1,8 +1,8 @@
 """Between the rounds: following each writer's state through the chunks, in the order of the file.
 
 It adds three tables to a chunk: `states` has a row for each segment, and `time_bases` and `counter_bases` one for each
-series. The terms of series with the same `sum` add up, from its `base`. Those with a `sum` of -1 stand alone. Where packets
-were lost after a known time, it adds `losses` too.
+series. The terms of series with the same `sum` add up, from its `base`. Those with a `sum` of -1 stand alone.
+Where packets were lost after a known time, it adds `losses` too.
 """
 
 from array import array
