@@ -58,6 +58,7 @@ class Batch:
     def __init__(self, chunks: list[Decoded], locators: Array, decoder: Decoder, out: Sink, legend: Legend) -> None:
         self.out, self.legend, self.locators = out, legend, locators
         self._blank_names = [decoder.values["name"].get(name, -1) for name in (None, "")]
+        self._name_places = decoder.values["name"]
         self._values = {key: list(values) for key, values in decoder.values.items()}
         sizes, counts = [len(chunk.places) for chunk in chunks], [chunk.decoded for chunk in chunks]
         befores = zip(chunks, accumulate([0, *counts[:-1]]), strict=True)
@@ -116,6 +117,11 @@ class Batch:
     def values(self, key: str, rows: Array) -> Any:
         """One number if the whole batch has the same, which then costs nothing."""
         return self._pick(self._own[key], rows) if key in self._own else self._spread(self._shared[key], rows)
+
+    def name_place(self, name: str) -> int:
+        """What the column `name` holds for it, or -1."""
+        place: int = self._name_places.get(name, -1)
+        return place
 
     def are_ends(self, rows: Array) -> Any:
         return self._spread(self._has_phase("EeF"), rows)

@@ -20,6 +20,7 @@ from .chunks import Chunk, Chunks, EventScanner, chunk_text
 from .clocks import describe_clock
 from .decoding import split_args, split_events
 from .framing import Form, find_opening
+from .pauses import Pauses
 from .phases import HANDLERS, Batch
 from .salvage import BAD_EVENT, salvage
 from .samples import NO_ARGS, Sampled, Samples
@@ -38,11 +39,11 @@ class ChromeReader(Reader):
 
     def __init__(self, input: Input, saved: bytes = b"") -> None:
         super().__init__(input, saved)
-        self._source = input.file
+        self._source = self.input.file
         self._chunk_events = lru_cache(maxsize=8)(self._split_chunk)
         self._chunks: list[Chunk] = []
         self._last_members: Members = {}
-        self._samples = Samples()
+        self._samples, self._pauses = Samples(), Pauses()
 
     @classmethod
     def detect(cls, input: Input) -> bool:
@@ -52,7 +53,8 @@ class ChromeReader(Reader):
         return True
 
     def grow(self, input: Input) -> None:
-        self._source = input.file
+        super().grow(input)
+        self._source = self.input.file
 
     def advance(self, work: Work) -> None:
         if not self._chunks:  # until an event has been read, the legend may have been cut short
@@ -61,13 +63,15 @@ class ChromeReader(Reader):
                 raise TraceError(f"{name} is not Chrome JSON: it has no traceEvents and no events with a phase")
             self._scanner, self._cursor = EventScanner(self._source, opening), Cursor(opening.events_at)
             self._scanner.legend.describe(work.out)
-        for read, sampled in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
+        for read, sampled, pauses in work.scan(self._source, partial(self._scan, work.chunk_bytes), self._cursor):
             self._chunks += read.chunks
             self._last_members = read.members
             self._samples.add(sampled)
+            self._pauses.waiting += pauses.waiting
 
     def settle(self, work: Work) -> None:
         self._samples.settle(work)
+        self._pauses.settle(work.out)
 
     def finish(self, work: Work) -> bytes:
         source, opening = self._source, self._scanner.opening
@@ -84,16 +88,18 @@ class ChromeReader(Reader):
             if (rank := natural(document.value(document.members(job).get("rank")))) >= 0:
                 work.out.note("rank", str(rank))
         self._samples.finish(source, members, work)
+        self._pauses.finish(work.out)
         return msgspec.msgpack.encode((opening.form, self._chunks, cuts))
 
-    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, Sampled]]:
+    def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, Sampled, Pauses]]:
         def emit(batch: Batch) -> None:
-            batch.emit(HANDLERS | {"P": sampled.take} | dict.fromkeys("iIR", sampled.take_instants))
+            own = {"P": sampled.take} | dict.fromkeys("iIR", sampled.take_instants) | dict.fromkeys("BE", pauses.take)
+            batch.emit(HANDLERS | own)
             sampled.pids |= {thread.tid: thread.pid for thread in batch.threads}
 
-        sampled = Sampled()
+        sampled, pauses = Sampled(), Pauses()
         first, end, read = self._scanner.scan(self._source, piece, chunk_bytes, out, emit)
-        return Scanned(first, end, (read, sampled))
+        return Scanned(first, end, (read, sampled, pauses))
 
     def args(self, locators: Sequence[int]) -> list[Args]:
         return decode_args(self.encoded_args(locators))

@@ -239,3 +239,12 @@ def test_a_process_is_labelled_with_its_page_also_in_a_cut(load, tmp_path):
     for each in trace, load(tmp_path / "cut.json"):
         assert {info.process_label for info in each.index.catalog.threads if info.listed} == {"Renderer (Shop) 7"}
         assert [thread["process"] for thread in each.info()["threads"]] == ["Renderer"]
+
+
+@pytest.mark.parametrize("sizes", [{}, {"piece_bytes": 200, "chunk_bytes": 70}])
+def test_the_end_of_a_preemption_closes_no_call(load, sizes):
+    pause = "linux:schedule"
+    edges = [("B", "main"), ("B", "work"), ("E", pause), ("B", pause), ("E", pause), ("E", "work"), ("E", "main")]
+    trace = load([{"ts": at, "ph": phase, "pid": 9, "name": name} for at, (phase, name) in enumerate(edges)], **sizes)
+    found = [(event.name, event.duration_ns, event.depth) for event in trace.events()]
+    assert found == [("main", 6000, 0), ("work", 4000, 1), (pause, 1000, 2)]
