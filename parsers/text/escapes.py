@@ -6,13 +6,13 @@ import numpy as np
 
 from ...core.model import Array
 
-_SEQUENCE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~])\r?")
+SEQUENCE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~])\r?")
 """ECMA-48's control sequences, titles and short forms. A shell ends its last with a CR, before the command's output."""
 
 
 def without_escapes(data: bytes) -> bytes:
     """It has as many lines."""
-    return _SEQUENCE.sub(b"", data) if b"\x1b" in data else data
+    return SEQUENCE.sub(b"", data) if b"\x1b" in data else data
 
 
 def original_places(data: bytes, plain: bytes, places: Array) -> Array:

@@ -46,3 +46,16 @@ def test_the_logs_of_a_folder_give_their_calls(load, tmp_path):
 def test_only_text_with_no_other_line_ends_is_changed(tmp_path, data, shown):
     (path := tmp_path / "file").write_bytes(data)
     assert with_line_feeds(Input("file", (Source("file", path, len(data)),))).file.head == (shown or data)
+
+
+@each(smallest_texts())
+@pytest.mark.parametrize("codes", [b"\x1b[?2004l\r", b"\x1b[?2004l\r\x1b]133;C\x07"], ids=["bash", "marked"])
+def test_a_capture_of_a_terminal_gives_the_same_events(load, path, codes):
+    data = plain_bytes(path)
+    if path.suffix == ".html" or data.startswith(b"\xef\xbb\xbf"):
+        return
+    captured = load(b"\x1b[?2004hroot@board:~# cat trace\r\n" + codes + data.replace(b"\n", b"\r\n")).info()
+    clean = load(data).info()
+    assert [captured[key] for key in ("format", "counts", "threads")] == [
+        clean[key] for key in ("format", "counts", "threads")
+    ]
