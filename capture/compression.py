@@ -1,5 +1,7 @@
-"""Unpacking gzip, zstd, xz, bzip2 and `atrace -z` as the bytes come, so that a slow stream shows all it has sent."""
+"""Unpacking gzip, zstd, xz, bzip2, `atrace -z` and UTF-16 as the bytes come, so a slow stream shows all it has sent."""
 
+import codecs
+import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -12,6 +14,8 @@ MAGIC_BYTES = 40
 MAX_EXPANSION = 2000
 """Past `FREE_EXPANSION_BYTES`, a file may unpack to this many times its size. Real traces stay under 100."""
 FREE_EXPANSION_BYTES = 1 << 28
+MAX_LAYERS = 3
+"""Of compression or encoding, one inside the other."""
 
 _CHUNK_BYTES = 1 << 16
 _TRAILER_BYTES = 8
@@ -21,10 +25,12 @@ _GZIP, _XZ, _BZIP2 = b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh"
 _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 _ATRACE = tuple(progress + b"TRACE:\nx" for progress in (b"", b"capturing trace... done\n", b"capturing trace..."))
 """What atrace prints, and the first byte of a zlib stream."""
+_UTF16 = re.compile(rb"\xff\xfe(?:[\t\n\r\x1b -~]\0){2}|\xfe\xff(?:\0[\t\n\r\x1b -~]){2}")
+"""PowerShell's `>` saves a command's output so."""
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD)) or bool(_atrace_preamble(head))
+    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD)) or bool(_atrace_preamble(head) or _UTF16.match(head))
 
 
 def is_too_short(head: bytes) -> bool:
@@ -42,7 +48,21 @@ def too_expansive(name: str) -> TraceError:
     return TraceError(f"{name} unpacks to over {MAX_EXPANSION} times its size; unpack it first")
 
 
+class _Utf8:
+    """From UTF-16, in the manner of a decompressor."""
+
+    eof = False
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-16")("replace")
+
+    def decompress(self, data: bytes, _: int) -> bytes:
+        return self._decoder.decode(data).encode()
+
+
 def _codec(head: bytes) -> _Codec | None:
+    if _UTF16.match(head):
+        return _Utf8, UnicodeError
     if head.startswith(_GZIP) or _atrace_preamble(head):
         from isal import igzip_lib
 
@@ -62,13 +82,44 @@ def _codec(head: bytes) -> _Codec | None:
 class Unpacker:
     """The plain bytes of a stream, up to any damage. One that is not compressed, or not `wanted` so, passes through."""
 
-    def __init__(self, name: str, wanted: bool = True, limited: bool = True) -> None:
+    def __init__(self, name: str, wanted: bool = True, limited: bool = True, layers: int = MAX_LAYERS) -> None:
         self._name, self._limited = name, limited
-        self._head: bytes | None = b"" if wanted else None
+        self._layers = [_Layer(name) for _ in range(layers if wanted else 0)]
+        self._packed = self._size = 0
+
+    @property
+    def damaged_at(self) -> int | None:
+        return self._size if any(layer.is_damaged for layer in self._layers) else None
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        self._packed += len(data)
+        return self._through(0, iter([data] if data else []))
+
+    def finish(self) -> Iterator[bytes]:
+        for depth, layer in enumerate(self._layers, 1):
+            yield from self._through(depth, layer.finish())
+
+    def _through(self, depth: int, parts: Iterator[bytes]) -> Iterator[bytes]:
+        """What the layers from this one on make of some bytes."""
+        for part in parts:
+            if depth == len(self._layers):
+                self._size += len(part)
+                yield part
+                continue
+            layer = self._layers[depth]
+            for plain in layer.feed(part):
+                if self._limited and layer.size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * self._packed):
+                    raise too_expansive(self._name)
+                yield from self._through(depth + 1, iter([plain]))
+
+
+class _Layer:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._head: bytes | None = b""
         self._codec: _Codec | None = None
         self._member: Any = None
-        self._packed = self._size = 0
-        self.damaged_at: int | None = None
+        self.size, self.is_damaged = 0, False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         if self._head is not None:
@@ -78,7 +129,6 @@ class Unpacker:
             data, self._head = self._head, None
             self._codec, data = _codec(data), data[_atrace_preamble(data) :]
         if self._codec:
-            self._packed += len(data)
             # A call that fails gives nothing. So a checksum goes in apart, and so do the zeros of a power cut.
             end = len(data.rstrip(b"\0"))
             for start, stop in pairwise((0, max(end - _TRAILER_BYTES, 0), end, len(data))):
@@ -89,11 +139,11 @@ class Unpacker:
     def finish(self) -> Iterator[bytes]:
         if self._head:
             yield self._head
-        if self._member and self.damaged_at is None:
+        if self._member and not (self.is_damaged or isinstance(self._member, _Utf8)):
             self._damaged("it is cut short")
 
     def _unpack(self, data: bytes, start_member: Callable[[], Any], failure: type[Exception]) -> Iterator[bytes]:
-        while self.damaged_at is None:
+        while not self.is_damaged:
             if not self._member:
                 # Tapes and xz pad members with zeros, and shells with a line end.
                 if not (data := data.lstrip(b"\0\r\n")):
@@ -104,9 +154,7 @@ class Unpacker:
             except failure as error:
                 self._damaged(str(error))
                 return
-            self._size += len(plain)
-            if self._limited and self._size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * self._packed):
-                raise too_expansive(self._name)
+            self.size += len(plain)
             if plain:
                 yield plain
             if self._member.eof:
@@ -117,6 +165,6 @@ class Unpacker:
                 return
 
     def _damaged(self, reason: str) -> None:
-        if not self._size:
+        if not self.size:
             raise TraceError(f"{self._name} cannot be decompressed: {reason}")
-        self.damaged_at = self._size
+        self.is_damaged = True

@@ -166,7 +166,7 @@ class Fetcher:
             self._rates.setdefault(packer, 0)
 
     def _counted(self, wire: Iterator[bytes], packed: bool, last: bytes) -> Iterator[bytes]:
-        unpacker = Unpacker(f"what {self._connection.host} sent", packed, limited=False)
+        unpacker = Unpacker(f"what {self._connection.host} sent", packed, limited=False, layers=1)
         self._wire_bytes, tail = 0, b""
         for data in wire:
             self._wire_bytes += len(data)

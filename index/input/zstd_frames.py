@@ -16,12 +16,13 @@ from ..layout import SourceFile
 FRAME_BYTES = 1 << 18
 DAMAGED_STREAM = Problem("truncated", "The compressed data is cut short or damaged; all that unpacks was kept.")
 
+_NO_STREAM_SUFFIXES = (".json", ".txt", ".log", ".csv", ".folded", ".prof", ".pprof", ".atrace", ".ctrace")
 _ENDS = struct.Struct("<QQ")
 
 
 def may_be_compressed(name: str, in_folder: bool) -> bool:
     """A binary stream in a folder can start with any bytes, so there the name has to agree."""
-    return not in_folder or unpacked_name(name) != name
+    return not in_folder or unpacked_name(name) != name or name.endswith(_NO_STREAM_SUFFIXES)
 
 
 def chunks_of(source: Source, start: int = 0, stop: int | None = None) -> Iterator[bytes]:

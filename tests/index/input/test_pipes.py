@@ -100,3 +100,35 @@ def test_reading_ahead_of_a_long_stream_changes_nothing(monkeypatch):
     with piped(bz2.compress(ticks(20_000, noise=10), 1)) as pipe:
         index = build.build_index(Request(pipe), budget=Budget(2, 3000, 50_000, 20_000))
     assert numbers(Trace(index)) == list(range(20_000))
+
+
+def wide(data, order="le"):
+    return ("\ufeff" + data.decode()).encode(f"utf-16-{order}")
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [[wide], [lambda data: wide(data, "be")], [wide, gzip.compress], [gzip.compress, lzma.compress, bz2.compress]],
+    ids=["UTF-16", "big-endian", "compressed UTF-16", "three times"],
+)
+def test_layers_unpack_however_the_stream_is_cut(load, layers):
+    packed = plain = '[{"ph":"X","ts":1,"dur":2,"name":"Größe 𝄞 Ā"}]\r\n'.encode()
+    for layer in layers:
+        packed = layer(packed)
+    unpacker = Unpacker("trace")
+    parts = [part for byte in packed for part in unpacker.feed(bytes([byte]))]
+    assert (b"".join([*parts, *unpacker.finish()]), unpacker.damaged_at) == (plain, None)
+    assert [event.name for event in load(packed).events()] == ["Größe 𝄞 Ā"]
+
+
+def test_the_limit_on_expansion_is_for_all_layers(monkeypatch):
+    monkeypatch.setattr("tracedive.capture.compression.FREE_EXPANSION_BYTES", 1000)
+    with pytest.raises(TraceError, match="2000 times"):
+        list(Unpacker("trace").feed(gzip.compress(gzip.compress(b" " * 3_000_000))))
+
+
+@pytest.mark.parametrize(("name", "pack"), [("cpu.prof", gzip.compress), ("trace.txt", wide)])
+def test_a_file_in_a_folder_is_unpacked_if_its_name_is_no_streams(load, tmp_path, name, pack):
+    (folder := tmp_path / "folder").mkdir()
+    (folder / name).write_bytes(pack(ticks(9)))
+    assert numbers(load(folder)) == list(range(9))
