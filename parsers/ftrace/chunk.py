@@ -1,5 +1,6 @@
 """A chunk of ftrace text, and ranges of it that are searched all at once."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from ..text.columns import MARGIN, Places, Text, moved
 
 MAX_LINE_BYTES = 1 << 14
 """The kernel prints at most two pages for an event. What lies beyond this is ignored."""
+
+_COMM_AS_BYTES = re.compile(rb"(?:^|(?<=comm=))ARRAY\[((?:[0-9a-f]{2}, ){15}00)\]", re.MULTILINE)
+"""`trace-cmd report -R` prints some names so."""
 
 
 class Chunk(Text):
@@ -88,4 +92,11 @@ class Ranges(NamedTuple):
 
 def decoded(texts: list[bytes]) -> list[str]:
     """None holds a newline."""
-    return b"\n".join(texts).decode(errors="replace").split("\n") if texts else []
+    joined = b"\n".join(texts)
+    if b"ARRAY[" in joined:
+        joined = _COMM_AS_BYTES.sub(_comm, joined)
+    return joined.decode(errors="replace").split("\n") if texts else []
+
+
+def _comm(array: re.Match[bytes]) -> bytes:
+    return bytes.fromhex(array[1].replace(b",", b"").decode()).partition(b"\0")[0].replace(b"\n", b" ")

@@ -27,7 +27,7 @@ from .graph import UNKNOWN, GraphLines, Step, parse_graph, parse_report
 from .heads import Heads, Tasks, find_heads, task_of
 from .markers import MAX_ANCHORS, add_markers, anchors
 from .payloads import Arguments, Payloads, Returns, Switches, payloads_of
-from .syntax import BANNER, IGNORED, LOST, WRITTEN
+from .syntax import BANNER, CUT_EVENT, IGNORED, LOST, WRITTEN
 
 LOST_EVENTS = Problem("lost_events", "The kernel dropped events while recording; use a larger buffer (buffer_size_kb).")
 OVERWRITTEN = Problem("overwritten", "The ring buffer filled up, and its oldest events were overwritten.")
@@ -39,6 +39,7 @@ _CHUNK_SCALE = 16
 _LAG_NS, _LAG_BYTES = 10**9, 1 << 20
 """The newest events, up to the nearer of these limits, wait for what comes a little later, such as a thread's name."""
 _TIME_STRIDE = 1 << 10
+_MAX_CUT_BYTES = 1 << 11
 
 
 class Decoded(NamedTuple):
@@ -100,6 +101,11 @@ class Decoder:
 
     def decode(self, chunk: Chunk) -> None:
         lines = chunk.ranges()
+        if chunk.cut < chunk.end and CUT_EVENT.search(
+            chunk.data, chunk.cut, min(chunk.end, chunk.cut + _MAX_CUT_BYTES)
+        ):
+            self._out.problem(TRUNCATED, chunk.cut + chunk.to_offset)
+            lines = lines.take(lines.start < chunk.cut)
         heads = find_heads(lines)
         is_other = np.ones(len(lines.start), bool)
         is_other[heads.line] = False

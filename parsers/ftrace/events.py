@@ -14,7 +14,11 @@ from .chunk import Ranges
 from .markers import MARKER
 
 _MAX_NAME_BYTES = 128
-_NAME = re.compile(r"([\w.$-]+)(:|\(| ->| <-| \[.|)")
+_NAME = re.compile(r"([\w.$-]+)(?:\+0x\w+/0x\w+)?(:|\(| ->| <[-0-9a-f]| \[.|)")
+"""`sym-offset` and `sym-addr` add to a function's name."""
+_WRITER_START = re.compile(rf"print:|0x|{MARKER}(?!:| bu)")
+_WRITER = re.compile(rf"(?:print: +)?(?:ip=)?(?:(0x[0-9a-f]+s?)|{MARKER}[\w.+/]*(?: <\w+>)?)")
+"""A marker is named after the kernel's function that took it, which is an address where there are no symbols."""
 _STACKS = ("kernel_stack", "user_stack")
 
 
@@ -50,6 +54,9 @@ def classify(rest: Ranges) -> Kinds:
     """trace-cmd's `print: tracing_mark_write: ...` and `function: NAME` read as the kernel prints them."""
     chunk = rest.chunk
     rest = rest._replace(start=rest.start.copy())
+    if len(rows := np.flatnonzero(chunk[rest.start] == ord("("))):  # the time since the last, of `--ts-diff`
+        rows = rows.compress(chunk.has(rest.start.take(rows), b"(+"))
+        rest.start[rows] = rest.take(rows).after(b") ").unindented().start
     if len(rows := np.flatnonzero(rest.starts_with(b"print: "))):
         inner = rest.take(rows).since(rest.start[rows] + len(b"print: ")).unindented()
         is_raw = inner.starts_with(f"ip={MARKER} buf=".encode())
@@ -72,13 +79,35 @@ def classify(rest: Ranges) -> Kinds:
         body = body.since(body.start + len(b"f=") * (places == texts.index(raw)))
     if Form.TEXT in forms:
         body = body.since(np.where(integers(forms).take(places) == Form.TEXT, rest.start, body.start))
+    if writers := [place for place, text in enumerate(texts) if _WRITER_START.match(text)]:
+        rows = np.flatnonzero(np.isin(places, writers))
+        is_marker, starts = _other_markers(rest.take(rows))
+        body.start[rows[is_marker]], places[rows[is_marker]] = starts[is_marker], len(forms)
+        forms, names = [*forms, Form.MARKER], [*names, MARKER]
     return Kinds(forms, names, places, body.unindented())
+
+
+def _other_markers(rest: Ranges) -> tuple[Array, Array]:
+    """Which are markers under another spelling of their writer, and where their text starts."""
+    inner = rest.since(rest.start + len(b"print: ") * rest.starts_with(b"print: "))
+    colon, key = inner.find(b": "), inner.find(b" buf=")
+    text = rest.since(np.where(key < colon, key + len(b" buf="), colon + len(b": ")))
+    writers, places = rest.until(np.minimum(colon, key)).texts()
+    matches = list(map(_WRITER.fullmatch, writers))
+    is_named = np.take([bool(match and not match[1]) for match in matches], places)
+    return is_named | (np.take(list(map(bool, matches)), places) & _have_letter(text)), text.start
+
+
+def _have_letter(texts: Ranges) -> Array:
+    """Whether each starts as atrace's markers do."""
+    is_end = texts.starts_with(b"E") & (texts.stop == texts.start + 1)
+    found: Array = (texts.chunk[texts.start + 1] == ord("|")) | is_end
+    return found
 
 
 def classify_comments(texts: Ranges) -> Kinds:
     """Among function_graph's calls, a marker is printed without the name of its event."""
-    kinds, chunk = classify(texts), texts.chunk
-    is_marker = (chunk[texts.start + 1] == ord("|")) | (texts.starts_with(b"E") & (texts.stop == texts.start + 1))
+    kinds, is_marker = classify(texts), _have_letter(texts)
     body = texts.since(np.where(is_marker, texts.start, kinds.body.start))
     places = np.where(is_marker, len(kinds.forms), kinds.places)
     return Kinds([*kinds.forms, Form.MARKER], [*kinds.names, MARKER], places, body)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _TRACER = re.compile(rb"(?:^|\A\xef\xbb\xbf)# tracer: ", re.MULTILINE)
 _ATRACE = re.compile(rb"^TRACE:\r*\n", re.MULTILINE)
 _NO_DURATIONS = re.compile(rb"^# tracer: function_graph\r*\n(?:#.*\n)*?#(?!.*DURATION).*FUNCTION CALLS", re.MULTILINE)
+_BARE_FIELDS = re.compile(rb": (?:sched_\w+: \w*comm=.{0,16} \w*pid|sys_\w+: __syscall_nr)=0x[0-9a-f]+ \(\d+\)")
 _UNTIMED_GRAPH = re.compile(rb"^ *\d+\) .*\| |^ +\| .*\(\)", re.MULTILINE)
 """Without `funcgraph-abstime` its times are sums of all the durations before."""
 
@@ -45,6 +46,11 @@ class FtraceReader(Reader):
             raise TraceError(
                 f"{self.input.name} is a function graph with no duration column; "
                 "record it again after: echo 1 > options/funcgraph-duration"
+            )
+        if _BARE_FIELDS.search(source.head):
+            raise TraceError(
+                f"{self.input.name} was printed as bare fields, which loses markers and the meaning of events; "
+                "save it again after: echo 0 > options/fields"
             )
         if not is_page(source):
             self._reading.scan(work, source, self._cursor)

@@ -30,6 +30,10 @@ FIRST_EVENT = re.compile(
 IGNORED = re.compile(
     rb"\s*(?:$|#|=>|-{10,}\s*$|TRACE:|cpus=\d|version = \d|(?:\S+: +)?CPU \d+ is empty|.*(?:={10}>|<={10}))"
 )
+CUT_EVENT = re.compile(
+    rb"\d\.\d+: (?:[\w.$-]*|sys_\w+(?:\((?!.*\)\s*\Z).*| (?:->? ?(?:0x?)?)?)|sched_wak\w+: (?!.*(?: prio=|\] )).*)\Z"
+)
+"""The end of a line that lacks part of its name, its arguments, its result, or the thread that it wakes."""
 LOST = re.compile(
     rb" *(?:\S+: +)?CPU: ?\d+ \[(?:LOST (\d{1,18}) EVENTS|(\d{1,18}) EVENTS DROPPED|LOST EVENTS|EVENTS DROPPED)\]"
 )

@@ -3,6 +3,8 @@
 import pytest
 from ftrace_lines import problems, switch, text
 
+from tracedive.analysis import TraceError
+
 FLAGS = ["d..2", "d..2.", "d...2.", "d...2..", ".....11", "dNLh3a1.", "DBZff"]
 
 
@@ -80,3 +82,51 @@ def test_a_failed_mmap_of_a_32_bit_kernel_maps_nothing(load):
     mmap = "sys_mmap_pgoff(addr: 0, len: 2000, prot: 1, flags: 2, fd: 3, pgoff: 0)"
     trace = load(text(mmap, "sys_mmap_pgoff -> 0xfffffff4", "page_fault_user: address=0xfffffff8 ip=0x1"))
     assert [event.detail for event in trace.events()] == ["fd 3", ""]
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        "tracing_mark_write+0x77/0x120: ",
+        "tracing_mark_write <ffffffff814e1967>: ",
+        "tracing_mark_write+0x77/0x120 <ffffffff814e1967>: ",
+        "tracing_mark_write.part.0: ",
+        "0xc01a1b2c: ",
+        "print:        0xffffffc0001a1b2cs: ",
+        "print:        ip=0xffffffc0001a1b2c buf=",
+        "(+10)    print:        tracing_mark_write: ",
+        "(+12345678) tracing_mark_write: ",
+    ],
+)
+def test_every_spelling_of_a_markers_writer(load, writer):
+    trace = load(text(f"{writer}B|7|draw: all", f"{writer}C|7|queue|3", f"{writer}E"))
+    assert [(event.name, event.duration_ns) for event in trace.events()] == [("draw: all", 20_000), ("queue", 0)]
+    assert next(trace.events()).args == {"text": "B|7|draw: all"}
+
+
+def test_other_text_from_an_address_is_no_marker(load):
+    assert [event.name for event in load(text("0xc01a1b2c: probing")).events()] == ["0xc01a1b2c"]
+
+
+@pytest.mark.parametrize("after", ["+0x4/0x120", " <ffffffff814e1967>", "+0x4/0x120 <c01a1b2c>"])
+def test_functions_with_offsets_or_addresses(load, after):
+    assert [event.name for event in load(text(f"vfs_read{after} <-ksys_read{after}")).events()] == ["vfs_read"]
+
+
+def test_a_name_that_is_printed_as_bytes(load):
+    comm = "ARRAY[" + "Bild ä".encode().ljust(16, b"\0").hex(" ").replace(" ", ", ") + "]"
+    trace = load(text(switch(7, "1", 8).replace("t 8", comm), f"sched_waking: comm={comm} pid=8 prio=120"))
+    assert {thread["tid"]: thread["name"] for thread in trace.info()["threads"]}[8] == "Bild ä"
+
+
+def test_bare_fields_are_refused_with_advice(load):
+    with pytest.raises(TraceError, match="options/fields"):
+        load(text("sched_waking: comm=true pid=0xeb8 (3768) prio=0x78 (120) target_cpu=0x1 (1)"))
+
+
+@pytest.mark.parametrize(
+    "start", ["tracing_ma", "sys_write(fd: 3, buf: 7f", "sys_read -", "sys_read -> 0x", "sched_waking: comm=a pid=12"]
+)
+def test_an_event_that_is_cut_short_is_dropped_and_said_to_be(load, start):
+    trace = load(text("note: x=1", start)[:-1])
+    assert ([event.name for event in trace.events()], problems(trace)) == (["note"], {"truncated": 1})
