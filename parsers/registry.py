@@ -56,8 +56,8 @@ FORMATS = {
     "sysprof-cat": Format("sysprof.text:SysprofCatReader", sign=b"document {"),
     "ftrace": Format("ftrace.reader:FtraceReader"),
     "strace": Format("strace.reader:StraceReader", companions="strace.companions"),
-    "perf-script": Format("perf.script:PerfScriptReader"),
     "oprofile": Format("lists.oprofile:OprofileReader", frames_can_be_renamed=True, has_times=False),
+    "perf-script": Format("perf.script:PerfScriptReader"),
     "folded": Format("lists.folded:FoldedReader", has_times=False),
     "addresses": Format("lists.addresses:AddressesReader", frames_can_be_renamed=True, has_times=False),
 }

@@ -19,6 +19,7 @@ from ..text.slices import Slices
 from .clock import give_clock
 from .events import period_unit, sample_cpu
 from .script_lines import (
+    NO_EVENT,
     Frame,
     Head,
     Headers,
@@ -245,6 +246,9 @@ class _Text:
         is_sure = headers.is_timed & np.array([head.has_ids for head in self.heads], bool)[headers.head_places]
         is_followed = np.append(kinds, Line.BLANK)[lines + 1] == Line.FRAME
         kinds[lines[(kinds[lines] == Line.HEADER) & ~(is_sure | has_frame | is_followed)]] = Line.BAD
+        if is_sure.any() and not headers.is_timed.all():  # among timed ones it must name its event too
+            is_bare = np.array([tail.event == NO_EVENT for tail in self.tails], bool)[tail_places] & ~headers.is_timed
+            kinds[lines[is_bare]] = Line.BAD
         self.switch_records = lines[
             np.array([b"PERF_RECORD_SWITCH" in tail for tail in tail_shapes.texts], bool)[tail_places]
         ]

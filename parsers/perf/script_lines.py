@@ -18,6 +18,8 @@ from ...core.model import Array, FrameKind, Mapping
 from ...core.sampled_events import is_tracepoint
 from ..common.address_maps import KERNEL, mapping_of
 
+NO_EVENT = "samples"
+
 _CACHED_LINES = 40_000
 _SECONDS_DIGITS = 10
 _MAX_SECONDS = 9 * 10**9
@@ -41,6 +43,9 @@ _BARE_FRAME = re.compile(r" *[0-9a-f]{1,16} .*?\((?:[/\[]|inlined|unknown)")
 _TIME_OF_DAY = re.compile(r"\s\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6,9}(?!\S)", re.ASCII)
 """`-F +tod` puts it at the end of the head."""
 _SOURCE_LINE = re.compile(r"  (?!\s).*(?::[\d?]+|\[[0-9a-f]+\])( \(inlined\))?")
+_INSTRUCTION = re.compile(r"(?:^| )(?:ilen: \d+(?: insn:[ 0-9a-f]*)?|insn:[ 0-9a-f]*)$")
+"""`-F +insn,+insnlen` put it after the frame, or on a line below the stack."""
+_SOURCE_CODE = re.compile(r"\|\d+(?: |$)")
 _FIRST_KERNEL_ADDRESS = 1 << 63
 
 
@@ -166,7 +171,7 @@ def parse_tail(line: bytes) -> Tail | Line:
     text = line.decode(errors="replace").strip()
     if text.startswith("PERF_RECORD_"):
         return Line.SKIPPED
-    match = _TAIL.fullmatch(text)
+    match = _TAIL.fullmatch(_INSTRUCTION.sub("", text) if "n:" in text else text)
     assert match
     period, event, rest = match.groups("")
     has_fields = is_tracepoint(event)
@@ -178,7 +183,7 @@ def parse_tail(line: bytes) -> Tail | Line:
     if rest and not event and not frame:
         return Line.BAD
     trace = rest if not frame else rest[:column].rstrip() if has_fields else ""
-    return Tail(int(period) if period else None, event or "samples", trace, frame)
+    return Tail(int(period) if period else None, event or NO_EVENT, trace, frame)
 
 
 @lru_cache(_CACHED_LINES)
@@ -187,7 +192,7 @@ def parse_line(line: bytes) -> tuple[Line, Frame]:
     if not text.startswith("\t"):
         if not text:
             return Line.BLANK, _NO_FRAME
-        if text.startswith(("#", "PERF_RECORD_")):
+        if text.startswith(("#", "PERF_RECORD_")) or _INSTRUCTION.match(text) or _SOURCE_CODE.match(text):
             return Line.SKIPPED, _NO_FRAME
         if source := _SOURCE_LINE.fullmatch(text):
             return Line.INLINED_MARK if source[1] else Line.SKIPPED, _NO_FRAME

@@ -198,3 +198,20 @@ def test_lines_of_one_shape_keep_their_addresses(load, monkeypatch, form):
     trace = load("".join(lines).encode())
     assert stacks(trace) == [f"app@{address:x}" for address in addresses]
     assert {row["name"]: row["self"] for row in trace.top()} == {"f0": 17, "f1": 17, "f2": 17}
+
+
+@pytest.mark.parametrize("below", [" ilen: 0", " ilen: 4 insn: 66 0f ef c0", " insn: 48 83 c0 01", "\n|15       f(x);"])
+def test_instructions_and_source_below_a_stack_are_no_samples(load, below):
+    trace = load(TWO_SAMPLES.replace(")\n\n", f")\n{below}\n").encode())
+    assert (stacks(trace), problems(trace)) == (stacks(load(TWO_SAMPLES.encode())), {})
+
+
+@pytest.mark.parametrize("after", [" ilen: 4", " ilen: 4 insn: 66 0f ef c0", " insn: 48 83 c0 01"])
+def test_an_instruction_is_no_part_of_a_name(top, after):
+    sample = f"app 7 5.000001:     100000   cpu-clock:      55d470647293 leaf+0x19 (/bin/app){after}\n"
+    assert top(sample * 2) == {("leaf", "app"): (2, 2)}
+
+
+def test_output_that_ends_in_a_number_takes_no_frames(load):
+    trace = load(TWO_SAMPLES.replace("leaf+0x10 (/bin/app)\n", "leaf+0x10 (/bin/app)\nframes dropped: 3\n").encode())
+    assert (stacks(trace), problems(trace)) == (stacks(load(TWO_SAMPLES.encode())), {"bad_line": 1})
