@@ -1,5 +1,6 @@
 """Cutting text formats into chunks of whole lines."""
 
+import re
 from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,10 @@ Chunks = Iterator[tuple[int, bytes]]
 _KEPT_END_BYTES = 1 << 15
 _BATCH_BYTES = 1 << 20
 _NEARBY_BYTES = 1 << 15
+_PROMPT = re.compile(
+    rb"(?:\A|\n)\r?(?:\x1b\[\?2004h.*|[\w\[(][^\s@]*@[^\n]*|(?:[\w.-]*:?[~/][^\s]*|[\w-]*sh-[\d.]+)? ?)[#$] \Z"
+)
+_MAX_PROMPT_BYTES = 256
 
 
 def line_start(source: Source, offset: int, stop: int | None = None) -> int:
@@ -98,8 +103,13 @@ def chunks(
             data, end = read_lines(source, start, cut, chunk_bytes)
             if out and len(data) < end - start:
                 out.problem(LONG_LINE, start + data.rfind(b"\n", 0, -1) + 1)
-            yield start, data
+            yield start, _with_prompt_ended(data) if data.endswith(b" ") else data
             start = end
+
+
+def _with_prompt_ended(data: bytes) -> bytes:
+    """A capture of a terminal ends in a shell's prompt, which is no record that was cut short."""
+    return data[:-1] + b"\n" if _PROMPT.search(data, max(len(data) - _MAX_PROMPT_BYTES, 0)) else data
 
 
 def scan_lines(

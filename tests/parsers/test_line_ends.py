@@ -59,3 +59,16 @@ def test_a_capture_of_a_terminal_gives_the_same_events(load, path, codes):
     assert [captured[key] for key in ("format", "counts", "threads")] == [
         clean[key] for key in ("format", "counts", "threads")
     ]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [b"7 1700000000.000100 getpid() = 7 <0.000002>", b"a;b 3", b"app-7 [000] d..2. 5.000001: note: x=1", b"0x401000 2"],
+)
+@pytest.mark.parametrize(
+    ("last", "is_cut"),
+    [(b"root@board:~# ", False), (b"[me@pc src]$ ", False), (b"/tmp # ", False), (b"sh-5.2# ", False), (b"x; ", True)],
+)
+def test_a_prompt_at_the_end_is_no_cut(load, record, last, is_cut):
+    problems = load((record + b"\r\n") * 3 + last).info()["problems"]
+    assert ("truncated" in [problem["kind"] for problem in problems]) == is_cut
