@@ -1,7 +1,7 @@
 """uftrace's spans for the time that a thread is off the CPU.
 
-After a preemption it writes only the end, which would close the call that is running. So these edges pair only with
-each other. They do so here, since any edge with a pair key of its own makes all the others slower to pair.
+These edges pair only with each other. For an index they do so here, since any edge with a pair key of its own makes all
+the others slower to pair.
 """
 
 import msgspec
@@ -14,8 +14,6 @@ from .phases import HANDLERS, Batch
 
 LONE_END = Problem("unmatched_end", "An end with no open begin was dropped; uftrace writes one after each preemption.")
 
-_NAME = "linux:schedule"
-
 
 class Pauses(msgspec.Struct):
     waiting: list[Columns] = []
@@ -23,7 +21,7 @@ class Pauses(msgspec.Struct):
 
     def take(self, batch: Batch, rows: Array) -> None:
         """The handler of `B` and `E` events."""
-        if (place := batch.name_place(_NAME)) >= 0 and (is_pause := batch.column("name", rows) == place).any():
+        if (is_pause := batch.are_pauses(rows)) is not None:
             pauses, rows = rows.compress(is_pause), rows.compress(~is_pause)
             columns = {"time": batch.column("ts", pauses), "is_end": batch.are_ends(pauses), **batch.fields(pauses)}
             edges = {key: np.broadcast_to(np.asarray(each, np.int64), len(pauses)) for key, each in columns.items()}

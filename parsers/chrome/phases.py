@@ -20,6 +20,9 @@ NEGATIVE_DURATION = Problem("negative_duration", "A span with a negative duratio
 BAD_COUNTER = Problem("bad_counter", "A counter value that is not a finite number was skipped.")
 UNSUPPORTED = Problem("unsupported", "Objects, memory dumps, clock syncs or embedded system traces were skipped.")
 
+PAUSE = "linux:schedule"
+"""uftrace's name for time off the CPU. After a preemption it writes only the end, which must not close a call."""
+
 
 @lru_cache(1 << 15, typed=True)
 def thread_of(pid: Any, tid: Any) -> Thread:
@@ -58,7 +61,7 @@ class Batch:
     def __init__(self, chunks: list[Decoded], locators: Array, decoder: Decoder, out: Sink, legend: Legend) -> None:
         self.out, self.legend, self.locators = out, legend, locators
         self._blank_names = [decoder.values["name"].get(name, -1) for name in (None, "")]
-        self._name_places = decoder.values["name"]
+        self._pause_name = decoder.values["name"].get(PAUSE)
         self._values = {key: list(values) for key, values in decoder.values.items()}
         sizes, counts = [len(chunk.places) for chunk in chunks], [chunk.decoded for chunk in chunks]
         befores = zip(chunks, accumulate([0, *counts[:-1]]), strict=True)
@@ -118,10 +121,11 @@ class Batch:
         """One number if the whole batch has the same, which then costs nothing."""
         return self._pick(self._own[key], rows) if key in self._own else self._spread(self._shared[key], rows)
 
-    def name_place(self, name: str) -> int:
-        """What the column `name` holds for it, or -1."""
-        place: int = self._name_places.get(name, -1)
-        return place
+    def are_pauses(self, rows: Array) -> Array | None:
+        """None if none is."""
+        if self._pause_name is None or not (found := self.column("name", rows) == self._pause_name).any():
+            return None
+        return np.asarray(found)
 
     def are_ends(self, rows: Array) -> Any:
         return self._spread(self._has_phase("EeF"), rows)
@@ -257,7 +261,10 @@ def _complete(batch: Batch, rows: Array) -> None:
 
 def _edge(batch: Batch, rows: Array) -> None:
     fields = batch.fields(rows, of_edges=True)
-    batch.out.edges(batch.column("ts", rows), batch.are_ends(rows), cpu=batch.values("tts", rows), **fields)
+    key = None if (is_pause := batch.are_pauses(rows)) is None else np.where(is_pause, -1, 0) ^ fields["track"]
+    batch.out.edges(
+        batch.column("ts", rows), batch.are_ends(rows), pair_key=key, cpu=batch.values("tts", rows), **fields
+    )
 
 
 def _instant(batch: Batch, rows: Array) -> None:

@@ -248,3 +248,11 @@ def test_the_end_of_a_preemption_closes_no_call(load, sizes):
     trace = load([{"ts": at, "ph": phase, "pid": 9, "name": name} for at, (phase, name) in enumerate(edges)], **sizes)
     found = [(event.name, event.duration_ns, event.depth) for event in trace.events()]
     assert found == [("main", 6000, 0), ("work", 4000, 1), (pause, 1000, 2)]
+
+
+def test_nor_does_it_in_a_cut_without_an_index(load, cli, tmp_path):
+    edges = [("B", "main"), ("E", "linux:schedule"), ("B", "work"), ("E", "work"), ("E", "main")]
+    events = [{"ts": at, "ph": phase, "pid": 9, "name": name} for at, (phase, name) in enumerate(edges)]
+    (path := tmp_path / "whole.json").write_text(json.dumps(events))
+    cli("cut", path, "--no-index", "--range", "2us..3us", "-o", tmp_path / "cut.json")
+    assert [(e.name, e.duration_ns) for e in load(tmp_path / "cut.json").events()] == [("main", 4000), ("work", 1000)]
