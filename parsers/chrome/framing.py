@@ -4,7 +4,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ..json.layout import Layout, Members, Text, Walk, openings
+from ..common.log_lines import document_openings
+from ..json.layout import Layout, Members, Text, Walk
 from ..json.repair import Failure, Object, read_object
 from ..source import HEAD_BYTES, Source
 
@@ -30,7 +31,7 @@ class Opening(NamedTuple):
 def find_opening(source: Source) -> Opening | None:
     """How the events begin, perhaps after some lines of a program's output; None if this is no Chrome trace."""
     unclosed = 0
-    for at, after_junk in openings(source):
+    for at, after_junk in document_openings(source):
         if source.head[at] == ord("["):
             if not (array := _ARRAY.match(source.head, at)):
                 continue

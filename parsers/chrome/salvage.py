@@ -189,6 +189,11 @@ def _end_in_damage(text: Text, position: int, form: Form, failure: Failure, resu
         result.report(BAD_EVENT, offset, lost)
 
 
+def is_joined_on(source: Source, end: int) -> bool:
+    """Whether another document follows the one that ends here."""
+    return bool(_NEXT_DOCUMENT.match(source.read(end, end + 4096)))
+
+
 def _read_tail(source: Source, start: int, result: Salvage) -> int | None:
     """The keys after the events. If another document is joined on, returns where its events start."""
     result.members, end, closer = walk_members(source, start)

@@ -22,8 +22,11 @@ ABSENT = (1 << 64) - 1
 BAD_PACKET = Problem("bad_packet", "A stretch that is no packet of this trace was skipped; each stretch counts once.")
 BANNER = Problem("leading_text", "Lines of text before the first event, such as a boot banner, were skipped.")
 
-_TEXT_LINES = re.compile(rb"\0?(?:[\t\x1b -~]*+\r*\n)*[\t\x1b -~]{12,}+\r*\n")
-"""What a console writes to the serial line that it shares with the tracer. A short last line could be an event."""
+_TEXT_LINES = re.compile(
+    rb"[\0\x80-\xff]{0,8}(?:[\t\x1b -~]*+\r*\n)*[\t\x1b -~]{12,}+\r*\n(?:\x1b\[1;32m[ -~]{1,32}+\x1b\[m)?"
+)
+"""What a console writes to the serial line that it shares with the tracer: noise from the reset, lines, and the prompt
+of Zephyr's shell. A short last line could be an event."""
 _BLOCK_BYTES = 1 << 13
 _READ_AHEAD_BYTES = 1 << 18
 _HEADER_BYTES = (256, 1 << 16)

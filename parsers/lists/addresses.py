@@ -20,8 +20,10 @@ from ..text.row_columns import RowColumns
 from ..text.rows import first_rows, rows, skip_row
 
 _ADDRESS = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
-_NUMBER = re.compile(r"([0-9]{1,18}|[0-9]{1,3}(?:[,. '\u2019][0-9]{3}){1,5})(?:[.,]00?)?")
-"""Spreadsheets add thousands separators and decimals, as their language has them."""
+_NUMBER = re.compile(
+    r"([0-9]{1,18}|[0-9]{1,3}(?:[,. '\u2019\ufffd][0-9]{3}){1,5}|[0-9]{1,2}(?:,[0-9]{2}){1,6},[0-9]{3})(?:[.,]00?)?"
+)
+"""Spreadsheets add thousands separators and decimals, as their language has them. Not all save as UTF-8."""
 _NO_NAME = re.compile(r"NO SYMBOL|0x[0-9a-f]+|(?=[a-f]*[0-9])[0-9a-f]+", re.IGNORECASE)
 _OFFSET = re.compile(r"\+ ?0x[0-9a-f]+$", re.IGNORECASE)
 _TITLES = {

@@ -16,7 +16,7 @@ from ..text.lines import Chunks, scan_lines
 from ..text.row_columns import RowColumns
 from ..text.rows import first_rows
 
-_COUNT = re.compile(rb"(?:[0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+_COUNT = re.compile(rb"(?:[0-9]{1,18}(?:\.[0-9]*|,[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 
 
 def _split(rows: RowColumns, counts: int = 1) -> tuple[Array, Array]:
@@ -25,7 +25,9 @@ def _split(rows: RowColumns, counts: int = 1) -> tuple[Array, Array]:
     for _ in range(counts):
         words = np.maximum(rows.blanks.previous(stops) + 1, rows.first)
         texts, places = rows.text.number(words, stops)
-        columns.append(floats([float(text) if _COUNT.fullmatch(text) else -1 for text in texts]).take(places))
+        columns.append(
+            floats([float(text.replace(b",", b".")) if _COUNT.fullmatch(text) else -1 for text in texts]).take(places)
+        )
         stops = np.maximum(rows.non_blanks.previous(words) + 1, rows.first)
     return stops, np.where(columns[-1] < 0, -1, columns[0])
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from ...core.errors import TraceError
 from ...core.model import BAD_LINE, TRUNCATED, ClockId, Problem, Thread
+from ..chrome.salvage import TRAILING_DATA, is_joined_on
 from ..chrome.samples import Sampled, Samples
+from ..common.log_lines import document_openings
 from ..contract import Reader, Sink, Work
-from ..json.layout import Extent, Layout, Members, openings
+from ..json.layout import Extent, Layout, Members
 from ..json.values import Damage, Document
 from ..source import Input, Source
 
@@ -33,7 +35,7 @@ class CpuProfileReader(Reader):
         start, after_junk = found
         document = Document(source, start)
         document.survey(work)
-        members, _, closing = document.walk(start + 1)
+        members, end, closing = document.walk(start + 1)
         if "samples" not in members:
             why = "it has only hit counts" if closing else "it was cut short before them"
             raise TraceError(f"{name} is a V8 profile with no samples: {why}")
@@ -54,6 +56,7 @@ class CpuProfileReader(Reader):
 
         out.clock(ClockId.MONOTONIC)
         out.problem(BAD_LINE, 0, after_junk)
+        out.problem(TRAILING_DATA, end, bool(closing) and is_joined_on(source, end))
         out.problem(*((NO_TIME, None, timed.untimed) if closing else (TRUNCATED, source.size, 1)))
         for damage in sorted(document.damage):
             out.problem(*damage)
@@ -94,7 +97,9 @@ def _read_nodes(document: Document, nodes: Extent, piece: Extent, chunk_bytes: i
 
 def _find(name: str, source: Source) -> tuple[int, bool] | None:
     """Where the profile's object starts, and whether a program's output comes before it."""
-    start, after_junk = next((each for each in openings(source) if source.head[each[0]] == ord("{")), (-1, False))
+    start, after_junk = next(
+        (each for each in document_openings(source) if source.head[each[0]] == ord("{")), (-1, False)
+    )
     layout = Layout(source, max(start, 0))
     for _ in range(len(_WRAPPERS) + 1):
         if start < 0 or layout.first_byte(start) != "{":

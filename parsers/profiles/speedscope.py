@@ -23,9 +23,11 @@ from ...core.model import (
     Thread,
 )
 from ...core.numbering import integers, number
+from ..chrome.salvage import TRAILING_DATA, is_joined_on
 from ..chrome.samples import UNKNOWN_FRAME
+from ..common.log_lines import document_openings
 from ..contract import Reader, Sink, Work
-from ..json.layout import Extent, Layout, Members, openings
+from ..json.layout import Extent, Layout, Members
 from ..json.values import Damage, Document, as_text, indexes, numbers
 from ..source import Input, Source
 
@@ -86,7 +88,7 @@ class SpeedscopeReader(Reader):
             raise TraceError(f"{self.input.name} is not a speedscope file: it has no profiles and shared frames")
         document = Document(source, found[0])
         document.survey(work)
-        members, _, closing = document.walk(found[0] + 1)
+        members, end, closing = document.walk(found[0] + 1)
         if not (listed := document.members(members.get("shared")).get("frames")):
             cause = "" if closing else ": it was cut short before them"
             raise TraceError(f"{self.input.name} is a speedscope file with no frames{cause}")
@@ -101,6 +103,7 @@ class SpeedscopeReader(Reader):
         if any(each.unit == "ns" for each in profiles):
             out.note("times", "each thread's are its own, and leave out any time in which it was not sampled")
         out.problem(BAD_LINE, 0, found[1])
+        out.problem(TRAILING_DATA, end, bool(closing) and is_joined_on(source, end))
         out.problem(TRUNCATED, source.size, not closing)
         for damage in sorted(document.damage):
             out.problem(*damage)
@@ -109,7 +112,9 @@ class SpeedscopeReader(Reader):
 
 def _find(source: Source) -> tuple[int, bool] | None:
     """Where its object starts, and whether a program's output comes before it."""
-    start, after_junk = next((each for each in openings(source) if source.head[each[0]] == ord("{")), (-1, False))
+    start, after_junk = next(
+        (each for each in document_openings(source) if source.head[each[0]] == ord("{")), (-1, False)
+    )
     if start < 0:
         return None
     members, value, key = (layout := Layout(source, start)).walk(start + 1, ("$schema",))

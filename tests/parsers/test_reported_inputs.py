@@ -229,3 +229,39 @@ def test_ctf_with_the_time_and_the_thread_in_the_payload(load, tmp_path):
     stream = b"".join(struct.pack("<BIB2s", *point) for point in points)
     trace = load(ctf(tmp_path, "u8 id;", [(0, "func_entry", fields), (1, "func_exit", fields)], stream))
     assert ([(e.thread, e.duration_ns) for e in trace.events()], problems(trace)) == ([("a", 30), ("b", 55)], {})
+
+
+@pytest.mark.parametrize(
+    "banner", [b"\xff\0\xfe*** Booting Zephyr OS ***\r\n", b"*** Booting Zephyr OS ***\r\n\x1b[1;32muart:~$ \x1b[m"]
+)
+def test_ctf_after_noise_or_a_prompt(load, tmp_path, banner):
+    trace = load(ctf(tmp_path, "u32 timestamp; u8 id;", [(0, "tick", "u8 n;")], banner + struct.pack("<IBB", 9, 0, 1)))
+    assert ([(e.name, e.args) for e in trace.events()], problems(trace)) == ([("tick", {"n": 1})], {"leading_text": 1})
+
+
+SPAN = {"ph": "X", "name": "draw", "ts": 1, "dur": 2}
+V8 = {"nodes": [{"id": 1, "callFrame": {"functionName": "f"}}], "startTime": 0, "samples": [1], "timeDeltas": [1]}
+SPEEDSCOPE = {
+    "shared": {"frames": [{"name": "f"}]},
+    "profiles": [{"type": "sampled", "unit": "none", "samples": [[0]], "weights": [1]}],
+}
+
+
+@pytest.mark.parametrize("document", [SPAN, [SPAN], {"traceEvents": [SPAN]}, V8, SPEEDSCOPE])
+def test_a_log_in_json_before_a_trace(load, document):
+    trace = load(b'{"level":"info","msg":"up"}\r\n[{"port":80}]\n' + json.dumps(document).encode())
+    assert (len(list(trace.events())), sum(problems(trace).values())) == (1, 1)
+
+
+@pytest.mark.parametrize("document", [V8, SPEEDSCOPE])
+def test_a_second_profile_is_said_to_be_left_out(load, document):
+    assert problems(load(f"{json.dumps(document)}\n".encode() * 2)) == {"trailing_data": 1}
+
+
+def test_folded_counts_with_decimal_commas(load):
+    assert functions(load(b"a;b 1,5\na;c 2,25\n")) == {"a": (0, 3.75), "b": (1.5, 1.5), "c": (2.25, 2.25)}
+
+
+@pytest.mark.parametrize("count", [b"191\xa0500", b"191\x92500", b"1,91,500"], ids=["French", "Swiss", "Indian"])
+def test_more_ways_to_part_thousands(load, count):
+    assert load(b"Address;Samples\r\n0x401000;%b\r\n0x401100;640\r\n" % count).info()["counts"]["samples"] == 192_140
