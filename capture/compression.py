@@ -1,7 +1,5 @@
-"""Unpacking gzip, zstd, xz, bzip2, `atrace -z` and UTF-16 as the bytes come, so a slow stream shows all it has sent."""
+"""Unpacking gzip, zstd, xz, bzip2 and `atrace -z` as the bytes come, so that a slow stream shows all it has sent."""
 
-import codecs
-import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -15,7 +13,7 @@ MAX_EXPANSION = 2000
 """Past `FREE_EXPANSION_BYTES`, a file may unpack to this many times its size. Real traces stay under 100."""
 FREE_EXPANSION_BYTES = 1 << 28
 MAX_LAYERS = 3
-"""Of compression or encoding, one inside the other."""
+"""One inside the other, as when a server compresses a download again."""
 
 _CHUNK_BYTES = 1 << 16
 _TRAILER_BYTES = 8
@@ -25,12 +23,10 @@ _GZIP, _XZ, _BZIP2 = b"\x1f\x8b", b"\xfd7zXZ\0", b"BZh"
 _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 _ATRACE = tuple(progress + b"TRACE:\nx" for progress in (b"", b"capturing trace... done\n", b"capturing trace..."))
 """What atrace prints, and the first byte of a zlib stream."""
-_UTF16 = re.compile(rb"\xff\xfe(?:[\t\n\r\x1b -~]\0){2}|\xfe\xff(?:\0[\t\n\r\x1b -~]){2}")
-"""PowerShell's `>` saves a command's output so."""
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD)) or bool(_atrace_preamble(head) or _UTF16.match(head))
+    return head.startswith((_GZIP, _XZ, _BZIP2, *_ZSTD)) or bool(_atrace_preamble(head))
 
 
 def is_too_short(head: bytes) -> bool:
@@ -48,21 +44,7 @@ def too_expansive(name: str) -> TraceError:
     return TraceError(f"{name} unpacks to over {MAX_EXPANSION} times its size; unpack it first")
 
 
-class _Utf8:
-    """From UTF-16, in the manner of a decompressor."""
-
-    eof = False
-
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-16")("replace")
-
-    def decompress(self, data: bytes, _: int) -> bytes:
-        return self._decoder.decode(data).encode()
-
-
 def _codec(head: bytes) -> _Codec | None:
-    if _UTF16.match(head):
-        return _Utf8, UnicodeError
     if head.startswith(_GZIP) or _atrace_preamble(head):
         from isal import igzip_lib
 
@@ -139,7 +121,7 @@ class _Layer:
     def finish(self) -> Iterator[bytes]:
         if self._head:
             yield self._head
-        if self._member and not (self.is_damaged or isinstance(self._member, _Utf8)):
+        if self._member and not self.is_damaged:
             self._damaged("it is cut short")
 
     def _unpack(self, data: bytes, start_member: Callable[[], Any], failure: type[Exception]) -> Iterator[bytes]:

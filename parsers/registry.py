@@ -115,4 +115,6 @@ def find_reader(input: "Input", format: str | None = None) -> "type[Reader]":
             return reader
     if input.is_folder:
         raise TraceError(f"{input.name} has no trace in it")
+    if input.file.head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise TraceError(f"{input.name} is UTF-16 text; convert it with: iconv -f UTF-16 -t UTF-8")
     raise UnknownFormat(f"{input.name} is not in a known trace format ({', '.join(sorted(FORMATS))})")

@@ -10,11 +10,20 @@ if TYPE_CHECKING:
     from ..source import Source
 
 STREAM_MAGICS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
-_METADATA = rb"(?s)\x57\x1d\xd1\x75|\x75\xd1\x1d\x57|\x1e|.*?(?:/\* CTF |\btypealias\s|\btrace\s*\{)"
+_METADATA_MAGICS = (b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57")
+_METADATA = rb"(?s)%b|%b|\x1e|.*?(?:/\* CTF |\btypealias\s|\btrace\s*\{)" % _METADATA_MAGICS
 
 
 def is_metadata(source: "Source") -> bool:
     return unpacked_name(source.name.rpartition("/")[2]) == "metadata"
+
+
+def is_note(source: "Source") -> bool:
+    """Beside streams that start with the magic number: text, or a copy of the metadata."""
+    head = source.head
+    return not any(magic in head for magic in STREAM_MAGICS) and (
+        b"\0" not in head or head.startswith(_METADATA_MAGICS)
+    )
 
 
 def companions(names: Sequence[str], folder: Folder, is_named: bool) -> Companions:

@@ -12,7 +12,7 @@ from ...core.model import MAX_TIME_NS, Array, Problem
 from ..contract import Sink, Work
 from ..source import Input, Source
 from .clock import nanoseconds
-from .detection import is_metadata
+from .detection import STREAM_MAGICS, is_metadata, is_note
 from .metadata import read_schema
 from .packets import ABSENT, find_packets
 from .schema import Schema, StreamClass
@@ -42,7 +42,10 @@ def stream_files(input: Input) -> dict[int, Folder]:
         parent, _, name = file.name.rpartition("/")
         if parent in folders and file.size and not name.startswith(".") and not is_metadata(file):
             found[number] = folders[parent]
-    return found
+    unmarked = {number for number in found if input.files[number].read(0, 4) not in STREAM_MAGICS}
+    with_magic = {found[number] for number in found.keys() - unmarked}
+    notes = {number for number in unmarked if found[number] in with_magic and is_note(input.files[number])}
+    return {number: folder for number, folder in found.items() if number not in notes}
 
 
 class Run(NamedTuple):

@@ -166,7 +166,7 @@ def test_text_from_a_trace_stays_text(cli, tmp_path, command, style):
         (b"", "empty"),
         (b"hello\n", "not in a known trace format"),
         (b'{"a": [1, 2]}', "not in a known trace format"),
-        ("hello".encode("utf-16"), "not in a known trace format"),
+        ("[]".encode("utf-16"), "UTF-16"),
         (b"\x1f\x8b\x08garbage", "cannot be decompressed"),
     ],
 )

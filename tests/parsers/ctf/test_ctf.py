@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import shutil
 import struct
 
 import pytest
 from ctf_traces import LTTNG, TYPES, problems
+from paths import TRACES
 
 from tracedive.analysis import TraceError
 
@@ -278,3 +280,12 @@ def test_an_event_of_far_more_fields_than_bits_is_skipped(ctf):
     )
     assert len(times(trace)) == 1
     assert ("bad_event", 1) in [(kind, count) for kind, count, _ in problems(trace)]
+
+
+def test_notes_and_a_copy_of_the_metadata_are_no_streams(load, tmp_path):
+    original = TRACES / "ctf/kernel-thread-states"
+    shutil.copytree(original, folder := tmp_path / "trace")
+    shutil.copy(folder / "metadata", folder / "metadata~")
+    (folder / "README").write_text("Recorded on the second board.\n")
+    found, expected = load(folder).info(), load(original).info()
+    assert (found["counts"], found["problems"]) == (expected["counts"], expected["problems"])
