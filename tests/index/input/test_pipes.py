@@ -118,7 +118,7 @@ def test_the_limit_on_expansion_is_for_all_layers(monkeypatch):
         list(Unpacker("trace").feed(gzip.compress(gzip.compress(b" " * 3_000_000))))
 
 
-@pytest.mark.parametrize(("name", "pack"), [("cpu.prof", gzip.compress), ("trace.txt", wide)])
+@pytest.mark.parametrize(("name", "pack"), [("cpu.prof", gzip.compress), ("trace.txt", bz2.compress)])
 def test_a_file_in_a_folder_is_unpacked_if_its_name_is_no_streams(load, tmp_path, name, pack):
     (folder := tmp_path / "folder").mkdir()
     (folder / name).write_bytes(pack(ticks(9)))
