@@ -41,13 +41,15 @@ def _follow(_: Index, profile: Profile, this: Stretch, typical: Stretch | None) 
 def behind(stretch: Stretch, wait: Wait, link: Link) -> Stretch | None:
     """The time of a wait on the thread that ended it; or on that thread's parent, if it was started only late in it.
 
-    None if little of that time is known.
+    None if little of that time is known. A thread that had the CPU is its own cause, however late it came.
     """
     if link.thread is None:
         return None
     start, end, thread = max(wait.start, stretch.start), min(link.time, stretch.end), link.thread
     least = max((min(wait.end, stretch.end) - start) // 4, 1)
-    for _ in range(MAX_HOPS):
+    is_rival = wait.state is not None and wait.state.name == "runnable"
+    least = 1 if wait.state and is_rival and wait.state.end == wait.end else least
+    for _ in range(0 if is_rival else MAX_HOPS):
         born = stretch.threads.life(thread)[0]
         if born <= (start + end) // 2 or not (birth := birth_of(stretch.index, thread)):
             break

@@ -15,7 +15,7 @@ from ..timeline.waits import are_waits, is_wait, sounds_idle
 from .links import link_of
 from .links.link import TIMER, TRACER, Link, Wait
 from .links.scheduler import rival_of
-from .links.spans import ends_with_a_reply
+from .links.spans import by_lock_events, ends_with_a_reply
 from .needs import is_needed
 from .parts import Part, compared, hot_stack
 from .stretch import ITSELF, NO_SPAN, Share, Stretch
@@ -23,6 +23,7 @@ from .threads import Event, event_of, listed, threads_of
 
 _LEAST_SAMPLES = 8
 _MAY_WAIT = re.compile(r"(?i)(?<!b)lock|mutex|acquire|sync|fence|barrier|recv|receive")
+_ON_FILES = re.compile(r"[fp]?(?:read|write)v?(?:64)?|(?:f|fdata|m)?sync|fflush")
 _MOST = 0.5
 """The share of the time to be explained that makes a part the reason."""
 
@@ -69,9 +70,14 @@ class Hop:
     @property
     def times(self) -> tuple[int, int]:
         """Of its wait, if one takes most of the part."""
-        if self.wait and (self.wait.end - self.wait.start) * 2 >= self.part.extra:
+        if self.wait and not self.is_one_of_many:
             return max(self.wait.start, self.stretch.start), min(self.wait.end, self.stretch.end)
         return self.stretch.start, self.stretch.end
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Whether its longest wait is less than half of the part."""
+        return self.wait is not None and (self.wait.end - self.wait.start) * 2 < self.part.extra
 
     @property
     def is_needed(self) -> bool:
@@ -193,7 +199,9 @@ def _waiting_caller(index: Index, wait: Event) -> Event | None:
     if (caller := parent(index, wait.id)) is None or threads_of(index).are_calls(index.events(wait.id))[0]:
         return None
     span = index.events(caller)
-    return event_of(index, caller) if are_waits(span)[0] and span["duration"][0] < 2 * (wait.end - wait.start) else None
+    outer = event_of(index, caller)
+    may_block = are_waits(span)[0] or _ON_FILES.fullmatch(outer.name)
+    return outer if may_block and span["duration"][0] < 2 * (wait.end - wait.start) else None
 
 
 def wait_at(stretch: Stretch, id: int) -> Wait:
@@ -245,7 +253,8 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     holders = sorted((each for each in holders if not _is_call(this, each)), key=lambda each: int(each.detail))
     # What the typical one lacks altogether tells more than where, deep inside it, the time went.
     new = [each for each in holders if typical and not each.typical.events]
-    within = next((each.name for each in new[:1] or holders[-1:] if each.name != part.name), "")
+    around = new[:1] or holders[-1 if typical else -2 :]
+    within = next((each.name for each in reversed(around) if each.name != part.name), "")
     if part.name in (ITSELF, NO_SPAN) and not (this.is_async or len(this.rows.states)):
         part = _inside_on_another_row(this, extra) or part
     second = next((each for each in named[1:2] if part.extra * 2 < extra and each.extra * 8 >= extra), None)
@@ -258,8 +267,9 @@ def _running(profile: Profile, this: Stretch, typical: Stretch | None, extra: in
     knows_it_ran = functions or len(this.rows.states) or len(this.rows.calls) or this.is_async
     if knows_it_ran or part.this.evidence is None or this.index.events(part.this.evidence)["cpu"][0] >= 0:
         return hop
-    name = event_of(this.index, part.this.evidence).name
-    may_wait = sounds_idle(name) or _MAY_WAIT.search(name) or ends_with_a_reply(this.index, part.this.evidence)
+    name = (span := event_of(this.index, part.this.evidence)).name
+    is_named_so = sounds_idle(name) or _MAY_WAIT.search(name)
+    may_wait = is_named_so or ends_with_a_reply(this.index, span.id) or by_lock_events(this.index, span)
     guess = _guessed(this, Doing.WAITING, part) if may_wait else hop
     return guess if guess.link or sounds_idle(name) else hop
 

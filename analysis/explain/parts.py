@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import unique
-from ...core.model import Array, Kind
+from ...core.model import Array, FrameKind, Kind
 from ..profiles.functions import UNKNOWN as UNKNOWN_FUNCTION
 from ..profiles.profile import Profile
 from ..timeline.waits import are_idle
@@ -81,7 +81,10 @@ def hot_stack(profile: Profile, this: Stretch, typical: Stretch | None) -> tuple
     added = _holding(stacks, functions) * weight - _holding(usual, functions) * usual_weight
     common = functions[added * 2 >= extra]
     best = int(np.isin(stacks, common).sum(1).argmax())
-    path = [profile.functions.name(id) for id in stacks[best][::-1].tolist() if id in common]
+    shown = [id for id in stacks[best][::-1].tolist() if id in common]
+    # The program's own functions tell more than the way through the kernel.
+    own = [id for id in shown[1:] if profile.functions.kind[id] != FrameKind.KERNEL]
+    path = map(profile.functions.name, shown[:1] + own if own else shown)
     return [name for name in dict.fromkeys(path) if not _TELLS_NOTHING.match(name)], int(ids[best])
 
 

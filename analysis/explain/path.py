@@ -31,9 +31,15 @@ def first_thread(index: Index, start: int, end: int, allowed: Array) -> int | No
             filter(lasts, present), key=lambda t: (catalog[t].tid != catalog[t].pid, threads.born[t]), default=None
         )
     early = index.header.start_ns + (index.header.end_ns - index.header.start_ns) // 10
-    return next(
-        (event.thread for event in first_to_launch(index) if event.start <= early and lasts(event.thread)), None
-    )
+    if launches := first_to_launch(index):
+        return next((event.thread for event in launches if event.start <= early and lasts(event.thread)), None)
+    # Switches of one command and its children: it is the eldest, and no CPU is ever seen idle.
+    order = sorted(present, key=threads.born.item)
+    if not order or not len(threads.rows(first := order[0]).states) or any(each.is_idle for each in catalog):
+        return None
+    tids = [tid for t in order if isinstance(tid := catalog[t].tid, int)]
+    is_eldest = catalog[first].tid == min(tids, default=None)
+    return first if is_eldest and lasts(first) else None
 
 
 def strangers(index: Index) -> Array:

@@ -7,8 +7,11 @@ from ...index.reading.name_statistics import stored_for
 from ...index.reading.search import page_events, pages_between
 from ..timeline.busy import Basis, busy_of
 from ..timeline.navigation import events_at
+from .hops import Hop
+from .links.link import Wait, in_one_process
+from .links.spans import by_span_end
 from .stretch import Stretch
-from .threads import Event, listed
+from .threads import Event, event_of, listed
 
 _ANCESTORS_TRIED = 8
 _TIMES_AS_LONG = 4
@@ -24,6 +27,27 @@ def job_of(span: Stretch) -> Event | None:
     for row in np.argsort(around["duration"], kind="stable")[:_ANCESTORS_TRIED].tolist():
         if (figures := stored_for(index, int(around["name"][row]))) and figures["count"][0] == 1:
             return listed(around)[int(row)]
+    return None
+
+
+def forerunner_of(hop: Hop) -> Stretch | None:
+    """The time of another thread of its process that finished a task just before a span did. Locks leave no more.
+
+    None if anything shows whether the span's own thread ran.
+    """
+    index, id = hop.stretch.index, hop.part.this.evidence
+    is_a_thread = isinstance(index.catalog.threads[hop.thread].tid, int)  # and not a group of marks
+    if id is None or not is_a_thread or busy_of(index).basis[hop.thread] != Basis.SPANS:
+        return None
+    span = event_of(index, id)
+    if index.events(id)["self"][0] * 2 < hop.part.extra or index.events(id)["inner"][0] * 2 > span.end - span.start:
+        return None
+    for end in (span.end, span.end - int(hop.part.typical.amount)):  # after a wait, it has its usual work to do
+        link = by_span_end(index, Wait(span.thread, span.start, end, span))
+        if link and link.thread is not None and in_one_process(index, span, span._replace(thread=link.thread)):
+            other = Stretch(index, link.thread, span.start, link.time)
+            begun = events_at(index, other.span_rows, span.start)  # a holder has the lock first
+            return other if (np.abs(begun["end"] - link.time) <= other.duration // 20).any() else None
     return None
 
 

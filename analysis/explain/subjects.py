@@ -125,8 +125,7 @@ def a_range(index: Index, scope: Scope, start: int, end: int, thread: int | None
         alive = [t for t in wanted if threads.born[t] < end and threads.died[t] > start and not catalog[t].is_idle]
         if not alive:
             raise TraceError("no thread in scope has events in that range")
-        is_stranger = strangers(index)
-        alive = [t for t in alive if not is_stranger[t]] or alive
+        alive = [t for t in alive if busy[t] and catalog[t].tid is not None] or alive
         thread = max(alive, key=lambda t: (catalog[t].tid is not None, catalog[t].tid == catalog[t].pid, busy[t], -t))
     return Subject("", Place(thread, start, end), noun="stretch")
 

@@ -48,6 +48,10 @@ class Call:
         """strace's arguments."""
         self.outcome = str(args.get("result", args.get("ret", "")))
 
+    def since(self, start: int) -> "Call":
+        """As if it had begun then."""
+        return Call(self.event._replace(start=start), self._args)
+
     @property
     def result(self) -> int | None:
         return _number(self.outcome)
@@ -59,8 +63,14 @@ class Call:
 
     @property
     def has_failed(self) -> bool:
-        """With an error that means more than that there is nothing yet."""
-        return self.error not in ("", "EAGAIN", "EINTR", "ETIMEDOUT", "ECHILD") and "RESTART" not in self.error
+        """With an error that means more than that there is nothing yet. A lock that is taken does."""
+        if self.name in FILE_LOCKS:
+            return bool(self.error) and not self.was_interrupted
+        return self.error not in ("", "EAGAIN", "ETIMEDOUT", "ECHILD") and not self.was_interrupted
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.error == "EINTR" or self.error.startswith("ERESTART")
 
     @property
     def timed_out(self) -> bool:

@@ -7,15 +7,18 @@ from ...core.text import elide
 from ...core.units import counted, format_duration
 from ...index.reading.store import Index
 from ..surroundings import surroundings
+from ..timeline.waits import is_wait
 from .hops import Doing, Hop
+from .links.scheduler import rivals_of
+from .parts import compared
 from .processes import command_line
-from .setting import crew_of, job_of
-from .stretch import ITSELF, NO_SPAN
+from .setting import crew_of, forerunner_of, job_of
+from .stretch import ITSELF, NO_SPAN, Stretch
 from .system_calls import Call, calls_of, kind_of
 from .threads import event_of
 
 CAUSE_LENGTH = 240
-_NAMED_HOPS = 8
+_NAMED_HOPS, _NAMED_RIVALS = 8, 4
 _JOINTS = {Doing.RUNNABLE: " behind", Doing.UNRECORDED: ", waiting for", Doing.OFF_CPU: ", waiting for"}
 _PATH = re.compile(r"\S*(?:/|::)\S*")
 _SCRIPT = re.compile(r"[\w./+-]*\w\.(?:sh|py|rb|pl|m?js|lua|jar|tcl|php)")
@@ -94,7 +97,8 @@ def _running(hop: Hop, name: str, time: str, width: int) -> str:
         return f"was in {_label(hop, width)} for {time}" + (f", mostly {functions}" if functions else "")
     if functions:
         return f"was running for {time} in {functions}"
-    words = command_line(hop.stretch.index, hop.thread)[1:]
+    words, script = command_line(hop.stretch.index, hop.thread)[1:], script_of(hop.stretch.index, hop.thread)
+    words = [] if words == [script] else words  # its name has that
     verb = "running" if len(hop.stretch.rows.states) else "busy"  # between calls, it may have waited for a CPU
     return f"was {verb} for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
 
@@ -122,8 +126,29 @@ def _setting(hop: Hop) -> Iterator[str]:
         count, span = crew
         longest = f"{clipped(bare(span.name), 70)} ({format_duration(span.end - span.start)})"
         yield f"{count:,} threads worked only during it, longest in {longest}."
+    elif (other := forerunner_of(hop)) and (task := _task_of(other)):
+        who = clipped(thread_name(other.index, other.thread), 30)
+        yield f"It may have waited for {who}, which finished {task} just before."
     if job := job_of(hop.stretch):
         yield f"It is part of {clipped(bare(job.name), 70)}."
+
+
+def _task_of(stretch: Stretch) -> str:
+    """The two innermost of the program's own spans that hold most of it."""
+    holders = [part for part in compared("totals", stretch, None) if part.extra * 2 >= stretch.duration]
+    names = [bare(part.name) for part in sorted(holders, key=lambda part: -int(part.detail)) if not is_wait(part.name)]
+    return " in ".join(clipped(name, 36) for name in names[:2])
+
+
+def _sharers(hop: Hop) -> str:
+    """Where no one name had the CPU for half of a wait."""
+    index, rivals = hop.stretch.index, rivals_of(hop.stretch)
+    rivals = [each for each in rivals if not index.catalog.threads[each.thread].is_idle][:_NAMED_RIVALS]
+    rivals = [each for each in rivals if each.share * 2 >= rivals[0].share]
+    if sum(each.share for each in rivals) < 0.5:
+        return "No one thread of the trace had the CPU meanwhile."
+    shares = (f"{clipped(thread_name(index, each.thread), 24)} {each.share:.0%}" for each in rivals)
+    return f"Several had it: {', '.join(shares)}."
 
 
 def advice_on(chain: list[Hop]) -> list[str]:
@@ -132,7 +157,7 @@ def advice_on(chain: list[Hop]) -> list[str]:
     found = [f"Inferred from {link.how}; {link.advice} to be sure." for link in links]
     if not (last := chain[-1]).link:
         if last.doing is Doing.RUNNABLE:
-            found.append("No one thread of the trace had the CPU meanwhile.")
+            found.append(_sharers(last))
         elif last.doing in (Doing.OFF_CPU, Doing.UNRECORDED):
             found.append("Record the scheduler to see why.")
         elif last.doing is Doing.WAITING:
@@ -159,7 +184,7 @@ def _sentence(chain: list[Hop], width: int, is_terse: bool) -> str:
 
 def _joint(waiters: list[Hop]) -> str:
     """The words between what the first of some hops did, and who they lead to."""
-    word = _JOINTS.get(waiters[0].doing, " for")
+    word = _JOINTS.get(waiters[0].doing, ", longest for" if waiters[0].is_one_of_many else " for")
     is_inferred = any(hop.link and hop.link.advice for hop in waiters)
     return f", probably{word.lstrip(',')}" if is_inferred else word
 

@@ -6,6 +6,7 @@ from itertools import compress, count
 from ..explain.hops import Doing
 from ..explain.stretch import ITSELF, is_async
 from .suspect import Case, Run, Suspect
+from .turns import is_a_turn
 
 
 def one_for_each_moment(suspects: list[Suspect]) -> list[Suspect]:
@@ -60,7 +61,7 @@ def _tells_more(one: Suspect, other: Suspect, chains: tuple[int, int] = (2, 2)) 
         """Of slow spans, the outermost has the longest usual time. Of beats, the quickest missed most."""
         typical, is_late = suspect.subject.typical, suspect.kind == "late"
         usual = typical.end - typical.start if typical else 0
-        kind = not suspect.is_indirect, suspect.kind in ("storm", "serial"), not is_late
+        kind = not suspect.is_indirect, suspect.kind in ("storm", "serial"), not (is_late or is_a_turn(suspect))
         is_request = suspect.kind == "slow" and hops > 1  # it says more than that some ancestor waited for it all
         return *kind, is_request, hops, -suspect.spread, -suspect.source, -usual if is_late else usual
 

@@ -10,6 +10,7 @@ from ..explain.threads import threads_of
 from ..explain.wording import bare, clipped, thread_name
 from .kinds import FindingKind
 from .suspect import Case, Suspect
+from .turns import is_a_turn
 
 TITLE_LENGTH = 120
 
@@ -70,6 +71,8 @@ def _occurrence(case: Case) -> Occurrence:
     suspect, start, end = case.suspect, *case.suspect.subject.this[1:3]
     if suspect.kind == "wait":
         start, end = next((hop.times for hop in case.explanation.chain[-2::-1]), (start, end))
+        if suspect.lost_ns * 2 < end - start:  # it was only one of many waits
+            start, end = case.explanation.chain[-1].times
     return Occurrence(suspect.subject, suspect.event, start, end, suspect.lost_ns)
 
 
@@ -79,6 +82,8 @@ def _title(index: Index, case: Case, width: int) -> str:
     took, usual = this.end - this.start, typical.end - typical.start
     name = clipped(bare(suspect.subject.name), width)
     thread = clipped(thread_name(index, threads_of(index).during(this.thread, this.start, this.end)), width // 2)
+    if is_a_turn(suspect):
+        return f"A turn of the loop of {thread} took {format_duration(took)}, against a usual {format_duration(usual)}"
     if suspect.kind == "slow" and suspect.is_indirect and len(chain) > 1 and chain[0].doing is Doing.WAITING:
         peer = clipped(thread_name(index, chain[1].thread), width // 2)
         return f"{thread} waited {format_duration(took)} for {peer}, against a usual {format_duration(usual)}"

@@ -5,9 +5,12 @@ import re
 from ..explain.hops import Doing, Hop
 from ..explain.stretch import ITSELF, Stretch
 from ..explain.threads import event_of, threads_of
+from ..explain.wording import retried_call
 from ..timeline.busy import busy_of
 from .slow import is_first
 from .suspect import Case, Loop, Run, Suspect
+from .turns import is_a_turn
+from .waits import is_a_pause
 
 _MODEST_SHARE = 0.3
 """Of the run, for a set-up before a steady loop."""
@@ -37,29 +40,35 @@ def is_set_up(run: Run, suspect: Suspect, loops: list[Loop]) -> bool:
     return is_early and place.span is not None and is_first(run.index, event_of(run.index, place.span))
 
 
-def is_idle(case: Case) -> bool:
+def is_idle(run: Run, case: Case) -> bool:
     """It only paused, with nothing to show that it wanted to go on."""
     suspect, chain, typical = case.suspect, case.explanation.chain, case.explanation.typical
     if not (chain and typical):
         return not (chain or suspect.cause)
-    return _is_a_pause(suspect, chain, typical) if suspect.kind == "late" else _always_waits(chain, typical)
+    if suspect.kind == "late" or is_a_turn(suspect):
+        return _is_a_rest(suspect, chain, typical)
+    return _always_waits(run, chain, typical)
 
 
-def _always_waits(chain: list[Hop], typical: Stretch) -> bool:
+def _always_waits(run: Run, chain: list[Hop], typical: Stretch) -> bool:
     """A span whose like do no work either: a wait for the next job, or the mark of something pending."""
     root = chain[-1]
     if root.stretch.is_async:
         return root.part.name == ITSELF
     if root.is_by_samples:
         return typical.duration >= max(8 * busy_of(typical.index).sample_ns, 4 * typical.sampled_ns)
-    is_a_wait = len(chain) == 1 and root.doing is Doing.WAITING and root.part.typical.amount * 2 >= typical.duration
-    return is_a_wait and not root.is_needed
+    first = chain[0]
+    if first.doing is not Doing.WAITING or first.part.typical.amount * 2 < typical.duration or first.is_needed:
+        return False
+    return len(chain) == 1 or (root.doing is Doing.SLEEPING and not is_a_pause(run, root))
 
 
-def _is_a_pause(late: Suspect, chain: list[Hop], typical: Stretch) -> bool:
+def _is_a_rest(late: Suspect, chain: list[Hop], typical: Stretch) -> bool:
     """With no cause, a late beat counts only if it is the program's own, it is rare, and it soon comes."""
     root, often_pauses = chain[-1], late.spread > 0
-    is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1
+    if len(chain) > 1 and chain[0].is_needed:
+        return False
+    is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1 and not retried_call(root)
     if is_asleep or (root.doing in _AT_REST and not root.is_needed):
         return often_pauses or late.is_indirect or len(chain) > 1 or late.lost_ns > _IDLE_BEATS * typical.duration
     return often_pauses and chain[0].doing in _AT_REST and not root.is_needed

@@ -75,7 +75,7 @@ def _behind(run: Run, idle: list[int], lone: int | None, start: int, end: int, s
     pool = re.sub(r"\d+", "N", index.catalog.threads[idle[0]].name)
     workers = f"{len(idle)} of {size}" if len(idle) < size else f"All {size}"
     name = task.within or task.part.name if task.doing is not Doing.RUNNING else task.part.name
-    behind = thread_name(index, task.thread) if name in ("", NO_SPAN) else name
+    behind = next(iter(task.functions), thread_name(index, task.thread)) if name in ("", NO_SPAN) else name
     title = f"{workers} {clipped(pool, 30) or 'worker'} threads stood idle for {format_duration(end - start)}"
     title += f" behind {clipped(bare(behind), 40)}"
     who = clipped(thread_name(index, task.thread), 40) + (

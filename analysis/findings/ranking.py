@@ -16,6 +16,7 @@ from .pools import idle_pools
 from .slow import slow_instances
 from .storms import storms
 from .suspect import MOST_REPEATS, Case, Loop, Run, Suspect
+from .turns import slow_turns
 from .waits import LEAST_NS, LEAST_SHARE, waits_on_the_path
 
 _EXPLAINED, _EXPLAINED_OF_A_NAME = 40, 16
@@ -26,7 +27,8 @@ _Name = tuple[str, str, int]
 
 
 def findings(run: Run, late: list[Suspect], loops: list[Loop]) -> list[Finding]:
-    suspects = [*late, *slow_instances(run), *storms(run), *idle_pools(run), *waits_on_the_path(run, loops)]
+    suspects = [*late, *slow_instances(run), *slow_turns(run, loops), *storms(run), *idle_pools(run)]
+    suspects += waits_on_the_path(run, loops)
     suspects = [s for s in suspects if not (is_the_systems(run, s) or is_set_up(run, s, loops))]
     crowded = {name for name, count in Counter(map(_name, suspects)).items() if count >= MOST_REPEATS - 1}
 
@@ -41,7 +43,7 @@ def findings(run: Run, late: list[Suspect], loops: list[Loop]) -> list[Finding]:
             others.append(suspect)
 
     found = []
-    for group in _by_cause(run.index, without_echoes(run, [case for case in cases if not is_idle(case)])):
+    for group in _by_cause(run.index, without_echoes(run, [case for case in cases if not is_idle(run, case)])):
         # Those that were not looked into are counted with a cause only if all of their name that were have it.
         names = Counter(_name(case.suspect) for case in group)
         alike = [each for each in others if _name(each) in names and _is_repeat(group[0].suspect, each)]

@@ -17,6 +17,7 @@ from ..explain.processes import started_by
 from ..explain.stretch import Stretch, stretch_of
 from ..explain.subjects import Place, Subject
 from ..explain.wording import retried_call, thread_name
+from ..timeline.busy import busy_of
 from .suspect import MS, Loop, Run, Suspect
 
 _LIFETIME = 0.85
@@ -26,6 +27,7 @@ LEAST_SHARE, LEAST_NS = 0.2, 50 * MS
 _MOST_WRAPPERS = 8
 _LOOP_SLEEPS = 10
 _ROWS_LOOKED_AT = 64
+_LEAST_CREW, _AS_MUCH = 4, 2.5
 
 
 def waits_on_the_path(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
@@ -49,10 +51,17 @@ def waits_on_the_path(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
                 continue
             chain = follow(run.profile, Stretch(index, wait.thread, start, end))
             if _holds_up_the_run(run, wait, chain, loops):
-                lost = min([end - start, *(hop.times[1] - hop.times[0] for hop in chain[:-1])])
+                lost = min([end - start, *map(_awaited_ns, chain[:-1])])
                 event = wait.call or wait.state
                 subject = Subject(event.name if event else "", Place(wait.thread, start, end), noun="stretch")
                 yield Suspect("wait", subject, lost, event.id if event else None, _title(chain, lost), is_indirect=True)
+
+
+def _awaited_ns(hop: Hop) -> int:
+    """A chain follows only the longest of many waits. That stands for those that are about as long."""
+    if not (hop.wait and hop.is_one_of_many):
+        return hop.times[1] - hop.times[0]
+    return sum(wait.end - wait.start for wait in long_waits(hop.stretch, (hop.wait.end - hop.wait.start) // 2))
 
 
 def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop]) -> bool:
@@ -67,11 +76,11 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
         ):
             return False  # the recording ended in it
         return (
-            bool(wait.call) and _is_a_pause(run, first)
+            bool(wait.call) and is_a_pause(run, first)
             if first.doing is Doing.SLEEPING
             else first.doing is not Doing.RUNNING
         )
-    if _is_a_launcher(run, wait, chain):
+    if _is_a_launcher(run, wait, chain) or _is_one_of_a_crew(root):
         return False
     if root.doing is Doing.SLEEPING and not all(map(_is_for_a_result, chain[:-1])):
         return False
@@ -79,7 +88,8 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
         return retried_call(root) is not None
     if _is_in_a_loop(root.thread, root.stretch.start, root.stretch.end, loops, run):
         return False
-    if root.stretch.duration < run.duration * _LIFETIME or root.doing is Doing.SLEEPING:
+    works_all_along = busy_of(run.index).total[root.thread] >= run.duration * _LIFETIME
+    if root.doing is Doing.SLEEPING or not (root.stretch.duration >= run.duration * _LIFETIME or works_all_along):
         return True
     # `time` and `sh -c` wait from start to end too, but that is just the program running.
     catalog = run.index.catalog.threads
@@ -106,6 +116,18 @@ def _is_a_launcher(run: Run, wait: Wait, chain: list[Hop]) -> bool:
     )
 
 
+def _is_one_of_a_crew(root: Hop) -> bool:
+    """It did no more than other processes of its name, which worked beside it, as the jobs of a parallel build do."""
+    index, own = root.stretch.index, root.stretch.index.catalog.threads[root.thread]
+    if root.doing not in (Doing.RUNNING, Doing.RUNNABLE):
+        return False
+    busy = busy_of(index)
+    alike = [t for t, other in enumerate(index.catalog.threads) if other.name == own.name and other.pid != own.pid]
+    alike = [t for t in alike if busy.total[t] * _AS_MUCH >= busy.total[root.thread]]
+    beside = busy.between(*root.times, np.array(alike))[alike].sum() if len(alike) >= _LEAST_CREW else 0
+    return bool(beside * 10 > busy.total[root.thread])
+
+
 def _is_for_a_result(hop: Hop) -> bool:
     """It is needed, or for a child to finish; and not for input, from a thread that sleeps until it has some."""
     if not hop.link or hop.link.thread is None:
@@ -113,7 +135,7 @@ def _is_for_a_result(hop: Hop) -> bool:
     return hop.is_needed or hop.stretch.threads.life(hop.link.thread)[1] - hop.link.time < 20 * MS
 
 
-def _is_a_pause(run: Run, sleep: Hop) -> bool:
+def is_a_pause(run: Run, sleep: Hop) -> bool:
     """As against one turn of a loop that sleeps: many times, or for nearly all of the run."""
     whole = stretch_of(run.index, sleep.thread, run.start, run.end, None)
     sleeps = [share for (name, _), share in (whole.calls or whole.waits).items() if name == sleep.part.name]

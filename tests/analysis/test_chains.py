@@ -4,7 +4,7 @@ from itertools import pairwise
 from random import Random
 
 import pytest
-from scripted_runs import MS, Scheduler, exits, fork, program, strace
+from scripted_runs import MS, Scheduler, exits, fork, program, span, strace
 
 from tracedive.analysis import TraceError
 from tracedive.analysis.explain.chain import MAX_HOPS
@@ -191,3 +191,69 @@ def test_a_name_or_a_range_is_needed_and_not_both(load, cli, tmp_path):
             load(path).explain(**asked)
     assert cli("explain", path).returncode == 2
     assert "checksum" in cli("explain", path, "--at", "20ms..+100ms", "--where", "tid=1").stdout
+
+
+def kept_off_the_cpu(names):
+    """For 300 ms, by threads of these names, of which each has 100 ms."""
+    run, tids = Scheduler(), [1, 11, 12, 13, 1]
+    run.switch(0, 0, 1, "R", cpu=0)
+    for place, (old, new) in enumerate(pairwise(tids)):
+        run.switch(10 + 100 * place, old, new, "R" if old == 1 else "S", cpu=0)
+    run.switch(320, 1, 0, cpu=0)
+    text = run.text()
+    for tid, name in zip(tids[1:], names, strict=False):
+        text = text.replace(b"t%d" % tid, name)
+    return text
+
+
+def test_rivals_of_one_name_add_up_and_others_are_listed(load):
+    alike, unlike = (
+        load(kept_off_the_cpu(names)).explain(at="5ms..315ms", where="tid=1")["cause"]
+        for names in ((b"zip", b"sum", b"zip"), (b"zip", b"sum", b"tar"))
+    )
+    assert alike == "t1 waited 300ms for a CPU behind zip, which was running for 100ms."
+    assert unlike == "t1 waited 300ms for a CPU. Several had it: zip 33%, sum 33%, tar 33%."
+
+
+@pytest.mark.parametrize(("work", "blamed"), [((395, 610), [1, 2]), ((100, 900), [1]), ((395, 500), [1])])
+def test_without_wake_ups_a_sleep_is_laid_only_to_work_that_lasted_as_it_did(load, work, blamed):
+    run = Scheduler()
+    for tid, start, end in [(1, 0, 400), (1, 600, 1000), (2, 0, 1), (2, *work), (2, 999, 1000), (BYSTANDER, 0, 1000)]:
+        run.switch(start, 0, tid, "R")
+        run.switch(end, tid, 0)
+    found = load(run.text()).explain(at="400ms..600ms", where="tid=1")
+    assert ([hop["tid"] for hop in found["chain"]], "probably" in found["cause"]) == (blamed, len(blamed) > 1)
+
+
+def test_a_signal_that_only_interrupts_a_wait_has_not_ended_it(load):
+    wait = "futex(0x10, FUTEX_WAIT, 0, NULL) = "
+    log = strace(
+        *(program(tid, 0, name) for tid, name in ((1, "app"), (2, "holder"), (3, "child"))),
+        (1, 10, 200, wait + "? ERESTARTSYS (To be restarted if SA_RESTART is set)"),
+        exits(3, 209),
+        (1, 210.1, 0, "--- SIGCHLD {si_signo=SIGCHLD, si_code=CLD_EXITED, si_pid=3} ---"),
+        (1, 211, 10, wait + "0"),
+        (2, 9, 210, "fsync(3</data/log>) = 0"),
+        (2, 220, 0.1, "futex(0x10, FUTEX_WAKE, 1) = 1"),
+    )
+    assert [hop["tid"] for hop in load(log).explain(at="10ms..221ms", where="tid=1")["chain"]] == [1, 2]
+
+
+def test_instants_of_a_lock_lead_to_its_holder(load):
+    marks = [("mutex_lock_request", 11, 1), ("mutex_lock_acquired", 109, 1), ("mutex_unlock", 108.9, 2)]
+    events = [{"ph": "i", "name": name, "ts": time * 1000, "pid": 1, "tid": tid} for name, time, tid in marks]
+    events += [span("store", 10, 100), span("rotate", 5, 130, tid=2), span("blink", 0, 109, tid=BYSTANDER)]
+    found = load([*events, span("end", 400, 1)]).explain("store")
+    assert ([hop["tid"] for hop in found["chain"]], "rotate for 98.9ms" in found["cause"]) == ([1, 2], True)
+
+
+def test_a_span_may_have_waited_for_a_task_that_was_under_way_and_ended_just_before_it(load):
+    events = [span("look_up", 10, 100), span("reindex", 5, 104, tid=2), span("pack", 6, 90, tid=2)]
+    cause = load([*events, span("end", 400, 1, tid=2)]).explain("look_up")["cause"]
+    assert cause.endswith("It may have waited for thread 2, which finished pack in reindex just before.")
+
+
+def test_the_time_that_a_tracer_shows_as_switched_out_is_laid_to_the_call_on_a_file(load):
+    events = [span("save", 0, 101), *(span("fsync", 10 * n, 10) for n in range(10))]
+    events += [span("linux:schedule", 10 * n + 0.5, 9) for n in range(10)]
+    assert "spent 90.0ms in fsync (10 times)" in load(events).explain("save")["cause"]

@@ -3,8 +3,8 @@
 1. the scheduler's wake-up;
 2. the system calls: a reaped child, a signal's sender, a futex's address, the other end of a pipe or a socket;
 3. a flow;
-4. a call of the right kind, or the end of a span, just as the wait ended. These are *inferred*, and are given only
-   if one thread alone fits.
+4. a call of the right kind, or the end of a span or of a thread's work, just as the wait ended. These are *inferred*,
+   and are given only if one thread alone fits.
 """
 
 from ....index.reading.store import Index
@@ -12,9 +12,9 @@ from .. import system_calls as calls
 from ..system_calls import call_of
 from ..threads import threads_of
 from .link import TIMER, TRACER, Link, Wait, told_link
-from .scheduler import last_to_wake_by_exit, woken_by
-from .spans import by_flow, by_library_call, by_span_end
-from .system import by_signal, by_system_call, last_to_exit
+from .scheduler import by_states_alone, last_to_wake_by_exit, woken_by
+from .spans import by_flow, by_library_call, by_lock_events, by_span_end
+from .system import by_restart, by_signal, by_system_call, last_to_exit
 
 
 def link_of(index: Index, wait: Wait) -> Link | None:
@@ -29,5 +29,10 @@ def link_of(index: Index, wait: Wait) -> Link | None:
     if wait.state and (link := woken_by(index, wait.state)) and not (by_calls and link.how == TRACER):
         return link if by_calls else last_to_wake_by_exit(index, wait.state, link)
     if call and by_calls:
-        return by_signal(index, call) or by_system_call(index, call) or by_flow(index, wait)
-    return by_flow(index, wait) or (call and by_library_call(index, call)) or by_span_end(index, wait)
+        return by_restart(index, call) or by_signal(index, call) or by_system_call(index, call) or by_flow(index, wait)
+    return (
+        by_flow(index, wait)
+        or (call and (by_library_call(index, call) or by_lock_events(index, call.event)))
+        or by_span_end(index, wait)
+        or (wait.state and by_states_alone(index, wait.state))
+    )

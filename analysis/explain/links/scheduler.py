@@ -2,23 +2,21 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from ....core.model import BY_THREAD, Kind, Role
-from ....index.reading.store import Events, Index
+from ....index.reading.store import Events, Index, kept_on_index
+from ...timeline.busy import busy_of
+from ...timeline.cells import Window
 from ...timeline.flows import flow_points, other_end
 from ...timeline.navigation import events_at
 from .. import system_calls as calls
 from ..stretch import Stretch
 from ..system_calls import kind_of, plain
 from ..threads import Event, event_of, listed, threads_of
-from .link import (
-    INFERRED_NS,
-    TRACER,
-    Link,
-    told_link,
-)
+from .link import INFERRED_NS, TRACER, Link, just_ended, only_thread, told_link
 
 _INTERRUPT = re.compile(
     r"irq_handler|softirq|ipi|x86_irq_vectors_\w+|local_timer|reschedule|call_function(?:_single)?|irq_work|x86_platform_ipi"
@@ -27,6 +25,17 @@ _INTERRUPT = re.compile(
 _TRACERS = ("strace", "ltrace")
 _REAPED_IN_A_ROW = 16
 _RUNNABLE_WAITS = 8
+_CELLS, _ACTIVE = 12, 0.03
+"""A sleep is divided into so many parts. A thread is active in one if it runs for this share of it."""
+
+
+class Rival(NamedTuple):
+    """The threads of one name that had a CPU."""
+
+    thread: int
+    """The one that had it longest."""
+    cpu: str
+    share: float
 
 
 def woken_by(index: Index, state: Event) -> Link | None:
@@ -56,6 +65,39 @@ def woken_by(index: Index, state: Event) -> Link | None:
     return Link(None, wake.start, f"an interrupt ({context})" if context in ("softirq", "NMI") else "an interrupt")
 
 
+def by_states_alone(index: Index, state: Event) -> Link | None:
+    """Where switches were recorded and wake-ups were not: an exit just then, or work that lasted as the sleep did."""
+    if has_wake_ups(index):
+        return None
+    threads, duration = threads_of(index), state.end - state.start
+    last = max(just_ended(index, state), key=lambda each: threads.died[each.thread], default=None)
+    by_exit = last and Link(last.thread, last.end, "its exit", "record sched_waking")
+    was_started_for_it = last and abs(threads.life(last.thread)[0] - state.start) * 4 <= duration
+    return by_exit if was_started_for_it else _ran_only_meanwhile(index, state) or by_exit
+
+
+def _ran_only_meanwhile(index: Index, state: Event) -> Link | None:
+    busy, duration = busy_of(index), state.end - state.start
+    low, high = index.header.cut_range or (index.header.start_ns, index.header.end_ns)
+    if min(state.start - low, high - state.end) * 2 < duration:  # too little is known of the time around it
+        return None
+    window = Window(state.start - duration, duration // _CELLS + 1, 3 * _CELLS)
+    working = np.flatnonzero(busy.between(state.start, state.end) >= duration * _ACTIVE)
+    lines = np.full(len(busy.total), -1)
+    lines[working] = np.arange(len(working))
+    is_active = busy.load(lines, window, len(working), exact=True) >= window.step_ns * _ACTIVE
+    before, during, after = is_active.reshape(-1, 3, _CELLS).transpose(1, 0, 2)
+    is_brief = np.maximum(before.sum(1), after.sum(1)) * 3 <= during.sum(1)
+    fits = working[is_brief & (during.mean(1) >= 0.7) & during[:, -2:].any(1)]
+    ends = (state._replace(thread=thread, start=state.end) for thread in fits.tolist())
+    return only_thread(ends, "its running only meanwhile", "record sched_waking")
+
+
+@kept_on_index(1)
+def has_wake_ups(index: Index) -> bool:
+    return bool(((index.rows.kind == Kind.FLOW) & (index.track_roles[index.rows.track] == Role.STATE)).any())
+
+
 def last_to_wake_by_exit(index: Index, state: Event, link: Link) -> Link:
     """The same, where only the scheduler was recorded: the parent sleeps again at once, having started nothing."""
     threads, found = threads_of(index), link
@@ -82,28 +124,38 @@ def last_to_wake_by_exit(index: Index, state: Event, link: Link) -> Link:
 
 
 def rival_of(stretch: Stretch) -> Link | None:
-    """Who had the CPU while a thread was runnable, if one thread had it for half of that time.
-
-    Each of its longest waits is laid to the CPU on which it ran next.
-    """
-    index, threads, had = stretch.index, stretch.threads, Counter[tuple[int, int]]()
-    waits = [each for states, _ in stretch.events(stretch.rows.states) for each in _longest_runnable(states)]
-    waits = sorted(waits, key=lambda state: state.start - state.end)[:_RUNNABLE_WAITS]
-    if len(waits) and (told := told_link(index, waits[0].thread, waits[0].start, waits[0].end, is_runnable=True)):
+    """Who had the CPU while a thread was runnable, if threads of one name had it for half of that time."""
+    index, waits = stretch.index, _runnable_waits(stretch)
+    if waits and (told := told_link(index, waits[0].thread, waits[0].start, waits[0].end, is_runnable=True)):
         return told
+    if not (rivals := rivals_of(stretch)) or rivals[0].share < 0.5:
+        return None
+    thread, end, cpu = rivals[0].thread, max(state.end for state in waits), rivals[0].cpu
+    if _is_seen_to_leave(Stretch(index, thread, waits[0].start, waits[0].end)):
+        return Link(thread, end, cpu)
+    return Link(thread, end, f"its taking {cpu}", "record the whole system")
+
+
+def rivals_of(stretch: Stretch) -> list[Rival]:
+    """The greatest first. Each of the longest waits is laid to the CPU on which the thread ran next."""
+    index, threads, had, waits = stretch.index, stretch.threads, Counter[tuple[int, int]](), _runnable_waits(stretch)
     for state in waits:
         turns = events_at(index, threads.live_rows(Kind.ACTIVITY, state.end, state.end, Role.DEVICE), state.end)
         waiting = Stretch(index, state.thread, state.start, state.end)
         for others, weight in waiting.events(turns["row"][np.isin(turns["thread"], threads.programs(state.thread))]):
             times = np.bincount(others["thread"], waiting.inside(others) * weight)
             had.update({(int(thread), int(others["track"][0])): times[thread] for thread in np.flatnonzero(times)})
-    for (thread, track), time in had.most_common(1):
-        if time * 2 >= sum(state.end - state.start for state in waits):
-            end, cpu = max(state.end for state in waits), index.catalog.tracks[track].name
-            if _is_seen_to_leave(Stretch(index, thread, waits[0].start, waits[0].end)):
-                return Link(thread, end, cpu)
-            return Link(thread, end, f"its taking {cpu}", "record the whole system")
-    return None
+    total, found = max(sum(state.end - state.start for state in waits), 1), dict[object, Rival]()
+    for (thread, track), time in had.most_common():
+        name = index.catalog.threads[thread].name or thread
+        rival = found.get(name, Rival(thread, index.catalog.tracks[track].name, 0))
+        found[name] = rival._replace(share=rival.share + time / total)
+    return sorted(found.values(), key=lambda rival: -rival.share)
+
+
+def _runnable_waits(stretch: Stretch) -> list[Event]:
+    waits = [each for states, _ in stretch.events(stretch.rows.states) for each in _longest_runnable(states)]
+    return sorted(waits, key=lambda state: state.start - state.end)[:_RUNNABLE_WAITS]
 
 
 def _is_seen_to_leave(rival: Stretch) -> bool:

@@ -1,6 +1,7 @@
 """Links from a program's own events: a flow, or else a release or an end just as the wait ended."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from ...timeline.navigation import events_at
 from ...timeline.waits import are_waits, sounds_idle
 from .. import system_calls as calls
 from ..system_calls import Call
-from ..threads import event_of, listed, threads_of
+from ..threads import Event, event_of, listed, threads_of
 from .link import (
     INFERRED_NS,
+    RECENT_CALLS,
     Link,
     Wait,
     in_one_process,
@@ -28,6 +30,7 @@ _RELEASES = re.compile(
     r"(?i).*(?:unlock|signal|broadcast|post|release|notify\w*|put\w*|wake(?:one|all)|lock\.__exit__)"
 )
 """Library calls that let another thread go on."""
+_LOCK = re.compile(r"(?i)(?<![bc])lock|mutex")
 _JOIN = re.compile(r"(?i).*join(?:_np)?\b.*")
 
 
@@ -69,6 +72,22 @@ def by_library_call(index: Index, call: Call) -> Link | None:
     return only_thread(releases, "a release just then", "record the scheduler")
 
 
+def by_lock_events(index: Index, span: Event) -> Link | None:
+    """Two instants with most of a span between them ask for a lock and get it; another thread's releases it."""
+    threads = threads_of(index)
+    own = listed(threads.after(threads.rows(span.thread).instants, span.start, RECENT_CALLS))
+    for asks, gets in pairwise(event for event in own if event.start <= span.end):
+        waited = gets.start - asks.start
+        if waited * 2 > span.end - span.start and _LOCK.search(asks.name) and not _RELEASES.fullmatch(asks.name):
+            since = gets.start - min(2 * INFERRED_NS, waited // 4)
+            rows = threads.live_rows(Kind.INSTANT, since, gets.start)
+            recent = listed(threads.before(rows, gets.start + 1, RECENT_CALLS, since))
+            releases = (each for each in recent if _RELEASES.fullmatch(each.name) and each.thread != span.thread)
+            near = (each for each in releases if in_one_process(index, span, each))
+            return only_thread(near, "a release just then", "record the scheduler")
+    return None
+
+
 def by_span_end(index: Index, wait: Wait) -> Link | None:
     """Another thread worked on one span through most of the wait, and finished just before it ended."""
     threads, duration = threads_of(index), wait.end - wait.start
@@ -82,9 +101,10 @@ def by_span_end(index: Index, wait: Wait) -> Link | None:
     was_held = are_waits(spans) | ((spans["cpu"] >= 0) & (spans["cpu"] * 2 < spans["duration"]))
     spans = spans.where(~np.isin(spans["thread"], spans["thread"][was_held]))
     busy = busy_of(index).between(wait.start, wait.end, spans["thread"])
-    ended = (
-        span._replace(start=min(span.end, wait.end)) for span in listed(spans) if busy[span.thread] * 2 >= duration
-    )
+    # A task with many short waits in it is still a task.
+    is_task = (spans["inner"] > 0) & (spans["duration"] <= 2 * duration) & (busy[spans["thread"]] * 10 >= duration)
+    spans = spans.where(is_task | (busy[spans["thread"]] * 2 >= duration))
+    ended = (span._replace(start=min(span.end, wait.end)) for span in listed(spans))
     return only_thread(ended, "a span that ended just then", "record flows or the scheduler")
 
 

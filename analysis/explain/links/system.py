@@ -21,11 +21,25 @@ def last_to_exit(index: Index, call: Call) -> Link | None:
     return found and found._replace(time=min(found.time, call.event.end))
 
 
+def by_restart(index: Index, call: Call) -> Link | None:
+    """A signal that only interrupts a wait has not ended it: the same call is made again."""
+    last, threads = call, threads_of(index)
+    for event in threads.calls_after(call.event.thread, call.event.end, RECENT_CALLS) if call.was_interrupted else ():
+        if (event.name, event.detail) == (call.event.name, call.event.detail):
+            if not (last := call_of(index, event)).was_interrupted:
+                break
+        elif "sig" not in event.name:
+            break
+    if last.was_interrupted or last is call or last.timed_out or last.futex[0] != call.futex[0]:
+        return None
+    return by_system_call(index, last.since(call.event.start))
+
+
 def by_signal(index: Index, call: Call) -> Link | None:
     threads, wait = threads_of(index), call.event
     if call.name == "rt_sigtimedwait":
         return _exit_of(index, call.child if "si_pid" in call.text else None, wait.end, "a signal")
-    if call.error == "EINTR" or call.error.startswith("ERESTART"):
+    if call.was_interrupted:
         for signal in calls_of(index, listed(threads.after(threads.rows(wait.thread).instants, wait.end, 1))[:1]):
             if signal.event.name.startswith("SIG") and signal.event.start - wait.end < SURE_NS:
                 return _exit_of(index, signal.child, wait.end, signal.event.name) or Link(None, wait.end, "a signal")
@@ -87,7 +101,7 @@ def _by_file(index: Index, call: Call) -> Link | None:
         if same:  # what the last writer had just read, it only passed on
             reads = (
                 e
-                for e in threads_of(index).calls_before(same[0].thread, same[0].start, 4)
+                for e in threads_of(index).calls_before(same[0].thread, same[0].start, 16)
                 if plain(e.name) in calls.READS
             )
             received = max((event.end for event in reads), default=wait.start)

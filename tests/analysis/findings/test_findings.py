@@ -305,3 +305,71 @@ def test_a_slow_span_with_no_parts_tells_of_the_threads_that_worked_only_during_
 def test_a_span_that_an_overlap_parts_from_its_child_is_still_explained_by_it(load):
     [found] = findings(load([*steps("execute", 500), span("merged", 199, 2), span("subprocess", 202, 490)]))
     assert found["cause"].startswith("subprocess: 490ms of the extra 498ms")
+
+
+def turns(slow):
+    """When each of 40 turns starts and ends, and when the next starts. They take 2 ms, after rests of 20 to 80."""
+    random, time = Random(7), 1
+    for turn in range(40):
+        end = time + 2 + slow * (turn == 20)
+        yield time, end, (time := end + random.randrange(20, 80))
+
+
+@pytest.mark.parametrize("slow", [0, 100])
+@pytest.mark.parametrize("recorder", ["calls", "states", "samples"])
+def test_a_slow_turn_of_a_loop_with_no_spans_and_no_beat(load, recorder, slow):
+    kernel = Scheduler()
+    for _, end, woken in turns(slow):
+        kernel.sleep(1, end, woken)
+    polls = [(1, end, woken - end, "poll([{fd=3, events=POLLIN}], 1, -1) = 1") for _, end, woken in turns(slow)]
+    times = [time for start, end, _ in turns(slow) for time in range(start * 1000, end * 1000, 250)]
+    samples = [{"ph": "P", "name": "layout", "ts": time, "pid": 1, "tid": 1} for time in times]
+    found = findings(load({"calls": strace(*polls), "states": kernel.text(), "samples": samples}[recorder]))
+    assert [(each["lost_ns"], each["duration_ns"]) for each in found] == [(100 * MS, 102 * MS)] * bool(slow)
+
+
+@pytest.mark.parametrize(("result", "count"), [("-1 EAGAIN (Resource temporarily unavailable)", 1), ("0", 0)])
+def test_sleeping_between_tries_for_a_lock_is_no_rest(load, result, count):
+    lock, sleep = "fcntl(3</data/app.db>, F_SETLK, {l_type=F_WRLCK}) = ", "nanosleep({tv_sec=0}, NULL) = 0"
+    starts = [20 * n + 300 * (n > 50) for n in range(100)]
+    calls = [call for at in starts for call in ((1, at, 0.1, "fsync(3</data/app.db>) = 0"), (1, at + 1, 18, sleep))]
+    calls += [call for at in range(1020, 1320, 50) for call in ((1, at, 0.1, lock + result), (1, at + 1, 48, sleep))]
+    found = findings(load(strace(*calls)))
+    assert [(each["lost_ns"], "fcntl /data/app.db failed" in each["cause"]) for each in found] == [
+        (300 * MS, True)
+    ] * count
+
+
+def test_a_worker_that_waits_longer_for_a_producer_that_paces_itself_is_idle(load):
+    events, time = [], 0
+    for job in range(40):
+        rest = 200 if job == 20 else 20 + job % 5 * 8
+        events += [span("time.sleep", time, rest), span("lock.release", time + rest, 0.1)]
+        events += [span("get", time + 1, rest - 0.6, tid=2), span("sem_wait", time + 1.1, rest - 0.8, tid=2)]
+        time += rest + 1
+    assert findings(load(events)) == []
+
+
+@pytest.mark.parametrize(("lanes", "count"), [(1, 1), (2, 0)])
+def test_waits_for_like_children_are_no_finding_if_those_work_side_by_side(load, lanes, count):
+    calls = [program(1, 0, "make"), (1, 0.2, 0.1, "brk(NULL) = 0x1000"), exits(1, 1100)]
+    for job in range(10 * lanes):
+        tid, start = 10 + job, 1 + job * 100 / lanes
+        calls += [fork(1, start, tid), program(tid, start + 0.2, "cc"), (tid, start + 97, 0.1, "close(3) = 0")]
+        calls += [exits(tid, start + 98), (1, start + 99 - 98 / lanes, 98 / lanes, f"wait4(-1, NULL, 0, NULL) = {tid}")]
+    assert len(findings(load(strace(*calls)))) == count
+
+
+def test_one_long_wait_of_a_child_among_many_does_not_stand_for_its_whole_life(load):
+    calls, time = [program(1, 0, "sh"), fork(1, 1, 2), program(2, 2, "client"), program(3, 3, "server")], 10
+    for turn in range(100):
+        took = 300 if turn == 30 else 3 + turn % 7
+        calls += [
+            (2, time, 0.1, 'write(4<pipe:[1]>, "q", 1) = 1'),
+            (2, time + 0.5, took, 'read(3<pipe:[2]>, "a", 1) = 1'),
+        ]
+        calls.append((3, time + took, 0.1, 'write(4<pipe:[2]>, "a", 1) = 1'))
+        time += took + 1
+    calls += [exits(2, time), (1, 2, time - 1, "wait4(-1, NULL, 0, NULL) = 2"), exits(1, time + 2)]
+    [found] = findings(load(strace(*calls)))
+    assert (found["duration_ns"], "for server" in found["cause"]) == (300 * MS, True)
