@@ -17,7 +17,7 @@ from ..scope.selection import Scope, time_inside
 from ..timeline.busy import Basis, busy_of
 from ..timeline.sums import cpu_of, working_of
 from ..timeline.waits import are_waits
-from .threads import ends_of, threads_of
+from .threads import Event, ends_of, event_of, threads_of
 
 ITSELF = "(itself)"
 NO_SPAN = "(no span)"
@@ -195,6 +195,15 @@ class Stretch:
             holds = (spans["start"] <= times) & (spans["end"] > times) & self.threads.are_calls(spans)
             found[holds] = spans["id"][holds]
         return found
+
+    def slowest_call(self) -> Event | None:
+        """For a log without durations: one of the calls of a name and file after which half of its time passed."""
+        for calls, weight in self.events(self.rows.calls):
+            gaps = np.diff(calls["start"], append=self.end) * (np.diff(calls["id"], append=calls["id"][-1] + 1) == 1)
+            _, firsts, places = np.unique(calls["detail"] << 32 | calls["name"], return_index=True, return_inverse=True)
+            if (sums := np.bincount(places, gaps) * weight).max() * 2 >= self.duration:
+                return event_of(self.index, int(calls["id"][firsts[sums.argmax()]]))
+        return None
 
     def longest_gap(self) -> tuple[int, int]:
         """The longest time in which it was in no span, wrappers that hold all of it aside."""

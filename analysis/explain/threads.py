@@ -32,10 +32,14 @@ def listed(events: Events) -> list[Event]:
     return list(map(Event, *numbers, events.index.strings(events["name"]), events.index.strings(events["detail"])))
 
 
+def lacks_durations(index: Index) -> bool:
+    return any(problem.kind == "no_durations" for problem in index.header.problems)
+
+
 def ends_of(events: Events) -> Array:
     """In a log that does not say how long calls took, one that only waits is taken to last until the next."""
     index = events.index
-    if all(problem.kind != "no_durations" for problem in index.header.problems) or not len(events):
+    if not lacks_durations(index) or not len(events):
         return events["end"]
     ends, waits = events["end"].copy(), np.flatnonzero((events["duration"] == 0) & are_waits(events))
     rows = events["row"][waits]

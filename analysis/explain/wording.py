@@ -14,8 +14,8 @@ from .parts import compared
 from .processes import command_line
 from .setting import crew_of, forerunner_of, job_of
 from .stretch import ITSELF, NO_SPAN, Stretch
-from .system_calls import Call, calls_of, kind_of
-from .threads import event_of
+from .system_calls import READS, WRITES, Call, calls_of, kind_of
+from .threads import event_of, lacks_durations
 
 CAUSE_LENGTH = 240
 _NAMED_HOPS, _NAMED_RIVALS = 8, 4
@@ -97,6 +97,9 @@ def _running(hop: Hop, name: str, time: str, width: int) -> str:
         return f"was in {_label(hop, width)} for {time}" + (f", mostly {functions}" if functions else "")
     if functions:
         return f"was running for {time} in {functions}"
+    call = hop.stretch.slowest_call() if lacks_durations(hop.stretch.index) else None
+    if call and kind_of(call.detail) == "file" and (call.name in READS | WRITES or call.name.endswith("sync")):
+        return f"was busy for {time}, mostly in or after {call.name} {clipped(call.detail, width)}"
     words, script = command_line(hop.stretch.index, hop.thread)[1:], script_of(hop.stretch.index, hop.thread)
     words = [] if words == [script] else words  # its name has that
     verb = "running" if len(hop.stretch.rows.states) else "busy"  # between calls, it may have waited for a CPU

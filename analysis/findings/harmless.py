@@ -66,7 +66,7 @@ def _always_waits(run: Run, chain: list[Hop], typical: Stretch) -> bool:
 def _is_a_rest(late: Suspect, chain: list[Hop], typical: Stretch) -> bool:
     """With no cause, a late beat counts only if it is the program's own, it is rare, and it soon comes."""
     root, often_pauses = chain[-1], late.spread > 0
-    if len(chain) > 1 and chain[0].is_needed:
+    if len(chain) > 1 and (chain[0].is_needed or root.is_one_of_many):  # many short waits are work, as on a disk
         return False
     is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1 and not retried_call(root)
     if is_asleep or (root.doing in _AT_REST and not root.is_needed):

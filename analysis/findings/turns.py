@@ -8,6 +8,7 @@ from ...core.arrays import Columns, concatenate, where
 from ...core.columns import length
 from ...core.model import Array, Kind
 from ...index.reading.store import Events
+from ..explain.path import strangers
 from ..explain.stretch import Stretch
 from ..explain.subjects import Place, Subject
 from ..explain.threads import ends_of, threads_of
@@ -67,7 +68,9 @@ def _threads(run: Run, beating: set[int]) -> list[int]:
     is_own = ~threads.are_calls(index.events(index.pages["event"][index.rows.pages[rows]]))
     with_spans = {catalog[thread].pid for thread in set(threads.of_row[rows[is_own]].tolist())}
     wanted = [
-        t for t in np.flatnonzero(run.has_thread).tolist() if t not in beating and catalog[t].pid not in with_spans
+        t
+        for t in np.flatnonzero(run.has_thread & ~strangers(index)).tolist()
+        if t not in beating and catalog[t].pid not in with_spans
     ]
     wanted = [t for t in wanted if catalog[t].tid is not None and not catalog[t].is_idle]
     busiest = sorted(wanted, key=lambda thread: -busy[thread])[:_THREADS_JUDGED]

@@ -257,3 +257,9 @@ def test_the_time_that_a_tracer_shows_as_switched_out_is_laid_to_the_call_on_a_f
     events = [span("save", 0, 101), *(span("fsync", 10 * n, 10) for n in range(10))]
     events += [span("linux:schedule", 10 * n + 0.5, 9) for n in range(10)]
     assert "spent 90.0ms in fsync (10 times)" in load(events).explain("save")["cause"]
+
+
+def test_a_log_without_durations_names_the_call_after_which_the_time_passed(load):
+    calls = [call for n in range(10) for call in ((10 * n, "fsync(3</data/log>)"), (10 * n + 9, "getpid()"))]
+    log = "".join(f"1 {1000 + time / 1000:.6f} {text} = 0\n" for time, text in [*calls, (100, "getpid()")])
+    assert "busy for 100ms, mostly in or after fsync /data/log" in load(log.encode()).explain(at="0s..100ms")["cause"]

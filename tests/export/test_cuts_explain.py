@@ -4,6 +4,7 @@ import json
 
 import pytest
 from paths import ROOT
+from scripted_runs import Scheduler
 
 from tracedive.analysis import open_trace
 
@@ -45,6 +46,18 @@ def test_a_finding_is_explained_the_same_in_a_cut_of_just_its_time_and_in_a_wide
             with open_trace(path) as cut:
                 assert answers(cut, margin) == (expected := answers(trace, margin))
                 assert all(chain for _, chain in expected[:2])
+
+
+def test_a_link_that_was_inferred_from_the_time_around_a_sleep_is_kept_in_a_narrow_cut(load, tmp_path):
+    run = Scheduler()
+    for tid, start, end in [(1, 0, 400), (1, 600, 1000), (2, 0, 1), (2, 395, 610), (2, 999, 1000)]:
+        run.switch(start, 0, tid, "R")
+        run.switch(end, tid, 0)
+    (trace := load(run.text())).cut(path := tmp_path / "cut.json", range="380ms..620ms")
+    start = trace.info()["start_ns"] + 400 * MS
+    for each in (trace, load(path)):
+        cause = each.explain(at=between(each, start, start + 200 * MS), where="tid=1")["cause"]
+        assert cause.startswith("t1 waited 200ms, probably for t2, which was running for 200ms.")
 
 
 def test_a_log_without_durations_is_still_known_as_one(tmp_path):
