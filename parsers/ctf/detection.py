@@ -20,10 +20,8 @@ def is_metadata(source: "Source") -> bool:
 
 def is_note(source: "Source") -> bool:
     """Beside streams that start with the magic number: text, or a copy of the metadata."""
-    head = source.head
-    return not any(magic in head for magic in STREAM_MAGICS) and (
-        b"\0" not in head or head.startswith(_METADATA_MAGICS)
-    )
+    is_other = b"\0" not in source.head or source.head.startswith(_METADATA_MAGICS)
+    return is_other and not any(magic in source.head for magic in STREAM_MAGICS)
 
 
 def companions(names: Sequence[str], folder: Folder, is_named: bool) -> Companions:

@@ -199,3 +199,12 @@ def test_commands_take_several_traces_and_a_name_last(tmp_path, cli):
     assert json.loads(cli("periods", *paths, "frame", "--json").stdout)["count"] == 3
     assert cli("explain", paths[0], "--top", "2", paths[1], "--json", "frame").returncode == 0
     assert [cli(*paths, *option).stdout.count("\nduration ") for option in ([], ["--merge"])] == [2, 1]
+
+
+def test_a_skipped_event_after_the_last_is_a_problem_of_its_own_file(tmp_path):
+    first = chrome(
+        span("a", 1, 50), *[{"ph": "O", "name": "x", "id": 1, "ts": 2}] * 3, {"ph": "C", "ts": 3, "args": {"v": "?"}}
+    )
+    trace = open_trace(*write(tmp_path, {"a": first, "b": chrome(span("b", 2, 1, pid=600))}))
+    found = {problem["kind"]: (problem["message"][:3], problem["first_offset"]) for problem in trace.info()["problems"]}
+    assert found["bad_counter"] == ("a: ", first.index(b'{"ph": "C"'))
