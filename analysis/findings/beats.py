@@ -12,6 +12,7 @@ from ...index.reading.store import BlockEvents, Events, Index, kept_on_index
 from ..explain.subjects import a_period
 from ..explain.system_calls import calls_of
 from ..explain.threads import event_of, threads_of
+from ..scope.completeness import loss_times
 from ..scope.selection import select
 from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, is_wait
@@ -24,7 +25,7 @@ _ON_TIME = 0.15
 _STEADY = 0.7
 """The share of periods that must be on time. They must also fill half of the time, or they are only bursts."""
 _LATE = 0.35
-_LEAST_TURNS, _SAME_LOAD = 8, 0.1
+_LEAST_TURNS, _SAME_LOAD = 8, 0.15
 _EVENTS_AT_ONCE = 1 << 19
 _SERIES_JUDGED = 400
 
@@ -129,6 +130,8 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
         return
     ids, times = series["id"], series["time"]
     opener = index.events(int(ids[usual]))
+    losses = loss_times(index)  # a beat that was lost from the recording is not a late one
+    late = late[losses.searchsorted(times[late]) == losses.searchsorted(times[late + 1], "right")]
     late = late[~_are_skipped(index, opener, times, late, usual)]
     is_indirect = bool(
         opener["kind"][0] == Kind.ACTIVITY or threads_of(index).are_calls(opener)[0] or are_waits(opener)[0]

@@ -7,12 +7,14 @@ from ...index.reading.store import Index
 from ..explain.hops import Doing
 from ..explain.subjects import Subject
 from ..explain.threads import threads_of
-from ..explain.wording import bare, clipped, thread_name
+from ..explain.wording import CAUSE_LENGTH, bare, clipped, thread_name
+from ..scope.completeness import loss_times
 from .kinds import FindingKind
 from .suspect import Case, Suspect
 from .turns import is_a_turn
 
 TITLE_LENGTH = 120
+_DOUBT = " The recorder lost events meanwhile, so this may be wrong."
 
 
 class Occurrence(NamedTuple):
@@ -63,7 +65,10 @@ def finding_of(index: Index, cases: list[Case], alike: list[Suspect], is_all: bo
         if len((title := worst.title or _title(index, cases[0], width)) + repeats) <= TITLE_LENGTH:
             break
     title = clipped(title, TITLE_LENGTH - len(repeats)) + repeats
-    return Finding(worst.kind, title, worst.cause or cases[0].explanation.cause, occurrences)
+    cause, losses = worst.cause or cases[0].explanation.cause, loss_times(index)
+    if ((losses >= occurrences[0].start_ns) & (losses < occurrences[0].end_ns)).any():
+        cause = clipped(cause, CAUSE_LENGTH - len(_DOUBT)) + _DOUBT
+    return Finding(worst.kind, title, cause, occurrences)
 
 
 def _occurrence(case: Case) -> Occurrence:

@@ -89,7 +89,11 @@ def _storm(run: Run, calls: Events, costs: Array, scale: float | None, least: fl
     if lost < least or count < _LEAST_CALLS or not is_pointless or place.endswith("/trace_marker"):
         return
     edges = np.sort(calls["start"])[[len(calls) // 200, -1 - len(calls) // 200]].tolist()
-    thread = int(np.bincount(calls["thread"]).argmax())
+    by_thread = np.bincount(calls["thread"])
+    thread = int(by_thread.argmax())
+    who = clipped(thread_name(index, thread), 40)
+    if by_thread[thread] < len(calls) * _MOST_OF:
+        who = f"{np.count_nonzero(by_thread):,} threads, most of all {who},"
     own = calls.where((calls["thread"] == thread) & (calls["start"] >= edges[0]))
     names = [name for name, n in Counter(call.name for call in small).most_common(2) if n * 10 >= len(small)]
     name = " and ".join(names)
@@ -97,7 +101,7 @@ def _storm(run: Run, calls: Events, costs: Array, scale: float | None, least: fl
     where = f" {'under' if is_folder else 'on'} {clipped(place, 56)}" if place else ""
     what, how = _described(small, name, is_lookup)
     title = f"{about} {what}{where} took {format_duration(lost)}"
-    cause = f"{clipped(thread_name(index, thread), 40)} called {name} {about} times{where}; {how}."
+    cause = f"{who} called {name} {about} times{where}; {how}."
     subject = Subject(names[0], Place(thread, *edges), noun="stretch")
     yield Suspect("storm", subject, lost, int(own["id"][own["start"].argmin()]), title[0].upper() + title[1:], cause)
 

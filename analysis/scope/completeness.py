@@ -1,6 +1,7 @@
 """Whether a trace holds all that happened in a scope."""
 
-from ...core.model import Kind
+from ...core.model import Array, Kind
+from ...core.numbering import integers
 from ...core.units import format_duration
 from ...index.reading.store import Index
 from .selection import Scope, select
@@ -17,6 +18,12 @@ _GAPS = (
     "bad_record",
     "damaged_frame",
 )
+
+
+def loss_times(index: Index) -> Array:
+    """When events were lost, in order, as far as the trace tells."""
+    gaps = (problem for problem in index.header.problems if problem.kind in _GAPS)
+    return integers(sorted(time for problem in gaps for time in problem.times_ns))
 
 
 def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | None:

@@ -205,6 +205,6 @@ def test_a_skipped_event_after_the_last_is_a_problem_of_its_own_file(tmp_path):
     first = chrome(
         span("a", 1, 50), *[{"ph": "O", "name": "x", "id": 1, "ts": 2}] * 3, {"ph": "C", "ts": 3, "args": {"v": "?"}}
     )
-    trace = open_trace(*write(tmp_path, {"a": first, "b": chrome(span("b", 2, 1, pid=600))}))
-    found = {problem["kind"]: (problem["message"][:3], problem["first_offset"]) for problem in trace.info()["problems"]}
-    assert found["bad_counter"] == ("a: ", first.index(b'{"ph": "C"'))
+    trace = open_trace(*write(tmp_path, {"1.json": first, "2.json": chrome(span("b", 2, 1, pid=600))}))
+    found = {problem["kind"]: (problem["message"][:6], problem["first_offset"]) for problem in trace.info()["problems"]}
+    assert found["bad_counter"] == ("1.json", first.index(b'{"ph": "C"'))

@@ -4,6 +4,7 @@ import json
 from random import Random
 
 import pytest
+from ftrace_lines import line
 from naive import random_events
 from paths import ROOT
 from scripted_runs import MS, Scheduler, exits, fork, named, program, span, strace
@@ -373,3 +374,24 @@ def test_one_long_wait_of_a_child_among_many_does_not_stand_for_its_whole_life(l
     calls += [exits(2, time), (1, 2, time - 1, "wait4(-1, NULL, 0, NULL) = 2"), exits(1, time + 2)]
     [found] = findings(load(strace(*calls)))
     assert (found["duration_ns"], "for server" in found["cause"]) == (300 * MS, True)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_lost_events_make_no_late_beat_and_cast_doubt_on_a_span_across_them(load, is_open):
+    """Frames 50 to 59 are missing. If `is_open`, so are the end of the one before and the begin of the one after."""
+    marks = [(20_000 * n + us, mark) for n in range(100) for us, mark in ((0, "B|7|frame"), (4000, "E|7"))]
+    before, after = (
+        "".join(line(us, f"tracing_mark_write: {mark}") for us, mark in some)
+        for some in (marks[: 100 - is_open], marks[120 + is_open :])
+    )
+    assert len(findings(load((before + after).encode()))) == 1
+    found = findings(load(f"{before}CPU:0 [LOST 20 EVENTS]\n{after}".encode()))
+    assert [each["cause"].endswith("so this may be wrong.") for each in found] == [True] * is_open
+
+
+def test_a_storm_of_many_threads_is_not_laid_to_one(load):
+    calls = [
+        (7 + n // 500, 100 + n / 5, 0.05, f'stat("/lib/{n}", 0x1) = -1 ENOENT (No such file)') for n in range(2000)
+    ]
+    [storm] = findings(load(strace(program(7, 0, "app"), *calls, exits(7, 1000))))
+    assert storm["cause"].startswith("4 threads, most of all")
