@@ -119,9 +119,14 @@ class TaskRunner:
         return values
 
     def _pieces(self, start: int, end: int) -> list[Piece]:
+        """Each costs some milliseconds, so most are large. The last are small, so that the workers end together."""
         fixed = {edge for each in (*self.kept_pieces, *self.excerpts) for edge in each[:2] if start < edge < end}
         edges = sorted({start, *fixed, max(start, end)})
-        cuts = [cut for first, stop in pairwise(edges) for cut in range(first, stop, self._scan_bytes)]
+        cuts = []
+        for cut, stop in pairwise(edges):
+            while cut < stop:
+                cuts.append(cut)
+                cut += max(self._piece_bytes((end - cut) // 3), self._scan_bytes)
         pieces = [Piece(first, stop, first == start) for first, stop in pairwise([*cuts, end])]
         wanted = self.excerpts or [(start, end)]
         return [piece for piece in pieces if any(first <= piece.start < stop for first, stop in wanted)]
