@@ -19,7 +19,7 @@ import numpy as np
 
 from ..core.model import CUT_NOTE, MAIN_EVENT_NOTE, Anchor, Array, ClockId, Id, Kind, Mapping, Role
 
-VERSION = 22
+VERSION = 23
 FILE_NAME = "index"
 SEALED_PREFIX = "sealed-"
 TRAILER = struct.Struct("<8sIIQ")
@@ -97,6 +97,8 @@ class ProblemCount(msgspec.Struct):
     message: str
     times_ns: list[int]
     """The first few places on the timeline, where those are known."""
+    tids: list[Id]
+    """For each of those, the thread; None if it may be any."""
 
 
 class SourceFile(msgspec.Struct, array_like=True):

@@ -30,7 +30,7 @@ import msgspec
 
 from ..core.arrays import Columns
 from ..core.external_sort import Run
-from ..core.model import UNKNOWN_CPU, Anchor, Array, ClockId, Mapping, Problem, Thread, Track
+from ..core.model import UNKNOWN_CPU, Anchor, Array, ClockId, Id, Mapping, Problem, Thread, Track
 from .source import Input, Source
 from .text.line_ends import with_line_feeds
 
@@ -223,8 +223,10 @@ class Sink(ABC):
         """Make the trace reach over these times even if no event does."""
 
     @abstractmethod
-    def problem(self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None) -> None:
-        """Count a problem, with the byte offset of the first and perhaps its place on the timeline."""
+    def problem(
+        self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None, tid: Id = None
+    ) -> None:
+        """Count a problem, with the byte offset of the first, and perhaps its time and the one thread that has it."""
 
     @abstractmethod
     def located_problem(self, problem: Problem, locators: Array) -> None:

@@ -107,6 +107,8 @@ class Explanation:
             "thread": "No scheduler events cover it, so whether the thread ran or waited is not known.",
             "functions": "No samples fall inside it, so no function is named.",
         }
+        if self.chain and self.chain[0].doing in (Doing.WAITING, Doing.SLEEPING):  # the name of the span tells
+            del lacks["thread"]
         advice = [text for text in (advice_on(self.chain) if self.chain else ()) if text not in self.cause]
         return advice + [text for section, text in lacks.items() if section not in self.sections]
 

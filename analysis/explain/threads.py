@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import ranges
+from ...core.arrays import ranges, unique
 from ...core.model import MAX_TIME_NS, Array, Id, Kind, Role
 from ...index.reading.search import busy_between, ids_at, page_events, row_ordinals, search_rows
 from ...index.reading.store import Events, Index, kept_on_index
@@ -155,8 +155,8 @@ class Threads:
         spans = own[(kinds == Kind.SPAN) & (roles == Role.THREAD)]
         calls = spans[:0]
         if self.has_calls:
-            first_pages = (index.events(page_events(index, table.pages[[row]])) for row in spans.tolist())
-            calls = spans[np.array([self.are_calls(events).any() for events in first_pages], bool)]
+            firsts = index.events(page_events(index, table.pages[spans]))
+            calls = unique(firsts["row"][self.are_calls(firsts)])
         states = own[(kinds == Kind.ACTIVITY) & (roles == Role.STATE) & (table.depth[own] == 0)]
         others = (own[(kinds == kind) & (roles == Role.THREAD)] for kind in (Kind.INSTANT, Kind.SAMPLE, Kind.FLOW))
         found = ThreadRows(spans, self.of_one_source(calls), self.of_one_source(states), *others)

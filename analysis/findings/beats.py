@@ -130,7 +130,7 @@ def _late(run: Run, series: Columns, periods: Array, usual: int, on_time: Array)
         return
     ids, times = series["id"], series["time"]
     opener = index.events(int(ids[usual]))
-    losses = loss_times(index)  # a beat that was lost from the recording is not a late one
+    losses = loss_times(index, int(opener["thread"][0]))  # a beat that was lost is not a late one
     late = late[losses.searchsorted(times[late]) == losses.searchsorted(times[late + 1], "right")]
     late = late[~_are_skipped(index, opener, times, late, usual)]
     is_indirect = bool(

@@ -65,7 +65,7 @@ def finding_of(index: Index, cases: list[Case], alike: list[Suspect], is_all: bo
         if len((title := worst.title or _title(index, cases[0], width)) + repeats) <= TITLE_LENGTH:
             break
     title = clipped(title, TITLE_LENGTH - len(repeats)) + repeats
-    cause, losses = worst.cause or cases[0].explanation.cause, loss_times(index)
+    cause, losses = worst.cause or cases[0].explanation.cause, loss_times(index, worst.subject.this.thread)
     if ((losses >= occurrences[0].start_ns) & (losses <= occurrences[0].end_ns)).any():
         cause = clipped(cause, CAUSE_LENGTH - len(_DOUBT)) + _DOUBT
     return Finding(worst.kind, title, cause, occurrences)

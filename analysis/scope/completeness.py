@@ -20,10 +20,11 @@ _GAPS = (
 )
 
 
-def loss_times(index: Index) -> Array:
-    """When events were lost, in order, as far as the trace tells."""
+def loss_times(index: Index, thread: int) -> Array:
+    """When events were lost that may have been this thread's, in order, as far as the trace tells."""
     gaps = (problem for problem in index.header.problems if problem.kind in _GAPS)
-    return integers(sorted(time for problem in gaps for time in problem.times_ns))
+    places = (place for problem in gaps for place in zip(problem.times_ns, problem.tids, strict=True))
+    return integers(sorted(time for time, tid in places if tid in (None, index.catalog.threads[thread].tid)))
 
 
 def missing_input(index: Index, scope: Scope, whole_spans: list[str]) -> str | None:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -93,6 +94,7 @@ def count_problems(
         locators = [each.locator - firsts[number] for each in own if each.locator is not None]
         offsets = [each.offset for each in own] + ([reader(number).offset(min(locators))] if locators else [])
         first = min((offset for offset in offsets if offset is not None), default=None)
-        times = sorted(each.time_ns for each in group if each.time_ns is not None)[:_MAX_PLACES]
-        counts.append(ProblemCount(problem.kind, sum(each.total for each in group), first, message, times))
+        places = sorted(((each.time_ns, each.tid) for each in group if each.time_ns is not None), key=itemgetter(0))
+        times, tids = [time for time, _ in places[:_MAX_PLACES]], [tid for _, tid in places[:_MAX_PLACES]]
+        counts.append(ProblemCount(problem.kind, sum(each.total for each in group), first, message, times, tids))
     return sorted(counts, key=lambda problem: (problem.kind, problem.message))

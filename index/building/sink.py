@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Columns, concatenate, where
 from ...core.columns import bounds, complete, length, writable
 from ...core.external_sort import Merge, Run, write_run
-from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Anchor, Array, ClockId, Kind, Mapping, Problem, Thread, Track
+from ...core.model import MAX_TIME_NS, UNKNOWN_CPU, Anchor, Array, ClockId, Id, Kind, Mapping, Problem, Thread, Track
 from ...core.numbering import integers
 from ...parsers.contract import EventFields, Sink, Values
 from .interning import Tables, pack_strings
@@ -38,6 +38,7 @@ class Occurrence(NamedTuple):
     time_ns: int | None = None
     source: int | None = None
     """Among several, unless the locator tells."""
+    tid: Id = None
 
 
 class Description(msgspec.Struct, gc=False):
@@ -118,7 +119,7 @@ class SpillSink(Sink):
         self._pending: defaultdict[Table, list[Columns]] = defaultdict(list)
         self._pending_rows: Counter[Table] = Counter()
         self._output = TaskOutput()
-        self._problems: dict[tuple[Problem, int | None], Occurrence] = {}
+        self._problems: dict[tuple[Problem, int | None, Id], Occurrence] = {}
         self.pair_early: Callable[[Columns, SpillSink], tuple[EarlyPairs, Columns] | None] | None = None
         """Dropped once it has refused a batch."""
 
@@ -291,11 +292,13 @@ class SpillSink(Sink):
         self._output.first_ns = min(self._output.first_ns, int(first_ns))
         self._output.last_ns = max(self._output.last_ns, int(last_ns))
 
-    def problem(self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None) -> None:
+    def problem(
+        self, problem: Problem, offset: int | None, count: int = 1, time_ns: int | None = None, tid: Id = None
+    ) -> None:
         if count:
             offset, time_ns = (None if value is None else int(value) for value in (offset, time_ns))
-            known = self._problems.get((problem, time_ns), Occurrence(problem, 0, offset, None, time_ns))
-            self._problems[problem, time_ns] = known._replace(total=known.total + int(count))
+            known = self._problems.get((problem, time_ns, tid), Occurrence(problem, 0, offset, None, time_ns, tid=tid))
+            self._problems[problem, time_ns, tid] = known._replace(total=known.total + int(count))
 
     def located_problem(self, problem: Problem, locators: Array) -> None:
         if len(locators):

@@ -88,7 +88,8 @@ class ChromeReader(Reader):
             if (rank := natural(document.value(document.members(job).get("rank")))) >= 0:
                 work.out.note("rank", str(rank))
         self._samples.finish(source, members, work)
-        self._pauses.finish(work.out)
+        if not work.excerpts:  # those that wait may have their partners in a gap
+            self._pauses.finish(work.out)
         return msgspec.msgpack.encode((opening.form, self._chunks, cuts))
 
     def _scan(self, chunk_bytes: int, piece: Piece, out: Sink) -> Scanned[tuple[Chunks, Sampled, Pauses]]:

@@ -32,7 +32,8 @@ _STRETCH_BLOCKS = 16
 """How many are summed up at once."""
 _MAX_BACKSLASHES = 1 << 17
 _LOOK_AHEAD = 1 << 12
-_OPENING = re.compile(rb"^[^\S\n]*+([\[{])", re.MULTILINE)
+_OPENING = re.compile(rb'^(?:[^\n"{]{1,200}+(?=\{\s*+"traceEvents"\s*+:\s*+\[)|[^\S\n]*+)([\[{])', re.MULTILINE)
+"""Output with no line end of its own can stand before a Chrome trace."""
 _COLON = re.compile(r"\s*+:\s*+", re.ASCII)
 _GAP = re.compile(r"[\s,]*+", re.ASCII)
 _MARK = re.compile(rb'[][{}",]')

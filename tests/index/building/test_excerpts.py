@@ -280,3 +280,9 @@ def test_a_remote_file_that_is_replaced_on_the_way_is_not_taken_for_one_trace(bo
         with pytest.raises(TraceError, match="changed while it was being fetched"):
             build_index(Request(f"board:{path}"), snapshots=True)
         assert numbers(open_trace(f"board:{path}")) == list(range(1000, 1110))
+
+
+def test_a_pause_of_uftrace_is_not_paired_with_an_end_beyond_a_gap(tmp_path):
+    edges = ({"ph": "BE"[n % 2], "name": "linux:schedule", "ts": n, "tid": 1} for n in range(100))
+    part, _ = in_steps(write_lines(tmp_path / "trace", edges), lines((0, 5), (51, 56)))
+    assert [event.duration_ns for event in Trace(part).events()] == [1000] * 4

@@ -256,3 +256,9 @@ def test_nor_does_it_in_a_cut_without_an_index(load, cli, tmp_path):
     (path := tmp_path / "whole.json").write_text(json.dumps(events))
     cli("cut", path, "--no-index", "--range", "2us..3us", "-o", tmp_path / "cut.json")
     assert [(e.name, e.duration_ns) for e in load(tmp_path / "cut.json").events()] == [("main", 4000), ("work", 1000)]
+
+
+@pytest.mark.parametrize("before", [b"Tracing done: ", b"[INFO] saved ", b"first line\nprogress 100%"])
+def test_output_on_the_line_on_which_the_trace_starts(load, before):
+    trace = load(before + b'{"traceEvents":[{"name":"a","ph":"X","ts":1,"dur":5,"pid":1,"tid":1}]}')
+    assert [(event.name, event.duration_ns) for event in trace.events()] == [("a", 5000)]

@@ -153,13 +153,14 @@ def test_so_does_one_with_kernel_events(load, tmp_path, kernel_from):
     assert everything(last) == everything(load(data))
 
 
+def clear(tid, now_us, **fields):
+    snapshot = message(f1=[clock(6, now_us * 1000), clock(64, now_us, f3=1, f4=1000)])
+    defaults = message(f58=64, f11=message(f11=tid))
+    return packet(tid, f13=1, f6=snapshot, f59=defaults, **fields) + thread_track(tid, 1, tid, sequence=tid)
+
+
 @pytest.mark.parametrize("sizes", [{}, {"block_rows": 2, "piece_bytes": 60, "chunk_bytes": 1}])
 def test_a_span_is_not_paired_with_an_end_beyond_lost_packets(load, sizes):
-    def clear(tid, now_us, **fields):
-        snapshot = message(f1=[clock(6, now_us * 1000), clock(64, now_us, f3=1, f4=1000)])
-        defaults = message(f58=64, f11=message(f11=tid))
-        return packet(tid, f13=1, f6=snapshot, f59=defaults, **fields) + thread_track(tid, 1, tid, sequence=tid)
-
     def steps(tid, *names):
         """One a microsecond. A step with no name is an end."""
         return b"".join(event(1, BEGIN if name else END, name, sequence=tid) for name in names)
@@ -169,8 +170,17 @@ def test_a_span_is_not_paired_with_an_end_beyond_lost_packets(load, sizes):
     trace = load(data, **sizes)
     spans = {each.name: (each.start_ns // 1000, each.duration_ns // 1000) for each in trace.events()}
     assert spans == {"task": (101, 3), "layout": (102, 2), "short": (103, 1), "later": (5002, 1), "other": (101, 5900)}
-    assert [(each["kind"], each["count"], each["times_ns"]) for each in trace.info()["problems"]] == [
-        ("lost_packets", 1, [104_000]),
-        ("missing_end", 2, []),
-        ("unmatched_end", 2, []),
+    assert [(each["kind"], each["count"], each["times_ns"], each["tids"]) for each in trace.info()["problems"]] == [
+        ("lost_packets", 1, [104_000], [7]),
+        ("missing_end", 2, [], []),
+        ("unmatched_end", 2, [], []),
     ]
+
+
+def test_lost_packets_of_one_thread_hide_no_late_beat_of_another(load):
+    data = clear(7, 1000)
+    for frame in range(100):
+        data += event(114_000 if frame == 50 else 14_000, BEGIN, "frame", sequence=7) + event(2000, END, sequence=7)
+    data += clear(8, 850_000) + event(1, INSTANT, "a", sequence=8) + clear(8, 850_100, f42=1)
+    [found] = load(data).summary()["findings"]
+    assert (found["lost_ns"], "lost events" in found["cause"]) == (100_000_000, False)
