@@ -9,8 +9,11 @@ Where a hop is a wait, the next hop is the same time on the thread that ended it
 
 from dataclasses import replace
 
+import numpy as np
+
 from ...index.reading.store import Index, kept_on_index
 from ..profiles.profile import Profile
+from ..timeline.busy import busy_of
 from .hops import Doing, Hop, hop_of
 from .links.link import Link, Wait
 from .processes import birth_of
@@ -30,12 +33,24 @@ def _follow(_: Index, profile: Profile, this: Stretch, typical: Stretch | None) 
         if len(chain) == MAX_HOPS or any(peer.thread in this.threads.programs(seen.thread) for seen in chain):
             chain[-1] = replace(hop, link=None)
             break
-        following = hop_of(profile, peer, None, is_rival=hop.doing is Doing.RUNNABLE)
+        following = hop_of(profile, _whole_job(hop, peer), None, is_rival=hop.doing is Doing.RUNNABLE)
         if hop.link.advice and following.doing is Doing.UNRECORDED and not following.link:  # a guess that led nowhere
             chain[-1] = replace(hop, link=None)
             break
         chain.append(following)
     return chain
+
+
+def _whole_job(hop: Hop, peer: Stretch) -> Stretch:
+    """Many short waits for a process that lives mostly for this and works all along, as in a pipeline, are one."""
+    if hop.doing is not Doing.WAITING or not hop.is_one_of_many:
+        return peer
+    born, died = peer.threads.life(peer.thread)
+    start, end = max(born, hop.stretch.start), min(died, hop.stretch.end)
+    if (end - start) * 2 < died - born or not birth_of(peer.index, peer.thread):
+        return peer
+    is_busy = busy_of(peer.index).between(start, end, np.array([peer.thread]))[peer.thread] * 2 >= hop.part.extra
+    return Stretch(peer.index, peer.thread, start, end) if is_busy else peer
 
 
 def behind(stretch: Stretch, wait: Wait, link: Link) -> Stretch | None:

@@ -30,6 +30,9 @@ _FUTEX_WAKES = {1, 3, 4, 5, 7, 10, 12}  # WAKE, REQUEUE, CMP_REQUEUE, WAKE_OP, U
 _FUTEX_COMMANDS = {"WAIT": 0, "WAKE": 1, "REQUEUE": 3, "CMP_REQUEUE": 4, "WAKE_OP": 5, "LOCK_PI": 6, "UNLOCK_PI": 7}
 _FUTEX_COMMANDS |= {"WAIT_BITSET": 9, "WAKE_BITSET": 10, "CMP_REQUEUE_PI": 12, "LOCK_PI2": 13}
 _ERRORS = {2: "ENOENT", 4: "EINTR", 11: "EAGAIN", 13: "EACCES", 20: "ENOTDIR", 110: "ETIMEDOUT", 111: "ECONNREFUSED"}
+_ERRORS |= {25: "ENOTTY", 29: "ESPIPE"}
+_ANSWERS = _names("EAGAIN ETIMEDOUT ECHILD ENOTTY ESPIPE")
+"""Errors that only say that there is nothing yet, or what kind of file it is."""
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ENDS = re.compile(r'\[(.+)->([^,]+)(?:,".*)?\]')
 
@@ -63,10 +66,14 @@ class Call:
 
     @property
     def has_failed(self) -> bool:
-        """With an error that means more than that there is nothing yet. A lock that is taken does."""
-        if self.name in FILE_LOCKS:
-            return bool(self.error) and not self.was_interrupted
-        return self.error not in ("", "EAGAIN", "ETIMEDOUT", "ECHILD") and not self.was_interrupted
+        """With an error that is more than an answer. A lock that is taken counts."""
+        is_answer = self.error in _ANSWERS and self.name not in FILE_LOCKS
+        return bool(self.error) and not (is_answer or self.was_interrupted)
+
+    @property
+    def writes_a_result(self) -> bool:
+        """To anything but the standard streams, where a program also complains."""
+        return self.name in WRITES and not self.error and _number(self.argument(0, "fd")) not in (1, 2)
 
     @property
     def was_interrupted(self) -> bool:
@@ -75,6 +82,10 @@ class Call:
     @property
     def timed_out(self) -> bool:
         return self.error == "ETIMEDOUT" or (self.name in POLLS and self.result == 0)
+
+    @property
+    def saw_a_hang_up(self) -> bool:
+        return "POLLHUP" in (self.text if self.name.startswith("epoll") else self.outcome)
 
     @property
     def sleeps(self) -> bool:

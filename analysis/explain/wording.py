@@ -19,6 +19,7 @@ from .threads import event_of, lacks_durations
 
 CAUSE_LENGTH = 240
 _NAMED_HOPS, _NAMED_RIVALS = 8, 4
+_MUCH_IN_CALLS = 0.2
 _JOINTS = {Doing.RUNNABLE: " behind", Doing.UNRECORDED: ", waiting for", Doing.OFF_CPU: ", waiting for"}
 _PATH = re.compile(r"\S*(?:/|::)\S*")
 _SCRIPT = re.compile(r"[\w./+-]*\w\.(?:sh|py|rb|pl|m?js|lua|jar|tcl|php)")
@@ -103,7 +104,19 @@ def _running(hop: Hop, name: str, time: str, width: int) -> str:
     words, script = command_line(hop.stretch.index, hop.thread)[1:], script_of(hop.stretch.index, hop.thread)
     words = [] if words == [script] else words  # its name has that
     verb = "running" if len(hop.stretch.rows.states) else "busy"  # between calls, it may have waited for a CPU
-    return f"was {verb} for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
+    text = f"was {verb} for {time}" + (f" ({clipped(' '.join(words), width)})" if words else "")
+    return text + (f", with {calls}" if (calls := _calls_on_files(hop, width)) else "")
+
+
+def _calls_on_files(hop: Hop, width: int) -> str:
+    """The longest kind, where they add up and one file has many. A recorder's overhead between them looks like work."""
+    parts = [part for part in compared("calls", hop.stretch, None) if kind_of(part.detail) == "file"]
+    in_calls = sum(part.extra for part in parts)
+    if not parts or in_calls < hop.stretch.duration * _MUCH_IN_CALLS:
+        return ""
+    if sum(part.extra for part in parts if part.detail == parts[0].detail) * 3 < in_calls:
+        return ""
+    return f"{format_duration(parts[0].extra)} in {parts[0].name} {clipped(parts[0].detail, width)}"
 
 
 def cause_of(chain: list[Hop], extra_ns: int, has_typical: bool, most: int = CAUSE_LENGTH) -> str:

@@ -2,6 +2,7 @@
 
 from ....index.reading.store import Index
 from .. import system_calls as calls
+from ..processes import birth_of
 from ..system_calls import Call, are_ends, call_of, calls_of, kind_of, plain
 from ..threads import listed, threads_of
 from .link import INFERRED_NS, RECENT_CALLS, SURE_NS, Link, in_one_process, just_ended, only_thread, recent_calls
@@ -89,9 +90,10 @@ def _by_file(index: Index, call: Call) -> Link | None:
 
     following = threads_of(index).calls_after(wait.thread, wait.end, 3) if call.name in calls.POLLS else []
     read = next((call_of(index, event) for event in following if plain(event.name) in calls.READS), call)
-    if call.name in calls.FILE_LOCKS or (read.name in calls.READS and read.result == 0) or "POLLHUP" in call.outcome:
-        ended = just_ended(index, wait)  # an exit closes its files
-        return only_thread(ended, "its exit", "record the scheduler")
+    if call.name in calls.FILE_LOCKS or (read.name in calls.READS and read.result == 0) or call.saw_a_hang_up:
+        ended = just_ended(index, wait)  # an exit closes its files, and a child's follows those of its own children
+        children = [each for each in ended if _is_child(index, each.thread, wait.thread)]
+        return only_thread(children or ended, "its exit", "record the scheduler")
     since = wait.end - min(INFERRED_NS, (wait.end - wait.start) // 4)
     likely = calls_of(index, [event for event, is_end in recent if is_end is None and event.name != "close"])
     if kind_of(file) == "eventfd":
@@ -108,7 +110,12 @@ def _by_file(index: Index, call: Call) -> Link | None:
             same = [event for event in same if event.start >= received]
         return only_thread(same, "the same bytes", "strace -yy names both ends")
     just_then = (each.event for each in likely if each.event.start >= since and (kind_of(file) or kind_of(each.file)))
-    return only_thread(just_then, f"a write to a {kind_of(file) or 'file'} just then", "record the scheduler")
+    return only_thread(just_then, f"a write to the {kind_of(file) or 'file'} just then", "record the scheduler")
+
+
+def _is_child(index: Index, thread: int, parent: int) -> bool:
+    birth = birth_of(index, thread)
+    return birth is not None and birth.parent in threads_of(index).programs(parent)
 
 
 def awaited_file(index: Index, call: Call) -> str:
