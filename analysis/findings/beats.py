@@ -16,7 +16,7 @@ from ..scope.completeness import loss_times
 from ..scope.selection import select
 from ..timeline.navigation import events_at
 from ..timeline.waits import are_waits, is_wait
-from .suspect import MOST_REPEATS, MS, Loop, Run, Suspect
+from .suspect import IDLE_BEATS, MOST_REPEATS, MS, Loop, Run, Suspect
 
 _SHORTEST_PERIOD = MS // 2
 _LEAST_BEATS = 12
@@ -45,9 +45,18 @@ def beats(run: Run) -> tuple[list[Suspect], list[Loop]]:
             is_steady = len(on_time) >= len(periods) * _STEADY and periods[on_time].sum() * 2 >= periods.sum()
             if is_steady and median >= _SHORTEST_PERIOD and len(on_time) >= _LEAST_BEATS - 2:
                 thread = event_of(run.index, int(series["id"][usual])).thread
-                loops.append(Loop(thread, int(series["time"][on_time[0]]), int(series["time"][on_time[-1] + 1])))
+                first = _first_beat(run.index, series["id"], periods, on_time)
+                start, end = series["time"][[first, on_time[-1] + 1]].tolist()
+                loops.append(Loop(thread, start, end, median))
                 suspects += _late(run, series, periods, usual, on_time)
     return suspects, [loop for loop in loops if not _only_retries(run.index, loop)]
+
+
+def _first_beat(index: Index, ids: Array, periods: Array, on_time: Array) -> int:
+    """Some beats and then a long pause, as when a page is first painted, are not yet the loop. A slow beat is."""
+    pauses = np.flatnonzero(periods[: len(periods) // 4] >= IDLE_BEATS * periods[on_time[0]])
+    pauses = pauses[index.events(ids[pauses])["duration"] * 2 < periods[pauses]]
+    return int(on_time[on_time.searchsorted(pauses.max(initial=0))])
 
 
 @kept_on_index(64)

@@ -1,7 +1,7 @@
 """One stall shows in many ways, on many threads. The view that tells most is kept."""
 
 from bisect import bisect
-from itertools import compress, count
+from itertools import compress, count, takewhile
 
 from ..explain.hops import Doing
 from ..explain.stretch import ITSELF, is_async
@@ -31,6 +31,17 @@ def threads_first(run: Run, suspects: list[Suspect]) -> list[Suspect]:
     return kept
 
 
+def without_idle_workers(suspects: list[Suspect]) -> list[Suspect]:
+    """The task that a pool waits for stands for each worker's own wait, or late beat."""
+    for task in [each for each in suspects if each.workers]:
+        suspects = [
+            each
+            for each in suspects
+            if each.workers or each.subject.this.thread not in task.workers or not _overlap(each, task)
+        ]
+    return suspects
+
+
 def without_echoes(run: Run, cases: list[Case]) -> list[Case]:
     """A stall is felt by every thread along its chain. Two cases are one if their chains meet.
 
@@ -44,8 +55,23 @@ def without_echoes(run: Run, cases: list[Case]) -> list[Case]:
         if (place := next(compress(count(), meets), None)) is None:
             kept.append(case)
         elif _tells_more(case.suspect, kept[place].suspect, (len(case.threads), len(kept[place].threads))):
-            kept[place] = case
+            kept[place] = _felt_by(case, kept[place])
+        else:
+            kept[place] = _felt_by(kept[place], case)
     return kept
+
+
+def _felt_by(case: Case, echo: Case) -> Case:
+    """The echo's chain up to the case's thread, if each link is a sure wait and the echo is in its own spans."""
+    chain, thread = echo.explanation.chain, case.suspect.subject.this.thread
+    hops = list(takewhile(lambda hop: hop.thread != thread, chain))
+    is_sure = all(hop.doing is Doing.WAITING and hop.link and not hop.link.advice for hop in hops)
+    if not is_sure or len(hops) == len(chain) or echo.suspect.is_indirect or echo.suspect.cause or case.suspect.cause:
+        return case
+    if (typical := echo.explanation.typical) and chain[0].part.typical.amount * 2 >= typical.duration:
+        return case  # it always waits there, for work
+    waiters = tuple(hop.thread for hop in hops if hop.thread not in case.threads)
+    return case._replace(waiters=max(case.waiters, waiters, key=len))
 
 
 def _overlap(one: Suspect, other: Suspect) -> bool:
@@ -69,13 +95,15 @@ def _tells_more(one: Suspect, other: Suspect, chains: tuple[int, int] = (2, 2)) 
     better, worse = (one, other) if is_better else (other, one)
     is_clearer = (
         better.kind == "slow" and not better.is_indirect and (worse.kind, worse.spread) != ("slow", better.spread)
-    )
+    ) or (better.kind, worse.kind) == ("storm", "wait")
     return is_better == (better.lost_ns * (5 if is_clearer else 2) >= worse.lost_ns)
 
 
 def _is_unexplained(case: Case) -> bool:
-    if case.suspect.cause or len(chain := case.explanation.chain) != 1:
+    if case.suspect.cause or not (chain := case.explanation.chain):
         return False
+    if len(chain) > 1:
+        return chain[-1].doing is Doing.UNRECORDED
     hop = chain[0]
     is_own_time = hop.doing is Doing.RUNNING and hop.part.name == ITSELF and not hop.functions
     return is_own_time or (hop.doing in (Doing.UNRECORDED, Doing.OFF_CPU) and not hop.also)

@@ -66,6 +66,9 @@ def finding_of(index: Index, cases: list[Case], alike: list[Suspect], is_all: bo
             break
     title = clipped(title, TITLE_LENGTH - len(repeats)) + repeats
     cause, losses = worst.cause or cases[0].explanation.cause, loss_times(index, worst.subject.this.thread)
+    if waiters := [clipped(thread_name(index, thread), 30) for thread in cases[0].waiters]:
+        sentence = f" It held up {', and so '.join(reversed(waiters))}."
+        cause += sentence * (len(cause) + len(sentence) <= CAUSE_LENGTH)
     if ((losses >= occurrences[0].start_ns) & (losses <= occurrences[0].end_ns)).any():
         cause = clipped(cause, CAUSE_LENGTH - len(_DOUBT)) + _DOUBT
     return Finding(worst.kind, title, cause, occurrences)

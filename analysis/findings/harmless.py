@@ -8,13 +8,13 @@ from ..explain.threads import event_of, threads_of
 from ..explain.wording import retried_call
 from ..timeline.busy import busy_of
 from .slow import is_first
-from .suspect import Case, Loop, Run, Suspect
+from .suspect import IDLE_BEATS, Case, Loop, Run, Suspect
 from .turns import is_a_turn
 from .waits import is_a_pause
 
 _MODEST_SHARE = 0.3
 """Of the run, for a set-up before a steady loop."""
-_IDLE_BEATS = 10
+_AS_QUICK, _AT_WORK = 4, 0.01
 _RECORDERS = re.compile(
     r"tracing\.Cr\w+|traced(?:_probes|_perf)?|perfetto|trace-cmd|[sl]trace|perf|lttng-\w+|sysprofd?(?:-cli)?"
 )
@@ -29,15 +29,28 @@ def is_the_systems(run: Run, suspect: Suspect) -> bool:
 
 def is_set_up(run: Run, suspect: Suspect, loops: list[Loop]) -> bool:
     """Modest, and either before the steady loop of its process, or the first of its like."""
-    if suspect.lost_ns >= run.duration * _MODEST_SHARE or suspect.kind == "late":
+    share = _MODEST_SHARE / 2 if suspect.kind == "storm" else _MODEST_SHARE  # a storm is waste wherever it is
+    if suspect.lost_ns >= run.duration * share or suspect.kind == "late":
         return False
-    catalog, place = run.index.catalog.threads, suspect.subject.this
-    steady = [loop for loop in loops if (loop.end - loop.start) * 4 >= run.duration]
-    own = [loop for loop in steady if catalog[loop.thread].pid == catalog[place.thread].pid]
-    if steady and place.start < min(loop.start for loop in own or steady):
+    place = suspect.subject.this
+    if place.start < _start_of_main_loop(run, place.thread, loops):
         return True
     is_early = place.start < run.start + run.duration * _MODEST_SHARE
     return is_early and place.span is not None and is_first(run.index, event_of(run.index, place.span))
+
+
+def _start_of_main_loop(run: Run, thread: int, loops: list[Loop]) -> int:
+    """The thread's own, or else its process's, or else any. Of those it is the quickest on the busiest thread: a slow
+    timer, or a thread that only ticks, may run all through a set-up. One that begins late only stands in for none."""
+    catalog, busy = run.index.catalog.threads, busy_of(run.index).total
+    steady = [loop for loop in loops if (loop.end - loop.start) * 4 >= run.duration]
+    at_work = [loop for loop in steady if busy[loop.thread] >= run.duration * _AT_WORK]
+    of_process = [loop for loop in at_work if catalog[loop.thread].pid == catalog[thread].pid]
+    near = [loop for loop in steady if loop.thread == thread] or of_process or steady
+    if not (early := [loop for loop in near if (loop.start - run.start) * 2 <= run.duration]):
+        return min((loop.start for loop in near), default=run.index.header.start_ns)
+    main = max(early, key=lambda loop: (busy[loop.thread], -loop.period))
+    return min(loop.start for loop in early if loop.thread == main.thread and loop.period <= _AS_QUICK * main.period)
 
 
 def is_idle(run: Run, case: Case) -> bool:
@@ -66,9 +79,10 @@ def _always_waits(run: Run, chain: list[Hop], typical: Stretch) -> bool:
 def _is_a_rest(late: Suspect, chain: list[Hop], typical: Stretch) -> bool:
     """With no cause, a late beat counts only if it is the program's own, it is rare, and it soon comes."""
     root, often_pauses = chain[-1], late.spread > 0
-    if len(chain) > 1 and (chain[0].is_needed or root.is_one_of_many):  # many short waits are work, as on a disk
+    is_at_work = root.is_one_of_many and root.doing is not Doing.UNRECORDED  # many short waits, as on a disk
+    if len(chain) > 1 and (chain[0].is_needed or is_at_work):
         return False
     is_asleep = root.doing is Doing.SLEEPING and len(chain) == 1 and not retried_call(root)
     if is_asleep or (root.doing in _AT_REST and not root.is_needed):
-        return often_pauses or late.is_indirect or len(chain) > 1 or late.lost_ns > _IDLE_BEATS * typical.duration
+        return often_pauses or late.is_indirect or len(chain) > 1 or late.lost_ns > IDLE_BEATS * typical.duration
     return often_pauses and chain[0].doing in _AT_REST and not root.is_needed

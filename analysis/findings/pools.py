@@ -11,9 +11,11 @@ from ...core.model import Array
 from ...core.units import format_duration
 from ..explain.chain import follow
 from ..explain.hops import Doing, Hop
+from ..explain.links import link_of
+from ..explain.links.link import Wait
 from ..explain.stretch import NO_SPAN, Stretch
 from ..explain.subjects import Place, Subject
-from ..explain.threads import threads_of
+from ..explain.threads import event_of, threads_of
 from ..explain.wording import CAUSE_LENGTH, advice_on, bare, clipped, doing, thread_name
 from ..timeline.busy import busy_of
 from ..timeline.cells import Window
@@ -25,8 +27,11 @@ _LEAST_WORKERS = 2
 _LEAST_SHARE = 0.1
 _AT_WORK = 0.3
 """The share of the run in which a pool must be at work, for its idleness to be news."""
+_INSTANT = 100
+"""How many times its usual length a wait for a job must be."""
 _POOLS_JUDGED = 8
 _MOST_WORKERS = 256
+_NUMBER = re.compile(r"\d+|(?<=[-_ #:.])[A-Za-z]$")
 
 
 def idle_pools(run: Run) -> Iterator[Suspect]:
@@ -46,19 +51,47 @@ def idle_pools(run: Run) -> Iterator[Suspect]:
                 is_idle = is_active[:, first : last + 1].mean(1) < 0.2
                 idle = [worker for worker, is_so in zip(workers, is_idle.tolist(), strict=True) if is_so]
                 lone = next((worker for worker in workers if worker not in idle), None)
-                remain = all(threads_of(run.index).life(worker)[1] >= window.time_of(last) for worker in idle)
+                remain = all(_may_live_until(run, worker, window.time_of(last)) for worker in idle)
                 if idle and (at_work[last:].any() or (remain and lone is not None)):
                     yield from _behind(run, idle, lone, window.time_of(first), window.time_of(last + 1), len(workers))
 
 
+def _may_live_until(run: Run, thread: int, time: int) -> bool:
+    """With spans alone, a worker that has no more to do looks like one that has ended."""
+    threads = threads_of(run.index)
+    return threads.life(thread)[1] >= time or not (threads.has_calls or len(threads.rows(thread).states))
+
+
+def stalled_pools(run: Run, slow: list[Suspect]) -> Iterator[Suspect]:
+    """Where threads stall together in one span that takes no time as a rule, that span is their wait for a job."""
+    groups: defaultdict[tuple[str, object], list[Suspect]] = defaultdict(list)
+    for each in slow:
+        this, typical = each.subject.this, each.subject.typical
+        is_long = each.lost_ns >= run.duration * _LEAST_SHARE and not each.is_indirect
+        if is_long and typical and (typical.end - typical.start) * _INSTANT < each.lost_ns:
+            groups[each.subject.name, run.index.catalog.threads[this.thread].pid].append(each)
+    for group in groups.values():
+        first = min(group, key=lambda each: each.subject.this.end)
+        end = first.subject.this.end
+        group = [each for each in group if (end - each.subject.this.start) * 1.25 >= each.lost_ns]
+        if len(group) < _LEAST_WORKERS or first.event is None:
+            continue
+        span, start = event_of(run.index, first.event), max(each.subject.this.start for each in group)
+        link = link_of(run.index, Wait(span.thread, start, end, span))
+        idle = [each.subject.this.thread for each in group]
+        if link and link.thread is not None and link.thread not in idle:
+            chain = follow(run.profile, Stretch(run.index, link.thread, start, link.time))
+            yield from _told(run, idle, len(idle), chain, start, end, "and ended as they went on")
+
+
 def _pools(run: Run) -> list[list[int]]:
-    """Threads whose names differ only in their numbers, and that share the work: the busiest such groups first."""
+    """Threads whose names differ only in a number or a last letter, and that share the work: the busiest first."""
     catalog, total = run.index.catalog.threads, busy_of(run.index).total
     alike: defaultdict[tuple[object, str], list[int]] = defaultdict(list)
     for thread in np.flatnonzero(run.has_thread & (total >= run.duration * 0.03)).tolist():
         info = catalog[thread]
-        process = info.pid if info.pid != info.tid else re.sub(r"\d+", "", info.process)  # a pool can be of processes
-        alike[process, re.sub(r"\d+", "", info.name)].append(thread)
+        process = info.pid if info.pid != info.tid else _NUMBER.sub("", info.process)  # a pool can be of processes
+        alike[process, _NUMBER.sub("", info.name)].append(thread)
     pools = [workers[:_MOST_WORKERS] for workers in alike.values() if len(workers) >= _LEAST_WORKERS]
     return sorted(pools, key=lambda workers: -total[workers].sum())[:_POOLS_JUDGED]
 
@@ -70,9 +103,17 @@ def _behind(run: Run, idle: list[int], lone: int | None, start: int, end: int, s
     chain = next((chain for chain in chains if len(chain) > 1), None)
     if not chain and (worker := _only_one_at_work(run, start, end, step) if lone is None else lone) is not None:
         chain = follow(run.profile, Stretch(index, worker, start, end))
-    if not chain or not _is_a_task(task := chain[-1]):
+    if chain:
+        yield from _told(run, idle, size, chain, start, end, "and ended as they went on" if lone is None else "alone")
+
+
+def _told(run: Run, idle: list[int], size: int, chain: list[Hop], start: int, end: int, how: str) -> Iterator[Suspect]:
+    """The chain is a worker's, or else the task's own. Then `how` says why that is the task."""
+    if not _is_a_task(task := chain[-1]):
         return
-    pool = re.sub(r"\d+", "N", index.catalog.threads[idle[0]].name)
+    index = run.index
+    names = {_NUMBER.sub("N", index.catalog.threads[worker].name) for worker in idle}
+    pool = names.pop() if len(names) == 1 else ""
     workers = f"{len(idle)} of {size}" if len(idle) < size else f"All {size}"
     name = task.within or task.part.name if task.doing is not Doing.RUNNING else task.part.name
     behind = next(iter(task.functions), thread_name(index, task.thread)) if name in ("", NO_SPAN) else name
@@ -84,9 +125,11 @@ def _behind(run: Run, idle: list[int], lone: int | None, start: int, end: int, s
     if len(chain) > 1:
         cause = " ".join([f"They waited for {who}, which {doing(task, 40)}.", *advice_on(chain[:-1])[:1]])
     else:
-        cause = f"{who} {doing(task, 40)}, {'and ended as they went on' if lone is None else 'alone'}."
+        cause = f"{who} {doing(task, 40)}, {how}."
     subject = Subject("", Place(chain[0].stretch.thread, start, end), noun="stretch")
-    yield Suspect("serial", subject, end - start, task.evidence, title, clipped(cause, CAUSE_LENGTH))
+    yield Suspect(
+        "serial", subject, end - start, task.evidence, title, clipped(cause, CAUSE_LENGTH), workers=tuple(idle)
+    )
 
 
 def _is_a_task(hop: Hop) -> bool:

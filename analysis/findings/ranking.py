@@ -9,10 +9,10 @@ from ..explain.subjects import explain
 from ..explain.threads import event_of
 from ..explain.wording import thread_name
 from ..scope.name_patterns import pattern_of
-from .echoes import one_for_each_moment, threads_first, without_echoes
+from .echoes import one_for_each_moment, threads_first, without_echoes, without_idle_workers
 from .finding import Finding, finding_of
 from .harmless import is_idle, is_set_up, is_the_systems
-from .pools import idle_pools
+from .pools import idle_pools, stalled_pools
 from .slow import slow_instances
 from .storms import storms
 from .suspect import MOST_REPEATS, Case, Loop, Run, Suspect
@@ -27,13 +27,14 @@ _Name = tuple[str, str, int]
 
 
 def findings(run: Run, late: list[Suspect], loops: list[Loop]) -> list[Finding]:
-    suspects = [*late, *slow_instances(run), *slow_turns(run, loops), *storms(run), *idle_pools(run)]
+    slow = list(slow_instances(run))
+    suspects = [*late, *slow, *slow_turns(run, loops), *storms(run), *idle_pools(run), *stalled_pools(run, slow)]
     suspects += waits_on_the_path(run, loops)
     suspects = [s for s in suspects if not (is_the_systems(run, s) or is_set_up(run, s, loops))]
     crowded = {name for name, count in Counter(map(_name, suspects)).items() if count >= MOST_REPEATS - 1}
 
     cases, others, explained = list[Case](), list[Suspect](), Counter[_Name]()
-    for suspect in one_for_each_moment(threads_first(run, suspects)):
+    for suspect in one_for_each_moment(threads_first(run, without_idle_workers(suspects))):
         checkpoint()
         is_its_turn = suspect.kind == "wait" or explained[_name(suspect)] < _EXPLAINED_OF_A_NAME
         if is_its_turn and explained.total() < _EXPLAINED:

@@ -54,7 +54,7 @@ def storms(run: Run) -> Iterator[Suspect]:
     names, places = np.unique(calls["name"], return_inverse=True)
     families = np.array([_family(name) for name in index.strings(names)], object)[places]
     for family in ("lookup", "read", "write"):
-        own = families == family
+        own = (families == family) & ((calls["duration"] < _DENSE_NS) | (family == "lookup"))  # a long read is a wait
         if costs[own].sum() * scale >= least:
             yield from _storm(run, calls.where(own), costs[own] * scale, None if is_whole else scale, least)
 

@@ -24,7 +24,7 @@ from .finding import Finding
 from .ranking import findings
 from .suspect import Run
 
-_RULES = b"11"
+_RULES = b"12"
 """Changed with the rules, so that findings stored under others are not used."""
 _BUSIEST = 5
 

@@ -14,6 +14,8 @@ from ..timeline.waits import made_up_threads
 from .kinds import FindingKind
 
 MS = 1_000_000
+IDLE_BEATS = 10
+"""A loop that leaves out so many has paused."""
 MOST_REPEATS = 100
 """Of one name, no more are suspected."""
 
@@ -58,6 +60,8 @@ class Suspect(NamedTuple):
     spread: int = 0
     """0 if its like all take about the same time, as frames do; more for an event loop's tasks."""
     source: int = 0
+    workers: tuple[int, ...] = ()
+    """The threads that stood idle behind it."""
 
 
 class Case(NamedTuple):
@@ -65,6 +69,8 @@ class Case(NamedTuple):
 
     suspect: Suspect
     explanation: Explanation
+    waiters: tuple[int, ...] = ()
+    """The threads that lost time by waiting for it, the farthest first."""
 
     @property
     def threads(self) -> set[int]:
@@ -77,3 +83,4 @@ class Loop(NamedTuple):
     thread: int
     start: int
     end: int
+    period: int

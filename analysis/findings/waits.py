@@ -1,7 +1,7 @@
 """Long waits on the path that the run depends on."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from ...index.reading.search import search_rows
 from ..explain.chain import behind, follow
 from ..explain.hops import Doing, Hop
 from ..explain.links import link_of
-from ..explain.links.link import Wait
+from ..explain.links.link import INFERRED_NS, Wait
 from ..explain.path import first_thread, long_waits
 from ..explain.processes import started_by
 from ..explain.stretch import Stretch, stretch_of
 from ..explain.subjects import Place, Subject
+from ..explain.system_calls import ACCEPTS, calls_of
 from ..explain.wording import retried_call, thread_name
 from ..timeline.busy import busy_of
+from ..timeline.waits import is_wait
 from .suspect import MS, Loop, Run, Suspect
 
 _LIFETIME = 0.85
@@ -25,7 +27,9 @@ _PART_OF_A_CAUSE = 0.015
 """Shorter waits are not looked at. Those of one cause are added up later, and must then reach `LEAST_SHARE`."""
 LEAST_SHARE, LEAST_NS = 0.2, 50 * MS
 _MOST_WRAPPERS = 8
+_FLAT_OUT = 0.8
 _LOOP_SLEEPS = 10
+_CALLS_OF_A_TURN = 32
 _ROWS_LOOKED_AT = 64
 _LEAST_CREW, _AS_MUCH = 4, 2.5
 
@@ -50,18 +54,21 @@ def waits_on_the_path(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
             if _is_in_a_loop(wait.thread, start, end, loops, run):
                 continue
             chain = follow(run.profile, Stretch(index, wait.thread, start, end))
-            if _holds_up_the_run(run, wait, chain, loops):
-                lost = min([end - start, *map(_awaited_ns, chain[:-1])])
+            if _holds_up_the_run(run, wait, chain, loops) and not _only_bides_time(run, wait, chain, waits):
+                lost = min([end - start, *(_awaited_ns(run, hop, peer) for hop, peer in pairwise(chain))])
                 event = wait.call or wait.state
                 subject = Subject(event.name if event else "", Place(wait.thread, start, end), noun="stretch")
                 yield Suspect("wait", subject, lost, event.id if event else None, _title(chain, lost), is_indirect=True)
 
 
-def _awaited_ns(hop: Hop) -> int:
-    """A chain follows only the longest of many waits. That stands for those that are about as long."""
+def _awaited_ns(run: Run, hop: Hop, peer: Hop) -> int:
+    """A chain follows only the longest of many waits. That stands for those that are about as long; or for the
+    peer's whole job, unless that is the whole run."""
     if not (hop.wait and hop.is_one_of_many):
         return hop.times[1] - hop.times[0]
-    return sum(wait.end - wait.start for wait in long_waits(hop.stretch, (hop.wait.end - hop.wait.start) // 2))
+    alike = sum(wait.end - wait.start for wait in long_waits(hop.stretch, (hop.wait.end - hop.wait.start) // 2))
+    job = peer.stretch.duration
+    return max(alike, min(int(hop.part.extra), job)) if job < run.duration * _LIFETIME else alike
 
 
 def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop]) -> bool:
@@ -80,13 +87,13 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
             if first.doing is Doing.SLEEPING
             else first.doing is not Doing.RUNNING
         )
-    if _is_a_launcher(run, wait, chain) or _is_one_of_a_crew(root):
+    if first.part.name in ACCEPTS or _is_a_launcher(run, wait, chain) or _is_one_of_a_crew(root):
         return False
     if root.doing is Doing.SLEEPING and not all(map(_is_for_a_result, chain[:-1])):
         return False
     if root.doing is Doing.SLEEPING and root.part.this.events >= _LOOP_SLEEPS:
-        return retried_call(root) is not None
-    if _is_in_a_loop(root.thread, root.stretch.start, root.stretch.end, loops, run):
+        return _only_retries(root)
+    if not _is_flat_out(root) and _is_in_a_loop(root.thread, root.stretch.start, root.stretch.end, loops, run):
         return False
     works_all_along = busy_of(run.index).total[root.thread] >= run.duration * _LIFETIME
     if root.doing is Doing.SLEEPING or not (root.stretch.duration >= run.duration * _LIFETIME or works_all_along):
@@ -95,6 +102,24 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
     catalog = run.index.catalog.threads
     is_one_of_several = any(started_by(run.index, hop.thread) > 1 for hop in chain[:-1])
     return is_one_of_several and catalog[first.thread].pid != catalog[root.thread].pid
+
+
+def _only_bides_time(run: Run, wait: Wait, chain: list[Hop], waits: list[Wait]) -> bool:
+    """A script runs `sleep`, and later waits long for a job that it had started before. That job sets the pace."""
+    if len(chain) != 2 or chain[1].doing is not Doing.SLEEPING:
+        return False
+    life, slack = chain[0].stretch.threads.life, (wait.end - wait.start) // 10
+    if life(chain[1].thread)[0] < wait.start - slack:  # a server, and no command of the script's
+        return False
+    later = ((each, link.thread) for each in waits if each.start >= wait.end and (link := link_of(run.index, each)))
+    for_jobs = (each for each, job in later if job is not None and life(job)[0] <= wait.start + slack)
+    return sum(each.end - each.start for each in for_jobs) >= run.duration * LEAST_SHARE
+
+
+def _is_flat_out(root: Hop) -> bool:
+    """It goes through its input as fast as it can, however steadily; nothing paces it."""
+    busy = busy_of(root.stretch.index).between(root.stretch.start, root.stretch.end, np.array([root.thread]))
+    return root.doing is Doing.RUNNING and bool(busy[root.thread] >= root.stretch.duration * _FLAT_OUT)
 
 
 def _is_a_launcher(run: Run, wait: Wait, chain: list[Hop]) -> bool:
@@ -132,7 +157,16 @@ def _is_for_a_result(hop: Hop) -> bool:
     """It is needed, or for a child to finish; and not for input, from a thread that sleeps until it has some."""
     if not hop.link or hop.link.thread is None:
         return hop.is_needed
-    return hop.is_needed or hop.stretch.threads.life(hop.link.thread)[1] - hop.link.time < 20 * MS
+    peer = hop.link.thread
+    return hop.is_needed or hop.stretch.threads.life(peer)[1] - hop.link.time < 20 * MS or _has_asked(hop, peer)
+
+
+def _has_asked(hop: Hop, peer: int) -> bool:
+    """It woke the peer just as it began to wait for it."""
+    index, start = hop.stretch.index, hop.times[0]
+    waits = long_waits(Stretch(index, peer, start - INFERRED_NS, start + INFERRED_NS), 1)
+    links = (link_of(index, wait) for wait in waits if abs(wait.end - start) <= INFERRED_NS)
+    return any(link and link.thread == hop.thread for link in links)
 
 
 def is_a_pause(run: Run, sleep: Hop) -> bool:
@@ -141,7 +175,16 @@ def is_a_pause(run: Run, sleep: Hop) -> bool:
     sleeps = [share for (name, _), share in (whole.calls or whole.waits).items() if name == sleep.part.name]
     count, total = sum(share.events for share in sleeps), sum(share.amount for share in sleeps)
     is_a_loop = count >= _LOOP_SLEEPS or total >= run.duration * _LIFETIME
-    return not is_a_loop or sleep.part.extra * 3 >= total or retried_call(sleep) is not None
+    return not is_a_loop or sleep.part.extra * 3 >= total or _only_retries(sleep)
+
+
+def _only_retries(sleep: Hop) -> bool:
+    """A loop that also writes results is at work, whatever it looks for in vain on each turn."""
+    if not (sleep.wait and retried_call(sleep)):
+        return False
+    before = sleep.stretch.threads.calls_before(sleep.wait.thread, sleep.wait.start, _CALLS_OF_A_TURN)
+    turn = calls_of(sleep.stretch.index, list(takewhile(lambda call: not is_wait(call.name), before)))
+    return not any(call.writes_a_result for call in turn)
 
 
 def _is_in_a_loop(thread: int, start: int, end: int, loops: list[Loop], run: Run) -> bool:
