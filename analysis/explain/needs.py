@@ -11,6 +11,7 @@ from .system_calls import call_of, kind_of, plain
 from .threads import Event, listed, threads_of
 
 _FIRST_CALLS = 1 << 15
+_POLLS_AGAIN = 48
 _TERMINAL = re.compile(r"/dev/(?:pts/\d+|tty\d*|console|ptmx)(?:<.*)?")
 
 
@@ -45,7 +46,10 @@ def _is_regular(index: Index, read: Event) -> bool:
 
 def _is_reply(index: Index, wait: Event, file: str) -> bool:
     """A client and a server both write and then read. The client is the one that began by writing."""
-    for call in threads_of(index).calls_before(wait.thread, wait.start, 6):
+    before = threads_of(index).calls_before(wait.thread, wait.start, _POLLS_AGAIN)
+    while before and plain(before[0].name) in calls.POLLS and call_of(index, before[0]).polls_again_in(wait):
+        wait = before.pop(0)
+    for call in before[:6]:
         is_channel = kind_of(call.detail) in ("socket", "pipe", "", kind_of(file))
         if plain(call.name) in calls.WRITES | {"connect"} and is_channel and call.detail not in ("fd 1", "fd 2"):
             if kind_of(file) == "socket" and call.detail != file:

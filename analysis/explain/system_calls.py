@@ -33,6 +33,7 @@ _ERRORS = {2: "ENOENT", 4: "EINTR", 11: "EAGAIN", 13: "EACCES", 20: "ENOTDIR", 1
 _ERRORS |= {25: "ENOTTY", 29: "ESPIPE"}
 _ANSWERS = _names("EAGAIN ETIMEDOUT ECHILD ENOTTY ESPIPE")
 """Errors that only say that there is nothing yet, or what kind of file it is."""
+_AT_ONCE_NS = 1_000_000
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ENDS = re.compile(r'\[(.+)->([^,]+)(?:,".*)?\]')
 
@@ -82,6 +83,17 @@ class Call:
     @property
     def timed_out(self) -> bool:
         return self.error == "ETIMEDOUT" or (self.name in POLLS and self.result == 0)
+
+    def polls_again_in(self, event: Event) -> bool:
+        """Whether it is a poll that timed out, and the next call at once repeats it."""
+        is_same = (event.name, event.detail) == (self.event.name, self.file)
+        return self.name in POLLS and is_same and event.start - self.event.end < _AT_ONCE_NS and self.timed_out
+
+    @property
+    def address(self) -> str:
+        """Of a connect: a path, or a host and a port."""
+        port = re.search(r"port=htons\((\d+)\)", self.text)
+        return (self.data or "") + (f":{port[1]}" if port else "")
 
     @property
     def saw_a_hang_up(self) -> bool:

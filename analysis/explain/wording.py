@@ -14,7 +14,7 @@ from .parts import compared
 from .processes import command_line
 from .setting import crew_of, forerunner_of, job_of
 from .stretch import ITSELF, NO_SPAN, Stretch
-from .system_calls import READS, WRITES, Call, calls_of, kind_of
+from .system_calls import READS, WRITES, Call, call_of, calls_of, kind_of
 from .threads import event_of, lacks_durations
 
 CAUSE_LENGTH = 240
@@ -76,6 +76,8 @@ def doing(hop: Hop, width: int = 60) -> str:
     text = f"{verb} {time}{where}"
     if kind_of(part.detail) == "file":
         text += f" {clipped(part.detail, width)}"
+    elif part.name == "connect" and hop.wait and hop.wait.call:
+        text += f" {clipped(call_of(hop.stretch.index, hop.wait.call).address, width)}".rstrip()
     if (count := part.this.events - part.typical.events) > 1 and not is_one:
         about = f"about {round(count, 2 - len(str(count))):,}"
         text += f" ({about if part.this.is_estimated else f'{count:,}'} times)"

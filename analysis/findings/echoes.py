@@ -77,6 +77,8 @@ def _felt_by(case: Case, echo: Case) -> Case:
 def _overlap(one: Suspect, other: Suspect) -> bool:
     first, second = one.subject.this, other.subject.this
     shared = min(first.end, second.end) - max(first.start, second.start)
+    if one.kind == other.kind == "late":  # two beats of a slow loop share little more than the stall
+        return shared * 2 >= min(one.lost_ns, other.lost_ns)
     return shared * 2 >= min(first.end - first.start, second.end - second.start)
 
 

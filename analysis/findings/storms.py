@@ -53,8 +53,9 @@ def storms(run: Run) -> Iterator[Suspect]:
     least = max(run.duration, int(costs.sum() * scale)) * _LEAST_SHARE
     names, places = np.unique(calls["name"], return_inverse=True)
     families = np.array([_family(name) for name in index.strings(names)], object)[places]
+    costs[(calls["duration"] >= _DENSE_NS) & (families != "lookup")] = 0  # a long read or write is a wait
     for family in ("lookup", "read", "write"):
-        own = (families == family) & ((calls["duration"] < _DENSE_NS) | (family == "lookup"))  # a long read is a wait
+        own = families == family
         if costs[own].sum() * scale >= least:
             yield from _storm(run, calls.where(own), costs[own] * scale, None if is_whole else scale, least)
 

@@ -82,11 +82,9 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
             and not first.stretch.threads.calls_after(wait.thread, wait.end, 1)
         ):
             return False  # the recording ended in it
-        return (
-            bool(wait.call) and is_a_pause(run, first)
-            if first.doing is Doing.SLEEPING
-            else first.doing is not Doing.RUNNING
-        )
+        if first.doing is Doing.SLEEPING:
+            return bool(wait.call) and is_a_pause(run, first) and not _lets_others_run(run, wait, loops)
+        return first.doing is not Doing.RUNNING
     if first.part.name in ACCEPTS or _is_a_launcher(run, wait, chain) or _is_one_of_a_crew(root):
         return False
     if root.doing is Doing.SLEEPING and not all(map(_is_for_a_result, chain[:-1])):
@@ -102,6 +100,18 @@ def _holds_up_the_run(run: Run, wait: Wait, chain: list[Hop], loops: list[Loop])
     catalog = run.index.catalog.threads
     is_one_of_several = any(started_by(run.index, hop.thread) > 1 for hop in chain[:-1])
     return is_one_of_several and catalog[first.thread].pid != catalog[root.thread].pid
+
+
+def _lets_others_run(run: Run, sleep: Wait, loops: list[Loop]) -> bool:
+    """A main thread that starts the others, and sleeps for as long as they are to work."""
+    duration, busy = sleep.end - sleep.start, busy_of(run.index).total
+    if duration >= run.duration * _LIFETIME and busy.sum() > 2 * busy[sleep.thread]:
+        return True
+    return any(
+        loop.thread != sleep.thread
+        and min(loop.end, sleep.end) - max(loop.start, sleep.start) >= max(duration, loop.end - loop.start) * _LIFETIME
+        for loop in loops
+    )
 
 
 def _only_bides_time(run: Run, wait: Wait, chain: list[Hop], waits: list[Wait]) -> bool:

@@ -14,15 +14,17 @@ from ..threads import threads_of
 from .link import TIMER, TRACER, Link, Wait, told_link
 from .scheduler import by_states_alone, last_to_wake_by_exit, woken_by
 from .spans import by_flow, by_library_call, by_lock_events, by_span_end
-from .system import by_restart, by_signal, by_system_call, last_to_exit
+from .system import by_next_poll, by_restart, by_signal, by_system_call, last_to_exit
 
 
 def link_of(index: Index, wait: Wait) -> Link | None:
     if told := told_link(index, wait.thread, wait.start, wait.end):
         return told
     call = call_of(index, wait.call) if wait.call else None
-    if call and (call.sleeps or call.timed_out):
-        return Link(None, wait.end, TIMER if call.sleeps else "a timeout")
+    if call and call.sleeps:
+        return Link(None, wait.end, TIMER)
+    if call and call.timed_out:
+        return by_next_poll(index, call) or Link(None, wait.end, "a timeout")
     by_calls = bool(call and threads_of(index).are_calls(index.events(call.event.id))[0])
     if call and call.name in calls.CHILD_WAITS and (link := last_to_exit(index, call)):
         return link

@@ -36,6 +36,17 @@ def by_restart(index: Index, call: Call) -> Link | None:
     return by_system_call(index, last.since(call.event.start))
 
 
+def by_next_poll(index: Index, call: Call) -> Link | None:
+    """Nor has a timeout, if the same poll is made again at once."""
+    last = call
+    for event in threads_of(index).calls_after(call.event.thread, call.event.end, RECENT_CALLS):
+        if not last.polls_again_in(event):
+            break
+        if not (last := call_of(index, event)).timed_out:
+            return by_system_call(index, last.since(call.event.start))
+    return None
+
+
 def by_signal(index: Index, call: Call) -> Link | None:
     threads, wait = threads_of(index), call.event
     if call.name == "rt_sigtimedwait":

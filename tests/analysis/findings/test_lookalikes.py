@@ -21,13 +21,13 @@ def frames(starts):
     return [named(1, "ui"), *(span("frame", start, 4) for start in starts)]
 
 
-@pytest.mark.parametrize(("at", "count"), [(900, 0), (2006, 1)])
+@pytest.mark.parametrize(("at", "count"), [(612, 0), (2112, 1)])
 def test_a_set_up_lasts_until_the_main_loop_whatever_ticked_before(load, at, count):
     """A slow timer runs all along, and a few frames come early. The others start at 1,000."""
-    starts = [*range(0, 400, 20), *(start for start in range(1000, 4000, 20) if not at < start < at + 90)]
+    starts = [*range(0, 400, 20), *(start for start in range(1000, 4000, 20) if not at < start < at + 210)]
     timers = [span("timer", 10 + 300 * n, 1) for n in range(13)]
-    found = findings(load([*frames(starts), *timers, span("timer", at, 81)]))
-    assert [each["lost_ns"] for each in found] == [80 * MS] * count
+    found = findings(load([*frames(starts), *timers, span("timer", at, 201)]))
+    assert [each["lost_ns"] for each in found] == [200 * MS] * count
 
 
 def test_a_slow_frame_early_in_a_loop_is_no_set_up(load):
@@ -134,6 +134,7 @@ def test_a_late_beat_that_leads_to_no_recorded_work_gives_way_to_the_slow_frame(
         events += [span("pass", start + 5, 0.2, tid=2), span("draw", start + 5.3, 1, tid=3)]
         events += [flow | {"ph": "s", "ts": start * 1000 + 5100, "tid": 2}]
         events += [flow | {"ph": "f", "bp": "e", "ts": start * 1000 + 5400, "tid": 3}]
+    events += [span("poke", start, 0.1, tid=2) for start in (1020, 1065, 1100, 1140)]
     [found] = findings(load([*events, span("layout", 1002, 146)]))
     assert (found["name"], found["lost_ns"]) == ("frame", 146 * MS)
 
@@ -183,3 +184,42 @@ def test_a_server_that_waits_for_its_first_client_is_idle(load):
     calls = [program(1, 0, "server"), fork(1, 1, 2), program(2, 2, "client"), exits(2, 600), exits(1, 1000)]
     calls += [(1, 2, 500, "accept4(3<socket:[7]>, NULL, NULL, 0) = 4"), (1, 503, 0.1, "close(4) = 0")]
     assert findings(load(strace(*calls, (2, 501.5, 0.1, "connect(3<socket:[8]>, {}, 9) = 0")))) == []
+
+
+@pytest.mark.parametrize(("ticks", "count"), [(range(400, 1400, 20), 0), (range(2, 2000, 20), 1)])
+def test_a_sleep_is_no_loss_if_another_threads_loop_runs_for_just_that_long(load, ticks, count):
+    calls = [program(1, 0, "app"), (1, 1, 0.1, "clone(flags=CLONE_VM|CLONE_THREAD) = 2"), (1, 400, 1000, SLEEP)]
+    calls += [(1, 1401, 0.1, "close(3) = 0"), exits(1, 2000), *((2, start, 19, SLEEP) for start in ticks)]
+    assert [each["lost_ns"] for each in findings(load(strace(*calls)))] == [1000 * MS] * count
+
+
+def test_polls_that_time_out_are_followed_to_the_reply(load):
+    near, far = "3<UNIX-STREAM:[5->6]>", "3<UNIX-STREAM:[6->5]>"
+    poll = f"poll([{{fd={near}, events=POLLIN}}], 1, 200) = "
+    calls = [program(1, 0, "app"), fork(1, 1, 2), program(2, 2, "diskd"), (1, 99, 0.1, f'write({near}, "q", 1) = 1')]
+    calls += [(1, 100 + 200 * n, 199.9, poll + "0 (Timeout)") for n in range(3)]
+    calls += [(1, 700, 100, poll + "1 ([{fd=3, revents=POLLIN}])"), (1, 801, 0.1, f'read({near}, "a", 1) = 1')]
+    calls += [(2, 100, 699, SLEEP), (2, 799.5, 0.1, f'write({far}, "a", 1) = 1'), exits(2, 1199), exits(1, 1200)]
+    [found] = findings(load(strace(*calls)))
+    assert (found["lost_ns"], "for diskd, which slept" in found["cause"]) == (pytest.approx(699.7 * MS), True)
+
+
+@pytest.mark.parametrize(
+    ("address", "told"),
+    [
+        ('sun_path="/run/db.sock"', "/run/db.sock"),
+        ('sin_port=htons(80), sin_addr=inet_addr("10.0.0.2")', "10.0.0.2:80"),
+    ],
+)
+def test_a_slow_connect_has_its_address(load, address, told):
+    connect = (1, 10, 500, f"connect(3<socket:[8]>, {{sa_family=AF_X, {address}}}, 16) = 0")
+    [found] = findings(load(strace(program(1, 0, "app"), connect, (1, 511, 0.1, "close(3) = 0"), exits(1, 1000))))
+    assert f"waited 500ms in connect {told}." in found["cause"]
+
+
+def test_a_stall_between_two_beats_of_a_slow_loop_counts_once(load):
+    """It delays the next `close` and the next `open`, whose periods overlap only in it."""
+    events = [span("open", 200 * n + 80 * (n > 20), 1) for n in range(40)]
+    events += [span("close", 200 * n + 2 + 80 * (n >= 20), 1) for n in range(40)]
+    [found] = findings(load([*events, span("flush", 4001, 80)]))
+    assert (found["count"], found["lost_ns"]) == (1, 80 * MS)
