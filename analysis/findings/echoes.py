@@ -8,6 +8,8 @@ from ..explain.stretch import ITSELF, is_async
 from .suspect import Case, Run, Suspect
 from .turns import is_a_turn
 
+_SAME_LOSS = 0.9
+
 
 def one_for_each_moment(suspects: list[Suspect]) -> list[Suspect]:
     """On each thread, most time lost first. A stall makes every span around it slow, and every beat late."""
@@ -77,8 +79,9 @@ def _felt_by(case: Case, echo: Case) -> Case:
 def _overlap(one: Suspect, other: Suspect) -> bool:
     first, second = one.subject.this, other.subject.this
     shared = min(first.end, second.end) - max(first.start, second.start)
-    if one.kind == other.kind == "late":  # two beats of a slow loop share little more than the stall
-        return shared * 2 >= min(one.lost_ns, other.lost_ns)
+    lost = max(one.lost_ns, other.lost_ns)
+    if one.kind == other.kind == "late" and min(shared, one.lost_ns, other.lost_ns) >= lost * _SAME_LOSS:
+        return True  # two beats of a slow loop share little more than the stall
     return shared * 2 >= min(first.end - first.start, second.end - second.start)
 
 
