@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -40,6 +41,14 @@ def closed_screens():
     yield
     if screen := sys.modules.get("screen"):
         screen.close_all()
+
+
+@pytest.fixture
+def without_collector():
+    """For input that nests to Python's limit, where the indexes of earlier tests would have no stack left to close."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -53,6 +53,7 @@ def outcome(trace):
         (f"[{A},{event('b', 2, dur=-5)},{event('c', 4, ph='N')}]", "ab", {"negative_duration": 1, "unsupported": 1}),
     ],
 )
+@pytest.mark.usefixtures("without_collector")
 def test_framing_and_damage(load, text, names, problems, chunk_bytes):
     assert outcome(load(text.encode(), chunk_bytes=chunk_bytes, piece_bytes=max(chunk_bytes, 60))) == (names, problems)
 
@@ -158,6 +159,7 @@ def test_a_bad_sample_costs_no_other(load):
     ],
     ids=lambda damage: damage[:10],
 )
+@pytest.mark.usefixtures("without_collector")
 def test_nested_damage_is_read_a_bounded_number_of_times(load, monkeypatch, damage):
     calls, pattern = [], json_repair._TOKEN
     counting = SimpleNamespace(match=lambda text, at: calls.append(at) or pattern.match(text, at))

@@ -128,6 +128,7 @@ DOUBLING = "".join(f"typealias struct {{ t{n} a; t{n} b; }} := t{n + 1};" for n 
     ],
     ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 70 else "",
 )
+@pytest.mark.usefixtures("without_collector")
 def test_bad_metadata_is_refused_with_its_file_and_place(ctf, metadata, words):
     with pytest.raises(TraceError, match=f"in ust/metadata: .*{words}"):
         ctf(a=packet(0), ust__metadata=metadata, ust__a=packet(0))

@@ -3,6 +3,7 @@
 import json
 from itertools import compress
 
+import pytest
 from perfetto_writer import (
     BEGIN,
     COUNTER,
@@ -37,6 +38,7 @@ def states(trace):
     return {row["tid"]: row for row in trace.stats("states")}
 
 
+@pytest.mark.usefixtures("without_collector")
 def test_args_of_every_shape(load):
     nested = message(f1=1, f2=["k", "list"], f3=[message(f6=0.5), message(f1=2, f4=[message(f7=1), message(f8="s")])])
     annotations = [
