@@ -16,7 +16,6 @@ from ..core.progress import watching
 from ..core.text import printable, to_ascii, wants_ascii
 from ..core.text_table import table_lines
 from ..index.reading.store import Index
-from .csv_text import csv_lines
 from .progress import ProgressBar
 
 _C1_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
@@ -76,6 +75,8 @@ class Output:
             self.table(rows, table_keys or keys)
 
     def csv(self, rows: Iterable[Row], keys: Sequence[str]) -> None:
+        from .csv_text import csv_lines
+
         self.write(csv_lines([keys]))
         values = ([row[key] for key in keys] for row in rows)
         while batch := csv_lines(islice(values, 4096)):

@@ -9,11 +9,8 @@ Where a hop is a wait, the next hop is the same time on the thread that ended it
 
 from dataclasses import replace
 
-import numpy as np
-
 from ...index.reading.store import Index, kept_on_index
 from ..profiles.profile import Profile
-from ..timeline.busy import busy_of
 from .hops import Doing, Hop, hop_of
 from .links.link import Link, Wait
 from .processes import birth_of
@@ -49,8 +46,8 @@ def _whole_job(hop: Hop, peer: Stretch) -> Stretch:
     start, end = max(born, hop.stretch.start), min(died, hop.stretch.end)
     if (end - start) * 2 < died - born or not birth_of(peer.index, peer.thread):
         return peer
-    is_busy = busy_of(peer.index).between(start, end, np.array([peer.thread]))[peer.thread] * 2 >= hop.part.extra
-    return Stretch(peer.index, peer.thread, start, end) if is_busy else peer
+    job = Stretch(peer.index, peer.thread, start, end)
+    return job if job.busy_ns * 2 >= hop.part.extra else peer
 
 
 def behind(stretch: Stretch, wait: Wait, link: Link) -> Stretch | None:

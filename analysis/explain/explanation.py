@@ -116,7 +116,7 @@ class Explanation:
         """Without the scheduler, a span's CPU time still tells running from not."""
 
         def shares(span: Stretch | None) -> dict[tuple[str, str], Share]:
-            if not span or span.id is None or (cpu := int(self.index.events(span.id)["cpu"][0])) < 0:
+            if not span or (cpu := span.cpu_ns) is None:
                 return {}
             cpu = min(cpu, span.duration)
             return {("running", ""): Share(cpu, 1), ("off the CPU", ""): Share(span.duration - cpu, 1)}

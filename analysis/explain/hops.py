@@ -129,7 +129,8 @@ def _held_up(this: Stretch, typical: Stretch | None, extra: int) -> Hop | None:
         return _waiting(this, waits[0])
     if _take_most(off_cpu := compared("off_cpu", this, typical), extra):
         hop, total = _guessed(this, Doing.OFF_CPU, off_cpu[0]), sum(part.extra for part in off_cpu)
-        total = min(total, _most_off_cpu(this))  # each part is rounded up to 0 where the two clocks disagree
+        # Each part is rounded up to 0 where the two clocks disagree.
+        total = min(total, this.duration - (this.cpu_ns or 0))
         return hop if hop.part.extra >= total * 0.8 else Hop(this, hop.doing, Part(NO_SPAN, "", Share(total), Share(0)))
     spans, sampled = compared("spans", this, typical), _sampled_ns(this, typical, extra)
     between = [part for part in spans if part.name == NO_SPAN and part.extra * 4 >= extra]
@@ -155,10 +156,6 @@ def _sampled_ns(this: Stretch, typical: Stretch | None, extra: int) -> float | N
     added = this.sampled_ns - (typical.sampled_ns if typical else 0)
     is_between = len(this.threads.before(rows, this.start, 1)) and len(this.threads.after(rows, this.end, 1))
     return added if is_between or added >= extra * _MOST else None
-
-
-def _most_off_cpu(this: Stretch) -> int:
-    return this.duration - (0 if this.id is None else max(int(this.index.events(this.id)["cpu"][0]), 0))
 
 
 def _take_most(parts: list[Part], extra: int) -> bool:

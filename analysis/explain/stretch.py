@@ -62,6 +62,15 @@ class Stretch:
     def is_async(self) -> bool:
         return self.id is not None and is_async(self.index, self.id)
 
+    @property
+    def cpu_ns(self) -> int | None:
+        """The CPU time of its span, if it is one and the trace says."""
+        return None if self.id is None or (cpu := int(self.index.events(self.id)["cpu"][0])) < 0 else cpu
+
+    @property
+    def busy_ns(self) -> int:
+        return int(busy_of(self.index).between(self.start, self.end, np.array([self.thread]))[self.thread])
+
     def events(self, rows: Array) -> Iterator[tuple[Events, float]]:
         """Those that touch it, in batches; and for how many events each of a batch stands."""
         if not len(rows):

@@ -9,6 +9,7 @@ from ...core.columns import length, sort_table
 from ...core.model import Array, Kind, Role
 from ...index.reading.search import busy_between, search_rows
 from ...index.reading.store import BlockEvents, Events, Index, kept_on_index
+from ..explain.links.scheduler import has_wake_ups
 from ..explain.subjects import a_period
 from ..explain.system_calls import calls_of
 from ..explain.threads import event_of, threads_of
@@ -106,7 +107,7 @@ def _tracks(index: Index) -> Columns:
     is_state = index.track_roles == Role.STATE
     return {
         "own": np.array([track.role is Role.THREAD and track.name != "kernel" for track in tracks], bool),
-        "woken": is_state & has_flows if (is_state & has_flows).any() else is_state,
+        "woken": is_state & has_flows if has_wake_ups(index) else is_state,
     }
 
 

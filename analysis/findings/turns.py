@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import Columns, concatenate, where
+from ...core.arrays import Columns, where
 from ...core.columns import length
 from ...core.model import Array, Kind
 from ...index.reading.store import Events
@@ -50,10 +50,8 @@ def slow_turns(run: Run, loops: list[Loop]) -> Iterator[Suspect]:
         typical = Place(thread, int(starts[usual]), max(int(ends[usual]), int(starts[usual]) + 1))
         for each in slow.tolist():
             this = Place(thread, int(starts[each]), int(ends[each]))
-            subject, lost = (
-                Subject(TURN, this, typical, len(order), noun="stretch"),
-                int(lengths[each] - lengths[usual]),
-            )
+            subject = Subject(TURN, this, typical, len(order), noun="stretch")
+            lost = int(lengths[each] - lengths[usual])
             yield Suspect("slow", subject, lost, int(rests["id"][each]), is_indirect=True)
 
 
@@ -79,14 +77,12 @@ def _threads(run: Run, beating: set[int]) -> list[int]:
 
 def _rests(whole: Stretch, run: Run) -> Columns:
     """The waiting call that takes most time in all; without calls, its sleeps; without those, gaps in its samples."""
-    index, rows = (
-        whole.index,
-        next((rows for rows in (whole.rows.calls, whole.rows.states) if len(rows)), whole.rows.samples),
-    )
+    index = whole.index
+    rows = next((rows for rows in (whole.rows.calls, whole.rows.states) if len(rows)), whole.rows.samples)
     if index.rows.count[rows].sum() > _MOST_EVENTS:
         return {}
-    parts = [{"id": restrict(events, run.scope)["id"]} for events, _ in whole.events(rows)]
-    if not parts or not len(events := index.events(concatenate(parts)["id"])):
+    parts = [restrict(events, run.scope)["id"] for events, _ in whole.events(rows)]
+    if not parts or not len(events := index.events(np.concatenate(parts))):
         return {}
     events = index.events(events["id"][np.argsort(events["start"], kind="stable")])
     if len(whole.rows.calls):

@@ -128,8 +128,7 @@ def _only_bides_time(run: Run, wait: Wait, chain: list[Hop], waits: list[Wait]) 
 
 def _is_flat_out(root: Hop) -> bool:
     """It goes through its input as fast as it can, however steadily; nothing paces it."""
-    busy = busy_of(root.stretch.index).between(root.stretch.start, root.stretch.end, np.array([root.thread]))
-    return root.doing is Doing.RUNNING and bool(busy[root.thread] >= root.stretch.duration * _FLAT_OUT)
+    return root.doing is Doing.RUNNING and root.stretch.busy_ns >= root.stretch.duration * _FLAT_OUT
 
 
 def _is_a_launcher(run: Run, wait: Wait, chain: list[Hop]) -> bool:

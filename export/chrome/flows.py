@@ -11,7 +11,7 @@ an end that belongs to the next span, if that has no start, an arrow from whiche
 import numpy as np
 
 from ...analysis.scope.selection import Scope, select
-from ...core.arrays import MIXER, Columns, concatenate, run_lengths, run_starts, scramble, where
+from ...core.arrays import MIXER, Columns, concatenate, run_numbers, run_starts, scramble, totals_before, where
 from ...core.columns import sort_table
 from ...core.model import FlowStep, Kind
 from ...index.reading.store import EventColumn, Events, Index
@@ -61,9 +61,8 @@ def _changes(points: Columns) -> Columns:
     opens = goes_on & ~np.roll(goes_on, 1)
     opens[firsts] = goes_on[firsts]
     # `number` counts the flows of a key from 1, and is 0 for the ends that come before any start.
-    number, rows = np.cumsum(opens, dtype=np.int64), np.arange(len(step))
-    number -= (number - opens)[firsts].repeat(run_lengths(firsts, len(step)))
-    start = np.maximum.accumulate(np.where(opens | (number == 0), rows, 0))
+    number = totals_before(opens, firsts, run_numbers(firsts, len(step))) + opens
+    start = np.maximum.accumulate(np.where(opens | (number == 0), np.arange(len(step)), 0))
     is_stray = (number == 0) & (step & FlowStep.NEXT > 0)
     written = {
         "step": np.select([opens, is_stray], [FlowStep.OUT, LEFT_OUT], step).astype(np.int8),

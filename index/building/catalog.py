@@ -79,8 +79,9 @@ def count_problems(
 
     def source_of(each: Occurrence) -> int | None:
         """The locator of an event that was skipped can lie beyond its source's."""
-        is_told = each.source is not None or each.locator is None
-        return each.source if is_told else bisect_right(firsts, each.locator or 0, 1) - 1
+        if each.source is not None or each.locator is None:
+            return each.source
+        return bisect_right(firsts, each.locator, 1) - 1
 
     grouped: dict[Problem, list[Occurrence]] = {}
     for occurrence in occurrences:

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from ...core.arrays import Columns, concatenate, take
+from ...core.columns import sort_table
 from ...core.model import Array, Problem
 from ..contract import Sink
-from .phases import HANDLERS, Batch
+from .phases import Batch, emit_edges
 
 LONE_END = Problem("unmatched_end", "An end with no open begin was dropped; uftrace writes one after each preemption.")
 
@@ -27,7 +28,7 @@ class Pauses(msgspec.Struct):
             edges = {key: np.broadcast_to(np.asarray(each, np.int64), len(pauses)) for key, each in columns.items()}
             self.waiting.append(_pair(batch.out, edges, may_follow_others=True))
         if len(rows):
-            HANDLERS["B"](batch, rows)
+            emit_edges(batch, rows)
 
     def settle(self, out: Sink) -> None:
         if self.waiting:
@@ -43,7 +44,7 @@ def _pair(out: Sink, edges: Columns, may_follow_others: bool) -> Columns:
     """Returns the begins that are left, and if others may come before these, an end that is the first of its thread."""
     if not len(edges["time"]):
         return edges
-    edges = take(edges, np.lexsort([edges[key] for key in ("locator", "time", "track")]))
+    edges = sort_table(edges, "track", "time", "locator")
     is_end, is_first = edges["is_end"] > 0, np.diff(edges["track"], prepend=-1) != 0
     ends = np.flatnonzero(is_end & ~is_first & ~np.roll(is_end, 1))
     begins = take(edges, ends - 1)

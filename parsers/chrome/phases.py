@@ -260,8 +260,12 @@ def _complete(batch: Batch, rows: Array) -> None:
 
 
 def _edge(batch: Batch, rows: Array) -> None:
+    emit_edges(batch, rows, batch.are_pauses(rows))
+
+
+def emit_edges(batch: Batch, rows: Array, is_pause: Array | None = None) -> None:
     fields = batch.fields(rows, of_edges=True)
-    key = None if (is_pause := batch.are_pauses(rows)) is None else np.where(is_pause, -1, 0) ^ fields["track"]
+    key = None if is_pause is None else np.where(is_pause, -1, 0) ^ fields["track"]
     batch.out.edges(
         batch.column("ts", rows), batch.are_ends(rows), pair_key=key, cpu=batch.values("tts", rows), **fields
     )

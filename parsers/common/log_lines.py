@@ -16,6 +16,11 @@ def document_openings(source: Source) -> Iterator[tuple[int, bool]]:
     return (each for each in openings(source) if not _is_log_line(source.head, each[0]))
 
 
+def first_object(source: Source) -> tuple[int, bool]:
+    """The first of those that opens an object; at -1 if none does."""
+    return next((each for each in document_openings(source) if source.head[each[0]] == ord("{")), (-1, False))
+
+
 def _is_log_line(head: bytes, start: int) -> bool:
     if (end := head.find(b"\n", start)) < 0 or _TRACE_KEY.search(head, start, end):
         return False

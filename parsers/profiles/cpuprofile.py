@@ -8,7 +8,7 @@ from ...core.errors import TraceError
 from ...core.model import BAD_LINE, TRUNCATED, ClockId, Problem, Thread
 from ..chrome.salvage import TRAILING_DATA, is_joined_on
 from ..chrome.samples import Sampled, Samples
-from ..common.log_lines import document_openings
+from ..common.log_lines import first_object
 from ..contract import Reader, Sink, Work
 from ..json.layout import Extent, Layout, Members
 from ..json.values import Damage, Document
@@ -97,9 +97,7 @@ def _read_nodes(document: Document, nodes: Extent, piece: Extent, chunk_bytes: i
 
 def _find(name: str, source: Source) -> tuple[int, bool] | None:
     """Where the profile's object starts, and whether a program's output comes before it."""
-    start, after_junk = next(
-        (each for each in document_openings(source) if source.head[each[0]] == ord("{")), (-1, False)
-    )
+    start, after_junk = first_object(source)
     layout = Layout(source, max(start, 0))
     for _ in range(len(_WRAPPERS) + 1):
         if start < 0 or layout.first_byte(start) != "{":

@@ -25,7 +25,7 @@ from ...core.model import (
 from ...core.numbering import integers, number
 from ..chrome.salvage import TRAILING_DATA, is_joined_on
 from ..chrome.samples import UNKNOWN_FRAME
-from ..common.log_lines import document_openings
+from ..common.log_lines import first_object
 from ..contract import Reader, Sink, Work
 from ..json.layout import Extent, Layout, Members
 from ..json.values import Damage, Document, as_text, indexes, numbers
@@ -112,9 +112,7 @@ class SpeedscopeReader(Reader):
 
 def _find(source: Source) -> tuple[int, bool] | None:
     """Where its object starts, and whether a program's output comes before it."""
-    start, after_junk = next(
-        (each for each in document_openings(source) if source.head[each[0]] == ord("{")), (-1, False)
-    )
+    start, after_junk = first_object(source)
     if start < 0:
         return None
     members, value, key = (layout := Layout(source, start)).walk(start + 1, ("$schema",))

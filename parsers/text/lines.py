@@ -23,9 +23,7 @@ Chunks = Iterator[tuple[int, bytes]]
 _KEPT_END_BYTES = 1 << 15
 _BATCH_BYTES = 1 << 20
 _NEARBY_BYTES = 1 << 15
-_PROMPT = re.compile(
-    rb"(?:\A|\n)\r?(?:\x1b\[\?2004h.*|[\w\[(][^\s@]*@[^\n]*|(?:[\w.-]*:?[~/][^\s]*|[\w-]*sh-[\d.]+)? ?)[#$] \Z"
-)
+_PROMPT = rb"(?:\A|\n)\r?(?:\x1b\[\?2004h.*|[\w\[(][^\s@]*@[^\n]*|(?:[\w.-]*:?[~/][^\s]*|[\w-]*sh-[\d.]+)? ?)[#$] \Z"
 _MAX_PROMPT_BYTES = 256
 
 
@@ -109,7 +107,8 @@ def chunks(
 
 def _with_prompt_ended(data: bytes) -> bytes:
     """A capture of a terminal ends in a shell's prompt, which is no record that was cut short."""
-    return data[:-1] + b"\n" if _PROMPT.search(data, max(len(data) - _MAX_PROMPT_BYTES, 0)) else data
+    prompt = re.compile(_PROMPT).search(data, max(len(data) - _MAX_PROMPT_BYTES, 0))  # few files get this far
+    return data[:-1] + b"\n" if prompt else data
 
 
 def scan_lines(

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from pathlib import Path
 from weakref import WeakSet
 
-from ...analysis.timeline.coverage import coverage_of
+from ...analysis.timeline.coverage import Coverage, coverage_of
 from ...core.errors import TraceError
 from ...core.progress import checkpoint
 from ...core.units import format_bytes, format_duration
@@ -83,16 +83,19 @@ class Loading:
             return "stopped"
         if self.stage is Stage.LIVE:
             return "paused" if self.paused else "waiting" if self.trouble else "following"
-        if self._taken and coverage_of(self._taken):  # the indexer may be far ahead of the excerpts
-            return "partial"
-        return "" if self.is_whole else "partial"
+        # The indexer may be done while excerpts are still on the screen.
+        return "" if self.is_whole and not self._coverage else "partial"
 
     @property
     def long_label(self) -> str:
         if (label := self.label) != "partial":
             return label
-        coverage = coverage_of(self._taken) if self._taken else None
+        coverage = self._coverage
         return f"partial: {coverage.percent} shown, {self.progress}" if coverage else f"partial: {self.progress}"
+
+    @property
+    def _coverage(self) -> Coverage | None:
+        return coverage_of(self._taken) if self._taken else None
 
     def take(self) -> Index | None:
         """The index to show from now on. A pause ends with the trace, as its snapshots can no longer give args."""

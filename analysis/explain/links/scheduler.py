@@ -128,7 +128,7 @@ def rival_of(stretch: Stretch) -> Link | None:
     index, waits = stretch.index, _runnable_waits(stretch)
     if waits and (told := told_link(index, waits[0].thread, waits[0].start, waits[0].end, is_runnable=True)):
         return told
-    if not (rivals := rivals_of(stretch)) or rivals[0].share < 0.5:
+    if not (rivals := _rivals_in(stretch, waits)) or rivals[0].share < 0.5:
         return None
     thread, end, cpu = rivals[0].thread, max(state.end for state in waits), rivals[0].cpu
     if _is_seen_to_leave(Stretch(index, thread, waits[0].start, waits[0].end)):
@@ -137,8 +137,12 @@ def rival_of(stretch: Stretch) -> Link | None:
 
 
 def rivals_of(stretch: Stretch) -> list[Rival]:
-    """The greatest first. Each of the longest waits is laid to the CPU on which the thread ran next."""
-    index, threads, had, waits = stretch.index, stretch.threads, Counter[tuple[int, int]](), _runnable_waits(stretch)
+    return _rivals_in(stretch, _runnable_waits(stretch))
+
+
+def _rivals_in(stretch: Stretch, waits: list[Event]) -> list[Rival]:
+    """The greatest first. Each wait is laid to the CPU on which the thread ran next."""
+    index, threads, had = stretch.index, stretch.threads, Counter[tuple[int, int]]()
     for state in waits:
         turns = events_at(index, threads.live_rows(Kind.ACTIVITY, state.end, state.end, Role.DEVICE), state.end)
         waiting = Stretch(index, state.thread, state.start, state.end)
